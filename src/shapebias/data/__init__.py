@@ -1,0 +1,1 @@
+"""Finding, splitting, packing, augmenting and loading images."""

@@ -1,0 +1,70 @@
+"""The one place where bytes become an RGB picture, and back."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from shapebias.errors import first_line
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+MAX_PIXELS = 1_000_000_000
+JPEG_QUALITY = 95
+
+# Painter by Numbers has paintings past Pillow's own limit; `decode` applies ours.
+Image.MAX_IMAGE_PIXELS = None
+
+
+class UnreadableImage(Exception):
+    """The message is the reason given in `rejected.csv`."""
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableImage(f"cannot be read: {error.strerror}") from error
+
+
+def decode(data: bytes) -> Image.Image:
+    """Decode fully, to upright 8-bit RGB."""
+    if not data:
+        raise UnreadableImage("empty file")
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"{image.width} x {image.height} is over {MAX_PIXELS:,} pixels")
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image)
+    except UnidentifiedImageError as error:
+        raise UnreadableImage("not a JPEG, PNG, WebP, BMP, GIF or TIFF image") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders raise many types on damaged files
+        raise UnreadableImage(first_line(error)) from error
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255
+        image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise ValueError("32-bit or signed pixels have no known range; save it with 8 or 16 bits")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def encode(image: Image.Image, file_format: str) -> bytes:
+    """Encode as `png`, or as `jpeg` with no chroma subsampling."""
+    buffer = io.BytesIO()
+    options = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else {}
+    image.save(buffer, file_format, **options)
+    return buffer.getvalue()
+
+
+def squash(image: Image.Image, size: int) -> Image.Image:
+    """The whole picture as a square, as validation and test photos are seen."""
+    return image.resize((size, size), Image.Resampling.BILINEAR)

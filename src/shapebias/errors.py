@@ -1,0 +1,40 @@
+"""Errors that the user can fix, shown without a traceback."""
+
+import difflib
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """Bad input or a missing resource. The message names the cause and the fix."""
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, or all of them when none is near."""
+    known = sorted(choices)
+    if nearest := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(known)}."
+
+
+def first_line(error: BaseException) -> str:
+    """The start of a library's message, short enough to quote in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200] if lines else type(error).__name__
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """The first few names and a count of the rest."""
+    listed = sorted(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

@@ -1,0 +1,1 @@
+"""Choosing runs on validation data and predicting with them."""

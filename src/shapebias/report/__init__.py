@@ -1,0 +1,1 @@
+"""Tables and figures, derived from stored predictions and runs."""

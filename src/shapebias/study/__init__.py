@@ -1,0 +1,1 @@
+"""What a study is: config, identities, grid and paths. Never imports torch."""

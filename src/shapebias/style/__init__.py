@@ -1,0 +1,1 @@
+"""AdaIN stylization: the two engines, the style bank and decoder training."""

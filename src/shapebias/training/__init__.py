@@ -1,0 +1,1 @@
+"""Models, regimes and the training loop."""
