@@ -1,0 +1,170 @@
+"""Training the `compact` engine's decoder against its frozen encoder."""
+
+import copy
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, mse_loss, pixel_unshuffle
+
+from shapebias.data.tensors import stack, to_unit
+from shapebias.devices import channels_last
+from shapebias.style.adain import adain, moments
+from shapebias.style.compact import Decoder, Encoder
+
+LEVEL_WEIGHTS = (4, 2, 2, 2)  # of the style loss: pixels (the palette), stem, layer1, layer2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 20_000
+    batch_size: int = 8
+    crop: int = 96
+    learning_rate: float = 1e-3
+    style_weight: float = 2.0
+    layer1_weight: float = 0.3  # of the content loss; more keeps the photo's fur and grain
+    smoothness: float = 2.0
+    mesh_weight: float = 300.0
+    style_views: int = 4_000
+    validations: int = 12
+    bfloat16: bool = False
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    decoder: Decoder
+    step: int
+    validation_loss: float
+
+
+class Objective:
+    """The loss, on feature channels brought to a common scale."""
+
+    def __init__(self, encoder: Encoder, sample: Tensor, recipe: Recipe) -> None:
+        self.encoder, self.recipe = encoder, recipe
+        # ResNet's channels differ a hundredfold in size, and a few would rule the loss.
+        self.scales = [
+            (level.std(dim=(0, 2, 3)) + 0.2 * level.std())[:, None, None]
+            for level in encoder(sample)
+        ]
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        levels = self.encoder(images)
+        return [level / scale for level, scale in zip(levels, self.scales, strict=True)]
+
+    def describe(self, paintings: Tensor) -> Tensor:
+        return torch.cat([moments(level) for level in self.features(paintings)], dim=2)
+
+    def __call__(self, decoder: Decoder, photos: Tensor, styles: Tensor, alpha: Tensor) -> Tensor:
+        with torch.no_grad():
+            content = self.features(photos)
+            parts = styles.split([level.shape[1] for level in content], dim=2)
+            goals = [moments(c).lerp(s, alpha) for c, s in zip(content, parts, strict=True)]
+            layer1, layer2 = adain(content[2], goals[2]), adain(content[3], goals[3])
+        output = decoder(layer1, layer2)
+        made = self.features(output)
+        recipe = self.recipe
+        loss = mse_loss(made[3], layer2) + recipe.layer1_weight * mse_loss(made[2], layer1)
+        for level, goal, weight in zip(made, goals, LEVEL_WEIGHTS, strict=True):
+            loss = loss + recipe.style_weight * weight * mse_loss(moments(level), goal)
+        roughness = output.diff(dim=2).square().mean() + output.diff(dim=3).square().mean()
+        overshoot = mse_loss(output, output.detach().clamp(0, 1))
+        loss = loss + recipe.smoothness * roughness + 10 * overshoot
+        return loss + recipe.mesh_weight * _mesh(output)
+
+
+def _mesh(images: Tensor) -> Tensor:
+    """How much fine detail repeats every 8 pixels: the decoder's cheapest way to fake texture."""
+    detail = images - avg_pool2d(images, 5, stride=1, padding=2, count_include_pad=False)
+    return pixel_unshuffle(detail, 8).mean(dim=(2, 3)).square().mean()
+
+
+def _view(image: Image.Image, size: int, least: float, draw: random.Random) -> Image.Image:
+    """A random square of at least a share `least` of the shorter side, perhaps mirrored."""
+    side = min(image.size) * draw.uniform(least, 1)
+    left, top = draw.uniform(0, image.width - side), draw.uniform(0, image.height - side)
+    box = (left, top, min(left + side, image.width), min(top + side, image.height))
+    view = image.resize((size, size), Image.Resampling.BILINEAR, box)
+    return view.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if draw.random() < 0.5 else view
+
+
+def _new_decoder(objective: Objective) -> Decoder:
+    decoder = Decoder()
+    convolutions = [m for m in decoder.modules() if isinstance(m, nn.Conv2d)]
+    with torch.no_grad():
+        for convolution in convolutions:
+            nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
+        # Equal weights for the four pixels of a shuffle start it free of checkerboards.
+        for index in (-2, -1):
+            weight = convolutions[index].weight
+            weight.copy_(weight[::4].repeat_interleave(4, dim=0))
+        convolutions[-1].weight.mul_(0.05)
+    decoder.scale1, decoder.scale2 = objective.scales[2:]
+    return decoder
+
+
+def fit_decoder(
+    encoder: Encoder,
+    train: Sequence[Image.Image],
+    val: Sequence[Image.Image],
+    paintings: Sequence[Image.Image],
+    recipe: Recipe,
+    device: torch.device,
+    report: Callable[[str], None],
+) -> Fitted:
+    """Return the decoder that had the lowest loss on the validation photos."""
+    torch.manual_seed(recipe.seed)
+    draw = random.Random(recipe.seed)
+    batch = recipe.batch_size
+
+    def views(images: Sequence[Image.Image], count: int, size: int, least: float) -> Tensor:
+        chosen = draw.choices(images, k=count)
+        return to_unit(stack(_view(image, size, least, draw) for image in chosen), device)
+
+    def style_batch() -> Tensor:
+        pixels = views(paintings, batch, draw.choice((128, 160, 224)), 0.6)
+        # Swapped channels give palettes that a few hundred paintings lack.
+        return pixels[:, draw.sample(range(3), 3)] if draw.random() < 0.25 else pixels
+
+    channels_last(encoder, device)
+    sample = torch.cat([views(train, 64, 128, 0.6), views(paintings, 64, 128, 0.6)])
+    objective = Objective(encoder, sample, recipe)
+    styles = torch.cat(
+        [objective.describe(style_batch()) for _ in range(0, recipe.style_views, batch)]
+    )
+    checks = [
+        (views(val, batch, 128, 0.8), styles[torch.randint(len(styles), (batch,))])
+        for _ in range(0, min(len(val), 256), batch)
+    ]
+    decoder = _new_decoder(objective)
+    channels_last(decoder, device)
+    optimizer = torch.optim.Adam(decoder.parameters(), recipe.learning_rate, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / 200, 1 - step / recipe.steps)
+    )
+    full = torch.ones(batch, 1, 1, device=device)
+    best, started = Fitted(decoder, 0, float("inf")), time.monotonic()
+    for step in range(1, recipe.steps + 1):
+        photos = views(train, batch, recipe.crop, 0.35)
+        alpha = full.clone()
+        alpha[0] = draw.random()  # so that `alpha` below 1 is within what the decoder has seen
+        with torch.autocast(device.type, torch.bfloat16, enabled=recipe.bfloat16):
+            loss = objective(decoder, photos, styles[torch.randint(len(styles), (batch,))], alpha)
+        optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(decoder.parameters(), 5.0)
+        optimizer.step()
+        schedule.step()
+        if step % max(1, recipe.steps // recipe.validations) == 0 or step == recipe.steps:
+            with torch.no_grad():
+                score = sum(float(objective(decoder, *c, full)) for c in checks) / len(checks)
+            minutes = (time.monotonic() - started) / 60
+            report(f"step {step}/{recipe.steps}: validation loss {score:.4f}, {minutes:.1f} min")
+            if score < best.validation_loss:
+                best = Fitted(copy.deepcopy(decoder), step, score)
+    return best
