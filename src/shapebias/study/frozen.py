@@ -1,0 +1,79 @@
+"""A study as the driver fixed it: the config and the identity of everything that it names."""
+
+import os
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from shapebias.errors import UserError
+from shapebias.files import check_format, read_json, write_text
+from shapebias.hashing import digest
+from shapebias.study.config import Config
+from shapebias.study.paths import STATE
+from shapebias.study.specs import Source, WeightsSpec
+
+STUDY_FORMAT = 1
+VARIABLE = "SHAPEBIAS_STUDY"
+LAST_STARTED = STATE / "last_started.json"
+
+
+class Pictures(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    source: Source
+    count: int
+    size: int  # in bytes; estimated unless the pictures are in a folder
+    title: str
+    path: Path | None = None
+
+
+class Weights(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    spec: WeightsSpec
+    title: str
+    key: str  # the config key that can name a local file instead
+    path: Path | None = None
+
+
+class Study(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format: int = STUDY_FORMAT
+    config: Config
+    datasets: dict[str, Pictures]
+    paintings: Pictures
+    models: dict[str, Weights]
+    encoder: Weights
+    decoder: Weights
+    # For each cell that was partly trained at the start, its finished runs.
+    provisional: dict[str, tuple[str, ...]] = {}
+
+    @property
+    def stylizer(self) -> str:
+        styles = self.config.styles
+        return (
+            f"{styles.engine}, alpha {styles.alpha:g} (encoder: {self.encoder.title}; "
+            f"decoder: {self.decoder.title}; paintings: {self.paintings.title})"
+        )
+
+
+def freeze(study: Study) -> None:
+    """Write the study to a file that never changes, and point all jobs to it."""
+    text = study.model_dump_json(indent=2)
+    path = STATE / "studies" / f"{digest(text)[:16]}.json"
+    if not path.exists():
+        write_text(path, text)
+    os.environ[VARIABLE] = str(path)
+
+
+def read_study(path: Path) -> Study:
+    raw = read_json(path)
+    check_format(path, raw.get("format"), STUDY_FORMAT)
+    return Study.model_validate(raw)
+
+
+def thaw() -> Study:
+    if VARIABLE not in os.environ:
+        raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")
+    return read_study(Path(os.environ[VARIABLE]))
