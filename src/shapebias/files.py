@@ -1,6 +1,7 @@
 """Writing files so that a crash or a full disk never leaves one that looks finished."""
 
 import json
+import logging
 import os
 import uuid
 from collections.abc import Iterator
@@ -8,11 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from shapebias.errors import UserError
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic(path: Path, keep_old_as: Path | None = None) -> Iterator[Path]:
     """Yield a temporary name, which becomes `path` if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -21,9 +26,33 @@ def atomic(path: Path) -> Iterator[Path]:
         # Network file systems report a full disk only when the data is flushed.
         with temporary.open("rb") as file:
             os.fsync(file.fileno())
+        if keep_old_as and path.exists():
+            path.replace(keep_old_as)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Clear what killed writers left. Only the holder of the folder's lock may."""
+    for path in folder.glob(".*.partial"):
+        path.unlink()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Wait for a lock, which the system frees however its holder ends."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path, mode=0o664)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another job that holds %s", path)
+        lock.acquire(poll_interval=1)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -4,6 +4,8 @@ import hashlib
 import json
 from pathlib import Path
 
+UNREADABLE = "unreadable"  # in place of the digest of a file that cannot be opened
+
 
 def digest(*parts: object) -> str:
     """SHA-256 of the parts as canonical JSON."""

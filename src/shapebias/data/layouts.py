@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from shapebias.data.listing import is_image, list_files, without_wrapper
 from shapebias.errors import UserError, some
@@ -40,8 +40,12 @@ def find_labelled(root: Path) -> Labelled:
     return _from_names(images) or _from_folders(root, images)
 
 
+def _parent(name: str) -> str:
+    return posixpath.basename(posixpath.dirname(name))
+
+
 def _in_test_folder(name: str) -> bool:
-    return posixpath.basename(posixpath.dirname(name)).lower() in TEST_FOLDERS
+    return _parent(name).lower() in TEST_FOLDERS
 
 
 def _from_table(table: Path, images: list[str]) -> Labelled:
@@ -106,26 +110,45 @@ def _class_of(name: str) -> str | None:
 
 
 def _from_folders(root: Path, images: list[str]) -> Labelled:
-    placed = [name for name in images if "/" in name and not _in_test_folder(name)]
-    if not placed:
+    placed = [name for name in images if _parent(name) and _parent(name).lower() not in SPLIT_FOLDERS]
+    # An image beside the class folders, such as a cover picture, is in no class.
+    holders = {str(above) for name in placed for above in PurePosixPath(name).parents[1:]}
+    wrapper = posixpath.commonpath([posixpath.dirname(name) for name in placed] or [""])
+    placed = [n for n in placed if posixpath.dirname(n) != wrapper or wrapper not in holders]
+    if len({_parent(name) for name in placed}) < 2:
         raise UserError(
-            f"{root}: cannot tell the images' classes. Put them in one folder per class, "
-            f"name them like cat.12.jpg, or add a {LABEL_TABLE} with the columns id,label."
+            f"{root}: cannot tell the images' classes, as they are in "
+            f"{some({posixpath.dirname(name) or 'the folder itself' for name in images})}. "
+            "Put them in one folder per class, name them like cat.12.jpg, or add a "
+            f"{LABEL_TABLE} with the columns id,label."
         )
     labels = {}
     for name, inner in zip(placed, without_wrapper(placed), strict=True):
-        label, parent = _class_of(inner), posixpath.basename(posixpath.dirname(name))
-        if label and label != parent:
+        if (label := _class_of(inner)) != _parent(name):
             raise UserError(
-                f"{root}: the class of {name} could be '{label}' or '{parent}'. Point `path:` at "
-                "the folder that holds the class folders, with the images directly inside those."
+                f"{root}: the class of {name} could be '{label}' or '{_parent(name)}'. Point "
+                "`path:` at the folder that holds the class folders, with the images directly "
+                "inside those."
             )
-        if label:
-            labels[name] = label
-    if not labels:
-        raise UserError(
-            f"{root}: all images are in {some({posixpath.dirname(name) for name in placed})}. "
-            "A dataset needs one folder per class, and two classes or more."
-        )
+        labels[name] = _parent(name)
+    labels |= _classes_named_like_splits(root, images, labels)
     loose = [name for name in images if name not in labels and not _in_test_folder(name)]
     return Labelled("class folders", labels, dict.fromkeys(loose, "not in a class folder"))
+
+
+def _classes_named_like_splits(
+    root: Path, images: list[str], labels: dict[str, str]
+) -> dict[str, str]:
+    """`train` beside `car` and `bus` is a class. `test` beside them could be anything."""
+    levels = {PurePosixPath(name).parents[1] for name in labels}
+    beside = [
+        name
+        for name in images
+        if _parent(name).lower() in SPLIT_FOLDERS and PurePosixPath(name).parents[1] in levels
+    ]
+    if unclear := {posixpath.dirname(name) for name in beside if _parent(name).lower() != "train"}:
+        raise UserError(
+            f"{root}: {some(unclear)} lies beside the class folders, so it could be a class or "
+            "unlabelled images. Rename it if it is a class, and otherwise move it away."
+        )
+    return {name: _parent(name) for name in beside}

@@ -1,7 +1,6 @@
 """Cache entries: folders named by what determines them, which appear whole or not at all."""
 
 import json
-import logging
 import os
 import shutil
 import uuid
@@ -10,14 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from shapebias.files import check_format, write_json
+from shapebias.files import check_format, locked, write_json
 
 ENTRY_FORMAT = 1
 MARKER = "entry.json"
-
-log = logging.getLogger(__name__)
 
 
 def read_marker(entry: Path) -> dict[str, Any] | None:
@@ -44,7 +39,7 @@ def fill(entry: Path, about: dict[str, Any], make: Callable[[Path], None]) -> No
     """Unless the entry is complete, have `make` write its files into an empty folder."""
     if is_complete(entry):
         return
-    with _group_writable(), _locked(entry):
+    with _group_writable(), locked(entry.with_name(f".{entry.name}.lock")):
         if is_complete(entry):
             return
         for abandoned in entry.parent.glob(f".{entry.name}.*.partial"):
@@ -88,21 +83,6 @@ def _group_writable() -> Iterator[None]:
         yield
     finally:
         os.umask(previous)
-
-
-@contextmanager
-def _locked(entry: Path) -> Iterator[None]:
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(entry.with_name(f".{entry.name}.lock"), mode=0o664)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("Waiting for another job that is filling %s", entry)
-        lock.acquire(poll_interval=1)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def entries(cache: Path) -> Iterator[tuple[Path, dict[str, Any]]]:

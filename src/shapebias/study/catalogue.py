@@ -47,6 +47,7 @@ DATASETS = {
         sha256="d97d15e438b7f4498f96086a4f7e2fa42a32f2712e87d3295441b2b6314053a4",
     ),
 }
+DICE = ("d4", "d6", "d8", "d10", "d12", "d20")
 PAINTINGS = Download(
     "Painter by Numbers", "kaggle competition", "painter-by-numbers", 79_433, 38, "train.zip"
 )

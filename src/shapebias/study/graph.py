@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from shapebias.hashing import digest
-from shapebias.study import cache, grid, paths, specs
+from shapebias.files import write_json
+from shapebias.study import cache, grid, paths, records, specs
 from shapebias.study.frozen import Pictures, Study, Weights
 from shapebias.study.grid import Cell
 
@@ -36,6 +36,19 @@ class Task:
     def folder(self) -> Path:
         """Where the job's work lies."""
         return self.entries[0] if self.entries else Path(self.output).parent
+
+    @property
+    def title(self) -> str:
+        if isinstance(self.subject, Cell):
+            return f"{self.rule} {self.subject}"
+        return f"{self.rule} {self.wildcards['key']}"
+
+    def record(self) -> records.Record | None:
+        """Of a run or a selection, once it is done."""
+        return records.read_record(Path(self.output))
+
+    def write_receipt(self) -> None:
+        write_json(Path(self.output), {"entries": [str(entry) for entry in self.entries]})
 
     def is_done(self) -> bool:
         if self.entries:
@@ -82,9 +95,9 @@ class Graph:
             cell: self._runs("train_pilot", cell, [grid.pilot_spec(runs[0].spec)])[0]
             for cell, runs in self.runs.items()
         }
-        self.selections = {cell: self._selection(cell, runs) for cell, runs in self.runs.items()}
+        self.selections = {cell: self.selection(cell, runs) for cell, runs in self.runs.items()}
         self.provisional = {
-            cell: self._selection(cell, [self.tasks[run] for run in study.provisional[str(cell)]])
+            cell: self.selection(cell, [self.tasks[run] for run in study.provisional[str(cell)]])
             for cell in self.cells
             if str(cell) in study.provisional
         }
@@ -97,12 +110,6 @@ class Graph:
     def goals(self) -> list[Task]:
         """What the default target asks for."""
         return [*self.all_runs, *self.selections.values()]
-
-    @cached_property
-    def digest(self) -> str:
-        """Changes whenever a table, figure or manifest could."""
-        metrics = [self.study.config.datasets[name].metric for name in self.packs]
-        return digest([task.output for task in self.selections.values()], metrics)[:16]
 
     def _add(self, task: Task) -> Task:
         return self.tasks.setdefault(task.output, task)
@@ -168,7 +175,7 @@ class Graph:
             for wildcards, spec in zip(names, run_specs, strict=True)
         ]
 
-    def _selection(self, cell: Cell, runs: Sequence[Task]) -> Task:
+    def selection(self, cell: Cell, runs: Sequence[Task]) -> Task:
         stylized = self.stylized[cell.dataset]
         folders = tuple(sorted(run.spec.folder for run in runs))
         spec = specs.SelectionSpec(

@@ -12,14 +12,13 @@ from shapebias.data.listing import list_images
 from shapebias.data.split import check_classes, check_metric
 from shapebias.errors import UserError
 from shapebias.files import write_text
-from shapebias.hashing import digest
+from shapebias.hashing import UNREADABLE, digest
 from shapebias.study import catalogue, scan
 from shapebias.study.config import Config
 from shapebias.study.frozen import Pictures, Study, Weights
 from shapebias.study.paths import STATE
 from shapebias.study.specs import RENDER_VERSION, Source, WeightsSpec
 
-DICE = ("d4", "d6", "d8", "d10", "d12", "d20")
 RENDERED_BYTES = 10_000
 
 
@@ -61,8 +60,8 @@ def _dataset(config: Config, name: str) -> Pictures:
             digests = scan.content_digests(entry.path, list(found.labels))
             return _folder(entry.path, digests, scan.dataset_identity(found, digests))
         if entry.render:
-            check_classes(DICE * entry.render)
-            return _rendered("dice", entry.render, len(DICE) * entry.render)
+            check_classes(catalogue.DICE * entry.render)
+            return _rendered("dice", entry.render, len(catalogue.DICE) * entry.render)
         return _download(catalogue.DATASETS[name])
 
 
@@ -78,7 +77,7 @@ def _paintings(config: Config) -> Pictures:
 
 
 def _folder(path: Path, digests: dict[str, str], identity: str) -> Pictures:
-    readable = [name for name, value in digests.items() if value != scan.UNREADABLE]
+    readable = [name for name, value in digests.items() if value != UNREADABLE]
     return Pictures(
         source=Source(kind="folder", id=identity),
         count=len(digests),
@@ -104,7 +103,7 @@ def _weights(architecture: str, path: Path | None, key: str) -> Weights:
     shipped = path is None and architecture == catalogue.COMPACT_DECODER
     if file := catalogue.SHIPPED_DECODER if shipped else path:
         sha256 = scan.content_digests(file.parent, [file.name])[file.name]
-        if sha256 == scan.UNREADABLE:
+        if sha256 == UNREADABLE:
             fault = "is not a readable file" if file.exists() else "does not exist"
             raise UserError(f"{key}: {file.absolute()} {fault}.")
         source = f"sha256:{sha256}"

@@ -6,13 +6,13 @@ STATE = Path(".shapebias")
 RESULTS = Path("results")
 TABLES = RESULTS / "tables"
 FIGURES = RESULTS / "figures"
-FIGURE_NAMES = ("examples", "accuracy", "learning_curves")
 
 CELL = "{dataset}/{model}/{regime}"
 MANIFEST = "results/data/{dataset}/manifest.csv"
 REJECTED = "results/data/{dataset}/rejected.csv"
 PREDICTIONS = f"results/predictions/{CELL}/seed{{seed}}.csv"
-STAMP = "results/receipts/study/{digest}.json"
+# Of a cheap product: which study it was last made for. A new digest makes Snakemake redo it.
+STAMP = "results/receipts/{product}/{digest}.json"
 
 CACHED_RULES = ("download", "fetch_weights", "render", "pack", "style_bank", "stylize", "stylized")
 _JOBS = {

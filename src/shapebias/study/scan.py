@@ -8,10 +8,8 @@ from tqdm import tqdm
 
 from shapebias.data.layouts import Labelled
 from shapebias.files import write_text
-from shapebias.hashing import digest, file_digest
+from shapebias.hashing import UNREADABLE, digest, file_digest
 from shapebias.study.paths import STATE
-
-UNREADABLE = "unreadable"
 
 
 def content_digests(root: Path, names: Sequence[str]) -> dict[str, str]:

@@ -1,0 +1,45 @@
+"""Shards: Arrow IPC files of encoded images by id, read through a memory map."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+
+from shapebias.files import atomic, check_format
+from shapebias.parallel import batched
+
+SHARD_FORMAT = 1
+SCHEMA = pa.schema(
+    [("id", pa.string()), ("image", pa.large_binary())], metadata={"format": str(SHARD_FORMAT)}
+)
+
+
+def write_shard(path: Path, images: Iterable[tuple[str, bytes]]) -> None:
+    with (
+        atomic(path) as temporary,
+        temporary.open("wb") as file,
+        pa.ipc.new_file(file, SCHEMA) as writer,
+    ):
+        for rows in batched(images, 64):
+            writer.write_batch(pa.record_batch(list(zip(*rows, strict=True)), schema=SCHEMA))
+
+
+class Shards:
+    """The images in all shards of some folders."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._places: dict[str, tuple[pa.Array, int]] = {}
+        for path in (path for folder in folders for path in sorted(folder.glob("*.arrow"))):
+            reader = pa.ipc.open_file(pa.memory_map(str(path)))
+            check_format(path, reader.schema.metadata[b"format"].decode(), SHARD_FORMAT)
+            for number in range(reader.num_record_batches):
+                ids, images = reader.get_batch(number).columns
+                self._places |= {key: (images, row) for row, key in enumerate(ids.to_pylist())}
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, image_id: str) -> bytes:
+        images, row = self._places[image_id]
+        data: bytes = images[row].as_py()
+        return data

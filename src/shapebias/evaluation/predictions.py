@@ -1,0 +1,62 @@
+"""A trained run's predictions: on a study's test sets, or on new files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+import torch
+from PIL import Image
+
+from shapebias.data.images import UnreadableImage, decode, read_file, squash
+from shapebias.data.loading import Subset
+from shapebias.data.tensors import stack, to_unit
+from shapebias.devices import channels_last
+from shapebias.errors import UserError
+from shapebias.evaluation.scores import score
+from shapebias.parallel import batched, ordered_map
+from shapebias.study.records import Record
+from shapebias.training.models import Classifier
+
+
+def predict_subset(
+    model: Classifier, test: Subset, batch_size: int, device: torch.device
+) -> pd.DataFrame:
+    channels_last(model, device)
+    scores = score(model, test.in_order(batch_size), device)
+    if not scores.confidence.isfinite().all():
+        raise UserError("The selected model gives NaN on some test images.")
+    return pd.DataFrame(
+        {
+            "path": [example.photo.path for example in test.examples],
+            "test_set": [example.domain for example in test.examples],
+            "label": [example.photo.label for example in test.examples],
+            "predicted": [test.classes[number] for number in scores.predicted.tolist()],
+            "confidence": scores.confidence.double().round(decimals=6).tolist(),
+            "rank": scores.rank.tolist(),
+        }
+    )
+
+
+def predict_files(
+    model: Classifier,
+    record: Record,
+    files: Sequence[Path],
+    device: torch.device,
+    rejected: dict[Path, str],
+) -> Iterator[tuple[Path, str, float]]:
+    """Each readable file with its class and that class's probability."""
+
+    def load(path: Path) -> tuple[Path, Image.Image] | None:
+        try:
+            return path, squash(decode(read_file(path)), record["spec"]["image_size"])
+        except UnreadableImage as error:
+            rejected[path] = str(error)
+            return None
+
+    channels_last(model, device)
+    for batch in batched(filter(None, ordered_map(load, files)), record["spec"]["batch_size"]):
+        paths, images = zip(*batch, strict=True)
+        with torch.no_grad():
+            best = model(to_unit(stack(images), device))[0].softmax(dim=1).max(dim=1)
+        labels = [record["classes"][number] for number in best.indices.tolist()]
+        yield from zip(paths, labels, best.values.tolist(), strict=True)

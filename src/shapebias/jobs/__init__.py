@@ -1,0 +1,1 @@
+"""What each costly rule runs: `python -m shapebias.jobs OUTPUT`."""

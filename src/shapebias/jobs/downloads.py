@@ -1,0 +1,54 @@
+"""Fetching the paper's datasets and paintings."""
+
+import shutil
+from pathlib import Path
+
+import kagglehub
+import pooch
+
+from shapebias.errors import UserError, first_line
+from shapebias.jobs import inputs
+from shapebias.study.catalogue import DATASETS, PAINTINGS, Download
+from shapebias.study.frozen import Study
+from shapebias.study.graph import Task
+
+KAGGLE_NEEDS = {
+    "kaggle competition": " Kaggle needs an API token, and the competition's rules accepted.",
+}
+
+
+def download(_: Study, task: Task) -> None:
+    wanted = DATASETS[task.subject] if task.subject else PAINTINGS
+    key = f"datasets.{task.subject}.path" if task.subject else "styles.path"
+    inputs.fill(task, wanted.title, lambda folder: fetch(wanted, key, folder))
+
+
+def fetch(wanted: Download, key: str, folder: Path) -> None:
+    raw = folder / "raw"
+    raw.mkdir()
+    try:
+        if wanted.host == "url":
+            pooch.retrieve(wanted.handle, wanted.sha256, wanted.handle.rpartition("/")[2], raw)
+        elif wanted.host == "kaggle dataset":
+            kagglehub.dataset_download(wanted.handle, output_dir=str(raw))
+        else:
+            kagglehub.competition_download(wanted.handle, path=wanted.file, output_dir=str(raw))
+        for archive in [*raw.glob("*.zip"), *raw.glob("*.tar.gz")]:
+            _unpack(archive, raw)
+        (raw / wanted.folder).rename(folder / inputs.IMAGES)
+    except Exception as error:  # each client has errors of its own
+        what = wanted.file or "it"
+        raise UserError(
+            f"Cannot download {wanted.title}: {first_line(error)}\n"
+            f"Fetch {what} from {wanted.page}, unpack it, and set `{key}` to its folder."
+            + KAGGLE_NEEDS.get(wanted.host, "")
+        ) from error
+    shutil.rmtree(raw, ignore_errors=True)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    if archive.suffix == ".zip":
+        shutil.unpack_archive(archive, folder)
+    else:
+        shutil.unpack_archive(archive, folder, filter="data")
+    archive.unlink()

@@ -1,0 +1,41 @@
+"""Stylizing one shard of a packed dataset."""
+
+from pathlib import Path
+
+from PIL import Image
+from torch import Tensor
+
+from shapebias.data.images import decode, encode
+from shapebias.data.index import read_index
+from shapebias.data.shards import Shards, write_shard
+from shapebias.files import write_json
+from shapebias.parallel import ordered_map
+from shapebias.progress import track
+from shapebias.study.specs import StylizedSpec
+from shapebias.style.bank import Bank
+from shapebias.style.pictures import choose_painting, crop_photo
+from shapebias.style.stylizer import Stylizer
+
+PAIRS = "paintings.json"
+
+
+def stylize_shard(
+    spec: StylizedSpec,
+    shard: tuple[int, int],
+    packed: Path,
+    bank: Bank,
+    stylizer: Stylizer,
+    folder: Path,
+) -> None:
+    number, count = shard
+    ids = [photo.id for photo in read_index(packed).photos][number::count]
+    photos, pool = Shards([packed]), bank.pool()
+    rows = {key: pool[choose_painting(key, len(pool), spec.seed)] for key in ids}
+
+    def load(key: str) -> tuple[str, Image.Image, Tensor]:
+        return key, crop_photo(decode(photos[key]), stylizer.size), bank.moments[rows[key]]
+
+    made = stylizer.stylize(ordered_map(load, ids), spec.alpha)
+    encoded = ordered_map(lambda pair: (pair[0], encode(pair[1], "jpeg")), made)
+    write_shard(folder / "images.arrow", track(encoded, len(ids), "Stylized"))
+    write_json(folder / PAIRS, {key: bank.names[row] for key, row in rows.items()})

@@ -1,0 +1,1 @@
+"""Dice and paintings drawn from a seed, so that the demo and the tests need no data."""

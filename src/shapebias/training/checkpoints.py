@@ -1,0 +1,58 @@
+"""The last two checkpoints of an unfinished run."""
+
+import logging
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shapebias.errors import first_line
+from shapebias.files import atomic, check_format
+
+CHECKPOINT_FORMAT = 1
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.latest = folder / "checkpoint.pt"
+        self.previous = folder / "checkpoint.previous.pt"
+
+    def save(self, state: dict[str, Any]) -> None:
+        with atomic(self.latest, keep_old_as=self.previous) as temporary:
+            with temporary.open("wb") as file:
+                torch.save({"format": CHECKPOINT_FORMAT, **state}, file)
+
+    def load(self) -> dict[str, Any] | None:
+        """The newest sound checkpoint. A damaged one is set aside, so it displaces no good one."""
+        for path in (self.latest, self.previous):
+            if not path.exists():
+                continue
+            try:
+                state = _read(path)
+            except (MemoryError, PermissionError):
+                raise
+            except Exception as error:  # a damaged archive fails in many ways
+                log.warning("%s is damaged and is set aside: %s", path, first_line(error))
+                path.replace(path.with_suffix(".damaged"))
+                continue
+            check_format(path, state.get("format"), CHECKPOINT_FORMAT)
+            return state
+        return None
+
+    def damaged(self) -> list[str]:
+        return sorted(path.name for path in self.latest.parent.glob("checkpoint*.damaged"))
+
+    def remove(self) -> None:
+        self.latest.unlink(missing_ok=True)
+        self.previous.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:  # torch.load does not verify the checksums
+        if member := archive.testzip():
+            raise ValueError(f"wrong checksum in {member}")
+    state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
+    return state

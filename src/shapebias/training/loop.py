@@ -1,0 +1,162 @@
+"""The training loop. It can stop after any step, and go on as if it had not."""
+
+import logging
+import math
+import time
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from shapebias.data.loading import Batch, Subset
+from shapebias.devices import channels_last
+from shapebias.errors import Interrupted
+from shapebias.evaluation.scores import score
+from shapebias.hashing import derive_seed
+from shapebias.progress import track
+from shapebias.study.specs import RunSpec
+from shapebias.training.checkpoints import Checkpoints
+from shapebias.training.models import Classifier
+from shapebias.training.objectives import objective_for
+from shapebias.training.stopping import StopRequest
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    """Random state needs no saving: each step's is derived from the epoch and step."""
+
+    history: list[dict[str, float]] = field(default_factory=list)
+    step: int = 0  # within the unfinished epoch
+    sums: dict[str, Tensor] = field(default_factory=dict)  # over that epoch's images so far
+    best_epoch: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    diverged: bool = False
+    updates: int = 0
+    images: int = 0
+    seconds: float = 0.0
+
+
+def merit(row: dict[str, float]) -> tuple[float, float]:
+    """Higher is better: validation top-1, then the lower validation loss."""
+    return row["val_top1"], -row["val_loss"]
+
+
+class Trainer:
+    def __init__(
+        self, spec: RunSpec, model: Classifier, train: Subset, val: Subset, device: torch.device
+    ) -> None:
+        self.spec, self.model, self.device = spec, model, device
+        self.train, self.val = train, val
+        self.objective = objective_for(spec, model.width).to(device)
+        channels_last(model, device)
+        head = [*model.head.parameters(), *self.objective.parameters()]
+        backbone = [p for p in model.parameters() if all(p is not other for other in head)]
+        self.optimizer = torch.optim.Adam(
+            [
+                {"params": head, "lr": spec.setting.classifier_rate},
+                {"params": backbone, "lr": spec.setting.backbone_rate},
+            ],
+            weight_decay=spec.setting.weight_decay,
+            fused=True,
+        )
+        self.scheduler = torch.optim.lr_scheduler.MultiStepLR(
+            self.optimizer, spec.milestones, spec.setting.gamma
+        )
+        self.progress = Progress()
+
+    def fit(self, checkpoints: Checkpoints, stop: StopRequest) -> Progress:
+        if state := checkpoints.load():
+            self._restore(state)
+        while not self._is_over():
+            started = time.monotonic()
+            try:
+                self._run_epoch(stop)
+            except Interrupted:
+                self._save(checkpoints, started)
+                raise
+            self._save(checkpoints, started)
+        return self.progress
+
+    def _is_over(self) -> bool:
+        epochs = len(self.progress.history)
+        waited = epochs - self.progress.best_epoch
+        return self.progress.diverged or epochs >= self.spec.max_epochs or waited >= self.spec.patience
+
+    def _run_epoch(self, stop: StopRequest) -> None:
+        spec, progress = self.spec, self.progress
+        epoch = len(progress.history) + 1
+        groups = self.train.epoch(spec.seed, epoch, spec.batch_size)[: spec.max_batches]
+        todo = groups[progress.step :]
+        batches = self.train.augmented(todo, spec.augmentation, spec.seed, epoch)
+        self.model.train()
+        self.objective.train()
+        for batch in track(batches, len(todo), f"Epoch {epoch}, step"):
+            stop.check()
+            torch.manual_seed(derive_seed(spec.seed, "step", epoch, progress.step))
+            self._step(batch.to(self.device))
+        count = sum(map(len, groups))
+        row = {"epoch": epoch, **{name: total.item() / count for name, total in progress.sums.items()}}
+        row |= self._validate(stop)
+        rates = self.scheduler.get_last_lr()
+        self._end_epoch(row | {"classifier_rate": float(rates[0]), "backbone_rate": float(rates[1])})
+
+    def _step(self, batch: Batch) -> None:
+        logits, features = self.model(batch.images)
+        loss = cross_entropy(logits, batch.labels)
+        extra, means = self.objective(features, batch.domains)
+        self.optimizer.zero_grad()
+        (loss + extra).backward()
+        self.optimizer.step()
+        progress, count = self.progress, len(batch.labels)
+        totals = {
+            "train_loss": count * loss,
+            "train_top1": 100 * (logits.argmax(dim=1) == batch.labels).sum(),
+            **{name: count * mean for name, mean in means.items()},
+        }
+        for name, total in totals.items():
+            progress.sums[name] = progress.sums.get(name, 0) + total.detach().double()
+        progress.step += 1
+        progress.updates += 1
+        progress.images += count
+
+    def _validate(self, stop: StopRequest) -> dict[str, float]:
+        batches = islice(self.val.in_order(self.spec.batch_size), self.spec.max_batches)
+        scores = score(self.model, batches, self.device, stop.check)
+        return {f"val_{name}": value for name, value in scores.summary().items()}
+
+    def _end_epoch(self, row: dict[str, float]) -> None:
+        progress = self.progress
+        progress.history.append(row)
+        progress.step, progress.sums = 0, {}
+        if not all(map(math.isfinite, row.values())):
+            progress.diverged = True
+        elif not progress.best_epoch or merit(row) > merit(progress.history[progress.best_epoch - 1]):
+            progress.best_epoch = len(progress.history)
+            weights = self.model.net.state_dict()
+            progress.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
+        self.scheduler.step()
+        log.info(
+            "Epoch %d of at most %d: train loss %.3f, validation top-1 %.1f%%",
+            *(row["epoch"], self.spec.max_epochs, row["train_loss"], row["val_top1"]),
+        )
+
+    def _parts(self) -> dict[str, Any]:
+        names = ("model", "objective", "optimizer", "scheduler")
+        return {name: getattr(self, name) for name in names}
+
+    def _save(self, checkpoints: Checkpoints, started: float) -> None:
+        self.progress.seconds += time.monotonic() - started
+        state = {name: part.state_dict() for name, part in self._parts().items()}
+        checkpoints.save(state | {"progress": asdict(self.progress)})
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.progress = progress = Progress(**state["progress"])
+        progress.sums = {name: total.to(self.device) for name, total in progress.sums.items()}
+        log.info("Resuming after %d epochs and %d steps", len(progress.history), progress.step)

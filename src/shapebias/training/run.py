@@ -1,0 +1,69 @@
+"""One run, from its checkpoints to the files in its folder."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+
+import pandas as pd
+import torch
+from safetensors.torch import save
+
+from shapebias import __version__
+from shapebias.data.loading import Subset
+from shapebias.devices import describe_device
+from shapebias.errors import UserError
+from shapebias.files import write_bytes, write_text
+from shapebias.study import records
+from shapebias.study.specs import RunSpec
+from shapebias.training.checkpoints import Checkpoints
+from shapebias.training.loop import Trainer
+from shapebias.training.models import Classifier, Normalisation
+from shapebias.training.stopping import stop_on_signals
+from shapebias.weights import load_all, read_state
+
+LIBRARIES = ("torch", "torchvision", "timm", "pillow")
+
+
+def train_run(
+    spec: RunSpec, model: Classifier, train: Subset, val: Subset, device: torch.device, folder: Path
+) -> None:
+    checkpoints = Checkpoints(folder)
+    with stop_on_signals() as stop:
+        progress = Trainer(spec, model, train, val, device).fit(checkpoints, stop)
+        history = pd.DataFrame(progress.history)
+        write_text(folder / records.HISTORY, history.to_csv(index=False, na_rep="nan"))
+        best = {} if progress.diverged else progress.history[progress.best_epoch - 1]
+        if best:
+            weights = {key: value.contiguous() for key, value in progress.best_weights.items()}
+            write_bytes(folder / records.MODEL, save(weights, {"format": "pt"}))
+        versions = {"shapebias": __version__, "python": python_version()}
+        record = {
+            "state": records.DIVERGED if progress.diverged else records.FINISHED,
+            "spec": spec.model_dump(),
+            "best_epoch": best.get("epoch"),
+            **{key: best.get(key) for key in ("val_top1", "val_top5", "val_loss")},
+            "epochs": len(progress.history),
+            "updates": progress.updates,
+            "images": progress.images,
+            "images_per_epoch": len(train.examples),
+            "seconds": round(progress.seconds, 2),
+            "device": describe_device(device),
+            "damaged_checkpoints": checkpoints.damaged(),
+            "versions": versions | {name: version(name) for name in LIBRARIES},
+            "normalisation": asdict(model.normalisation),
+            "classes": list(train.classes),
+        }
+        records.write_record(folder, record)
+        checkpoints.remove()
+
+
+def load_trained(folder: Path, record: records.Record) -> Classifier:
+    if record["state"] != records.FINISHED:
+        raise UserError(f"The run in {folder} diverged, so it has no model.")
+    if not (folder / records.MODEL).exists():
+        raise UserError(f"{folder} has lost its {records.MODEL}. Delete the folder to train again.")
+    architecture = record["spec"]["model"]["architecture"]
+    model = Classifier(architecture, len(record["classes"]), Normalisation(**record["normalisation"]))
+    load_all(model.net, read_state(folder / records.MODEL), architecture)
+    return model.eval()
