@@ -18,7 +18,7 @@ class Interrupted(Exception):
 def exit_on_user_error() -> Iterator[None]:
     try:
         yield
-    except UserError as error:
+    except (UserError, OSError) as error:  # a full disk or a missing permission is no bug either
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
 

@@ -69,7 +69,7 @@ def _from_table(table: Path, images: list[str]) -> Labelled:
             (labels[name],) = rows[key]
     if not labels:
         raise UserError(f"{table}: no id in the first column is the name of a labelled image.")
-    rejected |= {key: f"a row in {table.name} with no image" for key in rows.keys() - owners}
+    rejected |= dict.fromkeys(rows.keys() - owners, f"a row in {table.name} with no image")
     return Labelled(f"labels in {table.name}", labels, rejected)
 
 
@@ -110,7 +110,9 @@ def _class_of(name: str) -> str | None:
 
 
 def _from_folders(root: Path, images: list[str]) -> Labelled:
-    placed = [name for name in images if _parent(name) and _parent(name).lower() not in SPLIT_FOLDERS]
+    placed = [
+        name for name in images if _parent(name) and _parent(name).lower() not in SPLIT_FOLDERS
+    ]
     # An image beside the class folders, such as a cover picture, is in no class.
     holders = {str(above) for name in placed for above in PurePosixPath(name).parents[1:]}
     wrapper = posixpath.commonpath([posixpath.dirname(name) for name in placed] or [""])

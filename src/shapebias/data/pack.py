@@ -50,7 +50,9 @@ def pack(root: Path, found: Labelled, folder: Path) -> dict[str, str]:
         check_classes(photo.label for photo in photos)
     except UserError as error:
         reasons = some(f"{name} ({reason})" for name, reason in rejected.items())
-        raise UserError(f"{root}: {error}" + (f" Rejected: {reasons}." if reasons else "")) from None
+        raise UserError(
+            f"{root}: {error}" + (f" Rejected: {reasons}." if reasons else "")
+        ) from None
     write_index(folder, index)
     log.info(
         "%s: %d images in %d classes, %d rejected",

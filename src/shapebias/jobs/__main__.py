@@ -19,7 +19,7 @@ STAGES = {
     "pack": "data:pack",
     "style_bank": "style:style_bank",
     "stylize": "style:stylize",
-    "stylized": "inputs:gather",
+    "gather_shards": "inputs:gather",
     "train": "train:train",
     "train_pilot": "train:train",
     "predict": "predict:predict",

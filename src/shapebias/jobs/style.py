@@ -16,7 +16,8 @@ from shapebias.style.stylizer import Stylizer
 def _stylizer(study: Study, task: Task) -> Stylizer:
     config = study.config
     encoder, decoder = (
-        inputs.weights_file(inputs.ready(task.needs[part]).folder) for part in ("encoder", "decoder")
+        inputs.weights_file(inputs.ready(task.needs[part]).folder)
+        for part in ("encoder", "decoder")
     )
     device = choose_device(config.train.device)
     return Stylizer(config.styles.engine, encoder, decoder, config.train.image_size, device)
@@ -37,7 +38,9 @@ def style_bank(study: Study, task: Task) -> None:
 def stylize(study: Study, task: Task) -> None:
     def make(folder: Path) -> None:
         packed, bank = (inputs.ready(task.needs[name]).folder for name in ("photos", "bank"))
-        stylize_shard(task.spec, task.subject, packed, read_bank(bank), _stylizer(study, task), folder)
+        stylize_shard(
+            task.spec, task.subject, packed, read_bank(bank), _stylizer(study, task), folder
+        )
 
     photos = study.datasets[task.needs["photos"].subject]
     inputs.fill(task, f"{study.config.styles.engine}: {photos.title}", make)

@@ -8,13 +8,24 @@ import pooch
 from shapebias.errors import UserError, first_line
 from shapebias.hashing import file_digest
 from shapebias.jobs import inputs
-from shapebias.study import catalogue
+from shapebias.study import cache, catalogue
 from shapebias.study.frozen import Study, Weights
 from shapebias.study.graph import Task
+from shapebias.study.identify import identify_weights
 
 
 def fetch_weights(_: Study, task: Task) -> None:
     inputs.fill(task, task.subject.title, lambda folder: obtain(task.subject, folder))
+
+
+def engine_part(architecture: str, flag: str) -> Path:
+    """An engine's default weights outside any study, kept in the user's own cache."""
+    if architecture == catalogue.COMPACT_DECODER:
+        return catalogue.SHIPPED_DECODER
+    weights = identify_weights(architecture, None, flag)
+    entry = Path(pooch.os_cache("shapebias"), "fetch_weights", weights.spec.digest)
+    cache.fill(entry, {"title": weights.title}, lambda folder: obtain(weights, folder))
+    return inputs.weights_file(entry)
 
 
 def obtain(weights: Weights, folder: Path) -> None:
@@ -44,7 +55,9 @@ def _download(architecture: str, folder: Path) -> None:
 
     from shapebias.training.models import published_state
 
-    state = {key: value.contiguous().clone() for key, value in published_state(architecture).items()}
+    state = {
+        key: value.contiguous().clone() for key, value in published_state(architecture).items()
+    }
     save_file(state, folder / "weights.safetensors")
 
 

@@ -62,7 +62,9 @@ def build_bank(root: Path, names: Sequence[str], stylizer: Stylizer) -> tuple[Ba
     if not rows:
         raise UserError(f"{root} has no usable painting: {reasons}.")
     log.info("%d paintings%s", len(rows), f"; left out: {reasons}" if rejected else "")
-    return Bank(list(rows), torch.stack(list(rows.values())), dict(sorted(rejected.items()))), digests
+    return Bank(
+        list(rows), torch.stack(list(rows.values())), dict(sorted(rejected.items()))
+    ), digests
 
 
 def write_bank(folder: Path, bank: Bank) -> None:

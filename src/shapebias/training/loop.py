@@ -85,7 +85,9 @@ class Trainer:
     def _is_over(self) -> bool:
         epochs = len(self.progress.history)
         waited = epochs - self.progress.best_epoch
-        return self.progress.diverged or epochs >= self.spec.max_epochs or waited >= self.spec.patience
+        return (
+            self.progress.diverged or epochs >= self.spec.max_epochs or waited >= self.spec.patience
+        )
 
     def _run_epoch(self, stop: StopRequest) -> None:
         spec, progress = self.spec, self.progress
@@ -100,10 +102,15 @@ class Trainer:
             torch.manual_seed(derive_seed(spec.seed, "step", epoch, progress.step))
             self._step(batch.to(self.device))
         count = sum(map(len, groups))
-        row = {"epoch": epoch, **{name: total.item() / count for name, total in progress.sums.items()}}
+        row = {
+            "epoch": epoch,
+            **{name: total.item() / count for name, total in progress.sums.items()},
+        }
         row |= self._validate(stop)
         rates = self.scheduler.get_last_lr()
-        self._end_epoch(row | {"classifier_rate": float(rates[0]), "backbone_rate": float(rates[1])})
+        self._end_epoch(
+            row | {"classifier_rate": float(rates[0]), "backbone_rate": float(rates[1])}
+        )
 
     def _step(self, batch: Batch) -> None:
         logits, features = self.model(batch.images)
@@ -135,7 +142,9 @@ class Trainer:
         progress.step, progress.sums = 0, {}
         if not all(map(math.isfinite, row.values())):
             progress.diverged = True
-        elif not progress.best_epoch or merit(row) > merit(progress.history[progress.best_epoch - 1]):
+        elif not progress.best_epoch or merit(row) > merit(
+            progress.history[progress.best_epoch - 1]
+        ):
             progress.best_epoch = len(progress.history)
             weights = self.model.net.state_dict()
             progress.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}

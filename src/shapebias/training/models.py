@@ -91,7 +91,11 @@ class Classifier(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         seen: list[Tensor] = []
         # SqueezeNet's dropout lies between its features and its last layer.
-        tap = self.net.classifier if isinstance(self.net, torchvision.models.SqueezeNet) else self.head
+        tap = (
+            self.net.classifier
+            if isinstance(self.net, torchvision.models.SqueezeNet)
+            else self.head
+        )
         with tap.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             logits = self.net((images - self.mean) / self.deviation)
         return logits, seen[0].mean(dim=(2, 3)) if seen[0].ndim == 4 else seen[0]

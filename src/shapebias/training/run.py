@@ -64,6 +64,8 @@ def load_trained(folder: Path, record: records.Record) -> Classifier:
     if not (folder / records.MODEL).exists():
         raise UserError(f"{folder} has lost its {records.MODEL}. Delete the folder to train again.")
     architecture = record["spec"]["model"]["architecture"]
-    model = Classifier(architecture, len(record["classes"]), Normalisation(**record["normalisation"]))
+    model = Classifier(
+        architecture, len(record["classes"]), Normalisation(**record["normalisation"])
+    )
     load_all(model.net, read_state(folder / records.MODEL), architecture)
     return model.eval()
