@@ -34,7 +34,9 @@ DATASETS = {
         0.8,
         folder="dice",
     ),
-    "dvc": Download("Dogs vs. Cats", "kaggle competition", "dogs-vs-cats", 25_000, 0.6, "train.zip"),
+    "dvc": Download(
+        "Dogs vs. Cats", "kaggle competition", "dogs-vs-cats", 25_000, 0.6, "train.zip"
+    ),
     "dbi": Download(
         "Dog Breed Identification", "kaggle competition", "dog-breed-identification", 10_222, 0.7
     ),

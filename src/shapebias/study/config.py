@@ -70,9 +70,18 @@ class Augmentation(Section):
     plain_crop: bool = True
 
 
-class Dataset(Section):
+class Pictures(Section):
     path: UserPath | None = None
     render: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.render:
+            raise ValueError("has both `path` and `render`; remove `render`, or set it to null")
+        return self
+
+
+class Dataset(Pictures):
     metric: Literal["top1", "top5"] = "top1"
     augmentation: Augmentation = Augmentation()
 
@@ -82,9 +91,7 @@ class Model(Section):
     weights: UserPath | None = None
 
 
-class Styles(Section):
-    path: UserPath | None = None
-    render: Count | None = None
+class Styles(Pictures):
     engine: Literal["vgg", "compact"] = "vgg"
     encoder: UserPath | None = None
     decoder: UserPath | None = None

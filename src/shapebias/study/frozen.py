@@ -14,7 +14,6 @@ from shapebias.study.specs import Source, WeightsSpec
 
 STUDY_FORMAT = 1
 VARIABLE = "SHAPEBIAS_STUDY"
-LAST_STARTED = STATE / "last_started.json"
 
 
 class Pictures(BaseModel):

@@ -111,6 +111,23 @@ class Graph:
         """What the default target asks for."""
         return [*self.all_runs, *self.selections.values()]
 
+    @cached_property
+    def downloads(self) -> list[Task]:
+        return [task for task in self.tasks.values() if task.rule in ("download", "fetch_weights")]
+
+    def partly_trained(self) -> dict[str, tuple[str, ...]]:
+        """The finished runs of each cell that has some, but not all."""
+        finished = {
+            cell: tuple(run.output for run in runs if run.is_done())
+            for cell, runs in self.runs.items()
+        }
+        return {str(c): runs for c, runs in finished.items() if 0 < len(runs) < len(self.runs[c])}
+
+    def selections_so_far(self) -> list[Task]:
+        """Those that need no training."""
+        whole = [s for c, s in self.selections.items() if all(r.is_done() for r in self.runs[c])]
+        return [*whole, *self.provisional.values()]
+
     def _add(self, task: Task) -> Task:
         return self.tasks.setdefault(task.output, task)
 
@@ -152,7 +169,7 @@ class Graph:
         ]
         return self._add(
             Task(
-                "stylized",
+                "gather_shards",
                 {"key": f"{dataset}-{spec.digest}-{count}"},
                 spec,
                 {shard.output: shard for shard in shards},

@@ -40,11 +40,13 @@ def identify(config: Config) -> Study:
         datasets=datasets,
         paintings=_paintings(config),
         models={
-            name: _weights(model.architecture or name, model.weights, f"models.{name}.weights")
+            name: identify_weights(
+                model.architecture or name, model.weights, f"models.{name}.weights"
+            )
             for name, model in models.items()
         },
-        encoder=_weights(encoder, styles.encoder, "styles.encoder"),
-        decoder=_weights(decoder, styles.decoder, "styles.decoder"),
+        encoder=identify_weights(encoder, styles.encoder, "styles.encoder"),
+        decoder=identify_weights(decoder, styles.decoder, "styles.decoder"),
     )
     _check_weights([*study.models.values(), study.encoder, study.decoder], config.train.image_size)
     return study
@@ -99,7 +101,7 @@ def _download(download: catalogue.Download) -> Pictures:
     return Pictures(source=source, count=download.images, size=size, title=download.title)
 
 
-def _weights(architecture: str, path: Path | None, key: str) -> Weights:
+def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
     shipped = path is None and architecture == catalogue.COMPACT_DECODER
     if file := catalogue.SHIPPED_DECODER if shipped else path:
         sha256 = scan.content_digests(file.parent, [file.name])[file.name]

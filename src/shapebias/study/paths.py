@@ -11,10 +11,16 @@ CELL = "{dataset}/{model}/{regime}"
 MANIFEST = "results/data/{dataset}/manifest.csv"
 REJECTED = "results/data/{dataset}/rejected.csv"
 PREDICTIONS = f"results/predictions/{CELL}/seed{{seed}}.csv"
-# Of a cheap product: which study it was last made for. A new digest makes Snakemake redo it.
-STAMP = "results/receipts/{product}/{digest}.json"
 
-CACHED_RULES = ("download", "fetch_weights", "render", "pack", "style_bank", "stylize", "stylized")
+CACHED_RULES = (
+    "download",
+    "fetch_weights",
+    "render",
+    "pack",
+    "style_bank",
+    "stylize",
+    "gather_shards",
+)
 _JOBS = {
     **dict.fromkeys(CACHED_RULES, "{key}"),
     "train": f"{CELL}/{{setting}}/seed{{seed}}",
@@ -28,3 +34,11 @@ OUTPUTS = {
     "predict": f"results/selected/{_JOBS['predict']}/selection.json",
 }
 LOGS = {rule: f"logs/{rule}/{job}.log" for rule, job in _JOBS.items()}
+
+
+def table_files(name: str) -> list[Path]:
+    return [TABLES / f"{name}.{suffix}" for suffix in ("csv", "md", "tex")]
+
+
+def figure_files(name: str) -> list[Path]:
+    return [FIGURES / f"{name}.{suffix}" for suffix in ("png", "pdf")]

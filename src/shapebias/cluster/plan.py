@@ -1,0 +1,141 @@
+"""What a study still has to do, and what that will cost."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from shapebias.study import paths, records
+from shapebias.study.graph import Graph, Task, walk
+from shapebias.study.regimes import REGIMES
+
+TRAIN_SHARE, TEST_SHARE = 0.64, 0.2
+# Guesses for one data-centre GPU with 8 cores, at 224 px. Nobody has measured them.
+GUESSED_IMAGES_PER_SECOND = {"train": 400, "predict": 800, "vgg": 150, "compact": 600}
+GUESSED_MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
+OTHER_MODEL_BYTES = 100e6
+STYLIZED_BYTES_PER_PIXEL = 0.6
+
+
+@dataclass
+class Cost:
+    files: float = 2
+    size: float = 0
+    gpu_seconds: float = 0
+    basis: str = ""
+
+
+class Estimator:
+    def __init__(self, graph: Graph) -> None:
+        self.study = graph.study
+        self.scale = (graph.study.config.train.image_size / 224) ** 2
+        self.measured: dict[tuple[str, str], list[tuple[Task, records.Record]]] = defaultdict(list)
+        for run in (*graph.all_runs, *graph.pilots.values()):
+            if (record := run.record()) and record["state"] == records.FINISHED:
+                self.measured[run.subject.dataset, run.subject.model].append((run, record))
+
+    def cost(self, task: Task) -> Cost:
+        study = self.study
+        if task.rule == "train":
+            return self._run(task)
+        if task.rule in ("download", "render"):
+            pictures = study.datasets[task.subject] if task.subject else study.paintings
+            return Cost(pictures.count, pictures.size)
+        if task.rule == "fetch_weights":
+            return Cost(size=GUESSED_MODEL_BYTES.get(task.spec.architecture, OTHER_MODEL_BYTES / 2))
+        if task.rule == "pack":
+            return Cost(4, study.datasets[task.subject].size)
+        if task.rule == "style_bank":
+            count = study.paintings.count
+            return self._guess(study.config.styles.engine, count, 4096 * count)
+        if task.rule == "stylize":
+            count = study.datasets[task.needs["photos"].subject].count / task.subject[1]
+            size = count * STYLIZED_BYTES_PER_PIXEL * study.config.train.image_size**2
+            return self._guess(study.config.styles.engine, count, size)
+        if task.rule == "predict":
+            count = 2 * TEST_SHARE * study.datasets[task.subject.dataset].count
+            return self._guess("predict", count, 160 * count)
+        return Cost(1)
+
+    def _guess(self, work: str, images: float, size: float) -> Cost:
+        return Cost(5, size, images * self.scale / GUESSED_IMAGES_PER_SECOND[work], "guess")
+
+    def _run(self, task: Task) -> Cost:
+        cell, spec = task.subject, task.spec
+        per_epoch = TRAIN_SHARE * self.study.datasets[cell.dataset].count
+        per_epoch *= len(REGIMES[cell.regime].domains)
+        # A run cannot stop before its patience is spent; guess that it improves for as long.
+        epochs = min(spec.max_epochs, 2 * spec.patience)
+        known = self.measured[cell.dataset, cell.model]
+        if not known:
+            size = GUESSED_MODEL_BYTES.get(spec.model.architecture, OTHER_MODEL_BYTES)
+            return self._guess("train", epochs * per_epoch, size)
+        whole = [(run, record) for run, record in known if run.rule == "train"]
+        if whole:
+            known, epochs = whole, statistics.mean(record["epochs"] for _, record in whole)
+        rate = sum(r["seconds"] for _, r in known) / sum(r["images"] for _, r in known)
+        run, record = known[0]
+        model = run.folder / records.MODEL
+        source = "finished runs" if whole else "pilot runs (epochs are a guess)"
+        size = model.stat().st_size if model.exists() else OTHER_MODEL_BYTES
+        return Cost(6, size, epochs * per_epoch * rate, f"{source} on {record['device']}")
+
+
+def study_plan(graph: Graph) -> dict[str, Any]:
+    estimator = Estimator(graph)
+    todo = [task for task, done in walk(graph.goals) if not done]
+    stages = []
+    for rule in paths.OUTPUTS:
+        if costs := [estimator.cost(task) for task in todo if task.rule == rule]:
+            stages.append(
+                {
+                    "stage": rule,
+                    "jobs": len(costs),
+                    "files": round(sum(cost.files for cost in costs)),
+                    "gigabytes": sum(cost.size for cost in costs) / 1e9,
+                    "gpu_hours": sum(cost.gpu_seconds for cost in costs) / 3600,
+                    "basis": "; ".join(sorted({cost.basis for cost in costs})),
+                }
+            )
+    keys = ("jobs", "files", "gigabytes", "gpu_hours")
+    downloads = [task for task in todo if task in graph.downloads and _is_remote(task)]
+    return {
+        "stages": stages,
+        "total": {key: sum(stage[key] for stage in stages) for key in keys},
+        "runs_done": sum(Path(run.output).exists() for run in graph.all_runs),
+        "runs_planned": len(graph.all_runs),
+        "to_download": sorted(task.wildcards["key"].rpartition("-")[0] for task in downloads),
+    }
+
+
+def _is_remote(task: Task) -> bool:
+    if task.rule == "download":
+        return True
+    return not task.subject.path and not task.subject.title.startswith("shipped")
+
+
+def plan_text(plan: dict[str, Any]) -> str:
+    keys = ("stage", "jobs", "files", "gigabytes", "gpu_hours", "basis")
+    header = ("to do", "jobs", "files", "disk, GB", "GPU hours", "hours come from")
+    rows = [
+        [row.get(key) for key in keys]
+        for row in (*plan["stages"], {"stage": "total", **plan["total"]})
+    ]
+    lines = [
+        f"{plan['runs_done']} of {plan['runs_planned']} runs have finished.",
+        "",
+        tabulate(rows, header, floatfmt=",.2f", intfmt=","),
+        "",
+        "Files and disk are estimates.",
+    ]
+    if any(stage["stage"] == "train" and stage["basis"] == "guess" for stage in plan["stages"]):
+        lines.append("The hours are a guess. Run the `pilot` target to measure your hardware.")
+    if plan["to_download"]:
+        names = ", ".join(plan["to_download"])
+        lines.append(
+            f"Not yet downloaded, and so not checked: {names}. See the `downloads` target."
+        )
+    return "\n".join(lines)

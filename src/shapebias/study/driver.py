@@ -1,0 +1,112 @@
+"""All that the Snakefile does in Python. It gets Snakemake's objects, and never imports them."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from shapebias.cluster import attempts, queue
+from shapebias.errors import exit_on_user_error
+from shapebias.study import frozen, launch, paths
+from shapebias.study.config import merge
+from shapebias.study.graph import Graph, Task, walk
+from shapebias.study.identify import identify
+from shapebias.study.validation import read_study_file, unused_entries, validate
+
+# An input that no rule can make. Snakemake then takes the job's existing output as a given file,
+# and nothing upstream can cause it to be made again.
+FINAL = "results/receipts/this-work-is-final"
+
+
+def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
+    """The driver looks at config and data. The Snakemake inside each cluster job does not."""
+    with exit_on_user_error():
+        if not workflow.is_main_process:
+            return Graph(frozen.thaw())
+        for path in workflow.configfiles:
+            read_study_file(Path(path))
+        defaults = read_study_file(Path(workflow.basedir, "config", "config.yaml"))
+        valid = validate(merge(defaults, config))
+        for note in unused_entries(valid):
+            print(f"note: {note}", file=sys.stderr)
+        graph = Graph(identify(valid))
+        real = not workflow.output_settings.dryrun
+        # While there are locks, Snakemake itself refuses to start.
+        if real and not any(Path(".snakemake", "locks").glob("*")):
+            queue.wait_for_earlier_jobs()
+        if provisional := graph.partly_trained():
+            graph = Graph(graph.study.model_copy(update={"provisional": provisional}))
+        if real:
+            frozen.freeze(graph.study)
+        # Jobs would otherwise be told to open these files, which may be edited or gone by then.
+        workflow.config_settings.configfiles = []
+        return graph
+
+
+class Driver:
+    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        self.workflow = workflow
+        self.graph = load_study(workflow, config)
+        self.final: set[str] = set()
+        if workflow.is_main_process:
+            with exit_on_user_error():
+                self._reconcile()
+        self.python = self._choose_python()
+
+    def _reconcile(self) -> None:
+        """Make receipts mirror the cache, which other studies fill and the site purges."""
+        graph = self.graph
+        extra = (graph.provisional, graph.pilots, graph.stylized, graph.packs)
+        goals = [
+            *graph.goals,
+            *graph.downloads,
+            *(task for tasks in extra for task in tasks.values()),
+        ]
+        for task, done in walk(goals):
+            if done:
+                self.final.add(task.output)
+            if task.entries and not done:
+                Path(task.output).unlink(missing_ok=True)
+            elif task.entries and not Path(task.output).exists():
+                task.write_receipt()
+
+    def _choose_python(self) -> str:
+        """With `--sdm conda`, jobs run this package's code on the environment's libraries."""
+        methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
+        if "CONDA" not in methods:
+            return sys.executable
+        if self.workflow.is_main_process:
+            os.environ["PYTHONPATH"] = str(launch.package_alone())
+        return "python"
+
+    def inputs(self, rule: str) -> Callable[[Any], list[str]]:
+        """The input function of a costly rule."""
+
+        def of(wildcards: Any) -> list[str]:
+            output = paths.OUTPUTS[rule].format(**wildcards)
+            if output in self.final or output not in self.graph.tasks:
+                return [FINAL]
+            return outputs(self.graph.tasks[output].needs.values())
+
+        return of
+
+    def started(self, logger: logging.Logger) -> None:
+        workflow = self.workflow
+        launch.remember(Path(workflow.workdir_init), workflow.dag_settings.targets)
+        logger.addHandler(attempts.SchedulerErrors())
+        if workflow.executor_plugin.name == "slurm":
+            queue.watch()
+
+    def failed(self) -> None:
+        from shapebias.report.publish import write_tables
+
+        if any(Path(run.output).exists() for run in self.graph.all_runs):
+            write_tables(self.graph)
+            print(f"{paths.TABLES} holds what has finished, with the gaps marked.", file=sys.stderr)
+        print("`shapebias status` gives the cause of each failure.", file=sys.stderr)
+
+
+def outputs(tasks: Iterable[Task]) -> list[str]:
+    return [task.output for task in tasks]

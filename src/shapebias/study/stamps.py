@@ -1,0 +1,40 @@
+"""Stamps say which study the cheap products were last made for.
+
+Their paths do not change with the study, and Snakemake notices a change only while it has its
+own metadata. A stamp is a further output, named by a digest, so a new study finds it missing.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shapebias import __version__
+from shapebias.files import write_text
+from shapebias.hashing import digest
+from shapebias.study.graph import Graph
+
+
+def stamp(graph: Graph, product: str, part: str = "all") -> str:
+    study = graph.study
+    facts: list[object] = [study.config.seed, [task.output for task in graph.packs.values()]]
+    if product != "manifest":
+        facts += [
+            __version__,
+            study.stylizer,
+            [task.spec.digest for task in graph.stylized.values()],
+        ]
+        facts += [[entry.title for entry in (*study.datasets.values(), *study.models.values())]]
+    if product == "tables":
+        facts += [[task.output for task in graph.selections.values()]]
+        facts += [[study.config.datasets[name].metric for name in study.datasets]]
+    return f"results/receipts/{product}/{part}/{digest(*facts)[:16]}.stamp"
+
+
+@contextmanager
+def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True) -> Iterator[None]:
+    path = Path(stamp(graph, product, part))
+    for earlier in path.parent.glob("*.stamp"):
+        earlier.unlink()
+    yield
+    if complete:
+        write_text(path, "")

@@ -1,0 +1,25 @@
+# The libraries that jobs use under `--sdm conda`. The driver lends them its own copy of shapebias.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python >=3.11
+  - filelock >=3.16
+  - huggingface_hub >=0.30
+  - kagglehub >=1.0
+  - matplotlib-base >=3.9
+  - numpy >=2.0
+  - pandas >=2.2
+  - pillow >=11.0
+  - pooch >=1.8
+  - psutil >=6.0
+  - pyarrow-core >=17
+  - pydantic >=2.9
+  - pytorch >=2.11
+  - pyyaml >=6.0
+  - safetensors >=0.4.5
+  - scipy >=1.14
+  - tabulate >=0.9
+  - timm >=1.0.15
+  - torchvision >=0.26
+  - tqdm >=4.66
