@@ -1,0 +1,3 @@
+from shapebias.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `shapebias` command."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from shapebias import __version__
+from shapebias.commands import images, studies, watching
+from shapebias.errors import exit_on_user_error
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(studies.init)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+    studies.run
+)
+app.command()(studies.demo)
+for command in (watching.plan, watching.status, watching.tables, watching.cache):
+    app.command()(command)
+app.command()(images.stylize)
+app.command()(images.predict)
+app.command()(images.train_decoder)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    """Make image classifiers lean on shape instead of texture."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    log = logging.getLogger("shapebias")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    with exit_on_user_error():
+        app(prog_name="shapebias")

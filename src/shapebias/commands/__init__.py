@@ -1,0 +1,1 @@
+"""The subcommands of `shapebias`. Each imports its heavy libraries only when it runs."""

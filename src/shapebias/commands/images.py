@@ -1,0 +1,112 @@
+"""Commands that work on folders of images, outside any study."""
+
+import csv
+import sys
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from shapebias.data.listing import list_images
+from shapebias.errors import UserError
+from shapebias.study import catalogue, records
+
+Engine = StrEnum("Engine", ["vgg", "compact"])
+Format = StrEnum("Format", ["png", "jpeg"])
+Device = StrEnum("Device", ["auto", "cpu", "cuda"])
+Styles = Annotated[Path, typer.Option(help="A folder of paintings.")]
+WeightsFile = Annotated[Path | None, typer.Option(help="A local file instead of the default.")]
+
+
+def _report(rejected: Mapping[Any, str]) -> None:
+    for name, reason in rejected.items():
+        print(f"skipped {name}: {reason}", file=sys.stderr)
+
+
+def stylize(
+    source: Path,
+    destination: Path,
+    styles: Styles,
+    engine: Engine = Engine.vgg,
+    encoder: WeightsFile = None,
+    decoder: WeightsFile = None,
+    size: Annotated[int, typer.Option(min=32, help="Side of the square results.")] = 224,
+    alpha: Annotated[float, typer.Option(min=0, max=1, help="Strength of the style.")] = 1.0,
+    file_format: Annotated[Format, typer.Option("--format")] = Format.png,
+    seed: Annotated[int, typer.Option(help="Of the choice of paintings.")] = 0,
+    device: Device = Device.auto,
+) -> None:
+    """Stylize any image tree with all the paintings given, keeping its structure and stems."""
+    from shapebias.devices import choose_device
+    from shapebias.jobs.weights import engine_part
+    from shapebias.style import tree
+    from shapebias.style.bank import build_bank
+    from shapebias.style.stylizer import Stylizer
+
+    tree.check_apart(destination, source, styles)
+    names, paintings = tree.target_names(list_images(source), file_format), list_images(styles)
+    default_encoder, default_decoder = catalogue.ENGINE_PARTS[engine]
+    encoder = encoder or engine_part(default_encoder, "--encoder")
+    decoder = decoder or engine_part(default_decoder, "--decoder")
+    stylizer = Stylizer(engine, encoder, decoder, size, choose_device(device))
+    bank, _ = build_bank(styles, paintings, stylizer)
+    targets = {name: destination / target for name, target in names.items()}
+    rejected = tree.stylize_tree(source, targets, bank, stylizer, alpha, file_format, seed)
+    _report(rejected)
+    if len(rejected) == len(names):
+        raise UserError(f"No image in {source} can be read.")
+    print(f"Stylized {len(names) - len(rejected)} of {len(names)} images into {destination}")
+
+
+def predict(
+    run: Annotated[Path, typer.Argument(help="A run's folder; see `run` in summary.csv.")],
+    images: Annotated[list[Path], typer.Argument(exists=True, help="Files or folders.")],
+    device: Device = Device.auto,
+) -> None:
+    """Classify images with a trained run. Prints CSV: path, class and its probability."""
+    folder = run.parent if run.is_file() else run
+    if not (record := records.read_record(folder / records.RUN)):
+        raise UserError(
+            f"{run} holds no {records.RUN}. Give a folder that ends in seed<N>, such as those in "
+            "the `run` column of results/tables/summary.csv."
+        )
+    from shapebias.devices import choose_device
+    from shapebias.evaluation.predictions import predict_files
+    from shapebias.training.run import load_trained
+
+    files = [p / name for p in images for name in (list_images(p) if p.is_dir() else [""])]
+    rejected: dict[Path, str] = {}
+    rows = predict_files(
+        load_trained(folder, record), record, files, choose_device(device), rejected
+    )
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["path", "predicted", "confidence"])
+    writer.writerows((path, label, f"{confidence:.4f}") for path, label, confidence in rows)
+    _report(rejected)
+    raise typer.Exit(bool(rejected))
+
+
+def train_decoder(
+    output: Annotated[Path, typer.Argument(help="The .safetensors file to write.")],
+    datasets: Annotated[list[Path], typer.Argument(help="Labelled photos; tests stay unseen.")],
+    styles: Styles,
+    encoder: WeightsFile = None,
+    steps: Annotated[int, typer.Option(min=1)] = 20_000,
+    seed: Annotated[int, typer.Option(help="Also of the split: use your study's `seed`.")] = 0,
+    device: Device = Device.auto,
+) -> None:
+    """Train a decoder for the compact engine."""
+    from shapebias.devices import choose_device
+    from shapebias.jobs.weights import engine_part
+    from shapebias.style import fit_folders
+    from shapebias.style.compact import Encoder
+    from shapebias.style.fit import Recipe
+    from shapebias.weights import read_state
+
+    if output.suffix != ".safetensors" or output.exists():
+        raise UserError(f"{output} must be a new file whose name ends in .safetensors.")
+    frozen = Encoder(read_state(encoder or engine_part(catalogue.COMPACT_ENCODER, "--encoder")))
+    recipe = Recipe(steps=steps, seed=seed)
+    fit_folders.train_decoder(output, datasets, styles, frozen, recipe, choose_device(device))

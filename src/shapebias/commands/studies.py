@@ -1,0 +1,75 @@
+"""Commands that set up and start a study."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+
+from shapebias.errors import UserError, some
+from shapebias.files import write_bytes, write_text
+from shapebias.study import launch, paths
+from shapebias.study.graph import Graph
+from shapebias.study.validation import read_study_file
+
+STUDY_FILE = Path("study.yaml")
+TEMPLATES = {STUDY_FILE: "config/starter.yaml", Path("profiles/slurm/config.yaml"): None}
+
+
+def init(directory: Path) -> None:
+    """Write a commented study file and the SLURM profile into a folder."""
+    if present := [str(directory / name) for name in TEMPLATES if (directory / name).exists()]:
+        raise UserError(f"Nothing was written, as it would replace {some(present)}.")
+    for name, source in TEMPLATES.items():
+        write_bytes(directory / name, (launch.WORKFLOW / (source or name)).read_bytes())
+        print(f"Wrote {directory / name}")
+    print(f"Try it: cd {shlex.quote(str(directory))} && shapebias run --cores 2")
+
+
+def run(context: typer.Context) -> None:
+    """Run the workflow in the current folder. All arguments go to Snakemake.
+
+    Without --configfile, study.yaml is used if it is there. Targets: all (the default),
+    downloads, splits, stylized, pilot, runs, partial. Add -n for a dry run.
+    """
+    arguments = list(context.args)
+    if STUDY_FILE.exists() and not any(word.startswith("--configf") for word in arguments):
+        arguments[:0] = [f"--configfile={STUDY_FILE}"]
+    command = launch.snakemake_command(arguments)
+    os.execv(command[0], command)
+
+
+def demo(
+    data: Annotated[
+        Path | None, typer.Option(envvar="DEMO_DATA", help="Your photos, instead of dice.")
+    ] = None,
+    styles: Annotated[
+        Path | None, typer.Option(envvar="DEMO_STYLES", help="Your paintings.")
+    ] = None,
+) -> None:
+    """Run a small study of all four regimes in the current folder."""
+    config = read_study_file(launch.WORKFLOW / "config" / "demo.yaml")
+    if data:
+        (dice,) = config["datasets"].values()
+        config["datasets"] = {"photos": dice | {"render": None, "path": str(data)}}
+        config["grid"]["datasets"] = ["photos"]
+    if styles:
+        config["styles"] |= {"render": None, "path": str(styles)}
+    study_file = paths.STATE / "demo.yaml"
+    write_text(study_file, yaml.safe_dump(config))
+    # Runs side by side use few cores better than one run on all of them.
+    cores = os.cpu_count() or 1
+    threads = [f"{rule}={max(1, cores // 2)}" for rule in ("stylize", "train", "predict")]
+    arguments = ["--configfile", str(study_file), "--cores", str(cores), "--rerun-incomplete"]
+    arguments += ["--set-threads", *threads, "--quiet", "rules", "host"]
+    if code := subprocess.call(launch.snakemake_command(arguments)):
+        raise typer.Exit(code)
+    from shapebias.report.publish import summary_text
+
+    print(f"\n{summary_text(Graph(launch.last_study()))}")
+    if made := [name for name, own in (("dice", data), ("paintings", styles)) if not own]:
+        print(f"The {' and '.join(made)} are synthetic. This is no reproduction of the paper.")
+    print(f"Figures: {paths.FIGURES.absolute()}\nTables:  {paths.TABLES.absolute()}")
