@@ -95,6 +95,7 @@ def train_decoder(
     encoder: WeightsFile = None,
     steps: Annotated[int, typer.Option(min=1)] = 20_000,
     seed: Annotated[int, typer.Option(help="Also of the split: use your study's `seed`.")] = 0,
+    bfloat16: Annotated[bool, typer.Option(help="Faster, where the hardware has it.")] = False,
     device: Device = Device.auto,
 ) -> None:
     """Train a decoder for the compact engine."""
@@ -108,5 +109,5 @@ def train_decoder(
     if output.suffix != ".safetensors" or output.exists():
         raise UserError(f"{output} must be a new file whose name ends in .safetensors.")
     frozen = Encoder(read_state(encoder or engine_part(catalogue.COMPACT_ENCODER, "--encoder")))
-    recipe = Recipe(steps=steps, seed=seed)
+    recipe = Recipe(steps=steps, seed=seed, bfloat16=bfloat16)
     fit_folders.train_decoder(output, datasets, styles, frozen, recipe, choose_device(device))
