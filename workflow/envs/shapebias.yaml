@@ -6,7 +6,7 @@ dependencies:
   - python >=3.11
   - filelock >=3.16
   - huggingface_hub >=0.30
-  - kagglehub >=1.0
+  - jinja2 >=3.1
   - matplotlib-base >=3.9
   - numpy >=2.0
   - pandas >=2.2
@@ -15,6 +15,7 @@ dependencies:
   - psutil >=6.0
   - pyarrow-core >=17
   - pydantic >=2.9
+  - python-calamine >=0.4
   - pytorch >=2.11
   - pyyaml >=6.0
   - safetensors >=0.4.5
@@ -23,3 +24,6 @@ dependencies:
   - timm >=1.0.15
   - torchvision >=0.26
   - tqdm >=4.66
+  - pip
+  - pip:
+      - kagglehub>=1.0

@@ -83,7 +83,7 @@ def _ask_slurm(profile: Mapping[str, Any], resources: Mapping[str, Any]) -> Iter
         yield str(error)
         return
     if profile.get("slurm-status-command") == "squeue" and age and 0 < int(age[1]) <= LEAST_JOB_AGE:
-        yield f"MinJobAge is {age[1]} s here, too short for squeue. Set slurm-status-command: sacct."
+        yield f"MinJobAge is {age[1]} s, too short for squeue. Set slurm-status-command: sacct."
     for rule, given in resources.items():
         for attempt in sorted({1, 1 + int(profile.get("retries", 0))}):
             values = {name: _value(value, attempt) for name, value in given.items()}

@@ -63,7 +63,7 @@ class Task:
 
 
 def walk(goals: Iterable[Task]) -> Iterator[tuple[Task, bool]]:
-    """Each task that the goals lead to, and whether it is done. Nothing behind a done one counts."""
+    """Each task that the goals lead to, and whether it is done. The walk stops at done ones."""
     seen, stack = set(), list(goals)
     while stack:
         task = stack.pop()

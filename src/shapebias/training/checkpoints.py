@@ -21,9 +21,11 @@ class Checkpoints:
         self.previous = folder / "checkpoint.previous.pt"
 
     def save(self, state: dict[str, Any]) -> None:
-        with atomic(self.latest, keep_old_as=self.previous) as temporary:
-            with temporary.open("wb") as file:
+        with atomic(self.latest, keep_old_as=self.previous) as draft, draft.open("wb") as file:
+            try:
                 torch.save({"format": CHECKPOINT_FORMAT, **state}, file)
+            except RuntimeError as error:  # torch hides a full disk behind an error of its own
+                raise error.__context__ or error from None
 
     def load(self) -> dict[str, Any] | None:
         """The newest sound checkpoint. A damaged one is set aside, so it displaces no good one."""

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CLUSTER := tests/slurm/one-node-slurm.sh
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+# Passed in the environment, so that no character in a folder's name reaches a shell.
+export DEMO_DATA := $(value DATA)
+export DEMO_STYLES := $(value STYLES)
+unexport DATA STYLES
+
+.PHONY: install demo lint test test-slurm test-long bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --editable '.[dev]' --constraint constraints.txt
+	touch $@
+
+demo: install
+	@$(BIN)/shapebias demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+test: install
+	$(BIN)/pytest
+
+# These two need root and Debian: they install SLURM, and start and stop a one-node cluster.
+test-slurm: MARKS = slurm and not long
+test-long: MARKS = long
+test-slurm test-long: install
+	$(CLUSTER) install
+	trap '$(CLUSTER) stop' EXIT; $(CLUSTER) start && $(CLUSTER) exec $(BIN)/pytest -m '$(MARKS)'
+
+bench: install
+	$(BIN)/python benchmarks/large_study.py

@@ -1,0 +1,103 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import StudyFolder, make_paintings, make_photos, make_vgg, make_weights
+from typer.testing import CliRunner
+
+from shapebias.cli import app
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    make_photos(folder / "photos")
+    make_paintings(folder / "paintings")
+    make_vgg(folder)
+    for architecture in ("squeezenet1_1", "resnet18"):
+        make_weights(folder, architecture)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_config(inputs):
+    """A study that needs no network: all weights are seeded random files."""
+    return {
+        "datasets": {"pets": {"path": str(inputs / "photos")}},
+        "models": {"squeezenet1_1": {"weights": str(inputs / "squeezenet1_1.pth")}},
+        "styles": {
+            "path": str(inputs / "paintings"),
+            "encoder": str(inputs / "vgg_normalised.pth"),
+            "decoder": str(inputs / "decoder.pth"),
+        },
+        "grid": {
+            "datasets": ["pets"],
+            "models": ["squeezenet1_1"],
+            "regimes": ["base", "dann"],
+            "learning_rates": [[1e-3, 1e-4]],
+            "weight_decay": [1e-4],
+            "gamma": [0.5],
+            "dann_lambda": [0.1],
+        },
+        "train": {"image_size": 32, "batch_size": 6, "max_epochs": 2, "device": "cpu"},
+    }
+
+
+@pytest.fixture(scope="session")
+def checked(tiny_config, tmp_path_factory):
+    """The driver's memory of having tried these weights, which takes it seconds."""
+    study = StudyFolder(tmp_path_factory.mktemp("checked"), tiny_config)
+    study.graph()
+    return study.folder / ".shapebias"
+
+
+@pytest.fixture
+def new_study(tiny_config, checked, tmp_path):
+    def make(name="study"):
+        shutil.copytree(checked, tmp_path / name / ".shapebias")
+        return StudyFolder(tmp_path / name, tiny_config)
+
+    return make
+
+
+@pytest.fixture
+def study(new_study):
+    return new_study()
+
+
+@pytest.fixture(scope="session")
+def finished_once(tiny_config, inputs, tmp_path_factory):
+    """A real Snakemake run of all four regimes, with a photo that cannot be read."""
+    study = StudyFolder(tmp_path_factory.mktemp("finished"), tiny_config)
+    shutil.copytree(inputs / "photos", study.folder / "photos")
+    (study.folder / "photos/cat/cut.jpg").write_bytes(
+        (inputs / "photos/cat/0.jpg").read_bytes()[:-200]
+    )
+    study.change(
+        datasets={"pets": {"path": "photos"}},
+        grid={"regimes": ["base", "stylized", "mixed", "dann"]},
+        styles={"shard_size": 13},
+    )
+    study.snakemake("--cores=2", "--set-threads", "train=1", "predict=1", "stylize=1")
+    return study
+
+
+@pytest.fixture
+def finished(finished_once, tmp_path):
+    """A copy of that study, free to change."""
+    shutil.copytree(finished_once.folder, tmp_path / "copy", symlinks=True)
+    return StudyFolder(tmp_path / "copy", finished_once.config)
+
+
+@pytest.fixture
+def cli(monkeypatch, tmp_path):
+    """Run a command in this process. A UserError is raised, not printed."""
+
+    def run(*arguments, cwd=tmp_path):
+        monkeypatch.chdir(cwd)
+        return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+    return run

@@ -1,0 +1,153 @@
+"""Small seeded inputs, and a study folder that tests can run."""
+
+import contextlib
+import os
+import re
+import subprocess
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import torch
+import torchvision
+import yaml
+from PIL import Image
+
+from shapebias.hashing import derive_seed
+from shapebias.jobs import __main__ as jobs
+from shapebias.study import frozen, launch
+from shapebias.study.config import merge
+from shapebias.study.graph import Graph
+from shapebias.study.identify import identify
+from shapebias.study.validation import validate
+
+ROOT = Path(__file__).parents[1]
+# Index in the published file: input channels, output channels.
+VGG_ENCODER = {2: (3, 64), 5: (64, 64), 9: (64, 128), 12: (128, 128), 16: (128, 256)}
+VGG_ENCODER |= dict.fromkeys((19, 22, 25), (256, 256)) | {29: (256, 512), 32: (512, 512)}
+VGG_DECODER = {1: (512, 256)} | dict.fromkeys((5, 8, 11), (256, 256))
+VGG_DECODER |= {14: (256, 128), 18: (128, 128), 21: (128, 64), 25: (64, 64), 28: (64, 3)}
+
+
+def picture(seed, size=(56, 48), tint=None):
+    """Smooth blotches that no other seed gives. A tint makes a class learnable."""
+    random = np.random.default_rng(derive_seed(seed))
+    pixels = random.uniform(0, 255 if tint is None else 140, (6, 6, 3))
+    if tint is not None:
+        pixels[..., tint % 3] += 115
+    return Image.fromarray(pixels.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
+
+
+def save(path, image=None, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (image or picture((path.parent.name, path.name))).save(path, **options)
+    return path
+
+
+def make_photos(root, classes=("cat", "dog"), count=12):
+    for tint, label in enumerate(classes):
+        for number in range(count):
+            save(root / label / f"{number}.jpg", picture((label, number), tint=tint))
+    return root
+
+
+def make_paintings(root, count=6, size=(64, 72)):
+    for number in range(count):
+        save(root / f"painting{number}.jpg", picture(("painting", number), size, tint=number))
+    return root
+
+
+def make_vgg(folder):
+    """Random weights that keep the variance, or every output would be one flat colour."""
+    generator = torch.Generator().manual_seed(0)
+
+    def layers(plan):
+        state = {}
+        for index, (inputs, outputs) in plan.items():
+            weight = torch.randn(outputs, inputs, 3, 3, generator=generator)
+            state[f"{index}.weight"] = weight * (2 / (9 * inputs)) ** 0.5
+            state[f"{index}.bias"] = 0.02 * torch.randn(outputs, generator=generator)
+        return state
+
+    encoder = {"0.weight": 2 * torch.eye(3).flip(0)[..., None, None], "0.bias": -torch.ones(3)}
+    decoder = layers(VGG_DECODER)
+    decoder["28.weight"] -= decoder["28.weight"].mean(dim=(1, 2, 3), keepdim=True)
+    decoder["28.weight"] *= 0.6
+    decoder["28.bias"] += 0.5
+    torch.save(encoder | layers(VGG_ENCODER), folder / "vgg_normalised.pth")
+    torch.save(decoder, folder / "decoder.pth")
+    return folder / "vgg_normalised.pth", folder / "decoder.pth"
+
+
+def make_weights(folder, architecture):
+    torch.manual_seed(0)
+    path = folder / f"{architecture}.pth"
+    torch.save(torchvision.models.get_model(architecture).state_dict(), path)
+    return path
+
+
+def read_csv(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+class StudyFolder:
+    def __init__(self, folder, config):
+        self.folder, self.config = folder, config
+        folder.mkdir(parents=True, exist_ok=True)
+        self.change()
+
+    def change(self, **sections):
+        self.config = merge(self.config, sections)
+        (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config))
+        return self
+
+    def graph(self):
+        with contextlib.chdir(self.folder):
+            return Graph(identify(validate(self.config)))
+
+    def work(self, goals=lambda graph: graph.goals):
+        """Do the jobs in this process, which spares each the import of torch."""
+        graph = self.graph()
+
+        def do(task):
+            if not task.is_done():
+                for need in task.needs.values():
+                    do(need)
+                if jobs.main(task.output):
+                    raise JobFailed(Path(task.log).read_text())
+
+        with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
+            frozen.freeze(graph.study)
+            for goal in goals(graph):
+                do(goal)
+        return graph
+
+    def start(self, *arguments, **options):
+        command = launch.snakemake_command(["--configfile=study.yaml", *arguments])
+        return subprocess.Popen(command, cwd=self.folder, text=True, **options)
+
+    def snakemake(self, *arguments, fails=False):
+        process = self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        output = process.communicate()[0]
+        assert bool(process.returncode) == fails, output
+        return output
+
+    def jobs(self, *arguments):
+        """What a dry run would do."""
+        return job_counts(self.snakemake("-n", "--cores=2", *arguments))
+
+    def runs(self):
+        return sorted(self.folder.glob("results/runs/*/*/*/*/*/run.json"))
+
+    def table(self, name):
+        return read_csv(self.folder / "results" / name)
+
+
+class JobFailed(Exception):
+    pass
+
+
+def job_counts(output):
+    stats = output.partition("Job stats:")[2].partition("\ntotal")[0]
+    return {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", stats, re.M)}

@@ -1,0 +1,132 @@
+"""Only what is missing runs. Each study here is a moved copy of one that Snakemake finished."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, job_counts, picture, save
+
+from shapebias.study.graph import Graph
+from shapebias.study.identify import identify
+from shapebias.study.validation import validate
+
+
+def test_a_repeat_runs_nothing(finished_once):
+    assert finished_once.jobs() == {}
+
+
+def test_a_moved_study_with_moved_data_runs_nothing(finished):
+    assert finished.jobs() == {}
+    (finished.folder / "photos").rename(finished.folder / "elsewhere")
+    assert "train" not in finished.change(datasets={"pets": {"path": "elsewhere"}}).jobs()
+
+
+def test_a_reinstall_with_edited_rules_trains_nothing(finished, tmp_path):
+    bundle = tmp_path / "reinstalled"
+    for name in ("workflow", "config"):
+        shutil.copytree(ROOT / name, bundle / name, copy_function=shutil.copy)
+    text = (ROOT / "Snakefile").read_text()
+    assert " -m shapebias.jobs" in text
+    (bundle / "Snakefile").write_text(text.replace(" -m shapebias.jobs", " -u -m shapebias.jobs"))
+    (tmp_path / "venv").symlink_to(sys.prefix)
+    python = tmp_path / "venv" / os.path.relpath(sys.executable, sys.prefix)
+    command = [
+        python,
+        "-m",
+        "snakemake",
+        "-n",
+        "-s",
+        bundle / "Snakefile",
+        "--configfile=study.yaml",
+    ]
+    result = subprocess.run(
+        command, cwd=finished.folder, capture_output=True, text=True, check=True
+    )
+    cheap = {"write_manifest", "draw_examples", "write_tables", "all"}
+    assert {"write_tables"} <= job_counts(result.stdout).keys() <= cheap
+
+
+def test_changed_resources_device_and_shards_train_nothing(finished):
+    finished.change(train={"device": "cuda"}, styles={"shard_size": 5}, local_disk="/tmp")
+    resources = ["--set-threads", "train=2", "--set-resources", "train:mem_mb=999"]
+    assert not {"train", "predict"} & finished.jobs(*resources).keys()
+
+
+def test_a_purged_cache_trains_nothing(finished):
+    shutil.rmtree(finished.folder / "cache")
+    assert not {"train", "predict"} & finished.jobs().keys()
+
+
+def test_a_deleted_run_alone_is_trained_again(finished):
+    shutil.rmtree(finished.runs()[0].parent)
+    assert finished.jobs() == {"train": 1, "predict": 1, "write_tables": 1, "all": 1}
+
+
+def test_a_new_grid_value_trains_only_its_runs(finished):
+    finished.change(grid={"dann_lambda": [0.1, 0.01, 1]})
+    assert finished.jobs() == {"train": 2, "predict": 1, "write_tables": 1, "all": 1}
+
+
+def test_a_purge_and_a_new_value_refill_the_cache_and_train_only_the_new_run(finished):
+    shutil.rmtree(finished.folder / "cache")
+    before = {path: path.stat().st_mtime_ns for path in finished.runs()}
+    jobs = job_counts(finished.change(grid={"dann_lambda": [0.1, 0.01]}).snakemake("--cores=2"))
+    assert (jobs["train"], jobs["pack"], jobs["stylize"]) == (1, 1, 2)
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+    assert len(finished.table("tables/runs.csv")) == 5
+
+
+def test_a_purged_shard_alone_is_stylized_again(finished):
+    next(finished.folder.glob("cache/stylize/*/*.arrow")).unlink()
+    jobs = finished.change(grid={"dann_lambda": [0.1, 0.01]}).jobs()
+    assert (jobs["stylize"], jobs["train"], "pack" in jobs) == (1, 1, False)
+
+
+def test_a_changed_image_retrains_all_even_with_its_size_and_time_kept(finished):
+    path = save(finished.folder / "photos/cat/x.bmp", picture(1))
+    first, times = finished.graph(), path.stat()
+    save(path, picture(2))
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    assert not {r.output for r in first.all_runs} & {r.output for r in finished.graph().all_runs}
+    assert finished.jobs()["train"] == 4
+
+
+@pytest.mark.parametrize(
+    ("change", "trained"),
+    [
+        ({"styles": {"alpha": 0.5}}, 3),  # base never sees a stylized image
+        ({"train": {"batch_size": 4}}, 4),
+        ({"seed": 1}, 4),
+    ],
+)
+def test_a_changed_setting_retrains_all_that_it_affects(finished, change, trained):
+    jobs = finished.change(**change).jobs()
+    assert (jobs["train"], jobs["predict"]) == (trained, 4)
+
+
+def test_old_runs_are_kept_and_serve_again_when_the_change_is_undone(finished):
+    before = finished.table("tables/summary.csv")
+    finished.change(grid={"regimes": ["base"]}, train={"max_epochs": 1}).snakemake("--cores=2")
+    assert len(finished.runs()) == 5
+    assert not (finished.folder / "results/tables/dann.csv").exists()
+    finished.change(grid={"regimes": list(before.regime)}, train={"max_epochs": 2})
+    assert job_counts(finished.snakemake("--cores=2")).keys() <= {"write_tables", "all"}
+    assert finished.table("tables/summary.csv").equals(before)
+
+
+def test_folder_names_are_pinned(tmp_path, monkeypatch):
+    """If one changes, every user's finished runs would be trained again."""
+    monkeypatch.chdir(tmp_path)
+    graph = Graph(identify(validate({})))
+    assert graph.runs["dvc", "resnet34", "base"][0].spec.folder == "PIN"
+    assert graph.runs["food101", "squeezenet1_1", "dann"][-1].spec.folder == "PIN"
+
+
+def test_how_a_number_is_spelt_changes_no_name(study):
+    names = [
+        [run.output for run in study.change(grid={"weight_decay": [value]}).graph().all_runs]
+        for value in ("1e-4", 0.0001, "1.0E-04")
+    ]
+    assert names[0] == names[1] == names[2]
