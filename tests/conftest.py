@@ -1,3 +1,4 @@
+import logging
 import shutil
 
 import pytest
@@ -101,3 +102,8 @@ def cli(monkeypatch, tmp_path):
         return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _no_log_of_an_earlier_job():
+    logging.getLogger("shapebias").handlers = []

@@ -41,7 +41,7 @@ def parts(finished_once, inputs):
         with contextlib.chdir(finished_once.folder):
             shards = job_inputs.open_domains(graph.study, task, REGIMES[regime].domains)
             index = read_index(task.needs["photos"].folder)
-        train, val = (Subset.of(index, s, 0, shards, 32) for s in ("train", "val"))
+        train, val = (Subset.of(index, s, spec.split, shards, 32) for s in ("train", "val"))
         state = read_state(inputs / f"{architecture}.pth")
         return spec, models.pretrained(architecture, state, 2, spec.seed), train, val, CPU
 

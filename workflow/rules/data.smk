@@ -7,8 +7,8 @@ rule download:
     log:
         paths.LOGS["download"],
     priority: 2
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     shell:
@@ -24,8 +24,8 @@ rule fetch_weights:
     log:
         paths.LOGS["fetch_weights"],
     priority: 3
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     shell:
@@ -63,17 +63,16 @@ rule pack:
 
 
 rule write_manifest:
-    """List each image's class and split, and those left out."""
+    """List each image's class and split, and write the data sheet."""
     input:
         lambda wildcards: GRAPH.packs[wildcards.dataset].output,
     output:
-        manifest=paths.MANIFEST,
-        rejected=paths.REJECTED,
+        **paths.DATA_FILES,
         stamp=stamp(GRAPH, "manifest", "{dataset}"),
     log:
         "logs/write_manifest/{dataset}.log",
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     params:

@@ -7,8 +7,8 @@ rule draw_examples:
         stamp=stamp(GRAPH, "examples"),
     log:
         "logs/draw_examples.log",
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     params:
@@ -32,8 +32,8 @@ rule write_tables:
         stamp=stamp(GRAPH, "tables"),
     log:
         "logs/write_tables.log",
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     params:
@@ -48,8 +48,8 @@ rule partial:
         outputs(GRAPH.selections_so_far()),
     log:
         "logs/partial.log",
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     script:

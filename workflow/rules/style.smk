@@ -36,8 +36,8 @@ rule gather_shards:
         paths.OUTPUTS["gather_shards"],
     log:
         paths.LOGS["gather_shards"],
-    localrule: True
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
     shell:

@@ -1,7 +1,7 @@
 from shapebias.errors import exit_on_user_error
-from shapebias.report.publish import write_manifest
+from shapebias.report.datasheet import write_datasheet
 from shapebias.study.frozen import thaw
 from shapebias.study.graph import Graph
 
 with exit_on_user_error():
-    write_manifest(Graph(thaw()), snakemake.wildcards.dataset)
+    write_datasheet(Graph(thaw()), snakemake.wildcards.dataset)

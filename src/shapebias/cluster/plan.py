@@ -49,8 +49,8 @@ class Estimator:
         if task.rule == "pack":
             return Cost(4, study.datasets[task.subject].size)
         if task.rule == "style_bank":
-            count = study.paintings.count
-            return self._guess(study.config.styles.engine, count, 4096 * count)
+            paintings = study.paintings.count
+            return self._guess(study.config.styles.engine, paintings, 4096 * paintings)
         if task.rule == "stylize":
             count = study.datasets[task.needs["photos"].subject].count / task.subject[1]
             size = count * STYLIZED_BYTES_PER_PIXEL * study.config.train.image_size**2

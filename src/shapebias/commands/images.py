@@ -9,14 +9,15 @@ from typing import Annotated, Any
 
 import typer
 
-from shapebias.data.listing import list_images
+from shapebias.data.trees import open_tree
 from shapebias.errors import UserError
 from shapebias.study import catalogue, records
 
 Engine = StrEnum("Engine", ["vgg", "compact"])
 Format = StrEnum("Format", ["png", "jpeg"])
+Split = StrEnum("Split", ["plain", "grouped", "video", "official"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
-Styles = Annotated[Path, typer.Option(help="A folder of paintings.")]
+Styles = Annotated[Path, typer.Option(help="A folder or archive of paintings.")]
 WeightsFile = Annotated[Path | None, typer.Option(help="A local file instead of the default.")]
 
 
@@ -46,14 +47,15 @@ def stylize(
     from shapebias.style.stylizer import Stylizer
 
     tree.check_apart(destination, source, styles)
-    names, paintings = tree.target_names(list_images(source), file_format), list_images(styles)
+    photos, paintings = open_tree(source), open_tree(styles)
+    names = tree.target_names(photos.images, file_format)
     default_encoder, default_decoder = catalogue.ENGINE_PARTS[engine]
     encoder = encoder or engine_part(default_encoder, "--encoder")
     decoder = decoder or engine_part(default_decoder, "--decoder")
     stylizer = Stylizer(engine, encoder, decoder, size, choose_device(device))
-    bank, _ = build_bank(styles, paintings, stylizer)
+    bank, _ = build_bank(paintings, stylizer)
     targets = {name: destination / target for name, target in names.items()}
-    rejected = tree.stylize_tree(source, targets, bank, stylizer, alpha, file_format, seed)
+    rejected = tree.stylize_tree(photos, targets, bank, stylizer, alpha, file_format, seed)
     _report(rejected)
     if len(rejected) == len(names):
         raise UserError(f"No image in {source} can be read.")
@@ -76,7 +78,7 @@ def predict(
     from shapebias.evaluation.predictions import predict_files
     from shapebias.training.run import load_trained
 
-    files = [p / name for p in images for name in (list_images(p) if p.is_dir() else [""])]
+    files = [p / name for p in images for name in (open_tree(p).images if p.is_dir() else [""])]
     rejected: dict[Path, str] = {}
     rows = predict_files(
         load_trained(folder, record), record, files, choose_device(device), rejected
@@ -95,6 +97,9 @@ def train_decoder(
     encoder: WeightsFile = None,
     steps: Annotated[int, typer.Option(min=1)] = 20_000,
     seed: Annotated[int, typer.Option(help="Also of the split: use your study's `seed`.")] = 0,
+    split: Annotated[
+        Split, typer.Option(help="As in your study: built-ins are plain.")
+    ] = Split.grouped,
     bfloat16: Annotated[bool, typer.Option(help="Faster, where the hardware has it.")] = False,
     device: Device = Device.auto,
 ) -> None:
@@ -110,4 +115,6 @@ def train_decoder(
         raise UserError(f"{output} must be a new file whose name ends in .safetensors.")
     frozen = Encoder(read_state(encoder or engine_part(catalogue.COMPACT_ENCODER, "--encoder")))
     recipe = Recipe(steps=steps, seed=seed, bfloat16=bfloat16)
-    fit_folders.train_decoder(output, datasets, styles, frozen, recipe, choose_device(device))
+    fit_folders.train_decoder(
+        output, datasets, split, styles, frozen, recipe, choose_device(device)
+    )

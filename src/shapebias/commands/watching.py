@@ -17,7 +17,7 @@ from shapebias.study import cache as caching
 from shapebias.study import launch, paths
 from shapebias.study.config import Config, merge
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify
+from shapebias.study.identify import identify, recognised
 from shapebias.study.validation import read_study_file, validate
 
 Files = Annotated[
@@ -56,12 +56,15 @@ def plan(
     """Check a study's paths, weights and profile, and estimate what it will cost."""
     profile = profile or (SHIPPED_PROFILE.absolute() if SHIPPED_PROFILE.is_dir() else None)
     os.chdir(directory)
-    result = study_plan(Graph(identify(_config(files))))
+    study = identify(_config(files))
+    result = study_plan(Graph(study))
     problems, notes = check_profile(profile) if profile else ([], ["None was given to check."])
     if as_json:
         print(json.dumps(result | {"problems": problems, "notes": notes}, indent=2))
     else:
-        print(plan_text(result), *(f"Profile: {note}" for note in notes), sep="\n")
+        print(
+            *recognised(study), plan_text(result), *(f"Profile: {note}" for note in notes), sep="\n"
+        )
         print(*(f"error in the profile: {problem}\n" for problem in problems), sep="", end="")
     raise typer.Exit(bool(problems))
 

@@ -1,5 +1,6 @@
 """The one place where bytes become an RGB picture, and back."""
 
+import hashlib
 import io
 from pathlib import Path
 
@@ -27,14 +28,21 @@ def read_file(path: Path) -> bytes:
         raise UnreadableImage(f"cannot be read: {error.strerror}") from error
 
 
-def decode(data: bytes) -> Image.Image:
-    """Decode fully, to upright 8-bit RGB."""
+def looks_like_image(start: bytes) -> bool:
+    Image.init()
+    return any((accept := Image.OPEN[name][1]) and accept(start) for name in FORMATS)
+
+
+def decode(data: bytes, at_least: int | None = None) -> Image.Image:
+    """Decode fully, to upright 8-bit RGB. A JPEG may come smaller, with sides of `at_least`."""
     if not data:
         raise UnreadableImage("empty file")
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width} x {image.height} is over {MAX_PIXELS:,} pixels")
+        if at_least:
+            image.draft(None, (at_least, at_least))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)
@@ -55,6 +63,10 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def pixel_digest(image: Image.Image) -> str:
+    return hashlib.sha256(str(image.size).encode() + image.tobytes()).hexdigest()[:32]
 
 
 def encode(image: Image.Image, file_format: str) -> bytes:

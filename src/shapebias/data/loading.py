@@ -11,13 +11,14 @@ from torch import Tensor
 
 from shapebias.data.augment import augment
 from shapebias.data.images import decode, squash
-from shapebias.data.index import Index, Photo
+from shapebias.data.index import Index
+from shapebias.data.partition import Photo
 from shapebias.data.shards import Shards
 from shapebias.data.tensors import stack, to_unit
 from shapebias.hashing import derive_seed
 from shapebias.parallel import batched, ordered_map
 from shapebias.study.regimes import DOMAINS
-from shapebias.study.specs import AugmentationSpec
+from shapebias.study.specs import AugmentationSpec, SplitSpec
 
 
 class Example(NamedTuple):
@@ -45,9 +46,9 @@ class Subset:
 
     @classmethod
     def of(
-        cls, index: Index, split: str, seed: int, shards: Mapping[str, Shards], size: int
+        cls, index: Index, split: str, spec: SplitSpec, shards: Mapping[str, Shards], size: int
     ) -> "Subset":
-        photos = index.photos_in(split, seed)
+        photos = index.photos_in(split, spec)
         examples = [Example(d, photo) for d in DOMAINS if d in shards for photo in photos]
         return cls(examples, index.classes, shards, size)
 

@@ -2,18 +2,21 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 
-from shapebias.data.images import UnreadableImage, decode, read_file
-from shapebias.data.index import Index, Photo, write_index
-from shapebias.data.layouts import Labelled
-from shapebias.data.listing import without_wrapper
+from shapebias.data import twins
+from shapebias.data.images import UnreadableImage, decode, pixel_digest
+from shapebias.data.index import Index, write_index
+from shapebias.data.partition import Photo
 from shapebias.data.shards import write_shard
 from shapebias.data.split import check_classes
+from shapebias.data.trees import Loader, Tree
 from shapebias.errors import UserError, some
 from shapebias.hashing import UNREADABLE
-from shapebias.parallel import batched, ordered_map
+from shapebias.layouts.labelled import Labelled
+from shapebias.parallel import ordered_map
 from shapebias.progress import track
 
 IMAGES_PER_SHARD = 8192
@@ -21,41 +24,52 @@ IMAGES_PER_SHARD = 8192
 log = logging.getLogger(__name__)
 
 
-def pack(root: Path, found: Labelled, folder: Path) -> dict[str, str]:
+def pack(tree: Tree, found: Labelled, folder: Path) -> dict[str, str]:
     """Write shards and index into `folder`. Return the digest of each file as it was read."""
-    ids = dict(zip(found.labels, without_wrapper(list(found.labels)), strict=True))
-    photos, rejected, digests = [], dict(found.rejected), dict.fromkeys(ids, UNREADABLE)
+    digests = dict.fromkeys(found.labels, UNREADABLE)
+    listed, rejected = {photo.path: photo for photo in found.photos(digests)}, dict(found.rejected)
+    thumbnails: dict[Photo, bytes] = {}
 
-    def load(name: str) -> tuple[Photo, bytes] | None:
+    def load(file: tuple[str, Loader]) -> tuple[str, bytes] | None:
+        name, read = file
         try:
-            data = read_file(root / name)
+            data = read()
             digests[name] = hashlib.sha256(data).hexdigest()
-            size = decode(data).size
+            image = decode(data)
         except UnreadableImage as error:
             rejected[name] = str(error)
             return None
-        return Photo(ids[name], name, found.labels[name], *size, digests[name]), data
+        pixels = pixel_digest(image)
+        photo = listed[name]._replace(
+            sha256=digests[name], pixels=pixels, width=image.width, height=image.height
+        )
+        thumbnails[photo] = twins.thumbnail(image)
+        return photo.id, data
 
-    def readable(names: list[str]) -> Iterator[tuple[str, bytes]]:
-        for photo, data in filter(None, track(ordered_map(load, names), len(names), "Packed")):
-            photos.append(photo)
-            yield photo.id, data
+    loaded = track(ordered_map(load, tree.read(listed)), len(listed), "Packed")
+    readable = filter(None, loaded)
+    for start in range(0, len(listed), IMAGES_PER_SHARD):
+        shard = folder / f"{start // IMAGES_PER_SHARD:05d}.arrow"
+        write_shard(shard, islice(readable, IMAGES_PER_SHARD))
+    photos = sorted(thumbnails)
+    _check_enough_is_left(found, photos, rejected)
+    similar = twins.near_identical([thumbnails[photo] for photo in photos]).tolist()
+    index = Index(found.layout, photos, similar, found.orphans, found.skipped)
+    write_index(folder, index, dict(sorted(rejected.items())))
+    log.info(
+        "%d images in %d classes, from %s; %d rejected",
+        *(len(photos), len(index.classes), found.layout, len(rejected)),
+    )
+    return digests
 
-    for number, names in enumerate(batched(sorted(ids), IMAGES_PER_SHARD)):
-        write_shard(folder / f"{number:05d}.arrow", readable(names))
-    index = Index(found.layout, photos, dict(sorted(rejected.items())))
+
+def _check_enough_is_left(
+    found: Labelled, photos: list[Photo], rejected: Mapping[str, str]
+) -> None:
     try:
-        if lost := set(found.labels.values()) - set(index.classes):
+        if lost := set(found.labels.values()) - {photo.label for photo in photos}:
             raise UserError(f"No image of the class {some(lost)} can be read.")
         check_classes(photo.label for photo in photos)
     except UserError as error:
         reasons = some(f"{name} ({reason})" for name, reason in rejected.items())
-        raise UserError(
-            f"{root}: {error}" + (f" Rejected: {reasons}." if reasons else "")
-        ) from None
-    write_index(folder, index)
-    log.info(
-        "%s: %d images in %d classes, %d rejected",
-        *(found.layout.capitalize(), len(photos), len(index.classes), len(rejected)),
-    )
-    return digests
+        raise UserError(f"{error} Rejected: {reasons}." if reasons else error) from None

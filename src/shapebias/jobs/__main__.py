@@ -45,8 +45,7 @@ def main(output: str) -> int:
     log_to_terminal_and_file(task)
     try:
         attempts.started(output)
-        if not (task.entries and task.is_done()):
-            resolve_name(f"shapebias.jobs.{STAGES[task.rule]}")(study, task)
+        resolve_name(f"shapebias.jobs.{STAGES[task.rule]}")(study, task)
         if task.entries:
             task.write_receipt()
     except Exception as error:

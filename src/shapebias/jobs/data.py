@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from shapebias.data import pack as packing
-from shapebias.data.layouts import find_labelled
+from shapebias.data.index import read_index, read_rejected
 from shapebias.jobs import inputs
+from shapebias.layouts.recognise import find_labelled
 from shapebias.study import scan
 from shapebias.study.frozen import Study
 from shapebias.study.graph import Task
+from shapebias.study.rejects import check_rejected
 
 
 def render(study: Study, task: Task) -> None:
@@ -22,12 +24,14 @@ def render(study: Study, task: Task) -> None:
 
 
 def pack(study: Study, task: Task) -> None:
-    pictures = study.datasets[task.subject]
-    root = inputs.pictures_root(pictures, task)
+    dataset, pictures = task.subject, study.datasets[task.subject]
 
     def make(folder: Path) -> None:
-        found = find_labelled(root)
-        digests = packing.pack(root, found, folder)
+        tree = inputs.open_pictures(pictures, task)
+        found = find_labelled(tree, study.config.datasets[dataset])
+        digests = packing.pack(tree, found, folder)
         inputs.check_unchanged(pictures, scan.dataset_identity(found, digests))
 
     inputs.fill(task, pictures.title, make)
+    check_rejected(study.config, dataset, *read_rejected(task.folder))
+    read_index(task.folder).partition(study.config.split(dataset))

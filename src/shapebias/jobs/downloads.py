@@ -33,22 +33,12 @@ def fetch(wanted: Download, key: str, folder: Path) -> None:
             kagglehub.dataset_download(wanted.handle, output_dir=str(raw))
         else:
             kagglehub.competition_download(wanted.handle, path=wanted.file, output_dir=str(raw))
-        for archive in [*raw.glob("*.zip"), *raw.glob("*.tar.gz")]:
-            _unpack(archive, raw)
         (raw / wanted.folder).rename(folder / inputs.IMAGES)
     except Exception as error:  # each client has errors of its own
         what = wanted.file or "it"
         raise UserError(
             f"Cannot download {wanted.title}: {first_line(error)}\n"
-            f"Fetch {what} from {wanted.page}, unpack it, and set `{key}` to its folder."
+            f"Fetch {what} from {wanted.page}, and set `{key}` to the archive or its folder."
             + KAGGLE_NEEDS.get(wanted.host, "")
         ) from error
     shutil.rmtree(raw, ignore_errors=True)
-
-
-def _unpack(archive: Path, folder: Path) -> None:
-    if archive.suffix == ".zip":
-        shutil.unpack_archive(archive, folder)
-    else:
-        shutil.unpack_archive(archive, folder, filter="data")
-    archive.unlink()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from shapebias.data.shards import Shards
+from shapebias.data.trees import Tree, open_tree
 from shapebias.errors import UserError
 from shapebias.study import cache
 from shapebias.study.frozen import Pictures, Study
@@ -36,8 +37,8 @@ def fill(task: Task, title: str, make: Callable[[Path], None]) -> None:
     cache.fill(task.folder, {"title": title, "spec": task.spec.model_dump()}, make)
 
 
-def pictures_root(pictures: Pictures, task: Task) -> Path:
-    return pictures.path or ready(task.needs["source"]).folder / IMAGES
+def open_pictures(pictures: Pictures, task: Task) -> Tree:
+    return open_tree(pictures.path or ready(task.needs["source"]).folder / IMAGES)
 
 
 def check_unchanged(pictures: Pictures, identity: str) -> None:

@@ -28,7 +28,7 @@ def predict(study: Study, task: Task) -> None:
         device = choose_device(study.config.train.device)
         shards = inputs.open_domains(study, task, DOMAINS)
         index = read_index(task.needs["photos"].folder)
-        test = Subset.of(index, "test", run.spec.split_seed, shards, run.spec.image_size)
+        test = Subset.of(index, "test", run.spec.split, shards, run.spec.image_size)
         model = load_trained(run.folder, found[winner])
         table = predict_subset(model, test, run.spec.batch_size, device)
         write_text(task.folder / records.PREDICTIONS, table.to_csv(index=False))

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from shapebias.data.listing import list_images
 from shapebias.devices import choose_device
 from shapebias.jobs import inputs
 from shapebias.study import scan
@@ -24,10 +23,10 @@ def _stylizer(study: Study, task: Task) -> Stylizer:
 
 
 def style_bank(study: Study, task: Task) -> None:
-    root = inputs.pictures_root(study.paintings, task)
-
     def make(folder: Path) -> None:
-        bank, digests = build_bank(root, list_images(root), _stylizer(study, task))
+        bank, digests = build_bank(
+            inputs.open_pictures(study.paintings, task), _stylizer(study, task)
+        )
         inputs.check_unchanged(study.paintings, scan.paintings_identity(digests))
         bank.pool()
         write_bank(folder, bank)

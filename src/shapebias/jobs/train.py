@@ -29,7 +29,7 @@ def train(study: Study, task: Task) -> None:
         shards = inputs.open_domains(study, task, REGIMES[spec.regime].domains)
         index = read_index(inputs.ready(task.needs["photos"]).folder)
         train, val = (
-            Subset.of(index, split, spec.split_seed, shards, spec.image_size)
+            Subset.of(index, split, spec.split, shards, spec.image_size)
             for split in ("train", "val")
         )
         weights = read_state(inputs.weights_file(inputs.ready(task.needs["weights"]).folder))

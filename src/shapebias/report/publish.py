@@ -5,56 +5,41 @@ from pathlib import Path
 import pandas as pd
 
 from shapebias.data.images import decode
-from shapebias.data.index import Index, Photo, read_index
+from shapebias.data.index import read_index
 from shapebias.data.shards import Shards
 from shapebias.files import write_bytes, write_text
-from shapebias.hashing import derive_seed
 from shapebias.report import figures, tables
 from shapebias.report.frames import runs_frame, summary_frame
 from shapebias.report.outcomes import FINAL, Outcome, outcomes
+from shapebias.report.samples import spread_over_classes
 from shapebias.study import paths, records
 from shapebias.study.graph import Graph
 from shapebias.study.regimes import REGIMES
 from shapebias.study.stamps import stamped
 from shapebias.style.pictures import crop_photo
+from shapebias.text import inert
 
 EXAMPLES = 6
 
 
 def _write_csv(path: Path, frame: pd.DataFrame) -> None:
-    write_text(path, frame.to_csv(index=False))
-
-
-def write_manifest(graph: Graph, dataset: str) -> None:
-    index = read_index(graph.packs[dataset].folder)
-    manifest = pd.DataFrame(index.photos)
-    manifest.insert(3, "split", manifest.id.map(index.splits(graph.study.config.seed)))
-    rejected = pd.DataFrame(index.rejected.items(), columns=["path", "reason"])
-    with stamped(graph, "manifest", dataset):
-        _write_csv(Path(paths.MANIFEST.format(dataset=dataset)), manifest.drop(columns="id"))
-        _write_csv(Path(paths.REJECTED.format(dataset=dataset)), rejected)
-
-
-def _examples(index: Index, seed: int) -> list[Photo]:
-    """Training photos, drawn by the seed and spread over the classes."""
-    photos = pd.DataFrame(index.photos_in("train", seed))
-    photos = photos.assign(draw=[derive_seed(seed, "example", key) for key in photos.id])
-    photos = photos.assign(turn=photos.groupby("label").draw.rank()).sort_values(["turn", "draw"])
-    chosen = set(photos.id[:EXAMPLES])
-    return sorted((photo for photo in index.photos if photo.id in chosen), key=lambda p: p.label)
+    write_text(
+        path, frame.apply(lambda c: c.map(inert) if c.dtype.kind == "O" else c).to_csv(index=False)
+    )
 
 
 def write_examples(graph: Graph) -> None:
     config, pairs = graph.study.config, {}
     for dataset, pack in graph.packs.items():
         photos, stylized = Shards(pack.entries), Shards(graph.stylized[dataset].entries)
+        train = read_index(pack.folder).photos_in("train", config.split(dataset))
         pairs[dataset] = [
             (
                 p.label,
                 crop_photo(decode(photos[p.id]), config.train.image_size),
                 decode(stylized[p.id]),
             )
-            for p in _examples(read_index(pack.folder), config.seed)
+            for p in spread_over_classes(train, config.seed, EXAMPLES)
         ]
     with stamped(graph, "examples"):
         figures.save(figures.examples_figure(pairs), "examples", graph.study)

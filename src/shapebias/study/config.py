@@ -1,5 +1,6 @@
 """The study file's keys, with the paper's study as their defaults. See `config/README.md`."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -16,6 +17,7 @@ from pydantic import (
 
 from shapebias.errors import suggest
 from shapebias.study.regimes import REGIMES
+from shapebias.study.specs import SplitSpec
 
 T = TypeVar("T")
 
@@ -41,6 +43,20 @@ def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
     return values
 
 
+def _with_a_group(pattern: str) -> str:
+    try:
+        if re.compile(pattern).groups:
+            return pattern
+    except re.error as error:
+        raise ValueError(f"is no regular expression: {error}") from error
+    raise ValueError(r"needs parentheses around the part that counts, as in '(patient\d+)_'")
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Pattern = Annotated[str, AfterValidator(_with_a_group)]
 Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False, ge=0)]
 Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 Count = Annotated[Whole, Field(gt=0)]
@@ -81,9 +97,65 @@ class Pictures(Section):
         return self
 
 
-class Dataset(Pictures):
+LAYOUT_KEYS = {
+    "table": ("table", "sheet", "id_column", "label_column", "group_column", "split_column"),
+    "folders": ("class_folder",),
+    "names": ("label_pattern",),
+}
+
+
+class Reading(Section):
+    """How a dataset's files give labels, where `path:` alone does not settle it."""
+
+    layout: Literal["folders", "names", "table"] | None = None
+    class_folder: Literal["outer", "inner"] | None = None
+    label_pattern: Pattern | None = None
+    table: Annotated[tuple[UserPath, ...], BeforeValidator(_listed)] = ()
+    sheet: str | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    split_column: str | None = None
+    skip: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    rename: dict[str, str] = {}
+
+    def _layouts(self) -> set[str]:
+        implied = {
+            name for name, keys in LAYOUT_KEYS.items() if any(getattr(self, k) for k in keys)
+        }
+        return implied | ({self.layout} if self.layout else set())
+
+    @property
+    def implied_layout(self) -> str | None:
+        return next(iter(self._layouts()), None)
+
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if len(layouts := self._layouts()) > 1:
+            raise ValueError(f"has keys of the layouts {' and '.join(sorted(layouts))}; choose one")
+        return self
+
+
+class Dataset(Pictures, Reading):
     metric: Literal["top1", "top5"] = "top1"
     augmentation: Augmentation = Augmentation()
+    split: Literal["plain", "grouped", "similar", "video", "official"] | None = None
+    group_pattern: Pattern | None = None
+    max_rejected: Annotated[Number, Field(le=1)] | None = None
+
+    @model_validator(mode="after")
+    def _no_idle_key(self) -> Self:
+        given = [key for key in Reading.model_fields if getattr(self, key)]
+        if given and not self.path:
+            raise ValueError(f"has `{given[0]}`, which needs a `path:`")
+        groups = [key for key in ("group_column", "group_pattern") if getattr(self, key)]
+        if len(groups) > 1:
+            raise ValueError("has both `group_column` and `group_pattern`; choose one")
+        if groups and self.split in ("plain", "video"):
+            raise ValueError(f"has `{groups[0]}`, which `split: {self.split}` would ignore")
+        if self.split_column and self.split not in (None, "official"):
+            raise ValueError(f"has `split_column`, which `split: {self.split}` would ignore")
+        return self
 
 
 class Model(Section):
@@ -193,6 +265,14 @@ class Config(Section):
             if name not in BUILT_IN and not (entry.path or entry.render):
                 raise ValueError(f"datasets.{name} needs a `path:` to its folder")
         return self
+
+    def split(self, name: str) -> SplitSpec:
+        """The built-in datasets keep the paper's split, so that results can be compared."""
+        entry = self.datasets[name]
+        papers = name in BUILT_IN and not (entry.group_column or entry.group_pattern)
+        default = "official" if entry.split_column else "plain" if papers else "grouped"
+        mode = entry.split or default
+        return SplitSpec(seed=self.seed, mode=mode, group_pattern=entry.group_pattern)
 
     def model(self, name: str) -> Model:
         entry = self.models.get(name, Model())

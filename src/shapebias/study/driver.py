@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from shapebias.cluster import attempts, queue
+from shapebias.data.index import read_rejected
 from shapebias.errors import exit_on_user_error
 from shapebias.study import frozen, launch, paths
 from shapebias.study.config import merge
 from shapebias.study.graph import Graph, Task, walk
-from shapebias.study.identify import identify
+from shapebias.study.identify import identify, recognised
+from shapebias.study.rejects import check_rejected
 from shapebias.study.validation import read_study_file, unused_entries, validate
 
 # An input that no rule can make. Snakemake then takes the job's existing output as a given file,
@@ -32,6 +34,11 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         for note in unused_entries(valid):
             print(f"note: {note}", file=sys.stderr)
         graph = Graph(identify(valid))
+        for line in recognised(graph.study):
+            print(line, file=sys.stderr)
+        for name, pack in graph.packs.items():
+            if pack.is_done():  # perhaps by a study that allows more rejects
+                check_rejected(valid, name, *read_rejected(pack.folder))
         real = not workflow.output_settings.dryrun
         # While there are locks, Snakemake itself refuses to start.
         if real and not any(Path(".snakemake", "locks").glob("*")):

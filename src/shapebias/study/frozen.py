@@ -16,6 +16,15 @@ STUDY_FORMAT = 1
 VARIABLE = "SHAPEBIAS_STUDY"
 
 
+class Seen(BaseModel):
+    """What the driver recognised in a user's dataset."""
+
+    layout: str
+    classes: int
+    orphans: dict[str, str]
+    skipped: list[str]
+
+
 class Pictures(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -24,6 +33,7 @@ class Pictures(BaseModel):
     size: int  # in bytes; estimated unless the pictures are in a folder
     title: str
     path: Path | None = None
+    seen: Seen | None = None
 
 
 class Weights(BaseModel):

@@ -71,7 +71,7 @@ def run_specs(study: Study, cell: Cell) -> list[specs.RunSpec]:
         specs.RunSpec(
             photos=stylized.photos,
             stylized=stylized if STYLIZED in REGIMES[cell.regime].domains else None,
-            split_seed=config.seed,
+            split=config.split(cell.dataset),
             model=study.models[cell.model].spec,
             regime=cell.regime,
             setting=setting,

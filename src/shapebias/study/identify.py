@@ -6,17 +6,20 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from shapebias.data.layouts import find_labelled
-from shapebias.data.listing import list_images
+from shapebias.data.partition import partition
 from shapebias.data.split import check_classes, check_metric
-from shapebias.errors import UserError
+from shapebias.data.trees import Tree, signature
+from shapebias.errors import UserError, some
 from shapebias.files import write_text
 from shapebias.hashing import UNREADABLE, digest
+from shapebias.layouts.recognise import find_labelled
 from shapebias.study import catalogue, scan
 from shapebias.study.config import Config
-from shapebias.study.frozen import Pictures, Study, Weights
+from shapebias.study.frozen import Pictures, Seen, Study, Weights
 from shapebias.study.paths import STATE
+from shapebias.study.rejects import check_rejected
 from shapebias.study.specs import RENDER_VERSION, Source, WeightsSpec
 
 RENDERED_BYTES = 10_000
@@ -54,13 +57,27 @@ def identify(config: Config) -> Study:
 
 def _dataset(config: Config, name: str) -> Pictures:
     entry = config.datasets[name]
+
+    def examine(tree: Tree) -> dict[str, Any]:
+        found = find_labelled(tree, entry)
+        check_rejected(config, name, len(found.labels), found.rejected)
+        classes = len(set(found.labels.values()))
+        check_classes(found.labels.values())
+        check_metric(entry.metric, classes)
+        digests = scan.content_digests(tree, list(found.labels))
+        readable = [p for p in found.photos(digests) if p.sha256 != UNREADABLE]
+        partition(readable, config.split(name))  # a trial, before any job
+        seen = Seen(
+            layout=found.layout, classes=classes, orphans=found.orphans, skipped=found.skipped
+        )
+        return _facts(tree, digests, scan.dataset_identity(found, digests)) | {
+            "seen": seen.model_dump()
+        }
+
     with _under(f"datasets.{name}"):
         if entry.path:
-            found = find_labelled(entry.path.absolute())
-            check_classes(found.labels.values())
-            check_metric(entry.metric, len(set(found.labels.values())))
-            digests = scan.content_digests(entry.path, list(found.labels))
-            return _folder(entry.path, digests, scan.dataset_identity(found, digests))
+            options = [entry.model_dump(mode="json"), config.split(name).digest]
+            return _own(entry.path, scan.examined(entry.path, options, entry.table, examine))
         if entry.render:
             check_classes(catalogue.DICE * entry.render)
             return _rendered("dice", entry.render, len(catalogue.DICE) * entry.render)
@@ -69,24 +86,36 @@ def _dataset(config: Config, name: str) -> Pictures:
 
 def _paintings(config: Config) -> Pictures:
     styles = config.styles
+
+    def examine(tree: Tree) -> dict[str, Any]:
+        digests = scan.content_digests(tree, tree.images)
+        return _facts(tree, digests, scan.paintings_identity(digests))
+
     if styles.path:
         with _under("styles.path"):
-            digests = scan.content_digests(styles.path, list_images(styles.path.absolute()))
-        return _folder(styles.path, digests, scan.paintings_identity(digests))
+            return _own(styles.path, scan.examined(styles.path, "paintings", (), examine))
     if styles.render:
         return _rendered("paintings", styles.render, styles.render)
     return _download(catalogue.PAINTINGS)
 
 
-def _folder(path: Path, digests: dict[str, str], identity: str) -> Pictures:
-    readable = [name for name, value in digests.items() if value != UNREADABLE]
-    return Pictures(
-        source=Source(kind="folder", id=identity),
-        count=len(digests),
-        size=sum((path / name).stat().st_size for name in readable),
-        title=f"{len(digests):,} files in {path.resolve().name}",
-        path=path,
-    )
+def _facts(tree: Tree, digests: dict[str, str], identity: str) -> dict[str, Any]:
+    size = sum(tree.sizes[name] for name in digests)
+    return {"source": {"kind": "folder", "id": identity}, "count": len(digests), "size": size}
+
+
+def _own(path: Path, facts: dict[str, Any]) -> Pictures:
+    return Pictures(title=f"{facts['count']:,} files in {path.resolve().name}", path=path, **facts)
+
+
+def recognised(study: Study) -> Iterator[str]:
+    """What was made of each `path:`, for the user to check."""
+    for name, pictures in study.datasets.items():
+        if seen := pictures.seen:
+            yield f"{name}: {pictures.count:,} images in {seen.classes} classes ({seen.layout})"
+            if seen.orphans:
+                yield f"  rows with no image: {some(seen.orphans)}"
+            yield from (f"  skipped {line}" for line in seen.skipped)
 
 
 def _rendered(what: str, number: int, count: int) -> Pictures:
@@ -104,7 +133,7 @@ def _download(download: catalogue.Download) -> Pictures:
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
     shipped = path is None and architecture == catalogue.COMPACT_DECODER
     if file := catalogue.SHIPPED_DECODER if shipped else path:
-        sha256 = scan.content_digests(file.parent, [file.name])[file.name]
+        sha256 = scan.file_digests(file.parent, {file.name: signature(file)})[file.name]
         if sha256 == UNREADABLE:
             fault = "is not a readable file" if file.exists() else "does not exist"
             raise UserError(f"{key}: {file.absolute()} {fault}.")

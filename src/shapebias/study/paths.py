@@ -8,8 +8,13 @@ TABLES = RESULTS / "tables"
 FIGURES = RESULTS / "figures"
 
 CELL = "{dataset}/{model}/{regime}"
-MANIFEST = "results/data/{dataset}/manifest.csv"
-REJECTED = "results/data/{dataset}/rejected.csv"
+DATA_FILES = {
+    "manifest": "results/data/{dataset}/manifest.csv",
+    "rejected": "results/data/{dataset}/rejected.csv",
+    "duplicates": "results/data/{dataset}/duplicates.csv",
+    "facts": "results/data/{dataset}/datasheet.json",
+    "page": "results/data/{dataset}/datasheet.html",
+}
 PREDICTIONS = f"results/predictions/{CELL}/seed{{seed}}.csv"
 
 CACHED_RULES = (

@@ -1,31 +1,46 @@
 """Identifying users' files by their contents. Only the driver scans."""
 
+import contextlib
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from shapebias.data.layouts import Labelled
+from shapebias import __version__
+from shapebias.data.images import UnreadableImage
+from shapebias.data.trees import MAX_FILE_BYTES, Folder, Tree, open_tree, signature
 from shapebias.files import write_text
 from shapebias.hashing import UNREADABLE, digest, file_digest
+from shapebias.layouts.labelled import Labelled
 from shapebias.study.paths import STATE
 
+T = TypeVar("T")
 
-def content_digests(root: Path, names: Sequence[str]) -> dict[str, str]:
+
+def _read_memo(path: Path) -> dict[str, Any]:
+    try:
+        memo: dict[str, Any] = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return memo
+
+
+def _shown(items: Iterable[T], total: int, root: Path) -> Iterable[T]:
+    shown: Iterable[T] = tqdm(items, f"Scanning {root}", total, unit="file", delay=2, mininterval=1)
+    return shown
+
+
+def file_digests(root: Path, signatures: Mapping[str, list[int]]) -> dict[str, str]:
     """Each file's SHA-256, remembered for as long as its size and times stay the same."""
     memo_file = STATE / "hashes" / f"{digest(str(root.resolve()))[:16]}.json"
-    try:
-        memo = json.loads(memo_file.read_bytes())
-    except (FileNotFoundError, ValueError):
-        memo = {}
-    digests, changed = {}, False
-    for name in tqdm(names, desc=f"Scanning {root}", unit="file", delay=2, mininterval=1):
+    memo, digests, changed = _read_memo(memo_file), {}, False
+    for name, current in _shown(signatures.items(), len(signatures), root):
         try:
-            stat = (root / name).stat()
-            signature = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            if memo.get(name, [])[1:] != signature:
-                memo[name], changed = [file_digest(root / name), *signature], True
+            if memo.get(name, [])[1:] != current:
+                memo[name], changed = [file_digest(root / name), *current], True
             digests[name] = memo[name][0]
         except OSError:
             digests[name] = UNREADABLE
@@ -34,8 +49,35 @@ def content_digests(root: Path, names: Sequence[str]) -> dict[str, str]:
     return digests
 
 
+def content_digests(tree: Tree, names: Sequence[str]) -> dict[str, str]:
+    """As a job would find them, so a file that it will not read counts as unreadable."""
+    digests = dict.fromkeys(names, UNREADABLE)
+    if isinstance(tree, Folder):
+        sane = {name: tree.signatures[name] for name in names if tree.sizes[name] <= MAX_FILE_BYTES}
+        return digests | file_digests(tree.base, sane)
+    for name, load in _shown(tree.read(names), len(names), tree.root):
+        with contextlib.suppress(UnreadableImage):
+            digests[name] = hashlib.sha256(load()).hexdigest()
+    return digests
+
+
+def examined(
+    path: Path, options: object, tables: Iterable[Path], examine: Callable[[Tree], dict[str, Any]]
+) -> dict[str, Any]:
+    """What `examine` finds, remembered for archives, as even listing one can take minutes."""
+    folder = Folder(path)
+    if not folder.is_packed:
+        return examine(open_tree(folder))
+    key = digest(__version__, folder.signatures, options, [signature(table) for table in tables])
+    memo_file = STATE / "archives" / f"{key[:16]}.json"
+    if not (result := _read_memo(memo_file)):
+        result = examine(open_tree(folder))
+        write_text(memo_file, json.dumps(result))
+    return result
+
+
 def dataset_identity(found: Labelled, digests: Mapping[str, str]) -> str:
-    return digest(found.labels, found.rejected, digests)
+    return digest(found.labels, sorted(found.rejected), found.groups, found.official, digests)
 
 
 def paintings_identity(digests: Mapping[str, str]) -> str:

@@ -45,6 +45,12 @@ class PackSpec(Spec):
     version: int
 
 
+class SplitSpec(Spec):
+    seed: int
+    mode: str
+    group_pattern: str | None
+
+
 class BankSpec(Spec):
     paintings: Source
     engine: str
@@ -86,7 +92,7 @@ class Setting(Spec):
 class RunSpec(Spec):
     photos: PackSpec
     stylized: StylizedSpec | None  # None where the regime never sees a stylized image
-    split_seed: int
+    split: SplitSpec
     model: WeightsSpec
     regime: str
     setting: Setting

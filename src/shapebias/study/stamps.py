@@ -16,14 +16,22 @@ from shapebias.study.graph import Graph
 
 def stamp(graph: Graph, product: str, part: str = "all") -> str:
     study = graph.study
-    facts: list[object] = [study.config.seed, [task.output for task in graph.packs.values()]]
+    facts: list[object] = [task.output for task in graph.packs.values()]
+    facts += [study.config.split(name).digest for name in study.datasets]
+    if product != "examples":
+        facts += [
+            pictures.seen and pictures.seen.model_dump() for pictures in study.datasets.values()
+        ]
+        facts += [study.config.train.image_size]
+        facts += [study.config.datasets[name].augmentation.plain_crop for name in study.datasets]
     if product != "manifest":
         facts += [
             __version__,
             study.stylizer,
             [task.spec.digest for task in graph.stylized.values()],
         ]
-        facts += [[entry.title for entry in (*study.datasets.values(), *study.models.values())]]
+        facts += [pictures.title for pictures in study.datasets.values()]
+        facts += [weights.title for weights in study.models.values()]
     if product == "tables":
         facts += [[task.output for task in graph.selections.values()]]
         facts += [[study.config.datasets[name].metric for name in study.datasets]]

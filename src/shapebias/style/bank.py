@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from PIL import Image
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from shapebias.data.images import UnreadableImage, decode, read_file
+from shapebias.data.images import UnreadableImage, decode
+from shapebias.data.trees import Loader, Tree
 from shapebias.errors import UserError, some
 from shapebias.files import check_format, read_json, write_bytes, write_json
 from shapebias.hashing import UNREADABLE
@@ -22,6 +22,8 @@ from shapebias.style.stylizer import Stylizer
 
 BANK_FORMAT = 1
 MOMENTS, PAINTINGS = "moments.safetensors", "paintings.json"
+# A painting of hundreds of megapixels is decoded smaller, but far above the size that is used.
+DECODED_SIDES = 8
 
 log = logging.getLogger(__name__)
 
@@ -43,24 +45,25 @@ class Bank:
         return rows
 
 
-def build_bank(root: Path, names: Sequence[str], stylizer: Stylizer) -> tuple[Bank, dict[str, str]]:
+def build_bank(tree: Tree, stylizer: Stylizer) -> tuple[Bank, dict[str, str]]:
     """The bank, and the digest of each file as it was read."""
-    rejected, digests = {}, dict.fromkeys(names, UNREADABLE)
+    rejected, digests = {}, dict.fromkeys(tree.images, UNREADABLE)
 
-    def load(name: str) -> tuple[str, Image.Image] | None:
+    def load(file: tuple[str, Loader]) -> tuple[str, Image.Image] | None:
+        name, read = file
         try:
-            data = read_file(root / name)
+            data = read()
             digests[name] = hashlib.sha256(data).hexdigest()
-            return name, crop_painting(decode(data), stylizer.size)
+            return name, crop_painting(decode(data, DECODED_SIDES * stylizer.size), stylizer.size)
         except UnreadableImage as error:
             rejected[name] = str(error)
             return None
 
-    loaded = track(ordered_map(load, sorted(names)), len(names), "Paintings")
-    rows = dict(stylizer.describe(filter(None, loaded)))
+    loaded = track(ordered_map(load, tree.read(digests)), len(digests), "Paintings")
+    rows = dict(sorted(stylizer.describe(filter(None, loaded)), key=lambda row: row[0]))
     reasons = some(f"{name} ({reason})" for name, reason in rejected.items())
     if not rows:
-        raise UserError(f"{root} has no usable painting: {reasons}.")
+        raise UserError(f"{tree.root} has no usable painting: {reasons}.")
     log.info("%d paintings%s", len(rows), f"; left out: {reasons}" if rejected else "")
     return Bank(
         list(rows), torch.stack(list(rows.values())), dict(sorted(rejected.items()))

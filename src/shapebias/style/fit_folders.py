@@ -1,54 +1,58 @@
 """Decoder training from folders. It never sees a test photo or a held-out painting."""
 
+import contextlib
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from PIL import Image, ImageOps
 
-from shapebias.data.images import UnreadableImage, decode, read_file
-from shapebias.data.layouts import find_labelled
-from shapebias.data.listing import list_images, without_wrapper
-from shapebias.data.split import split_images
+from shapebias.data.images import UnreadableImage, decode, pixel_digest
+from shapebias.data.partition import partition
+from shapebias.data.trees import Tree, open_tree
 from shapebias.devices import describe_device
 from shapebias.errors import UserError
+from shapebias.layouts.recognise import find_labelled
+from shapebias.study.specs import SplitSpec
 from shapebias.style.compact import Encoder, save_decoder
 from shapebias.style.fit import Recipe, fit_decoder
 from shapebias.style.pictures import PAPER_SHORTER_SIDE, is_held_out
 
 
-def _load(root: Path, names: Iterable[str]) -> dict[str, Image.Image]:
-    images = {}
-    for name in names:
-        try:
-            image = decode(read_file(root / name))
-        except UnreadableImage:
-            continue
-        images[name] = ImageOps.cover(image, (PAPER_SHORTER_SIDE, PAPER_SHORTER_SIDE))
-    return images
+def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.Image]]:
+    """Each readable image with the digest of its pixels."""
+    for name, read in tree.read(names):
+        with contextlib.suppress(UnreadableImage):
+            image = decode(read())
+            small = ImageOps.cover(image, (PAPER_SHORTER_SIDE, PAPER_SHORTER_SIDE))
+            yield name, pixel_digest(image), small
 
 
-def load_photos(root: Path, seed: int) -> tuple[list[Image.Image], list[Image.Image]]:
+def load_photos(root: Path, seed: int, mode: str) -> tuple[list[Image.Image], list[Image.Image]]:
     """The train and val photos of a dataset, split as a study with this seed splits it."""
-    labels = find_labelled(root).labels
-    ids = dict(zip(labels, without_wrapper(list(labels)), strict=True))
-    images = _load(root, labels)
-    splits = split_images({ids[name]: labels[name] for name in images}, seed)
-    train = [image for name, image in images.items() if splits[ids[name]] == "train"]
-    val = [image for name, image in images.items() if splits[ids[name]] == "val"]
+    tree = open_tree(root)
+    found = find_labelled(tree)
+    digests, images = dict.fromkeys(found.labels, ""), {}
+    for name, pixels, image in _load(tree, found.labels):
+        digests[name], images[name] = pixels, image
+    photos = [photo for photo in found.photos(digests) if photo.path in images]
+    splits = partition(photos, SplitSpec(seed=seed, mode=mode, group_pattern=None)).splits
+    train, val = ([images[p.path] for p in photos if splits[p.id] == s] for s in ("train", "val"))
     return train, val
 
 
 def load_paintings(root: Path) -> list[Image.Image]:
-    return list(_load(root, (n for n in list_images(root) if not is_held_out(n))).values())
+    tree = open_tree(root)
+    return [image for *_, image in _load(tree, [n for n in tree.images if not is_held_out(n)])]
 
 
 def train_decoder(
     output: Path,
     datasets: Sequence[Path],
+    split: str,
     styles: Path,
     encoder: Encoder,
     recipe: Recipe,
@@ -57,7 +61,7 @@ def train_decoder(
     paintings = load_paintings(styles)
     if not paintings:
         raise UserError(f"{styles} has no readable painting besides the held-out tenth.")
-    loaded = [load_photos(root, recipe.seed) for root in datasets]
+    loaded = [load_photos(root, recipe.seed, split) for root in datasets]
     train = [image for photos, _ in loaded for image in photos]
     val = [image for _, photos in loaded for image in photos]
     print(f"{len(train)} train photos, {len(val)} val photos, {len(paintings)} paintings")

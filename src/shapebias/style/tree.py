@@ -8,8 +8,9 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
-from shapebias.data.images import UnreadableImage, decode, encode, read_file
-from shapebias.data.listing import without_wrapper
+from shapebias.data.images import UnreadableImage, decode, encode
+from shapebias.data.names import is_image, without_wrapper
+from shapebias.data.trees import Loader, Tree
 from shapebias.errors import UserError, some
 from shapebias.files import write_bytes
 from shapebias.parallel import ordered_map
@@ -33,7 +34,7 @@ def check_apart(destination: Path, *inputs: Path) -> None:
 
 def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
     """Stems are kept. `a.jpg` and `a.png` become `a.jpg.png` and `a.png.png`."""
-    stems = {name: posixpath.splitext(name)[0] for name in names}
+    stems = {name: posixpath.splitext(name)[0] if is_image(name) else name for name in names}
     uses = Counter(stem.casefold() for stem in stems.values())
     targets = {
         name: (stem if uses[stem.casefold()] == 1 else name) + SUFFIXES[file_format]
@@ -46,7 +47,7 @@ def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
 
 
 def stylize_tree(
-    source: Path,
+    source: Tree,
     targets: dict[str, Path],
     bank: Bank,
     stylizer: Stylizer,
@@ -58,9 +59,10 @@ def stylize_tree(
     ids = dict(zip(targets, without_wrapper(list(targets)), strict=True))
     rejected = {}
 
-    def load(name: str) -> tuple[str, Image.Image, Tensor] | None:
+    def load(file: tuple[str, Loader]) -> tuple[str, Image.Image, Tensor] | None:
+        name, read = file
         try:
-            photo = crop_photo(decode(read_file(source / name)), stylizer.size)
+            photo = crop_photo(decode(read()), stylizer.size)
         except UnreadableImage as error:
             rejected[name] = str(error)
             return None
@@ -69,7 +71,7 @@ def stylize_tree(
     def write(made: tuple[str, Image.Image]) -> None:
         write_bytes(targets[made[0]], encode(made[1], file_format))
 
-    made = stylizer.stylize(filter(None, ordered_map(load, targets)), alpha)
+    made = stylizer.stylize(filter(None, ordered_map(load, source.read(targets))), alpha)
     for _ in track(ordered_map(write, made), len(targets), "Stylized"):
         pass
     return dict(sorted(rejected.items()))

@@ -48,6 +48,7 @@ def expected_normalisation(architecture: str) -> Normalisation:
         import timm
 
         config = timm.models.get_pretrained_cfg(architecture)
+        assert config
         return Normalisation(tuple(config.mean), tuple(config.std))
     preset = torchvision.models.get_model_weights(architecture)[TORCHVISION_WEIGHTS].transforms()
     return Normalisation(tuple(preset.mean), tuple(preset.std))
@@ -60,7 +61,7 @@ def _network(architecture: str, classes: int) -> tuple[nn.Module, nn.Linear | nn
         import timm
 
         net = timm.create_model(architecture, num_classes=classes)
-        head = net.get_classifier()
+        head = net.get_classifier()  # type: ignore[operator]
     else:
         net = torchvision.models.get_model(architecture, num_classes=classes)
         head = [m for m in net.modules() if isinstance(m, nn.Linear | nn.Conv2d)][-1]

@@ -1,0 +1,105 @@
+"""A dataset's splits as its study asks for them: plain, by group, or the dataset's own."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shapebias.data.split import SPLITS, check_classes, split_images
+from shapebias.errors import UserError, some
+from shapebias.study.specs import SplitSpec
+
+VIDEO = re.compile(r"[ _-]*\(?\d*\)?\.\w+$")  # what follows the video's name in a frame's
+
+
+class Photo(NamedTuple):
+    id: str
+    path: str
+    label: str
+    group: str  # from a label table, or empty
+    official: str  # the dataset's own split, or empty
+    sha256: str
+    pixels: str = ""  # a digest of the decoded picture
+    width: int = 0
+    height: int = 0
+
+
+@dataclass(frozen=True)
+class Partition:
+    splits: dict[str, str]  # by id
+    units: dict[str, str]  # by id: the first id of the images that were kept together
+
+
+def group_of(photo: Photo, spec: SplitSpec) -> str:
+    if spec.mode == "video":
+        return VIDEO.sub("", posixpath.basename(photo.id)) or posixpath.dirname(photo.id)
+    if not spec.group_pattern:
+        return photo.group
+    if not ((match := re.search(spec.group_pattern, photo.path)) and match[1]):
+        raise UserError(f"`group_pattern` finds no group in {photo.path}.")
+    return match[1]
+
+
+def partition(
+    photos: Sequence[Photo], spec: SplitSpec, similar: Iterable[tuple[str, str]] = ()
+) -> Partition:
+    labels = {photo.id: photo.label for photo in photos}
+    check_classes(labels.values())
+    if spec.mode == "plain":
+        return Partition(split_images(labels, spec.seed), {key: key for key in labels})
+    units = _units(photos, spec, similar if spec.mode == "similar" else ())
+    if spec.mode == "official":
+        splits = _official(photos, spec.seed, units)
+        advice = "The dataset's own split cannot be used; try `split: grouped`."
+    else:
+        splits = split_images(labels, spec.seed, units)
+        count = len(set(units.values()))
+        advice = f"Groups and identical images leave only {count} units to place."
+    if empty := set(SPLITS) - set(splits.values()):
+        raise UserError(f"No image is left for {' or '.join(sorted(empty))}. {advice}")
+    trained = {labels[key] for key, split in splits.items() if split == "train"}
+    if untrained := set(labels.values()) - trained:
+        raise UserError(f"The class {some(untrained)} has no training image. {advice}")
+    return Partition(splits, units)
+
+
+def _units(
+    photos: Sequence[Photo], spec: SplitSpec, pairs: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    parents = {photo.id: photo.id for photo in photos}
+
+    def root(key: str) -> str:
+        while parents[key] != key:
+            parents[key] = parents[parents[key]]
+            key = parents[key]
+        return key
+
+    firsts: dict[tuple[str, str], str] = {}
+    shared = [
+        (firsts.setdefault((kind, value), photo.id), photo.id)
+        for photo in photos
+        for kind, value in (
+            ("group", group_of(photo, spec)),
+            ("same", photo.pixels or photo.sha256),
+        )
+        if value
+    ]
+    for pair in (*shared, *pairs):
+        first, second = sorted(map(root, pair))
+        parents[second] = first
+    return {key: root(key) for key in parents}
+
+
+def _official(photos: Sequence[Photo], seed: int, units: dict[str, str]) -> dict[str, str]:
+    """Of only two splits, the held-out one is for test, and validation comes out of train."""
+    if lacking := [photo.path for photo in photos if not photo.official]:
+        raise UserError(
+            f"`split: official` needs train, val or test for every image, from a folder above "
+            f"it or from a `split_column`. There is none for {some(lacking)}."
+        )
+    splits = {photo.id: photo.official for photo in photos}
+    if len(set(splits.values())) == len(SPLITS):
+        return splits
+    train = {photo.id: photo.label for photo in photos if photo.official == "train"}
+    return dict.fromkeys(splits, "test") | split_images(train, seed, units, with_test=False)

@@ -1,0 +1,178 @@
+"""The files under a `path:`, whether they lie in folders, in an archive, or in archives in one."""
+
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from pathlib import Path
+
+from shapebias.data import archives
+from shapebias.data.archives import Member
+from shapebias.data.images import UnreadableImage, looks_like_image
+from shapebias.data.names import is_hidden, is_image, may_be_image
+from shapebias.errors import UserError, first_line
+
+MAX_FILE_BYTES = 10**9
+MAX_NESTING = 2  # Kaggle's downloads hold zips in a zip
+
+Loader = Callable[[], bytes]  # raises UnreadableImage; safe to call from any thread
+
+
+class Tree(ABC):
+    root: Path
+    sizes: dict[str, int]  # of every file, by its name as if all were unpacked
+    images: list[str]  # sorted
+
+    @abstractmethod
+    def members(self) -> Iterator[Member]: ...
+
+    @abstractmethod
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, Loader]]:
+        """The named files, in the order in which they are cheapest to read."""
+
+    @property
+    def is_packed(self) -> bool:
+        """Archives beside images are left alone: most often they were unpacked right there."""
+        return not self.images and any(map(archives.is_archive, self.sizes))
+
+    def _list(self) -> None:
+        self.sizes, images = {}, []
+        for member in self.members():
+            if member.name in self.sizes:
+                raise UserError(f"{self.root} holds two files named {member.name}.")
+            try:
+                member.name.encode()
+            except UnicodeError:
+                name = os.fsencode(member.name).decode(errors="backslashreplace")
+                raise UserError(f"{self.root}: the name {name} is not UTF-8. Rename it.") from None
+            self.sizes[member.name] = member.size
+            if is_image(member.name) or (may_be_image(member.name) and _starts_as_image(member)):
+                images.append(member.name)
+        self.images = sorted(images)
+
+
+class Folder(Tree):
+    """An archive that `path:` names counts as a folder that holds only that file."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        if root.is_dir():
+            self.base = root
+            try:
+                found = dict(_walk(root, "", frozenset()))
+            except OSError as error:
+                raise UserError(f"Cannot list {error.filename}: {error.strerror}.") from error
+        elif root.is_file() and archives.is_archive(root.name):
+            self.base, found = root.parent, {root.name: signature(root)}
+        else:
+            fault = "is no folder, zip or tar file" if root.exists() else "does not exist"
+            raise UserError(f"{root.absolute()} {fault}.")
+        self.signatures = dict(sorted(found.items()))
+        self._list()
+
+    def _member(self, name: str) -> Member:
+        return Member(name, self.signatures[name][0], lambda: (self.base / name).open("rb"))
+
+    def members(self) -> Iterator[Member]:
+        return map(self._member, self.signatures)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, Loader]]:
+        return ((name, partial(_contents, self._member(name))) for name in sorted(names))
+
+
+class Unpacked(Tree):
+    def __init__(self, outer: Tree, packed_bytes: int) -> None:
+        self.root, self.outer, self.packed_bytes = outer.root, outer, packed_bytes
+        alone = len(outer.sizes) == 1
+        self._prefixes = {
+            member.name: "" if alone else self._prefix(member)
+            for member in outer.members()
+            if archives.is_archive(member.name)
+        }
+        self._list()
+
+    def _prefix(self, archive: Member) -> str:
+        """`cats.zip` stands for the folder `cats`, whether or not it holds a folder so named."""
+        parent, stem = posixpath.split(archives.SUFFIX.sub("", archive.name))
+        inside = archives.members(archive, archives.Budget(self.packed_bytes))
+        tops = {member.name.partition("/")[0] for member in inside if not is_hidden(member.name)}
+        return parent if tops == {stem} else posixpath.join(parent, stem)
+
+    def members(self) -> Iterator[Member]:
+        budget = archives.Budget(self.packed_bytes)
+        for outer in self.outer.members():
+            if outer.name not in self._prefixes:
+                yield outer
+                continue
+            for member in archives.members(outer, budget):
+                if not is_hidden(member.name):
+                    name = posixpath.join(self._prefixes[outer.name], member.name)
+                    yield member._replace(name=name)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, Loader]]:
+        wanted = set(names)
+        for member in self.members() if wanted else ():
+            if member.name in wanted:
+                try:
+                    yield member.name, partial(bytes, _contents(member))
+                except UnreadableImage as error:
+                    yield member.name, partial(_raise, error)
+
+
+def open_tree(source: Path | Folder) -> Tree:
+    tree: Tree = source if isinstance(source, Folder) else Folder(source)
+    packed_bytes = sum(tree.sizes.values())
+    for _ in range(MAX_NESTING):
+        if tree.is_packed:
+            tree = Unpacked(tree, packed_bytes)
+    if not tree.images:
+        raise UserError(f"{tree.root} holds no images (JPEG, PNG, WebP, BMP, GIF or TIFF).")
+    return tree
+
+
+def signature(path: Path | os.DirEntry[str]) -> list[int]:
+    """Size first. The change time gives away an edit that put the old mtime back."""
+    try:
+        stat = path.stat()
+    except OSError:  # a dangling link, which is rejected when it is read
+        return [0]
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[tuple[str, list[int]]]:
+    real = folder.resolve()
+    if any(ancestor.is_relative_to(real) for ancestor in above):  # a link back up
+        return
+    with os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not is_hidden(entry.name)]
+    for entry in visible:
+        if os.path.isdir(entry):  # noqa: PTH112
+            yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", above | {real})
+        else:
+            yield prefix + entry.name, signature(entry)
+
+
+def _starts_as_image(member: Member) -> bool:
+    if not member.size:
+        return False
+    try:
+        with member.open() as file:
+            return looks_like_image(file.read(16))
+    except archives.DAMAGE:
+        return False
+
+
+def _contents(member: Member) -> bytes:
+    if member.size > MAX_FILE_BYTES:
+        raise UnreadableImage(f"{member.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}")
+    try:
+        with member.open() as file:
+            return file.read()
+    except archives.DAMAGE as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise UnreadableImage(f"cannot be read: {reason}") from error
+
+
+def _raise(error: Exception) -> bytes:
+    raise error

@@ -1,0 +1,110 @@
+"""Finding a label table's header and columns, by what its cells match."""
+
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from shapebias.errors import UserError, suggest
+from shapebias.layouts.matching import Matcher
+from shapebias.layouts.sheets import Row, Sheet
+from shapebias.study.config import Reading
+
+ID_WORDS = re.compile(r"(image|img|photo|picture|file|)(id|name|path|file|filename|)s?")
+LABEL_WORDS = re.compile(r"(label|class|category|breed|species|target)(name|)s?")
+SPLIT_WORDS = re.compile(r"split|set|subset|partition")
+GROUP_WORDS = re.compile(r"group(id|)")
+SAMPLE = 200  # rows, spread over the table
+
+
+class NoLabelColumn(UserError):
+    """The table lists images, and may well say something else about them."""
+
+
+class Columns(NamedTuple):
+    rows: list[Row]  # below the header
+    width: int
+    id: int
+    label: int
+    group: int | None
+    split: int | None
+
+
+def _word(title: str) -> str:
+    return re.sub(r"[\W_]", "", title.casefold())
+
+
+def hits(sheet: Sheet, match: Matcher) -> dict[int, set[str]]:
+    """For each column that names images, those that a sample of the rows name."""
+    found: dict[int, set[str]] = {}
+    for stride in (max(1, len(sheet.rows) // SAMPLE), 1):
+        for row in sheet.rows[::stride]:
+            for column, cell in enumerate(row.cells[:30] if len(row.cells) > 1 else ()):
+                if cell and (fit := match(cell)):
+                    found.setdefault(column, set()).add(fit.names[0])
+        if found or stride == 1:
+            break
+    return found
+
+
+def find_columns(sheet: Sheet, match: Matcher, reading: Reading) -> Columns:
+    named = hits(sheet, match)
+    most = max(map(len, named.values()))
+    candidates = [column for column, images in named.items() if 2 * len(images) >= most]
+    header, rows = _cut_header(sheet.rows, candidates, match, reading)
+    titles = header.cells if header else [""] * len(rows[0].cells)
+
+    def choose(key: str, words: re.Pattern[str], among: Collection[int]) -> list[int]:
+        if wanted := getattr(reading, key):
+            if found := [n for n, title in enumerate(titles) if _word(title) == _word(wanted)]:
+                return found
+            others = suggest(wanted, filter(None, titles)) if header else "It has no header."
+            raise UserError(f"`{key}` is '{wanted}', and there is no such column. {others}")
+        return [n for n in among if _word(titles[n]) and words.fullmatch(_word(titles[n]))]
+
+    def one(key: str, found: list[int], error: Callable[[str], UserError] = UserError) -> int:
+        if len(found) == 1:
+            return found[0]
+        options = ", ".join(f"'{titles[n]}'" for n in found or range(len(titles)) if titles[n])
+        raise error(f"set `{key}` to one of {options}." if options else "add a header row.")
+
+    candidates = [n for n in candidates if n < len(titles)]
+    ids = choose("id_column", ID_WORDS, candidates) or candidates
+    if ids and all(_same_images(rows, ids[0], other, match) for other in ids[1:]):
+        ids = ids[:1]
+    id_column = one("id_column", ids)
+    rest = [n for n in range(len(titles)) if n != id_column and any(row(n) for row in rows)]
+    group, split = (
+        one(key, found) if (found := choose(key, words, rest)) else None
+        for key, words in (("group_column", GROUP_WORDS), ("split_column", SPLIT_WORDS))
+    )
+    labels = choose("label_column", LABEL_WORDS, rest)
+    if not labels and len(rest) == 1 and (rest[0] != split):
+        labels, group = rest, None if group == rest[0] else group
+    label = one("label_column", labels, UserError if labels else NoLabelColumn)
+    return Columns(rows, len(titles), id_column, label, group, split)
+
+
+def _cut_header(
+    rows: list[Row], ids: list[int], match: Matcher, reading: Reading
+) -> tuple[Row | None, list[Row]]:
+    """Titles may stand above the header, and rows for missing images below it."""
+    first = next(n for n, row in enumerate(rows) if any(row(c) and match(row(c)) for c in ids))
+    given = {_word(title) for title in (reading.id_column, reading.label_column) if title}
+
+    def merit(number: int) -> tuple[int, int, int]:
+        words = [_word(cell) for cell in rows[number].cells if _word(cell)]
+        known = sum(
+            w in given or bool(ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
+        )
+        return known, len(words), number if known else -number
+
+    above = [number for number in range(first) if sum(map(bool, rows[number].cells)) > 1]
+    if not above:
+        return None, rows[first:]
+    number = max(above, key=merit)
+    return rows[number], [row for row in rows[number + 1 :] if row.cells != rows[number].cells]
+
+
+def _same_images(rows: list[Row], first: int, second: int, match: Matcher) -> bool:
+    fits = ((match(row(first)), match(row(second))) for row in rows)
+    return all((a and a.names) == (b and b.names) for a, b in fits)

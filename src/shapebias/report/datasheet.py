@@ -1,0 +1,190 @@
+"""A dataset's manifest and data sheet: what it holds, and what could spoil results on it."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from shapebias.data import leaks
+from shapebias.data.images import decode
+from shapebias.data.index import read_index, read_rejected
+from shapebias.data.partition import Photo, group_of
+from shapebias.data.shards import Shards
+from shapebias.data.split import SPLITS
+from shapebias.errors import some
+from shapebias.files import write_json, write_text
+from shapebias.report import pages
+from shapebias.report.samples import spread_over_classes
+from shapebias.study import paths
+from shapebias.study.graph import Graph
+from shapebias.study.rejects import write_rejected
+from shapebias.study.stamps import stamped
+from shapebias.text import inert, inert_path
+
+CONTACT_IMAGES, PAIRS_SHOWN, ROWS_SHOWN = 48, 12, 50
+KINDS = (leaks.IDENTICAL, leaks.SIMILAR)
+IMBALANCE = 10
+
+
+class Sheet:
+    def __init__(self, graph: Graph, dataset: str) -> None:
+        self.study, self.dataset, self.entry = graph.study, dataset, graph.packs[dataset].folder
+        self.index, self.spec = read_index(self.entry), graph.study.config.split(dataset)
+        self.partition = self.index.partition(self.spec)
+        self.splits = self.partition.splits
+        self.rejected = read_rejected(self.entry)[1]
+        # The driver's look is newer than the entry's, which litter and spare rows do not rename.
+        seen = self.study.datasets[dataset].seen
+        self.layout, self.orphans, self.skipped = (
+            getattr(seen or self.index, name) for name in ("layout", "orphans", "skipped")
+        )
+        self.twins = list(leaks.all_twins(self.index, self.splits))
+        self.leaks = {split: leaks.leaked(self.twins, self.splits, split) for split in SPLITS[1:]}
+        counts = Counter((photo.label, self.splits[photo.id]) for photo in self.index.photos)
+        self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.index.classes}
+
+    def manifest(self) -> pd.DataFrame:
+        photos = self.index.photos
+        frame = pd.DataFrame(photos)
+        unit_paths = frame.id.map(self.partition.units).map(
+            dict(zip(frame.id, frame.path, strict=True))
+        )
+        frame = frame.assign(
+            split=frame.id.map(self.splits),
+            group=[group_of(photo, self.spec) for photo in photos],
+            unit=unit_paths,
+        )
+        return frame[["path", "label", "split", "group", "unit", "width", "height", "sha256"]]
+
+    def duplicates(self) -> pd.DataFrame:
+        def describe(photo: Photo) -> tuple[object, ...]:
+            return inert_path(photo.path), inert(photo.label), self.splits[photo.id]
+
+        rows = [(t.kind, t.conflict, *describe(t.first), *describe(t.second)) for t in self.twins]
+        sides = [f"{side}{name}" for side in ("", "twin_") for name in ("path", "label", "split")]
+        return pd.DataFrame(rows, columns=["kind", "conflicting_labels", *sides])
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "images": len(self.index.photos),
+            "layout": self.layout,
+            "split": self.spec.mode,
+            "classes": self.classes,
+            "rejected": len(self.rejected),
+            "pairs": {kind: sum(t.kind == kind for t in self.twins) for kind in KINDS},
+            "conflicting_pairs": {
+                kind: sum(t.kind == kind and t.conflict for t in self.twins) for kind in KINDS
+            },
+            "with_twin_in_training": {
+                split: {kind: len(ids) for kind, ids in found.items()}
+                for split, found in self.leaks.items()
+            },
+            "skipped": self.skipped,
+            "warnings": list(self._warnings()),
+        }
+
+    def _warnings(self) -> Iterator[str]:
+        photos, sizes = self.index.photos, Counter(self.splits.values())
+        for split, found in self.leaks.items():
+            if count := sum(map(len, found.values())):
+                yield (
+                    f"{count:,} of {sizes[split]:,} {split} images have a twin in training "
+                    f"({len(found[leaks.IDENTICAL]):,} identical), which flatters accuracy. "
+                    "Set `split: similar`, or name groups, to keep twins together."
+                )
+        if conflicts := [f"{t.first.path} and {t.second.path}" for t in self.twins if t.conflict]:
+            yield f"Twins with different labels: {len(conflicts):,} ({some(conflicts, 2)})."
+        if self.rejected:
+            yield f"Rejected images: {len(self.rejected):,} ({some(self.rejected)})."
+        if self.orphans:
+            yield f"Rows with no image: {len(self.orphans):,} ({some(self.orphans)})."
+        yield from self._group_warnings()
+        for split in SPLITS[1:]:
+            if absent := [label for label, counts in self.classes.items() if not counts[split]]:
+                yield f"The {split} split has no image of {some(absent)}."
+        (largest, most), *_, (smallest, least) = Counter(p.label for p in photos).most_common()
+        if most >= IMBALANCE * least:
+            yield f"Classes are uneven: {largest} has {most:,} images, and {smallest} {least:,}."
+        size = self.study.config.train.image_size
+        small = sum(min(photo.width, photo.height) < size for photo in photos)
+        if self.study.config.datasets[self.dataset].augmentation.plain_crop:
+            if 10 * small > len(photos):
+                yield f"{small:,} images are under {size} px, so plain crops are padded black."
+            large = sum(min(photo.width, photo.height) > 4 * size for photo in photos)
+            if 2 * large > len(photos):
+                yield (
+                    f"Most images are over {4 * size} px, so a plain crop of {size} px will often "
+                    "miss the object. Consider `augmentation: {plain_crop: false}`."
+                )
+
+    def _group_warnings(self) -> Iterator[str]:
+        groups = {photo.id: group_of(photo, self.spec) for photo in self.index.photos}
+        if any(groups.values()) and (alone := [key for key, group in groups.items() if not group]):
+            yield f"Images with no group, each placed alone: {len(alone):,} ({some(alone)})."
+        places = Counter(g for g, _ in {(g, self.splits[key]) for key, g in groups.items() if g})
+        if torn := [group for group, count in places.items() if count > 1]:
+            yield f"Groups that lie in more than one split: {len(torn):,} ({some(torn)})."
+
+    def page(self, facts: dict[str, Any]) -> str:
+        shards, photos = Shards([self.entry]), self.index.photos
+
+        def show(photo: Photo) -> str:
+            return pages.thumbnail_uri(decode(shards[photo.id], at_least=pages.THUMBNAIL))
+
+        def caption(photo: Photo) -> str:
+            return f"{photo.path} ({photo.label}, {self.splits[photo.id]})"
+
+        train = [photo for photo in photos if self.splits[photo.id] == "train"]
+        worst = sorted(
+            self.twins,
+            key=lambda t: (
+                not t.conflict,
+                t.kind,
+                self.splits[t.first.id] == self.splits[t.second.id],
+            ),
+        )
+        totals = {split: sum(c[split] for c in self.classes.values()) for split in SPLITS}
+        sizes = pd.DataFrame(photos)[["width", "height"]].quantile([0, 0.5, 1]).round().astype(int)
+        counts = {"Pairs": facts["pairs"], "Pairs whose labels differ": facts["conflicting_pairs"]}
+        for split, found in facts["with_twin_in_training"].items():
+            counts[f"{split.title()} images with a twin in training"] = found
+        return pages.render(
+            "datasheet.html",
+            name=self.dataset,
+            title=self.study.datasets[self.dataset].title,
+            facts=facts,
+            class_rows=[
+                [label, *c.values(), sum(c.values())]
+                for label, c in (*self.classes.items(), ("All classes", totals))
+            ],
+            size_rows=[[side.title(), *sizes[side]] for side in sizes],
+            contact_sheet=[
+                ([show(photo)], [photo.label])
+                for photo in spread_over_classes(train, self.spec.seed, CONTACT_IMAGES)
+            ],
+            twin_rows=[[title, *found.values()] for title, found in counts.items()],
+            twin_gallery=[
+                ([show(t.first), show(t.second)], [t.kind, caption(t.first), caption(t.second)])
+                for t in worst[:PAIRS_SHOWN]
+            ],
+            rejected=[*self.rejected.items(), *self.orphans.items()],
+            most_rows=ROWS_SHOWN,
+        )
+
+
+def write_datasheet(graph: Graph, dataset: str) -> None:
+    sheet = Sheet(graph, dataset)
+    files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
+    facts = sheet.facts()
+    with stamped(graph, "manifest", dataset):
+        write_text(files["manifest"], sheet.manifest().to_csv(index=False))
+        write_rejected(dataset, sheet.rejected | sheet.orphans)
+        write_text(files["duplicates"], sheet.duplicates().to_csv(index=False))
+        write_json(files["facts"], facts)
+        write_text(files["page"], sheet.page(facts))
+    for warning in facts["warnings"]:
+        print(f"warning: {dataset}: {warning}", file=sys.stderr)
+    print(f"The data sheet of {dataset} is {files['page']}", file=sys.stderr)

@@ -1,0 +1,35 @@
+"""Too many rejected images stop a study."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from shapebias.errors import UserError, some
+from shapebias.files import write_text
+from shapebias.study import paths
+from shapebias.study.config import Config
+from shapebias.text import inert_path
+
+DEFAULT_SHARE = 0.05
+ALWAYS_ALLOWED = 5  # by default, so that a few bad files never stop a small dataset
+
+
+def write_rejected(dataset: str, rejected: Mapping[str, str]) -> Path:
+    path, text = Path(paths.DATA_FILES["rejected"].format(dataset=dataset)), io.StringIO()
+    rows = ((inert_path(name), reason) for name, reason in rejected.items())
+    csv.writer(text, lineterminator="\n").writerows([("path", "reason"), *rows])
+    write_text(path, text.getvalue())
+    return path
+
+
+def check_rejected(config: Config, dataset: str, kept: int, rejected: Mapping[str, str]) -> None:
+    limit, total = config.datasets[dataset].max_rejected, kept + len(rejected)
+    allowed = max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
+    if len(rejected) > allowed:
+        examples = some(f"{name} ({reason})" for name, reason in rejected.items())
+        raise UserError(
+            f"{len(rejected):,} of {total:,} images ({len(rejected) / total:.1%}) are rejected: "
+            f"{examples}. {write_rejected(dataset, rejected)} lists them all. Mend them, or set "
+            f"`datasets.{dataset}.max_rejected` to a higher share."
+        )
