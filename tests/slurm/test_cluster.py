@@ -1,0 +1,187 @@
+"""Studies on a real one-node SLURM, with the shipped profile. Its GPUs are fake."""
+
+import contextlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+
+import pytest
+from support import ROOT, job_counts, read_csv
+
+from shapebias.cluster import queue
+from shapebias.files import locked
+
+pytestmark = pytest.mark.slurm
+PROFILE = [
+    *("--profile", str(ROOT / "profiles/slurm")),
+    *("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"),
+]
+
+
+@pytest.fixture(autouse=True)
+def _only_on_the_test_cluster():
+    if not os.environ.get("SHAPEBIAS_TEST_CLUSTER"):
+        pytest.fail("Run these through `make test-slurm`, never on a cluster that others use.")
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.5)
+    return result
+
+
+def jobs_of(study, task=None, state=None):
+    with contextlib.chdir(study.folder):
+        jobs = [job for job in queue.jobs() if not task or job.logs == queue.log_folder(task)]
+    return [job for job in jobs if state in (None, job.state)]
+
+
+def shapebias(study, *arguments):
+    command = [sys.executable, "-m", "shapebias", *map(str, arguments)]
+    return subprocess.run(command, cwd=study.folder, capture_output=True, text=True).stdout
+
+
+def status(study):
+    return json.loads(shapebias(study, "status", "--json"))
+
+
+@contextlib.contextmanager
+def driver(study, *arguments):
+    with (study.folder / "driver.log").open("a") as log:
+        process = study.start(*arguments, *PROFILE, stdout=log, stderr=log)
+        try:
+            yield process
+        finally:
+            process.kill()
+            for job in jobs_of(study):
+                if job.is_live and sys.exc_info()[0]:
+                    queue.slurm("scancel", job.id)
+
+
+def base_runs(study, **grid):
+    """With all that they need already in the cache."""
+    study.change(grid={"regimes": ["base"], **grid})
+    return study.work(lambda graph: [*graph.stylized.values(), *graph.downloads]).all_runs
+
+
+def stall(study, run):
+    """Its job waits for as long as the test holds the run's lock."""
+    return locked(study.folder / run.folder / ".lock")
+
+
+def is_stalled(study, run):
+    log = study.folder / run.log
+    return log.exists() and "Waiting for another job" in log.read_text()
+
+
+def test_a_study_reaches_its_tables_and_only_gpu_work_asks_for_a_gpu(new_study):
+    study = new_study("Mes données (2)")
+    assert "error" not in shapebias(study, "plan", "--profile", ROOT / "profiles/slurm")
+    study.snakemake(*PROFILE)
+    assert list(study.table("tables/summary.csv").state) == ["final", "final"]
+    asked = [
+        (
+            job.logs.split("/")[0],
+            queue.slurm("squeue", "-hj", job.id, "-tall", "-Otres-per-job:").strip(),
+        )
+        for job in jobs_of(study)
+    ]
+    on_gpu = ["predict", "predict", "style_bank", "stylize", "train", "train"]
+    assert sorted(asked) == [("rule_pack", "N/A"), *((f"rule_{r}", "gres:gpu:1") for r in on_gpu)]
+    assert status(study)["totals"]["done"] == 2
+
+
+def test_a_job_that_cannot_use_its_gpu_fails_and_says_so(study):
+    base_runs(study.change(train={"device": "auto"}))
+    study.snakemake("runs", "--retries=0", *PROFILE, fails=True)
+    (failure,) = status(study)["failures"]
+    assert failure["cause"].startswith("This job was given a GPU, but PyTorch")
+
+
+def test_plan_asks_slurm_about_the_profile(study):
+    text = (ROOT / "profiles/slurm/config.yaml").read_text()
+    (study.folder / "config.yaml").write_text(
+        text.replace("# slurm_partition: gpu", "slurm_partition: gpuu")
+    )
+    assert "Invalid partition" in shapebias(study, "plan", "--profile", ".")
+
+
+def test_neither_a_second_driver_nor_a_restart_submits_a_live_run_again(study):
+    (run,) = base_runs(study)
+    with stall(study, run), driver(study, "runs") as first:
+        wait_for(lambda: is_stalled(study, run))
+        assert status(study)["totals"]["running"] == 1
+        assert "cannot be locked" in study.snakemake("runs", *PROFILE, fails=True)
+        first.kill()
+        first.wait()
+        study.snakemake("--unlock")
+        second = study.start("runs", *PROFILE, stderr=subprocess.PIPE)
+        assert any("Waiting for the jobs of an earlier driver" in line for line in second.stderr)
+    output = second.communicate(timeout=240)[1]
+    assert second.returncode == 0, output
+    assert len(jobs_of(study, run)) == len(study.runs()) == 1
+
+
+@pytest.mark.long
+def test_cancelled_timed_out_and_failing_jobs_are_named_and_then_completed(study):
+    cancelled, late, failing, sound = base_runs(study, weight_decay=[0.1, 0.01, 0.001, 0])
+    obstacle = study.folder / failing.folder / "history.csv"
+    obstacle.mkdir(parents=True)
+    with stall(study, cancelled), stall(study, late), driver(study, "--retries=0") as process:
+        wait_for(lambda: is_stalled(study, cancelled) and is_stalled(study, late))
+        queue.slurm("scancel", jobs_of(study, cancelled)[0].id)
+        queue.slurm("scontrol", "update", f"JobId={jobs_of(study, late)[0].id}", "TimeLimit=1")
+        assert process.wait(timeout=400) == 1
+    assert study.runs() == [study.folder / sound.output]
+    report = status(study)
+    causes = {failure["output"]: failure["cause"].split(":")[0] for failure in report["failures"]}
+    assert causes == {
+        cancelled.output: "cancelled",
+        late.output: "time limit",
+        failing.output: "IsADirectoryError",
+    }
+    assert all((study.folder / failure["log"]).exists() for failure in report["failures"])
+    assert job_counts(shapebias(study, *shlex.split(report["rerun"])[1:], "-n"))["train"] == 3
+    obstacle.rmdir()
+    study.snakemake("--retries=0", *PROFILE)
+    assert list(study.table("tables/runs.csv").state) == ["finished"] * 4
+    assert len(jobs_of(study, sound)) == 1
+    assert status(study)["failures"] == []
+
+
+@pytest.mark.long
+def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
+    (run,) = base_runs(study.change(train={"max_epochs": 700, "patience": 700}))
+    with driver(study, "runs") as process:
+        wait_for((study.folder / run.folder / "checkpoint.pt").exists)
+        queue.slurm("scontrol", "update", f"JobId={jobs_of(study, run)[0].id}", "TimeLimit=2")
+        assert process.wait(timeout=900) == 0
+    first, second = jobs_of(study, run)
+    assert (first.state, second.state) == ("FAILED", "COMPLETED")
+    assert queue.slurm("squeue", "-hj", second.id, "-tall", "-o%l %m").split() == [
+        "8:00:00",
+        "24000M",
+    ]
+    assert "Resuming after" in (study.folder / run.log).read_text()
+    epochs = read_csv(study.folder / run.folder / "history.csv").epoch
+    assert list(epochs.astype(int)) == list(range(1, 701))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("partition", ["requeue", "cancel"])
+def test_a_preempted_run_comes_back(study, partition):
+    (run,) = base_runs(study)
+    with driver(study, "runs", "--set-resources", f"train:slurm_partition={partition}") as process:
+        with stall(study, run):
+            wait_for(lambda: is_stalled(study, run))
+            queue.slurm("sbatch", "-pgpu", "--gpus=4", f"--output={os.devnull}", "--wrap=sleep 1")
+            wait_for(
+                lambda: not jobs_of(study, run, "RUNNING") and not jobs_of(study, run, "COMPLETING")
+            )
+        assert process.wait(timeout=600) == 0
+    assert len(study.runs()) == 1
