@@ -171,7 +171,7 @@ def test_mixed_and_dann_are_paired(parts):
     seen = []
     for regime in ("mixed", "dann"):
         spec, model, train, *_ = parts(regime)
-        batches = train.augmented(train.epoch(0, 1, 6), spec.augmentation, 0, 1)
+        batches = train.augmented(train.epoch(0, 1, 6), spec.augmentation, 0, 1, CPU)
         seen.append([model.head.weight, *(batch.images for batch in batches)])
         assert sum(map(len, seen[-1][1:])) == 2 * 16
     assert all(torch.equal(*pair) for pair in zip(*seen, strict=True))

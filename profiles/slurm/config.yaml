@@ -22,7 +22,7 @@ set-resources:
   style_bank:
     <<: *gpu_job
     mem_mb: 16000 * attempt
-    runtime: min(180 * attempt, 720)
+    runtime: min(60 * attempt, 720)
   train_pilot:
     <<: *gpu_job
     mem_mb: 8000 + 8000 * attempt

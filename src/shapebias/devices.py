@@ -21,12 +21,17 @@ def choose_device(wanted: str) -> torch.device:
             f"{situation}, but PyTorch {torch.__version__} cannot use one: {first_line(error)} "
             "Install a build that fits the driver, or set the device to cpu."
         ) from error
+    torch.backends.cudnn.deterministic = True
     return torch.device("cuda")
 
 
 def _was_given_gpu() -> bool:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     return "SLURM_JOB_ID" in os.environ and visible not in ("", "-1", "NoDevFiles")
+
+
+def autocast(device: torch.device, precision: str) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bfloat16")
 
 
 def describe_device(device: torch.device) -> str:

@@ -1,6 +1,7 @@
 """Working ahead on a few threads. Pillow and PyTorch release the interpreter's lock."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,15 +12,21 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def thread_count() -> int:
     """The job's allocation, which Snakemake puts in OMP_NUM_THREADS, and not the node's cores."""
-    return int(os.environ.get("OMP_NUM_THREADS") or min(os.cpu_count() or 1, 8))
+    return int(os.environ.get("OMP_NUM_THREADS") or min(usable_cores(), 8))
 
 
-def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def ordered_map(
+    function: Callable[[T], R], items: Iterable[T], prepare: Callable[[], None] | None = None
+) -> Iterator[R]:
     """Like `map`, with only a few results held in memory."""
     threads = thread_count()
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, initializer=prepare)
     pending: deque[Future[R]] = deque()
     try:
         for item in items:

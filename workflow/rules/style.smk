@@ -1,5 +1,5 @@
 rule style_bank:
-    """Encode each painting once."""
+    """Encode one shard of the paintings."""
     input:
         DRIVER.inputs("style_bank"),
     output:
@@ -29,7 +29,7 @@ rule stylize:
 
 
 rule gather_shards:
-    """Vouch for all of a dataset's stylized shards, so that a run has one input for them."""
+    """Vouch for all shards of a bank or a stylized dataset, so that a job has one input for them."""
     input:
         DRIVER.inputs("gather_shards"),
     output:

@@ -49,7 +49,7 @@ class Estimator:
         if task.rule == "pack":
             return Cost(4, study.datasets[task.subject].size)
         if task.rule == "style_bank":
-            paintings = study.paintings.count
+            paintings = study.paintings.count / task.subject[1]
             return self._guess(study.config.styles.engine, paintings, 4096 * paintings)
         if task.rule == "stylize":
             count = study.datasets[task.needs["photos"].subject].count / task.subject[1]

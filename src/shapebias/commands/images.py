@@ -16,6 +16,7 @@ from shapebias.study import catalogue, records
 Engine = StrEnum("Engine", ["vgg", "compact"])
 Format = StrEnum("Format", ["png", "jpeg"])
 Split = StrEnum("Split", ["plain", "grouped", "video", "official"])
+Precision = StrEnum("Precision", ["float32", "bfloat16"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
 Styles = Annotated[Path, typer.Option(help="A folder or archive of paintings.")]
 WeightsFile = Annotated[Path | None, typer.Option(help="A local file instead of the default.")]
@@ -37,13 +38,13 @@ def stylize(
     alpha: Annotated[float, typer.Option(min=0, max=1, help="Strength of the style.")] = 1.0,
     file_format: Annotated[Format, typer.Option("--format")] = Format.png,
     seed: Annotated[int, typer.Option(help="Of the choice of paintings.")] = 0,
+    precision: Precision = Precision.float32,
     device: Device = Device.auto,
 ) -> None:
     """Stylize any image tree with all the paintings given, keeping its structure and stems."""
     from shapebias.devices import choose_device
     from shapebias.jobs.weights import engine_part
     from shapebias.style import tree
-    from shapebias.style.bank import build_bank
     from shapebias.style.stylizer import Stylizer
 
     tree.check_apart(destination, source, styles)
@@ -53,9 +54,10 @@ def stylize(
     encoder = encoder or engine_part(default_encoder, "--encoder")
     decoder = decoder or engine_part(default_decoder, "--decoder")
     stylizer = Stylizer(engine, encoder, decoder, size, choose_device(device))
-    bank, _ = build_bank(paintings, stylizer)
+    chosen, unusable = tree.choose_styles(photos.images, paintings, stylizer, seed)
+    _report(unusable)
     targets = {name: destination / target for name, target in names.items()}
-    rejected = tree.stylize_tree(photos, targets, bank, stylizer, alpha, file_format, seed)
+    rejected = tree.stylize_tree(photos, targets, chosen, stylizer, alpha, precision, file_format)
     _report(rejected)
     if len(rejected) == len(names):
         raise UserError(f"No image in {source} can be read.")

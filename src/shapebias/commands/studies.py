@@ -11,6 +11,7 @@ import yaml
 
 from shapebias.errors import UserError, some
 from shapebias.files import write_bytes, write_text
+from shapebias.parallel import usable_cores
 from shapebias.study import launch, paths
 from shapebias.study.graph import Graph
 from shapebias.study.validation import read_study_file
@@ -61,7 +62,7 @@ def demo(
     study_file = paths.STATE / "demo.yaml"
     write_text(study_file, yaml.safe_dump(config))
     # Runs side by side use few cores better than one run on all of them.
-    cores = os.cpu_count() or 1
+    cores = usable_cores()
     threads = [f"{rule}={max(1, cores // 2)}" for rule in ("stylize", "train", "predict")]
     arguments = ["--configfile", str(study_file), "--cores", str(cores), "--rerun-incomplete"]
     arguments += ["--set-threads", *threads, "--quiet", "rules", "host"]

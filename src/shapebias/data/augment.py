@@ -5,62 +5,64 @@ augmentation to the order of loading. Here each image brings its own.
 """
 
 import math
-from collections.abc import Callable
 from random import Random
+from typing import NamedTuple
 
 from PIL import Image
-from torchvision.transforms import functional
+from torch import Tensor
 
-from shapebias.data.images import squash
+from shapebias.data.colour import NO_JITTER, SAMPLE_SIDE, Jitter, recolour
+from shapebias.data.images import decode
+from shapebias.data.tensors import OVERSAMPLING, pixels_of, squash
 from shapebias.study.regimes import STYLIZED
 from shapebias.study.specs import AugmentationSpec
 
 STYLIZED_MIN_CROP = 0.5
 ASPECTS = (3 / 4, 4 / 3)
+WHOLE, RESIZED_CROP, PLAIN_CROP, ROTATION = "whole", "resized crop", "plain crop", "rotation"
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
-def augment(
-    image: Image.Image, domain: str, recipe: AugmentationSpec, size: int, draw: Random
-) -> Image.Image:
-    if draw.random() < 0.5:
-        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-    if recipe.color_jitter:
-        image = jitter(image, recipe.color_jitter, draw)
-    least = STYLIZED_MIN_CROP if domain == STYLIZED else recipe.min_crop
-    choices: list[Callable[[], Image.Image]] = [
-        lambda: squash(image, size),
-        lambda: resized_crop(image, size, least, draw),
-    ]
-    if domain != STYLIZED and recipe.plain_crop:
-        choices.append(lambda: plain_crop(image, size, draw))
-    if domain != STYLIZED and recipe.rotation:
-        choices.append(lambda: rotated_centre(image, size, recipe.rotation, draw))
-    return draw.choice(choices)()
+class Choices(NamedTuple):
+    shape: tuple[int, int]  # width and height at native resolution
+    flip: bool
+    jitter: Jitter
+    geometry: str
+    box: Box  # after the flip and the rotation
+    angle: float = 0.0
 
 
-def jitter(image: Image.Image, strength: float, draw: Random) -> Image.Image:
-    steps = [
-        (functional.adjust_brightness, 1),
-        (functional.adjust_contrast, 1),
-        (functional.adjust_saturation, 1),
-        (functional.adjust_hue, 0),
-    ]
-    for adjust, neutral in draw.sample(steps, len(steps)):
-        image = adjust(image, neutral + draw.uniform(-strength, strength))
-    return image
+class Cut(NamedTuple):
+    """An image whose geometry is done, and whose jitter is still to be applied."""
+
+    pixels: Tensor
+    sample: Tensor
+    jitter: Jitter
 
 
-def plain_crop(image: Image.Image, size: int, draw: Random) -> Image.Image:
-    """At native resolution. Pillow fills what lies outside a small image with zeros."""
-    left, top = (draw.randint(*sorted((0, side - size))) for side in image.size)
-    return image.crop((left, top, left + size, top + size))
+def choose(
+    shape: tuple[int, int], domain: str, recipe: AugmentationSpec, size: int, draw: Random
+) -> Choices:
+    flip, photo = draw.random() < 0.5, domain != STYLIZED
+    jitter = Jitter.draw(recipe.color_jitter, draw) if recipe.color_jitter else NO_JITTER
+    allowed = {WHOLE: True, RESIZED_CROP: True}
+    allowed |= {PLAIN_CROP: photo and recipe.plain_crop, ROTATION: photo and recipe.rotation > 0}
+    geometry = draw.choice([name for name in allowed if allowed[name]])
+    if geometry == WHOLE:
+        return Choices(shape, flip, jitter, geometry, (0, 0, *shape))
+    if geometry == RESIZED_CROP:
+        least = recipe.min_crop if photo else STYLIZED_MIN_CROP
+        return Choices(shape, flip, jitter, geometry, crop_box(*shape, least, draw))
+    if geometry == PLAIN_CROP:
+        left, top = (draw.randint(*sorted((0, side - size))) for side in shape)
+        return Choices(shape, flip, jitter, geometry, (left, top, left + size, top + size))
+    left, top = (round((side - size) / 2) for side in shape)
+    angle = draw.uniform(-recipe.rotation, recipe.rotation)
+    return Choices(shape, flip, jitter, geometry, (left, top, left + size, top + size), angle)
 
 
-def resized_crop(image: Image.Image, size: int, least: float, draw: Random) -> Image.Image:
-    return squash(image.crop(crop_box(image.width, image.height, least, draw)), size)
-
-
-def crop_box(width: int, height: int, least: float, draw: Random) -> tuple[int, int, int, int]:
+def crop_box(width: int, height: int, least: float, draw: Random) -> Box:
     """A box drawn as torchvision's RandomResizedCrop draws it."""
     for _ in range(10):
         area = width * height * draw.uniform(least, 1)
@@ -74,6 +76,22 @@ def crop_box(width: int, height: int, least: float, draw: Random) -> tuple[int, 
     return left, top, left + w, top + h
 
 
-def rotated_centre(image: Image.Image, size: int, degrees: float, draw: Random) -> Image.Image:
-    left, top = (round((side - size) / 2) for side in image.size)
-    return image.rotate(draw.uniform(-degrees, degrees)).crop((left, top, left + size, top + size))
+def cut(data: bytes, choices: Choices, size: int) -> Cut:
+    left, top, right, bottom = box = choices.box
+    native, shorter = choices.geometry in (PLAIN_CROP, ROTATION), min(choices.shape)
+    needed = math.ceil(OVERSAMPLING * size * shorter / min(right - left, bottom - top))
+    image, jitter = decode(data, at_least=None if native else needed), choices.jitter
+    if choices.flip:
+        image = image.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    sample = pixels_of(image.resize((SAMPLE_SIDE, SAMPLE_SIDE), Image.Resampling.NEAREST))
+    reach = size * (math.sqrt(2) if choices.angle else 1)
+    if native and shorter < reach and jitter != NO_JITTER:  # the padding must stay black
+        coloured = recolour(pixels_of(image)[None], sample[None], [jitter])[0]
+        image, jitter = Image.fromarray(coloured.permute(1, 2, 0).numpy()), NO_JITTER
+    if choices.angle:
+        image = image.rotate(choices.angle)
+    if choices.geometry != WHOLE:
+        scale = image.width / choices.shape[0]
+        left, top, right, bottom = (scale * edge for edge in box)
+        image = image.crop((left, top, right, bottom))
+    return Cut(squash(image, size), sample, jitter)

@@ -12,6 +12,7 @@ from shapebias.errors import first_line
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
 MAX_PIXELS = 1_000_000_000
 JPEG_QUALITY = 95
+FAST_PNG = {"compress_level": 1}
 
 # Painter by Numbers has paintings past Pillow's own limit; `decode` applies ours.
 Image.MAX_IMAGE_PIXELS = None
@@ -72,11 +73,6 @@ def pixel_digest(image: Image.Image) -> str:
 def encode(image: Image.Image, file_format: str) -> bytes:
     """Encode as `png`, or as `jpeg` with no chroma subsampling."""
     buffer = io.BytesIO()
-    options = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else {}
+    options = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else FAST_PNG
     image.save(buffer, file_format, **options)
     return buffer.getvalue()
-
-
-def squash(image: Image.Image, size: int) -> Image.Image:
-    """The whole picture as a square, as validation and test photos are seen."""
-    return image.resize((size, size), Image.Resampling.BILINEAR)

@@ -1,23 +1,23 @@
 """Batches from shards. What a batch holds depends on seed, epoch and step, and on nothing else."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
 import torch
-from PIL import Image
 from torch import Tensor
 
-from shapebias.data.augment import augment
-from shapebias.data.images import decode, squash
+from shapebias.data import augment
+from shapebias.data.colour import NO_JITTER, Jitter, recolour
 from shapebias.data.index import Index
 from shapebias.data.partition import Photo
 from shapebias.data.shards import Shards
-from shapebias.data.tensors import stack, to_unit
+from shapebias.data.tensors import stack, tensor_map, to_unit, whole_picture
 from shapebias.hashing import derive_seed
-from shapebias.parallel import batched, ordered_map
-from shapebias.study.regimes import DOMAINS
+from shapebias.parallel import batched
+from shapebias.study.regimes import BASE, DOMAINS
 from shapebias.study.specs import AugmentationSpec, SplitSpec
 
 
@@ -30,9 +30,16 @@ class Batch(NamedTuple):
     images: Tensor
     labels: Tensor
     domains: Tensor
+    # Colour jitter that is left to the device, with the samples that it needs.
+    colour: tuple[Tensor, Sequence[Jitter]] | None = None
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(to_unit(self.images, device), self.labels.to(device), self.domains.to(device))
+        images, labels, domains = (part.to(device, non_blocking=True) for part in self[:3])
+        if self.colour:
+            samples, jitters = self.colour
+            images = recolour(images, samples.to(device, non_blocking=True), jitters)
+            images = images.contiguous(memory_format=torch.channels_last)
+        return Batch(to_unit(images, device), labels, domains)
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class Subset:
     """One split in some domains. A stylized image has its photo's id, and so its split."""
 
     examples: Sequence[Example]
-    classes: Sequence[str]
+    classes: Sequence[str]  # sorted
     shards: Mapping[str, Shards]
     size: int
 
@@ -52,9 +59,13 @@ class Subset:
         examples = [Example(d, photo) for d in DOMAINS if d in shards for photo in photos]
         return cls(examples, index.classes, shards, size)
 
-    def in_order(self, batch_size: int) -> Iterator[Batch]:
-        groups = list(batched(self.examples, batch_size))
-        return self._load(groups, lambda _, image: squash(image, self.size))
+    def in_order(self, batch_size: int, device: torch.device) -> Iterator[Batch]:
+        def load(group: Sequence[Example]) -> Batch:
+            return self._batch(
+                group, [whole_picture(self._data(e), self.size) for e in group], device
+            )
+
+        return tensor_map(load, batched(self.examples, batch_size))
 
     def epoch(self, seed: int, epoch: int, batch_size: int) -> list[list[Example]]:
         """Every example once, shuffled across domains."""
@@ -66,26 +77,46 @@ class Subset:
         return groups
 
     def augmented(
-        self, groups: Sequence[Sequence[Example]], recipe: AugmentationSpec, seed: int, epoch: int
-    ) -> Iterator[Batch]:
-        def prepare(example: Example, image: Image.Image) -> Image.Image:
-            draw = Random(derive_seed(seed, "augment", epoch, example.domain, example.photo.id))
-            return augment(image, example.domain, recipe, self.size, draw)
-
-        return self._load(groups, prepare)
-
-    def _load(
         self,
         groups: Sequence[Sequence[Example]],
-        prepare: Callable[[Example, Image.Image], Image.Image],
+        recipe: AugmentationSpec,
+        seed: int,
+        epoch: int,
+        device: torch.device,
     ) -> Iterator[Batch]:
-        numbers = {label: number for number, label in enumerate(self.classes)}
+        """A GPU jitters whole batches. A CPU is faster on one image, which stays in its cache."""
+
+        def prepare(example: Example) -> augment.Cut:
+            domain, photo = example
+            draw = Random(derive_seed(seed, "augment", epoch, domain, photo.id))
+            shape = (photo.width, photo.height) if domain == BASE else (self.size, self.size)
+            choices = augment.choose(shape, domain, recipe, self.size, draw)
+            made = augment.cut(self._data(example), choices, self.size)
+            if device.type != "cpu" or made.jitter == NO_JITTER:
+                return made
+            pixels = recolour(made.pixels[None], made.sample[None], [made.jitter])[0]
+            return made._replace(pixels=pixels, jitter=NO_JITTER)
 
         def load(group: Sequence[Example]) -> Batch:
-            return Batch(
-                stack(prepare(e, decode(self.shards[e.domain][e.photo.id])) for e in group),
-                torch.tensor([numbers[example.photo.label] for example in group]),
-                torch.tensor([DOMAINS.index(example.domain) for example in group]),
-            )
+            images, samples, jitters = zip(*map(prepare, group), strict=True)
+            batch = self._batch(group, images, device)
+            if set(jitters) == {NO_JITTER}:
+                return batch
+            return batch._replace(colour=(stack(samples, device.type == "cuda"), jitters))
 
-        return ordered_map(load, groups)
+        return tensor_map(load, groups)
+
+    def _data(self, example: Example) -> bytes:
+        return self.shards[example.domain][example.photo.id]
+
+    def _batch(
+        self, group: Sequence[Example], images: Sequence[Tensor], device: torch.device
+    ) -> Batch:
+        pinned = device.type == "cuda"
+        labels = [bisect_left(self.classes, example.photo.label) for example in group]
+        domains = [DOMAINS.index(example.domain) for example in group]
+        return Batch(
+            stack(images, pinned),
+            torch.tensor(labels, pin_memory=pinned),
+            torch.tensor(domains, pin_memory=pinned),
+        )

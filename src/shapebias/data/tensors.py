@@ -1,22 +1,68 @@
 """Between pictures and batches of RGB in 0..1."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn.functional import interpolate
+
+from shapebias.data.images import decode
+from shapebias.parallel import ordered_map
+
+# A large JPEG is decoded at a reduced size, which is at least this many times what is needed.
+OVERSAMPLING = 2
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
-def stack(images: Iterable[Image.Image]) -> Tensor:
+def pixels_of(image: Image.Image) -> Tensor:
+    """Bytes, as (3, H, W) with the channels last in memory."""
+    return torch.from_numpy(np.array(image)).permute(2, 0, 1)
+
+
+def squash(image: Image.Image, size: int) -> Tensor:
+    """Pillow's bilinear resize, within one level and three times as fast."""
+    if image.size == (size, size):
+        return pixels_of(image)
+    return interpolate(pixels_of(image)[None], (size, size), mode="bilinear", antialias=True)[0]
+
+
+def whole_picture(data: bytes, size: int) -> Tensor:
+    """As a model sees validation, test and new images."""
+    return squash(decode(data, at_least=OVERSAMPLING * size), size)
+
+
+def stack(images: Iterable[Image.Image | Tensor], pinned: bool = False) -> Tensor:
     """Bytes, as (N, 3, H, W) with the channels last in memory."""
-    return torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2)
+    parts = [image if isinstance(image, Tensor) else pixels_of(image) for image in images]
+    batch = torch.empty((len(parts), *parts[0].shape[1:], 3), dtype=torch.uint8, pin_memory=pinned)
+    for place, part in zip(batch, parts, strict=True):
+        place.copy_(part.permute(1, 2, 0))
+    return batch.permute(0, 3, 1, 2)
 
 
 def to_unit(pixels: Tensor, device: torch.device) -> Tensor:
     return pixels.to(device, non_blocking=True).float().div_(255)
 
 
+def to_bytes(batch: Tensor) -> Tensor:
+    return batch.float().clamp(0, 1).mul_(255).round_().byte()
+
+
 def to_images(batch: Tensor) -> list[Image.Image]:
-    pixels = batch.clamp(0, 1).mul(255).round().byte().permute(0, 2, 3, 1).cpu()
-    return [Image.fromarray(array) for array in pixels.numpy()]
+    return [Image.fromarray(array) for array in to_bytes(batch).permute(0, 2, 3, 1).cpu().numpy()]
+
+
+def tensor_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`ordered_map`, with PyTorch on one thread in each worker and unchanged in the caller."""
+    torch.get_num_threads()  # a thread takes its count from the last setting, on its first use
+
+    def use_one_thread() -> None:
+        torch.get_num_threads()
+        torch.set_num_threads(1)
+
+    return ordered_map(function, items, use_one_thread)

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from PIL import Image
 
-from shapebias.data.images import UnreadableImage, decode, read_file, squash
+from shapebias.data.images import UnreadableImage, read_file
 from shapebias.data.loading import Subset
-from shapebias.data.tensors import stack, to_unit
+from shapebias.data.tensors import stack, tensor_map, to_unit, whole_picture
 from shapebias.devices import channels_last
 from shapebias.errors import UserError
 from shapebias.evaluation.scores import score
-from shapebias.parallel import batched, ordered_map
+from shapebias.parallel import batched
 from shapebias.study.records import Record
 from shapebias.training.models import Classifier
 
@@ -22,7 +21,7 @@ def predict_subset(
     model: Classifier, test: Subset, batch_size: int, device: torch.device
 ) -> pd.DataFrame:
     channels_last(model, device)
-    scores = score(model, test.in_order(batch_size), device)
+    scores = score(model, test.in_order(batch_size, device), device)
     if not scores.confidence.isfinite().all():
         raise UserError("The selected model gives NaN on some test images.")
     return pd.DataFrame(
@@ -46,15 +45,15 @@ def predict_files(
 ) -> Iterator[tuple[Path, str, float]]:
     """Each readable file with its class and that class's probability."""
 
-    def load(path: Path) -> tuple[Path, Image.Image] | None:
+    def load(path: Path) -> tuple[Path, torch.Tensor] | None:
         try:
-            return path, squash(decode(read_file(path)), record["spec"]["image_size"])
+            return path, whole_picture(read_file(path), record["spec"]["image_size"])
         except UnreadableImage as error:
             rejected[path] = str(error)
             return None
 
     channels_last(model, device)
-    for batch in batched(filter(None, ordered_map(load, files)), record["spec"]["batch_size"]):
+    for batch in batched(filter(None, tensor_map(load, files)), record["spec"]["batch_size"]):
         paths, images = zip(*batch, strict=True)
         with torch.no_grad():
             best = model(to_unit(stack(images), device))[0].softmax(dim=1).max(dim=1)

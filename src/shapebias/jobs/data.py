@@ -30,7 +30,8 @@ def pack(study: Study, task: Task) -> None:
         tree = inputs.open_pictures(pictures, task)
         found = find_labelled(tree, study.config.datasets[dataset])
         digests = packing.pack(tree, found, folder)
-        inputs.check_unchanged(pictures, scan.dataset_identity(found, digests))
+        if pictures.path and scan.dataset_identity(found, digests) != pictures.source.id:
+            raise inputs.changed(pictures)
 
     inputs.fill(task, pictures.title, make)
     check_rejected(study.config, dataset, *read_rejected(task.folder))

@@ -41,12 +41,11 @@ def open_pictures(pictures: Pictures, task: Task) -> Tree:
     return open_tree(pictures.path or ready(task.needs["source"]).folder / IMAGES)
 
 
-def check_unchanged(pictures: Pictures, identity: str) -> None:
+def changed(pictures: Pictures) -> UserError:
     """An entry is named by the files that the driver saw, and must hold no others."""
-    if pictures.path and identity != pictures.source.id:
-        raise UserError(
-            f"{pictures.path} has changed since the study started. Run the same command again."
-        )
+    return UserError(
+        f"{pictures.path} has changed since the study started. Run the same command again."
+    )
 
 
 def weights_file(entry: Path) -> Path:

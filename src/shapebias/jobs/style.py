@@ -1,5 +1,6 @@
 """The jobs that make the style bank and stylized shards."""
 
+import logging
 from pathlib import Path
 
 from shapebias.devices import choose_device
@@ -7,12 +8,14 @@ from shapebias.jobs import inputs
 from shapebias.study import scan
 from shapebias.study.frozen import Study
 from shapebias.study.graph import Task
-from shapebias.style.bank import build_bank, read_bank, write_bank
+from shapebias.style import bank
 from shapebias.style.shard import stylize_shard
 from shapebias.style.stylizer import Stylizer
 
+log = logging.getLogger(__name__)
 
-def _stylizer(study: Study, task: Task) -> Stylizer:
+
+def open_stylizer(study: Study, task: Task) -> Stylizer:
     config = study.config
     encoder, decoder = (
         inputs.weights_file(inputs.ready(task.needs[part]).folder)
@@ -23,23 +26,24 @@ def _stylizer(study: Study, task: Task) -> Stylizer:
 
 
 def style_bank(study: Study, task: Task) -> None:
-    def make(folder: Path) -> None:
-        bank, digests = build_bank(
-            inputs.open_pictures(study.paintings, task), _stylizer(study, task)
-        )
-        inputs.check_unchanged(study.paintings, scan.paintings_identity(digests))
-        bank.pool()
-        write_bank(folder, bank)
+    paintings, (number, count) = study.paintings, task.subject
 
-    inputs.fill(task, f"{study.config.styles.engine}: {study.paintings.title}", make)
+    def make(folder: Path) -> None:
+        tree = inputs.open_pictures(paintings, task)
+        made = bank.describe_paintings(tree, tree.images[number::count], open_stylizer(study, task))
+        if paintings.shards and scan.paintings_identity(made.digests) != paintings.shards[number]:
+            raise inputs.changed(paintings)
+        log.info("%d paintings; %d left out", len(made.moments), len(made.rejected))
+        bank.write_shard(folder, made)
+
+    inputs.fill(task, f"{study.config.styles.engine}: {paintings.title}", make)
 
 
 def stylize(study: Study, task: Task) -> None:
     def make(folder: Path) -> None:
-        packed, bank = (inputs.ready(task.needs[name]).folder for name in ("photos", "bank"))
-        stylize_shard(
-            task.spec, task.subject, packed, read_bank(bank), _stylizer(study, task), folder
-        )
+        packed = inputs.ready(task.needs["photos"]).folder
+        styles = bank.Bank(inputs.ready(task.needs["bank"]).entries)
+        stylize_shard(task.spec, task.subject, packed, styles, open_stylizer(study, task), folder)
 
     photos = study.datasets[task.needs["photos"].subject]
     inputs.fill(task, f"{study.config.styles.engine}: {photos.title}", make)

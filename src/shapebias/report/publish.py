@@ -36,7 +36,7 @@ def write_examples(graph: Graph) -> None:
         pairs[dataset] = [
             (
                 p.label,
-                crop_photo(decode(photos[p.id]), config.train.image_size),
+                crop_photo(photos[p.id], config.train.image_size),
                 decode(stylized[p.id]),
             )
             for p in spread_over_classes(train, config.seed, EXAMPLES)

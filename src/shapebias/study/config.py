@@ -1,5 +1,6 @@
 """The study file's keys, with the paper's study as their defaults. See `config/README.md`."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -62,6 +63,7 @@ Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 Count = Annotated[Whole, Field(gt=0)]
 Rate = Annotated[Number, Field(gt=0)]
 Share = Annotated[Number, Field(gt=0, le=1)]
+Precision = Literal["float32", "bfloat16"]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 UserPath = Annotated[Path, BeforeValidator(_not_blank)]
 Axis = Annotated[tuple[T, ...], AfterValidator(_distinct)]
@@ -168,7 +170,11 @@ class Styles(Pictures):
     encoder: UserPath | None = None
     decoder: UserPath | None = None
     alpha: Share = 1.0
+    precision: Precision = "float32"
     shard_size: Count = 4096
+
+    def shards_for(self, images: int) -> int:
+        return math.ceil(images / self.shard_size)
 
 
 class Grid(Section):
@@ -219,6 +225,7 @@ class Train(Section):
         30,
         40,
     )
+    precision: Precision = "float32"
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 

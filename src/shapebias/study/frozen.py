@@ -34,6 +34,7 @@ class Pictures(BaseModel):
     title: str
     path: Path | None = None
     seen: Seen | None = None
+    shards: tuple[str, ...] = ()  # of paintings in a folder: the identity of each bank shard
 
 
 class Weights(BaseModel):
@@ -61,8 +62,9 @@ class Study(BaseModel):
     @property
     def stylizer(self) -> str:
         styles = self.config.styles
+        reduced = "" if styles.precision == "float32" else f", {styles.precision}"
         return (
-            f"{styles.engine}, alpha {styles.alpha:g} (encoder: {self.encoder.title}; "
+            f"{styles.engine}, alpha {styles.alpha:g}{reduced} (encoder: {self.encoder.title}; "
             f"decoder: {self.decoder.title}; paintings: {self.paintings.title})"
         )
 

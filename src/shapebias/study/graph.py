@@ -1,6 +1,5 @@
 """The costly jobs of a study and what each needs. Snakemake schedules them; this only lists."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -85,7 +84,13 @@ class Graph:
             "decoder": self._weights(study.decoder),
         }
         paintings = self._source(study.paintings, None)
-        self.bank = self._cached("style_bank", grid.bank_spec(study), self._engine | paintings)
+        self.bank = self._sharded(
+            "style_bank",
+            grid.bank_spec(study),
+            self._engine | paintings,
+            "paintings",
+            study.paintings,
+        )
         self.packs = {name: self._pack(name) for name in study.datasets}
         self.stylized = {name: self._stylized(name) for name in study.datasets}
         self.runs = {
@@ -159,22 +164,28 @@ class Graph:
         return self._cached("pack", grid.pack_spec(self.study, dataset), needs, dataset, dataset)
 
     def _stylized(self, dataset: str) -> Task:
-        """One receipt for all shards, so that a run has few inputs."""
-        spec = grid.stylized_spec(self.study, dataset)
-        count = math.ceil(self.study.datasets[dataset].count / self.study.config.styles.shard_size)
         needs = {"photos": self.packs[dataset], "bank": self.bank, **self._engine}
+        spec = grid.stylized_spec(self.study, dataset)
+        return self._sharded("stylize", spec, needs, dataset, self.study.datasets[dataset])
+
+    def _sharded(
+        self, rule: str, spec: specs.Spec, needs: dict[str, Task], name: str, pictures: Pictures
+    ) -> Task:
+        """One receipt for all shards, so that what needs them has few inputs."""
+        count = self.study.config.styles.shards_for(pictures.count)
         shards = [
-            self._cached("stylize", spec, needs, dataset, (i, count), f"-{i + 1}of{count}")
+            self._cached(rule, spec, needs, name, (i, count), f"-{i + 1}of{count}")
             for i in range(count)
         ]
+        if count == 1:
+            return shards[0]
         return self._add(
             Task(
                 "gather_shards",
-                {"key": f"{dataset}-{spec.digest}-{count}"},
+                {"key": f"{name}-{spec.digest}-{count}"},
                 spec,
                 {shard.output: shard for shard in shards},
                 tuple(shard.folder for shard in shards),
-                dataset,
             )
         )
 

@@ -61,6 +61,7 @@ def stylized_spec(study: Study, dataset: str) -> specs.StylizedSpec:
         alpha=study.config.styles.alpha,
         seed=study.config.seed,
         version=specs.STYLIZE_VERSION,
+        precision=study.config.styles.precision,
     )
 
 
@@ -83,6 +84,7 @@ def run_specs(study: Study, cell: Cell) -> list[specs.RunSpec]:
             milestones=config.train.milestones,
             seed=config.grid.seeds[0],
             version=specs.TRAIN_VERSION,
+            precision=config.train.precision,
         )
         for setting in settings(config.grid, cell.regime)
     ]

@@ -89,11 +89,14 @@ def _paintings(config: Config) -> Pictures:
 
     def examine(tree: Tree) -> dict[str, Any]:
         digests = scan.content_digests(tree, tree.images)
-        return _facts(tree, digests, scan.paintings_identity(digests))
+        count = styles.shards_for(len(digests))
+        parts = ({name: digests[name] for name in tree.images[n::count]} for n in range(count))
+        shards = {"shards": [scan.paintings_identity(part) for part in parts]}
+        return _facts(tree, digests, scan.paintings_identity(digests)) | shards
 
     if styles.path:
         with _under("styles.path"):
-            return _own(styles.path, scan.examined(styles.path, "paintings", (), examine))
+            return _own(styles.path, scan.examined(styles.path, styles.shard_size, (), examine))
     if styles.render:
         return _rendered("paintings", styles.render, styles.render)
     return _download(catalogue.PAINTINGS)

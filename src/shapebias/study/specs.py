@@ -66,6 +66,7 @@ class StylizedSpec(Spec):
     alpha: float
     seed: int
     version: int
+    precision: str = "float32"
 
 
 class AugmentationSpec(Spec):
@@ -104,6 +105,7 @@ class RunSpec(Spec):
     milestones: tuple[int, ...]
     seed: int
     version: int
+    precision: str = "float32"
     max_batches: int | None = None  # of training and of validation; set by pilot runs alone
 
     @cached_property

@@ -22,7 +22,8 @@ def adain(features: Tensor, style: Tensor, alpha: float = 1.0) -> Tensor:
     own = moments(features)
     mean, deviation = own[..., None, None].unbind(1)
     new_mean, new_deviation = torch.lerp(own, style, alpha)[..., None, None].unbind(1)
-    return (features - mean) * (new_deviation / deviation) + new_mean
+    scale = new_deviation / deviation
+    return torch.addcmul(new_mean - mean * scale, features, scale)
 
 
 class Engine(nn.Module, ABC):

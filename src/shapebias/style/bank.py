@@ -1,13 +1,14 @@
-"""The style bank: each painting's feature means and deviations, computed once."""
+"""The style bank: each painting's feature means and deviations, computed once, in shards."""
 
 import hashlib
-import logging
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save
+from safetensors import safe_open
+from safetensors.torch import save
 from torch import Tensor
 
 from shapebias.data.images import UnreadableImage, decode
@@ -23,61 +24,71 @@ from shapebias.style.stylizer import Stylizer
 BANK_FORMAT = 1
 MOMENTS, PAINTINGS = "moments.safetensors", "paintings.json"
 # A painting of hundreds of megapixels is decoded smaller, but far above the size that is used.
-DECODED_SIDES = 8
-
-log = logging.getLogger(__name__)
+OVERSAMPLING = 8
 
 
-@dataclass(frozen=True)
-class Bank:
-    names: list[str]  # sorted
-    moments: Tensor  # (painting, mean or deviation, channel)
+class Described(NamedTuple):
+    moments: dict[str, Tensor]  # by name: (mean or deviation, channel)
     rejected: dict[str, str]
-
-    def pool(self) -> list[int]:
-        """The rows that a study stylizes with."""
-        rows = [row for row, name in enumerate(self.names) if not is_held_out(name)]
-        if not rows:
-            raise UserError(
-                f"A study holds a tenth of all paintings out, by name, and that takes all of "
-                f"these: {some(self.names)}. Add more paintings."
-            )
-        return rows
+    digests: dict[str, str]  # of each file as it was read
 
 
-def build_bank(tree: Tree, stylizer: Stylizer) -> tuple[Bank, dict[str, str]]:
-    """The bank, and the digest of each file as it was read."""
-    rejected, digests = {}, dict.fromkeys(tree.images, UNREADABLE)
+def describe_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -> Described:
+    rejected, digests = {}, dict.fromkeys(names, UNREADABLE)
 
     def load(file: tuple[str, Loader]) -> tuple[str, Image.Image] | None:
         name, read = file
         try:
             data = read()
             digests[name] = hashlib.sha256(data).hexdigest()
-            return name, crop_painting(decode(data, DECODED_SIDES * stylizer.size), stylizer.size)
+            return name, crop_painting(decode(data, OVERSAMPLING * stylizer.size), stylizer.size)
         except UnreadableImage as error:
             rejected[name] = str(error)
             return None
 
-    loaded = track(ordered_map(load, tree.read(digests)), len(digests), "Paintings")
-    rows = dict(sorted(stylizer.describe(filter(None, loaded)), key=lambda row: row[0]))
+    loaded = track(ordered_map(load, tree.read(names)), len(names), "Paintings")
+    moments = dict(stylizer.describe(filter(None, loaded)))
+    return Described(moments, dict(sorted(rejected.items())), digests)
+
+
+def no_usable_painting(rejected: Mapping[str, str]) -> UserError:
     reasons = some(f"{name} ({reason})" for name, reason in rejected.items())
-    if not rows:
-        raise UserError(f"{tree.root} has no usable painting: {reasons}.")
-    log.info("%d paintings%s", len(rows), f"; left out: {reasons}" if rejected else "")
-    return Bank(
-        list(rows), torch.stack(list(rows.values())), dict(sorted(rejected.items()))
-    ), digests
+    return UserError(f"There is no usable painting: {reasons}.")
 
 
-def write_bank(folder: Path, bank: Bank) -> None:
-    write_bytes(folder / MOMENTS, save({"moments": bank.moments}))
-    held_out = [name for name in bank.names if is_held_out(name)]
-    about = {"names": bank.names, "held_out": held_out, "rejected": bank.rejected}
-    write_json(folder / PAINTINGS, {"format": BANK_FORMAT, **about})
+def write_shard(folder: Path, described: Described) -> None:
+    names = sorted(described.moments)
+    rows = torch.stack([described.moments[name] for name in names]) if names else torch.empty(0)
+    write_bytes(folder / MOMENTS, save({"moments": rows}))
+    about = {"names": names, "held_out": list(filter(is_held_out, names))}
+    write_json(folder / PAINTINGS, {"format": BANK_FORMAT, **about, "rejected": described.rejected})
 
 
-def read_bank(folder: Path) -> Bank:
-    about = read_json(folder / PAINTINGS)
-    check_format(folder / PAINTINGS, about.get("format"), BANK_FORMAT)
-    return Bank(about["names"], load_file(folder / MOMENTS)["moments"], about["rejected"])
+class Bank:
+    """All shards through memory maps, so that a job holds only the rows that it uses."""
+
+    def __init__(self, folders: Iterable[Path]) -> None:
+        self._rows, rejected = {}, {}
+        for folder in folders:
+            about = read_json(folder / PAINTINGS)
+            check_format(folder / PAINTINGS, about.get("format"), BANK_FORMAT)
+            rows = safe_open(folder / MOMENTS, "pt").get_slice("moments")
+            self._rows |= {name: (rows, row) for row, name in enumerate(about["names"])}
+            rejected |= about["rejected"]
+        if not self._rows:
+            raise no_usable_painting(rejected)
+
+    def __getitem__(self, name: str) -> Tensor:
+        rows, row = self._rows[name]
+        moments: Tensor = rows[row]
+        return moments
+
+    def pool(self, held_out: bool = False) -> list[str]:
+        """The paintings that a study trains with, or those that it keeps unseen."""
+        names = sorted(name for name in self._rows if is_held_out(name) == held_out)
+        if not names:
+            raise UserError(
+                f"A study holds a tenth of all paintings out, by name, and that takes "
+                f"{'none' if held_out else 'all'} of these: {some(self._rows)}. Add more paintings."
+            )
+        return names

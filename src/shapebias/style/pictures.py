@@ -1,19 +1,21 @@
 """How photos and paintings are cut to size for AdaIN, and which painting a photo gets."""
 
 import posixpath
+from collections.abc import Sequence
 
 from PIL import Image
 
-from shapebias.data.images import UnreadableImage
+from shapebias.data.images import UnreadableImage, decode
 from shapebias.hashing import derive_seed
 
 PAPER_SIZE = 224
 PAPER_SHORTER_SIDE = 256
 
 
-def crop_photo(image: Image.Image, size: int) -> Image.Image:
+def crop_photo(data: bytes, size: int) -> Image.Image:
     """Shorter side to 256/224 of the size, then the centre square, rounded as torchvision does."""
     shorter = round(size * PAPER_SHORTER_SIDE / PAPER_SIZE)
+    image = decode(data)  # in full: a reduced decoding would change the stylized pixels
     width, height = (int(shorter * side / min(image.size)) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
     resized = image.resize((width, height), Image.Resampling.BILINEAR)
@@ -35,6 +37,6 @@ def is_held_out(painting: str) -> bool:
     return derive_seed("held out", posixpath.basename(painting)) % 10 == 0
 
 
-def choose_painting(image_id: str, paintings: int, seed: int) -> int:
+def choose_painting(image_id: str, paintings: Sequence[str], seed: int) -> str:
     """A uniform draw with replacement from the paintings in order of name."""
-    return derive_seed(seed, "painting", image_id) % paintings
+    return paintings[derive_seed(seed, "painting", image_id) % len(paintings)]

@@ -5,7 +5,7 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
-from shapebias.data.images import decode, encode
+from shapebias.data.images import encode
 from shapebias.data.index import read_index
 from shapebias.data.shards import Shards, write_shard
 from shapebias.files import write_json
@@ -30,12 +30,12 @@ def stylize_shard(
     number, count = shard
     ids = [photo.id for photo in read_index(packed).photos][number::count]
     photos, pool = Shards([packed]), bank.pool()
-    rows = {key: pool[choose_painting(key, len(pool), spec.seed)] for key in ids}
+    paintings = {key: choose_painting(key, pool, spec.seed) for key in ids}
 
     def load(key: str) -> tuple[str, Image.Image, Tensor]:
-        return key, crop_photo(decode(photos[key]), stylizer.size), bank.moments[rows[key]]
+        return key, crop_photo(photos[key], stylizer.size), bank[paintings[key]]
 
-    made = stylizer.stylize(ordered_map(load, ids), spec.alpha)
+    made = stylizer.stylize(ordered_map(load, ids), spec.alpha, spec.precision)
     encoded = ordered_map(lambda pair: (pair[0], encode(pair[1], "jpeg")), made)
     write_shard(folder / "images.arrow", track(encoded, len(ids), "Stylized"))
-    write_json(folder / PAIRS, {key: bank.names[row] for key, row in rows.items()})
+    write_json(folder / PAIRS, paintings)

@@ -1,6 +1,7 @@
 """An engine on a device, working on streams of pictures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -8,15 +9,17 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from shapebias.data.tensors import stack, to_images, to_unit
-from shapebias.devices import channels_last
+from shapebias.data.tensors import stack, tensor_map, to_images, to_unit
+from shapebias.devices import autocast, channels_last
 from shapebias.errors import UserError
 from shapebias.parallel import batched
 from shapebias.style.compact import load_compact
 from shapebias.style.vgg import VggEngine
 
 K = TypeVar("K")
-BATCH_PIXELS = {"cpu": 4 * 224**2, "cuda": 32 * 224**2}
+T = TypeVar("T")
+R = TypeVar("R")
+GPU_BATCH_PIXELS = 32 * 224**2
 
 
 class Stylizer:
@@ -26,21 +29,36 @@ class Stylizer:
         self.engine = (VggEngine if engine == "vgg" else load_compact)(encoder, decoder).eval()
         channels_last(self.engine, device)
         self.size, self.device = size, device
-        self.batch_size = max(1, BATCH_PIXELS[device.type] // size**2)
+
+    def _in_batches(
+        self, work: Callable[[list[T]], Iterable[R]], items: Iterable[T]
+    ) -> Iterator[R]:
+        """On a CPU each core takes one image, which is faster than sharing a batch."""
+        if self.device.type == "cpu":
+            return chain.from_iterable(tensor_map(work, batched(items, 1)))
+        return chain.from_iterable(map(work, batched(items, 1 + GPU_BATCH_PIXELS // self.size**2)))
+
+    def _pixels(self, images: Iterable[Image.Image]) -> Tensor:
+        return to_unit(stack(images, self.device.type == "cuda"), self.device)
 
     def describe(self, paintings: Iterable[tuple[K, Image.Image]]) -> Iterator[tuple[K, Tensor]]:
-        for batch in batched(paintings, self.batch_size):
+        def work(batch: list[tuple[K, Image.Image]]) -> Iterable[tuple[K, Tensor]]:
             keys, images = zip(*batch, strict=True)
-            styles = self.engine.describe(to_unit(stack(images), self.device))
-            yield from zip(keys, styles.cpu(), strict=True)
+            return zip(keys, self.engine.describe(self._pixels(images)).cpu(), strict=True)
+
+        return self._in_batches(work, paintings)
 
     def stylize(
-        self, photos: Iterable[tuple[K, Image.Image, Tensor]], alpha: float
+        self, photos: Iterable[tuple[K, Image.Image, Tensor]], alpha: float, precision: str
     ) -> Iterator[tuple[K, Image.Image]]:
-        for batch in batched(photos, self.batch_size):
+        def work(batch: list[tuple[K, Image.Image, Tensor]]) -> Iterable[tuple[K, Image.Image]]:
             keys, images, styles = zip(*batch, strict=True)
-            pixels = to_unit(stack(images), self.device)
-            made = self.engine.stylize(pixels, torch.stack(styles).to(self.device), alpha)
+            with autocast(self.device, precision):
+                made = self.engine.stylize(
+                    self._pixels(images), torch.stack(styles).to(self.device), alpha
+                )
             if made.isnan().any():
                 raise UserError("The stylizer's weights give NaN instead of a picture.")
-            yield from zip(keys, to_images(made), strict=True)
+            return zip(keys, to_images(made), strict=True)
+
+        return self._in_batches(work, photos)

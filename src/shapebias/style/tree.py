@@ -8,14 +8,14 @@ from pathlib import Path
 from PIL import Image
 from torch import Tensor
 
-from shapebias.data.images import UnreadableImage, decode, encode
+from shapebias.data.images import UnreadableImage, encode
 from shapebias.data.names import is_image, without_wrapper
 from shapebias.data.trees import Loader, Tree
 from shapebias.errors import UserError, some
 from shapebias.files import write_bytes
 from shapebias.parallel import ordered_map
 from shapebias.progress import track
-from shapebias.style.bank import Bank
+from shapebias.style.bank import describe_paintings, no_usable_painting
 from shapebias.style.pictures import choose_painting, crop_photo
 from shapebias.style.stylizer import Stylizer
 
@@ -46,32 +46,50 @@ def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
     return targets
 
 
+def choose_styles(
+    images: Sequence[str], paintings: Tree, stylizer: Stylizer, seed: int
+) -> tuple[dict[str, Tensor], dict[str, str]]:
+    """Each image's style, and the unusable paintings. Only those drawn are ever encoded."""
+    waiting = dict(zip(images, without_wrapper(images), strict=True))
+    styles: dict[str, Tensor] = {}
+    known: dict[str, Tensor] = {}
+    rejected: dict[str, str] = {}
+    while waiting:
+        if not (pool := [name for name in paintings.images if name not in rejected]):
+            raise no_usable_painting(rejected)
+        drawn = {name: choose_painting(key, pool, seed) for name, key in waiting.items()}
+        described = describe_paintings(paintings, set(drawn.values()) - known.keys(), stylizer)
+        known, rejected = known | described.moments, rejected | described.rejected
+        styles |= {name: known[painting] for name, painting in drawn.items() if painting in known}
+        waiting = {name: f"{key} again" for name, key in waiting.items() if name not in styles}
+    return styles, rejected
+
+
 def stylize_tree(
     source: Tree,
     targets: dict[str, Path],
-    bank: Bank,
+    styles: dict[str, Tensor],
     stylizer: Stylizer,
     alpha: float,
+    precision: str,
     file_format: str,
-    seed: int,
 ) -> dict[str, str]:
     """Write each source image's target. Return the unreadable ones, with reasons."""
-    ids = dict(zip(targets, without_wrapper(list(targets)), strict=True))
     rejected = {}
 
     def load(file: tuple[str, Loader]) -> tuple[str, Image.Image, Tensor] | None:
         name, read = file
         try:
-            photo = crop_photo(decode(read()), stylizer.size)
+            return name, crop_photo(read(), stylizer.size), styles[name]
         except UnreadableImage as error:
             rejected[name] = str(error)
             return None
-        return name, photo, bank.moments[choose_painting(ids[name], len(bank.names), seed)]
 
     def write(made: tuple[str, Image.Image]) -> None:
         write_bytes(targets[made[0]], encode(made[1], file_format))
 
-    made = stylizer.stylize(filter(None, ordered_map(load, source.read(targets))), alpha)
+    photos = filter(None, ordered_map(load, source.read(targets)))
+    made = stylizer.stylize(photos, alpha, precision)
     for _ in track(ordered_map(write, made), len(targets), "Stylized"):
         pass
     return dict(sorted(rejected.items()))

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+import torch
 from torch import Tensor, nn
+from torch.nn.functional import conv_transpose2d, pad
 
 from shapebias.style.adain import Engine
 from shapebias.weights import load_all, read_state
@@ -25,23 +27,59 @@ def _layers(channels: int, plan: tuple[int | str, ...]) -> list[nn.Module]:
     return layers
 
 
+def new_encoder() -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(3, 3, 1), *_layers(3, ENCODER))
+
+
+def new_decoder() -> nn.Sequential:
+    return nn.Sequential(*_layers(512, DECODER)[:-1])
+
+
 def load_encoder(path: Path) -> nn.Sequential:
-    encoder = nn.Sequential(nn.Conv2d(3, 3, 1), *_layers(3, ENCODER))
+    encoder = new_encoder()
     load_all(encoder, read_state(path), "the vgg encoder (vgg_normalised.pth)", UNUSED)
     return encoder
 
 
 def load_decoder(path: Path) -> nn.Sequential:
-    decoder = nn.Sequential(*_layers(512, DECODER)[:-1])
+    decoder = new_decoder()
     load_all(decoder, read_state(path), "the vgg decoder (decoder.pth)")
     return decoder
+
+
+class UpsampledConvolution(nn.Module):
+    """Doubling, reflection and a 3x3 convolution in one step, with 4/9 of the products.
+
+    Doubled pixels come in equal pairs, so the weights that meet one pair can be added first.
+    A reflection of the doubled picture repeats the edge of the small one.
+    """
+
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        super().__init__()
+        weight = convolution.weight.detach().flip(2, 3).transpose(0, 1)
+        shifts = [pad(weight, (x, 1 - x, y, 1 - y)) for x in (0, 1) for y in (0, 1)]
+        self.weight, self.bias = nn.Parameter(torch.stack(shifts).sum(0)), convolution.bias
+
+    def forward(self, features: Tensor) -> Tensor:
+        padded = pad(features, (1, 1, 1, 1), mode="replicate")
+        return conv_transpose2d(padded, self.weight, self.bias, stride=2, padding=3)
+
+
+def _fold_upsampling(decoder: nn.Sequential) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for layer in decoder:
+        if isinstance(layer, nn.Conv2d) and len(layers) > 1 and isinstance(layers[-2], nn.Upsample):
+            layers[-2:] = [UpsampledConvolution(layer)]
+        else:
+            layers.append(layer)
+    return nn.Sequential(*layers)
 
 
 class VggEngine(Engine):
     def __init__(self, encoder_file: Path, decoder_file: Path) -> None:
         super().__init__()
         self.encoder = load_encoder(encoder_file)
-        self.decoder = load_decoder(decoder_file)
+        self.decoder = _fold_upsampling(load_decoder(decoder_file))
 
     def encode(self, images: Tensor) -> list[Tensor]:
         return [self.encoder(images)]

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shapebias.data.loading import Batch, Subset
-from shapebias.devices import channels_last
+from shapebias.devices import autocast, channels_last
 from shapebias.errors import Interrupted
 from shapebias.evaluation.scores import score
 from shapebias.hashing import derive_seed
@@ -94,7 +94,7 @@ class Trainer:
         epoch = len(progress.history) + 1
         groups = self.train.epoch(spec.seed, epoch, spec.batch_size)[: spec.max_batches]
         todo = groups[progress.step :]
-        batches = self.train.augmented(todo, spec.augmentation, spec.seed, epoch)
+        batches = self.train.augmented(todo, spec.augmentation, spec.seed, epoch, self.device)
         self.model.train()
         self.objective.train()
         for batch in track(batches, len(todo), f"Epoch {epoch}, step"):
@@ -113,7 +113,9 @@ class Trainer:
         )
 
     def _step(self, batch: Batch) -> None:
-        logits, features = self.model(batch.images)
+        with autocast(self.device, self.spec.precision):
+            logits, features = self.model(batch.images)
+        logits, features = logits.float(), features.float()
         loss = cross_entropy(logits, batch.labels)
         extra, means = self.objective(features, batch.domains)
         self.optimizer.zero_grad()
@@ -132,7 +134,9 @@ class Trainer:
         progress.images += count
 
     def _validate(self, stop: StopRequest) -> dict[str, float]:
-        batches = islice(self.val.in_order(self.spec.batch_size), self.spec.max_batches)
+        batches = islice(
+            self.val.in_order(self.spec.batch_size, self.device), self.spec.max_batches
+        )
         scores = score(self.model, batches, self.device, stop.check)
         return {f"val_{name}": value for name, value in scores.summary().items()}
 

@@ -1,0 +1,66 @@
+"""The same photos with DvC's augmentation, from our loader and from a plain one."""
+
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+from shapebias.data.index import read_index
+from shapebias.data.loading import Example, Subset
+from shapebias.data.pack import pack
+from shapebias.data.shards import Shards
+from shapebias.data.trees import Folder
+from shapebias.layouts.labelled import Labelled
+from shapebias.study.specs import AugmentationSpec
+
+SIZE, BATCH = 224, 64
+DVC = AugmentationSpec(color_jitter=0.25, rotation=0, min_crop=0.33, plain_crop=True)
+FINISH = [transforms.ToTensor(), transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]
+RECIPE = [
+    transforms.RandomHorizontalFlip(),
+    transforms.ColorJitter(0.25, 0.25, 0.25, 0.25),
+    transforms.RandomChoice(
+        [
+            transforms.Resize((SIZE, SIZE)),
+            transforms.RandomCrop(SIZE, pad_if_needed=True),
+            transforms.RandomResizedCrop(SIZE, scale=(0.33, 1)),
+        ]
+    ),
+]
+
+
+class Files(Dataset):
+    """What ImageFolder does. The labels alternate, as speed does not depend on them."""
+
+    def __init__(self, paths: list[Path], steps: list) -> None:
+        self.paths, self.transform = paths, transforms.Compose([*steps, *FINISH])
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, number: int) -> tuple[Tensor, int]:
+        return self.transform(Image.open(self.paths[number]).convert("RGB")), number % 2
+
+
+def plain_loader(paths: list[Path], train: bool, workers: int, device: torch.device) -> DataLoader:
+    return DataLoader(
+        Files(paths, RECIPE if train else [transforms.Resize((SIZE, SIZE))]),
+        BATCH,
+        shuffle=train,
+        num_workers=workers,
+        persistent_workers=True,
+        pin_memory=device.type == "cuda",
+    )
+
+
+def our_subset(root: Path, paths: list[Path], folder: Path) -> Subset:
+    """Packing is not timed: a study does it once, for hundreds of epochs."""
+    names = [path.relative_to(root.resolve()).as_posix() for path in paths]
+    labels = {name: str(number % 2) for number, name in enumerate(names)}
+    pack(Folder(root), Labelled("alternating labels", labels), folder)
+    index = read_index(folder)
+    examples = [Example("base", photo) for photo in index.photos]
+    return Subset(examples, index.classes, {"base": Shards([folder])}, SIZE)
