@@ -63,7 +63,7 @@ def _blend(step: int, change: float) -> list[list[float]]:
 
 def _mix(pixels: Tensor, blends: Tensor, area: int) -> Tensor:
     offset = (blends[:, 3] * pixels[..., area:].mean(dim=2)).sum(dim=1)[:, None, None]
-    return torch.baddbmm(offset, blends[:, :3], pixels).clamp_(0, 255)
+    return torch.bmm(blends[:, :3], pixels).add_(offset).clamp_(0, 255)
 
 
 def _turn_hue(pixels: Tensor, turns: Tensor) -> Tensor:
@@ -74,6 +74,7 @@ def _turn_hue(pixels: Tensor, turns: Tensor) -> Tensor:
     # The distance from red in sixths of a turn, and then the way round.
     hue = (green + blue).sub_(red).sub_(high).div_(spread).add_(2)
     hue = hue.copysign_(green - blue).div_(6).add_(turns[:, None])
-    away = hue[:, None] - torch.arange(3, device=pixels.device)[:, None] / 3  # from each primary
+    primaries = torch.arange(3, device=pixels.device)[:, None] / 3
+    away = torch.sub(hue[:, None], primaries, out=pixels)
     away = away.sub_(away.round()).abs_().mul_(6).sub_(1).clamp_(0, 1)
-    return torch.addcmul(high[:, None], away, spread[:, None], value=-1)
+    return torch.addcmul(high[:, None], away, spread[:, None], value=-1, out=away)

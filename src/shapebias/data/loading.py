@@ -38,7 +38,6 @@ class Batch(NamedTuple):
         if self.colour:
             samples, jitters = self.colour
             images = recolour(images, samples.to(device, non_blocking=True), jitters)
-            images = images.contiguous(memory_format=torch.channels_last)
         return Batch(to_unit(images, device), labels, domains)
 
 

@@ -37,16 +37,21 @@ def whole_picture(data: bytes, size: int) -> Tensor:
 
 
 def stack(images: Iterable[Image.Image | Tensor], pinned: bool = False) -> Tensor:
-    """Bytes, as (N, 3, H, W) with the channels last in memory."""
+    """Bytes, as (N, 3, H, W), laid out in memory as the first image is."""
     parts = [image if isinstance(image, Tensor) else pixels_of(image) for image in images]
-    batch = torch.empty((len(parts), *parts[0].shape[1:], 3), dtype=torch.uint8, pin_memory=pinned)
+    layout = torch.contiguous_format if parts[0].is_contiguous() else torch.channels_last
+    shape = (len(parts), *parts[0].shape)
+    batch = torch.empty(shape, dtype=torch.uint8, pin_memory=pinned, memory_format=layout)
     for place, part in zip(batch, parts, strict=True):
-        place.copy_(part.permute(1, 2, 0))
-    return batch.permute(0, 3, 1, 2)
+        place.copy_(part)
+    return batch
 
 
 def to_unit(pixels: Tensor, device: torch.device) -> Tensor:
-    return pixels.to(device, non_blocking=True).float().div_(255)
+    if device.type != "cpu":
+        return pixels.to(device, non_blocking=True).float().div_(255)
+    # NumPy asks for huge pages. Faulting in small ones takes longer than the arithmetic.
+    return torch.from_numpy(np.divide(pixels.numpy(), 255, dtype=np.float32))
 
 
 def to_bytes(batch: Tensor) -> Tensor:
