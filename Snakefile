@@ -1,10 +1,12 @@
 # results/
-#   data/<dataset>/                          manifest.csv, rejected.csv
+#   data/<dataset>/                          manifest.csv, rejected.csv, datasheet.html
 #   runs/<dataset>/<model>/<regime>/<setting>/seed<N>/
 #                                            run.json, history.csv, model.safetensors
+#   search/<dataset>/<model>/<regime>/       each round's decision, with its reasons
 #   selected/<dataset>/<model>/<regime>/     each choice of a winner, with its predictions
 #   predictions/<dataset>/<model>/<regime>/  those of the current winner
-#   tables/, figures/                        for people
+#   probes/<dataset>/<model>/<regime>/       each selected run's answers on the probe images
+#   tables/, figures/, report.html           for people
 #   pilot/                                   short trial runs, which no table reads
 #   receipts/                                which cache entries exist; safe to delete
 #
@@ -14,9 +16,12 @@ from snakemake.utils import min_version
 
 from shapebias.study import paths
 from shapebias.study.driver import Driver, outputs
-from shapebias.study.stamps import stamp
 
 min_version("9.27")
+
+
+report: "workflow/report/workflow.rst"
+
 
 DRIVER = Driver(workflow, config)
 GRAPH = DRIVER.graph
@@ -32,9 +37,11 @@ wildcard_constraints:
     regime="[^/]+",
     setting="[^/]+",
     key="[^/]+",
+    goal="all|runs",
     seed=r"\d+",
 
 
+include: "workflow/rules/common.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/style.smk"
 include: "workflow/rules/train.smk"
@@ -50,7 +57,7 @@ rule splits:
 rule all:
     default_target: True
     input:
-        outputs(GRAPH.goals),
+        DRIVER.targets("all"),
         rules.splits.input,
         rules.draw_examples.output,
         rules.write_tables.output,
@@ -63,18 +70,18 @@ rule downloads:
 
 rule stylized:
     input:
-        outputs(GRAPH.stylized.values()),
+        outputs(GRAPH.all_stylized),
         rules.draw_examples.output,
 
 
 rule pilot:
     input:
-        outputs(GRAPH.pilots.values()),
+        lambda _: outputs(GRAPH.pilots),
 
 
 rule runs:
     input:
-        outputs(GRAPH.all_runs),
+        DRIVER.targets("runs"),
 
 
 onstart:

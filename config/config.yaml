@@ -27,7 +27,10 @@ grid:
   weight_decay: [1e-3, 1e-4, 1e-5]
   gamma: [0.2, 0.5]
   dann_lambda: [1e-3, 1e-4, 1e-5]
-  seeds: [0]
+  seeds: [0]  # the first tunes; further ones repeat the winner
+
+search:
+  rounds: 4  # of widening the grid around each cell's winner
 
 train:
   image_size: 224

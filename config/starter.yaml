@@ -27,6 +27,10 @@ grid:                   # every combination is trained; leave a line out for the
   weight_decay: [1e-4]
   gamma: [0.5]
   dann_lambda: [1e-3]
+  seeds: [0]                      # the first tunes; further ones repeat the winner
+
+# search: {rounds: 0}   # by default, an axis with several values grows where the best is at its edge
+# probes: [cue_conflict, suppression, unseen_styles, corruptions, separability]
 
 train:                  # remove this section for a real study: 224 px, up to 100 epochs
   image_size: 64

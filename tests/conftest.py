@@ -43,6 +43,7 @@ def tiny_config(inputs):
             "gamma": [0.5],
             "dann_lambda": [0.1],
         },
+        "search": {"rounds": 0},
         "train": {"image_size": 32, "batch_size": 6, "max_epochs": 2, "device": "cpu"},
     }
 

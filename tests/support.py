@@ -17,7 +17,7 @@ from PIL import Image
 from shapebias.hashing import derive_seed
 from shapebias.jobs import __main__ as jobs
 from shapebias.study import frozen, launch
-from shapebias.study.config import merge
+from shapebias.study.fields import merge
 from shapebias.study.graph import Graph
 from shapebias.study.identify import identify
 from shapebias.study.validation import validate
@@ -119,8 +119,10 @@ class StudyFolder:
 
         with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
             frozen.freeze(graph.study)
-            for goal in goals(graph):
-                do(goal)
+            while todo := [goal for goal in goals(graph) if not goal.is_done()]:
+                for goal in todo:
+                    do(goal)
+                graph = Graph(graph.study)
         return graph
 
     def start(self, *arguments, **options):

@@ -13,7 +13,8 @@ from support import ROOT, JobFailed, make_photos
 from shapebias.errors import UserError
 from shapebias.jobs import downloads
 from shapebias.study import catalogue
-from shapebias.study.config import Config, Section
+from shapebias.study.config import Config
+from shapebias.study.fields import Section
 from shapebias.study.validation import read_study_file, validate
 from shapebias.training import models
 

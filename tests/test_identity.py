@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, job_counts, picture, save
 
 from shapebias.study.graph import Graph
+from shapebias.study.grid import Cell
 from shapebias.study.identify import identify
 from shapebias.study.validation import validate
 
@@ -120,8 +121,8 @@ def test_folder_names_are_pinned(tmp_path, monkeypatch):
     """If one changes, every user's finished runs would be trained again."""
     monkeypatch.chdir(tmp_path)
     graph = Graph(identify(validate({})))
-    assert graph.runs["dvc", "resnet34", "base"][0].spec.folder == "PIN"
-    assert graph.runs["food101", "squeezenet1_1", "dann"][-1].spec.folder == "PIN"
+    assert graph.course(Cell("dvc", "resnet34", "base")).runs[0].spec.folder == "PIN"
+    assert graph.course(Cell("food101", "squeezenet1_1", "dann")).runs[-1].spec.folder == "PIN"
 
 
 def test_how_a_number_is_spelt_changes_no_name(study):

@@ -14,7 +14,7 @@ from shapebias.errors import UserError
 from shapebias.layouts import table
 from shapebias.layouts.matching import Matcher
 from shapebias.layouts.recognise import find_labelled
-from shapebias.study.config import Reading
+from shapebias.study.datasets import Reading
 
 LABELS = {
     "train/007.jpg": "NA",

@@ -9,7 +9,7 @@ from support import picture, save
 from shapebias.data.trees import open_tree
 from shapebias.errors import UserError
 from shapebias.layouts.recognise import find_labelled
-from shapebias.study.config import Reading
+from shapebias.study.datasets import Reading
 
 PHOTOS = [(label, number) for label in ("cat", "dog") for number in range(4)]
 

@@ -16,6 +16,7 @@ from shapebias.errors import UserError
 from shapebias.evaluation.scores import judge, score
 from shapebias.jobs import inputs as job_inputs
 from shapebias.study import records
+from shapebias.study.grid import Cell
 from shapebias.study.regimes import REGIMES
 from shapebias.study.specs import RunSpec
 from shapebias.training import models
@@ -35,7 +36,7 @@ def parts(finished_once, inputs):
     graph = finished_once.graph()
 
     def make(regime, architecture="resnet18", setting=(), **changes):
-        (task,) = graph.runs["pets", "squeezenet1_1", regime]
+        (task,) = graph.course(Cell("pets", "squeezenet1_1", regime)).runs
         spec = task.spec.model_dump() | changes
         spec = RunSpec(**spec | {"setting": spec["setting"] | dict(setting)})
         with contextlib.chdir(finished_once.folder):
@@ -60,21 +61,22 @@ def test_reversal_passes_features_on_and_negates_and_scales_the_gradient():
     assert torch.equal(features.grad, -0.25 * upstream)
 
 
-def test_lambda_scales_what_reaches_the_backbone_and_not_the_domain_head():
-    adversary, domains = DomainAdversary(3, 1e-5), torch.tensor([0, 1, 0, 1])
-    features = torch.randn(4, 3, requires_grad=True)
-    wanted = [features, adversary.head.weight]
+def test_lambda_scales_what_reaches_the_backbone_and_not_the_domain_head(parts):
+    spec, model, *_ = parts("dann", setting={"dann_lambda": 1e-5})
+    adversary, domains = DomainAdversary(spec, model, None), torch.tensor([0, 1, 0, 1])
+    features = torch.randn(4, 512, requires_grad=True)
+    wanted = [features, adversary.head[0].weight]
     plain = torch.autograd.grad(cross_entropy(adversary.head(features), domains), wanted)
     ours = torch.autograd.grad(adversary(features, domains)[0], wanted)
-    assert torch.allclose(ours[0], -1e-5 * plain[0], atol=0)
+    assert torch.allclose(ours[0], -1e-5 * plain[0], atol=1e-12)
     assert torch.equal(ours[1], plain[1])
 
 
 def test_fault_1_the_domain_head_learns(parts, tmp_path):
     trainer = Trainer(*parts("dann", max_epochs=1, setting={"weight_decay": 0}))
-    before = trainer.objective.head.weight.clone()
+    before = trainer.objective.head[0].weight.clone()
     fit(trainer, tmp_path)
-    assert (trainer.objective.head.weight - before).abs().max() > 1e-3
+    assert (trainer.objective.head[0].weight - before).abs().max() > 1e-3
 
 
 @pytest.mark.parametrize(

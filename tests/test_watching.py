@@ -14,11 +14,12 @@ from shapebias.cluster.profile import check_profile
 from shapebias.devices import choose_device
 from shapebias.errors import UserError
 from shapebias.study import cache
+from shapebias.study.grid import Cell
 
 
 def test_a_failed_run_is_named_and_the_other_cells_get_their_tables(finished, cli):
     finished.change(grid={"dann_lambda": [0.1, 1]})
-    failing = finished.graph().runs["pets", "squeezenet1_1", "dann"][1]
+    failing = finished.graph().course(Cell("pets", "squeezenet1_1", "dann")).runs[1]
     (finished.folder / failing.folder / "history.csv").mkdir(parents=True)
     finished.snakemake("--cores=2", "--keep-going", fails=True)
     report = json.loads(cli("status", "--json", cwd=finished.folder).stdout)

@@ -91,8 +91,8 @@ def test_a_study_file_edited_during_the_run_changes_no_job(study):
 
 def test_pilot_runs_stay_apart_from_results(finished):
     assert finished.jobs("pilot") == {"train_pilot": 4, "pilot": 1}
-    graph = finished.work(lambda graph: graph.pilots.values())
+    graph = finished.work(lambda graph: graph.pilots)
     assert len(list(finished.folder.glob("results/pilot/**/run.json"))) == 4
     assert len(finished.runs()) == 4
-    assert {run.spec.max_epochs for run in graph.pilots.values()} == {1}
+    assert {run.spec.max_epochs for run in graph.pilots} == {1}
     assert finished.jobs() == {}

@@ -19,6 +19,8 @@ set-resources:
     mem_mb: 8000 * attempt
     runtime: min(30 * attempt, 720)
   stylize: *gpu_job
+  probe_images: *gpu_job
+  probe: *gpu_job
   style_bank:
     <<: *gpu_job
     mem_mb: 16000 * attempt
@@ -40,6 +42,8 @@ set-threads:
   train: 8
   train_pilot: 8
   predict: 4
+  probe_images: 4
+  probe: 4
 
 executor: slurm
 jobs: 100        # in the queue at once

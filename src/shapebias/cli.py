@@ -24,6 +24,7 @@ for command in (watching.plan, watching.status, watching.tables, watching.cache)
     app.command()(command)
 app.command()(images.stylize)
 app.command()(images.predict)
+app.command()(images.cue_conflict)
 app.command()(images.train_decoder)
 
 

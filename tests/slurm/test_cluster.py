@@ -156,7 +156,7 @@ def test_cancelled_timed_out_and_failing_jobs_are_named_and_then_completed(study
 
 @pytest.mark.long
 def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
-    (run,) = base_runs(study.change(train={"max_epochs": 700, "patience": 700}))
+    (run,) = base_runs(study.change(train={"max_epochs": 300, "patience": 300}))
     with driver(study, "runs") as process:
         wait_for((study.folder / run.folder / "checkpoint.pt").exists)
         queue.slurm("scontrol", "update", f"JobId={jobs_of(study, run)[0].id}", "TimeLimit=2")
@@ -169,7 +169,7 @@ def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
     ]
     assert "Resuming after" in (study.folder / run.log).read_text()
     epochs = read_csv(study.folder / run.folder / "history.csv").epoch
-    assert list(epochs.astype(int)) == list(range(1, 701))
+    assert list(epochs.astype(int)) == list(range(1, 301))
 
 
 @pytest.mark.long

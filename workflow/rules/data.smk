@@ -68,7 +68,7 @@ rule write_manifest:
         lambda wildcards: GRAPH.packs[wildcards.dataset].output,
     output:
         **paths.DATA_FILES,
-        stamp=stamp(GRAPH, "manifest", "{dataset}"),
+        stamp=DRIVER.stamp("manifest", "{dataset}"),
     log:
         "logs/write_manifest/{dataset}.log",
     retries: 0
@@ -76,6 +76,6 @@ rule write_manifest:
     conda:
         ENVIRONMENT
     params:
-        stamp=stamp(GRAPH, "manifest"),
+        stamp=DRIVER.stamp("manifest"),
     script:
         "../scripts/write_manifest.py"

@@ -3,8 +3,8 @@ rule draw_examples:
     input:
         outputs([*GRAPH.packs.values(), *GRAPH.stylized.values()]),
     output:
-        figure=paths.figure_files("examples"),
-        stamp=stamp(GRAPH, "examples"),
+        shown(paths.figure_files("examples"), "Figures"),
+        stamp=DRIVER.stamp("examples"),
     log:
         "logs/draw_examples.log",
     retries: 0
@@ -12,7 +12,7 @@ rule draw_examples:
     conda:
         ENVIRONMENT
     params:
-        stamp=stamp(GRAPH, "examples"),
+        stamp=DRIVER.stamp("examples"),
     script:
         "../scripts/draw_examples.py"
 
@@ -20,16 +20,19 @@ rule draw_examples:
 rule write_tables:
     """Derive every table and figure from the predictions."""
     input:
-        outputs(GRAPH.selections.values()),
+        DRIVER.test_results(),
+        expand(rules.write_manifest.output, dataset=GRAPH.packs),
+        rules.draw_examples.output,
     output:
-        runs=paths.TABLES / "runs.csv",
-        tables=[paths.table_files(name) for name in ("summary", *GRAPH.study.config.grid.regimes)],
-        figures=[paths.figure_files(name) for name in ("accuracy", "learning_curves")],
-        predictions=[
-            paths.PREDICTIONS.format(**cell._asdict(), seed=GRAPH.study.config.grid.seeds[0])
+        report(paths.REPORT, category="Summary", labels={"page": "the study's report"}),
+        [shown(paths.table_files(name), "Tables") for name in GRAPH.study.table_names],
+        [
+            paths.PREDICTIONS.format(**cell._asdict(), seed=seed)
             for cell in GRAPH.cells
+            for seed in GRAPH.study.config.grid.seeds
         ],
-        stamp=stamp(GRAPH, "tables"),
+        [shown(paths.figure_files(name), "Figures") for name in ("accuracy", "tradeoff", "learning_curves")],
+        stamp=DRIVER.stamp("tables"),
     log:
         "logs/write_tables.log",
     retries: 0
@@ -37,7 +40,7 @@ rule write_tables:
     conda:
         ENVIRONMENT
     params:
-        stamp=stamp(GRAPH, "tables"),
+        stamp=DRIVER.stamp("tables"),
     script:
         "../scripts/write_tables.py"
 
@@ -45,7 +48,7 @@ rule write_tables:
 rule partial:
     """Tables from the runs that have finished, without training any."""
     input:
-        outputs(GRAPH.selections_so_far()),
+        lambda _: outputs(GRAPH.without_training()),
     log:
         "logs/partial.log",
     retries: 0

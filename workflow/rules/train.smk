@@ -26,3 +26,28 @@ rule train_pilot:
     threads: 8
     shell:
         JOB
+
+
+checkpoint decide:
+    """Say what a cell tries next, from its validation results so far."""
+    input:
+        DRIVER.inputs("decide"),
+    output:
+        paths.OUTPUTS["decide"],
+    log:
+        paths.LOGS["decide"],
+    conda:
+        ENVIRONMENT
+    retries: 0
+    localrule: True
+    shell:
+        JOB
+
+
+rule finish_cell:
+    """Stand in for the jobs of a cell that its search has not yet named."""
+    input:
+        DRIVER.rest_of_cell(lambda **wildcards: checkpoints.decide.get(**wildcards)),
+    output:
+        touch(paths.CELL_GOAL),
+    localrule: True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from shapebias.cluster import queue
 from shapebias.cluster.attempts import Note
-from shapebias.study.graph import Task
+from shapebias.study.tasks import Task
 
 # SLURM's final state, what it writes into the job's log, and our word for both.
 SLURM_CAUSES = (

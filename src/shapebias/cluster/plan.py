@@ -8,15 +8,17 @@ from typing import Any
 
 from tabulate import tabulate
 
-from shapebias.study import paths, records
-from shapebias.study.graph import Graph, Task, walk
+from shapebias.study import paths, records, search
+from shapebias.study.graph import Graph
 from shapebias.study.regimes import REGIMES
+from shapebias.study.tasks import Task, walk
 
 TRAIN_SHARE, TEST_SHARE = 0.64, 0.2
 # Guesses for one data-centre GPU with 8 cores, at 224 px. Nobody has measured them.
 GUESSED_IMAGES_PER_SECOND = {"train": 400, "predict": 800, "vgg": 150, "compact": 600}
 GUESSED_MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
 OTHER_MODEL_BYTES = 100e6
+PROBE_CONDITIONS = 10  # on average
 STYLIZED_BYTES_PER_PIXEL = 0.6
 
 
@@ -33,7 +35,7 @@ class Estimator:
         self.study = graph.study
         self.scale = (graph.study.config.train.image_size / 224) ** 2
         self.measured: dict[tuple[str, str], list[tuple[Task, records.Record]]] = defaultdict(list)
-        for run in (*graph.all_runs, *graph.pilots.values()):
+        for run in (*graph.all_runs, *graph.pilots):
             if (record := run.record()) and record["state"] == records.FINISHED:
                 self.measured[run.subject.dataset, run.subject.model].append((run, record))
 
@@ -50,14 +52,20 @@ class Estimator:
             return Cost(4, study.datasets[task.subject].size)
         if task.rule == "style_bank":
             paintings = study.paintings.count / task.subject[1]
-            return self._guess(study.config.styles.engine, paintings, 4096 * paintings)
+            return self._guess(task.spec.engine, paintings, 4096 * paintings)
         if task.rule == "stylize":
             count = study.datasets[task.needs["photos"].subject].count / task.subject[1]
             size = count * STYLIZED_BYTES_PER_PIXEL * study.config.train.image_size**2
-            return self._guess(study.config.styles.engine, count, size)
+            return self._guess(task.spec.bank.engine, count, size)
         if task.rule == "predict":
             count = 2 * TEST_SHARE * study.datasets[task.subject.dataset].count
             return self._guess("predict", count, 160 * count)
+        if task.rule in ("probe_images", "probe"):
+            dataset = task.subject.dataset if task.rule == "probe" else None
+            photos = study.datasets[dataset or task.needs["photos"].subject].count
+            probes = len(task.spec.probes) if dataset else 1
+            count = probes * PROBE_CONDITIONS * min(study.config.probe_images, TEST_SHARE * photos)
+            return self._guess("predict", count, count * (160 if dataset else 1e5 * self.scale))
         return Cost(1)
 
     def _guess(self, work: str, images: float, size: float) -> Cost:
@@ -66,7 +74,7 @@ class Estimator:
     def _run(self, task: Task) -> Cost:
         cell, spec = task.subject, task.spec
         per_epoch = TRAIN_SHARE * self.study.datasets[cell.dataset].count
-        per_epoch *= len(REGIMES[cell.regime].domains)
+        per_epoch *= len(REGIMES[spec.regime].domains) ** (not spec.equal_updates)
         # A run cannot stop before its patience is spent; guess that it improves for as long.
         epochs = min(spec.max_epochs, 2 * spec.patience)
         known = self.measured[cell.dataset, cell.model]
@@ -104,11 +112,25 @@ def study_plan(graph: Graph) -> dict[str, Any]:
     downloads = [task for task in todo if task in graph.downloads and _is_remote(task)]
     return {
         "stages": stages,
+        "later": _later_rounds(graph, estimator),
         "total": {key: sum(stage[key] for stage in stages) for key in keys},
         "runs_done": sum(Path(run.output).exists() for run in graph.all_runs),
         "runs_planned": len(graph.all_runs),
         "to_download": sorted(task.wildcards["key"].rpartition("-")[0] for task in downloads),
     }
+
+
+def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
+    """What unsettled cells can still add: the most that a search tries, and the repeats."""
+    config = graph.study.config
+    later = dict.fromkeys(("search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)
+    for course in (course for course in graph.courses if not course.is_settled):
+        steps = (config.search.rounds + 1 - len(course.rounds)) * search.most_steps(course.free)
+        repeats, cost = len(config.grid.seeds) - 1, estimator.cost(course.runs[0])
+        runs = steps + repeats
+        added = (steps, repeats, runs * cost.gpu_seconds / 3600, runs * cost.size / 1e9)
+        later = {key: later[key] + more for key, more in zip(later, added, strict=True)}
+    return later
 
 
 def _is_remote(task: Task) -> bool:
@@ -131,6 +153,12 @@ def plan_text(plan: dict[str, Any]) -> str:
         "",
         "Files and disk are estimates.",
     ]
+    if (later := plan["later"])["gpu_hours"]:
+        lines.append(
+            f"The search can add at most {later['search_runs']:,.0f} runs, and further seeds add "
+            f"{later['repeats']:,.0f}: {later['gpu_hours']:,.1f} GPU hours and "
+            f"{later['gigabytes']:,.1f} GB more. Their cells' test jobs are not yet counted."
+        )
     if any(stage["stage"] == "train" and stage["basis"] == "guess" for stage in plan["stages"]):
         lines.append("The hours are a guess. Run the `pilot` target to measure your hardware.")
     if plan["to_download"]:

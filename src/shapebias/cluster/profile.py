@@ -13,7 +13,7 @@ from shapebias.errors import UserError, suggest
 from shapebias.study.paths import OUTPUTS
 from shapebias.study.validation import read_study_file
 
-GPU_RULES = ("style_bank", "stylize", "train", "train_pilot", "predict")
+GPU_RULES = ("style_bank", "stylize", "train", "train_pilot", "predict", "probe_images", "probe")
 CLUSTER_RULES = ("render", "pack", *GPU_RULES)
 DROPPED = {"gpus": "gpu", "nvidia_gpu": "gpu", "slurm_qos": "qos", "time": "runtime"}
 DROPPED |= {"account": "slurm_account", "partition": "slurm_partition"}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from shapebias.errors import UserError, some
 from shapebias.files import write_text
-from shapebias.study.graph import Task
 from shapebias.study.paths import STATE
+from shapebias.study.tasks import Task
 
 LOGS = Path(".snakemake", "slurm_logs")
 USED_SLURM = STATE / "used_slurm"

@@ -1,6 +1,7 @@
 """The state of every cell, and the cause of every failure."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ from tabulate import tabulate
 
 from shapebias.cluster import attempts, causes, queue
 from shapebias.study import launch, records
-from shapebias.study.graph import Graph, Task, walk
+from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
+from shapebias.study.tasks import Task, walk
 
 STATES = ("done", "running", "queued", "diverged", "failed", "waiting")
 MOST_SHOWN = 3  # failures with one cause
@@ -47,33 +49,34 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
             runs[run] = "diverged" if record["state"] == records.DIVERGED else "done"
         else:
             runs[run] = observer.state(run)
-    for task, done in walk([*graph.selections.values(), *graph.pilots.values()]):
+    for task, done in walk([*(task for task in graph.goals if task not in runs), *graph.pilots]):
         if task not in runs:
             others[task] = "done" if done else observer.state(task)
     failed = [task for task, state in (runs | others).items() if state == "failed"]
-    targets = list(dict.fromkeys(_target(graph, task) for task in failed))
+    targets = list(dict.fromkeys(target for task in failed for target in _targets(graph, task)))
     return {
         "cells": [
             {
-                **cell._asdict(),
+                **course.cell._asdict(),
                 **dict.fromkeys(STATES, 0),
-                **Counter(runs[run] for run in graph.runs[cell]),
-                "test": others[graph.selections[cell]],
+                **Counter(runs[run] for run in course.runs),
+                "round": len(course.rounds) - 1,
+                "test": _least(others[task] for task in (*course.selections, *course.probings)),
             }
-            for cell in graph.cells
+            for course in graph.courses
         ],
         "totals": dict.fromkeys(STATES, 0) | Counter(runs.values()),
         "preparing": [
             {"job": task.title, "state": state}
             for task, state in others.items()
-            if task.rule != "predict" and state in ("running", "queued")
+            if task.rule not in ("predict", "probe") and state in ("running", "queued")
         ],
         "failures": [
             {
                 "job": task.title,
                 "output": task.output,
                 **observer.failure(task)._asdict(),
-                "rerun": launch.command_for([_target(graph, task)], caller),
+                "rerun": launch.command_for(_targets(graph, task), caller),
             }
             for task in failed
         ],
@@ -81,14 +84,23 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
     }
 
 
-def _target(graph: Graph, task: Task) -> str:
-    """A cell's selection leads to its missing runs and to nothing else."""
-    in_cell = isinstance(task.subject, Cell) and task.rule != "train_pilot"
-    return graph.selections[task.subject].output if in_cell else task.output
+def _least(states: Iterable[str]) -> str:
+    return max(
+        states, key=("done", "waiting", "queued", "running", "failed").index, default="waiting"
+    )
+
+
+def _targets(graph: Graph, task: Task) -> list[str]:
+    """Those that finish the task's cell, and lead to nothing else."""
+    if not isinstance(task.subject, Cell) or task.rule == "train_pilot":
+        return [task.output]
+    course = graph.course(task.subject)
+    last = course.probings or course.selections
+    return [goal.output for goal in last] or [course.stand_in("all")]
 
 
 def status_text(status: dict[str, Any]) -> str:
-    keys = ("dataset", "model", "regime", *STATES, "test")
+    keys = ("dataset", "model", "regime", *STATES, "round", "test")
     rows = [*status["cells"], {"dataset": "all runs", **status["totals"]}]
     table = [
         [str(row.get(key, "") or ("." if key in STATES else "")) for key in keys] for row in rows

@@ -1,6 +1,7 @@
 """Commands that work on folders of images, outside any study."""
 
 import csv
+import json
 import sys
 from collections.abc import Mapping
 from enum import StrEnum
@@ -43,7 +44,7 @@ def stylize(
 ) -> None:
     """Stylize any image tree with all the paintings given, keeping its structure and stems."""
     from shapebias.devices import choose_device
-    from shapebias.jobs.weights import engine_part
+    from shapebias.jobs.weights import default_weights
     from shapebias.style import tree
     from shapebias.style.stylizer import Stylizer
 
@@ -51,8 +52,8 @@ def stylize(
     photos, paintings = open_tree(source), open_tree(styles)
     names = tree.target_names(photos.images, file_format)
     default_encoder, default_decoder = catalogue.ENGINE_PARTS[engine]
-    encoder = encoder or engine_part(default_encoder, "--encoder")
-    decoder = decoder or engine_part(default_decoder, "--decoder")
+    encoder = encoder or default_weights(default_encoder, "--encoder")
+    decoder = decoder or default_weights(default_decoder, "--decoder")
     stylizer = Stylizer(engine, encoder, decoder, size, choose_device(device))
     chosen, unusable = tree.choose_styles(photos.images, paintings, stylizer, seed)
     _report(unusable)
@@ -82,14 +83,34 @@ def predict(
 
     files = [p / name for p in images for name in (open_tree(p).images if p.is_dir() else [""])]
     rejected: dict[Path, str] = {}
-    rows = predict_files(
-        load_trained(folder, record), record, files, choose_device(device), rejected
-    )
+    rows = predict_files(load_trained(folder), record, files, choose_device(device), rejected)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["path", "predicted", "confidence"])
     writer.writerows((path, label, f"{confidence:.4f}") for path, label, confidence in rows)
     _report(rejected)
     raise typer.Exit(bool(rejected))
+
+
+def cue_conflict(
+    model: Annotated[str, typer.Argument(help="A torchvision name, or a timm name with its tag.")],
+    stimuli: Annotated[Path, typer.Argument(help="The 16 shape folders, or their archive.")],
+    weights: WeightsFile = None,
+    plot: Annotated[Path | None, typer.Option(help="Default: cue-conflict-MODEL.png.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    device: Device = Device.auto,
+) -> None:
+    """Measure an ImageNet classifier's shape bias by the protocol of Geirhos et al. (2019)."""
+    from shapebias.devices import choose_device
+    from shapebias.probes import geirhos
+
+    tree = open_tree(stimuli)
+    trials = geirhos.find_trials(tree)
+    classifier = geirhos.imagenet_classifier(model, weights)
+    result = geirhos.measure(classifier, tree, trials, choose_device(device))
+    plot = plot or Path(f"cue-conflict-{Path(model).name}.png")
+    geirhos.draw(result, model, plot)
+    print(json.dumps(result, indent=2) if as_json else geirhos.text(result))
+    print(f"Wrote {plot}", file=sys.stderr)
 
 
 def train_decoder(
@@ -107,7 +128,7 @@ def train_decoder(
 ) -> None:
     """Train a decoder for the compact engine."""
     from shapebias.devices import choose_device
-    from shapebias.jobs.weights import engine_part
+    from shapebias.jobs.weights import default_weights
     from shapebias.style import fit_folders
     from shapebias.style.compact import Encoder
     from shapebias.style.fit import Recipe
@@ -115,7 +136,7 @@ def train_decoder(
 
     if output.suffix != ".safetensors" or output.exists():
         raise UserError(f"{output} must be a new file whose name ends in .safetensors.")
-    frozen = Encoder(read_state(encoder or engine_part(catalogue.COMPACT_ENCODER, "--encoder")))
+    frozen = Encoder(read_state(encoder or default_weights(catalogue.COMPACT_ENCODER, "--encoder")))
     recipe = Recipe(steps=steps, seed=seed, bfloat16=bfloat16)
     fit_folders.train_decoder(
         output, datasets, split, styles, frozen, recipe, choose_device(device)

@@ -73,4 +73,5 @@ def demo(
     print(f"\n{summary_text(Graph(launch.last_study()))}")
     if made := [name for name, own in (("dice", data), ("paintings", styles)) if not own]:
         print(f"The {' and '.join(made)} are synthetic. This is no reproduction of the paper.")
+    print(f"Report:  {paths.REPORT.absolute()}")
     print(f"Figures: {paths.FIGURES.absolute()}\nTables:  {paths.TABLES.absolute()}")

@@ -15,7 +15,8 @@ from shapebias.cluster.status import status_text, study_status
 from shapebias.commands.studies import STUDY_FILE
 from shapebias.study import cache as caching
 from shapebias.study import launch, paths
-from shapebias.study.config import Config, merge
+from shapebias.study.config import Config
+from shapebias.study.fields import merge
 from shapebias.study.graph import Graph
 from shapebias.study.identify import identify, recognised
 from shapebias.study.validation import read_study_file, validate
@@ -86,9 +87,7 @@ def tables(files: Files = None, directory: Directory = Path()) -> None:
     os.chdir(directory)
     graph = _graph(files)
     write_tables(graph)
-    print(
-        f"{summary_text(graph)}\nWrote {directory / paths.TABLES} and {directory / paths.FIGURES}"
-    )
+    print(f"{summary_text(graph)}\nWrote {directory / paths.REPORT}, and the tables and figures.")
 
 
 def cache(

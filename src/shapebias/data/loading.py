@@ -66,11 +66,14 @@ class Subset:
 
         return tensor_map(load, batched(self.examples, batch_size))
 
-    def epoch(self, seed: int, epoch: int, batch_size: int) -> list[list[Example]]:
-        """Every example once, shuffled across domains."""
-        examples = list(self.examples)
-        Random(derive_seed(seed, "order", epoch)).shuffle(examples)
-        groups = list(batched(examples, batch_size))
+    def epoch(
+        self, seed: int, epoch: int, batch_size: int, shorten: bool = False
+    ) -> list[list[Example]]:
+        """Every example once, shuffled across domains. Shortened, that takes an epoch a domain."""
+        examples, parts = list(self.examples), len(self.shards) if shorten else 1
+        passes, part = divmod(epoch - 1, parts)
+        Random(derive_seed(seed, "order", passes + 1)).shuffle(examples)
+        groups = list(batched(examples[part::parts], batch_size))
         if len(groups) > 1 and len(groups[-1]) == 1:  # batch norm cannot train on one image
             groups[-2:] = [groups[-2] + groups[-1]]
         return groups

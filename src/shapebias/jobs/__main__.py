@@ -8,7 +8,8 @@ from pkgutil import resolve_name
 from shapebias.cluster import attempts
 from shapebias.errors import Interrupted, UserError, describe_failure, exit_on_user_error
 from shapebias.study.frozen import thaw
-from shapebias.study.graph import Graph, Task
+from shapebias.study.graph import Graph
+from shapebias.study.tasks import Task
 
 TRY_AGAIN = 75  # EX_TEMPFAIL
 # Imported on demand, as some need no torch.
@@ -22,7 +23,10 @@ STAGES = {
     "gather_shards": "inputs:gather",
     "train": "train:train",
     "train_pilot": "train:train",
+    "decide": "decide:decide",
     "predict": "predict:predict",
+    "probe_images": "probes:probe_images",
+    "probe": "probes:probe",
 }
 
 log = logging.getLogger("shapebias")
@@ -41,7 +45,7 @@ def log_to_terminal_and_file(task: Task) -> None:
 def main(output: str) -> int:
     with exit_on_user_error():
         study = thaw()
-    task = Graph(study).tasks[output]
+        task = Graph(study).task(output)
     log_to_terminal_and_file(task)
     try:
         attempts.started(output)

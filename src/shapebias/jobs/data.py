@@ -8,8 +8,8 @@ from shapebias.jobs import inputs
 from shapebias.layouts.recognise import find_labelled
 from shapebias.study import scan
 from shapebias.study.frozen import Study
-from shapebias.study.graph import Task
 from shapebias.study.rejects import check_rejected
+from shapebias.study.tasks import Task
 
 
 def render(study: Study, task: Task) -> None:

@@ -10,7 +10,7 @@ from shapebias.errors import UserError, first_line
 from shapebias.jobs import inputs
 from shapebias.study.catalogue import DATASETS, PAINTINGS, Download
 from shapebias.study.frozen import Study
-from shapebias.study.graph import Task
+from shapebias.study.tasks import Task
 
 KAGGLE_NEEDS = {
     "kaggle competition": " Kaggle needs an API token, and the competition's rules accepted.",

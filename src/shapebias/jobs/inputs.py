@@ -12,8 +12,8 @@ from shapebias.data.trees import Tree, open_tree
 from shapebias.errors import UserError
 from shapebias.study import cache
 from shapebias.study.frozen import Pictures, Study
-from shapebias.study.graph import Task
 from shapebias.study.regimes import BASE
+from shapebias.study.tasks import Task
 
 IMAGES = "images"  # the folder of a download's or a rendering's entry
 

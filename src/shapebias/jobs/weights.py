@@ -10,16 +10,16 @@ from shapebias.hashing import file_digest
 from shapebias.jobs import inputs
 from shapebias.study import cache, catalogue
 from shapebias.study.frozen import Study, Weights
-from shapebias.study.graph import Task
-from shapebias.study.identify import identify_weights
+from shapebias.study.tasks import Task
+from shapebias.study.weights import identify_weights
 
 
 def fetch_weights(_: Study, task: Task) -> None:
     inputs.fill(task, task.subject.title, lambda folder: obtain(task.subject, folder))
 
 
-def engine_part(architecture: str, flag: str) -> Path:
-    """An engine's default weights outside any study, kept in the user's own cache."""
+def default_weights(architecture: str, flag: str) -> Path:
+    """Published weights outside any study, kept in the user's own cache."""
     if architecture == catalogue.COMPACT_DECODER:
         return catalogue.SHIPPED_DECODER
     weights = identify_weights(architecture, None, flag)

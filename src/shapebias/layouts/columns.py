@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shapebias.errors import UserError, suggest
 from shapebias.layouts.matching import Matcher
 from shapebias.layouts.sheets import Row, Sheet
-from shapebias.study.config import Reading
+from shapebias.study.datasets import Reading
 
 ID_WORDS = re.compile(r"(image|img|photo|picture|file|)(id|name|path|file|filename|)s?")
 LABEL_WORDS = re.compile(r"(label|class|category|breed|species|target)(name|)s?")

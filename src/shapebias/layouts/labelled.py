@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from shapebias.data.names import without_wrapper
 from shapebias.data.partition import Photo
+from shapebias.errors import UserError, suggest
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -61,3 +62,14 @@ def in_test_folder(name: str) -> bool:
 def clean(text: str) -> str:
     """macOS stores an accent apart from its letter, and spreadsheets hide spaces."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
+
+
+def match_classes(labels: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
+    """A second dataset's labels as a first one's classes, whatever their letter case."""
+    known = {name.casefold(): name for name in classes}
+    matched = {}
+    for label in sorted(set(labels)):
+        if label not in classes and label.casefold() not in known:
+            raise UserError(f"'{label}' is no class of the dataset. {suggest(label, classes)}")
+        matched[label] = label if label in classes else known[label.casefold()]
+    return matched

@@ -15,7 +15,7 @@ from shapebias.layouts.copies import second_copies
 from shapebias.layouts.folders import from_folders
 from shapebias.layouts.labelled import Labelled, clean, split_named
 from shapebias.layouts.matching import Matcher
-from shapebias.study.config import Reading
+from shapebias.study.datasets import Reading
 
 HOW_TO_LABEL = (
     "Put them in one folder per class, name them like cat.12.jpg, or add a table with the "

@@ -10,7 +10,7 @@ from shapebias.layouts import columns as finding
 from shapebias.layouts.labelled import Labelled, in_test_folder, split_named
 from shapebias.layouts.matching import Matcher
 from shapebias.layouts.sheets import Sheet, read_sheets
-from shapebias.study.config import Reading
+from shapebias.study.datasets import Reading
 
 
 class Entry(NamedTuple):

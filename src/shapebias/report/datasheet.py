@@ -12,12 +12,12 @@ from shapebias.data import leaks
 from shapebias.data.images import decode
 from shapebias.data.index import read_index, read_rejected
 from shapebias.data.partition import Photo, group_of
+from shapebias.data.samples import spread_over_classes
 from shapebias.data.shards import Shards
 from shapebias.data.split import SPLITS
 from shapebias.errors import some
 from shapebias.files import write_json, write_text
 from shapebias.report import pages
-from shapebias.report.samples import spread_over_classes
 from shapebias.study import paths
 from shapebias.study.graph import Graph
 from shapebias.study.rejects import write_rejected

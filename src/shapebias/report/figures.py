@@ -1,13 +1,15 @@
-"""The paper's Figures 2 and 4, and learning curves."""
+"""The paper's Figures 2 and 4, and our own."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from itertools import product
+from itertools import cycle, product
+from typing import Any, NamedTuple
 
 import matplotlib
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
@@ -19,9 +21,11 @@ from shapebias.study import paths, records
 from shapebias.study.frozen import Study
 from shapebias.study.regimes import BASE, REGIMES, STYLIZED
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
+# Okabe and Ito's colours, which stay apart for colour-blind readers. A variant has its regime's.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
-TEST_SETS = {BASE: ("Photos", COLOURS[0]), STYLIZED: ("Stylized photos", COLOURS[1])}
+MARKERS, LINES = "s^Dv<>P*", ("--", ":", "-.")
+TEST_SETS = {BASE: "Photos", STYLIZED: "Stylized photos"}
+MOST_NAMED = 20  # classes on a confusion matrix's axes
 
 Pair = tuple[str, Image.Image, Image.Image]  # a label, a photo and its stylized version
 
@@ -35,6 +39,22 @@ matplotlib.rcParams.update(
         "font.size": 9,
     }
 )
+
+
+class Look(NamedTuple):
+    title: str
+    colour: str
+    marker: str
+    line: str
+
+
+def looks(study: Study) -> dict[str, Look]:
+    colours, found = dict(zip(REGIMES, cycle(COLOURS), strict=False)), {}
+    variants = zip(cycle(MARKERS), cycle(LINES), strict=False)
+    for name, row in study.config.rows.items():
+        marks = ("o", "-") if name == row.regime else next(variants)
+        found[name] = Look(row.title, colours[row.regime], *marks)
+    return found
 
 
 def save(figure: Figure, name: str, study: Study) -> None:
@@ -62,34 +82,58 @@ def examples_figure(pairs: Mapping[str, Sequence[Pair]]) -> Figure:
     return figure
 
 
-def accuracy_figure(study: Study, summary: pd.DataFrame) -> Figure:
+def _panels(
+    study: Study, summary: pd.DataFrame, width: float, height: float
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """One for each dataset and model, with its rows of the summary."""
     grid = study.config.grid
-    width = max(4.5, 1.05 * len(grid.regimes))
-    figure = Figure(
-        (width * len(grid.models), 2.7 * len(grid.datasets) + 0.3), layout="constrained"
-    )
-    panels = figure.subplots(len(grid.datasets), len(grid.models), squeeze=False).flat
-    for axes, (dataset, model) in zip(panels, product(grid.datasets, grid.models), strict=True):
-        _draw_bars(axes, summary[(summary.dataset == dataset) & (summary.model == model)])
+    size = (width * len(grid.models), height * len(grid.datasets) + 0.5)
+    figure, panels = Figure(size, layout="constrained"), []
+    places = figure.subplots(len(grid.datasets), len(grid.models), squeeze=False).flat
+    for axes, (dataset, model) in zip(places, product(grid.datasets, grid.models), strict=True):
         axes.set_title(f"{dataset}, {model}")
-    legend = [Patch(color=colour, label=label) for label, colour in TEST_SETS.values()]
-    figure.legend(
-        handles=legend, title="Test set", loc="outside upper center", ncols=2, frameon=False
-    )
+        panels.append((axes, summary[(summary.dataset == dataset) & (summary.model == model)]))
+    return figure, panels
+
+
+def _whiskers(row: dict[str, Any], domain: str) -> list[list[float]]:
+    value = row[f"{domain}_accuracy"]
+    return [[abs(row[f"{domain}_{end}"] - value)] for end in ("low", "high")]
+
+
+def _legend(figure: Figure, study: Study, title: str) -> None:
+    handles = [
+        Line2D([], [], color=look.colour, marker=look.marker, ls=look.line, label=look.title)
+        for look in looks(study).values()
+    ]
+    figure.legend(handles=handles, title=title, loc="outside upper center", ncols=4, frameon=False)
+
+
+def accuracy_figure(study: Study, summary: pd.DataFrame) -> Figure:
+    figure, panels = _panels(study, summary, max(4.5, 1.05 * len(study.config.rows)), 2.7)
+    for axes, rows in panels:
+        _draw_bars(axes, rows, looks(study))
+    legend = [
+        Patch(color="0.3", alpha=a, label=t)
+        for a, t in zip((1, 0.45), TEST_SETS.values(), strict=True)
+    ]
+    title = "Test set, with 95% intervals"
+    figure.legend(handles=legend, title=title, loc="outside upper center", ncols=2, frameon=False)
     return figure
 
 
-def _draw_bars(axes: Axes, rows: pd.DataFrame) -> None:
+def _draw_bars(axes: Axes, rows: pd.DataFrame, look: Mapping[str, Look]) -> None:
     for place, row in enumerate(rows.to_dict("records")):
         if row["state"] not in (FINAL, PROVISIONAL):
             axes.text(place, 4, row["state"], ha="center", color="0.4")
             continue
-        heights = [row[f"{domain}_accuracy"] for domain in TEST_SETS]
-        colours = [colour for _, colour in TEST_SETS.values()]
-        bars = axes.bar([place - 0.2, place + 0.2], heights, 0.38, color=colours)
-        axes.bar_label(bars, fmt="%.1f", fontsize=8, padding=1)
+        for domain, shift, alpha in zip(TEST_SETS, (-0.2, 0.2), (1, 0.45), strict=True):
+            height, colour = row[f"{domain}_accuracy"], look[row["regime"]].colour
+            whiskers = {"yerr": _whiskers(row, domain), "error_kw": {"ecolor": "0.4", "lw": 1}}
+            bars = axes.bar(place + shift, height, 0.38, color=colour, alpha=alpha, **whiskers)
+            axes.bar_label(bars, fmt="%.1f", fontsize=8, padding=1)
     names = [
-        REGIMES[regime].title + (f"\n({state})" if state == PROVISIONAL else "")
+        textwrap.fill(look[regime].title, 13) + (f"\n({state})" if state == PROVISIONAL else "")
         for regime, state in zip(rows.regime, rows.state, strict=True)
     ]
     axes.set_xticks(range(len(rows)), names)
@@ -97,25 +141,72 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame) -> None:
     axes.set(xlabel="Training regime", ylabel=f"{METRICS[rows.metric.iloc[0]]} accuracy, %")
 
 
+def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
+    figure, panels = _panels(study, summary, 5, 3.4)
+    for axes, rows in panels:
+        for row in rows.dropna(subset="base_accuracy").to_dict("records"):
+            look = looks(study)[row["regime"]]
+            axes.errorbar(
+                *(row["base_accuracy"], row["stylized_accuracy"]),
+                *(_whiskers(row, STYLIZED), _whiskers(row, BASE)),
+                color=look.colour,
+                marker=look.marker,
+                markerfacecolor=look.colour if row["state"] == FINAL else "white",
+                elinewidth=0.7,
+            )
+        metric = METRICS[rows.metric.iloc[0]]
+        axes.set(xlabel=f"{metric} on photos, %", ylabel=f"{metric} on stylized photos, %")
+        if absent := list(rows.regime[rows.base_accuracy.isna()]):
+            axes.set_title(f"{axes.get_title()}\nmissing: {', '.join(absent)}")
+    hollow = " Hollow marks are provisional." * (summary.state == PROVISIONAL).any()
+    _legend(figure, study, f"Up and to the right is better. Lines are 95% intervals.{hollow}")
+    return figure
+
+
 def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
-    grid = study.config.grid
-    pairs = list(product(grid.datasets, grid.models))
-    figure = Figure((8, 2.6 * len(pairs) + 0.4), layout="constrained")
-    panels = dict(zip(pairs, figure.subplots(len(pairs), 2, squeeze=False), strict=True))
-    colours = dict(zip(REGIMES, COLOURS, strict=False))
+    config = study.config
+    curves = {"train_loss": "Training loss", "val_top1": "Validation top-1, %"}
+    if any(row.method.adversarial for row in config.rows.values()):
+        curves["domain_accuracy"] = "Domain head's accuracy, %"
+    pairs = list(product(config.grid.datasets, config.grid.models))
+    figure = Figure((3.2 * len(curves), 2.6 * len(pairs) + 0.6), layout="constrained")
+    panels = dict(zip(pairs, figure.subplots(len(pairs), len(curves), squeeze=False), strict=True))
     for outcome in outcomes:
         if outcome.winner and (record := outcome.runs[outcome.winner]):
-            loss, accuracy = panels[outcome.cell.dataset, outcome.cell.model]
+            row, look = panels[outcome.cell[:2]], looks(study)[outcome.cell.regime]
             history = pd.read_csv(outcome.winner.folder / records.HISTORY)
-            style = {"color": colours[outcome.cell.regime], "marker": ".", "markersize": 4}
-            loss.plot(history.epoch, history.train_loss, **style)
-            accuracy.plot(history.epoch, history.val_top1, **style)
-            accuracy.plot(record["best_epoch"], record["val_top1"], "o", color=style["color"])
+            for axes, curve in zip(row, curves, strict=True):
+                if curve in history:
+                    axes.plot(history.epoch, history[curve], ".", ls=look.line, c=look.colour, ms=4)
+            row[1].plot(record["best_epoch"], record["val_top1"], look.marker, color=look.colour)
     for (dataset, model), row in panels.items():
-        for axes, label in zip(row, ("Training loss", "Validation top-1, %"), strict=True):
+        for axes, label in zip(row, curves.values(), strict=True):
             axes.set(title=f"{dataset}, {model}", xlabel="Epoch", ylabel=label)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    legend = [Patch(color=colours[name], label=REGIMES[name].title) for name in grid.regimes]
-    title = "Selected runs, each validated on its own domains. A large dot marks the epoch kept."
-    figure.legend(handles=legend, title=title, loc="outside upper center", ncols=4, frameon=False)
+        for axes in row[2:]:
+            axes.axhline(50, color="0.6", lw=0.8, zorder=0)
+    _legend(figure, study, "Each cell's winner. A large mark shows the epoch that was kept.")
+    return figure
+
+
+def confusion_figure(study: Study, counts: pd.DataFrame) -> Figure:
+    """Of one dataset and model. A row shows where a class's test images went."""
+    regimes, classes = counts.regime.unique(), sorted({*counts.label, *counts.predicted})
+    figure = Figure((2.3 * len(regimes) + 2, 5.6), layout="constrained")
+    grid = figure.subplots(2, len(regimes), squeeze=False, sharex=True, sharey=True)
+    for axes, (domain, regime) in zip(grid.flat, product(TEST_SETS, regimes), strict=True):
+        part = counts[(counts.test_set == domain) & (counts.regime == regime)]
+        matrix = part.pivot(index="label", columns="predicted", values="count")
+        matrix = matrix.reindex(index=classes, columns=classes).fillna(0)
+        shares = 100 * matrix.div(matrix.sum(axis=1), axis=0)
+        shown = axes.imshow(shares, cmap="Greys", vmin=0, vmax=100, interpolation="nearest")
+        axes.set_title(f"{looks(study)[regime].title}: {TEST_SETS[domain].lower()}", fontsize=9)
+        if len(classes) <= MOST_NAMED:
+            names = [name[:20] for name in classes]
+            axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
+            axes.set_yticks(range(len(names)), names, fontsize=7)
+        axes.set(xlabel="Predicted", ylabel="True class")
+        axes.label_outer()
+    figure.colorbar(shown, ax=grid, label="% of the class", shrink=0.6)
+    figure.suptitle(f"{counts.dataset.iloc[0]}, {counts.model.iloc[0]}", fontsize=10)
     return figure

@@ -1,21 +1,25 @@
-"""`runs.csv` and `summary.csv`, from run records and per-image predictions."""
+"""The tables as numbers, from run records and per-image predictions. Accuracies are in percent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from shapebias.report.outcomes import MISSING, Outcome
+from shapebias.evaluation import statistics
+from shapebias.report.outcomes import FINAL, MISSING, PROVISIONAL, RANKS, Outcome
 from shapebias.study.frozen import Study
-from shapebias.study.regimes import DOMAINS
+from shapebias.study.regimes import BASE, DOMAINS, REGIMES
 
-RANKS = {"top1": 1, "top5": 5}
 RECORDED = ("best_epoch", "epochs", "updates", "val_top1", "val_top5", "val_loss", "seconds")
-COUNTS = ("best_epoch", "epochs", "updates", "n_test")
+COUNTS = ("best_epoch", "epochs", "updates", "n_test", "seeds", "round", "images", "units", "hits")
+CELL = ["dataset", "model", "regime"]
+MEASURES = ("accuracy", "low", "high", "sd", *RANKS, "balanced")
+
+Rows = Iterator[dict[str, Any]]
 
 
-def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows)
+def frame_of(rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    frame = pd.DataFrame(list(rows), columns=columns)
     return frame.astype({name: "Int64" for name in COUNTS if name in frame})
 
 
@@ -23,47 +27,148 @@ def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
     return {
         "data": study.datasets[outcome.cell.dataset].title,
         "weights": study.models[outcome.cell.model].title,
-        "stylizer": study.stylizer,
+        "stylizer": study.stylizer(outcome.cell.regime),
     }
 
 
 def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    return _frame(
-        [
-            {
+    def rows(outcome: Outcome) -> Rows:
+        rounds = {run: n for n, one in enumerate(outcome.course.rounds) for run in one.runs}
+        for run, record in outcome.runs.items():
+            yield {
                 **outcome.cell._asdict(),
                 **run.spec.setting.model_dump(),
                 "seed": run.spec.seed,
+                "round": rounds.get(run),
                 "state": record["state"] if record else MISSING,
-                "selected": run is outcome.winner,
+                "selected": run in outcome.selected,
                 **{key: record[key] if record else None for key in RECORDED},
                 "folder": run.folder.as_posix(),
                 **_provenance(study, outcome),
             }
-            for outcome in outcomes
-            for run, record in outcome.runs.items()
-        ]
-    )
+
+    return frame_of(row for outcome in outcomes for row in rows(outcome))
 
 
 def summary_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    return _frame([_summary_row(study, outcome) for outcome in outcomes])
+    return frame_of(_summary_row(study, outcome) for outcome in outcomes)
 
 
 def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
-    metric = study.config.datasets[outcome.cell.dataset].metric
-    row = {**outcome.cell._asdict(), "metric": metric, "n_test": None}
-    row |= {f"{domain}_accuracy": float("nan") for domain in DOMAINS}
-    if outcome.predictions is not None:
-        for domain, images in outcome.predictions.groupby("test_set"):
-            row["n_test"] = len(images)
-            row[f"{domain}_accuracy"] = (
-                100 * int((images["rank"] <= RANKS[metric]).sum()) / len(images)
-            )
+    row = {**outcome.cell._asdict(), "metric": outcome.metric, "n_test": None}
+    row |= {f"{domain}_{name}": float("nan") for name in MEASURES for domain in DOMAINS}
+    for domain in outcome.answers:
+        hits, images = outcome.hits(domain), outcome.images
+        estimate = statistics.proportion(hits.to_numpy(), images.unit)
+        shares = (
+            *estimate[:3],
+            hits.mean(axis=1).std(ddof=1),
+            *(outcome.hits(domain, metric).to_numpy().mean() for metric in RANKS),
+            hits.mean().groupby(images.label).mean().mean(),
+        )
+        row |= {f"{domain}_{n}": 100 * share for n, share in zip(MEASURES, shares, strict=True)}
+        row["n_test"] = len(images)
+    updates = [record["updates"] for run in outcome.selected if (record := outcome.runs[run])]
     return row | {
+        "seeds": len(outcome.files),
+        "settings_tried": sum(bool(outcome.runs[run]) for run in outcome.course.tuning),
+        "updates": round(sum(updates) / len(updates)) if updates else None,
         "state": outcome.state,
         "runs_done": outcome.done,
         "runs_planned": len(outcome.runs),
         "run": outcome.winner.folder.as_posix() if outcome.winner else None,
         **_provenance(study, outcome),
     }
+
+
+def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFrame:
+    """A regime's rows. Where it builds on another regime, with the differences from that."""
+    frame = summary[summary.regime == regime].reset_index(drop=True)
+    if reference := study.config.rows[regime].builds_on:
+        keys = ["dataset", "model"]
+        other = frame[keys].merge(summary[summary.regime == reference], how="left", on=keys)
+        place = frame.columns.get_loc("stylized_accuracy") + 1
+        frame.insert(frame.columns.get_loc("state") + 1, f"{reference}_state", other.state)
+        for domain in reversed(DOMAINS):
+            gain = frame[f"{domain}_accuracy"] - other[f"{domain}_accuracy"]
+            frame.insert(place, f"{domain}_minus_{reference}", gain)
+    return frame
+
+
+def pairs_to_compare(
+    study: Study, outcomes: Sequence[Outcome]
+) -> Iterator[tuple[Outcome, Outcome]]:
+    """Each row against base and against what it builds on, as DANN builds on mixed."""
+    cells = {outcome.cell: outcome for outcome in outcomes}
+    for cell, outcome in cells.items():
+        row = study.config.rows[cell.regime]
+        for name in dict.fromkeys((BASE, REGIMES[row.regime].builds_on, row.builds_on)):
+            if name and name != cell.regime and (other := cells.get(cell._replace(regime=name))):
+                yield outcome, other
+
+
+def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome, other: Outcome) -> Rows:
+        seeds = [seed for seed in outcome.files if seed in other.files]
+        for domain in DOMAINS:
+            row = {**outcome.cell._asdict(), "against": other.cell.regime, "test_set": domain}
+            row |= {"metric": outcome.metric, "seeds": len(seeds), "state": MISSING}
+            if seeds:
+                first, second = (o.hits(domain).loc[seeds].to_numpy() for o in (outcome, other))
+                units = outcome.images.unit
+                value, low, high, p = statistics.difference(first, second, units)
+                row |= {"difference": 100 * value, "low": 100 * low, "high": 100 * high, "p": p}
+                row |= {"n_test": len(units), "units": units.nunique()}
+                row["state"] = FINAL if outcome.state == other.state == FINAL else PROVISIONAL
+                row["covers"] = "images and seeds" if seeds[1:] else "images, not training noise"
+            yield row
+
+    columns = [*CELL, "against", "test_set", "metric", "difference", "low", "high", "p", "p_holm"]
+    columns += ["n_test", "units", "seeds", "covers", "state"]
+    pairs = pairs_to_compare(study, outcomes)
+    frame = frame_of((row for pair in pairs for row in rows(*pair)), columns)
+    return frame.assign(p_holm=statistics.holm(frame.p.astype(float)))
+
+
+def per_class_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome, domain: str) -> Rows:
+        hits = {metric: outcome.hits(domain, metric).mean() for metric in RANKS}
+        for label, images in pd.DataFrame(hits).groupby(outcome.images.label):
+            names = {**outcome.cell._asdict(), "test_set": domain, "label": label}
+            yield names | {"images": len(images), **100 * images.mean()}
+
+    columns = [*CELL, "test_set", "label", "images", *RANKS]
+    return frame_of((row for o in outcomes for d in o.answers for row in rows(o, d)), columns)
+
+
+def confusion_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Counts are summed over the seeds, and empty cells are left out."""
+
+    def rows(outcome: Outcome, domain: str) -> Rows:
+        counts = pd.concat(outcome.answers[domain].values()).groupby(["label", "predicted"]).size()
+        for (label, predicted), count in counts.items():
+            names = {"test_set": domain, "label": label, "predicted": predicted, "count": count}
+            yield outcome.cell._asdict() | names
+
+    columns = [*CELL, "test_set", "label", "predicted", "count"]
+    return frame_of((row for o in outcomes for d in o.answers for row in rows(o, d)), columns)
+
+
+def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome) -> Rows:
+        scores = {run.spec.setting: outcome.runs[run] for run in outcome.course.tuning}
+        for number, (_, _, decision) in enumerate(outcome.course.rounds):
+            if decision:
+                best = decision.winner and scores[decision.winner]
+                row = outcome.cell._asdict() | {
+                    "round": number,
+                    "val_top1": best and best["val_top1"],
+                }
+                row["winner"] = decision.winner and decision.winner.label
+                for step in decision.steps:
+                    yield row | {"next": step.setting.label, "reason": step.reason}
+                if decision.stop:
+                    yield row | {"next": "stop", "reason": decision.stop}
+
+    columns = [*CELL, "round", "winner", "val_top1", "next", "reason"]
+    return frame_of((row for outcome in outcomes for row in rows(outcome)), columns)

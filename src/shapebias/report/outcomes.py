@@ -1,68 +1,108 @@
 """What each cell has produced so far."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from shapebias.study import records
-from shapebias.study.graph import Graph, Task
+from shapebias.evaluation.statistics import Values
+from shapebias.study import paths, records
+from shapebias.study.graph import Course, Graph
 from shapebias.study.grid import Cell
+from shapebias.study.specs import PREDICT_VERSION, StylizedSpec
+from shapebias.study.tasks import Task
 
 FINAL, PROVISIONAL, MISSING = "final", "provisional", "missing"
+RANKS = {"top1": 1, "top5": 5}
+
+
+def read_answers(path: Path) -> pd.DataFrame:
+    text = dict.fromkeys(("path", "label", "predicted", "unit", "condition", "texture"), str)
+    return pd.read_csv(path, dtype=text, keep_default_na=False)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    cell: Cell
+    course: Course
     runs: dict[Task, records.Record | None]
-    winner: Task | None  # among the runs that have finished
-    predictions_file: Path | None  # that winner's
+    winner: Task | None  # among the tuning runs that have finished
+    files: dict[int, Path]  # the winner's predictions, by seed
+    metric: str
+
+    @property
+    def cell(self) -> Cell:
+        return self.course.cell
 
     @property
     def done(self) -> int:
         return sum(record is not None for record in self.runs.values())
 
     @property
+    def selected(self) -> list[Task]:
+        """The winner and its repeats, as far as they have a model."""
+        chosen = [self.winner, *self.course.repeats] if self.winner else []
+        return [
+            r for r in chosen if (record := self.runs[r]) and record["state"] == records.FINISHED
+        ]
+
+    @property
     def state(self) -> str:
-        complete = self.done == len(self.runs)
-        if self.predictions_file:
-            return FINAL if complete else PROVISIONAL
+        complete = self.course.is_settled and self.done == len(self.runs)
+        if self.files:
+            return FINAL if complete and len(self.files) == len(self.selected) else PROVISIONAL
         return records.DIVERGED if complete and not self.winner else MISSING
 
     @cached_property
-    def predictions(self) -> pd.DataFrame | None:
-        if not self.predictions_file:
-            return None
-        text = dict.fromkeys(("path", "label", "predicted"), str)
-        return pd.read_csv(self.predictions_file, dtype=text, keep_default_na=False)
+    def answers(self) -> dict[str, dict[int, pd.DataFrame]]:
+        """By test set and seed, always in one order of images."""
+        found: dict[str, dict[int, pd.DataFrame]] = {}
+        for seed, path in self.files.items():
+            for test_set, rows in read_answers(path).groupby("test_set"):
+                found.setdefault(test_set, {})[seed] = rows.reset_index(drop=True)
+        return found
+
+    def hits(self, test_set: str, metric: str | None = None) -> pd.DataFrame:
+        """Seeds by images."""
+        most = RANKS[metric or self.metric]
+        return by_seed(
+            {seed: rows["rank"] <= most for seed, rows in self.answers[test_set].items()}
+        )
+
+    @property
+    def images(self) -> pd.DataFrame:
+        return next(iter(next(iter(self.answers.values())).values()))
+
+
+def by_seed(values: Mapping[int, "pd.Series | Values"]) -> pd.DataFrame:
+    return pd.DataFrame(values).T.astype(float)
 
 
 def outcomes(graph: Graph) -> list[Outcome]:
-    return [_outcome(graph, cell) for cell in graph.cells]
+    return [_outcome(graph, course) for course in graph.courses]
 
 
-def _outcome(graph: Graph, cell: Cell) -> Outcome:
-    runs = {run: run.record() for run in graph.runs[cell]}
-    name = records.choose_winner({run.spec.folder: r for run, r in runs.items() if r})
-    winner = next((run for run in runs if run.spec.folder == name), None)
-    return Outcome(cell, runs, winner, _predictions(graph.selections[cell], winner))
+def _outcome(graph: Graph, course: Course) -> Outcome:
+    runs, dataset = {run: run.record() for run in course.runs}, course.cell.dataset
+    ranked = records.ranked({r: runs[r] for r in course.tuning}, lambda r: r.spec.setting.label)
+    chosen = [run for run in (*ranked[:1], *course.repeats) if runs[run]]
+    files = {run.spec.seed: _predictions(run, graph.stylized[dataset].spec) for run in chosen}
+    metric = graph.study.config.datasets[dataset].metric
+    found = {seed: path for seed, path in files.items() if path}
+    return Outcome(course, runs, ranked[0] if ranked else None, found, metric)
 
 
-def _predictions(selection: Task, winner: Task | None) -> Path | None:
-    """Any selection of this cell serves, if it chose the same run for the same test sets."""
-    if winner is None:
-        return None
-    wanted = selection.spec.model_dump(exclude={"runs"})
-    others = sorted(selection.folder.parent.glob(f"*/{records.SELECTION}"))
-    for path in (Path(selection.output), *others):
+def _predictions(run: Task, test_set: StylizedSpec) -> Path | None:
+    """Any selection in the cell serves, if it chose this run for the same test sets."""
+    for path in sorted(Path().glob(paths.OUTPUTS["predict"].format(**run.wildcards, key="*"))):
         record = records.read_record(path)
         if (
             record
-            and record["winner"] == winner.spec.folder
-            and selection.spec.model_validate(record["spec"]).model_dump(exclude={"runs"}) == wanted
-            and path.stat().st_mtime >= Path(winner.output).stat().st_mtime
+            and record["winner"] == run.spec.folder
+            and record["spec"]["version"] == PREDICT_VERSION
+            and StylizedSpec(**record["spec"]["stylized"]).digest == test_set.digest
+            and path.stat().st_mtime >= Path(run.output).stat().st_mtime
         ):
             return path.with_name(records.PREDICTIONS)
     return None

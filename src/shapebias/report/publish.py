@@ -1,17 +1,21 @@
 """Writing the cheap products under `results/`. Any of them can be redone at any time."""
 
+import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from shapebias.data.images import decode
 from shapebias.data.index import read_index
+from shapebias.data.samples import spread_over_classes
 from shapebias.data.shards import Shards
 from shapebias.files import write_bytes, write_text
 from shapebias.report import figures, tables
-from shapebias.report.frames import runs_frame, summary_frame
+from shapebias.report.frames import summary_frame
 from shapebias.report.outcomes import FINAL, Outcome, outcomes
-from shapebias.report.samples import spread_over_classes
+from shapebias.report.page import report_page
+from shapebias.report.results import Results
 from shapebias.study import paths, records
 from shapebias.study.graph import Graph
 from shapebias.study.regimes import REGIMES
@@ -46,44 +50,53 @@ def write_examples(graph: Graph) -> None:
 
 
 def write_tables(graph: Graph) -> None:
-    """Tables, figures and predictions of whatever has finished, with the gaps marked."""
-    study, found = graph.study, outcomes(graph)
-    summary = summary_frame(study, found)
-    complete = all(outcome.state in (FINAL, records.DIVERGED) for outcome in found)
-    with stamped(graph, "tables", complete=complete):
-        _remove_earlier_tables()
-        _write_csv(paths.TABLES / "runs.csv", runs_frame(study, found))
-        _write_table("summary", summary, tables.summary_table(study, summary))
-        for regime in study.config.grid.regimes:
-            frame = tables.regime_frame(summary, regime)
-            _write_table(regime, frame, tables.regime_table(study, frame, regime))
-        for outcome in found:
-            _publish_predictions(outcome, study.config.grid.seeds[0])
+    """Tables, figures, page and predictions of whatever has finished, with the gaps marked."""
+    study, results = graph.study, Results(graph)
+    summary = results.frames["summary"]
+    with stamped(graph, "tables", complete=results.is_complete):
+        _remove_earlier_results()
+        for name in study.table_names:
+            csv, *for_people = paths.table_files(name)
+            _write_csv(csv, results.frames[name])
+            if for_people:
+                write_text(for_people[0], results.tables[name].markdown())
+                write_text(for_people[1], results.tables[name].latex())
+        for outcome in results.outcomes:
+            _publish_predictions(outcome, study.config.grid.seeds)
         figures.save(figures.accuracy_figure(study, summary), "accuracy", study)
-        figures.save(figures.curves_figure(study, found), "learning_curves", study)
+        figures.save(figures.tradeoff_figure(study, summary), "tradeoff", study)
+        figures.save(figures.curves_figure(study, results.outcomes), "learning_curves", study)
+        for (dataset, model), counts in results.frames["confusion"].groupby(["dataset", "model"]):
+            figures.save(
+                figures.confusion_figure(study, counts), f"confusion/{dataset}/{model}", study
+            )
+        write_text(paths.REPORT, report_page(graph, results))
 
 
 def summary_text(graph: Graph) -> str:
     return tables.summary_table(graph.study, summary_frame(graph.study, outcomes(graph))).text()
 
 
-def _remove_earlier_tables() -> None:
+def _remove_earlier_results() -> None:
     """Those of cells that have left the grid would pass for this study's."""
-    copies = Path().glob(paths.PREDICTIONS.format(dataset="*", model="*", regime="*", seed="*"))
-    for path in (*copies, *(file for regime in REGIMES for file in paths.table_files(regime))):
+    earlier = [*Path().glob(paths.PREDICTIONS.format(dataset="*", model="*", regime="*", seed="*"))]
+    earlier += [
+        path for files in paths.figure_files("confusion/*/*") for path in Path().glob(str(files))
+    ]
+    names = {*REGIMES, *paths.TABLE_NAMES}
+    with contextlib.suppress(OSError, ValueError):  # the last study's variants
+        names |= set(
+            pd.read_csv(paths.TABLES / "summary.csv", usecols=["regime"], dtype=str).regime.dropna()
+        )
+    for path in (*earlier, *(file for name in names for file in paths.table_files(name))):
         path.unlink(missing_ok=True)
 
 
-def _write_table(name: str, frame: pd.DataFrame, table: tables.Table) -> None:
-    csv, markdown, latex = paths.table_files(name)
-    _write_csv(csv, frame)
-    write_text(markdown, table.markdown())
-    write_text(latex, table.latex())
-
-
-def _publish_predictions(outcome: Outcome, seed: int) -> None:
-    path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
-    if outcome.state == FINAL and outcome.predictions_file:
-        write_bytes(path, outcome.predictions_file.read_bytes())
-    elif outcome.state == records.DIVERGED:
-        _write_csv(path, pd.DataFrame(columns=records.PREDICTION_COLUMNS))
+def _publish_predictions(outcome: Outcome, seeds: Sequence[int]) -> None:
+    """A seed that diverged gets a file with no rows."""
+    for seed in seeds if outcome.state in (FINAL, records.DIVERGED) else ():
+        path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
+        if seed in outcome.files:
+            write_bytes(path, outcome.files[seed].read_bytes())
+        else:
+            _write_csv(path, pd.DataFrame(columns=records.PREDICTION_COLUMNS))

@@ -1,110 +1,152 @@
-"""The paper's Tables 1 to 4, and the summary, for people to read."""
+"""The tables that people read: the paper's Tables 1 to 4, the summary and the comparisons."""
 
-import re
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-from tabulate import LATEX_ESCAPE_RULES, tabulate
 
+from shapebias.report.formats import Table
 from shapebias.report.outcomes import FINAL, PROVISIONAL
 from shapebias.study.frozen import Study
-from shapebias.study.regimes import DOMAINS, REGIMES
+from shapebias.study.regimes import DOMAINS
 
 METRICS = {"top1": "Top-1", "top5": "Top-5"}
-MARKUP = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
+ONE_SEED = "With one seed, intervals cover the choice of test images but not training noise."
+LEVEL = 0.05
 
-
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    notes: list[str]
-
-    def _body(self, rows: list[list[str]], style: str) -> str:
-        sides = ["right" if "accuracy" in name else "left" for name in self.header]
-        return str(tabulate(rows, self.header, style, disable_numparse=True, colalign=sides))
-
-    def text(self) -> str:
-        return "\n".join([self.caption, "", self._body(self.rows, "simple"), "", *self.notes, ""])
-
-    def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return MARKUP.sub(r"\\\g<0>", text)
-
-        body = self._body([[escape(cell) for cell in row] for row in self.rows], "pipe")
-        notes = "\n".join(f"- {escape(note)}" for note in self.notes)
-        return f"{escape(self.caption)}\n\n{body}\n\n{notes}\n"
-
-    def latex(self) -> str:
-        caption = " ".join([self.caption, *self.notes]).translate(str.maketrans(LATEX_ESCAPE_RULES))
-        lines = [r"\centering", self._body(self.rows, "latex"), rf"\caption{{{caption}}}"]
-        return "\n".join([r"\begin{table}[htbp]", *lines, r"\end{table}", ""])
-
-
-def regime_frame(summary: pd.DataFrame, regime: str) -> pd.DataFrame:
-    """A regime's rows. Where it builds on another regime, with the differences from that."""
-    frame = summary[summary.regime == regime].reset_index(drop=True)
-    if reference := REGIMES[regime].builds_on:
-        keys = ["dataset", "model"]
-        other = frame[keys].merge(summary[summary.regime == reference], how="left", on=keys)
-        place = frame.columns.get_loc("state")
-        frame.insert(place + 1, f"{reference}_state", other.state)
-        for domain in reversed(DOMAINS):
-            gain = frame[f"{domain}_accuracy"] - other[f"{domain}_accuracy"]
-            frame.insert(place, f"{domain}_minus_{reference}", gain)
-    return frame
+Row = dict[str, Any]
 
 
 def regime_table(study: Study, frame: pd.DataFrame, regime: str) -> Table:
-    reference = REGIMES[regime].builds_on
-    caption = f"Test accuracy in percent after {REGIMES[regime].training}."
-    if reference in study.config.grid.regimes:
-        caption += f" In parentheses, the difference from {REGIMES[reference].training}."
-    return _table(study, frame, caption, ["dataset", "model"], reference)
+    rows = study.config.rows
+    row = rows[regime]
+    caption = f"Test accuracy in percent, with 95% intervals, after {row.method.training}"
+    caption += "." if regime == row.regime else f", variant {regime}."
+    if row.builds_on in rows:
+        caption += f" In parentheses, the difference from {rows[row.builds_on].method.training}."
+    return _accuracy_table(study, frame, caption, ["dataset", "model"], row.builds_on)
 
 
 def summary_table(study: Study, summary: pd.DataFrame) -> Table:
-    caption = "Test accuracy in percent, on photos (base) and on their stylized versions."
-    return _table(study, summary, caption, ["dataset", "model", "regime"], None)
+    caption = "Test accuracy in percent, with 95% intervals, on photos (base) and stylized photos."
+    return _accuracy_table(study, summary, caption, ["dataset", "model", "regime"], None)
 
 
-def _table(
+def _accuracy_table(
     study: Study, frame: pd.DataFrame, caption: str, keys: list[str], reference: str | None
 ) -> Table:
+    counts = {
+        "n_test": "Images",
+        "seeds": "Seeds",
+        "settings_tried": "Settings",
+        "updates": "Updates",
+    }
     rows = [
         [
             *(row[key] for key in keys),
             METRICS[row["metric"]],
-            "" if pd.isna(row["n_test"]) else str(row["n_test"]),
             *(_accuracy(row, domain, reference) for domain in DOMAINS),
+            *("" if pd.isna(row[key]) else str(row[key]) for key in counts),
         ]
         for row in frame.to_dict("records")
     ]
-    header = [*map(str.title, keys), "Metric", "Images", "Base accuracy", "Stylized accuracy"]
-    notes = provenance_notes(study)
-    if any(PROVISIONAL in cell for row in rows for cell in row[-2:]):
-        notes.insert(0, "Provisional: the winner among a cell's finished runs; others are missing.")
-    return Table(caption, header, rows, notes)
+    header = [
+        *map(str.title, keys),
+        "Metric",
+        "Base accuracy",
+        "Stylized accuracy",
+        *counts.values(),
+    ]
+    notes = _caveats(frame, rows)
+    if (frame.seeds > 1).any():
+        notes.append("Over several seeds: the mean ± the sample deviation.")
+    if ((frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
+        notes.append("A row with fewer seeds leaves out repeats that diverged.")
+    return Table(caption, header, rows, [*notes, *provenance_notes(study)], len(keys) + 1)
 
 
-def _accuracy(row: dict[str, Any], domain: str, reference: str | None) -> str:
+def _caveats(frame: pd.DataFrame, rows: list[list[str]]) -> list[str]:
+    notes = []
+    if any(cell.endswith(f" {PROVISIONAL}") for row in rows for cell in row):
+        notes.append("Provisional: from a cell's finished runs, while others are missing.")
+    return [*notes, ONE_SEED] if (frame.seeds == 1).any() else notes
+
+
+def _accuracy(row: Row, domain: str, reference: str | None) -> str:
     if row["state"] not in (FINAL, PROVISIONAL):
         return str(row["state"])
-    text = f"{row[f'{domain}_accuracy']:.2f}"
-    states = [row["state"]]
+    text, states = f"{row[f'{domain}_accuracy']:.2f}", [row["state"]]
+    if row["seeds"] > 1:
+        text += f" ± {row[f'{domain}_sd']:.2f}"
+    text += f" {interval(row[f'{domain}_low'], row[f'{domain}_high'])}"
     if reference and pd.notna(gain := row[f"{domain}_minus_{reference}"]):
         text += f" ({gain:+.2f})"
         states.append(row[f"{reference}_state"])
     return f"{text} {PROVISIONAL}" if PROVISIONAL in states else text
 
 
+def interval(low: float, high: float, sign: str = "") -> str:
+    return "[no interval]" if pd.isna(low) else f"[{low:{sign}.1f}, {high:{sign}.1f}]"
+
+
+def p_text(p: float) -> str:
+    return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
+    def difference(row: Row) -> str:
+        if pd.isna(row["difference"]):
+            return str(row["state"])
+        text = f"{row['difference']:+.2f} {interval(row['low'], row['high'], '+')}"
+        return text if row["state"] == FINAL else f"{text} {PROVISIONAL}"
+
+    keys = ["dataset", "model", "regime", "against", "test_set"]
+    rows = [
+        [*(row[key] for key in keys), difference(row), p_text(row["p"]), p_text(row["p_holm"])]
+        for row in frame.to_dict("records")
+    ]
+    header = [*(key.replace("_", " ").capitalize() for key in keys), "Difference", "p", "p, Holm"]
+    caption = "Differences in points of test accuracy, paired by image, with 95% intervals."
+    notes = ["Holm's correction is over all rows of this table. The intervals are not corrected."]
+    notes += [*_caveats(frame, rows), *provenance_notes(study)]
+    return Table(caption, header, rows, notes, len(keys))
+
+
+def paper_table(study: Study, frame: pd.DataFrame) -> Table:
+    def numbers(row: Row, domain: str) -> list[str]:
+        ours, paper, gap = (row[f"{domain}_{name}"] for name in ("ours", "paper", "difference"))
+        if pd.isna(ours):
+            return [row["state"], f"{paper:.2f}", ""]
+        mark = "" if row["state"] == FINAL else f" {PROVISIONAL}"
+        return [f"{ours:.2f}{mark}", f"{paper:.2f}", f"{gap:+.2f}"]
+
+    keys = ["dataset", "model", "paper_model", "regime"]
+    rows = [
+        [
+            *(row[k] for k in keys),
+            METRICS[row["metric"]],
+            *(n for d in DOMAINS for n in numbers(row, d)),
+        ]
+        for row in frame.to_dict("records")
+    ]
+    header = ["Dataset", "Model", "Paper's model", "Regime", "Metric"]
+    header += [title for d in DOMAINS for title in (f"{d.title()}, ours", "Paper", "Difference")]
+    reasons = frame[frame.not_comparable != ""].drop_duplicates(["dataset", "model"])
+    notes = [
+        f"Not comparable ({row.dataset}, {row.model}): {row.not_comparable}."
+        for row in reasons.itertuples()
+    ]
+    notes.append("The paper's splits, milestones and epoch limits are unpublished, so ours differ.")
+    caption = "Test accuracy in percent, beside Brochu (2019)."
+    return Table(caption, header, rows, [*notes, *provenance_notes(study)], len(keys) + 1)
+
+
 def provenance_notes(study: Study) -> list[str]:
     data = "; ".join(f"{name}: {pictures.title}" for name, pictures in study.datasets.items())
     weights = "; ".join(f"{name}: {weights.title}" for name, weights in study.models.items())
+    own = {name: study.stylizer(name) for name in study.config.variants}
     return [
         f"Data: {data}; at {study.config.train.image_size} px.",
         f"Pretrained weights: {weights}.",
-        f"Stylizer: {study.stylizer}.",
+        f"Stylizer: {study.stylizer()}.",
+        *(f"{name} trains with {s}." for name, s in own.items() if s != study.stylizer()),
     ]

@@ -72,6 +72,8 @@ PUBLISHED_WEIGHTS = {
 }
 TORCHVISION_WEIGHTS = "IMAGENET1K_V1"  # the paper's; `DEFAULT` changes between releases
 
+PROBES = ("cue_conflict", "suppression", "unseen_styles", "corruptions", "separability")
+
 # Names that need no check, which spares a dry run from importing torch.
 KNOWN_MODELS = frozenset({"resnet34", "squeezenet1_1", "resnet18.a1_in1k", "resnet50.a1_in1k"})
 

@@ -1,163 +1,32 @@
 """The study file's keys, with the paper's study as their defaults. See `config/README.md`."""
 
 import math
-import re
-from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from shapebias.errors import suggest
-from shapebias.study.regimes import REGIMES
+from shapebias.study.catalogue import PROBES
+from shapebias.study.datasets import BUILT_IN, Augmentation, Dataset, Pictures
+from shapebias.study.fields import (
+    Axis,
+    Count,
+    Name,
+    Number,
+    Precision,
+    Rate,
+    Section,
+    Share,
+    UserPath,
+    Whole,
+    merge,
+    overrides,
+)
+from shapebias.study.paths import TABLE_NAMES
+from shapebias.study.regimes import REGIMES, Regime
 from shapebias.study.specs import SplitSpec
-
-T = TypeVar("T")
-
-
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("should be a number, and YAML reads this as true or false")
-    return value
-
-
-def _not_blank(value: Any) -> Any:
-    if isinstance(value, str) and not value.strip():
-        raise ValueError("should name a file or folder, and is empty")
-    return str(value) if isinstance(value, int) else value
-
-
-def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
-    if not values:
-        raise ValueError("should list at least one value")
-    for index, value in enumerate(values):
-        if value in values[:index]:
-            raise ValueError(f"lists {value} twice")
-    return values
-
-
-def _with_a_group(pattern: str) -> str:
-    try:
-        if re.compile(pattern).groups:
-            return pattern
-    except re.error as error:
-        raise ValueError(f"is no regular expression: {error}") from error
-    raise ValueError(r"needs parentheses around the part that counts, as in '(patient\d+)_'")
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Pattern = Annotated[str, AfterValidator(_with_a_group)]
-Number = Annotated[float, BeforeValidator(_not_boolean), Field(allow_inf_nan=False, ge=0)]
-Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
-Count = Annotated[Whole, Field(gt=0)]
-Rate = Annotated[Number, Field(gt=0)]
-Share = Annotated[Number, Field(gt=0, le=1)]
-Precision = Literal["float32", "bfloat16"]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
-UserPath = Annotated[Path, BeforeValidator(_not_blank)]
-Axis = Annotated[tuple[T, ...], AfterValidator(_distinct)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    @field_validator("*")
-    @classmethod
-    def _expand_home(cls, value: Any) -> Any:
-        try:
-            return value.expanduser() if isinstance(value, Path) else value
-        except RuntimeError as error:
-            raise ValueError(f"names the home of an unknown user: {value}") from error
-
-
-class Augmentation(Section):
-    color_jitter: Annotated[Number, Field(le=0.5)] = 0.0
-    rotation: Annotated[Number, Field(le=180)] = 0.0
-    min_crop: Share = 0.33
-    plain_crop: bool = True
-
-
-class Pictures(Section):
-    path: UserPath | None = None
-    render: Count | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.path and self.render:
-            raise ValueError("has both `path` and `render`; remove `render`, or set it to null")
-        return self
-
-
-LAYOUT_KEYS = {
-    "table": ("table", "sheet", "id_column", "label_column", "group_column", "split_column"),
-    "folders": ("class_folder",),
-    "names": ("label_pattern",),
-}
-
-
-class Reading(Section):
-    """How a dataset's files give labels, where `path:` alone does not settle it."""
-
-    layout: Literal["folders", "names", "table"] | None = None
-    class_folder: Literal["outer", "inner"] | None = None
-    label_pattern: Pattern | None = None
-    table: Annotated[tuple[UserPath, ...], BeforeValidator(_listed)] = ()
-    sheet: str | None = None
-    id_column: str | None = None
-    label_column: str | None = None
-    group_column: str | None = None
-    split_column: str | None = None
-    skip: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    rename: dict[str, str] = {}
-
-    def _layouts(self) -> set[str]:
-        implied = {
-            name for name, keys in LAYOUT_KEYS.items() if any(getattr(self, k) for k in keys)
-        }
-        return implied | ({self.layout} if self.layout else set())
-
-    @property
-    def implied_layout(self) -> str | None:
-        return next(iter(self._layouts()), None)
-
-    @model_validator(mode="after")
-    def _one_layout(self) -> Self:
-        if len(layouts := self._layouts()) > 1:
-            raise ValueError(f"has keys of the layouts {' and '.join(sorted(layouts))}; choose one")
-        return self
-
-
-class Dataset(Pictures, Reading):
-    metric: Literal["top1", "top5"] = "top1"
-    augmentation: Augmentation = Augmentation()
-    split: Literal["plain", "grouped", "similar", "video", "official"] | None = None
-    group_pattern: Pattern | None = None
-    max_rejected: Annotated[Number, Field(le=1)] | None = None
-
-    @model_validator(mode="after")
-    def _no_idle_key(self) -> Self:
-        given = [key for key in Reading.model_fields if getattr(self, key)]
-        if given and not self.path:
-            raise ValueError(f"has `{given[0]}`, which needs a `path:`")
-        groups = [key for key in ("group_column", "group_pattern") if getattr(self, key)]
-        if len(groups) > 1:
-            raise ValueError("has both `group_column` and `group_pattern`; choose one")
-        if groups and self.split in ("plain", "video"):
-            raise ValueError(f"has `{groups[0]}`, which `split: {self.split}` would ignore")
-        if self.split_column and self.split not in (None, "official"):
-            raise ValueError(f"has `split_column`, which `split: {self.split}` would ignore")
-        return self
 
 
 class Model(Section):
@@ -180,38 +49,16 @@ class Styles(Pictures):
 class Grid(Section):
     datasets: Axis[Name] = ("dice", "dvc", "dbi", "food101")
     models: Axis[Name] = ("resnet34", "squeezenet1_1")
-    regimes: Axis[str] = ("base", "stylized", "mixed", "dann")
+    regimes: Axis[Name] = ("base", "stylized", "mixed", "dann")
     learning_rates: Axis[tuple[Rate, Rate]] = ((1e-3, 1e-3), (1e-3, 1e-4), (1e-4, 1e-4))
     weight_decay: Axis[Number] = (1e-3, 1e-4, 1e-5)
     gamma: Axis[Share] = (0.2, 0.5)
     dann_lambda: Axis[Number] = (1e-3, 1e-4, 1e-5)
     seeds: Axis[Whole] = (0,)
 
-    @field_validator("regimes")
-    @classmethod
-    def _known_regimes(cls, regimes: tuple[str, ...]) -> tuple[str, ...]:
-        for regime in regimes:
-            if regime not in REGIMES:
-                raise ValueError(f"has the unknown regime '{regime}'. {suggest(regime, REGIMES)}")
-        return regimes
-
-    @field_validator("seeds")
-    @classmethod
-    def _one_seed(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(seeds) > 1:
-            raise ValueError("should hold one seed: this release does not repeat winners")
-        return seeds
-
 
 class Search(Section):
-    rounds: Whole = 0
-
-    @field_validator("rounds")
-    @classmethod
-    def _plain_grid(cls, rounds: int) -> int:
-        if rounds:
-            raise ValueError("should be 0: this release does not widen the grid by itself")
-        return rounds
+    rounds: Whole = 4
 
 
 class Train(Section):
@@ -219,29 +66,55 @@ class Train(Section):
     batch_size: Annotated[Whole, Field(ge=2)] = 64
     max_epochs: Count = 100
     patience: Count = 20
+    schedule: Literal["milestones", "plateau"] = "milestones"
     milestones: Annotated[tuple[Count, ...], AfterValidator(lambda v: tuple(sorted(v)))] = (
         10,
         20,
         30,
         40,
     )
+    plateau_epochs: Count = 5
+    equal_updates: bool = False
+    validate_on: Literal["own", "base", "stylized", "both"] = "own"
+    dann_head: Literal["linear", "mlp"] = "linear"
+    dann_ramp: bool = False
+    online_share: Share = 0.5
+    online_alpha: Annotated[tuple[Share, Share], AfterValidator(lambda v: tuple(sorted(v)))] = (
+        0.5,
+        1.0,
+    )
     precision: Precision = "float32"
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
 
-BUILT_IN = {
-    "dice": Dataset(augmentation=Augmentation(color_jitter=0.25, rotation=45)),
-    "dvc": Dataset(augmentation=Augmentation(color_jitter=0.25)),
-    "dbi": Dataset(metric="top5", augmentation=Augmentation(min_crop=0.5)),
-    "food101": Dataset(metric="top5"),
-}
+StylesOverrides = overrides(Styles, without=("path", "render", "shard_size"))
+AugmentationOverrides = overrides(Augmentation)
+GridOverrides = overrides(Grid, without=("datasets", "models", "regimes", "seeds"))
+TrainOverrides = overrides(Train, without=("image_size", "device"))
 
 
-def merge(base: Any, over: Any) -> Any:
-    """Lay one config over another as Snakemake does: mappings merge, all else replaces."""
-    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
-        return over
-    return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
+class Variant(Section):
+    regime: str
+    styles: StylesOverrides = StylesOverrides()  # type: ignore[valid-type]
+    augmentation: AugmentationOverrides = AugmentationOverrides()  # type: ignore[valid-type]
+    grid: GridOverrides = GridOverrides()  # type: ignore[valid-type]
+    train: TrainOverrides = TrainOverrides()  # type: ignore[valid-type]
+
+
+class Row(NamedTuple):
+    """A regime or a variant, with all that it overrides laid over the study's values."""
+
+    regime: str
+    title: str
+    builds_on: str | None
+    styles: Styles
+    augmentation: dict[str, Any]
+    grid: Grid
+    train: Train
+
+    @property
+    def method(self) -> Regime:
+        return REGIMES[self.regime]
 
 
 class Config(Section):
@@ -252,8 +125,11 @@ class Config(Section):
     models: dict[Name, Model] = {}
     styles: Styles = Styles()
     grid: Grid = Grid()
+    variants: dict[Name, Variant] = {}
     search: Search = Search()
     train: Train = Train()
+    probes: tuple[str, ...] = ()
+    probe_images: Annotated[Whole, Field(ge=10)] = 1000
 
     @field_validator("datasets", mode="before")
     @classmethod
@@ -272,6 +148,39 @@ class Config(Section):
             if name not in BUILT_IN and not (entry.path or entry.render):
                 raise ValueError(f"datasets.{name} needs a `path:` to its folder")
         return self
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        wanted = [("grid.regimes", name, [*REGIMES, *self.variants]) for name in self.grid.regimes]
+        wanted += [(f"variants.{k}.regime", v.regime, [*REGIMES]) for k, v in self.variants.items()]
+        wanted += [("probes", name, [*PROBES]) for name in self.probes]
+        for key, name, known in wanted:
+            if name not in known:
+                raise ValueError(f"{key} has the unknown name '{name}'. {suggest(name, known)}")
+        for name in self.variants.keys() & {*REGIMES, *TABLE_NAMES}:
+            raise ValueError(f"variants.{name} has the name of a regime or a table; choose another")
+        return self
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        return {name: self._row(name) for name in (*self.grid.regimes, *self.variants)}
+
+    def _row(self, name: str) -> Row:
+        variant = self.variants.get(name)
+        regime = variant.regime if variant else name
+        given = variant.model_dump(exclude_none=True) if variant else {}
+        styles = given.get("styles", {})
+        if styles.get("engine", self.styles.engine) != self.styles.engine:
+            styles = {"encoder": None, "decoder": None} | styles
+        return Row(
+            regime=regime,
+            title=name if variant else REGIMES[name].title,
+            builds_on=regime if variant else REGIMES[name].builds_on,
+            styles=self.styles.model_copy(update=styles),
+            augmentation=given.get("augmentation", {}),
+            grid=self.grid.model_copy(update=given.get("grid")),
+            train=self.train.model_copy(update=given.get("train")),
+        )
 
     def split(self, name: str) -> SplitSpec:
         """The built-in datasets keep the paper's split, so that results can be compared."""

@@ -9,12 +9,15 @@ from typing import Any
 
 from shapebias.cluster import attempts, queue
 from shapebias.data.index import read_rejected
-from shapebias.errors import exit_on_user_error
+from shapebias.errors import UserError, exit_on_user_error
 from shapebias.study import frozen, launch, paths
-from shapebias.study.config import merge
-from shapebias.study.graph import Graph, Task, walk
+from shapebias.study.fields import merge
+from shapebias.study.graph import Graph
+from shapebias.study.grid import Cell
 from shapebias.study.identify import identify, recognised
 from shapebias.study.rejects import check_rejected
+from shapebias.study.stamps import stamp
+from shapebias.study.tasks import Task, walk
 from shapebias.study.validation import read_study_file, unused_entries, validate
 
 # An input that no rule can make. Snakemake then takes the job's existing output as a given file,
@@ -55,29 +58,54 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
 class Driver:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self.workflow = workflow
-        self.graph = load_study(workflow, config)
-        self.final: set[str] = set()
+        self.graph = graph = load_study(workflow, config)
+        self.final: dict[str, bool] = {}  # whether each task was done when it was first seen
+        # Fixed now: Snakemake follows the search through the stand-ins, not through these.
+        self.courses = graph.courses if workflow.is_main_process else []
         if workflow.is_main_process:
+            cached = [*graph.downloads, *graph.all_stylized, *graph.packs.values()]
             with exit_on_user_error():
-                self._reconcile()
+                self._reconcile([*graph.goals, *graph.without_training(), *graph.pilots, *cached])
         self.python = self._choose_python()
 
-    def _reconcile(self) -> None:
+    def _reconcile(self, goals: Iterable[Task]) -> None:
         """Make receipts mirror the cache, which other studies fill and the site purges."""
-        graph = self.graph
-        extra = (graph.provisional, graph.pilots, graph.stylized, graph.packs)
-        goals = [
-            *graph.goals,
-            *graph.downloads,
-            *(task for tasks in extra for task in tasks.values()),
-        ]
-        for task, done in walk(goals):
-            if done:
-                self.final.add(task.output)
+        for task, done in walk(goal for goal in goals if goal.output not in self.final):
+            if task.output in self.final:
+                continue
+            self.final[task.output] = done
             if task.entries and not done:
                 Path(task.output).unlink(missing_ok=True)
             elif task.entries and not Path(task.output).exists():
                 task.write_receipt()
+
+    def targets(self, goal: str) -> list[str]:
+        """Every run is asked for directly, or a deleted one that did not win would stay lost."""
+        known = [task for course in self.courses for task in course.goals(goal)]
+        return outputs(known) + [c.stand_in(goal) for c in self.courses if not c.is_settled]
+
+    def test_results(self) -> list[str]:
+        known = [task for c in self.courses for task in (*c.selections, *c.probings)]
+        return outputs(known) + [c.stand_in("all") for c in self.courses if not c.is_settled]
+
+    def rest_of_cell(self, wait_for: Callable[..., Any]) -> Callable[[Any], list[str]]:
+        """The input function of a stand-in. `wait_for` raises until a checkpoint has run."""
+
+        def of(wildcards: Any) -> list[str]:
+            course = self.graph.advance(Cell(wildcards.dataset, wildcards.model, wildcards.regime))
+            self._reconcile(course.goals())
+            for decision in course.decisions:
+                if not self.final[decision.output]:
+                    wait_for(**decision.wildcards)
+            return outputs(course.goals(wildcards.goal))
+
+        return of
+
+    def stamp(self, product: str, part: str = "all") -> str:
+        """A cluster job makes none, and need not list all cells to name one."""
+        if self.workflow.is_main_process:
+            return stamp(self.graph, product, part)
+        return f"results/receipts/{product}/{part}/unused.stamp"
 
     def _choose_python(self) -> str:
         """With `--sdm conda`, jobs run this package's code on the environment's libraries."""
@@ -93,9 +121,11 @@ class Driver:
 
         def of(wildcards: Any) -> list[str]:
             output = paths.OUTPUTS[rule].format(**wildcards)
-            if output in self.final or output not in self.graph.tasks:
+            try:
+                task = self.graph.task(output)
+            except UserError:
                 return [FINAL]
-            return outputs(self.graph.tasks[output].needs.values())
+            return [FINAL] if self.final.get(output) else outputs(task.needs.values())
 
         return of
 
@@ -109,9 +139,14 @@ class Driver:
     def failed(self) -> None:
         from shapebias.report.publish import write_tables
 
-        if any(Path(run.output).exists() for run in self.graph.all_runs):
-            write_tables(self.graph)
-            print(f"{paths.TABLES} holds what has finished, with the gaps marked.", file=sys.stderr)
+        graph = Graph(self.graph.study)
+        if any(Path(run.output).exists() for run in graph.all_runs):
+            write_tables(graph)
+            print(
+                f"{paths.TABLES} holds what has finished, with the gaps marked. "
+                "The `partial` target also tests the best runs of unfinished cells.",
+                file=sys.stderr,
+            )
         print("`shapebias status` gives the cause of each failure.", file=sys.stderr)
 
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel, ConfigDict
 from shapebias.errors import UserError
 from shapebias.files import check_format, read_json, write_text
 from shapebias.hashing import digest
-from shapebias.study.config import Config
-from shapebias.study.paths import STATE
+from shapebias.study.config import Config, Styles
+from shapebias.study.datasets import BUILT_IN
+from shapebias.study.paths import STATE, TABLE_NAMES
 from shapebias.study.specs import Source, WeightsSpec
 
 STUDY_FORMAT = 1
@@ -20,7 +21,7 @@ class Seen(BaseModel):
     """What the driver recognised in a user's dataset."""
 
     layout: str
-    classes: int
+    classes: list[str]
     orphans: dict[str, str]
     skipped: list[str]
 
@@ -46,6 +47,14 @@ class Weights(BaseModel):
     path: Path | None = None
 
 
+class Engine(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    encoder: Weights
+    decoder: Weights
+
+
 class Study(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -54,18 +63,34 @@ class Study(BaseModel):
     datasets: dict[str, Pictures]
     paintings: Pictures
     models: dict[str, Weights]
-    encoder: Weights
-    decoder: Weights
+    engine: Engine
+    variant_engines: dict[str, Engine] = {}
+    extra_tests: dict[str, dict[str, Pictures]] = {}  # by dataset and name
+    other_engine: Engine | None = None  # for the probe of unseen styles
     # For each cell that was partly trained at the start, its finished runs.
     provisional: dict[str, tuple[str, ...]] = {}
 
     @property
-    def stylizer(self) -> str:
-        styles = self.config.styles
+    def table_names(self) -> list[str]:
+        wanted = {
+            "paper": self.datasets.keys() & BUILT_IN.keys(),
+            "probes": self.config.probes or any(self.extra_tests.values()),
+        }
+        return [name for name in (*TABLE_NAMES, *self.config.rows) if wanted.get(name, True)]
+
+    def engine_of(self, row: str | None) -> Engine:
+        return self.variant_engines.get(row or "", self.engine)
+
+    def styles_of(self, row: str | None) -> Styles:
+        """Without a row, those of the test set, which all rows share."""
+        return self.config.rows[row].styles if row else self.config.styles
+
+    def stylizer(self, row: str | None = None) -> str:
+        styles, engine = self.styles_of(row), self.engine_of(row)
         reduced = "" if styles.precision == "float32" else f", {styles.precision}"
         return (
-            f"{styles.engine}, alpha {styles.alpha:g}{reduced} (encoder: {self.encoder.title}; "
-            f"decoder: {self.decoder.title}; paintings: {self.paintings.title})"
+            f"{styles.engine}, alpha {styles.alpha:g}{reduced} (encoder: {engine.encoder.title}; "
+            f"decoder: {engine.decoder.title}; paintings: {self.paintings.title})"
         )
 
 

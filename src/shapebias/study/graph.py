@@ -1,207 +1,211 @@
-"""The costly jobs of a study and what each needs. Snakemake schedules them; this only lists."""
+"""The costly jobs of a study and what each needs. Snakemake schedules them; this only lists.
 
-from collections.abc import Iterable, Iterator, Sequence
+A cell's later jobs follow from the records of its finished runs, so its course grows with them.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from shapebias.files import write_json
-from shapebias.study import cache, grid, paths, records, specs
-from shapebias.study.frozen import Pictures, Study, Weights
+from shapebias.errors import UserError
+from shapebias.hashing import digest
+from shapebias.study import grid, paths, search, specs
+from shapebias.study.frozen import Study
 from shapebias.study.grid import Cell
+from shapebias.study.supplies import Supplies
+from shapebias.study.tasks import Task
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One job, known by its only declared output."""
+class Round(NamedTuple):
+    runs: list[Task]
+    job: Task | None  # records the decision; None where nothing depends on one
+    decision: search.Decision | None  # None until the runs have finished
 
-    rule: str
-    wildcards: dict[str, Any]
-    spec: Any
-    needs: dict[str, "Task"] = field(default_factory=dict)
-    entries: tuple[Path, ...] = ()  # in the cache; the output is then a receipt for them
-    subject: Any = None  # the dataset's name, the `Weights`, the shard or the `Cell`
 
-    @cached_property
-    def output(self) -> str:
-        return paths.OUTPUTS[self.rule].format(**self.wildcards)
+@dataclass
+class Course:
+    """A cell's jobs, as far as they can be known."""
 
-    @property
-    def log(self) -> str:
-        return paths.LOGS[self.rule].format(**self.wildcards)
-
-    @property
-    def folder(self) -> Path:
-        """Where the job's work lies."""
-        return self.entries[0] if self.entries else Path(self.output).parent
+    cell: Cell
+    free: tuple[str, ...]
+    rounds: list[Round] = field(default_factory=list)
+    repeats: list[Task] = field(default_factory=list)  # of the winner, with the other seeds
+    selections: list[Task] = field(default_factory=list)  # one for each seed, once settled
+    probings: list[Task] = field(default_factory=list)  # one for each selection
 
     @property
-    def title(self) -> str:
-        if isinstance(self.subject, Cell):
-            return f"{self.rule} {self.subject}"
-        return f"{self.rule} {self.wildcards['key']}"
+    def is_settled(self) -> bool:
+        return bool(self.selections)
 
-    def record(self) -> records.Record | None:
-        """Of a run or a selection, once it is done."""
-        return records.read_record(Path(self.output))
+    @property
+    def tuning(self) -> list[Task]:
+        return [run for one in self.rounds for run in one.runs]
 
-    def write_receipt(self) -> None:
-        write_json(Path(self.output), {"entries": [str(entry) for entry in self.entries]})
+    @property
+    def runs(self) -> list[Task]:
+        return [*self.tuning, *self.repeats]
 
-    def is_done(self) -> bool:
-        if self.entries:
-            return all(cache.is_complete(entry) for entry in self.entries)
-        try:
-            made = Path(self.output).stat().st_mtime
-            # A run that was deleted and trained again may differ from the one that predicted.
-            runs = [need for need in self.needs.values() if need.rule == "train"]
-            return all(Path(run.output).stat().st_mtime <= made for run in runs)
-        except FileNotFoundError:
-            return False
+    @property
+    def decisions(self) -> list[Task]:
+        return [one.job for one in self.rounds if one.job]
 
+    def goals(self, goal: str = "all") -> list[Task]:
+        tests = [*self.selections, *self.probings] if goal == "all" else []
+        return [*self.runs, *self.decisions, *tests]
 
-def walk(goals: Iterable[Task]) -> Iterator[tuple[Task, bool]]:
-    """Each task that the goals lead to, and whether it is done. The walk stops at done ones."""
-    seen, stack = set(), list(goals)
-    while stack:
-        task = stack.pop()
-        if task.output not in seen:
-            seen.add(task.output)
-            done = task.is_done()
-            yield task, done
-            if not done:
-                stack.extend(task.needs.values())
+    def stand_in(self, goal: str) -> str:
+        """A target for jobs that the search has not yet named."""
+        key = self.decisions[-1].wildcards["key"]
+        return paths.CELL_GOAL.format(**self.cell._asdict(), goal=goal, key=key)
 
 
 class Graph:
     def __init__(self, study: Study) -> None:
         self.study = study
         self.tasks: dict[str, Task] = {}
-        self.cells = grid.cells(study.config.grid)
-        self._engine = {
-            "encoder": self._weights(study.encoder),
-            "decoder": self._weights(study.decoder),
-        }
-        paintings = self._source(study.paintings, None)
-        self.bank = self._sharded(
-            "style_bank",
-            grid.bank_spec(study),
-            self._engine | paintings,
-            "paintings",
-            study.paintings,
-        )
-        self.packs = {name: self._pack(name) for name in study.datasets}
-        self.stylized = {name: self._stylized(name) for name in study.datasets}
-        self.runs = {
-            cell: self._runs("train", cell, grid.run_specs(study, cell)) for cell in self.cells
-        }
-        self.pilots = {
-            cell: self._runs("train_pilot", cell, [grid.pilot_spec(runs[0].spec)])[0]
-            for cell, runs in self.runs.items()
-        }
-        self.selections = {cell: self.selection(cell, runs) for cell, runs in self.runs.items()}
-        self.provisional = {
-            cell: self.selection(cell, [self.tasks[run] for run in study.provisional[str(cell)]])
-            for cell in self.cells
-            if str(cell) in study.provisional
-        }
+        self.cells = grid.cells(study.config)
+        self.supplies = supplies = Supplies(study, self.tasks)
+        self.packs = {name: supplies.pack(name) for name in study.datasets}
+        self.stylized = {name: supplies.stylized(name) for name in study.datasets}
+        self.probe_images = {name: supplies.probe_images(name) for name in study.datasets}
+        self._needs = {cell: self._needs_of(cell) for cell in self.cells}
+        self._courses: dict[Cell, Course] = {}
+
+    def task(self, output: str) -> Task:
+        """A job lists only its own cell."""
+        if output not in self.tasks and (cell := tuple(output.split("/")[2:5])) in self._needs:
+            self.pilot(Cell(*cell))
+            self.provisional(Cell(*cell))
+        if output not in self.tasks:
+            raise UserError(f"{output} is not part of this study, or a run before it was deleted.")
+        return self.tasks[output]
+
+    def course(self, cell: Cell) -> Course:
+        return self._courses.get(cell) or self.advance(cell)
+
+    @property
+    def courses(self) -> list[Course]:
+        return list(map(self.course, self.cells))
 
     @property
     def all_runs(self) -> list[Task]:
-        return [run for runs in self.runs.values() for run in runs]
+        return [run for course in self.courses for run in course.runs]
 
     @property
     def goals(self) -> list[Task]:
-        """What the default target asks for."""
-        return [*self.all_runs, *self.selections.values()]
+        """What the default target asks for, as far as it is known."""
+        return [task for course in self.courses for task in course.goals()]
 
     @cached_property
     def downloads(self) -> list[Task]:
         return [task for task in self.tasks.values() if task.rule in ("download", "fetch_weights")]
 
+    @cached_property
+    def all_stylized(self) -> list[Task]:
+        needed = (needs["stylized"] for needs in self._needs.values() if "stylized" in needs)
+        return list(dict.fromkeys([*self.stylized.values(), *needed]))
+
+    @property
+    def pilots(self) -> list[Task]:
+        return list(map(self.pilot, self.cells))
+
+    def pilot(self, cell: Cell) -> Task:
+        return self._run("train_pilot", cell, grid.pilot_spec(self.course(cell).runs[0].spec))
+
+    def provisional(self, cell: Cell) -> Task | None:
+        """The choice among the runs that had finished when the study was started."""
+        runs = {run.output: run for run in self.course(cell).tuning}
+        finished = [
+            runs[name] for name in self.study.provisional.get(str(cell), ()) if name in runs
+        ]
+        return self.selection(cell, finished) if finished else None
+
     def partly_trained(self) -> dict[str, tuple[str, ...]]:
         """The finished runs of each cell that has some, but not all."""
-        finished = {
-            cell: tuple(run.output for run in runs if run.is_done())
-            for cell, runs in self.runs.items()
-        }
-        return {str(c): runs for c, runs in finished.items() if 0 < len(runs) < len(self.runs[c])}
+        finished = ((c, tuple(r.output for r in c.tuning if r.is_done())) for c in self.courses)
+        return {str(c.cell): runs for c, runs in finished if 0 < len(runs) < len(c.tuning)}
 
-    def selections_so_far(self) -> list[Task]:
-        """Those that need no training."""
-        whole = [s for c, s in self.selections.items() if all(r.is_done() for r in self.runs[c])]
-        return [*whole, *self.provisional.values()]
+    def without_training(self) -> list[Task]:
+        """The selections and probes that finished runs allow."""
 
-    def _add(self, task: Task) -> Task:
+        def ready(task: Task) -> bool:
+            needs = task.needs.values()
+            return task.is_done() if task.rule == "train" else all(map(ready, needs))
+
+        known = [task for c in self.courses for task in (*c.selections, *c.probings) if ready(task)]
+        return [*known, *filter(None, map(self.provisional, self.cells))]
+
+    def recipe(self, cell: Cell) -> str:
+        """A digest of all that determines a cell's results, known before its search."""
+        config, first = self.study.config, self.course(cell).rounds[0].runs
+        tests = [self.stylized[cell.dataset].spec.digest, self._probes(cell)]
+        return digest([run.output for run in first], config.grid.seeds, config.search.rounds, tests)
+
+    def advance(self, cell: Cell) -> Course:
+        """Follow the search as far as its runs have finished."""
+        config = self.study.config
+        first_seed, *other_seeds = config.grid.seeds
+        settings = list(grid.settings(config.rows[cell.regime]))
+        course = self._courses[cell] = Course(cell, search.free_axes(settings))
+        searching = bool(config.search.rounds and course.free)
+        winner: specs.Setting | None = settings[0]
+        if not (searching or (other_seeds and len(settings) > 1)):
+            course.rounds.append(Round(self._runs(cell, settings, first_seed), None, None))
+            settings = []
+        while settings:
+            course.rounds.append(self._round(course, self._runs(cell, settings, first_seed)))
+            if not (decision := course.rounds[-1].decision):
+                return course
+            winner, settings = decision.winner, [step.setting for step in decision.steps]
+        if winner:
+            course.repeats = [self._runs(cell, [winner], seed)[0] for seed in other_seeds]
+        choices = (course.tuning, *([run] for run in course.repeats))
+        course.selections = [self.selection(cell, runs) for runs in choices]
+        if self._probes(cell):
+            course.probings = [self._probing(selection) for selection in course.selections]
+        return course
+
+    def _add(
+        self, rule: str, cell: Cell, names: dict[str, Any], spec: Any, needs: dict[str, Task]
+    ) -> Task:
+        task = Task(rule, cell._asdict() | names, spec, needs, subject=cell)
         return self.tasks.setdefault(task.output, task)
 
-    def _cached(
-        self,
-        rule: str,
-        spec: specs.Spec,
-        needs: dict[str, Task],
-        name: str | None = None,
-        subject: Any = None,
-        part: str = "",
-    ) -> Task:
-        entry = self.study.config.cache / rule / f"{spec.digest}{part}"
-        key = f"{name}-{entry.name}" if name else entry.name
-        return self._add(Task(rule, {"key": key}, spec, needs, (entry,), subject))
-
-    def _weights(self, weights: Weights) -> Task:
-        return self._cached("fetch_weights", weights.spec, {}, weights.spec.architecture, weights)
-
-    def _source(self, pictures: Pictures, dataset: str | None) -> dict[str, Task]:
-        source = pictures.source
-        if source.kind == "folder":
-            return {}
-        rule = "download" if source.kind == "download" else "render"
-        return {"source": self._cached(rule, source, {}, dataset or "paintings", dataset)}
-
-    def _pack(self, dataset: str) -> Task:
-        needs = self._source(self.study.datasets[dataset], dataset)
-        return self._cached("pack", grid.pack_spec(self.study, dataset), needs, dataset, dataset)
-
-    def _stylized(self, dataset: str) -> Task:
-        needs = {"photos": self.packs[dataset], "bank": self.bank, **self._engine}
-        spec = grid.stylized_spec(self.study, dataset)
-        return self._sharded("stylize", spec, needs, dataset, self.study.datasets[dataset])
-
-    def _sharded(
-        self, rule: str, spec: specs.Spec, needs: dict[str, Task], name: str, pictures: Pictures
-    ) -> Task:
-        """One receipt for all shards, so that what needs them has few inputs."""
-        count = self.study.config.styles.shards_for(pictures.count)
-        shards = [
-            self._cached(rule, spec, needs, name, (i, count), f"-{i + 1}of{count}")
-            for i in range(count)
-        ]
-        if count == 1:
-            return shards[0]
-        return self._add(
-            Task(
-                "gather_shards",
-                {"key": f"{name}-{spec.digest}-{count}"},
-                spec,
-                {shard.output: shard for shard in shards},
-                tuple(shard.folder for shard in shards),
-            )
+    def _needs_of(self, cell: Cell) -> dict[str, Task]:
+        study, supplies = self.study, self.supplies
+        needs = {
+            "photos": self.packs[cell.dataset],
+            "weights": supplies.weights(study.models[cell.model]),
+        }
+        (spec,) = grid.run_specs(
+            study, cell, [next(grid.settings(study.config.rows[cell.regime]))], 0
         )
+        if spec.stylized:
+            needs["stylized"] = supplies.stylized(cell.dataset, cell.regime)
+        return needs | (supplies.stylizer(study.engine_of(cell.regime)) if spec.online else {})
 
-    def _runs(self, rule: str, cell: Cell, run_specs: Sequence[specs.RunSpec]) -> list[Task]:
-        weights = self._weights(self.study.models[cell.model])
-        needs = {"photos": self.packs[cell.dataset], "weights": weights}
-        if run_specs[0].stylized:
-            needs["stylized"] = self.stylized[cell.dataset]
-        names = [
-            cell._asdict() | {"setting": spec.folder.partition("/")[0], "seed": spec.seed}
-            for spec in run_specs
-        ]
+    def _run(self, rule: str, cell: Cell, spec: specs.RunSpec) -> Task:
+        names = {"setting": spec.folder.partition("/")[0], "seed": spec.seed}
+        return self._add(rule, cell, names, spec, self._needs[cell])
+
+    def _runs(self, cell: Cell, settings: Iterable[specs.Setting], seed: int) -> list[Task]:
         return [
-            self._add(Task(rule, wildcards, spec, needs, subject=cell))
-            for wildcards, spec in zip(names, run_specs, strict=True)
+            self._run("train", cell, s) for s in grid.run_specs(self.study, cell, settings, seed)
         ]
+
+    def _round(self, course: Course, runs: list[Task]) -> Round:
+        so_far = [*course.tuning, *runs]
+        spec = specs.DecisionSpec(
+            runs=tuple(sorted(run.spec.folder for run in so_far)),
+            free=course.free,
+            round=len(course.rounds),
+            is_last=len(course.rounds) >= self.study.config.search.rounds,
+            version=specs.SEARCH_VERSION,
+        )
+        names = {"key": f"round{spec.round}-{spec.digest}"}
+        job = self._add("decide", course.cell, names, spec, {run.output: run for run in so_far})
+        return Round(runs, job, decision_of(job))
 
     def selection(self, cell: Cell, runs: Sequence[Task]) -> Task:
         stylized = self.stylized[cell.dataset]
@@ -211,5 +215,28 @@ class Graph:
         )
         needs = {"photos": self.packs[cell.dataset], "stylized": stylized}
         needs |= {run.output: run for run in runs}
-        wildcards = cell._asdict() | {"key": spec.digest}
-        return self._add(Task("predict", wildcards, spec, needs, subject=cell))
+        return self._add("predict", cell, {"key": spec.digest}, spec, needs)
+
+    def _probes(self, cell: Cell) -> tuple[tuple[str, str], ...]:
+        config = self.study.config
+        probes = {name: task.spec.digest for name, task in self.probe_images[cell.dataset].items()}
+        if "separability" in config.probes:
+            probes["separability"] = digest(config.probe_images, specs.PROBE_VERSION)[:16]
+        return tuple(sorted(probes.items()))
+
+    def _probing(self, selection: Task) -> Task:
+        cell = selection.subject
+        spec = specs.ProbingSpec(selection=selection.spec.digest, probes=self._probes(cell))
+        needs = {"selection": selection, **self.probe_images[cell.dataset]}
+        if "separability" in self.study.config.probes:
+            needs |= {name: selection.needs[name] for name in ("photos", "stylized")}
+        return self._add("probe", cell, {"key": spec.digest}, spec, needs)
+
+
+def decision_of(job: Task) -> search.Decision | None:
+    tried = {}
+    for run in job.needs.values():
+        if not (record := run.record()):
+            return None
+        tried[run.spec.setting] = record
+    return search.decide(tried, job.spec.free, job.spec.is_last)

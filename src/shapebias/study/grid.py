@@ -1,13 +1,13 @@
 """Expanding a study's config into specs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shapebias.study import specs
-from shapebias.study.config import Grid
-from shapebias.study.frozen import Study
-from shapebias.study.regimes import REGIMES, STYLIZED
+from shapebias.study.config import Config, Row
+from shapebias.study.frozen import Engine, Study
+from shapebias.study.regimes import DOMAINS, STYLIZED
 
 PILOT_BATCHES = 20
 
@@ -15,18 +15,21 @@ PILOT_BATCHES = 20
 class Cell(NamedTuple):
     dataset: str
     model: str
-    regime: str
+    regime: str  # or a variant
 
     def __str__(self) -> str:
         return "/".join(self)
 
 
-def cells(grid: Grid) -> list[Cell]:
-    return [Cell(*names) for names in product(grid.datasets, grid.models, grid.regimes)]
+def cells(config: Config) -> list[Cell]:
+    return [
+        Cell(*names) for names in product(config.grid.datasets, config.grid.models, config.rows)
+    ]
 
 
-def settings(grid: Grid, regime: str) -> Iterator[specs.Setting]:
-    lambdas = grid.dann_lambda if REGIMES[regime].adversarial else (None,)
+def settings(row: Row) -> Iterator[specs.Setting]:
+    grid = row.grid
+    lambdas = grid.dann_lambda if row.method.adversarial else (None,)
     for rates, decay, gamma, weight in product(
         grid.learning_rates, grid.weight_decay, grid.gamma, lambdas
     ):
@@ -43,51 +46,64 @@ def pack_spec(study: Study, dataset: str) -> specs.PackSpec:
     return specs.PackSpec(source=study.datasets[dataset].source, version=specs.PACK_VERSION)
 
 
-def bank_spec(study: Study) -> specs.BankSpec:
+def bank_spec(study: Study, engine: Engine) -> specs.BankSpec:
     return specs.BankSpec(
         paintings=study.paintings.source,
-        engine=study.config.styles.engine,
-        encoder=study.encoder.spec,
-        decoder=study.decoder.spec,
+        engine=engine.name,
+        encoder=engine.encoder.spec,
+        decoder=engine.decoder.spec,
         size=study.config.train.image_size,
         version=specs.BANK_VERSION,
     )
 
 
-def stylized_spec(study: Study, dataset: str) -> specs.StylizedSpec:
+def stylized_spec(study: Study, dataset: str, row: str | None) -> specs.StylizedSpec:
     return specs.StylizedSpec(
         photos=pack_spec(study, dataset),
-        bank=bank_spec(study),
-        alpha=study.config.styles.alpha,
+        bank=bank_spec(study, study.engine_of(row)),
+        alpha=study.styles_of(row).alpha,
         seed=study.config.seed,
         version=specs.STYLIZE_VERSION,
-        precision=study.config.styles.precision,
+        precision=study.styles_of(row).precision,
     )
 
 
-def run_specs(study: Study, cell: Cell) -> list[specs.RunSpec]:
-    config, stylized = study.config, stylized_spec(study, cell.dataset)
-    recipe = specs.AugmentationSpec(**config.datasets[cell.dataset].augmentation.model_dump())
-    return [
-        specs.RunSpec(
-            photos=stylized.photos,
-            stylized=stylized if STYLIZED in REGIMES[cell.regime].domains else None,
-            split=config.split(cell.dataset),
-            model=study.models[cell.model].spec,
-            regime=cell.regime,
-            setting=setting,
-            augmentation=recipe,
-            image_size=config.train.image_size,
-            batch_size=config.train.batch_size,
-            max_epochs=config.train.max_epochs,
-            patience=config.train.patience,
-            milestones=config.train.milestones,
-            seed=config.grid.seeds[0],
-            version=specs.TRAIN_VERSION,
-            precision=config.train.precision,
-        )
-        for setting in settings(config.grid, cell.regime)
-    ]
+def run_specs(
+    study: Study, cell: Cell, tried: Iterable[specs.Setting], seed: int
+) -> list[specs.RunSpec]:
+    """A key that does nothing in this regime stays out, so that changing it repeats no run."""
+    config, row = study.config, study.config.rows[cell.regime]
+    train, method, stylized = row.train, row.method, stylized_spec(study, cell.dataset, cell.regime)
+    validation = {"own": method.domains, "both": DOMAINS}.get(
+        train.validate_on, (train.validate_on,)
+    )
+    augmentation = config.datasets[cell.dataset].augmentation.model_dump() | row.augmentation
+    online = specs.OnlineSpec(
+        bank=stylized.bank,
+        share=train.online_share,
+        alpha=train.online_alpha,
+        precision=stylized.precision,
+    )
+    plateau = train.schedule == "plateau"
+    shared: dict[str, Any] = {
+        "photos": stylized.photos,
+        "stylized": stylized if STYLIZED in (*method.domains, *validation) else None,
+        "split": config.split(cell.dataset),
+        "model": study.models[cell.model].spec,
+        "regime": row.regime,
+        "augmentation": specs.AugmentationSpec(**augmentation),
+        **train.model_dump(
+            include={"image_size", "batch_size", "max_epochs", "patience", "precision"}
+        ),
+        "milestones": () if plateau else train.milestones,
+        "plateau_epochs": train.plateau_epochs if plateau else None,
+        "equal_updates": train.equal_updates and len(method.domains) > 1,
+        "validation": None if validation == method.domains else validation,
+        **train.model_dump(include={"dann_head", "dann_ramp"} if method.adversarial else set()),
+        "online": online if method.online else None,
+        "version": specs.TRAIN_VERSION,
+    }
+    return [specs.RunSpec(setting=setting, seed=seed, **shared) for setting in tried]
 
 
 def pilot_spec(run: specs.RunSpec) -> specs.RunSpec:

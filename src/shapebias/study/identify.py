@@ -1,26 +1,23 @@
 """From a config to a study: look at every input once, and refuse the bad ones before any job."""
 
-import json
-import subprocess
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from shapebias.data.partition import partition
 from shapebias.data.split import check_classes, check_metric
-from shapebias.data.trees import Tree, signature
+from shapebias.data.trees import Tree
 from shapebias.errors import UserError, some
-from shapebias.files import write_text
-from shapebias.hashing import UNREADABLE, digest
+from shapebias.hashing import UNREADABLE
+from shapebias.layouts.labelled import match_classes
 from shapebias.layouts.recognise import find_labelled
 from shapebias.study import catalogue, scan
-from shapebias.study.config import Config
-from shapebias.study.frozen import Pictures, Seen, Study, Weights
-from shapebias.study.paths import STATE
+from shapebias.study.config import Config, Styles
+from shapebias.study.frozen import Engine, Pictures, Seen, Study
 from shapebias.study.rejects import check_rejected
-from shapebias.study.specs import RENDER_VERSION, Source, WeightsSpec
+from shapebias.study.specs import RENDER_VERSION, Source
+from shapebias.study.weights import check_weights, identify_weights
 
 RENDERED_BYTES = 10_000
 
@@ -34,10 +31,11 @@ def _under(key: str) -> Iterator[None]:
 
 
 def identify(config: Config) -> Study:
-    styles = config.styles
     datasets = {name: _dataset(config, name) for name in config.grid.datasets}
-    encoder, decoder = catalogue.ENGINE_PARTS[styles.engine]
     models = {name: config.model(name) for name in config.grid.models}
+    # The compact engine's weights are always at hand. Those of vgg are where a variant has them.
+    variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
+    others = [*variants.values(), _engine(Styles(engine="compact"), "styles")]
     study = Study(
         config=config,
         datasets=datasets,
@@ -48,11 +46,38 @@ def identify(config: Config) -> Study:
             )
             for name, model in models.items()
         },
-        encoder=identify_weights(encoder, styles.encoder, "styles.encoder"),
-        decoder=identify_weights(decoder, styles.decoder, "styles.decoder"),
+        engine=_engine(config.styles, "styles"),
+        variant_engines=variants,
+        extra_tests={name: _extra_tests(config, name, datasets[name]) for name in datasets},
+        other_engine=next((e for e in others if e.name != config.styles.engine), None),
     )
-    _check_weights([*study.models.values(), study.encoder, study.decoder], config.train.image_size)
+    parts = [w for e in (study.engine, *variants.values()) for w in (e.encoder, e.decoder)]
+    check_weights([*study.models.values(), *parts], config.train.image_size)
     return study
+
+
+def _engine(styles: Styles, key: str) -> Engine:
+    encoder, decoder = catalogue.ENGINE_PARTS[styles.engine]
+    return Engine(
+        name=styles.engine,
+        encoder=identify_weights(encoder, styles.encoder, f"{key}.encoder"),
+        decoder=identify_weights(decoder, styles.decoder, f"{key}.decoder"),
+    )
+
+
+def _extra_tests(config: Config, dataset: str, photos: Pictures) -> dict[str, Pictures]:
+    def examine(tree: Tree) -> dict[str, Any]:
+        found = find_labelled(tree)
+        if photos.seen:
+            match_classes(found.labels.values(), photos.seen.classes)
+        digests = scan.content_digests(tree, list(found.labels))
+        return _facts(tree, digests, scan.dataset_identity(found, digests))
+
+    tests = {}
+    for name, path in config.datasets[dataset].extra_tests.items():
+        with _under(f"datasets.{dataset}.extra_tests.{name}"):
+            tests[name] = _own(path, scan.examined(path, photos.source.id, (), examine))
+    return tests
 
 
 def _dataset(config: Config, name: str) -> Pictures:
@@ -61,9 +86,9 @@ def _dataset(config: Config, name: str) -> Pictures:
     def examine(tree: Tree) -> dict[str, Any]:
         found = find_labelled(tree, entry)
         check_rejected(config, name, len(found.labels), found.rejected)
-        classes = len(set(found.labels.values()))
+        classes = sorted(set(found.labels.values()))
         check_classes(found.labels.values())
-        check_metric(entry.metric, classes)
+        check_metric(entry.metric, len(classes))
         digests = scan.content_digests(tree, list(found.labels))
         readable = [p for p in found.photos(digests) if p.sha256 != UNREADABLE]
         partition(readable, config.split(name))  # a trial, before any job
@@ -115,7 +140,7 @@ def recognised(study: Study) -> Iterator[str]:
     """What was made of each `path:`, for the user to check."""
     for name, pictures in study.datasets.items():
         if seen := pictures.seen:
-            yield f"{name}: {pictures.count:,} images in {seen.classes} classes ({seen.layout})"
+            yield f"{name}: {pictures.count:,} images in {len(seen.classes)} classes ({seen.layout})"
             if seen.orphans:
                 yield f"  rows with no image: {some(seen.orphans)}"
             yield from (f"  skipped {line}" for line in seen.skipped)
@@ -131,48 +156,3 @@ def _download(download: catalogue.Download) -> Pictures:
     source = Source(kind="download", id=download.handle)
     size = int(download.gigabytes * 1e9)
     return Pictures(source=source, count=download.images, size=size, title=download.title)
-
-
-def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
-    shipped = path is None and architecture == catalogue.COMPACT_DECODER
-    if file := catalogue.SHIPPED_DECODER if shipped else path:
-        sha256 = scan.file_digests(file.parent, {file.name: signature(file)})[file.name]
-        if sha256 == UNREADABLE:
-            fault = "is not a readable file" if file.exists() else "does not exist"
-            raise UserError(f"{key}: {file.absolute()} {fault}.")
-        source = f"sha256:{sha256}"
-        title = f"{'shipped' if shipped else f'local file {file.name}'}, sha256 {sha256[:8]}"
-    elif architecture in catalogue.PUBLISHED_WEIGHTS:
-        url, sha256 = catalogue.PUBLISHED_WEIGHTS[architecture]
-        source, title = f"sha256:{sha256}", f"published {url.rpartition('/')[2]}"
-    elif catalogue.is_timm(architecture):
-        source, title = "timm", f"timm {architecture}"
-    else:
-        source = f"torchvision {catalogue.TORCHVISION_WEIGHTS}"
-        title = f"torchvision {architecture} {catalogue.TORCHVISION_WEIGHTS}"
-    spec = WeightsSpec(architecture=architecture, source=source)
-    return Weights(spec=spec, title=title, key=key, path=path)
-
-
-def _check_weights(all_weights: Sequence[Weights], image_size: int) -> None:
-    """Try new files and unfamiliar names once, in a process that may import torch."""
-    built_in = {*catalogue.KNOWN_MODELS, *catalogue.PUBLISHED_WEIGHTS, catalogue.COMPACT_DECODER}
-    passed = {
-        STATE / "checked" / digest(weights.spec.digest, image_size)[:16]: weights
-        for weights in all_weights
-        if weights.path or weights.spec.architecture not in built_in
-    }
-    new = {mark: weights for mark, weights in passed.items() if not mark.exists()}
-    if not new:
-        return
-    request = {"image_size": image_size, "weights": [w.model_dump_json() for w in new.values()]}
-    result = subprocess.run(
-        [sys.executable, "-m", "shapebias.jobs.preflight"],
-        input=json.dumps(request),
-        capture_output=True,
-        text=True,
-    )
-    if result.returncode:
-        raise UserError(result.stdout.strip() or f"Checking the weights failed:\n{result.stderr}")
-    for mark in new:
-        write_text(mark, "")

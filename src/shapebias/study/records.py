@@ -1,20 +1,21 @@
 """The records of runs and of selections, and the rule that picks a cell's winner."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from shapebias.files import check_format, read_json, write_json
 
 RECORD_FORMAT = 1
 RUN, HISTORY, MODEL = "run.json", "history.csv", "model.safetensors"
 SELECTION, PREDICTIONS = "selection.json", "predictions.csv"
-PREDICTION_COLUMNS = ("path", "test_set", "label", "predicted", "confidence", "rank")
+PREDICTION_COLUMNS = ("path", "test_set", "label", "predicted", "confidence", "rank", "unit")
 FINISHED, DIVERGED = "finished", "diverged"
 # Snakemake deletes the output of a job that was killed after its work was done.
 SPARE = ".run.json"
 
 Record = dict[str, Any]
+K = TypeVar("K")
 
 
 def write_record(folder: Path, record: Record) -> None:
@@ -42,7 +43,9 @@ def restore_record(folder: Path) -> bool:
     return whole
 
 
-def choose_winner(runs: Mapping[str, Record]) -> str | None:
-    """The best validation top-1, then the lower validation loss, then the first name."""
-    finished = [name for name, record in runs.items() if record["state"] == FINISHED]
-    return min(finished, key=lambda n: (-runs[n]["val_top1"], runs[n]["val_loss"], n), default=None)
+def ranked(runs: Mapping[K, Record | None], label: Callable[[K], str]) -> list[K]:
+    """Finished runs: the best validation top-1 first, then the lower validation loss."""
+    finished = {run: r for run, r in runs.items() if r and r["state"] == FINISHED}
+    return sorted(
+        finished, key=lambda k: (-finished[k]["val_top1"], finished[k]["val_loss"], label(k))
+    )

@@ -18,6 +18,8 @@ BANK_VERSION = 1
 STYLIZE_VERSION = 1
 TRAIN_VERSION = 1
 PREDICT_VERSION = 1
+SEARCH_VERSION = 1
+PROBE_VERSION = 1
 
 
 class Spec(BaseModel):
@@ -90,6 +92,13 @@ class Setting(Spec):
         return f"{rates}_wd{self.weight_decay:g}_gamma{self.gamma:g}{adversarial}".replace("+", "")
 
 
+class OnlineSpec(Spec):
+    bank: BankSpec
+    share: float
+    alpha: tuple[float, float]
+    precision: str
+
+
 class RunSpec(Spec):
     photos: PackSpec
     stylized: StylizedSpec | None  # None where the regime never sees a stylized image
@@ -106,6 +115,12 @@ class RunSpec(Spec):
     seed: int
     version: int
     precision: str = "float32"
+    plateau_epochs: int | None = None  # instead of milestones
+    equal_updates: bool = False
+    validation: tuple[str, ...] | None = None  # where it is not the regime's own domains
+    dann_head: str = "linear"
+    dann_ramp: bool = False
+    online: OnlineSpec | None = None
     max_batches: int | None = None  # of training and of validation; set by pilot runs alone
 
     @cached_property
@@ -121,3 +136,31 @@ class SelectionSpec(Spec):
     runs: tuple[str, ...]
     stylized: StylizedSpec
     version: int
+
+
+class DecisionSpec(Spec):
+    """What to try after some runs of a cell."""
+
+    runs: tuple[str, ...]
+    free: tuple[str, ...]  # the axes that may move
+    round: int
+    is_last: bool
+    version: int
+
+
+class ProbeImagesSpec(Spec):
+    """Images made from a dataset's test photos, the same for every model."""
+
+    probe: str
+    photos: PackSpec
+    split: SplitSpec
+    size: int
+    most: int
+    version: int
+    bank: BankSpec | None = None
+    source: Source | None = None  # of an extra test set
+
+
+class ProbingSpec(Spec):
+    selection: str
+    probes: tuple[tuple[str, str], ...]  # each one's name and digest

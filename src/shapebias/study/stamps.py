@@ -27,15 +27,19 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
     if product != "manifest":
         facts += [
             __version__,
-            study.stylizer,
+            study.stylizer(),
             [task.spec.digest for task in graph.stylized.values()],
         ]
         facts += [pictures.title for pictures in study.datasets.values()]
         facts += [weights.title for weights in study.models.values()]
     if product == "tables":
-        facts += [[task.output for task in graph.selections.values()]]
+        facts += [graph.recipe(cell) for cell in graph.cells]
         facts += [[study.config.datasets[name].metric for name in study.datasets]]
     return f"results/receipts/{product}/{part}/{digest(*facts)[:16]}.stamp"
+
+
+def is_current(graph: Graph, product: str, part: str = "all") -> bool:
+    return Path(stamp(graph, product, part)).exists()
 
 
 @contextmanager

@@ -10,7 +10,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from shapebias.errors import UserError, suggest
-from shapebias.study.config import BUILT_IN, Config, Section
+from shapebias.study.config import Config
+from shapebias.study.datasets import BUILT_IN
+from shapebias.study.fields import Section
 
 
 def validate(raw: Mapping[str, Any]) -> Config:
@@ -28,7 +30,7 @@ def _explain(fault: ErrorDetails) -> str:
         return f"Unknown key '{key}'. {_nearest_key(place)}"
     if kind == "value_error":
         return f"{key} {fault['ctx']['error']}".strip()
-    if key == "grid.learning_rates" and kind in ("tuple_type", "missing", "too_long"):
+    if key.endswith("grid.learning_rates") and kind in ("tuple_type", "missing", "too_long"):
         return f"{key} should list (classifier, backbone) pairs, such as [[1e-3, 1e-4]]"
     if kind == "tuple_type":
         return f"{key} should be a list, such as [{'...' if value is None else value}]"
@@ -49,6 +51,8 @@ def _nearest_key(place: tuple[int | str, ...]) -> str:
         else:
             section = section.model_fields[part].annotation
     key = str(place[-1])
+    if place[0] == "variants":
+        return f"A variant can set: {', '.join(section.model_fields)}."
     for name, field in Config.model_fields.items():
         other = field.annotation
         if isinstance(other, type) and issubclass(other, Section) and key in other.model_fields:

@@ -17,7 +17,7 @@ def moments(features: Tensor) -> Tensor:
     return torch.stack([mean.flatten(1), (variance + EPSILON).sqrt()], dim=1)
 
 
-def adain(features: Tensor, style: Tensor, alpha: float = 1.0) -> Tensor:
+def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
     """Move the features' moments a share `alpha` of the way to the style's."""
     own = moments(features)
     mean, deviation = own[..., None, None].unbind(1)
@@ -34,6 +34,10 @@ class Engine(nn.Module, ABC):
         """The feature maps at which AdaIN is applied."""
 
     @abstractmethod
+    def levels(self, images: Tensor) -> list[Tensor]:
+        """Feature maps from fine to coarse, whose statistics describe a texture."""
+
+    @abstractmethod
     def decode(self, features: list[Tensor]) -> Tensor: ...
 
     @torch.inference_mode()
@@ -42,7 +46,7 @@ class Engine(nn.Module, ABC):
         return torch.cat([moments(level) for level in self.encode(paintings)], dim=2)
 
     @torch.inference_mode()
-    def stylize(self, photos: Tensor, styles: Tensor, alpha: float = 1.0) -> Tensor:
+    def stylize(self, photos: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
         levels = self.encode(photos)
         parts = styles.split([level.shape[1] for level in levels], dim=2)
         moved = [adain(level, part, alpha) for level, part in zip(levels, parts, strict=True)]

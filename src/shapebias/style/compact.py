@@ -95,6 +95,10 @@ class CompactEngine(Engine):
         *_, layer1, layer2 = self.encoder(images)
         return [layer1 / self.decoder.scale1, layer2 / self.decoder.scale2]
 
+    def levels(self, images: Tensor) -> list[Tensor]:
+        levels: list[Tensor] = self.encoder(images)
+        return levels
+
     def decode(self, features: list[Tensor]) -> Tensor:
         return self.decoder(*features)
 

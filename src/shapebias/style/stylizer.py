@@ -27,7 +27,7 @@ class Stylizer:
         self, engine: str, encoder: Path, decoder: Path, size: int, device: torch.device
     ) -> None:
         self.engine = (VggEngine if engine == "vgg" else load_compact)(encoder, decoder).eval()
-        channels_last(self.engine, device)
+        channels_last(self.engine.requires_grad_(False), device)
         self.size, self.device = size, device
 
     def _in_batches(

@@ -1,5 +1,6 @@
 """The `vgg` engine: the paper's AdaIN at relu4_1, in the layout of the published weight files."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -11,6 +12,7 @@ from shapebias.weights import load_all, read_state
 
 ENCODER = (64, 64, "pool", 128, 128, "pool", 256, 256, 256, 256, "pool", 512)
 DECODER = (256, "up", 256, 256, 256, 128, "up", 128, 64, "up", 64, 3)
+FIRST_RELUS = (0, 4, 11, 18, 31)  # cuts after relu1_1, relu2_1, relu3_1 and relu4_1
 UNUSED = tuple(f"{index}." for index in (32, 35, 38, 42, 45, 48, 51))  # past relu4_1
 
 
@@ -83,6 +85,12 @@ class VggEngine(Engine):
 
     def encode(self, images: Tensor) -> list[Tensor]:
         return [self.encoder(images)]
+
+    def levels(self, images: Tensor) -> list[Tensor]:
+        levels = [images]
+        for start, end in pairwise(FIRST_RELUS):
+            levels.append(self.encoder[start:end](levels[-1]))
+        return levels
 
     def decode(self, features: list[Tensor]) -> Tensor:
         return self.decoder(features[0])

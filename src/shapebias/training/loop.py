@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, ReduceLROnPlateau
 
 from shapebias.data.loading import Batch, Subset
 from shapebias.devices import autocast, channels_last
@@ -20,7 +21,7 @@ from shapebias.progress import track
 from shapebias.study.specs import RunSpec
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.models import Classifier
-from shapebias.training.objectives import objective_for
+from shapebias.training.objectives import Painter, objective_for
 from shapebias.training.stopping import StopRequest
 
 log = logging.getLogger(__name__)
@@ -46,13 +47,26 @@ def merit(row: dict[str, float]) -> tuple[float, float]:
     return row["val_top1"], -row["val_loss"]
 
 
+def _schedule(optimizer: torch.optim.Optimizer, spec: RunSpec) -> LRScheduler:
+    gamma = spec.setting.gamma
+    if spec.plateau_epochs and gamma < 1:
+        return ReduceLROnPlateau(optimizer, "max", gamma, spec.plateau_epochs - 1, 0, eps=0)
+    return MultiStepLR(optimizer, spec.milestones, gamma)
+
+
 class Trainer:
     def __init__(
-        self, spec: RunSpec, model: Classifier, train: Subset, val: Subset, device: torch.device
+        self,
+        spec: RunSpec,
+        model: Classifier,
+        train: Subset,
+        val: Subset,
+        device: torch.device,
+        painter: Painter | None = None,
     ) -> None:
         self.spec, self.model, self.device = spec, model, device
         self.train, self.val = train, val
-        self.objective = objective_for(spec, model.width).to(device)
+        self.objective = objective_for(spec, model, painter).to(device)
         channels_last(model, device)
         head = [*model.head.parameters(), *self.objective.parameters()]
         backbone = [p for p in model.parameters() if all(p is not other for other in head)]
@@ -64,9 +78,7 @@ class Trainer:
             weight_decay=spec.setting.weight_decay,
             fused=True,
         )
-        self.scheduler = torch.optim.lr_scheduler.MultiStepLR(
-            self.optimizer, spec.milestones, spec.setting.gamma
-        )
+        self.scheduler = _schedule(self.optimizer, spec)
         self.progress = Progress()
 
     def fit(self, checkpoints: Checkpoints, stop: StopRequest) -> Progress:
@@ -92,7 +104,8 @@ class Trainer:
     def _run_epoch(self, stop: StopRequest) -> None:
         spec, progress = self.spec, self.progress
         epoch = len(progress.history) + 1
-        groups = self.train.epoch(spec.seed, epoch, spec.batch_size)[: spec.max_batches]
+        groups = self.train.epoch(spec.seed, epoch, spec.batch_size, spec.equal_updates)
+        groups = groups[: spec.max_batches]
         todo = groups[progress.step :]
         batches = self.train.augmented(todo, spec.augmentation, spec.seed, epoch, self.device)
         self.model.train()
@@ -100,14 +113,15 @@ class Trainer:
         for batch in track(batches, len(todo), f"Epoch {epoch}, step"):
             stop.check()
             torch.manual_seed(derive_seed(spec.seed, "step", epoch, progress.step))
-            self._step(batch.to(self.device))
+            done = progress.updates / (spec.max_epochs * len(groups))
+            self._step(self.objective.prepare(batch.to(self.device), done))
         count = sum(map(len, groups))
         row = {
             "epoch": epoch,
             **{name: total.item() / count for name, total in progress.sums.items()},
         }
         row |= self._validate(stop)
-        rates = self.scheduler.get_last_lr()
+        rates = [group["lr"] for group in self.optimizer.param_groups]
         self._end_epoch(
             row | {"classifier_rate": float(rates[0]), "backbone_rate": float(rates[1])}
         )
@@ -152,7 +166,10 @@ class Trainer:
             progress.best_epoch = len(progress.history)
             weights = self.model.net.state_dict()
             progress.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
-        self.scheduler.step()
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(row["val_top1"])
+        else:
+            self.scheduler.step()
         log.info(
             "Epoch %d of at most %d: train loss %.3f, validation top-1 %.1f%%",
             *(row["epoch"], self.spec.max_epochs, row["train_loss"], row["val_top1"]),

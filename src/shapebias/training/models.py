@@ -43,6 +43,15 @@ def published_state(architecture: str) -> State:
     return torchvision.models.get_model(architecture, weights=TORCHVISION_WEIGHTS).state_dict()
 
 
+def published_classes(architecture: str) -> int:
+    if is_timm(architecture):
+        import timm
+
+        return int(timm.get_pretrained_cfg_value(architecture, "num_classes") or 0)
+    weights = torchvision.models.get_model_weights(architecture)[TORCHVISION_WEIGHTS]
+    return len(weights.meta["categories"])
+
+
 def expected_normalisation(architecture: str) -> Normalisation:
     if is_timm(architecture):
         import timm

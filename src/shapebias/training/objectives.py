@@ -1,18 +1,42 @@
-"""What a regime adds to the class loss. The loop knows only this interface."""
+"""What a regime does to a batch, and adds to the class loss. The loop knows only `Objective`."""
 
-from typing import Any
+import math
+from itertools import pairwise
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from shapebias.data.loading import Batch
 from shapebias.hashing import derive_seed
 from shapebias.study.regimes import DOMAINS, REGIMES
 from shapebias.study.specs import RunSpec
+from shapebias.style.bank import Bank
+from shapebias.style.stylizer import Stylizer
+from shapebias.training.models import Classifier
+
+MLP_WIDTH = 1024
+
+
+class Painter(NamedTuple):
+    stylizer: Stylizer
+    bank: Bank
 
 
 class Objective(nn.Module):
-    """Adds nothing. A subclass's parameters train at the classifier's rate."""
+    """Changes nothing. A subclass's parameters train at the classifier's rate.
+
+    PyTorch's generator is seeded before each step, so a regime that draws from it resumes exactly.
+    """
+
+    def __init__(self, spec: RunSpec, model: Classifier, painter: Painter | None) -> None:
+        super().__init__()
+
+    def prepare(self, batch: Batch, done: float) -> Batch:
+        """Called before each step, with the share of the epoch limit that is done."""
+        return batch
 
     def forward(self, features: Tensor, domains: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The extra loss, and batch means to show in the history."""
@@ -33,10 +57,21 @@ class ReverseGradient(torch.autograd.Function):
 class DomainAdversary(Objective):
     """Lambda acts in the reversal. In the loss, the head's gradient would drown in weight decay."""
 
-    def __init__(self, width: int, strength: float) -> None:
-        super().__init__()
-        self.head = nn.Linear(width, len(DOMAINS))
-        self.strength = strength
+    def __init__(self, spec: RunSpec, model: Classifier, painter: Painter | None) -> None:
+        super().__init__(spec, model, painter)
+        assert spec.setting.dann_lambda is not None
+        widths = [model.width, *([MLP_WIDTH] * 2 if spec.dann_head == "mlp" else [])]
+        self.head = nn.Sequential()
+        for inputs, outputs in pairwise(widths):
+            self.head.extend([nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()])
+        self.head.append(nn.Linear(widths[-1], len(DOMAINS)))
+        self.strength = self.full_strength = spec.setting.dann_lambda
+        self.ramp = spec.dann_ramp
+
+    def prepare(self, batch: Batch, done: float) -> Batch:
+        if self.ramp:  # Ganin's 2 / (1 + exp(-10 p)) - 1
+            self.strength = self.full_strength * math.tanh(5 * done)
+        return super().prepare(batch, done)
 
     def forward(self, features: Tensor, domains: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         logits = self.head(ReverseGradient.apply(features, self.strength))
@@ -45,9 +80,7 @@ class DomainAdversary(Objective):
         return loss, {"domain_loss": loss, "domain_accuracy": accuracy}
 
 
-def objective_for(spec: RunSpec, width: int) -> Objective:
+def objective_for(spec: RunSpec, model: Classifier, painter: Painter | None) -> Objective:
+    kind: type[Objective] = resolve_name(f"shapebias.training.{REGIMES[spec.regime].objective}")
     torch.manual_seed(derive_seed(spec.seed, "objective"))
-    if REGIMES[spec.regime].adversarial:
-        assert spec.setting.dann_lambda is not None
-        return DomainAdversary(width, spec.setting.dann_lambda)
-    return Objective()
+    return kind(spec, model, painter)

@@ -19,6 +19,7 @@ from shapebias.study.specs import RunSpec
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.loop import Trainer
 from shapebias.training.models import Classifier, Normalisation
+from shapebias.training.objectives import Painter
 from shapebias.training.stopping import stop_on_signals
 from shapebias.weights import load_all, read_state
 
@@ -26,11 +27,17 @@ LIBRARIES = ("torch", "torchvision", "timm", "pillow")
 
 
 def train_run(
-    spec: RunSpec, model: Classifier, train: Subset, val: Subset, device: torch.device, folder: Path
+    spec: RunSpec,
+    model: Classifier,
+    train: Subset,
+    val: Subset,
+    device: torch.device,
+    folder: Path,
+    painter: Painter | None = None,
 ) -> None:
     checkpoints = Checkpoints(folder)
     with stop_on_signals() as stop:
-        progress = Trainer(spec, model, train, val, device).fit(checkpoints, stop)
+        progress = Trainer(spec, model, train, val, device, painter).fit(checkpoints, stop)
         history = pd.DataFrame(progress.history)
         write_text(folder / records.HISTORY, history.to_csv(index=False, na_rep="nan"))
         best = {} if progress.diverged else progress.history[progress.best_epoch - 1]
@@ -46,7 +53,7 @@ def train_run(
             "epochs": len(progress.history),
             "updates": progress.updates,
             "images": progress.images,
-            "images_per_epoch": len(train.examples),
+            "images_per_epoch": progress.images // len(progress.history),
             "seconds": round(progress.seconds, 2),
             "device": describe_device(device),
             "damaged_checkpoints": checkpoints.damaged(),
@@ -58,7 +65,9 @@ def train_run(
         checkpoints.remove()
 
 
-def load_trained(folder: Path, record: records.Record) -> Classifier:
+def load_trained(folder: Path) -> Classifier:
+    record = records.read_record(folder / records.RUN)
+    assert record
     if record["state"] != records.FINISHED:
         raise UserError(f"The run in {folder} diverged, so it has no model.")
     if not (folder / records.MODEL).exists():

@@ -1,4 +1,4 @@
-"""Choosing images to show, so that nobody picks them."""
+"""Drawing some images evenly from all classes, so that nobody picks them."""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,0 +1,102 @@
+"""95% intervals and paired tests. Values are arrays of seeds by images, and results are shares.
+
+Images of one unit, such as a video, are not independent, and neither are those of one seed.
+The variance of a mean is therefore that of Obuchowski and Rockette (1995) for readers and
+cases, with Hillis's (2007) degrees of freedom; here seeds are the readers and units the cases.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+Values = NDArray[np.float64]
+Units = Sequence[str]
+Z = float(stats.norm.ppf(0.975))
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    p: float = math.nan  # of a difference, against none
+
+
+def variance_of_mean(values: Values, units: Units) -> tuple[float, float]:
+    """And its degrees of freedom."""
+    seeds, images = values.shape
+    names, numbers = np.unique(np.asarray(units), return_inverse=True)
+    if (count := len(names)) < 2:
+        return math.nan, math.nan
+    centred = values - values.mean(axis=1, keepdims=True)
+    totals = np.stack([np.bincount(numbers, row) for row in centred])
+    covariance = totals @ totals.T * count / (count - 1) / images**2
+    # What one more disagreeing image would add. Without it, all-equal values would seem certain.
+    least = 1 / images**2
+    if seeds == 1:
+        return max(float(covariance[0, 0]), least), count - 1
+    of_images = max(0.0, float(covariance[~np.eye(seeds, dtype=bool)].mean()))
+    of_seeds = float(values.mean(axis=1).var(ddof=1)) / seeds
+    spread = of_seeds**2 / (seeds - 1) + of_images**2 / (count - 1)
+    variance = of_seeds + of_images
+    return max(variance, least), variance**2 / spread if spread else count - 1
+
+
+def _is_plain(values: Values, units: Units) -> bool:
+    return len(values) == 1 and len(set(units)) == len(units)
+
+
+def wilson(share: float, count: float) -> Estimate:
+    centre = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
+    half = Z * math.sqrt(share * (1 - share) / count + (Z / (2 * count)) ** 2) / (1 + Z**2 / count)
+    return Estimate(share, float(np.clip(centre - half, 0, 1)), float(np.clip(centre + half, 0, 1)))
+
+
+def proportion(hits: Values, units: Units, trials: float | None = None) -> Estimate:
+    """Wilson's interval, for as many independent trials as the data are worth."""
+    share, trials = float(hits.mean()), trials or len(units)
+    if _is_plain(hits, units):
+        return wilson(share, trials)
+    if not 1e-9 < share < 1 - 1e-9:
+        return wilson(share, min(trials, len(set(units))))
+    variance, freedom = variance_of_mean(hits, units)
+    worth = share * (1 - share) / variance * (Z / stats.t.ppf(0.975, freedom)) ** 2
+    return wilson(share, float(np.minimum(worth, trials)))
+
+
+def mean(values: Values, units: Units) -> Estimate:
+    value, (variance, freedom) = float(values.mean()), variance_of_mean(values, units)
+    half = float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance)
+    p = 2 * float(stats.t.sf(abs(value) / math.sqrt(variance), freedom))
+    return Estimate(value, value - half, value + half, p)
+
+
+def difference(first: Values, second: Values, units: Units) -> Estimate:
+    """Paired by image and seed. Plain hits get McNemar's exact test and Agresti-Min's interval."""
+    gaps = first - second
+    if not (_is_plain(gaps, units) and np.isin([first, second], (0, 1)).all()):
+        return mean(gaps, units)
+    wins, losses, count = int((gaps > 0).sum()), int((gaps < 0).sum()), len(units) + 2
+    half = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / count) / count
+    centre = (wins - losses) / count
+    p = float(stats.binomtest(wins, wins + losses).pvalue) if wins + losses else 1.0
+    return Estimate(float(gaps.mean()), max(-1, centre - half), min(1, centre + half), p)
+
+
+def linearised(numerators: Values, denominators: Values) -> Values:
+    """Values whose mean is the ratio of the two means, and varies as that ratio does."""
+    if (below := denominators.mean()) <= 0:
+        return np.full_like(numerators, math.nan)
+    ratio = numerators.mean() / below
+    return np.asarray(ratio + (numerators - ratio * denominators) / below)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    known = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
+    adjusted, highest = [math.nan] * len(p_values), 0.0
+    for rank, (p, place) in enumerate(known):
+        highest = adjusted[place] = min(1.0, max(highest, (len(known) - rank) * p))
+    return adjusted

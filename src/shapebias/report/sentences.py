@@ -1,0 +1,120 @@
+"""The answer and the methods in plain sentences, computed from the results."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from shapebias import __version__
+from shapebias.report.outcomes import PROVISIONAL
+from shapebias.report.tables import LEVEL, METRICS
+from shapebias.study.frozen import Study
+from shapebias.study.regimes import BASE, STYLIZED
+
+SPLITS = {
+    "plain": "64/16/20 within each class",
+    "grouped": "64/16/20 within each class, with groups and identical images kept together",
+    "similar": "64/16/20 within each class, with groups and near-identical images kept together",
+    "video": "by video, as near to 64/16/20 as the videos allow",
+    "official": "as its authors split it",
+}
+REFERENCES = (
+    "Brochu, F. (2019). Increasing shape bias in ImageNet-trained networks using transfer learning "
+    "and domain-adversarial methods. arXiv:1907.12892.",
+    "Ganin, Y. et al. (2016). Domain-adversarial training of neural networks. JMLR 17(59).",
+    "Geirhos, R. et al. (2019). ImageNet-trained CNNs are biased towards texture. ICLR.",
+    "Hillis, S. L. (2007). A comparison of denominator degrees of freedom methods for multiple "
+    "observer ROC analysis. Statistics in Medicine 26(3).",
+    "Huang, X. and Belongie, S. (2017). Arbitrary style transfer in real-time with adaptive "
+    "instance normalization. ICCV.",
+    "Kingma, D. P. and Ba, J. (2015). Adam: a method for stochastic optimization. ICLR.",
+)
+MIXSTYLE = "Zhou, K. et al. (2021). Domain generalization with MixStyle. ICLR."
+
+
+def answer(
+    study: Study, summary: pd.DataFrame, comparisons: pd.DataFrame
+) -> Iterator[tuple[str, str]]:
+    """For one dataset and model: each sentence, with the row that it is about."""
+    rows = study.config.rows
+    for row in summary.to_dict("records"):
+        name, title = row["regime"], rows[row["regime"]].title
+        mark = " This is provisional." * (row["state"] == PROVISIONAL)
+        if pd.isna(row["base_accuracy"]):
+            yield name, f"{title} has no result: {row['state']}."
+            continue
+        own = comparisons[(comparisons.regime == name) & comparisons.difference.notna()]
+        if BASE not in set(own.against):
+            yield (
+                name,
+                (
+                    f"{title} reaches {row['base_accuracy']:.1f}% {METRICS[row['metric']].lower()} "
+                    f"on photos and {row['stylized_accuracy']:.1f}% on stylized photos.{mark}"
+                ),
+            )
+        for against, pair in own.groupby("against", sort=False):
+            sides = pair.set_index("test_set").to_dict("index")
+            mark = " This is provisional." * (PROVISIONAL in set(pair.state))
+            yield (
+                name,
+                (
+                    f"Against {rows[against].title}, {title} {_change(sides[STYLIZED])} on stylized "
+                    f"photos, and {_change(sides[BASE])} on photos.{mark}"
+                ),
+            )
+
+
+def _change(row: dict[str, Any]) -> str:
+    if pd.isna(row["low"]):
+        return f"differs by {row['difference']:+.1f} points, with too few groups for an interval,"
+    span = f"{row['low']:+.1f} to {row['high']:+.1f}"
+    if row["p_holm"] < LEVEL:
+        verb = "gains" if row["difference"] > 0 else "loses"
+        return f"{verb} {abs(row['difference']):.1f} points ({span})"
+    corrected = " once corrected" * (row["p"] < LEVEL)
+    return f"is within noise{corrected} ({row['difference']:+.1f} points, {span})"
+
+
+def methods(study: Study) -> str:
+    config, train = study.config, study.config.train
+    splits = "; ".join(
+        f"{name} ({pictures.title}) was split {SPLITS[config.split(name).mode]}"
+        for name, pictures in study.datasets.items()
+    )
+    schedule = (
+        f"after {train.plateau_epochs} epochs without improvement"
+        if train.schedule == "plateau"
+        else f"at the epochs {', '.join(map(str, train.milestones)) or '(none)'}"
+    )
+    domain = {"own": "each regime's own domains", "both": "both domains"}.get(
+        train.validate_on, f"the {train.validate_on} domain"
+    )
+    rounds, seeds = config.search.rounds, len(config.grid.seeds)
+    regimes = "; ".join(dict.fromkeys(row.method.training for row in config.rows.values()))
+    parts = [
+        f"We followed Brochu (2019) and Geirhos et al. (2019), using shapebias {__version__}.",
+        f"The dataset {splits}.",
+        "Each photo was stylized with one random painting by AdaIN (Huang and Belongie, 2017), "
+        f"with the engine {study.stylizer()}; a tenth of the paintings was held out.",
+        f"Pretrained networks ({'; '.join(w.title for w in study.models.values())}) were "
+        f"fine-tuned at {train.image_size} px in {train.precision} with Adam (Kingma and Ba, 2015) "
+        f"and batches of {train.batch_size}, for at most {train.max_epochs} epochs with a patience "
+        f"of {train.patience}; rates decayed {schedule}.",
+        f"The regimes were: {regimes}.",
+        "Domain-adversarial training followed Ganin et al. (2016)."
+        * any(row.method.adversarial for row in config.rows.values()),
+        "An epoch had the same number of updates in every regime." * train.equal_updates,
+        "Variants override some of these values, as the config shows." * bool(config.variants),
+        f"Epochs and settings were chosen by validation top-1 on {domain}"
+        + f", and axes with several values were widened for up to {rounds} rounds" * bool(rounds)
+        + ".",
+        f"One seed tuned, and {seeds - 1} more repeated the winner." * (seeds > 1),
+        "Intervals are Wilson's at 95%, widened for groups and seeds where there are any (Hillis, "
+        "2007). Differences are paired by image, with Holm's correction over all comparisons.",
+    ]
+    return " ".join(filter(None, parts))
+
+
+def references(study: Study) -> list[str]:
+    mixstyle = any(row.regime == "mixstyle" for row in study.config.rows.values())
+    return [*REFERENCES, *[MIXSTYLE] * mixstyle]

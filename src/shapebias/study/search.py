@@ -1,0 +1,103 @@
+"""The paper's search (its sections 2.3.1 and 2.4), as a function of validation results alone."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from shapebias.study import records
+from shapebias.study.specs import Setting
+
+RATES = ("classifier_rate", "backbone_rate")
+BOUNDS = {
+    **dict.fromkeys(RATES, (1e-7, 1e-1)),
+    "weight_decay": (1e-8, 1e-1),
+    "dann_lambda": (1e-7, 10.0),
+}
+CLOSE_ENOUGH = 2  # two rates within this factor have nothing worth trying between them
+
+
+class Step(NamedTuple):
+    setting: Setting
+    reason: str
+
+
+class Decision(NamedTuple):
+    winner: Setting | None
+    steps: tuple[Step, ...]
+    stop: str | None  # why there are no steps
+
+
+def free_axes(first_round: Sequence[Setting]) -> tuple[str, ...]:
+    return tuple(axis for axis in BOUNDS if len({getattr(s, axis) for s in first_round}) > 1)
+
+
+def most_steps(free: Sequence[str]) -> int:
+    return len(free) + (set(RATES) <= set(free))
+
+
+def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
+    ranked = records.ranked(tried, lambda setting: setting.label)
+    proposed = _around(ranked, list(tried), free) if ranked else _calmer(list(tried), free)
+    steps = tuple(step for step in proposed if step.setting not in tried)
+    winner = ranked[0] if ranked else None
+    if not steps:
+        return Decision(winner, (), _why_settled(winner, list(tried), free))
+    if is_last:
+        return Decision(winner, (), f"search.rounds is spent, although {steps[0].reason}")
+    return Decision(winner, steps, None)
+
+
+def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
+    return Setting(**setting.model_dump() | changes)
+
+
+def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> float | None:
+    """Zero has no next order of magnitude."""
+    value, values = getattr(winner, axis), [getattr(setting, axis) for setting in tried]
+    factor = 10 if value == max(values) else 0.1 if value == min(values) else 0
+    return float(f"{value * factor:.6g}") or None
+
+
+def _allowed(axis: str, value: float) -> bool:
+    return BOUNDS[axis][0] <= value <= BOUNDS[axis][1]
+
+
+def _around(
+    ranked: Sequence[Setting], tried: Sequence[Setting], free: Sequence[str]
+) -> Iterator[Step]:
+    winner = ranked[0]
+    edges = {axis: value for axis in free if (value := _past_the_edge(winner, tried, axis))}
+    moves = {axis: value for axis, value in edges.items() if _allowed(axis, value)}
+    sides = {a: "highest" if value > getattr(winner, a) else "lowest" for a, value in moves.items()}
+    for axis, value in moves.items():
+        reason = f"the best {axis}, {getattr(winner, axis):g}, is the {sides[axis]} tried"
+        yield Step(_moved(winner, {axis: value}), reason)
+    if all(rate in moves for rate in RATES) and sides[RATES[0]] == sides[RATES[1]]:
+        both = {rate: moves[rate] for rate in RATES}
+        yield Step(_moved(winner, both), f"both best rates are the {sides[RATES[0]]} tried")
+    if not any(rate in moves for rate in RATES):
+        yield from _between(ranked)
+
+
+def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
+    winner = ranked[0]
+    rivals = ({r: (getattr(winner, r), getattr(s, r)) for r in RATES} for s in ranked)
+    pairs = next((p for p in rivals if any(a != b for a, b in p.values())), {})
+    if any(max(pair) / min(pair) > CLOSE_ENOUGH for pair in pairs.values()):
+        middle = {r: float(f"{math.sqrt(a * b):.2g}") for r, (a, b) in pairs.items() if a != b}
+        yield Step(_moved(winner, middle), "the two best pairs of rates have room between them")
+
+
+def _calmer(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
+    lowest = min(tried, key=lambda s: (s.backbone_rate, s.classifier_rate, s.label))
+    moves = {rate: float(f"{getattr(lowest, rate) / 10:.6g}") for rate in RATES if rate in free}
+    if moves := {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}:
+        yield Step(_moved(lowest, moves), "every run diverged")
+
+
+def _why_settled(winner: Setting | None, tried: Sequence[Setting], free: Sequence[str]) -> str:
+    if not winner:
+        return "every run diverged"
+    if bound := [axis for axis in free if _past_the_edge(winner, tried, axis)]:
+        return f"{' and '.join(bound)} reached the search's bound, and nothing else moves"
+    return "nothing moves" if free else "every axis is fixed"

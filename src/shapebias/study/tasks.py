@@ -1,0 +1,85 @@
+"""A costly job, and what it needs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from shapebias.errors import UserError
+from shapebias.files import write_json
+from shapebias.study import cache, paths, records
+from shapebias.study.grid import Cell
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One job, known by its only declared output."""
+
+    rule: str
+    wildcards: dict[str, Any]
+    spec: Any
+    needs: dict[str, "Task"] = field(default_factory=dict)
+    entries: tuple[Path, ...] = ()  # in the cache; the output is then a receipt for them
+    subject: Any = None  # the dataset's name, the `Weights`, the shard or the `Cell`
+
+    @cached_property
+    def output(self) -> str:
+        return paths.OUTPUTS[self.rule].format(**self.wildcards)
+
+    @property
+    def log(self) -> str:
+        return paths.LOGS[self.rule].format(**self.wildcards)
+
+    @property
+    def folder(self) -> Path:
+        """Where the job's work lies."""
+        return self.entries[0] if self.entries else Path(self.output).parent
+
+    @property
+    def title(self) -> str:
+        if isinstance(self.subject, Cell):
+            return f"{self.rule} {self.subject}"
+        return f"{self.rule} {self.wildcards['key']}"
+
+    def record(self) -> records.Record | None:
+        """Of a job on a cell, once it is done."""
+        return records.read_record(Path(self.output))
+
+    def write_record(self, facts: dict[str, Any]) -> None:
+        record = {"format": records.RECORD_FORMAT, **facts, "spec": self.spec.model_dump()}
+        write_json(Path(self.output), record)
+
+    def winner(self) -> "Task | None":
+        """Of a selection's runs, by their records."""
+        runs = {run: run.record() for run in self.needs.values() if run.rule == "train"}
+        if not all(runs.values()):
+            raise UserError("A run has been deleted since the study started. Run it again.")
+        return next(iter(records.ranked(runs, lambda run: run.spec.setting.label)), None)
+
+    def write_receipt(self) -> None:
+        write_json(Path(self.output), {"entries": [str(entry) for entry in self.entries]})
+
+    def is_done(self) -> bool:
+        if self.entries:
+            return all(cache.is_complete(entry) for entry in self.entries)
+        try:
+            made = Path(self.output).stat().st_mtime
+            # A run that was deleted and trained again may differ from the one that predicted.
+            runs = [need for need in self.needs.values() if not need.entries]
+            return all(r.is_done() and Path(r.output).stat().st_mtime <= made for r in runs)
+        except FileNotFoundError:
+            return False
+
+
+def walk(goals: Iterable[Task]) -> Iterator[tuple[Task, bool]]:
+    """Each task that the goals lead to, and whether it is done. The walk stops at done ones."""
+    seen, stack = set(), list(goals)
+    while stack:
+        task = stack.pop()
+        if task.output not in seen:
+            seen.add(task.output)
+            done = task.is_done()
+            yield task, done
+            if not done:
+                stack.extend(task.needs.values())
