@@ -1,6 +1,7 @@
 """The loop, the regimes, and the five faults of the paper's own code."""
 
 import contextlib
+import math
 
 import pandas as pd
 import pytest
@@ -201,3 +202,34 @@ def test_equal_logits_are_no_hit_for_every_class():
 def test_weights_of_another_network_are_refused(inputs):
     with pytest.raises(UserError, match="not weights for resnet34: they lack layer1"):
         models.pretrained("resnet34", read_state(inputs / "resnet18.pth"), 2, seed=0)
+
+
+def test_a_plateau_decays_the_rates_and_survives_a_restart(parts, tmp_path, monkeypatch):
+    script_validation(monkeypatch, [50, 60, 60, 55, 70, 70])
+    for epochs in (3, 6):
+        arguments = parts("base", "squeezenet1_1", max_epochs=epochs, plateau_epochs=2)
+        history = pd.DataFrame(fit(Trainer(*arguments), tmp_path).history)
+    assert history.classifier_rate.tolist() == [1e-3] * 4 + [5e-4] * 2
+
+
+def test_lambda_ramps_by_ganins_schedule(parts):
+    spec, model, *_ = parts("dann", dann_ramp=True)
+    adversary = DomainAdversary(spec, model, None)
+    for done in (0, 0.1, 1):
+        adversary.prepare(None, done)
+        assert adversary.strength == pytest.approx(0.1 * (2 / (1 + math.exp(-10 * done)) - 1))
+
+
+def test_two_shortened_epochs_show_every_image_once(parts):
+    train = parts("mixed")[2]
+    halves = [[e for group in train.epoch(0, n, 6, shorten=True) for e in group] for n in (3, 4)]
+    assert list(map(len, halves)) == [16, 16]
+    assert sorted(halves[0] + halves[1]) == sorted(train.examples)
+
+
+def test_bfloat16_is_a_recorded_setting_that_repeats(parts, tmp_path):
+    for name, precision in (("a", "bfloat16"), ("b", "bfloat16"), ("c", "float32")):
+        train_run(*parts("dann", "squeezenet1_1", precision=precision), tmp_path / name)
+    a, b, c = ((tmp_path / name / records.MODEL).read_bytes() for name in "abc")
+    assert a == b != c
+    assert records.read_record(tmp_path / "a" / records.RUN)["spec"]["precision"] == "bfloat16"

@@ -15,10 +15,9 @@ from shapebias.cluster import queue
 from shapebias.files import locked
 
 pytestmark = pytest.mark.slurm
-PROFILE = [
-    *("--profile", str(ROOT / "profiles/slurm")),
-    *("--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"),
-]
+SHIPPED = ROOT / "profiles/slurm"
+QUICKLY = ["--slurm-init-seconds-before-status-checks=1", "--seconds-between-status-checks=1"]
+PROFILE = ["--profile", str(SHIPPED), *QUICKLY]
 
 
 @pytest.fixture(autouse=True)
@@ -51,9 +50,11 @@ def status(study):
 
 
 @contextlib.contextmanager
-def driver(study, *arguments):
+def driver(study, *arguments, profile=SHIPPED):
     with (study.folder / "driver.log").open("a") as log:
-        process = study.start(*arguments, *PROFILE, stdout=log, stderr=log)
+        process = study.start(
+            *arguments, "--profile", str(profile), *QUICKLY, stdout=log, stderr=log
+        )
         try:
             yield process
         finally:
@@ -61,6 +62,17 @@ def driver(study, *arguments):
             for job in jobs_of(study):
                 if job.is_live and sys.exc_info()[0]:
                     queue.slurm("scancel", job.id)
+
+
+def gpu_partition(study, name):
+    """A copy of the profile, filled in as a user would."""
+    text = (SHIPPED / "config.yaml").read_text()
+    text = text.replace("# slurm_partition: gpu", f"slurm_partition: {name}")
+    (study.folder / "profile").mkdir()
+    (study.folder / "profile/config.yaml").write_text(
+        text.replace("# gpu_model: a100", "gpu_model: fake")
+    )
+    return study.folder / "profile"
 
 
 def base_runs(study, **grid):
@@ -104,11 +116,9 @@ def test_a_job_that_cannot_use_its_gpu_fails_and_says_so(study):
 
 
 def test_plan_asks_slurm_about_the_profile(study):
-    text = (ROOT / "profiles/slurm/config.yaml").read_text()
-    (study.folder / "config.yaml").write_text(
-        text.replace("# slurm_partition: gpu", "slurm_partition: gpuu")
+    assert "Invalid partition" in shapebias(
+        study, "plan", "--profile", gpu_partition(study, "gpuu")
     )
-    assert "Invalid partition" in shapebias(study, "plan", "--profile", ".")
 
 
 def test_neither_a_second_driver_nor_a_restart_submits_a_live_run_again(study):
@@ -157,7 +167,7 @@ def test_cancelled_timed_out_and_failing_jobs_are_named_and_then_completed(study
 @pytest.mark.long
 def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
     (run,) = base_runs(study.change(train={"max_epochs": 300, "patience": 300}))
-    with driver(study, "runs") as process:
+    with driver(study, "runs", "--set-threads", "train=1") as process:
         wait_for((study.folder / run.folder / "checkpoint.pt").exists)
         queue.slurm("scontrol", "update", f"JobId={jobs_of(study, run)[0].id}", "TimeLimit=2")
         assert process.wait(timeout=900) == 0
@@ -176,7 +186,7 @@ def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
 @pytest.mark.parametrize("partition", ["requeue", "cancel"])
 def test_a_preempted_run_comes_back(study, partition):
     (run,) = base_runs(study)
-    with driver(study, "runs", "--set-resources", f"train:slurm_partition={partition}") as process:
+    with driver(study, "runs", profile=gpu_partition(study, partition)) as process:
         with stall(study, run):
             wait_for(lambda: is_stalled(study, run))
             queue.slurm("sbatch", "-pgpu", "--gpus=4", f"--output={os.devnull}", "--wrap=sleep 1")

@@ -31,7 +31,10 @@ rule write_tables:
             for cell in GRAPH.cells
             for seed in GRAPH.study.config.grid.seeds
         ],
-        [shown(paths.figure_files(name), "Figures") for name in ("accuracy", "tradeoff", "learning_curves")],
+        [
+            shown(paths.figure_files(name), "Figures")
+            for name in ("accuracy", "tradeoff", "learning_curves")
+        ],
         stamp=DRIVER.stamp("tables"),
     log:
         "logs/write_tables.log",

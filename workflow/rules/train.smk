@@ -36,10 +36,10 @@ checkpoint decide:
         paths.OUTPUTS["decide"],
     log:
         paths.LOGS["decide"],
-    conda:
-        ENVIRONMENT
     retries: 0
     localrule: True
+    conda:
+        ENVIRONMENT
     shell:
         JOB
 

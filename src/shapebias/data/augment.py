@@ -77,7 +77,7 @@ def crop_box(width: int, height: int, least: float, draw: Random) -> Box:
 
 
 def cut(data: bytes, choices: Choices, size: int) -> Cut:
-    left, top, right, bottom = box = choices.box
+    left, top, right, bottom = choices.box
     native, shorter = choices.geometry in (PLAIN_CROP, ROTATION), min(choices.shape)
     needed = math.ceil(OVERSAMPLING * size * shorter / min(right - left, bottom - top))
     image, jitter = decode(data, at_least=None if native else needed), choices.jitter
@@ -92,6 +92,5 @@ def cut(data: bytes, choices: Choices, size: int) -> Cut:
         image = image.rotate(choices.angle)
     if choices.geometry != WHOLE:
         scale = image.width / choices.shape[0]
-        left, top, right, bottom = (scale * edge for edge in box)
-        image = image.crop((left, top, right, bottom))
+        image = image.crop((scale * left, scale * top, scale * right, scale * bottom))
     return Cut(squash(image, size), sample, jitter)

@@ -60,7 +60,7 @@ def imagenet_classifier(name: str, weights: Path | None) -> models.Classifier:
         raise UserError(f"{name} has {count:,} classes. {INSTEAD}")
     model = models.Classifier(name, CLASSES, models.expected_normalisation(name))
     state = read_state(weights or default_weights(name, "--weights"))
-    if (count := len(state.get(f"{model.head_name}.weight", model.head.weight))) != CLASSES:
+    if (count := len(state.get(f"{model.head_name}.weight", range(CLASSES)))) != CLASSES:
         raise UserError(f"{weights} has {count:,} classes. {INSTEAD}")
     load_all(model.net, state, name)
     return model.eval()

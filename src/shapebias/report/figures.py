@@ -129,7 +129,7 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame, look: Mapping[str, Look]) -> None
             continue
         for domain, shift, alpha in zip(TEST_SETS, (-0.2, 0.2), (1, 0.45), strict=True):
             height, colour = row[f"{domain}_accuracy"], look[row["regime"]].colour
-            whiskers = {"yerr": _whiskers(row, domain), "error_kw": {"ecolor": "0.4", "lw": 1}}
+            whiskers: Any = {"yerr": _whiskers(row, domain), "error_kw": {"ecolor": "0.4", "lw": 1}}
             bars = axes.bar(place + shift, height, 0.38, color=colour, alpha=alpha, **whiskers)
             axes.bar_label(bars, fmt="%.1f", fontsize=8, padding=1)
     names = [

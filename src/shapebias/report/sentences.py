@@ -66,7 +66,7 @@ def answer(
 
 def _change(row: dict[str, Any]) -> str:
     if pd.isna(row["low"]):
-        return f"differs by {row['difference']:+.1f} points, with too few groups for an interval,"
+        return f"differs by {row['difference']:+.1f} points, (too few groups for an interval)"
     span = f"{row['low']:+.1f} to {row['high']:+.1f}"
     if row["p_holm"] < LEVEL:
         verb = "gains" if row["difference"] > 0 else "loses"

@@ -140,7 +140,8 @@ def recognised(study: Study) -> Iterator[str]:
     """What was made of each `path:`, for the user to check."""
     for name, pictures in study.datasets.items():
         if seen := pictures.seen:
-            yield f"{name}: {pictures.count:,} images in {len(seen.classes)} classes ({seen.layout})"
+            classes = len(seen.classes)
+            yield f"{name}: {pictures.count:,} images in {classes} classes ({seen.layout})"
             if seen.orphans:
                 yield f"  rows with no image: {some(seen.orphans)}"
             yield from (f"  skipped {line}" for line in seen.skipped)

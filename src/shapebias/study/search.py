@@ -48,7 +48,7 @@ def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last
 
 
 def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
-    return Setting(**setting.model_dump() | changes)
+    return Setting(**{**setting.model_dump(), **changes})
 
 
 def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> float | None:

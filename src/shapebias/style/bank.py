@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -68,7 +68,8 @@ class Bank:
     """All shards through memory maps, so that a job holds only the rows that it uses."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
-        self._rows, rejected = {}, {}
+        self._rows: dict[str, tuple[Any, int]] = {}
+        rejected: dict[str, str] = {}
         for folder in folders:
             about = read_json(folder / PAINTINGS)
             check_format(folder / PAINTINGS, about.get("format"), BANK_FORMAT)

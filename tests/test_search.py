@@ -1,0 +1,206 @@
+"""The search, repeats with further seeds, and variants."""
+
+import json
+import math
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+from support import job_counts, read_csv
+
+from shapebias.data import index as indexing
+from shapebias.errors import UserError
+from shapebias.study import grid, records, search
+from shapebias.study.validation import validate
+
+
+def run_search(score, regime="base", rounds=20, **axes):
+    """Against a made-up landscape, where None stands for a run that diverges."""
+    settings = list(grid.settings(validate({"grid": axes}).rows[regime]))
+    free, tried, decisions = search.free_axes(settings), {}, []
+    while settings:
+        for setting in settings:
+            assert setting not in tried
+            value = score(setting)
+            state = records.DIVERGED if value is None else records.FINISHED
+            tried[setting] = {"state": state, "val_top1": value, "val_loss": 1}
+        decisions.append(search.decide(tried, free, len(decisions) >= rounds))
+        settings = [step.setting for step in decisions[-1].steps]
+        assert len(settings) <= search.most_steps(free)
+    return decisions, tried
+
+
+def peak(**best):
+    return lambda s: -sum(math.log10(getattr(s, axis) / at) ** 2 for axis, at in best.items())
+
+
+FIXED = {"weight_decay": [1e-4], "gamma": [0.5]}
+
+
+def test_rates_climb_by_tens_and_then_look_between_the_best():
+    score = peak(classifier_rate=3e-3, backbone_rate=1e-4)
+    decisions, tried = run_search(score, learning_rates=[[1e-6, 1e-6], [1e-5, 1e-5]], **FIXED)
+    first = [(s.setting.classifier_rate, s.setting.backbone_rate) for s in decisions[0].steps]
+    assert first == [(1e-4, 1e-5), (1e-5, 1e-4), (1e-4, 1e-4)]
+    assert decisions[0].steps[0].reason == "the best classifier_rate, 1e-05, is the highest tried"
+    winner = decisions[-1].winner
+    assert (winner.classifier_rate, winner.backbone_rate) == (3.2e-3, 1e-4)
+    assert decisions[-1].stop == "nothing moves"
+    assert {(s.weight_decay, s.gamma) for s in tried} == {(1e-4, 0.5)}
+
+
+def test_the_papers_grid_varies_one_axis_at_a_time_around_its_winner():
+    score = peak(classifier_rate=1e-3, backbone_rate=1e-4, weight_decay=1e-7, dann_lambda=0.1)
+    decisions, tried = run_search(score, "dann")
+    assert (decisions[-1].winner.weight_decay, decisions[-1].winner.dann_lambda) == (1e-7, 0.1)
+    assert len(decisions[0].steps) == 4
+    assert len(tried) < 54 + 16
+
+
+def test_it_stops_at_its_bounds_and_when_its_rounds_are_spent():
+    axes = {"learning_rates": [[1e-3, 1e-4]], "weight_decay": [1e-4, 1e-3]}
+    decisions, tried = run_search(lambda s: s.weight_decay, **axes)
+    assert max(s.weight_decay for s in tried) == 0.1
+    assert "reached the search's bound" in decisions[-1].stop
+    decisions, tried = run_search(lambda s: s.weight_decay, rounds=1, **axes)
+    assert max(s.weight_decay for s in tried) == 0.01
+    assert decisions[-1].stop.startswith("search.rounds is spent")
+    assert len(run_search(lambda s: -s.weight_decay, **axes | {"weight_decay": [0, 1e-3]})[0]) == 1
+
+
+def test_where_every_run_diverges_the_rates_come_down():
+    def score(setting):
+        return None if setting.backbone_rate > 1e-3 else setting.backbone_rate
+
+    decisions, _ = run_search(score, learning_rates=[[0.1, 0.1], [1, 1]], **FIXED)
+    assert decisions[-1].winner.backbone_rate == 1e-3
+
+
+def test_a_tie_goes_to_the_lower_validation_loss():
+    runs = {
+        n: {"state": "finished", "val_top1": 90, "val_loss": x} for n, x in (("a", 2), ("b", 1))
+    }
+    assert records.ranked(runs, str) == ["b", "a"]
+
+
+@pytest.fixture
+def searching(study):
+    """Of two weight decays the winner is on an edge, so there is always a second round."""
+    axes = {"regimes": ["base"], "weight_decay": [1e-4, 1e-3], "seeds": [0, 1]}
+    return study.change(grid=axes, search={"rounds": 1}, train={"max_epochs": 1})
+
+
+def test_a_search_that_is_interrupted_between_rounds_repeats_no_run(searching, cli):
+    searching.work(lambda graph: [*graph.downloads, *graph.all_stylized])
+    later = json.loads(cli("plan", "--json", cwd=searching.folder).stdout)["later"]
+    assert (later["search_runs"], later["repeats"]) == (1, 1)
+    assert searching.jobs()["train"] == 2
+    driver = searching.start("--cores=2", stderr=subprocess.PIPE, start_new_session=True)
+    assert any("(Rule: decide)" in line for line in driver.stderr)
+    os.killpg(driver.pid, signal.SIGKILL)
+    driver.communicate()
+    before = {path: path.stat().st_mtime_ns for path in searching.runs()}
+    assert len(before) == 2
+    searching.snakemake("--unlock")
+    output = searching.snakemake("--cores=2", "--rerun-incomplete")
+    assert output.count("(Rule: train)") == 2
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+
+    runs, steps = searching.table("tables/runs.csv"), searching.table("tables/search.csv")
+    assert list(zip(runs["round"], runs.seed, strict=True)) == [
+        ("0", "0"),
+        ("0", "0"),
+        ("1", "0"),
+        ("", "1"),
+    ]
+    assert runs[runs.selected == "True"].weight_decay.nunique() == 1
+    assert steps.reason[0].startswith("the best weight_decay")
+    assert steps.next[1] == "stop"
+    (row,) = searching.table("tables/summary.csv").itertuples()
+    assert (row.seeds, row.settings_tried, row.state) == ("2", "3", "final")
+    assert len(searching.table("predictions/pets/squeezenet1_1/base/seed1.csv")) == 8
+    assert searching.jobs() == {}
+    shutil.rmtree(searching.folder / runs[runs.selected == "False"].folder.iloc[0])
+    assert job_counts(searching.snakemake("--cores=2"))["train"] == 1
+    assert searching.table("tables/search.csv").equals(steps)
+    assert len(list(searching.folder.glob("logs/train/**/*.log"))) == 4
+
+
+def test_a_failed_cell_does_not_hold_up_another_cells_search(searching):
+    searching.change(grid={"regimes": ["base", "stylized"], "seeds": [0]})
+    graph = searching.work(lambda graph: [*graph.downloads, *graph.all_stylized])
+    failing, *others = graph.all_runs
+    searching.work(lambda _: others)
+    (searching.folder / failing.folder / "history.csv").mkdir(parents=True)
+    searching.snakemake("--cores=2", "--keep-going", fails=True)
+    assert list(searching.table("tables/summary.csv").state) == ["missing", "final"]
+    assert list(searching.table("tables/summary.csv").settings_tried) == ["1", "3"]
+
+
+def test_changing_the_test_labels_changes_no_selection(new_study, searching, monkeypatch):
+    def outcome(study):
+        (course,) = study.work().courses
+        answers = read_csv(study.folder / course.selections[0].folder / records.PREDICTIONS)
+        models = [(study.folder / run.folder / records.MODEL).read_bytes() for run in course.runs]
+        return [one.decision for one in course.rounds], models, answers
+
+    honest, photos_in = outcome(searching), indexing.Index.photos_in
+
+    def swapped(index, split, spec):
+        other = {"cat": "dog", "dog": "cat"} if split == "test" else {}
+        return [
+            p._replace(label=other.get(p.label, p.label)) for p in photos_in(index, split, spec)
+        ]
+
+    monkeypatch.setattr(indexing.Index, "photos_in", swapped)
+    changed = outcome(new_study("changed").change(**searching.config))
+    assert changed[:2] == honest[:2]
+    assert changed[2].predicted.equals(honest[2].predicted)
+    assert (changed[2].label != honest[2].label).all()
+
+
+def test_a_variant_is_a_row_of_its_own_on_the_common_test_set(finished):
+    variant = {"regime": "dann", "styles": {"alpha": 0.5}, "train": {"dann_head": "mlp"}}
+    jobs = finished.change(variants={"weak": variant}).jobs()
+    assert (jobs["train"], jobs["stylize"], jobs["predict"]) == (1, 2, 1)
+    course = finished.work().courses[-1]
+    assert (course.runs[0].spec.stylized.alpha, course.selections[0].spec.stylized.alpha) == (
+        0.5,
+        1,
+    )
+    finished.snakemake("--cores=1")
+    assert "base_minus_dann" in finished.table("tables/weak.csv")
+    comparisons = finished.table("tables/comparisons.csv")
+    assert set(comparisons.against[comparisons.regime == "weak"]) == {"base", "mixed", "dann"}
+
+
+@pytest.mark.parametrize(
+    ("variants", "message"),
+    [
+        ({"summary": {"regime": "base"}}, "name of a regime or a table"),
+        ({"x": {"regime": "mixd"}}, "Did you mean 'mixed'"),
+        ({"x": {"regime": "base", "train": {"image_size": 64}}}, "A variant can set: batch_size"),
+        ({"x": {"regime": "base", "styles": {"alpha": 2}}}, "less than or equal to 1"),
+    ],
+)
+def test_a_faulty_variant(variants, message):
+    with pytest.raises(UserError, match=message):
+        validate({"variants": variants})
+
+
+def test_keys_that_do_nothing_in_a_regime_rename_none_of_its_runs(study):
+    before = [run.output for run in study.graph().all_runs]
+    keys = {"dann_ramp": True, "equal_updates": True, "online_share": 0.3, "plateau_epochs": 2}
+    base, dann = (run.output for run in study.change(train=keys).graph().all_runs)
+    assert (base == before[0], dann == before[1]) == (True, False)
+
+
+def test_equal_updates_and_one_validation_domain(study):
+    study.change(train={"equal_updates": True, "validate_on": "stylized"})
+    study.work(lambda graph: graph.all_runs)
+    assert [json.loads(path.read_text())["updates"] for path in study.runs()] == [6, 6]
+    for path in study.runs():
+        assert "val_base_top1" not in (history := read_csv(path.with_name("history.csv")))
+        assert history.val_top1.equals(history.val_stylized_top1)

@@ -1,0 +1,89 @@
+"""Against scipy on known cases, and against the truth in seeded simulations."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from shapebias.evaluation import statistics
+
+TRIALS = 600  # so a rate of 5% is known to within about two points
+
+
+def alone(count):
+    return [str(number) for number in range(count)]
+
+
+@pytest.mark.parametrize(("hits", "count"), [(0, 10), (1, 7), (260, 280), (50, 50)])
+def test_one_seed_gets_wilsons_interval(hits, count):
+    estimate = statistics.proportion((np.arange(count) < hits)[None].astype(float), alone(count))
+    expected = stats.binomtest(hits, count).proportion_ci(method="wilson")
+    assert estimate[:3] == pytest.approx((hits / count, expected.low, expected.high))
+
+
+def test_one_seed_gets_mcnemars_exact_test():
+    first, second = np.array([[1] * 15 + [0] * 5 + [1] * 80, [0] * 15 + [1] * 5 + [1] * 80], float)
+    estimate = statistics.difference(first[None], second[None], alone(100))
+    assert estimate.p == pytest.approx(2 * stats.binom.cdf(5, 20, 0.5))
+    assert estimate[:3] == pytest.approx((0.1, 0.0121, 0.1840), abs=1e-4)
+    assert statistics.difference(first[None], first[None], alone(100)).p == 1
+
+
+def test_equal_groups_get_the_paired_t_test_on_their_means():
+    first, second = (
+        np.random.default_rng(0).random((2, 12, 10)) < np.array([0.8, 0.6])[:, None, None]
+    )
+    expected = stats.ttest_rel(first.mean(axis=1), second.mean(axis=1))
+    values = (each.reshape(1, -1).astype(float) for each in (first, second))
+    estimate = statistics.difference(*values, np.repeat(alone(12), 10))
+    assert estimate[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_seeds_that_alone_vary_get_the_t_test_on_their_means():
+    means = [0.1, 0.25, 0.16]
+    expected = stats.ttest_1samp(means, 0)
+    estimate = statistics.mean(np.repeat(np.array(means)[:, None], 500, axis=1), alone(500))
+    assert estimate[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_holm():
+    adjusted = statistics.holm([0.01, 0.04, math.nan, 0.03, 0.005, 0.6])
+    assert adjusted == pytest.approx([0.04, 0.09, math.nan, 0.09, 0.025, 0.6], nan_ok=True)
+
+
+def test_one_group_gets_no_interval():
+    estimate = statistics.proportion(np.array([[1.0, 0, 1]]), ["video"] * 3)
+    assert math.isnan(estimate.low)
+
+
+def simulate(random, seeds, groups, size, skills):
+    """A hit is skill plus the ease of image and group, plus the luck of the seed, plus noise."""
+    luck, ease = 0.15 * (seeds > 1), 0.7 * (size > 1)
+    shared = random.normal(0, 1.5, groups * size) + np.repeat(random.normal(0, ease, groups), size)
+    for skill in skills:
+        own = np.repeat(random.normal(0, ease / 2, groups), size) + random.normal(
+            0, luck, (seeds, 1)
+        )
+        hits = skill + shared + own + random.normal(0, 1, (seeds, groups * size)) > 0
+        deviation = math.sqrt(1.5**2 + 1 + luck**2 + 1.25 * ease**2)
+        yield hits.astype(float), special.ndtr(skill / deviation)
+
+
+@pytest.mark.parametrize(
+    ("seeds", "groups", "size"), [(1, 280, 1), (3, 144, 1), (3, 2000, 1), (1, 20, 15), (5, 20, 15)]
+)
+def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(seeds, groups, size):
+    random, units = np.random.default_rng(0), np.repeat(np.arange(groups), size)
+    results = []
+    for _ in range(TRIALS):
+        (a, truth), (b, _), (c, better) = simulate(random, seeds, groups, size, (1.5, 1.5, 2.5))
+        accuracy, gain = statistics.proportion(a, units), statistics.difference(c, a, units)
+        covered = accuracy.low <= truth <= accuracy.high, gain.low <= better - truth <= gain.high
+        results.append((*covered, statistics.difference(a, b, units).p < 0.05, gain.p < 0.05))
+    accuracy_covered, gain_covered, false_alarms, found = np.mean(results, axis=0)
+    print(accuracy_covered, gain_covered, false_alarms, found)
+    assert 0.925 <= accuracy_covered <= 0.985
+    assert 0.925 <= gain_covered <= 0.985
+    assert false_alarms <= 0.07
+    assert found > 0.5
