@@ -7,7 +7,7 @@ export DEMO_DATA := $(value DATA)
 export DEMO_STYLES := $(value STYLES)
 unexport DATA STYLES
 
-.PHONY: install demo lint test test-slurm test-long bench
+.PHONY: install demo lint test test-browser test-slurm test-long bench
 
 install: .venv/installed
 
@@ -27,7 +27,11 @@ lint: install
 	$(BIN)/snakemake --lint
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Needs `chromium` on the PATH, or `playwright install chromium`.
+test-browser: install
+	$(BIN)/pytest -m browser
 
 # These two need root and Debian: they install SLURM, and start and stop a one-node cluster.
 test-slurm: MARKS = slurm and not long
@@ -37,4 +41,7 @@ test-slurm test-long: install
 	trap '$(CLUSTER) stop' EXIT; $(CLUSTER) start && $(CLUSTER) exec $(BIN)/pytest -m '$(MARKS)'
 
 bench: install
+	@test -n "$$DEMO_DATA" || { echo 'Give a folder of photos: make bench DATA=photos'; exit 2; }
+	for name in stylize loader train online; do $(BIN)/python benchmarks/$$name.py "$$DEMO_DATA" || exit; done
 	$(BIN)/python benchmarks/large_study.py
+	$(BIN)/python benchmarks/large_dataset.py

@@ -11,8 +11,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageEnhance, ImageFilter
+from scipy.ndimage import gaussian_filter
 
 from shapebias.probes.items import CLEAN
+
+GUIDED_PASSES, EDGE = 4, 0.05
 
 Edit = Callable[[Image.Image, Generator], Image.Image]
 
@@ -29,10 +32,19 @@ def shuffle_patches(grid: int, image: Image.Image, random: Generator) -> Image.I
 
 
 def smooth(percent: int, image: Image.Image, _: Generator) -> Image.Image:
-    """A median filter, which keeps edges."""
-    return image.filter(
-        ImageFilter.MedianFilter(1 + 2 * max(1, round(image.width * percent / 100)))
-    )
+    """The rolling guidance filter (Zhang et al., 2014): blur, then bring back the large edges.
+
+    A median or a bilateral filter would keep stripes, and any other texture with strong contrast.
+    """
+    blurred = partial(gaussian_filter, sigma=image.width * percent / 100, axes=(0, 1))
+    pixels = np.asarray(image, np.float32) / 255
+    guide = mean = blurred(pixels)
+    for _pass in range(GUIDED_PASSES):
+        guide_mean = blurred(guide)
+        variance = blurred(guide * guide) - guide_mean**2
+        slope = (blurred(guide * pixels) - guide_mean * mean) / (variance + EDGE**2)
+        guide = blurred(slope) * guide + blurred(mean - slope * guide_mean)
+    return Image.fromarray((255 * guide).clip(0, 255).round().astype(np.uint8))
 
 
 def desaturate(percent: int, image: Image.Image, _: Generator) -> Image.Image:

@@ -158,7 +158,7 @@ def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
         axes.set(xlabel=f"{metric} on photos, %", ylabel=f"{metric} on stylized photos, %")
         if absent := list(rows.regime[rows.base_accuracy.isna()]):
             axes.set_title(f"{axes.get_title()}\nmissing: {', '.join(absent)}")
-    hollow = " Hollow marks are provisional." * (summary.state == PROVISIONAL).any()
+    hollow = " Hollow marks are provisional." * (PROVISIONAL in set(summary.state))
     _legend(figure, study, f"Up and to the right is better. Lines are 95% intervals.{hollow}")
     return figure
 

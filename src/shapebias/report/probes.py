@@ -64,7 +64,7 @@ class Measure(NamedTuple):
     rests_on: float | None = None  # the hits in a ratio's denominator
 
 
-def _measures(probe: str, answers: dict[int, pd.DataFrame]) -> Iterator[tuple[str, str, Measure]]:
+def measures(probe: str, answers: dict[int, pd.DataFrame]) -> Iterator[tuple[str, str, Measure]]:
     """Each with its condition and its name."""
     first = next(iter(answers.values()))
 
@@ -116,19 +116,19 @@ def _all_measures(outcome: Outcome) -> dict[tuple[str, str, str], Measure]:
                 files.setdefault(probe, {})[record["seed"]] = read_answers(
                     task.folder.parent / name
                 )
-    return {(p, c, name): m for p, answers in files.items() for c, name, m in _measures(p, answers)}
+    return {(p, c, name): m for p, answers in files.items() for c, name, m in measures(p, answers)}
 
 
 def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """All in percent, and all by top-1."""
-    measures = {outcome.cell: _all_measures(outcome) for outcome in outcomes}
+    found = {outcome.cell: _all_measures(outcome) for outcome in outcomes}
 
     def rows(outcome: Outcome) -> Rows:
         cell = outcome.cell
-        base = measures.get(cell._replace(regime=BASE), {}) if cell.regime != BASE else {}
-        if not measures[cell]:
+        base = found.get(cell._replace(regime=BASE), {}) if cell.regime != BASE else {}
+        if not found[cell]:
             yield cell._asdict() | {"state": MISSING if outcome.state == FINAL else outcome.state}
-        for key, (values, units, trials, rests_on) in measures[cell].items():
+        for key, (values, units, trials, rests_on) in found[cell].items():
             array = values.to_numpy()
             estimate = (
                 statistics.proportion(array, units, trials)
@@ -161,10 +161,12 @@ def probes_table(study: Study, frame: pd.DataFrame, with_provenance: bool = True
     def text(row: dict[str, Any]) -> str:
         if pd.isna(row["value"]):
             return "no hits"
-        shown = f"{row['value']:.1f} {interval(row['low'], row['high'])}" + "*" * row["few_hits"]
+        shown = f"{row['value']:.1f} {interval(row['low'], row['high'])}" + "*" * bool(
+            row["few_hits"]
+        )
         if pd.notna(row["minus_base"]):
             beyond = row["minus_base_low"] > 0 or row["minus_base_high"] < 0
-            shown += f" ({row['minus_base']:+.1f}{'!' * beyond})"
+            shown += f" ({row['minus_base']:+.1f}{'!' if beyond else ''})"
         return shown if row["state"] == FINAL else f"{shown} {PROVISIONAL}"
 
     keys, regimes = ["dataset", "model", "probe", "condition", "measure"], study.config.rows

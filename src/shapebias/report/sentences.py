@@ -35,7 +35,7 @@ MIXSTYLE = "Zhou, K. et al. (2021). Domain generalization with MixStyle. ICLR."
 def answer(
     study: Study, summary: pd.DataFrame, comparisons: pd.DataFrame
 ) -> Iterator[tuple[str, str]]:
-    """For one dataset and model: each sentence, with the row that it is about."""
+    """For one dataset and model: each sentence, with its row."""
     rows = study.config.rows
     for row in summary.to_dict("records"):
         name, title = row["regime"], rows[row["regime"]].title
@@ -58,20 +58,20 @@ def answer(
             yield (
                 name,
                 (
-                    f"Against {rows[against].title}, {title} {_change(sides[STYLIZED])} on stylized "
-                    f"photos, and {_change(sides[BASE])} on photos.{mark}"
+                    f"Against {rows[against].title}, {title} {_change(sides[STYLIZED])} "
+                    f"on stylized photos, and {_change(sides[BASE])} on photos.{mark}"
                 ),
             )
 
 
 def _change(row: dict[str, Any]) -> str:
     if pd.isna(row["low"]):
-        return f"differs by {row['difference']:+.1f} points, (too few groups for an interval)"
+        return f"differs by {row['difference']:+.1f} points (one group, so no interval)"
     span = f"{row['low']:+.1f} to {row['high']:+.1f}"
     if row["p_holm"] < LEVEL:
         verb = "gains" if row["difference"] > 0 else "loses"
         return f"{verb} {abs(row['difference']):.1f} points ({span})"
-    corrected = " once corrected" * (row["p"] < LEVEL)
+    corrected = " once corrected" if row["p"] < LEVEL else ""
     return f"is within noise{corrected} ({row['difference']:+.1f} points, {span})"
 
 

@@ -1,0 +1,114 @@
+"""How time and memory grow with the number of images, and how soon a limit refuses.
+
+The images are small and synthetic, which leaves the cost of each file and of the bookkeeping.
+"""
+
+import argparse
+import contextlib
+import io
+import json
+import struct
+import sys
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision
+import yaml
+from measuring import SHAPEBIAS, Measured, measure
+from PIL import Image
+
+from shapebias.study import frozen, paths
+from shapebias.study.graph import Graph
+from shapebias.study.identify import identify
+from shapebias.study.tasks import walk
+from shapebias.study.validation import validate
+
+GRID = {"datasets": ["photos"], "models": ["squeezenet1_1"], "regimes": ["mixed"], "gamma": [0.5]}
+GRID |= {"learning_rates": [[1e-3, 1e-4]], "weight_decay": [0]}
+
+
+def study_of(folder: Path, images: int, **config: object) -> dict:
+    random = np.random.default_rng(0)
+    for number in range(images):
+        path = folder / f"photos/{number % 10}/{number}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8)).resize((64, 64)).save(path)
+    folder.mkdir(exist_ok=True)
+    config = {"datasets": {"photos": {"path": "photos"}}, "grid": GRID, **config}
+    (folder / "study.yaml").write_text(yaml.safe_dump(config))
+    return config
+
+
+def splits(folder: Path, fails: bool = False) -> Measured:
+    return measure([*SHAPEBIAS, "run", "splits", "--cores=2"], folder, fails)
+
+
+def packing(folder: Path, images: int) -> dict:
+    results = {}
+    for count in (images // 10, images):
+        study_of(folder / str(count), count)
+        results[count] = splits(folder / str(count))[:2]
+    ratio = round(results[images][0] / results[images // 10][0], 1)
+    return {"seconds_and_mb": results, "time_ratio": ratio}
+
+
+def refusals(folder: Path) -> dict:
+    study_of(folder / "image", 100, datasets={"photos": {"path": "photos", "max_rejected": 0}})
+    data = io.BytesIO()
+    Image.new("L", (1, 1)).save(data, "png")
+    png = bytearray(data.getvalue())
+    png[16:24] = struct.pack(">II", 100_000, 100_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (folder / "image/photos/0/huge.png").write_bytes(png)
+    study_of(folder / "archive", 0, datasets={"photos": {"path": "bomb.zip"}})
+    with zipfile.ZipFile(folder / "archive/bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number in range(21):
+            archive.writestr(f"cat/{number}.jpg", bytes(10**8))
+    results = {name: splits(folder / name, fails=True) for name in ("image", "archive")}
+    if not ("pixels" in results["image"].output and "over the limit" in results["archive"].output):
+        raise SystemExit(f"Refused for another reason: {results}")
+    return {name: result[:2] for name, result in results.items()}
+
+
+def stylizing_and_training(folder: Path) -> dict:
+    """Each job by itself. This downloads resnet18.a1_in1k, for the compact engine."""
+    torch.save(torchvision.models.squeezenet1_1().state_dict(), folder / "random.pth")
+    config = {
+        "styles": {"render": 20, "engine": "compact"},
+        "models": {"squeezenet1_1": {"weights": str(folder / "random.pth")}},
+        "train": {"image_size": 64, "max_epochs": 1},
+        "cache": str(folder / "cache"),
+    }
+    results: dict = {"stylize": {}, "train": {}}
+    for count in (1000, 10_000):
+        study = folder / f"study{count}"
+        raw = study_of(study, count, **config)
+        with contextlib.chdir(study):
+            graph = Graph(identify(validate(raw)))
+            frozen.freeze(graph.study)
+            jobs = [task for task, done in walk(graph.all_runs) if not done]
+        for task in sorted(jobs, key=lambda task: list(paths.OUTPUTS).index(task.rule)):
+            took = measure([sys.executable, "-m", "shapebias.jobs", task.output], study)
+            if task.rule in results:
+                seconds, megabytes = results[task.rule].get(count, (0, 0))
+                results[task.rule][count] = seconds + took.seconds, max(megabytes, took.megabytes)
+    return {
+        rule: {
+            n: {"ms_per_image": round(1000 * s / n, 1), "mb": mb} for n, (s, mb) in sizes.items()
+        }
+        for rule, sizes in results.items()
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=100_000)
+    images = parser.parse_args().images
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        result = {"packing": packing(scratch, images), "refusal_seconds_and_mb": refusals(scratch)}
+        print(json.dumps(result | stylizing_and_training(scratch)))

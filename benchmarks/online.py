@@ -1,0 +1,64 @@
+"""What a training step of the `online` regime costs, against a plain one."""
+
+import tempfile
+from pathlib import Path
+
+import feeds
+import harness
+import torch
+import torchvision
+from stylize import random_weights
+from train import run_spec
+
+from shapebias.data.trees import Folder
+from shapebias.study import specs
+from shapebias.study.config import Train
+from shapebias.style import bank
+from shapebias.style.stylizer import Stylizer
+from shapebias.synthetic.paintings import render_paintings
+from shapebias.training import models
+from shapebias.training.loop import Trainer
+from shapebias.training.objectives import Painter
+
+
+def main(folder: Path) -> None:
+    arguments = harness.parse(harness.options(__doc__, images=feeds.BATCH))
+    device, subset = (
+        arguments.device,
+        feeds.our_subset(arguments.data, harness.photos(arguments), folder),
+    )
+    print(
+        "ResNet-34 at 224 px and the compact engine, with random weights and generated paintings."
+    )
+    stylizer = Stylizer("compact", *random_weights(folder)["compact"], feeds.SIZE, device)
+    render_paintings(folder / "paintings", 8)
+    paintings = Folder(folder / "paintings")
+    bank.write_shard(folder, bank.describe_paintings(paintings, paintings.images, stylizer))
+    plain, defaults = run_spec("resnet34", "float32"), Train()
+    settings = {
+        "share": defaults.online_share,
+        "alpha": defaults.online_alpha,
+        "precision": "float32",
+    }
+    online = plain.model_copy(
+        update={"regime": "online", "online": specs.OnlineSpec.model_construct(**settings)}
+    )
+    model = models.pretrained("resnet34", torchvision.models.resnet34().state_dict(), 2, seed=0)
+    batches = list(subset.in_order(feeds.BATCH, device))
+
+    def steps(spec: specs.RunSpec):
+        trainer = Trainer(
+            spec, model.train(), subset, subset, device, Painter(stylizer, bank.Bank([folder]))
+        )
+        return lambda: [trainer._step(trainer.objective.prepare(b.to(device), 0)) for b in batches]
+
+    torch.manual_seed(0)
+    rates = harness.race(arguments, len(subset.examples), online=steps(online), plain=steps(plain))
+    result = harness.compare(rates["plain"], rates["online"])
+    result["online_images_per_second"] = result.pop("baseline_images_per_second")
+    harness.finish(arguments, result)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,59 @@
+"""The GPU's path against the CPU's. These skip without a device, and start no Snakemake."""
+
+import shutil
+from random import Random
+
+import pytest
+import torch
+from support import picture
+
+from shapebias.data.colour import Jitter
+from shapebias.data.loading import Batch
+from shapebias.data.tensors import stack
+from shapebias.study import records
+from shapebias.style.stylizer import Stylizer
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
+
+
+def test_colour_work_matches_the_cpus_and_never_waits_for_the_device():
+    images = stack((picture(n, (32, 32)) for n in range(16)), pinned=True)
+    jitters = [Jitter.draw(0.25, Random(n)) for n in range(16)]
+    labels = torch.zeros(16, pin_memory=True)
+    batch = Batch(images, labels, labels, (images, jitters))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        made = batch.to(CUDA).images
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert (made.cpu() - batch.to(CPU).images).abs().max() < 1.5 / 255
+
+
+def test_vgg_is_within_2_of_255_of_the_cpus(inputs):
+    made = []
+    for device in (CPU, CUDA):
+        stylizer = Stylizer(
+            "vgg", inputs / "vgg_normalised.pth", inputs / "decoder.pth", 224, device
+        )
+        ((_, style),) = stylizer.describe([(0, picture(0, (224, 224)))])
+        ((_, image),) = stylizer.stylize([(0, picture(1, (224, 224)), style)], 1.0, "float32")
+        made.append(stack([image]).int())
+    assert (made[0] - made[1]).abs().max() <= 2
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_every_kind_of_regime_trains_is_probed_and_repeats(study, precision):
+    study.change(
+        datasets={"pets": {"augmentation": {"color_jitter": 0.25}}},
+        grid={"regimes": ["dann", "online_dann", "mixstyle"]},
+        train={"device": "cuda", "precision": precision},
+        probes=["cue_conflict", "separability"],
+    )
+    models = []
+    for _ in range(2):
+        shutil.rmtree(study.folder / "results", ignore_errors=True)
+        study.work()
+        models.append([path.with_name(records.MODEL).read_bytes() for path in study.runs()])
+    assert models[0] == models[1]
+    assert records.read_record(study.runs()[0])["device"] == torch.cuda.get_device_name()

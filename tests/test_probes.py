@@ -1,0 +1,184 @@
+"""The probes, and the controls that show that they tell shape from texture."""
+
+import contextlib
+import json
+from collections import Counter
+
+import cues
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+from support import make_paintings, make_photos, picture, save
+
+from shapebias.data.partition import Photo
+from shapebias.data.shards import Shards
+from shapebias.errors import UserError
+from shapebias.probes import answers, edits, geirhos
+from shapebias.probes.images import texture_donors
+from shapebias.probes.items import read_items
+from shapebias.report import probes
+from shapebias.study.catalogue import PROBES
+from shapebias.style.bank import Bank
+from shapebias.style.pictures import is_held_out
+from shapebias.training.run import load_trained
+
+
+def estimates(probe, table):
+    return {(c, n): m.values.to_numpy().mean() for c, n, m in probes.measures(probe, {0: table})}
+
+
+def test_the_controls(study, tmp_path):
+    """Three models meet the probes of the dataset in which both cues agree. Downloads ResNet-18."""
+    recipe = {"plain_crop": False, "min_crop": 0.9}
+    datasets = {
+        cue: {"path": str(cues.render(tmp_path / cue, cue, 75)), "augmentation": recipe}
+        for cue in ("shape", "texture", "both")
+    }
+    graph = study.change(
+        datasets=datasets,
+        styles={"engine": "compact", "encoder": None, "decoder": None},
+        grid={
+            "datasets": list(datasets),
+            "models": ["resnet18.a1_in1k"],
+            "regimes": ["base"],
+            "learning_rates": [[1e-2, 1e-3]],
+        },
+        train={"image_size": 64, "batch_size": 16, "max_epochs": 4},
+        probes=["cue_conflict", "suppression"],
+    ).work(lambda graph: [*graph.all_runs, *graph.probe_images["both"].values()])
+    found = {}
+    with contextlib.chdir(study.folder):
+        for cue, run in zip(datasets, graph.all_runs, strict=True):
+            found[cue] = {}
+            for probe, task in graph.probe_images["both"].items():
+                items, shards = read_items(task.folder), Shards(task.entries)
+                table = answers.answer(load_trained(run.folder), cues.CLASSES, items, shards)
+                found[cue] |= estimates(probe, table)
+    found = pd.DataFrame(found)
+    print(found.round(2))
+    assert found.loc["clean", "accuracy"].min() > 0.9
+    assert found.loc["gram control", "accuracy"].min() > 0.8
+    bias, kept = found.loc["gram", "shape_bias"], found.loc["patch shuffle 4x4", "kept"]
+    assert bias["shape"] > bias["texture"] + 0.5
+    assert bias["shape"] >= bias["both"] >= bias["texture"]
+    assert kept["shape"] < kept["texture"] - 0.5
+    smoothed = found.loc["smoothing 4%", "kept"]
+    assert smoothed["texture"] < smoothed["shape"] - 0.3
+
+
+def test_adding_probes_trains_nothing_and_fills_the_table(finished, tmp_path):
+    sketches = make_photos(tmp_path / "sketches", ["Cat", "Dog"], 3)
+    names = [name for name in PROBES if name != "unseen_styles"]
+    finished.change(probes=names, datasets={"pets": {"extra_tests": {"sketches": str(sketches)}}})
+    jobs = finished.jobs()
+    assert (jobs["probe_images"], jobs["probe"]) == (4, 4)
+    assert not {"train", "predict", "stylize"} & jobs.keys()
+    finished.work()
+    finished.snakemake("--cores=1")
+    table = pd.read_csv(finished.folder / "results/tables/probes.csv")
+    assert set(table.probe) == {*names, "extra_sketches"}
+    assert table[table.measure == "shape_bias"].few_hits.all()
+    plain = (
+        table[table.measure == "accuracy"].set_index(["regime", "probe", "condition"]).sort_index()
+    )
+    assert len(plain.loc["base", "corruptions"]) == 25
+    assert list(plain.minus_base["dann"]) == pytest.approx(
+        list(plain.value["dann"] - plain.value["base"])
+    )
+    clean = plain.value[:, "suppression", "clean"]
+    summary = pd.read_csv(finished.folder / "results/tables/summary.csv", index_col="regime")
+    assert clean.to_dict() == summary.base_accuracy.to_dict()
+    assert "Domain separability" in (finished.folder / "results/report.html").read_text()
+
+
+def test_unseen_styles_use_only_held_out_paintings(study, tmp_path, monkeypatch):
+    used, get = [], Bank.__getitem__
+    monkeypatch.setattr(
+        Bank, "__getitem__", lambda bank, name: used.append(name) or get(bank, name)
+    )
+    study.change(
+        styles={"path": str(make_paintings(tmp_path / "art", 30))}, probes=["unseen_styles"]
+    )
+    graph = study.work(lambda graph: [graph.probe_images["pets"]["unseen_styles"]])
+    assert len(used) == 4
+    assert all(map(is_held_out, used))
+    assert graph.probe_images["pets"]["other_engine"].spec.bank.engine == "compact"
+
+
+def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):
+    sketches = make_photos(tmp_path / "sketches", ["cats", "dog"], 1)
+    with pytest.raises(
+        UserError, match=r"extra_tests\.x: 'cats' is no class .* Did you mean 'cat'"
+    ):
+        study.change(datasets={"pets": {"extra_tests": {"x": str(sketches)}}}).graph()
+
+
+def test_cue_conflict_is_balanced_over_pairs_and_classes():
+    sizes = {"a": 6, "b": 6, "c": 6, "d": 20}
+    photos = [Photo(f"{c}{n}", "", c, "", "", "") for c, size in sizes.items() for n in range(size)]
+    triples = list(texture_donors(photos))
+    pairs = Counter((photo.label, other.label) for photo, other, _ in triples)
+    assert pairs == {(a, b): 2 for a in sizes for b in sizes if a != b}
+    assert all(same.label == photo.label and same != photo for photo, _, same in triples)
+
+
+def test_ratios_from_known_answers():
+    rows = [("gram", n, "a", "b", said) for n, said in enumerate("abbbcccc")]
+    table = pd.DataFrame(rows, columns=["condition", "path", "label", "texture", "predicted"])
+    found = estimates("cue_conflict", table.assign(unit=table.path))
+    assert (found["gram", "shape_bias"], found["gram", "neither_hits"]) == (0.25, 0.5)
+    rows = [
+        (c, n, "abab"[n], said[n])
+        for c, said in (("clean", "abab"), ("x", "abaa"))
+        for n in range(4)
+    ]
+    table = pd.DataFrame(rows, columns=["condition", "path", "label", "predicted"])
+    assert estimates("suppression", table.assign(unit=table.path))["x", "kept"] == 0.5
+
+
+def test_each_severity_changes_the_picture_more():
+    noise = np.random.default_rng(0).normal(0, 15, (96, 96, 3))
+    image = Image.fromarray((np.asarray(picture(0, (96, 96))) + noise).clip(0, 255).astype("u1"))
+    gaps = [
+        np.abs(np.asarray(edit(image, np.random.default_rng(0)), float) - image).mean()
+        for edit in edits.CORRUPTIONS.values()
+    ]
+    assert (np.diff(np.reshape(gaps, (5, 5))) > 0).all()
+
+
+def test_the_standard_measure_takes_the_mean_of_a_categorys_classes(cli, tmp_path, monkeypatch):
+    """Summed, 109 dog classes would always win."""
+
+    class Fixed(torch.nn.Module):
+        def forward(self, images):
+            logits = torch.zeros(len(images), 1000)
+            logits[:, geirhos.CATEGORIES["dog"]], logits[:, geirhos.CATEGORIES["knife"]] = 2, 3
+            return logits, None
+
+    monkeypatch.setattr(geirhos, "imagenet_classifier", lambda *_: Fixed())
+    for name in (
+        "knife1-dog1",
+        "knife2-knife1",
+        "cat1-knife1",
+        "cat2-knife3",
+        "bear1-knife1",
+        "dog1-cat1",
+    ):
+        save(tmp_path / f"set/wrapper/{name.partition('-')[0][:-1]}/{name}.png")
+    result = json.loads(cli("cue-conflict", "fixed", "set", "--json").stdout)
+    assert [result[key] for key in ("shape_bias", "shape_hits", "texture_hits", "n")] == [
+        25,
+        1,
+        3,
+        5,
+    ]
+    assert (tmp_path / "cue-conflict-fixed.png").exists()
+
+
+def test_the_standard_measure_refuses_other_classes(cli, tmp_path, finished_once):
+    save(tmp_path / "set/cat/cat1-dog1.png")
+    for model in (finished_once.runs()[0].parent, "convnext_tiny.fb_in22k"):
+        with pytest.raises(UserError, match=r"add `probes: \[cue_conflict\]`"):
+            cli("cue-conflict", model, "set")
