@@ -171,3 +171,72 @@ def test_every_image_is_placed_once_whatever_the_order(labels, delimiter, random
     columns = table.open_table("t.csv", text.getvalue().encode(), match, Reading())
     found = table.from_tables({"t.csv": columns}, images, match)
     assert (found.labels, list(found.rejected)) == (truth, ["set/unlisted.jpg"])
+
+
+def numbered(root, *folders, count=6):
+    for folder in folders:
+        for number in range(count):
+            save(root / folder / f"{number}.jpg")
+
+
+def rows(header, *cells, count=6):
+    lines = [",".join(str(cell(n)) for cell in cells) for n in range(count)]
+    return "\n".join([header, *lines])
+
+
+def pet(number):
+    return ("cat", "dog")[number % 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"),
+    [("train.csv", "train"), ("labels.csv", "train"), ("test.csv", "test"), ("test/x.csv", "test")],
+)
+def test_rows_never_label_the_other_folders_images_of_the_same_number(tmp_path, name, folder):
+    numbered(tmp_path, "train", "test")
+    (tmp_path / folder / "3.jpg").unlink()
+    (tmp_path / name).write_text(rows("id,label", str, pet))
+    found = find_labelled(open_tree(tmp_path))
+    assert found.labels == {f"{folder}/{n}.jpg": pet(n) for n in (0, 1, 2, 4, 5)}
+    assert list(found.orphans) == ["3"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (rows("id,Foto,label", str, lambda n: f"{5 - n}.jpg", pet), "set `id_column`"),
+        (rows("id,label,note", str, lambda _: "", pet), "'label' is empty"),
+        (rows("id,group", str, pet), "has no label column"),
+        (rows("id,label,note", str, pet, lambda n: '"big' * (n == 2)), "line 4 .* quotation mark"),
+    ],
+)
+def test_a_doubtful_column_is_never_taken_on_trust(tmp_path, text, message):
+    numbered(tmp_path, "train")
+    (tmp_path / "table.csv").write_text(text)
+    with pytest.raises(UserError, match=message):
+        find_labelled(open_tree(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Batch,2\n" + rows("label,id", pet, str), rows(",fname,label", lambda n: 5 - n, str, pet)],
+)
+def test_numbers_in_a_title_or_an_index_are_no_ids(tmp_path, text):
+    numbered(tmp_path, "train", "test")
+    (tmp_path / "train.csv").write_text(text)
+    (tmp_path / "test.csv").write_text(rows("id,site", str, lambda n: f"site{n % 2}"))
+    assert find_labelled(open_tree(tmp_path)).labels == {f"train/{n}.jpg": pet(n) for n in range(6)}
+
+
+def test_a_table_can_give_only_the_groups_of_class_folders(tmp_path):
+    numbered(tmp_path, "cat", "dog", count=1)
+    for title, keys in (("group", {}), ("site", {"group_column": "site"})):
+        (tmp_path / "about.csv").write_text(f"file,{title},date\ncat/0,a,x\ndog/0,b,y")
+        found = find_labelled(open_tree(tmp_path), Reading(**keys))
+        assert (list(found.labels.values()), list(found.groups.values())) == (
+            ["cat", "dog"],
+            ["a", "b"],
+        )
+    (tmp_path / "about.csv").unlink()
+    with pytest.raises(UserError, match="no table"):
+        find_labelled(open_tree(tmp_path), Reading(group_column="site"))

@@ -175,7 +175,7 @@ def test_test_beside_the_classes_is_ambiguous(tmp_path, expected):
 
 def test_classes_that_differ_in_case_stop_until_renamed(tmp_path):
     root = lay_out(tmp_path, "train/{label}/{n}.jpg")
-    save(root / "valid/Cat/9.jpg")
+    save(root / "train/Cat/9.jpg")
     with pytest.raises(UserError, match="rename"):
         read(root)
     assert set(read(root, rename={"Cat": "cat"}).labels.values()) == {"cat", "dog"}
@@ -201,3 +201,19 @@ def test_official_splits_come_from_folders_or_food_101s_lists(tmp_path):
         "images/dog/0.jpg": "train",
         "images/cat/1.jpg": "test",
     }
+
+
+@pytest.mark.parametrize("other", ["val", "pred", "public_test", "seg_pred/seg_pred", "misc"])
+def test_a_flat_folder_beside_the_splits_is_no_class(tmp_path, expected, other):
+    root = lay_out(tmp_path, "train/{label}/{n}.jpg", other + "/{n}.jpg")
+    if other == "misc":
+        with pytest.raises(UserError, match="outside the split folders"):
+            read(root)
+    assert by_content(root, skip=["misc"] * (other == "misc")) == expected
+
+
+def test_classes_named_otherwise_in_test_stop_until_renamed(tmp_path):
+    root = lay_out(tmp_path, "train/{label}s/{n}.jpg", "test/{label}/{n}.jpg")
+    with pytest.raises(UserError, match="Only train has cats, dogs"):
+        read(root)
+    assert len(set(read(root, rename={"cats": "cat", "dogs": "dog"}).labels.values())) == 2

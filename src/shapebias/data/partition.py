@@ -35,7 +35,7 @@ def group_of(photo: Photo, spec: SplitSpec) -> str:
     if spec.mode == "video":
         return VIDEO.sub("", posixpath.basename(photo.id)) or posixpath.dirname(photo.id)
     if not spec.group_pattern:
-        return photo.group
+        return photo.group.casefold()  # `P1` and `p1` are safer together
     if not ((match := re.search(spec.group_pattern, photo.path)) and match[1]):
         raise UserError(f"`group_pattern` finds no group in {photo.path}.")
     return match[1]

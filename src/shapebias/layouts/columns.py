@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 from shapebias.errors import UserError, suggest
@@ -13,6 +14,7 @@ ID_WORDS = re.compile(r"(image|img|photo|picture|file|)(id|name|path|file|filena
 LABEL_WORDS = re.compile(r"(label|class|category|breed|species|target)(name|)s?")
 SPLIT_WORDS = re.compile(r"split|set|subset|partition")
 GROUP_WORDS = re.compile(r"group(id|)")
+TITLE_ROWS = 10
 SAMPLE = 200  # rows, spread over the table
 
 
@@ -24,9 +26,10 @@ class Columns(NamedTuple):
     rows: list[Row]  # below the header
     width: int
     id: int
-    label: int
+    label: int | None  # None where the table gives only groups or splits
     group: int | None
     split: int | None
+    is_guess: bool  # the label column is merely the only one left
 
 
 def _word(title: str) -> str:
@@ -65,23 +68,34 @@ def find_columns(sheet: Sheet, match: Matcher, reading: Reading) -> Columns:
         if len(found) == 1:
             return found[0]
         options = ", ".join(f"'{titles[n]}'" for n in found or range(len(titles)) if titles[n])
-        raise error(f"set `{key}` to one of {options}." if options else "add a header row.")
+        fix = f"set `{key}` to one of {options}" if options else "add a header row"
+        raise error(f"cannot tell which column is which; {fix}.")
 
     candidates = [n for n in candidates if n < len(titles)]
+    candidates = [n for n in candidates if titles[n]] or candidates
     ids = choose("id_column", ID_WORDS, candidates) or candidates
+    if not reading.id_column:  # `id` may only count the rows, and images may be numbered too
+        ids += [n for n in candidates if n not in ids and len(named[n]) >= 0.9 * most]
     if ids and all(_same_images(rows, ids[0], other, match) for other in ids[1:]):
         ids = ids[:1]
     id_column = one("id_column", ids)
-    rest = [n for n in range(len(titles)) if n != id_column and any(row(n) for row in rows)]
+    others = [n for n in range(len(titles)) if n != id_column]
+    filled = [n for n in others if any(row(n) for row in rows)]
     group, split = (
-        one(key, found) if (found := choose(key, words, rest)) else None
+        one(key, found) if (found := choose(key, words, filled)) else None
         for key, words in (("group_column", GROUP_WORDS), ("split_column", SPLIT_WORDS))
     )
-    labels = choose("label_column", LABEL_WORDS, rest)
-    if not labels and len(rest) == 1 and (rest[0] != split):
-        labels, group = rest, None if group == rest[0] else group
+    titled = choose("label_column", LABEL_WORDS, others)
+    labels = [n for n in titled if n in filled]
+    if titled and not labels:
+        raise NoLabelColumn(f"its column '{titles[titled[0]]}' is empty.")
+    found_columns = partial(Columns, rows, len(titles), id_column)
+    if not labels and {group, split} != {None}:
+        return found_columns(None, group, split, False)
+    if not labels and len(filled) == 1:
+        return found_columns(filled[0], None, None, True)
     label = one("label_column", labels, UserError if labels else NoLabelColumn)
-    return Columns(rows, len(titles), id_column, label, group, split)
+    return found_columns(label, None if group == label else group, split, False)
 
 
 def _cut_header(
@@ -99,6 +113,10 @@ def _cut_header(
         return known, len(words), number if known else -number
 
     above = [number for number in range(first) if sum(map(bool, rows[number].cells)) > 1]
+    # A title such as `Batch 2` may hold a cell that is also an image's id.
+    late = (n for n in range(first, min(len(rows), TITLE_ROWS)) if merit(n)[0] > 1)
+    if not above or merit(max(above, key=merit))[0] < 2:
+        above = [number for number in late if number < len(rows) / 2][:1] or above
     if not above:
         return None, rows[first:]
     number = max(above, key=merit)

@@ -1,6 +1,7 @@
 """Labels from class folders, under any wrappers and split folders."""
 
 import posixpath
+import re
 from collections.abc import Collection, Sequence
 
 from shapebias.data.names import wrapper_of
@@ -15,6 +16,7 @@ def from_folders(images: Sequence[str], class_folder: str | None) -> Labelled | 
     folders = {name: posixpath.dirname(name) for name in images}
     places = {folder: tuple(folder.split("/")) if folder else () for folder in folders.values()}
     unlabelled = _unlabelled(set(places.values()))
+    unlabelled |= _outside_the_splits(set(places.values()) - unlabelled)
     classes = _classes(set(places.values()) - unlabelled, class_folder)
     if len(set(classes.values())) < 2:
         return None
@@ -43,6 +45,28 @@ def _unlabelled(places: Collection[Parts]) -> set[Parts]:
         elif not siblings and sum(p[-1:] == place[-1:] for p in places) == 1:
             found.add(place)
     return found
+
+
+def _outside_the_splits(places: set[Parts]) -> set[Parts]:
+    """Beside `train/cat` and `train/dog`, a folder such as `pred` is no third class."""
+    depth = wrapper_of(["/".join(place) for place in places if place] or [""]).count("/")
+    inside = {place for place in places if any(map(split_named, place[depth:-1]))}
+    classes = {part.casefold() for place in inside for part in place if not split_named(part)}
+    if len({place[-1] for place in inside}) < 2:
+        return set()
+    outside = {
+        place
+        for place in places - inside
+        if place and place[-1].casefold() not in classes
+        if not any(other[: len(place)] == place for other in inside)
+    }
+    for place in sorted(outside):
+        if not (split_named(place[-1]) or re.search("test|pred", place[-1], re.IGNORECASE)):
+            raise UserError(
+                f"{'/'.join(place)} lies outside the split folders, so it could be a class or "
+                f"unlabelled images. Move it into one, or leave it out with `skip: [{place[-1]}]`."
+            )
+    return outside
 
 
 def _splits_inside_classes(places: Collection[Parts]) -> bool:

@@ -3,18 +3,18 @@
 import fnmatch
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from unicodedata import normalize
 
 from shapebias.data import names
-from shapebias.data.images import UnreadableImage
 from shapebias.data.trees import Tree
 from shapebias.errors import UserError, some, suggest
-from shapebias.layouts import columns, file_names, table
+from shapebias.layouts import file_names, table
 from shapebias.layouts.copies import second_copies
 from shapebias.layouts.folders import from_folders
 from shapebias.layouts.labelled import Labelled, clean, split_named
 from shapebias.layouts.matching import Matcher
+from shapebias.layouts.table_files import find_tables
 from shapebias.study.datasets import Reading
 
 HOW_TO_LABEL = (
@@ -26,9 +26,10 @@ HOW_TO_LABEL = (
 def find_labelled(tree: Tree, reading: Reading | None = None) -> Labelled:
     reading = reading or Reading()
     images, skipped = _wanted_images(tree, reading.skip)
-    found = _choose(tree, images, reading, skipped)
+    found = _read(tree, images, reading, skipped)
     _rename(found, reading.rename)
     found.official = found.official or _listed_splits(tree, found) or _folder_splits(found)
+    _check_splits_share_classes(found)
     unlabelled = (n for n in images if n not in found.labels and n not in found.rejected)
     for folder, count in sorted(Counter(map(posixpath.dirname, unlabelled)).items()):
         skipped.append(f"{folder}/ ({count:,} unlabelled images)")
@@ -42,7 +43,8 @@ def find_labelled(tree: Tree, reading: Reading | None = None) -> Labelled:
 def _wanted_images(tree: Tree, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
     images, skipped = tree.images, []
     for pattern in patterns:
-        forms = [form for p in {pattern, _literal(pattern)} for form in _anywhere(p.strip("/"))]
+        spellings = {normalize(kind, pattern.strip("/")) for kind in ("NFC", "NFD")}
+        forms = [form for p in spellings for q in (p, _literal(p)) for form in _anywhere(q)]
         left_out = {name for form in forms for name in fnmatch.filter(tree.images, form)}
         if not left_out:
             raise UserError(f"`skip` has '{pattern}', which matches no image.")
@@ -64,12 +66,40 @@ def _anywhere(pattern: str) -> list[str]:
     return [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
 
 
-def _choose(tree: Tree, images: list[str], reading: Reading, skipped: list[str]) -> Labelled:
-    layout = reading.implied_layout
+def _read(tree: Tree, images: list[str], reading: Reading, skipped: list[str]) -> Labelled:
     doubts: list[UserError] = []
-    readings: dict[str, Labelled | None] = {}
-    if layout in (None, "table"):
-        readings["table"] = _from_table(tree, images, reading, doubts)
+    tables, match = {}, None
+    has_tables = reading.table or any(names.suffix(n) in names.TABLE_SUFFIXES for n in tree.sizes)
+    if has_tables and (reading.implied_layout in (None, "table") or reading.names_a_table):
+        match = Matcher(images)
+        tables = find_tables(tree, match, reading, doubts)
+    if reading.names_a_table and not tables:
+        raise (doubts or [UserError("It has keys for a table, but no table. Set `table`.")])[0]
+    labelling = {name: columns for name, columns in tables.items() if columns.label is not None}
+    by_table = table.from_tables(labelling, images, match) if labelling and match else None
+    if not labelling:
+        doubts += [UserError(f"{name} has no label column. Set `label_column`.") for name in tables]
+    guessed = any(columns.is_guess for columns in labelling.values())
+    found = _choose(images, reading, by_table, guessed, doubts)
+    extras = tables if found is not by_table else {n: tables[n] for n in tables.keys() - labelling}
+    if extras and match:
+        more = table.from_tables(extras, images, match)
+        found.groups |= {name: g for name, g in more.groups.items() if name in found.labels}
+        found.official |= {name: s for name, s in more.official.items() if name in found.labels}
+        found.layout += f", with groups or splits from {some(extras)}"
+    skipped += [f"a table ({d})" for d in doubts if not str(d).startswith(tuple(tables))]
+    return found
+
+
+def _choose(
+    images: list[str],
+    reading: Reading,
+    by_table: Labelled | None,
+    guessed: bool,
+    doubts: list[UserError],
+) -> Labelled:
+    layout = reading.implied_layout or ("table" if by_table and reading.table else None)
+    readings = {"table": by_table} if layout in (None, "table") else {}
     if layout in (None, "folders"):
         try:
             readings["folders"] = from_folders(images, reading.class_folder)
@@ -77,9 +107,9 @@ def _choose(tree: Tree, images: list[str], reading: Reading, skipped: list[str])
             if not readings.get("table"):
                 raise
     if layout in (None, "names"):
-        last_resort = not doubts and not any(readings.values())
+        no_sure_rival = not readings.get("folders") and (guessed if by_table else not doubts)
         pattern = reading.label_pattern or (
-            file_names.NUMBERED if last_resort else file_names.DOTTED
+            file_names.NUMBERED if layout or no_sure_rival else file_names.DOTTED
         )
         readings["names"] = file_names.from_names(images, pattern)
     possible = {key: found for key, found in readings.items() if found}
@@ -102,7 +132,6 @@ def _choose(tree: Tree, images: list[str], reading: Reading, skipped: list[str])
                 f"{found.layout}, and '{other.labels[name]}' by the {other.layout}. "
                 f"Set `layout: {key}` or `layout: {other_key}`."
             )
-    skipped += [f"a table ({doubt})" for doubt in doubts]
     return found
 
 
@@ -114,57 +143,6 @@ def _disagreement(first: Mapping[str, str], second: Mapping[str, str]) -> str | 
         (a, b) for a, b in pairs if lefts[a] > 1 or rights[b] > 1 or (a != b and a in rights)
     ]
     return pairs[max(clashes, key=lambda pair: pair[0] != pair[1])] if clashes else None
-
-
-def _from_table(
-    tree: Tree, images: list[str], reading: Reading, doubts: list[UserError]
-) -> Labelled | None:
-    files = dict(_table_files(tree, reading))
-    if not files:
-        return None
-    match, tables = Matcher(images), {}
-    for name, data in files.items():
-        try:
-            tables[name] = table.open_table(name, data, match, reading)
-        except (table.NoImageListed, columns.NoLabelColumn) as error:
-            if reading.table or "label" in posixpath.basename(name).lower():
-                raise type(error)(f"{error} {_OR_IGNORE * (not reading.table)}".strip()) from None
-            doubts.append(error)
-        except UserError as error:
-            raise UserError(f"{error} {_OR_IGNORE * (not reading.table)}".strip()) from None
-    stems = [posixpath.splitext(posixpath.basename(name))[0] for name in tables]
-    splits = {split_named(stem) for stem in stems} - {None}
-    if len(tables) > 1 and not reading.table and len(splits) < len(tables):
-        raise UserError(f"Several tables list the images: {some(tables)}. Set `table`.")
-    return table.from_tables(tables, images, match) if tables else None
-
-
-_OR_IGNORE = "(`layout: folders` or `layout: names` ignores tables.)"
-
-
-def _table_files(tree: Tree, reading: Reading) -> Iterator[tuple[str, bytes]]:
-    inside = [
-        name
-        for name in tree.sizes
-        if names.suffix(name) in names.TABLE_SUFFIXES and "submission" not in name.lower()
-    ]
-    if reading.table:
-        inside = []
-        for wanted in reading.table:
-            fits = [name for name in tree.sizes if f"/{name}".endswith(f"/{wanted.as_posix()}")]
-            if fits:
-                inside.append(min(fits, key=len))
-            elif wanted.is_file():
-                yield wanted.name, wanted.read_bytes()
-            else:
-                raise UserError(
-                    f"The table {wanted} is neither in {tree.root} nor in {Path.cwd()}."
-                )
-    for name, load in tree.read(inside):
-        try:
-            yield name, load()
-        except UnreadableImage as error:
-            raise UserError(f"{name}: {error}") from error
 
 
 def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
@@ -180,6 +158,18 @@ def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
         raise UserError(
             f"'{first}' and '{second}' could be one class or two. For one, set "
             f"`rename: {{'{first}': '{second}'}}`; for two, `rename: {{'{first}': '{first}'}}`."
+        )
+
+
+def _check_splits_share_classes(found: Labelled) -> None:
+    trained, others = (
+        {found.labels[name] for name, split in found.official.items() if (split == "train") == side}
+        for side in (True, False)
+    )
+    if trained - others and others - trained:
+        raise UserError(
+            f"Only train has {some(trained - others)}, and only the other splits have "
+            f"{some(others - trained)}. Join classes with `rename:`, or `skip:` some."
         )
 
 

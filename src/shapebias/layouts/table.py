@@ -1,15 +1,18 @@
 """Labels from tables that list the images."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
+from shapebias.data.names import wrapper_of
 from shapebias.errors import UserError, some
 from shapebias.layouts import columns as finding
 from shapebias.layouts.labelled import Labelled, in_test_folder, split_named
 from shapebias.layouts.matching import Matcher
-from shapebias.layouts.sheets import Sheet, read_sheets
+from shapebias.layouts.sheets import Row, Sheet, read_sheets
 from shapebias.study.datasets import Reading
 
 
@@ -50,7 +53,7 @@ def open_table(name: str, data: bytes, match: Matcher, reading: Reading) -> find
     try:
         return finding.find_columns(sheet, match, reading)
     except UserError as error:
-        raise type(error)(f"{name}: cannot tell which column is which; {error}") from None
+        raise type(error)(f"{name}: {error}") from None
 
 
 def from_tables(
@@ -59,7 +62,7 @@ def from_tables(
     found = Labelled(f"labels in {', '.join(map(posixpath.basename, tables))}", {})
     entries: dict[str, list[Entry]] = defaultdict(list)
     for table, columns in tables.items():
-        for image, entry in _entries(table, columns, match, several=len(tables) > 1):
+        for image, entry in _entries(table, columns, match, images):
             if image:
                 entries[image].append(entry)
             else:
@@ -73,36 +76,57 @@ def from_tables(
     return found
 
 
+def own_split(table: str) -> str | None:
+    """That of `train.csv`, or of `train/labels.csv`."""
+    parts = posixpath.splitext(table)[0].split("/")
+    return next(filter(None, map(split_named, reversed(parts[-2:]))), None)
+
+
 def _entries(
-    table: str, columns: finding.Columns, match: Matcher, several: bool
+    table: str, columns: finding.Columns, match: Matcher, images: Sequence[str]
 ) -> Iterator[tuple[str | None, Entry]]:
-    own_split = split_named(posixpath.splitext(posixpath.basename(table))[0]) if several else None
-    for row in columns.rows:
-        place = f"{posixpath.basename(table)}, line {row.number}"
-        key, label = row(columns.id), row(columns.label)
-        if "\n" in key + label or "\r" in key + label:
-            raise UserError(f"{place} has a line break in a cell. Is a quotation mark left open?")
-        if any(row.cells[columns.width :]):
-            raise UserError(f"{place} has more cells than the header. Quote a name with a comma.")
-        split = row(columns.split) if columns.split is not None else own_split or ""
+    wrapper, beside = wrapper_of(images), posixpath.dirname(table) + "/"
+
+    @cache
+    def split_of(folder: str) -> str | None:
+        return next(filter(None, map(split_named, folder.split("/"))), None)
+
+    def lies_in(name: str) -> str | None:
+        return split_of(posixpath.dirname(name.removeprefix(wrapper)))
+
+    fits = [match(row(columns.id)) if row(columns.id) else None for row in columns.rows]
+    split_folders = set(map(lies_in, images))
+    # Ids often start again in `test/`. Those images are then meant only by rows that say so.
+    restart = any(len(set(map(in_test_folder, fit.names))) > 1 for fit in fits if fit)
+    for row, fit in zip(columns.rows, fits, strict=True):
+        place, key = f"{table}, line {row.number}", row(columns.id)
+        label = "any" if columns.label is None else row(columns.label)
+        _check_row(row, columns.width, key + label, match, place)
+        split = row(columns.split) if columns.split is not None else own_split(table) or ""
         group = row(columns.group) if columns.group is not None else ""
-        fit = match(key) if key else None
-        image = _only(fit.names, split_named(split), key, place) if fit else None
-        yield image, Entry(fit.looseness if fit else (), label, group, split, key or place, place)
+        names, wanted = fit.names if fit else [], split_named(split)
+        if not re.search(r"[/\\]", key):
+            if wanted and wanted in split_folders and (restart or columns.split is None):
+                names = [name for name in names if lies_in(name) in (wanted, None)]
+            elif restart:
+                names = [name for name in names if not in_test_folder(name)]
+        if len(names := [name for name in names if name.startswith(beside)] or names) > 1:
+            raise UserError(
+                f"{place}: '{key}' fits {some(names)}. Write ids with their folder and extension, "
+                "leave images out with `skip:`, or ignore the table with `layout: folders`."
+            )
+        entry = Entry(fit.looseness if fit else (), label, group, split, key or place, place)
+        yield next(iter(names), None), entry
 
 
-def _only(names: list[str], split: str | None, key: str, place: str) -> str:
-    """Ids often start again in `test/`. Those images are meant only by rows that say so."""
-    if len(names) > 1 and split:
-        names = [n for n in names if split in map(split_named, n.split("/")[:-1])] or names
-    if len(names) > 1:
-        names = [name for name in names if not in_test_folder(name)] or names
-    if len(names) > 1:
-        raise UserError(
-            f"{place}: '{key}' fits {some(names)}. Write ids with their folder and extension, "
-            "leave images out with `skip:`, or ignore the table with `layout: folders`."
-        )
-    return names[0]
+def _check_row(row: Row, width: int, names: str, match: Matcher, place: str) -> None:
+    """A quotation mark that is left open swallows the rows after it."""
+    later_lines = (line for cell in row.cells for line in cell.splitlines()[1:])
+    pieces = (piece for line in later_lines for piece in re.split(r"[,;\t]", line) if piece)
+    if len(names.splitlines()) > 1 or any(map(match, pieces)):
+        raise UserError(f"{place} has a line break in a cell. Is a quotation mark left open?")
+    if any(row.cells[width:]):
+        raise UserError(f"{place} has more cells than the header. Quote a name with a comma.")
 
 
 def _settle(name: str, entries: list[Entry], found: Labelled) -> None:

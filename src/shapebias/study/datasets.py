@@ -26,7 +26,7 @@ class Pictures(Section):
 
 
 LAYOUT_KEYS = {
-    "table": ("table", "sheet", "id_column", "label_column", "group_column", "split_column"),
+    "table": ("label_column",),
     "folders": ("class_folder",),
     "names": ("label_pattern",),
 }
@@ -52,6 +52,12 @@ class Reading(Section):
             name for name, keys in LAYOUT_KEYS.items() if any(getattr(self, k) for k in keys)
         }
         return implied | ({self.layout} if self.layout else set())
+
+    @property
+    def names_a_table(self) -> bool:
+        """A table can also give only groups or splits, beside labels from folders or names."""
+        columns = (self.id_column, self.label_column, self.group_column, self.split_column)
+        return any((self.table, self.sheet, *columns))
 
     @property
     def implied_layout(self) -> str | None:

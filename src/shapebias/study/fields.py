@@ -27,7 +27,7 @@ def _not_boolean(value: Any) -> Any:
 def _not_blank(value: Any) -> Any:
     if isinstance(value, str) and not value.strip():
         raise ValueError("should name a file or folder, and is empty")
-    return str(value) if isinstance(value, int) else value
+    return value
 
 
 def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
@@ -49,7 +49,7 @@ def _with_a_group(pattern: str) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int) else value
 
 
 Pattern = Annotated[str, AfterValidator(_with_a_group)]
@@ -66,7 +66,7 @@ Axis = Annotated[tuple[T, ...], AfterValidator(_distinct)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     @field_validator("*")
     @classmethod

@@ -38,6 +38,8 @@ def _explain(fault: ErrorDetails) -> str:
         wanted = "{path: ...}" if len(place) == 2 and place[0] == "datasets" else "{key: value}"
         found = "is empty" if value is None else f"is {value!r}"
         return f"{key} should be a mapping, {wanted}, and {found}"
+    if kind in ("string_type", "path_type") and not isinstance(value, list | dict | None):
+        return f"{key}: put the name in quotes. Without them YAML reads it as {value}."
     if kind == "string_pattern_mismatch":
         return f"{key}: the name {value!r} becomes a folder; use only letters, digits, _ . and -"
     return f"{key} {fault['msg'].removeprefix('Input ')}, not {value!r}"
@@ -66,7 +68,7 @@ def read_study_file(path: Path) -> dict[str, Any]:
         text = path.read_text(encoding="utf-8")
         repeated = next(_repeated_keys(yaml.compose(text, yaml.SafeLoader)), None)
         raw = yaml.safe_load(text)
-    except (OSError, UnicodeError, yaml.YAMLError) as error:
+    except (OSError, ValueError, yaml.YAMLError) as error:
         raise UserError(f"Cannot read the study file {path}: {error}") from error
     if repeated:
         raise UserError(
