@@ -7,7 +7,7 @@ styles: {path: data/paintings, engine: compact}
 grid:
   datasets: [dice, dbi, food101]
   models: [resnet18.a1_in1k]
-  learning_rates: [[1e-2, 1e-4]]
+  learning_rates: [[1e-2, 1e-3]]
   weight_decay: [1e-4]
   gamma: [0.5]
   dann_lambda: [1e-3]

@@ -131,3 +131,18 @@ def test_how_a_number_is_spelt_changes_no_name(study):
         for value in ("1e-4", 0.0001, "1.0E-04")
     ]
     assert names[0] == names[1] == names[2]
+
+
+def test_file_times_neither_retrain_nor_lose_a_result(finished):
+    before = finished.table("tables/summary.csv")
+    for path in finished.runs():
+        path.touch()
+    assert finished.jobs() == {}
+    finished.snakemake("--cores=1", "--forcerun", "write_tables")
+    assert finished.table("tables/summary.csv").equals(before)
+
+
+def test_tables_follow_a_run_that_was_retrained_behind_their_back(finished):
+    shutil.rmtree(finished.runs()[0].parent)
+    finished.work()
+    assert finished.jobs() == {"write_tables": 1, "all": 1}

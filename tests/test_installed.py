@@ -33,7 +33,8 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_init_and_run(source, repository, tiny_config, tmp_path):
+def test_init_and_run(source, repository, tiny_config, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     requirement = f"git+file://{repository}"
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, repository)

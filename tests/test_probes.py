@@ -93,7 +93,7 @@ def test_adding_probes_trains_nothing_and_fills_the_table(finished, tmp_path):
     assert "Domain separability" in (finished.folder / "results/report.html").read_text()
 
 
-def test_unseen_styles_use_only_held_out_paintings(study, tmp_path, monkeypatch):
+def test_unseen_styles_set_held_out_beside_training_paintings(study, tmp_path, monkeypatch):
     used, get = [], Bank.__getitem__
     monkeypatch.setattr(
         Bank, "__getitem__", lambda bank, name: used.append(name) or get(bank, name)
@@ -102,8 +102,9 @@ def test_unseen_styles_use_only_held_out_paintings(study, tmp_path, monkeypatch)
         styles={"path": str(make_paintings(tmp_path / "art", 30))}, probes=["unseen_styles"]
     )
     graph = study.work(lambda graph: [graph.probe_images["pets"]["unseen_styles"]])
-    assert len(used) == 4
-    assert all(map(is_held_out, used))
+    items = read_items(study.folder / graph.probe_images["pets"]["unseen_styles"].folder)
+    assert [item.condition == "held-out paintings" for item in items] == [True, False] * 4
+    assert list(map(is_held_out, used)) == [True, False] * 4
     assert graph.probe_images["pets"]["other_engine"].spec.bank.engine == "compact"
 
 

@@ -182,6 +182,8 @@ def test_a_variant_is_a_row_of_its_own_on_the_common_test_set(finished):
         ({"summary": {"regime": "base"}}, "name of a regime or a table"),
         ({"x": {"regime": "mixd"}}, "Did you mean 'mixed'"),
         ({"x": {"regime": "base", "train": {"image_size": 64}}}, "A variant can set: batch_size"),
+        ({"x": {"regime": "online", "styles": {"alpha": 0.3}}}, "set train.online_alpha"),
+        ({"x": {"regime": "mixed", "train": {"dann_ramp": True}}}, "which mixed does not use"),
         ({"x": {"regime": "base", "styles": {"alpha": 2}}}, "less than or equal to 1"),
     ],
 )

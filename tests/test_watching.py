@@ -13,7 +13,8 @@ from shapebias.cluster import causes, queue
 from shapebias.cluster.profile import check_profile
 from shapebias.devices import choose_device
 from shapebias.errors import UserError
-from shapebias.study import cache
+from shapebias.report.results import Results
+from shapebias.study import cache, records
 from shapebias.study.grid import Cell
 
 
@@ -143,3 +144,18 @@ def test_staged_shards_give_the_same_run_and_leave_nothing(new_study, tmp_path, 
     assert "Staged" in (staged.folder / run.log).read_text()
     assert len({(s.folder / run.folder / "history.csv").read_text() for s in (plain, staged)}) == 1
     assert not list((tmp_path / "disk").iterdir())
+
+
+def test_a_diverged_first_seed_and_a_missing_repeat_are_marked(study, monkeypatch):
+    study.change(grid={"regimes": ["base"], "seeds": [0, 1]}, probes=["separability"])
+    (course,) = study.work().courses
+    monkeypatch.chdir(study.folder)
+    first = course.runs[0]
+    shutil.move(course.runs[1].folder, "aside")
+    frames = Results(study.graph()).frames
+    assert {*frames["summary"].state, *frames["probes"].state} == {"provisional"}
+    shutil.move("aside", course.runs[1].folder)
+    records.write_record(first.folder, first.record() | {"state": records.DIVERGED})
+    results = Results(study.work())
+    assert (results.is_complete, list(results.frames["summary"].seeds)) == (True, [1])
+    assert "leaves out seeds that diverged" in results.tables["summary"].text()

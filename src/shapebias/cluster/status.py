@@ -96,7 +96,7 @@ def _targets(graph: Graph, task: Task) -> list[str]:
         return [task.output]
     course = graph.course(task.subject)
     last = course.probings or course.selections
-    return [goal.output for goal in last] or [course.stand_in("all")]
+    return [goal.output for goal in last] or [graph.stand_in(course.cell, "all")]
 
 
 def status_text(status: dict[str, Any]) -> str:

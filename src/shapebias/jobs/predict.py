@@ -28,4 +28,4 @@ def predict(study: Study, task: Task) -> None:
         table["unit"] = [units[example.photo.id] for example in test.examples]
         write_text(task.folder / records.PREDICTIONS, table.to_csv(index=False))
     log.info("Selected %s", run.spec.folder if run else "no run: all diverged")
-    task.write_record({"winner": run and run.spec.folder})
+    task.write_record({"winner": run and run.spec.folder, "run": run and run.fingerprint()})

@@ -74,16 +74,17 @@ def _extra_test(pictures: Pictures, classes: list[str], size: int) -> Made:
 
 
 def probe(study: Study, task: Task) -> None:
-    """Answers are kept by selection and probe, so that adding a probe repeats no other."""
+    """Answers are kept by run and probe, so that adding a probe repeats no other."""
     selection, files = task.needs["selection"], {}
     if run := selection.winner():
         model, record = load_trained(run.folder), run.record()
         assert record
         channels_last(model, choose_device(study.config.train.device))
+        test_set = selection.spec.stylized.digest
         for name, identity in task.spec.probes:
-            files[name] = f"answers/{name}-{digest(selection.spec.digest, identity)[:16]}.csv"
+            files[name] = f"answers/{name}-{digest(run.fingerprint(), test_set, identity)[:16]}.csv"
             path = task.folder.parent / files[name]
-            if path.exists() and path.stat().st_mtime >= Path(run.output).stat().st_mtime:
+            if path.exists():
                 continue
             if name == "separability":
                 table = _separability(study, task, run, model)

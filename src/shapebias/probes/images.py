@@ -58,14 +58,15 @@ def edited(conditions: Mapping[str, edits.Edit]) -> Callable[[Material], Made]:
 def unseen_styles(material: Material) -> Made:
     assert material.painter
     (stylizer, bank), size = material.painter, material.size
-    pool = bank.pool(held_out=True)
+    pools = {"held-out paintings": bank.pool(held_out=True), "training paintings": bank.pool()}
     photos = (
         (
-            material.item(photo, "held-out paintings"),
+            material.item(photo, condition),
             crop_photo(material.shards[photo.id], size),
             bank[choose_painting(photo.id, pool, material.seed)],
         )
         for photo in material.photos
+        for condition, pool in pools.items()
     )
     return stylizer.stylize(photos, 1.0, "float32")
 

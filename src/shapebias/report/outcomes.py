@@ -42,7 +42,7 @@ class Outcome:
     @property
     def selected(self) -> list[Task]:
         """The winner and its repeats, as far as they have a model."""
-        chosen = [self.winner, *self.course.repeats] if self.winner else []
+        chosen = [*filter(None, [self.winner]), *self.course.repeats]
         return [
             r for r in chosen if (record := self.runs[r]) and record["state"] == records.FINISHED
         ]
@@ -52,7 +52,7 @@ class Outcome:
         complete = self.course.is_settled and self.done == len(self.runs)
         if self.files:
             return FINAL if complete and len(self.files) == len(self.selected) else PROVISIONAL
-        return records.DIVERGED if complete and not self.winner else MISSING
+        return records.DIVERGED if complete and not self.selected else MISSING
 
     @cached_property
     def answers(self) -> dict[str, dict[int, pd.DataFrame]]:
@@ -102,7 +102,8 @@ def _predictions(run: Task, test_set: StylizedSpec) -> Path | None:
             and record["winner"] == run.spec.folder
             and record["spec"]["version"] == PREDICT_VERSION
             and StylizedSpec(**record["spec"]["stylized"]).digest == test_set.digest
-            and path.stat().st_mtime >= Path(run.output).stat().st_mtime
+            and record["run"] == run.fingerprint()
+            and path.with_name(records.PREDICTIONS).exists()
         ):
             return path.with_name(records.PREDICTIONS)
     return None

@@ -37,6 +37,7 @@ def report_page(graph: Graph, results: Results) -> str:
                 "title": f"{dataset}, {model}",
                 "sentences": list(sentences.answer(study, rows, own)),
                 "disagreements": list(_disagreements(graph, outcomes)),
+                "classes": _classes(frames["per_class"], dataset, model),
                 "confusion": _figure(f"confusion/{dataset}/{model}"),
             }
         )
@@ -107,6 +108,22 @@ def _winners(results: Results) -> Table:
 def _decisions(search: pd.DataFrame) -> Table:
     shown = search.drop(columns="val_top1").astype(object).fillna("none").astype(str)
     return Table("", list(map(str.title, shown)), shown.to_numpy().tolist(), [], shown.shape[1])
+
+
+def _classes(per_class: pd.DataFrame, dataset: str, model: str) -> Table:
+    own = per_class[(per_class.dataset == dataset) & (per_class.model == model)]
+    rows = [
+        [
+            label,
+            *(
+                " / ".join(f"{v:.0f}" for v in pair.top1)
+                for _, pair in part.groupby("regime", sort=False)
+            ),
+        ]
+        for label, part in own.groupby("label")
+    ]
+    caption = "Top-1 in percent, on photos / on stylized photos."
+    return Table(caption, ["Class", *own.regime.unique()], rows, [], 1)
 
 
 def _compute(results: Results) -> Table:

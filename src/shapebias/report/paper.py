@@ -14,7 +14,7 @@ from shapebias.study.regimes import DOMAINS
 
 MODELS = ("resnet34", "squeezenet1_1")  # any other stands beside the first
 SIZE_TOLERANCE = 0.05  # the paper gives Dice's size only roughly
-METHOD_KEYS = ("batch_size", "equal_updates", "validate_on", "dann_head", "dann_ramp")
+METHOD_KEYS = ("batch_size", "equal_updates", "validate_on", "dann_head", "dann_ramp", "precision")
 
 
 def published() -> pd.DataFrame:
@@ -69,10 +69,12 @@ def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
         yield "other stylizer weights" if engine.name == "vgg" else f"the {engine.name} stylizer"
     if config.styles.alpha != 1:
         yield f"alpha {config.styles.alpha:g}, not 1"
+    if config.styles.precision != "float32":
+        yield f"stylized in {config.styles.precision}"
     train, default = config.train, Train()
     if train.image_size != default.image_size:
         yield f"{train.image_size} px, not {default.image_size}"
-    if min(train.max_epochs, train.patience) < default.patience:
+    if train.max_epochs < default.max_epochs or train.patience < default.patience:
         yield f"short runs (at most {train.max_epochs} epochs, patience {train.patience})"
     for key in METHOD_KEYS:
         if getattr(train, key) != getattr(default, key):

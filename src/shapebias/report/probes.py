@@ -35,12 +35,12 @@ READINGS = {
     ),
     "unseen_styles": (
         "Unseen styles",
-        "Test photos, stylized with paintings that no run has seen. A drop from the stylized test "
-        "set means that a model learnt its training paintings.",
+        "Test photos, stylized with paintings that no run has seen. A drop from the training "
+        "paintings, on the same photos, means that a model learnt those paintings.",
     ),
     "other_engine": (
         "Another stylizer",
-        "The held-out paintings, through the other engine. A drop from the unseen styles means "
+        "The same photos and paintings, through the other engine. A large drop suggests "
         "that a model learnt its own stylizer's artefacts.",
     ),
     "corruptions": (
@@ -123,9 +123,15 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """All in percent, and all by top-1."""
     found = {outcome.cell: _all_measures(outcome) for outcome in outcomes}
 
+    whole = {
+        o.cell: o.state == FINAL and all(task.is_done() for task in o.course.probings)
+        for o in outcomes
+    }
+
     def rows(outcome: Outcome) -> Rows:
         cell = outcome.cell
-        base = found.get(cell._replace(regime=BASE), {}) if cell.regime != BASE else {}
+        base_cell = cell._replace(regime=BASE)
+        base = found.get(base_cell, {}) if cell.regime != BASE else {}
         if not found[cell]:
             yield cell._asdict() | {"state": MISSING if outcome.state == FINAL else outcome.state}
         for key, (values, units, trials, rests_on) in found[cell].items():
@@ -147,7 +153,9 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
                 "seeds": len(values),
                 "hits": round(array.sum()) if key[2].endswith("_hits") else None,
                 "few_hits": rests_on is not None and rests_on < FEW_HITS,
-                "state": FINAL if len(values) == len(outcome.selected) else PROVISIONAL,
+                "state": FINAL
+                if whole[cell] and (key not in base or whole[base_cell])
+                else PROVISIONAL,
             }
 
     columns = [*CELL, "probe", "condition", "measure", "value", "low", "high", "minus_base"]

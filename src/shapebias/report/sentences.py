@@ -8,6 +8,7 @@ import pandas as pd
 from shapebias import __version__
 from shapebias.report.outcomes import PROVISIONAL
 from shapebias.report.tables import LEVEL, METRICS
+from shapebias.study import grid, search
 from shapebias.study.frozen import Study
 from shapebias.study.regimes import BASE, STYLIZED
 
@@ -90,6 +91,8 @@ def methods(study: Study) -> str:
         train.validate_on, f"the {train.validate_on} domain"
     )
     rounds, seeds = config.search.rounds, len(config.grid.seeds)
+    free = (search.free_axes(list(grid.settings(row))) for row in config.rows.values())
+    axes = dict.fromkeys(axis.replace("_", " ") for each in free for axis in each)
     regimes = "; ".join(dict.fromkeys(row.method.training for row in config.rows.values()))
     parts = [
         f"We followed Brochu (2019) and Geirhos et al. (2019), using shapebias {__version__}.",
@@ -106,7 +109,8 @@ def methods(study: Study) -> str:
         "An epoch had the same number of updates in every regime." * train.equal_updates,
         "Variants override some of these values, as the config shows." * bool(config.variants),
         f"Epochs and settings were chosen by validation top-1 on {domain}"
-        + f", and axes with several values were widened for up to {rounds} rounds" * bool(rounds)
+        + f", and a search of up to {rounds} rounds extended {', '.join(axes)}"
+        * bool(rounds and axes)
         + ".",
         f"One seed tuned, and {seeds - 1} more repeated the winner." * (seeds > 1),
         "Intervals are Wilson's at 95%, widened for groups and seeds where there are any (Hillis, "

@@ -60,7 +60,7 @@ def _accuracy_table(
     if (frame.seeds > 1).any():
         notes.append("Over several seeds: the mean ± the sample deviation.")
     if ((frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
-        notes.append("A row with fewer seeds leaves out repeats that diverged.")
+        notes.append("A row with fewer seeds leaves out seeds that diverged.")
     return Table(caption, header, rows, [*notes, *provenance_notes(study)], len(keys) + 1)
 
 
@@ -143,7 +143,7 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
 def provenance_notes(study: Study) -> list[str]:
     data = "; ".join(f"{name}: {pictures.title}" for name, pictures in study.datasets.items())
     weights = "; ".join(f"{name}: {weights.title}" for name, weights in study.models.items())
-    own = {name: study.stylizer(name) for name in study.config.variants}
+    own = {name: study.stylizer(name) for name in study.config.rows}
     return [
         f"Data: {data}; at {study.config.train.image_size} px.",
         f"Pretrained weights: {weights}.",

@@ -25,7 +25,7 @@ from shapebias.study.fields import (
     overrides,
 )
 from shapebias.study.paths import TABLE_NAMES
-from shapebias.study.regimes import REGIMES, Regime
+from shapebias.study.regimes import REGIMES, STYLIZED, Regime
 from shapebias.study.specs import SplitSpec
 
 
@@ -55,6 +55,11 @@ class Grid(Section):
     gamma: Axis[Share] = (0.2, 0.5)
     dann_lambda: Axis[Number] = (1e-3, 1e-4, 1e-5)
     seeds: Axis[Whole] = (0,)
+
+
+class EngineFiles(Section):
+    encoder: UserPath | None = None
+    decoder: UserPath | None = None
 
 
 class Search(Section):
@@ -100,6 +105,27 @@ class Variant(Section):
     grid: GridOverrides = GridOverrides()  # type: ignore[valid-type]
     train: TrainOverrides = TrainOverrides()  # type: ignore[valid-type]
 
+    @model_validator(mode="after")
+    def _no_idle_override(self) -> Self:
+        """It would give a row that differs in name only."""
+        if method := REGIMES.get(self.regime):
+            given = self.model_dump(exclude_none=True, exclude={"regime"})
+            needs = {
+                "styles": STYLIZED in method.domains or method.online,
+                "styles.alpha": not method.online,
+            }
+            needs |= dict.fromkeys(
+                ("grid.dann_lambda", "train.dann_head", "train.dann_ramp"), method.adversarial
+            )
+            needs |= dict.fromkeys(("train.online_share", "train.online_alpha"), method.online)
+            for section, key in ((name, key) for name in given for key in given[name]):
+                if not (needs.get(section, True) and needs.get(f"{section}.{key}", True)):
+                    hint = "; set train.online_alpha" if method.online and key == "alpha" else ""
+                    raise ValueError(
+                        f"sets {section}.{key}, which {self.regime} does not use{hint}"
+                    )
+        return self
+
 
 class Row(NamedTuple):
     """A regime or a variant, with all that it overrides laid over the study's values."""
@@ -129,6 +155,7 @@ class Config(Section):
     search: Search = Search()
     train: Train = Train()
     probes: tuple[str, ...] = ()
+    other_engine: EngineFiles | None = None
     probe_images: Annotated[Whole, Field(ge=10)] = 1000
 
     @field_validator("datasets", mode="before")

@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -66,27 +67,36 @@ class Driver:
             cached = [*graph.downloads, *graph.all_stylized, *graph.packs.values()]
             with exit_on_user_error():
                 self._reconcile([*graph.goals, *graph.without_training(), *graph.pilots, *cached])
+            for course, goal in product(self.courses, ("all", "runs")):
+                done = course.is_settled and all(self.final[t.output] for t in course.goals(goal))
+                if course.decisions and not done:
+                    Path(graph.stand_in(course.cell, goal)).unlink(missing_ok=True)
         self.python = self._choose_python()
 
     def _reconcile(self, goals: Iterable[Task]) -> None:
-        """Make receipts mirror the cache, which other studies fill and the site purges."""
+        """Make receipts mirror the cache, which others fill and purge, and drop stale records."""
         for task, done in walk(goal for goal in goals if goal.output not in self.final):
             if task.output in self.final:
                 continue
             self.final[task.output] = done
-            if task.entries and not done:
+            if not done and task.rule not in ("train", "train_pilot"):
                 Path(task.output).unlink(missing_ok=True)
-            elif task.entries and not Path(task.output).exists():
+            elif done and task.entries and not Path(task.output).exists():
                 task.write_receipt()
 
     def targets(self, goal: str) -> list[str]:
         """Every run is asked for directly, or a deleted one that did not win would stay lost."""
         known = [task for course in self.courses for task in course.goals(goal)]
-        return outputs(known) + [c.stand_in(goal) for c in self.courses if not c.is_settled]
+        return outputs(known) + self._stand_ins(goal)
 
     def test_results(self) -> list[str]:
-        known = [task for c in self.courses for task in (*c.selections, *c.probings)]
-        return outputs(known) + [c.stand_in("all") for c in self.courses if not c.is_settled]
+        plain = (course for course in self.courses if not course.decisions)
+        return outputs(t for c in plain for t in (*c.selections, *c.probings)) + self._stand_ins(
+            "all"
+        )
+
+    def _stand_ins(self, goal: str) -> list[str]:
+        return [self.graph.stand_in(c.cell, goal) for c in self.courses if c.decisions]
 
     def rest_of_cell(self, wait_for: Callable[..., Any]) -> Callable[[Any], list[str]]:
         """The input function of a stand-in. `wait_for` raises until a checkpoint has run."""

@@ -88,8 +88,14 @@ class Study(BaseModel):
     def stylizer(self, row: str | None = None) -> str:
         styles, engine = self.styles_of(row), self.engine_of(row)
         reduced = "" if styles.precision == "float32" else f", {styles.precision}"
+        alpha = f"{styles.alpha:g}"
+        if row and self.config.rows[row].method.online:
+            train = self.config.rows[row].train
+            alpha = "{:g} to {:g} on {:.0%} of a batch".format(
+                *train.online_alpha, train.online_share
+            )
         return (
-            f"{styles.engine}, alpha {styles.alpha:g}{reduced} (encoder: {engine.encoder.title}; "
+            f"{styles.engine}, alpha {alpha}{reduced} (encoder: {engine.encoder.title}; "
             f"decoder: {engine.decoder.title}; paintings: {self.paintings.title})"
         )
 

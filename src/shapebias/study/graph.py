@@ -54,11 +54,6 @@ class Course:
         tests = [*self.selections, *self.probings] if goal == "all" else []
         return [*self.runs, *self.decisions, *tests]
 
-    def stand_in(self, goal: str) -> str:
-        """A target for jobs that the search has not yet named."""
-        key = self.decisions[-1].wildcards["key"]
-        return paths.CELL_GOAL.format(**self.cell._asdict(), goal=goal, key=key)
-
 
 class Graph:
     def __init__(self, study: Study) -> None:
@@ -141,6 +136,10 @@ class Graph:
         config, first = self.study.config, self.course(cell).rounds[0].runs
         tests = [self.stylized[cell.dataset].spec.digest, self._probes(cell)]
         return digest([run.output for run in first], config.grid.seeds, config.search.rounds, tests)
+
+    def stand_in(self, cell: Cell, goal: str) -> str:
+        """A target for the jobs of a cell that searches, whichever they turn out to be."""
+        return paths.CELL_GOAL.format(**cell._asdict(), goal=goal, key=self.recipe(cell)[:16])
 
     def advance(self, cell: Cell) -> Course:
         """Follow the search as far as its runs have finished."""

@@ -33,9 +33,8 @@ def _under(key: str) -> Iterator[None]:
 def identify(config: Config) -> Study:
     datasets = {name: _dataset(config, name) for name in config.grid.datasets}
     models = {name: config.model(name) for name in config.grid.models}
-    # The compact engine's weights are always at hand. Those of vgg are where a variant has them.
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
-    others = [*variants.values(), _engine(Styles(engine="compact"), "styles")]
+    other = _other_engine(config)
     study = Study(
         config=config,
         datasets=datasets,
@@ -49,9 +48,10 @@ def identify(config: Config) -> Study:
         engine=_engine(config.styles, "styles"),
         variant_engines=variants,
         extra_tests={name: _extra_tests(config, name, datasets[name]) for name in datasets},
-        other_engine=next((e for e in others if e.name != config.styles.engine), None),
+        other_engine=other,
     )
-    parts = [w for e in (study.engine, *variants.values()) for w in (e.encoder, e.decoder)]
+    engines = filter(None, (study.engine, other, *variants.values()))
+    parts = [weights for engine in engines for weights in (engine.encoder, engine.decoder)]
     check_weights([*study.models.values(), *parts], config.train.image_size)
     return study
 
@@ -62,6 +62,19 @@ def _engine(styles: Styles, key: str) -> Engine:
         name=styles.engine,
         encoder=identify_weights(encoder, styles.encoder, f"{key}.encoder"),
         decoder=identify_weights(decoder, styles.decoder, f"{key}.decoder"),
+    )
+
+
+def _other_engine(config: Config) -> Engine | None:
+    """The compact engine's weights are always at hand. Those of vgg are where the user says so."""
+    if "unseen_styles" not in config.probes or not (
+        config.styles.engine == "vgg" or config.other_engine
+    ):
+        return None
+    files = config.other_engine.model_dump() if config.other_engine else {}
+    return _engine(
+        Styles(engine="compact" if config.styles.engine == "vgg" else "vgg", **files),
+        "other_engine",
     )
 
 

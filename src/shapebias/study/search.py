@@ -32,13 +32,13 @@ def free_axes(first_round: Sequence[Setting]) -> tuple[str, ...]:
 
 
 def most_steps(free: Sequence[str]) -> int:
-    return len(free) + (set(RATES) <= set(free))
+    return len(free) + bool(set(RATES) & set(free))
 
 
 def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
     ranked = records.ranked(tried, lambda setting: setting.label)
     proposed = _around(ranked, list(tried), free) if ranked else _calmer(list(tried), free)
-    steps = tuple(step for step in proposed if step.setting not in tried)
+    steps = tuple({s.setting: s for s in proposed if s.setting not in tried}.values())
     winner = ranked[0] if ranked else None
     if not steps:
         return Decision(winner, (), _why_settled(winner, list(tried), free))
@@ -58,6 +58,17 @@ def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> floa
     return float(f"{value * factor:.6g}") or None
 
 
+def _gain_elsewhere(ranked: Sequence[Setting], axis: str) -> float | None:
+    """Moves are tried one at a time, so two axes can gain in a round that only one of them wins."""
+    places, value = {setting: n for n, setting in enumerate(ranked)}, getattr(ranked[0], axis)
+    for neighbour in (float(f"{value * factor:.6g}") for factor in (10, 0.1)):
+        pairs = ((s, _moved(s, {axis: neighbour})) for s in ranked if getattr(s, axis) == value)
+        pair = next((pair for pair in pairs if pair[1] in places), None)
+        if pair and places[pair[1]] < places[pair[0]]:
+            return neighbour
+    return None
+
+
 def _allowed(axis: str, value: float) -> bool:
     return BOUNDS[axis][0] <= value <= BOUNDS[axis][1]
 
@@ -67,6 +78,9 @@ def _around(
 ) -> Iterator[Step]:
     winner = ranked[0]
     edges = {axis: value for axis in free if (value := _past_the_edge(winner, tried, axis))}
+    for axis in free:
+        if axis not in edges and (value := _gain_elsewhere(ranked, axis)):
+            yield Step(_moved(winner, {axis: value}), f"{axis} {value:g} helped an earlier winner")
     moves = {axis: value for axis, value in edges.items() if _allowed(axis, value)}
     sides = {a: "highest" if value > getattr(winner, a) else "lowest" for a, value in moves.items()}
     for axis, value in moves.items():

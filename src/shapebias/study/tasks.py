@@ -1,5 +1,6 @@
 """A costly job, and what it needs."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 from shapebias.errors import UserError
 from shapebias.files import write_json
+from shapebias.hashing import digest
 from shapebias.study import cache, paths, records
 from shapebias.study.grid import Cell
 
@@ -47,7 +49,12 @@ class Task:
         return records.read_record(Path(self.output))
 
     def write_record(self, facts: dict[str, Any]) -> None:
-        record = {"format": records.RECORD_FORMAT, **facts, "spec": self.spec.model_dump()}
+        record = {
+            "format": records.RECORD_FORMAT,
+            **facts,
+            "inputs": self._inputs(),
+            "spec": self.spec.model_dump(),
+        }
         write_json(Path(self.output), record)
 
     def winner(self) -> "Task | None":
@@ -63,13 +70,22 @@ class Task:
     def is_done(self) -> bool:
         if self.entries:
             return all(cache.is_complete(entry) for entry in self.entries)
+        if self.rule in ("train", "train_pilot"):
+            return Path(self.output).exists()
+        # A run that was deleted and trained again may differ from the one that this job saw.
+        record = self.record()
+        return record is not None and record["inputs"] == self._inputs()
+
+    def fingerprint(self) -> str | None:
+        """Of the output's content. File times do not survive a copy, or a purge's `touch`."""
         try:
-            made = Path(self.output).stat().st_mtime
-            # A run that was deleted and trained again may differ from the one that predicted.
-            runs = [need for need in self.needs.values() if not need.entries]
-            return all(r.is_done() and Path(r.output).stat().st_mtime <= made for r in runs)
+            return hashlib.sha256(Path(self.output).read_bytes()).hexdigest()[:16]
         except FileNotFoundError:
-            return False
+            return None
+
+    def _inputs(self) -> str:
+        needs = [need for need in self.needs.values() if not need.entries]
+        return digest(sorted(str(need.is_done() and need.fingerprint()) for need in needs))[:16]
 
 
 def walk(goals: Iterable[Task]) -> Iterator[tuple[Task, bool]]:

@@ -14,6 +14,7 @@ from shapebias.data.loading import Subset
 from shapebias.devices import describe_device
 from shapebias.errors import UserError
 from shapebias.files import write_bytes, write_text
+from shapebias.hashing import file_digest
 from shapebias.study import records
 from shapebias.study.specs import RunSpec
 from shapebias.training.checkpoints import Checkpoints
@@ -59,6 +60,7 @@ def train_run(
             "damaged_checkpoints": checkpoints.damaged(),
             "versions": versions | {name: version(name) for name in LIBRARIES},
             "normalisation": asdict(model.normalisation),
+            "model_sha256": file_digest(folder / records.MODEL) if best else None,
             "classes": list(train.classes),
         }
         records.write_record(folder, record)
