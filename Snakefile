@@ -25,9 +25,8 @@ report: "workflow/report/workflow.rst"
 
 DRIVER = Driver(workflow, config)
 GRAPH = DRIVER.graph
-PYTHON = DRIVER.python
 # Without `exec`, a job gets one second after SIGTERM instead of thirty.
-JOB = "exec {PYTHON:q} -m shapebias.jobs {output:q}"
+JOB = 'exec "$SHAPEBIAS_PYTHON" -m shapebias.jobs {output:q}'
 ENVIRONMENT = str(Path(workflow.basedir, "workflow/envs/shapebias.yaml"))
 
 

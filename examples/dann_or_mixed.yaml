@@ -2,6 +2,4 @@
 grid:
   datasets: [dbi]
   regimes: [mixed, dann]
-  dann_lambda: [1e-3, 1e-1]
   seeds: [0, 1, 2]
-search: {rounds: 0}

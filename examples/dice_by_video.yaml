@@ -7,5 +7,4 @@ datasets:
 grid:
   datasets: [dice, dice_by_video]
   regimes: [base]
-  learning_rates: [[1e-3, 1e-3]]
-train: {max_epochs: 10, milestones: [6, 8]}
+train: {max_epochs: 6, milestones: [4]}

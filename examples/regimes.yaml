@@ -2,23 +2,21 @@
 datasets:
   dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
   food101: {path: data/food-101, metric: top1, augmentation: {plain_crop: false}}
-styles: {path: data/paintings, engine: compact, precision: bfloat16}
+styles: {path: data/paintings, engine: compact}
 grid:
   datasets: [dvc, food101]
   models: [resnet18.a1_in1k]
   regimes: [base, stylized, mixed, dann, online, online_dann, mixstyle]
-  learning_rates: [[1e-2, 1e-3], [1e-3, 3e-4]]
+  learning_rates: [[1e-2, 1e-3]]
   weight_decay: [1e-4]
   gamma: [0.2]
   dann_lambda: [0.1]
   seeds: [0, 1, 2]
-search: {rounds: 0}
 train:
   image_size: 96
-  batch_size: 32
-  max_epochs: 4
-  milestones: [3]
+  batch_size: 16
+  max_epochs: 2
+  milestones: [1]
   equal_updates: true
   validate_on: both
-  precision: bfloat16
 probes: [cue_conflict, unseen_styles, corruptions, separability]

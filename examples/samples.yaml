@@ -9,6 +9,6 @@ grid:
   models: [resnet18.a1_in1k]
   learning_rates: [[1e-2, 1e-3]]
   weight_decay: [1e-4]
-  gamma: [0.5]
+  gamma: [0.2]
   dann_lambda: [1e-3]
-train: {image_size: 96, batch_size: 32, max_epochs: 4, precision: bfloat16}
+train: {image_size: 96, batch_size: 16, max_epochs: 2, milestones: [1]}

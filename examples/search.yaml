@@ -3,4 +3,4 @@ grid:
   datasets: [food101]
   regimes: [base]
   learning_rates: [[1e-6, 1e-6], [1e-5, 1e-5]]
-train: {max_epochs: 2}
+train: {max_epochs: 1}

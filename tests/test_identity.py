@@ -121,8 +121,10 @@ def test_folder_names_are_pinned(tmp_path, monkeypatch):
     """If one changes, every user's finished runs would be trained again."""
     monkeypatch.chdir(tmp_path)
     graph = Graph(identify(validate({})))
-    assert graph.course(Cell("dvc", "resnet34", "base")).runs[0].spec.folder == "PIN"
-    assert graph.course(Cell("food101", "squeezenet1_1", "dann")).runs[-1].spec.folder == "PIN"
+    base = graph.course(Cell("dvc", "resnet34", "base")).runs[0]
+    dann = graph.course(Cell("food101", "squeezenet1_1", "dann")).runs[-1]
+    assert base.spec.folder == "lr0.001-0.001_wd0.001_gamma0.2_ec876b75e4/seed0"
+    assert dann.spec.folder == "lr0.0001-0.0001_wd1e-05_gamma0.5_lambda1e-05_5a414c2dc2/seed0"
 
 
 def test_how_a_number_is_spelt_changes_no_name(study):

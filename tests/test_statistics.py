@@ -82,7 +82,6 @@ def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(seeds,
         covered = accuracy.low <= truth <= accuracy.high, gain.low <= better - truth <= gain.high
         results.append((*covered, statistics.difference(a, b, units).p < 0.05, gain.p < 0.05))
     accuracy_covered, gain_covered, false_alarms, found = np.mean(results, axis=0)
-    print(accuracy_covered, gain_covered, false_alarms, found)
     assert 0.925 <= accuracy_covered <= 0.985
     assert 0.925 <= gain_covered <= 0.985
     assert false_alarms <= 0.07

@@ -76,6 +76,6 @@ rule write_manifest:
     conda:
         ENVIRONMENT
     params:
-        stamp=DRIVER.stamp("manifest"),
+        study=Path(DRIVER.stamp("manifest")).stem,
     script:
         "../scripts/write_manifest.py"

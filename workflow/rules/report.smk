@@ -12,7 +12,7 @@ rule draw_examples:
     conda:
         ENVIRONMENT
     params:
-        stamp=DRIVER.stamp("examples"),
+        study=Path(DRIVER.stamp("examples")).stem,
     script:
         "../scripts/draw_examples.py"
 
@@ -43,7 +43,7 @@ rule write_tables:
     conda:
         ENVIRONMENT
     params:
-        stamp=DRIVER.stamp("tables"),
+        study=Path(DRIVER.stamp("tables")).stem,
     script:
         "../scripts/write_tables.py"
 

@@ -71,7 +71,8 @@ class Driver:
                 done = course.is_settled and all(self.final[t.output] for t in course.goals(goal))
                 if course.decisions and not done:
                     Path(graph.stand_in(course.cell, goal)).unlink(missing_ok=True)
-        self.python = self._choose_python()
+        # In a command or its params, the path would make a reinstall look like a change.
+        os.environ["SHAPEBIAS_PYTHON"] = self._choose_python()
 
     def _reconcile(self, goals: Iterable[Task]) -> None:
         """Make receipts mirror the cache, which others fill and purge, and drop stale records."""
