@@ -6,6 +6,8 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export DEMO_DATA := $(value DATA)
 export DEMO_STYLES := $(value STYLES)
 unexport DATA STYLES
+# Modules are compiled on first use, which is quicker than pip compiling all of them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo lint test test-browser test-slurm test-long bench
 
@@ -13,7 +15,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --editable '.[dev]' --constraint constraints.txt
+	$(BIN)/python -m pip install --no-compile --editable '.[dev]' --constraint constraints.txt
 	touch $@
 
 demo: install

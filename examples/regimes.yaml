@@ -18,5 +18,5 @@ train:
   max_epochs: 2
   milestones: [1]
   equal_updates: true
-  validate_on: both
-probes: [cue_conflict, unseen_styles, corruptions, separability]
+probes: [cue_conflict, unseen_styles, corruptions]
+probe_images_for: {cue_conflict: 100, corruptions: 40}

@@ -53,6 +53,7 @@ def test_init_and_run(source, repository, tiny_config, tmp_path, monkeypatch):
     assert (study / "profiles/slurm/config.yaml").exists()
     assert "train " in run(command, "run", "-n", cwd=study)
     config = tiny_config | {"grid": tiny_config["grid"] | {"regimes": ["base"]}}
+    config["cache"] = str(repository.parent / "installed-cache")  # the second case reuses it
     (study / "study.yaml").write_text(yaml.safe_dump(config))
     run(command, "run", "--configfile", "study.yaml", "--cores", "2", cwd=study, env=environment)
     assert list(read_csv(study / "results/tables/summary.csv").state) == ["final"]

@@ -57,7 +57,6 @@ def test_the_controls(study, tmp_path):
                 table = answers.answer(load_trained(run.folder), cues.CLASSES, items, shards)
                 found[cue] |= estimates(probe, table)
     found = pd.DataFrame(found)
-    print(found.round(2))
     assert found.loc["clean", "accuracy"].min() > 0.9
     assert found.loc["gram control", "accuracy"].min() > 0.8
     bias, kept = found.loc["gram", "shape_bias"], found.loc["patch shuffle 4x4", "kept"]
@@ -106,6 +105,14 @@ def test_unseen_styles_set_held_out_beside_training_paintings(study, tmp_path, m
     assert [item.condition == "held-out paintings" for item in items] == [True, False] * 4
     assert list(map(is_held_out, used)) == [True, False] * 4
     assert graph.probe_images["pets"]["other_engine"].spec.bank.engine == "compact"
+
+
+def test_a_probe_can_have_a_limit_of_its_own(study):
+    study.change(probes=["corruptions", "suppression"], probe_images_for={"corruptions": 10})
+    limits = {name: task.spec.most for name, task in study.graph().probe_images["pets"].items()}
+    assert limits == {"corruptions": 10, "suppression": 1000}
+    with pytest.raises(UserError, match="Did you mean 'corruptions'"):
+        study.change(probe_images_for={"corruption": 10}).graph()
 
 
 def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):

@@ -102,7 +102,7 @@ def _separability(study: Study, task: Task, run: Task, model: Classifier) -> pd.
 
     def subset(name: str) -> Subset:
         photos = spread_over_classes(
-            index.photos_in(name, split), split.seed, study.config.probe_images
+            index.photos_in(name, split), split.seed, study.config.probe_limit("separability")
         )
         examples = [Example(domain, photo) for domain in DOMAINS for photo in photos]
         return Subset(examples, index.classes, shards, run.spec.image_size)

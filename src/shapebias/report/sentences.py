@@ -72,7 +72,7 @@ def _change(row: dict[str, Any]) -> str:
     if row["p_holm"] < LEVEL:
         verb = "gains" if row["difference"] > 0 else "loses"
         return f"{verb} {abs(row['difference']):.1f} points ({span})"
-    corrected = " once corrected" if row["p"] < LEVEL else ""
+    corrected = " once corrected" if row["low"] * row["high"] > 0 else ""
     return f"is within noise{corrected} ({row['difference']:+.1f} points, {span})"
 
 

@@ -157,6 +157,7 @@ class Config(Section):
     probes: tuple[str, ...] = ()
     other_engine: EngineFiles | None = None
     probe_images: Annotated[Whole, Field(ge=10)] = 1000
+    probe_images_for: dict[str, Annotated[Whole, Field(ge=10)]] = {}
 
     @field_validator("datasets", mode="before")
     @classmethod
@@ -181,6 +182,7 @@ class Config(Section):
         wanted = [("grid.regimes", name, [*REGIMES, *self.variants]) for name in self.grid.regimes]
         wanted += [(f"variants.{k}.regime", v.regime, [*REGIMES]) for k, v in self.variants.items()]
         wanted += [("probes", name, [*PROBES]) for name in self.probes]
+        wanted += [("probe_images_for", name, [*PROBES]) for name in self.probe_images_for]
         for key, name, known in wanted:
             if name not in known:
                 raise ValueError(f"{key} has the unknown name '{name}'. {suggest(name, known)}")
@@ -216,6 +218,9 @@ class Config(Section):
         default = "official" if entry.split_column else "plain" if papers else "grouped"
         mode = entry.split or default
         return SplitSpec(seed=self.seed, mode=mode, group_pattern=entry.group_pattern)
+
+    def probe_limit(self, probe: str) -> int:
+        return self.probe_images_for.get(probe, self.probe_images)
 
     def model(self, name: str) -> Model:
         entry = self.models.get(name, Model())

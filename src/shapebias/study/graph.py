@@ -220,7 +220,8 @@ class Graph:
         config = self.study.config
         probes = {name: task.spec.digest for name, task in self.probe_images[cell.dataset].items()}
         if "separability" in config.probes:
-            probes["separability"] = digest(config.probe_images, specs.PROBE_VERSION)[:16]
+            limit = config.probe_limit("separability")
+            probes["separability"] = digest(limit, specs.PROBE_VERSION)[:16]
         return tuple(sorted(probes.items()))
 
     def _probing(self, selection: Task) -> Task:

@@ -84,7 +84,7 @@ class Supplies:
                 photos=self.pack(dataset).spec,
                 split=config.split(dataset),
                 size=config.train.image_size,
-                most=config.probe_images,
+                most=config.probe_limit(probe),
                 version=specs.PROBE_VERSION,
                 bank=engine and grid.bank_spec(study, engine),
                 source=extra and extra.source,
