@@ -15,6 +15,7 @@ from torchvision.transforms import functional
 
 from shapebias.data import augment
 from shapebias.data.colour import NO_JITTER, Jitter, recolour
+from shapebias.data.colour_cpu import recolour_one
 from shapebias.data.images import decode, encode
 from shapebias.data.loading import Batch
 from shapebias.data.tensors import pixels_of, stack, tensor_map, whole_picture
@@ -39,9 +40,15 @@ def test_every_order_of_colour_steps_matches_torchvision_alone_and_in_one_batch(
     images[:, :, 0, :3] = torch.tensor([0, 128, 255], dtype=torch.uint8)  # greys have no hue
     together = Batch(images, torch.zeros(24), torch.zeros(24), (images, jitters)).to(images.device)
     for image, jitter, batched in zip(images, jitters, together.images, strict=True):
+        expected = 255 * jittered(image / 255, jitter)
         alone = recolour(image[None], image[None], [jitter])[0]
-        assert (alone - 255 * jittered(image / 255, jitter)).abs().max() < 0.6
-        assert (alone - 255 * batched).abs().max() <= 1
+        assert (alone - expected).abs().max() < 0.6
+        assert (255 * batched - expected).abs().max() < 0.6
+        # These two round after each step, and ours strays less than the paper's.
+        ours = (recolour_one(image, image, jitter) - expected).abs()
+        papers = (pixels_of(jittered(functional.to_pil_image(image), jitter)) - expected).abs()
+        assert ours.max() <= min(5, papers.max())
+        assert ours.mean() < min(1, papers.mean())
     assert torch.equal(recolour(images, images, [NO_JITTER] * 24), images)
 
 
@@ -64,6 +71,7 @@ def test_geometry_before_colour_gives_the_papers_picture(shape):
         choices = augment.choose(shape, "base", DICE, 64, Random(seed))
         pixels, sample, jitter = augment.cut(encode(image, "png"), choices, 64)
         ours = recolour(pixels[None], sample[None], [jitter])[0].int()
+        assert (recolour_one(pixels, sample, jitter) - ours).abs().max() <= 5
         expected = pixels_of(the_papers_way(image, choices, 64))
         assert (ours - expected).abs().float().mean() < 1.5, choices
         if choices.geometry in (augment.PLAIN_CROP, augment.ROTATION):

@@ -27,3 +27,4 @@ dependencies:
   - pip
   - pip:
       - kagglehub>=1.0
+      - opencv-python-headless>=4.10

@@ -44,7 +44,7 @@ def recolour(images: Tensor, samples: Tensor, jitters: Sequence[Jitter]) -> Tens
             if turn == place:
                 pixels = _turn_hue(pixels, _on(images.device, [c[HUE] for _, c in steps]))
             else:
-                blends = _on(images.device, [_blend(step, c[step]) for step, c in steps])
+                blends = _on(images.device, [blend(step, c[step]) for step, c in steps])
                 pixels = _mix(pixels, blends, area)
         result[index] = pixels[..., :area].round_().byte().unflatten(2, images.shape[2:])
     return result
@@ -54,7 +54,7 @@ def _on(device: torch.device, values: Sequence[object]) -> Tensor:
     return torch.tensor(values, pin_memory=device.type == "cuda").to(device, non_blocking=True)
 
 
-def _blend(step: int, change: float) -> list[list[float]]:
+def blend(step: int, change: float) -> list[list[float]]:
     """Three rows of a colour matrix, and how much of the picture's mean colour to add."""
     grey, mean = (-change * (step == kind) for kind in (SATURATION, CONTRAST))
     matrix = [[(1 + change) * (i == j) + grey * w for j, w in enumerate(GREY)] for i in range(3)]

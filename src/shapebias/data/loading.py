@@ -96,8 +96,9 @@ class Subset:
             made = augment.cut(self._data(example), choices, self.size)
             if device.type != "cpu" or made.jitter == NO_JITTER:
                 return made
-            pixels = recolour(made.pixels[None], made.sample[None], [made.jitter])[0]
-            return made._replace(pixels=pixels, jitter=NO_JITTER)
+            from shapebias.data.colour_cpu import recolour_one  # a GPU job needs no OpenCV
+
+            return made._replace(pixels=recolour_one(*made), jitter=NO_JITTER)
 
         def load(group: Sequence[Example]) -> Batch:
             images, samples, jitters = zip(*map(prepare, group), strict=True)
