@@ -19,4 +19,4 @@ train:
   milestones: [1]
   equal_updates: true
 probes: [cue_conflict, unseen_styles, corruptions]
-probe_images_for: {cue_conflict: 100, corruptions: 40}
+probe_images_for: {cue_conflict: 60, corruptions: 20}
