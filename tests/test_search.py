@@ -16,7 +16,7 @@ from shapebias.study import grid, records, search
 from shapebias.study.validation import validate
 
 
-def run_search(score, regime="base", rounds=20, **axes):
+def run_search(score, regime="base", rounds=20, loss=lambda setting: 1, **axes):
     """Against a made-up landscape, where None stands for a run that diverges."""
     settings = list(grid.settings(validate({"grid": axes}).rows[regime]))
     free, tried, decisions = search.free_axes(settings), {}, []
@@ -25,7 +25,8 @@ def run_search(score, regime="base", rounds=20, **axes):
             assert setting not in tried
             value = score(setting)
             state = records.DIVERGED if value is None else records.FINISHED
-            tried[setting] = {"state": state, "val_top1": value, "val_loss": 1}
+            scores = {"val_top1": value, "val_loss": loss(setting), "classes": range(10)}
+            tried[setting] = {"state": state, **scores}
         decisions.append(search.decide(tried, free, len(decisions) >= rounds))
         settings = [step.setting for step in decisions[-1].steps]
         assert len(settings) <= search.most_steps(free)
@@ -76,6 +77,20 @@ def test_where_every_run_diverges_the_rates_come_down():
 
     decisions, _ = run_search(score, learning_rates=[[0.1, 0.1], [1, 1]], **FIXED)
     assert decisions[-1].winner.backbone_rate == 1e-3
+
+
+def test_while_every_run_guesses_the_loss_leads_and_not_a_lucky_image():
+    def loss(setting):
+        return max(1, 2.4 - 300 * (setting.classifier_rate + setting.backbone_rate))
+
+    def score(setting):
+        return 50 if loss(setting) < 2 else 8 + (setting.backbone_rate <= 1e-6)
+
+    rates = [[1e-6, 1e-6], [1e-5, 1e-5]]
+    decisions, tried = run_search(score, rounds=4, loss=loss, learning_rates=rates, **FIXED)
+    assert decisions[0].winner.backbone_rate == 1e-6
+    assert "no run has learnt" in decisions[0].steps[0].reason
+    assert tried[decisions[-1].winner]["val_top1"] == 50
 
 
 def test_a_tie_goes_to_the_lower_validation_loss():

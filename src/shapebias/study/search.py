@@ -14,6 +14,7 @@ BOUNDS = {
     "dann_lambda": (1e-7, 10.0),
 }
 CLOSE_ENOUGH = 2  # two rates within this factor have nothing worth trying between them
+GUESSING = 0.9  # a loss above this share of log(classes) is no better than guessing
 
 
 class Step(NamedTuple):
@@ -37,7 +38,16 @@ def most_steps(free: Sequence[str]) -> int:
 
 def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
     ranked = records.ranked(tried, lambda setting: setting.label)
-    proposed = _around(ranked, list(tried), free) if ranked else _calmer(list(tried), free)
+    if not ranked:
+        proposed = _calmer(list(tried), free)
+    elif all(_is_guessing(tried[setting]) for setting in ranked):
+        by_loss = sorted(ranked, key=lambda setting: tried[setting]["val_loss"])
+        proposed = (
+            Step(setting, f"{reason} (by loss, as no run has learnt yet)")
+            for setting, reason in _around(by_loss, list(tried), free)
+        )
+    else:
+        proposed = _around(ranked, list(tried), free)
     steps = tuple({s.setting: s for s in proposed if s.setting not in tried}.values())
     winner = ranked[0] if ranked else None
     if not steps:
@@ -45,6 +55,11 @@ def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last
     if is_last:
         return Decision(winner, (), f"search.rounds is spent, although {steps[0].reason}")
     return Decision(winner, steps, None)
+
+
+def _is_guessing(record: records.Record) -> bool:
+    """Its top-1 is then noise, and would lead the search astray."""
+    return bool(record["val_loss"] > GUESSING * math.log(len(record["classes"])))
 
 
 def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
