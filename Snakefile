@@ -25,6 +25,7 @@ report: "workflow/report/workflow.rst"
 
 DRIVER = Driver(workflow, config)
 GRAPH = DRIVER.graph
+shell.prefix(DRIVER.shell_prefix())
 # Without `exec`, a job gets one second after SIGTERM instead of thirty.
 JOB = 'exec "$SHAPEBIAS_PYTHON" -m shapebias.jobs {output:q}'
 ENVIRONMENT = str(Path(workflow.basedir, "workflow/envs/shapebias.yaml"))

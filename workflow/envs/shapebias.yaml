@@ -1,7 +1,6 @@
 # The libraries that jobs use under `--sdm conda`. The driver lends them its own copy of shapebias.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python >=3.11
   - filelock >=3.16

@@ -71,8 +71,6 @@ class Driver:
                 done = course.is_settled and all(self.final[t.output] for t in course.goals(goal))
                 if course.decisions and not done:
                     Path(graph.stand_in(course.cell, goal)).unlink(missing_ok=True)
-        # In a command or its params, the path would make a reinstall look like a change.
-        os.environ["SHAPEBIAS_PYTHON"] = self._choose_python()
 
     def _reconcile(self, goals: Iterable[Task]) -> None:
         """Make receipts mirror the cache, which others fill and purge, and drop stale records."""
@@ -118,14 +116,18 @@ class Driver:
             return stamp(self.graph, product, part)
         return f"results/receipts/{product}/{part}/unused.stamp"
 
-    def _choose_python(self) -> str:
-        """With `--sdm conda`, jobs run this package's code on the environment's libraries."""
+    def shell_prefix(self) -> str:
+        """With `--sdm conda`, jobs run this package's code on the environment's libraries.
+
+        Snakemake drops PYTHONPATH for such jobs, so their shell has to set it. In a command or
+        its params, a path would make a reinstall look like a change.
+        """
         methods = {method.name for method in self.workflow.deployment_settings.deployment_method}
         if "CONDA" not in methods:
-            return sys.executable
-        if self.workflow.is_main_process:
-            os.environ["PYTHONPATH"] = str(launch.package_alone())
-        return "python"
+            os.environ["SHAPEBIAS_PYTHON"] = sys.executable
+            return "set -euo pipefail; "
+        os.environ.update(SHAPEBIAS_PYTHON="python", SHAPEBIAS_CODE=str(launch.package_alone()))
+        return 'set -euo pipefail; export PYTHONPATH="$SHAPEBIAS_CODE"; '
 
     def inputs(self, rule: str) -> Callable[[Any], list[str]]:
         """The input function of a costly rule."""
