@@ -14,8 +14,14 @@ from shapebias.study.regimes import REGIMES
 from shapebias.study.tasks import Task, walk
 
 TRAIN_SHARE, TEST_SHARE = 0.64, 0.2
-# Guesses for one data-centre GPU with 8 cores, at 224 px. Nobody has measured them.
-GUESSED_IMAGES_PER_SECOND = {"train": 400, "predict": 800, "vgg": 150, "compact": 600}
+# For one data-centre GPU with 8 cores, at 224 px: a guess at the plain procedure's images a second,
+# times the speed-up that docs/speed.md measured on a CPU. Nobody has measured them on a GPU.
+GUESSED_IMAGES_PER_SECOND = {
+    "train": 250 * 1.6,
+    "predict": 500 * 1.6,
+    "vgg": 50 * 2.7,
+    "compact": 50 * 16,
+}
 GUESSED_MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
 OTHER_MODEL_BYTES = 100e6
 PROBE_CONDITIONS = 10  # on average
