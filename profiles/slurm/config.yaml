@@ -7,6 +7,7 @@ default-resources:
   # qos: normal
   mem_mb: 4000 * attempt
   runtime: min(120 * attempt, 720)
+  disk_mb: 1000               # not sent to SLURM; unset, Snakemake sizes up every job's inputs
 set-resources:
   predict: &gpu_job
     # slurm_partition: gpu    # for jobs with one

@@ -1,5 +1,6 @@
 """The `shapebias` command."""
 
+import gc
 import logging
 from typing import Annotated
 
@@ -37,6 +38,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] 
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # a large study is many small objects, and none is garbage
     log = logging.getLogger("shapebias")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

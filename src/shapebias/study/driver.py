@@ -1,5 +1,6 @@
 """All that the Snakefile does in Python. It gets Snakemake's objects, and never imports them."""
 
+import gc
 import logging
 import os
 import sys
@@ -58,6 +59,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
 
 class Driver:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
+        gc.set_threshold(50_000)  # a large DAG is many small objects, and none is garbage
         self.workflow = workflow
         self.graph = graph = load_study(workflow, config)
         self.final: dict[str, bool] = {}  # whether each task was done when it was first seen

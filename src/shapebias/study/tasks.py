@@ -1,6 +1,7 @@
 """A costly job, and what it needs."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,6 +25,7 @@ class Task:
     needs: dict[str, "Task"] = field(default_factory=dict)
     entries: tuple[Path, ...] = ()  # in the cache; the output is then a receipt for them
     subject: Any = None  # the dataset's name, the `Weights`, the shard or the `Cell`
+    _read: dict[tuple[int, ...], records.Record | None] = field(default_factory=dict, repr=False)
 
     @cached_property
     def output(self) -> str:
@@ -45,8 +47,14 @@ class Task:
         return f"{self.rule} {self.wildcards['key']}"
 
     def record(self) -> records.Record | None:
-        """Of a job on a cell, once it is done."""
-        return records.read_record(Path(self.output))
+        """Of a job on a cell, once it is done. Each version of the file is read once."""
+        try:
+            file = os.stat(self.output)  # noqa: PTH116 - making a Path costs more than the call
+        except FileNotFoundError:
+            return None
+        if (version := (file.st_ino, file.st_ctime_ns, file.st_size)) not in self._read:
+            self._read[version] = records.read_record(Path(self.output))
+        return self._read[version]
 
     def write_record(self, facts: dict[str, Any]) -> None:
         record = {
