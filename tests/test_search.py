@@ -91,6 +91,8 @@ def test_while_every_run_guesses_the_loss_leads_and_not_a_lucky_image():
     assert decisions[0].winner.backbone_rate == 1e-6
     assert "no run has learnt" in decisions[0].steps[0].reason
     assert tried[decisions[-1].winner]["val_top1"] == 50
+    decisions, _ = run_search(lambda s: 30 + score(s), loss=loss, learning_rates=rates, **FIXED)
+    assert decisions[0].steps[0].reason.endswith("is the lowest tried")  # a high loss is not enough
 
 
 def test_a_tie_goes_to_the_lower_validation_loss():

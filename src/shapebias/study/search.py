@@ -14,7 +14,7 @@ BOUNDS = {
     "dann_lambda": (1e-7, 10.0),
 }
 CLOSE_ENOUGH = 2  # two rates within this factor have nothing worth trying between them
-GUESSING = 0.9  # a loss above this share of log(classes) is no better than guessing
+GUESSING = 0.9  # a run that keeps this share of the loss and errors of chance has learnt nothing
 
 
 class Step(NamedTuple):
@@ -59,7 +59,8 @@ def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last
 
 def _is_guessing(record: records.Record) -> bool:
     """Its top-1 is then noise, and would lead the search astray."""
-    return bool(record["val_loss"] > GUESSING * math.log(len(record["classes"])))
+    classes, errors = len(record["classes"]), 1 - record["val_top1"] / 100
+    return bool(min(record["val_loss"] / math.log(classes), errors / (1 - 1 / classes)) > GUESSING)
 
 
 def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
