@@ -29,7 +29,7 @@ lint: install
 	$(BIN)/snakemake --lint
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Needs `chromium` on the PATH, or `playwright install chromium`.
 test-browser: install
