@@ -96,6 +96,11 @@ def test_a_large_jpeg_is_decoded_small_except_for_plain_crops():
         assert gap <= (0 if choices.geometry in (augment.PLAIN_CROP, augment.ROTATION) else 1.5)
 
 
+@pytest.mark.parametrize("shape", [(64, 64), (200, 150)])
+def test_resizing_keeps_the_channels_last_so_that_nothing_transposes_them_back(shape):
+    assert whole_picture(encode(picture(0, shape), "png"), 64).stride() == (1, 3 * 64, 3)
+
+
 def test_random_choices_follow_the_papers_distribution():
     drawn = [augment.choose((500, 375), "base", DICE, 224, Random(n)) for n in range(4000)]
     for values, kinds in (

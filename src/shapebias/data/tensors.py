@@ -28,7 +28,9 @@ def squash(image: Image.Image, size: int) -> Tensor:
     """Pillow's bilinear resize, within one level and three times as fast."""
     if image.size == (size, size):
         return pixels_of(image)
-    return interpolate(pixels_of(image)[None], (size, size), mode="bilinear", antialias=True)[0]
+    # The batch axis comes first, or PyTorch misses that the channels are last, and transposes.
+    batch = torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2)
+    return interpolate(batch, (size, size), mode="bilinear", antialias=True)[0]
 
 
 def whole_picture(data: bytes, size: int) -> Tensor:
