@@ -1,5 +1,6 @@
 """status, plan, partial tables, diverged runs and the shared cache."""
 
+import contextlib
 import json
 import shlex
 import shutil
@@ -10,6 +11,7 @@ import pytest
 from support import ROOT, job_counts
 
 from shapebias.cluster import causes, queue
+from shapebias.cluster.plan import study_plan
 from shapebias.cluster.profile import check_profile
 from shapebias.devices import choose_device
 from shapebias.errors import UserError
@@ -78,6 +80,20 @@ def test_plan_guesses_until_runs_have_finished(study, finished, cli):
     assert (measured["jobs"], measured["basis"]) == (4, "finished runs on cpu")
     seconds = sum(json.loads(path.read_text())["seconds"] for path in finished.runs())
     assert measured["gpu_hours"] * 3600 == pytest.approx(seconds, rel=0.1)
+
+
+def test_plan_counts_each_probe_at_its_own_limit(study):
+    study.change(datasets={"dice": {"render": 200}}, grid={"datasets": ["dice"]})
+
+    def hours(limit):
+        study.change(probes=["corruptions"], probe_images_for={"corruptions": limit})
+        stages = study_plan(study.graph())["stages"]
+        return {stage["stage"]: stage["gpu_hours"] for stage in stages}
+
+    with contextlib.chdir(study.folder):
+        few, many = hours(10), hours(30)
+    for stage in ("probe_images", "probe"):
+        assert many[stage] == pytest.approx(3 * few[stage])
 
 
 @pytest.mark.parametrize(

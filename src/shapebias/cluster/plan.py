@@ -66,13 +66,22 @@ class Estimator:
         if task.rule == "predict":
             count = 2 * TEST_SHARE * study.datasets[task.subject.dataset].count
             return self._guess("predict", count, 160 * count)
-        if task.rule in ("probe_images", "probe"):
-            dataset = task.subject.dataset if task.rule == "probe" else None
-            photos = study.datasets[dataset or task.needs["photos"].subject].count
-            probes = len(task.spec.probes) if dataset else 1
-            count = probes * PROBE_CONDITIONS * min(study.config.probe_images, TEST_SHARE * photos)
-            return self._guess("predict", count, count * (160 if dataset else 1e5 * self.scale))
+        if task.rule == "probe_images":
+            count = self._probe_images(task)
+            return self._guess("predict", count, count * 1e5 * self.scale)
+        if task.rule == "probe":
+            shown = (need for need in task.needs.values() if need.rule == "probe_images")
+            count = sum(map(self._probe_images, shown))
+            if "separability" in study.config.probes:  # both domains, to fit and to test
+                photos = study.datasets[task.subject.dataset].count
+                limit = study.config.probe_limit("separability")
+                count += 2 * sum(min(limit, share * photos) for share in (TRAIN_SHARE, TEST_SHARE))
+            return self._guess("predict", count, 160 * count)
         return Cost(1)
+
+    def _probe_images(self, task: Task) -> float:
+        photos = self.study.datasets[task.needs["photos"].subject].count
+        return PROBE_CONDITIONS * float(min(task.spec.most, TEST_SHARE * photos))
 
     def _guess(self, work: str, images: float, size: float) -> Cost:
         return Cost(5, size, images * self.scale / GUESSED_IMAGES_PER_SECOND[work], "guess")
