@@ -67,17 +67,22 @@ def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
     return Setting(**{**setting.model_dump(), **changes})
 
 
+def _times(value: float, factor: float) -> float:
+    """Rounded, so that two ways to one value name one run."""
+    return float(f"{value * factor:.6g}")
+
+
 def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> float | None:
     """Zero has no next order of magnitude."""
     value, values = getattr(winner, axis), [getattr(setting, axis) for setting in tried]
     factor = 10 if value == max(values) else 0.1 if value == min(values) else 0
-    return float(f"{value * factor:.6g}") or None
+    return _times(value, factor) or None
 
 
 def _gain_elsewhere(ranked: Sequence[Setting], axis: str) -> float | None:
     """Moves are tried one at a time, so two axes can gain in a round that only one of them wins."""
     places, value = {setting: n for n, setting in enumerate(ranked)}, getattr(ranked[0], axis)
-    for neighbour in (float(f"{value * factor:.6g}") for factor in (10, 0.1)):
+    for neighbour in (_times(value, 10), _times(value, 0.1)):
         pairs = ((s, _moved(s, {axis: neighbour})) for s in ranked if getattr(s, axis) == value)
         pair = next((pair for pair in pairs if pair[1] in places), None)
         if pair and places[pair[1]] < places[pair[0]]:
@@ -120,7 +125,7 @@ def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
 
 def _calmer(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
     lowest = min(tried, key=lambda s: (s.backbone_rate, s.classifier_rate, s.label))
-    moves = {rate: float(f"{getattr(lowest, rate) / 10:.6g}") for rate in RATES if rate in free}
+    moves = {rate: _times(getattr(lowest, rate), 0.1) for rate in RATES if rate in free}
     if moves := {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}:
         yield Step(_moved(lowest, moves), "every run diverged")
 

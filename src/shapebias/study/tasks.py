@@ -1,6 +1,5 @@
 """A costly job, and what it needs."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any
 
 from shapebias.errors import UserError
 from shapebias.files import write_json
-from shapebias.hashing import digest
+from shapebias.hashing import digest, file_digest
 from shapebias.study import cache, paths, records
 from shapebias.study.grid import Cell
 
@@ -87,7 +86,7 @@ class Task:
     def fingerprint(self) -> str | None:
         """Of the output's content. File times do not survive a copy, or a purge's `touch`."""
         try:
-            return hashlib.sha256(Path(self.output).read_bytes()).hexdigest()[:16]
+            return file_digest(Path(self.output))[:16]
         except FileNotFoundError:
             return None
 
