@@ -7,16 +7,19 @@ grid:
   datasets: [dvc, food101]
   models: [resnet18.a1_in1k]
   regimes: [base, stylized, mixed, dann, online, online_dann, mixstyle]
-  learning_rates: [[1e-2, 1e-3]]
+  learning_rates: [[3e-3, 3e-4], [3e-3, 1e-3]]
   weight_decay: [1e-4]
   gamma: [0.2]
   dann_lambda: [0.1]
   seeds: [0, 1, 2]
+search: {rounds: 0}
 train:
   image_size: 96
   batch_size: 16
-  max_epochs: 2
-  milestones: [1]
+  max_epochs: 6
+  milestones: [4]
   equal_updates: true
+  validate_on: both
+  precision: bfloat16
 probes: [cue_conflict, unseen_styles, corruptions]
-probe_images_for: {cue_conflict: 60, corruptions: 20}
+probe_images_for: {cue_conflict: 100, corruptions: 60}
