@@ -20,6 +20,6 @@ train:
   milestones: [4]
   equal_updates: true
   validate_on: both
-  precision: bfloat16
+  precision: bfloat16   # slow on a CPU that lacks it; use float32 there
 probes: [cue_conflict, unseen_styles, corruptions]
 probe_images_for: {cue_conflict: 100, corruptions: 60}
