@@ -1,6 +1,7 @@
 """The workflow as Snakemake runs it."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -87,6 +88,15 @@ def test_a_study_file_edited_during_the_run_changes_no_job(study):
     assert driver.wait() == 0
     assert study.runs() == [study.folder / run.output]
     assert json.loads(study.runs()[0].read_text())["epochs"] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "limit"), [([], sys.maxsize), (["--max-jobs-per-timespan=7/1s"], 7)]
+)
+def test_the_scheduler_has_no_rate_limit_but_the_users_own(finished, flags, limit):
+    (finished.folder / "results/data/pets/manifest.csv").unlink()
+    output = finished.snakemake("splits", "--cores=1", "--verbose", *flags)
+    assert re.findall(r"after job selection: .*'_job_count': (\d+)", output)[0] == str(limit)
 
 
 def test_pilot_runs_stay_apart_from_results(finished):

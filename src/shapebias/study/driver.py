@@ -57,6 +57,17 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         return graph
 
 
+def drop_default_rate_limit(scheduler: Any) -> None:
+    """Under a limit, each job that ends leaves a thread that wakes the scheduler every second.
+
+    A hundred of them take a quarter of a core. Snakemake has no flag for no limit, and its default
+    is one that our jobs never reach.
+    """
+    limit = scheduler.job_rate_limiter
+    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
+        scheduler.job_rate_limiter = None
+
+
 class Driver:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         gc.set_threshold(50_000)  # a large DAG is many small objects, and none is garbage
@@ -147,6 +158,7 @@ class Driver:
     def started(self, logger: logging.Logger) -> None:
         workflow = self.workflow
         launch.remember(Path(workflow.workdir_init), workflow.dag_settings.targets)
+        drop_default_rate_limit(workflow.scheduler)
         logger.addHandler(attempts.SchedulerErrors())
         if workflow.executor_plugin.name == "slurm":
             queue.watch()
