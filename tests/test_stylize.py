@@ -15,8 +15,9 @@ from shapebias.data.images import decode
 from shapebias.data.shards import Shards
 from shapebias.errors import UserError
 from shapebias.study.catalogue import SHIPPED_DECODER
-from shapebias.style import fit_folders
+from shapebias.style import bank, fit_folders
 from shapebias.style.pictures import is_held_out
+from shapebias.style.stylizer import Stylizer
 
 
 @pytest.fixture
@@ -86,6 +87,23 @@ def test_paintings_do_not_change_with_shard_count_or_listing_order(
     assert any(is_held_out(path.name) for path in (tmp_path / "paintings").iterdir())
     assert not any(map(is_held_out, paintings.values()))
     assert stylized(new_study("other").change(styles=styles, seed=1))[0] != paintings
+
+
+def test_a_sharded_bank_gives_each_painting_its_own_row(inputs, tmp_path):
+    tree = trees.Folder(make_paintings(tmp_path / "paintings", 7))
+    (tmp_path / "paintings" / tree.images[0]).write_text("no image")
+    weights = inputs / "vgg_normalised.pth", inputs / "decoder.pth"
+    stylizer = Stylizer("vgg", *weights, 32, torch.device("cpu"))
+    shards = [tmp_path / "0", tmp_path / "1"]
+    for number, folder in enumerate(shards):
+        described = bank.describe_paintings(tree, tree.images[number::2], stylizer)
+        assert len({row.untyped_storage().data_ptr() for row in described.moments.values()}) == 1
+        bank.write_shard(folder, described)
+    whole = bank.Bank(shards)
+    for name in tree.images[1:]:
+        alone = bank.describe_paintings(tree, [name], stylizer).moments[name]
+        assert torch.equal(whole[name], alone)
+    assert len({float(whole[name].sum()) for name in tree.images[1:]}) == 6
 
 
 def test_a_tenth_of_paintings_is_held_out():

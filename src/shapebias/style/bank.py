@@ -47,7 +47,11 @@ def describe_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -
             return None
 
     loaded = track(ordered_map(load, tree.read(names)), len(names), "Paintings")
-    moments = dict(stylizer.describe(filter(None, loaded)))
+    moments: dict[str, Tensor] = {}
+    for place, (name, row) in enumerate(stylizer.describe(filter(None, loaded))):
+        if place == 0:  # one table: rows kept apart would each pin 170 kB of freed heap
+            table = row.new_empty(len(names), *row.shape)
+        moments[name] = table[place].copy_(row)
     return Described(moments, dict(sorted(rejected.items())), digests)
 
 
