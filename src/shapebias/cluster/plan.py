@@ -19,8 +19,8 @@ TRAIN_SHARE, TEST_SHARE = 0.64, 0.2
 GUESSED_IMAGES_PER_SECOND = {
     "train": 250 * 1.6,
     "predict": 500 * 1.6,
-    "vgg": 50 * 2.7,
-    "compact": 50 * 16,
+    "vgg": 50 * 2.3,
+    "compact": 50 * 17,
 }
 GUESSED_MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
 OTHER_MODEL_BYTES = 100e6
