@@ -9,4 +9,5 @@ grid:
   weight_decay: [1e-4]
   gamma: [0.5]
   dann_lambda: [1e-3]
+  seeds: [0, 1, 2]
 train: {image_size: 128, batch_size: 32, max_epochs: 3}
