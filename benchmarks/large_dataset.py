@@ -12,6 +12,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +32,16 @@ GRID = {"datasets": ["photos"], "models": ["squeezenet1_1"], "regimes": ["mixed"
 GRID |= {"learning_rates": [[1e-3, 1e-4]], "weight_decay": [0]}
 
 
-def study_of(folder: Path, images: int, **config: object) -> dict:
+def noise(folder: Path, images: int) -> None:
     random = np.random.default_rng(0)
     for number in range(images):
-        path = folder / f"photos/{number % 10}/{number}.jpg"
+        path = folder / f"{number % 10}/{number}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8)).resize((64, 64)).save(path)
+
+
+def study_of(folder: Path, images: int, **config: object) -> dict:
+    noise(folder / "photos", images)
     folder.mkdir(exist_ok=True)
     config = {"datasets": {"photos": {"path": "photos"}}, "grid": GRID, **config}
     (folder / "study.yaml").write_text(yaml.safe_dump(config))
@@ -74,41 +79,63 @@ def refusals(folder: Path) -> dict:
     return {name: result[:2] for name, result in results.items()}
 
 
-def stylizing_and_training(folder: Path) -> dict:
-    """Each job by itself. This downloads resnet18.a1_in1k, for the compact engine."""
+def jobs_of(folder: Path, images: int, styles: dict) -> dict[str, list[Measured]]:
+    """Each job by itself, by rule. This downloads resnet18.a1_in1k, for the compact engine."""
+    raw = study_of(
+        folder,
+        images,
+        styles=styles | {"engine": "compact"},
+        models={"squeezenet1_1": {"weights": "random.pth"}},
+        train={"image_size": 64, "max_epochs": 1},
+    )
     torch.save(torchvision.models.squeezenet1_1().state_dict(), folder / "random.pth")
-    config = {
-        "styles": {"render": 20, "engine": "compact"},
-        "models": {"squeezenet1_1": {"weights": str(folder / "random.pth")}},
-        "train": {"image_size": 64, "max_epochs": 1},
-        "cache": str(folder / "cache"),
-    }
+    with contextlib.chdir(folder):
+        graph = Graph(identify(validate(raw)))
+        frozen.freeze(graph.study)
+        jobs = [task for task, done in walk(graph.all_runs) if not done]
+    results = defaultdict(list)
+    for task in sorted(jobs, key=lambda task: list(paths.OUTPUTS).index(task.rule)):
+        command = [sys.executable, "-m", "shapebias.jobs", task.output]
+        results[task.rule].append(measure(command, folder))
+    return results
+
+
+def stylizing_and_training(folder: Path) -> dict:
     results: dict = {"stylize": {}, "train": {}}
     for count in (1000, 10_000):
-        study = folder / f"study{count}"
-        raw = study_of(study, count, **config)
-        with contextlib.chdir(study):
-            graph = Graph(identify(validate(raw)))
-            frozen.freeze(graph.study)
-            jobs = [task for task, done in walk(graph.all_runs) if not done]
-        for task in sorted(jobs, key=lambda task: list(paths.OUTPUTS).index(task.rule)):
-            took = measure([sys.executable, "-m", "shapebias.jobs", task.output], study)
-            if task.rule in results:
-                seconds, megabytes = results[task.rule].get(count, (0, 0))
-                results[task.rule][count] = seconds + took.seconds, max(megabytes, took.megabytes)
-    return {
-        rule: {
-            n: {"ms_per_image": round(1000 * s / n, 1), "mb": mb} for n, (s, mb) in sizes.items()
+        jobs = jobs_of(folder / f"study{count}", count, {"render": 20})
+        for rule, sizes in results.items():
+            sizes[count] = {
+                "ms_per_image": round(1000 * sum(job.seconds for job in jobs[rule]) / count, 1),
+                "mb": max(job.megabytes for job in jobs[rule]),
+            }
+    return results
+
+
+def banks(folder: Path, paintings: int) -> dict:
+    """The memory of the jobs that build a style bank, and of the job that reads it."""
+    results = {}
+    for count in (paintings // 10, paintings):
+        noise(folder / f"bank{count}/paintings", count)
+        jobs = jobs_of(folder / f"bank{count}", 1000, {"path": "paintings"})
+        results[count] = {
+            "shards": len(jobs["style_bank"]),
+            "build_mb": max(job.megabytes for job in jobs["style_bank"]),
+            "read_mb": max(job.megabytes for job in jobs["stylize"]),
         }
-        for rule, sizes in results.items()
-    }
+    return results
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=100_000)
-    images = parser.parse_args().images
+    parser.add_argument("--paintings", type=int, default=80_000)
+    sizes = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        result = {"packing": packing(scratch, images), "refusal_seconds_and_mb": refusals(scratch)}
+        result = {
+            "packing": packing(scratch, sizes.images),
+            "refusal_seconds_and_mb": refusals(scratch),
+            "bank": banks(scratch, sizes.paintings),
+        }
         print(json.dumps(result | stylizing_and_training(scratch)))
