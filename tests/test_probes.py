@@ -146,6 +146,16 @@ def test_ratios_from_known_answers():
     assert estimates("suppression", table.assign(unit=table.path))["x", "kept"] == 0.5
 
 
+@pytest.mark.parametrize("percent", [1, 2, 4])
+def test_smoothing_removes_stripes_and_keeps_an_outline_sharp(percent):
+    y, x = np.mgrid[:128, :128]
+    disc = np.where(np.hypot(x - 64, y - 64) < 40, 190, 60)
+    striped = Image.fromarray((disc + np.where(y % 2, 25, -25)).astype("u1")).convert("RGB")
+    smoothed = np.asarray(edits.SUPPRESSIONS[f"smoothing {percent}%"](striped, None), float)[..., 0]
+    assert np.ptp(smoothed[50:78, 50:78]) < 5
+    assert (smoothed[60:68, 26] - smoothed[60:68, 23]).mean() > 0.9 * (190 - 60)
+
+
 def test_each_severity_changes_the_picture_more():
     noise = np.random.default_rng(0).normal(0, 15, (96, 96, 3))
     image = Image.fromarray((np.asarray(picture(0, (96, 96))) + noise).clip(0, 255).astype("u1"))

@@ -26,4 +26,4 @@ dependencies:
   - pip
   - pip:
       - kagglehub>=1.0
-      - opencv-python-headless>=4.10
+      - opencv-contrib-python-headless>=4.10

@@ -4,18 +4,20 @@ Lengths are shares of the picture's side, so that a strength means the same at e
 """
 
 import io
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageEnhance, ImageFilter
-from scipy.ndimage import gaussian_filter
 
 from shapebias.probes.items import CLEAN
 
-GUIDED_PASSES, EDGE = 4, 0.05
+GUIDED_PASSES = 4
+EDGE = 25  # colours that differ by more, in levels summed over the channels, hardly mix
 
 Edit = Callable[[Image.Image, Generator], Image.Image]
 
@@ -35,16 +37,14 @@ def smooth(percent: int, image: Image.Image, _: Generator) -> Image.Image:
     """The rolling guidance filter (Zhang et al., 2014): blur, then bring back the large edges.
 
     A median or a bilateral filter would keep stripes, and any other texture with strong contrast.
+    So does OpenCV's own `rollingGuidanceFilter`, which leaves out the blur.
     """
-    blurred = partial(gaussian_filter, sigma=image.width * percent / 100, axes=(0, 1))
-    pixels = np.asarray(image, np.float32) / 255
-    guide = mean = blurred(pixels)
+    pixels, sigma = np.asarray(image), image.width * percent / 100
+    window = 2 * math.ceil(2 * sigma) + 1
+    guide = cv2.GaussianBlur(pixels, (0, 0), sigma)
     for _pass in range(GUIDED_PASSES):
-        guide_mean = blurred(guide)
-        variance = blurred(guide * guide) - guide_mean**2
-        slope = (blurred(guide * pixels) - guide_mean * mean) / (variance + EDGE**2)
-        guide = blurred(slope) * guide + blurred(mean - slope * guide_mean)
-    return Image.fromarray((255 * guide).clip(0, 255).round().astype(np.uint8))
+        guide = cv2.ximgproc.jointBilateralFilter(guide, pixels, window, EDGE, sigma)
+    return Image.fromarray(guide)
 
 
 def desaturate(percent: int, image: Image.Image, _: Generator) -> Image.Image:
