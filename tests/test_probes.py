@@ -79,6 +79,9 @@ def test_adding_probes_trains_nothing_and_fills_the_table(finished, tmp_path):
     table = pd.read_csv(finished.folder / "results/tables/probes.csv")
     assert set(table.probe) == {*names, "extra_sketches"}
     assert table[table.measure == "shape_bias"].few_hits.all()
+    shares = table[table.measure != "kept"]
+    assert shares.low.min() >= 0
+    assert shares.high.max() <= 100
     plain = (
         table[table.measure == "accuracy"].set_index(["regime", "probe", "condition"]).sort_index()
     )
@@ -154,6 +157,22 @@ def test_smoothing_removes_stripes_and_keeps_an_outline_sharp(percent):
     smoothed = np.asarray(edits.SUPPRESSIONS[f"smoothing {percent}%"](striped, None), float)[..., 0]
     assert np.ptp(smoothed[50:78, 50:78]) < 5
     assert (smoothed[60:68, 26] - smoothed[60:68, 23]).mean() > 0.9 * (190 - 60)
+
+
+def test_accuracy_kept_is_the_one_measure_without_limits():
+    rows = [(c, n, "ab"[n], "ba"[n], "a", n) for c in ("clean", "x 1") for n in range(2)]
+    columns = ["condition", "path", "label", "texture", "predicted", "unit"]
+    table = pd.DataFrame(rows, columns=columns)
+    found = [each for probe in PROBES for each in probes.measures(probe, {0: table})]
+    assert {name for _, name, measure in found if measure.limits != (0, 1)} == {"kept"}
+
+
+def test_a_difference_that_rounds_to_nothing_has_no_minus(study):
+    row = dict.fromkeys(("dataset", "model", "probe", "condition", "measure"), "x")
+    row |= {"regime": "dann", "value": 50, "low": 40, "high": 60, "minus_base": -1e-15, "seeds": 1}
+    row |= {"minus_base_low": -9, "minus_base_high": 9, "few_hits": False, "state": "final"}
+    table = probes.probes_table(study.graph().study, pd.DataFrame([row]))
+    assert "50.0 [40.0, 60.0] (+0.0)" in table.rows[0]
 
 
 def test_each_severity_changes_the_picture_more():

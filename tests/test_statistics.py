@@ -43,8 +43,20 @@ def test_equal_groups_get_the_paired_t_test_on_their_means():
 def test_seeds_that_alone_vary_get_the_t_test_on_their_means():
     means = [0.1, 0.25, 0.16]
     expected = stats.ttest_1samp(means, 0)
-    estimate = statistics.mean(np.repeat(np.array(means)[:, None], 500, axis=1), alone(500))
+    estimate = statistics.mean(
+        np.repeat(np.array(means)[:, None], 500, axis=1), alone(500), statistics.UNLIMITED
+    )
     assert estimate[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_intervals_end_where_the_measure_does():
+    shares = np.array([[1.0] * 9 + [0.5]])
+    assert statistics.mean(shares, alone(10)).high == 1
+    assert statistics.mean(1 - shares, alone(10)).low == 0
+    two_seeds = np.array([[1.0] * 10, [0.0] * 10]), np.zeros((2, 10))
+    assert statistics.difference(*two_seeds, alone(10))[:3] == (0.5, -1, 1)
+    unlimited = statistics.difference(*two_seeds, alone(10), statistics.UNLIMITED)
+    assert unlimited.high == pytest.approx(0.5 + 0.5 * stats.t.ppf(0.975, 1))
 
 
 def test_holm():

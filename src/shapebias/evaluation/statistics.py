@@ -16,6 +16,9 @@ from scipy import stats
 Values = NDArray[np.float64]
 Units = Sequence[str]
 Z = float(stats.norm.ppf(0.975))
+Limits = tuple[float, float]  # what a measure can be, and so where its interval must end
+SHARE: Limits = (0, 1)
+UNLIMITED: Limits = (-math.inf, math.inf)
 
 
 class Estimate(NamedTuple):
@@ -67,18 +70,19 @@ def proportion(hits: Values, units: Units, trials: float | None = None) -> Estim
     return wilson(share, float(np.minimum(worth, trials)))
 
 
-def mean(values: Values, units: Units) -> Estimate:
+def mean(values: Values, units: Units, limits: Limits = SHARE) -> Estimate:
     value, (variance, freedom) = float(values.mean()), variance_of_mean(values, units)
     half = float(stats.t.ppf(0.975, freedom)) * math.sqrt(variance)
     p = 2 * float(stats.t.sf(abs(value) / math.sqrt(variance), freedom))
-    return Estimate(value, value - half, value + half, p)
+    low, high = np.clip([value - half, value + half], *limits).tolist()
+    return Estimate(value, low, high, p)
 
 
-def difference(first: Values, second: Values, units: Units) -> Estimate:
+def difference(first: Values, second: Values, units: Units, limits: Limits = SHARE) -> Estimate:
     """Paired by image and seed. Plain hits get McNemar's exact test and Agresti-Min's interval."""
-    gaps = first - second
+    gaps, widest = first - second, limits[1] - limits[0]
     if not (_is_plain(gaps, units) and np.isin([first, second], (0, 1)).all()):
-        return mean(gaps, units)
+        return mean(gaps, units, (-widest, widest))
     wins, losses, count = int((gaps > 0).sum()), int((gaps < 0).sum()), len(units) + 2
     half = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / count) / count
     centre = (wins - losses) / count

@@ -62,6 +62,7 @@ class Measure(NamedTuple):
     units: list[str]
     trials: float | None  # for one seed, where the estimate is a share of so many
     rests_on: float | None = None  # the hits in a ratio's denominator
+    limits: statistics.Limits = statistics.SHARE
 
 
 def measures(probe: str, answers: dict[int, pd.DataFrame]) -> Iterator[tuple[str, str, Measure]]:
@@ -84,7 +85,9 @@ def measures(probe: str, answers: dict[int, pd.DataFrame]) -> Iterator[tuple[str
         values = statistics.linearised(above.to_numpy(), below.to_numpy())
         hits = float(below.sum(axis=1).mean())
         whole = measure(pd.DataFrame(values, above.index, above.columns), False)
-        return whole._replace(trials=hits if is_share else None, rests_on=hits)
+        if is_share:
+            return whole._replace(trials=hits, rests_on=hits)
+        return whole._replace(rests_on=hits, limits=statistics.UNLIMITED)
 
     for condition in first.condition.unique():
         hits = per_image(first.condition == condition)
@@ -134,18 +137,18 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
         base = found.get(base_cell, {}) if cell.regime != BASE else {}
         if not found[cell]:
             yield cell._asdict() | {"state": MISSING if outcome.state == FINAL else outcome.state}
-        for key, (values, units, trials, rests_on) in found[cell].items():
+        for key, (values, units, trials, rests_on, limits) in found[cell].items():
             array = values.to_numpy()
             estimate = (
                 statistics.proportion(array, units, trials)
                 if trials
-                else statistics.mean(array, units)
+                else statistics.mean(array, units, limits)
             )
             row = cell._asdict() | dict(zip(("probe", "condition", "measure"), key, strict=True))
             row |= {n: 100 * v for n, v in zip(("value", "low", "high"), estimate, strict=False)}
             if key in base and len(seeds := values.index.intersection(base[key].values.index)):
                 pair = (each.loc[seeds].to_numpy() for each in (values, base[key].values))
-                gap = statistics.difference(next(pair), next(pair), units)
+                gap = statistics.difference(next(pair), next(pair), units, limits)
                 names = ("minus_base", "minus_base_low", "minus_base_high")
                 row |= {name: 100 * value for name, value in zip(names, gap, strict=False)}
             yield row | {
@@ -169,12 +172,12 @@ def probes_table(study: Study, frame: pd.DataFrame, with_provenance: bool = True
     def text(row: dict[str, Any]) -> str:
         if pd.isna(row["value"]):
             return "no hits"
-        shown = f"{row['value']:.1f} {interval(row['low'], row['high'])}" + "*" * bool(
+        shown = f"{row['value']:z.1f} {interval(row['low'], row['high'])}" + "*" * bool(
             row["few_hits"]
         )
         if pd.notna(row["minus_base"]):
             beyond = row["minus_base_low"] > 0 or row["minus_base_high"] < 0
-            shown += f" ({row['minus_base']:+.1f}{'!' if beyond else ''})"
+            shown += f" ({row['minus_base']:+z.1f}{'!' if beyond else ''})"
         return shown if row["state"] == FINAL else f"{shown} {PROVISIONAL}"
 
     keys, regimes = ["dataset", "model", "probe", "condition", "measure"], study.config.rows

@@ -67,13 +67,13 @@ def answer(
 
 def _change(row: dict[str, Any]) -> str:
     if pd.isna(row["low"]):
-        return f"differs by {row['difference']:+.1f} points (one group, so no interval)"
+        return f"differs by {row['difference']:+z.1f} points (one group, so no interval)"
     span = f"{row['low']:+.1f} to {row['high']:+.1f}"
     if row["p_holm"] < LEVEL:
         verb = "gains" if row["difference"] > 0 else "loses"
         return f"{verb} {abs(row['difference']):.1f} points ({span})"
     corrected = " once corrected" if row["low"] * row["high"] > 0 else ""
-    return f"is within noise{corrected} ({row['difference']:+.1f} points, {span})"
+    return f"is within noise{corrected} ({row['difference']:+z.1f} points, {span})"
 
 
 def methods(study: Study) -> str:

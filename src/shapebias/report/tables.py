@@ -79,7 +79,7 @@ def _accuracy(row: Row, domain: str, reference: str | None) -> str:
         text += f" ± {row[f'{domain}_sd']:.2f}"
     text += f" {interval(row[f'{domain}_low'], row[f'{domain}_high'])}"
     if reference and pd.notna(gain := row[f"{domain}_minus_{reference}"]):
-        text += f" ({gain:+.2f})"
+        text += f" ({gain:+z.2f})"
         states.append(row[f"{reference}_state"])
     return f"{text} {PROVISIONAL}" if PROVISIONAL in states else text
 
@@ -96,7 +96,7 @@ def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
     def difference(row: Row) -> str:
         if pd.isna(row["difference"]):
             return str(row["state"])
-        text = f"{row['difference']:+.2f} {interval(row['low'], row['high'], '+')}"
+        text = f"{row['difference']:+z.2f} {interval(row['low'], row['high'], '+')}"
         return text if row["state"] == FINAL else f"{text} {PROVISIONAL}"
 
     keys = ["dataset", "model", "regime", "against", "test_set"]
@@ -117,7 +117,7 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
         if pd.isna(ours):
             return [row["state"], f"{paper:.2f}", ""]
         mark = "" if row["state"] == FINAL else f" {PROVISIONAL}"
-        return [f"{ours:.2f}{mark}", f"{paper:.2f}", f"{gap:+.2f}"]
+        return [f"{ours:.2f}{mark}", f"{paper:.2f}", f"{gap:+z.2f}"]
 
     keys = ["dataset", "model", "paper_model", "regime"]
     rows = [
