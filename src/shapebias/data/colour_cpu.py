@@ -1,13 +1,11 @@
 """The jitter of `colour` for one image on a CPU, where OpenCV needs far fewer passes than torch."""
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
 from shapebias.data.colour import HUE, Jitter, blend
-
-cv2.setNumThreads(0)  # the loader has its own threads, sized from the job's allocation
+from shapebias.opencv import cv2
 
 
 def recolour_one(image: Tensor, sample: Tensor, jitter: Jitter) -> Tensor:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageEnhance, ImageFilter
@@ -39,6 +38,8 @@ def smooth(percent: int, image: Image.Image, _: Generator) -> Image.Image:
     A median or a bilateral filter would keep stripes, and any other texture with strong contrast.
     So does OpenCV's own `rollingGuidanceFilter`, which leaves out the blur.
     """
+    from shapebias.opencv import cv2  # no other probe needs it
+
     pixels, sigma = np.asarray(image), image.width * percent / 100
     window = 2 * math.ceil(2 * sigma) + 1
     guide = cv2.GaussianBlur(pixels, (0, 0), sigma)
