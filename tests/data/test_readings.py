@@ -8,13 +8,16 @@ from collections import Counter
 from random import Random
 
 import openpyxl
+import pandas as pd
 import pytest
 import yaml
 from PIL import Image
 from support import picture, save
 
 from shapebias.common.errors import UserError
+from shapebias.common.hashing import file_digest
 from shapebias.data.augmented import named_copies
+from shapebias.data.kept_split import EarlierSplit, Placed
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.partition import partition
 from shapebias.data.trees import open_tree
@@ -102,6 +105,47 @@ def test_circumstances_leave_class_folders_alone_and_advice_keeps_the_groups(tmp
         read(tmp_path)
     assert read(tmp_path, layout="folders", table=["meta.csv"]).groups == groups != {}
     assert find_labelled(open_tree(tmp_path)).groups == groups, "where no key can be given"
+
+
+def test_an_untitled_list_that_only_divides_the_classes_gets_a_note(tmp_path):
+    rows = photos(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    write(tmp_path / "identity.txt", [(name, n // 3) for n, (name, _) in enumerate(rows)], " ")
+    found = read(tmp_path)
+    assert set(found.labels.values()) == set(PETS)
+    assert "identity.txt sorts the images another way: `layout: table`" in found.notes[0]
+    assert len(classes(tmp_path, layout="table")) == 8
+
+
+@pytest.mark.parametrize(
+    ("title", "is_finer", "goes_on"),
+    [("Auge", False, True), ("dx", True, True), ("dx", False, False), ("label", True, False)],
+)
+def test_a_study_that_has_used_its_folders_goes_on_with_a_note(tmp_path, title, is_finer, goes_on):
+    rows = photos(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    last, keys = read(tmp_path).labels, LayoutKeys()
+    rows = [(name, f"k{n // 6 if is_finer else n % 2}", 56) for n, (name, _) in enumerate(rows)]
+    write(tmp_path / "about.txt", [("file", title, "width"), *rows], "\t")
+    assert set(PETS) in advised(tmp_path, "not clear|Two readings")
+    if goes_on:
+        found = find_labelled(open_tree(tmp_path), keys, lambda: last)
+        assert (found.labels, "`layout: folders`" in found.notes[0]) == (last, True)
+        last = {name: str(n % 2) for n, name in enumerate(last)}  # it used other classes
+    with pytest.raises(UserError, match=r"not clear|Two readings"):
+        find_labelled(open_tree(tmp_path), keys, lambda: last)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("metadata.jsonl", ""),
+        ("labels.txt", "\ufeff\r\n"),
+        ("metadata.jsonl", '{"file_name": "other.jpg", "label": "cat"}'),
+    ],
+)
+def test_a_label_file_that_lists_no_image_stops_a_guess_from_names(tmp_path, name, text):
+    photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    (tmp_path / name).write_text(text, "utf-8")
+    assert advised(tmp_path, re.escape(name)) == [{"scan", "phone"}]
 
 
 def test_a_column_that_repeats_a_prefix_does_not_prove_it(tmp_path):
@@ -265,6 +309,10 @@ def as_workbook(path, rows):
     book.save(path)
 
 
+def as_ods(path, rows):
+    pd.DataFrame(rows).to_excel(path, engine="odf", header=False, index=False)
+
+
 def records(rows):
     return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
 
@@ -283,6 +331,7 @@ TABLES = {
     "metadata.txt": lambda path, rows: write(path, rows, "\t"),
     "list.txt": lambda path, rows: write(path, rows[1:], " "),
     "book.xlsx": as_workbook,
+    "book.ods": as_ods,
     "metadata.jsonl": lambda path, rows: path.write_text("\n".join(map(json.dumps, records(rows)))),
     "records.json": lambda path, rows: path.write_text(json.dumps(records(rows))),
     "by_name.json": lambda path, rows: path.write_text(json.dumps(dict(rows[1:]))),
@@ -294,7 +343,8 @@ LISTED = ["{p}_{n}.png", "images_part_{k}/x{n}.png", "{s}/x{n}.png"]
 
 @pytest.mark.parametrize("seed", range(2))
 def test_one_dataset_in_every_layout_and_table_gives_one_manifest(tmp_path, seed):
-    """Ids seed the split, so layouts share the classes, and the forms of a table the splits too."""
+    """Paths seed a new split. So all layouts get the first one's manifest as `keep_split`, and
+    without it, all forms of one layout must still agree."""
     random = Random(seed)
     names = random.sample(["cat", "great dane", "Émeu", "l'âne", "b&w"], 3)
     truth = dict(enumerate(random.sample(names * 8, 24)))
@@ -313,13 +363,22 @@ def test_one_dataset_in_every_layout_and_table_gives_one_manifest(tmp_path, seed
         # With no title, nothing says whether a column or the name's prefix is the class.
         is_ambiguous = "{p}" in layout and table in ("bare.csv", "list.txt", "by_name.json")
         found = read(path, layout="table" if is_ambiguous else None)
-        every = found.photos({name: name for name in found.labels})
-        splits = partition(every, SplitSpec(seed=0, mode="grouped", group_pattern=None)).splits
+        every = found.photos({name: file_digest(root / name) for name in found.labels})
+        spec, kept = SplitSpec(seed=0, mode="grouped", group_pattern=None), tmp_path / "kept.csv"
+        splits = partition(every, spec).splits
+        if not kept.exists():
+            write(kept, [Placed._fields, *((p.path, p.sha256, splits[p.id]) for p in every)])
+        shared = partition(every, spec, kept=EarlierSplit(kept).of(every)).splits
         assert not found.rejected | found.orphans, (layout, table)
-        return {Image.open(root / p.path).width - 1: (p.label, splits[p.id]) for p in every}
+        numbered = {Image.open(root / p.path).width - 1: p for p in every}
+        return [
+            {n: (p.label, each[p.id]) for n, p in numbered.items()} for each in (splits, shared)
+        ]
 
+    expected, _ = manifest(FOLDERS[0])
+    assert {n: label for n, (label, _) in expected.items()} == truth
     for layout in FOLDERS + NAMES + LISTED:
         forms = TABLES if layout in LISTED else [None, None]
         first, *others = (manifest(layout, t, random.choice([None, "zip", "tar"])) for t in forms)
-        assert {n: label for n, (label, _) in first.items()} == truth, layout
+        assert first[1] == expected, layout
         assert others == [first] * len(others), layout

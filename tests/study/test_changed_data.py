@@ -139,6 +139,27 @@ def test_kaggles_paintings_count_once(tmp_path, archives):
     assert [name.rpartition("/")[2] for name in found] == ["1.jpg", "2.jpg", "3.jpg"]
 
 
+def test_other_paintings_in_train_and_test_all_count(tmp_path):
+    names = ["cover.jpg", "test/2.jpg", "train/1.jpg"]
+    for name in names:
+        save(tmp_path / name)
+    assert paintings_in(open_tree(tmp_path)) == names
+    shutil.copytree(tmp_path / "train", tmp_path / "train_1")
+    assert paintings_in(open_tree(tmp_path)) == ["cover.jpg", "train/1.jpg"]
+
+
+def test_a_study_keeps_the_classes_of_its_manifest_against_an_unknown_column(study):
+    make_photos(study.folder / "photos")
+    manifest, _ = splits(study)
+    names = [run.folder for run in study.graph().all_runs]
+    rows = (f"{path},{'LR'[n % 2]},56" for n, path in enumerate(manifest.path))
+    (study.folder / "photos/about.csv").write_text("\n".join(["file,Auge,width", *rows]))
+    after, warnings = splits(study)
+    assert after.equals(manifest)
+    assert "about.csv sorts the images another way" in warnings
+    assert [run.folder for run in study.graph().all_runs] == names
+
+
 def test_the_study_file_is_checked_before_any_job(study, cli, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     make_photos(tmp_path / "more")

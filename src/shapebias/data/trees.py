@@ -25,6 +25,7 @@ class Tree(ABC):
     sizes: dict[str, int]  # of every file, by its name as if all were unpacked
     images: list[str]  # sorted
     hidden: set[str]  # skipped folders that may have been meant as classes
+    archives: tuple[str, ...] = ()  # those that it reads as folders
 
     @abstractmethod
     def members(self) -> Iterator[Member]: ...
@@ -92,6 +93,7 @@ class Unpacked(Tree):
             for member in outer.members()
             if archives.is_archive(member.name)
         }
+        self.archives = (*outer.archives, *self._prefixes)
         self._list()
 
     def _prefix(self, archive: Member) -> str:

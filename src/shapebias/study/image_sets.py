@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from shapebias.spec import catalogue, paths
 from shapebias.spec.config import Config
 from shapebias.spec.frozen import FoundLayout, ImageSet
 from shapebias.spec.specs import RENDER_VERSION, Source
-from shapebias.study import scan
+from shapebias.study import manifests, scan
 from shapebias.study.rejects import check_rejected
 
 RENDERED_BYTES = 10_000
@@ -35,7 +36,8 @@ def _under(key: str) -> Iterator[None]:
 
 def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
     """The driver and the job that packs must read it alike."""
-    found, split = find_labelled(tree, config.datasets[name]), config.split(name)
+    found = find_labelled(tree, config.datasets[name], partial(manifests.last_labels, name))
+    split = config.split(name)
     if not split.group_pattern:
         found.keep_copies_together(split.mode)
     return found
@@ -127,7 +129,10 @@ def paintings(config: Config) -> ImageSet:
         parts = ({name: digests[name] for name in names[n::count]} for n in range(count))
         shards = {"shards": [scan.paintings_identity(part) for part in parts]}
         pixels = scan.surveyed(tree, digests)
-        return _facts(tree, digests, pixels, scan.paintings_identity(digests)) | shards
+        facts = _facts(tree, digests, pixels, scan.paintings_identity(digests)) | shards
+        if others := len(tree.images) - len(names):
+            facts["remark"] = f", without {others:,} that are Kaggle's copies or test paintings"
+        return facts
 
     if styles.path:
         with _under("styles.path"):
@@ -150,7 +155,8 @@ def _facts(
 
 
 def _own(path: Path, facts: dict[str, Any]) -> ImageSet:
-    return ImageSet(title=f"{facts['count']:,} files in {path.resolve().name}", path=path, **facts)
+    title = f"{facts['count']:,} files in {path.resolve().name}{facts.pop('remark', '')}"
+    return ImageSet(title=title, path=path, **facts)
 
 
 def _rendered(what: str, number: int, count: int) -> ImageSet:

@@ -44,6 +44,14 @@ class Columns(NamedTuple):
     is_guess: bool = False  # the label column is merely the only one left
     is_second_choice: bool = False  # class folders or names that agree with it name the classes
     doubt: str = ""  # why it gives nothing
+    is_multi_label: bool = False
+    lacks_a_choice: bool = False  # of the label column, which is all that is wrong with it
+
+    @property
+    def is_titled_as_labels(self) -> bool:
+        return self.label is not None and bool(
+            LABEL_WORDS.fullmatch(_word(self.titles[self.label]))
+        )
 
     @property
     def has_labels(self) -> bool:
@@ -156,9 +164,11 @@ def find_columns(sheet: Sheet, match: Matcher, keys: LayoutKeys) -> Columns:
     if len(binary) > 1 and {group, split} == {None}:
         return columns._replace(
             doubt=f"its columns of 0 and 1 are not one-hot: {len(rows) - ones[1]:,} rows have no "
-            "class or several. shapebias cannot train on multi-label data."
+            "class or several. shapebias cannot train on multi-label data.",
+            is_multi_label=True,
         )
-    return columns._replace(doubt=which("label_column", []) if {group, split} == {None} else "")
+    doubt = which("label_column", []) if {group, split} == {None} else ""
+    return columns._replace(doubt=doubt, lacks_a_choice=True)
 
 
 def _cut_header(

@@ -2,37 +2,25 @@
 
 import contextlib
 import posixpath
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.layouts import cells, file_names
-from shapebias.data.layouts.columns import Columns
 from shapebias.data.layouts.folders import are_parts, from_folders
 from shapebias.data.layouts.labelled import Labelled, advice, in_test_folder
-from shapebias.data.layouts.table_files import OR_IGNORE, Tables
+from shapebias.data.layouts.rivals import Reading, disagreement, follows, rivals_of, ways_to_read
+from shapebias.data.layouts.sheets import BrokenTable
+from shapebias.data.layouts.table_files import Tables
 
-BROKEN_TABLE = re.compile(r"not UTF-8|jsonl is not JSON")
+# The class of each image when the study last ran.
+LastLabels = Callable[[], Mapping[str, str]]
 HOW_TO_LABEL = (
     "Put them in one folder per class, name them like cat.12.jpg, or add a table with the "
     "columns id and label."
 )
 
 
-class Reading(NamedTuple):
-    keys: dict[str, object]  # that select it
-    found: Labelled
-    is_weak: bool = False  # a guess, which a label column overrules
-    tables: tuple[str, ...] = ()  # that it comes from
-
-    def __str__(self) -> str:
-        classes = first_few(set(self.found.labels.values()))
-        return f"{advice(**self.keys)} gives {classes} ({self.found.layout})"
-
-
-def choose_reading(tables: Tables) -> Reading:
+def choose_reading(tables: Tables, last_labels: LastLabels) -> Reading:
     keys, labelling = tables.keys, tables.labelling()
     layout = keys.implied_layout or ("table" if labelling and keys.table else None)
     try:
@@ -44,27 +32,54 @@ def choose_reading(tables: Tables) -> Reading:
     if layout in ("folders", "names"):
         return own[0] if own else _refuse(tables, layout, fault)
     if not labelling:
-        if own and not _rivals(own[0], tables):
+        labelling = tables.labelling(second_choice=True)
+        rivals = rivals_of(own[0] if own else None, tables) if own or not labelling else []
+        if own and (not rivals or _folders_stand(own[0], rivals, tables, last_labels)):
             _check_nothing_is_unread(own[0], tables)
             return _agreed(own)
-        labelling = tables.labelling(second_choice=True)
+        if rivals and not labelling:
+            raise _not_clear([*rivals, *own], tables)
     if not (by_table := tables.labels(labelling)):
-        if rivals := _rivals(own[0] if own else None, tables):
-            lines = "".join(f"\n  {reading}" for reading in (*rivals, *own))
-            doubts = [
-                f"{n}: {c.doubt} "
-                for n, c in tables.found.items()
-                if c.doubt and "which is which" not in c.doubt
-            ]
-            raise UserError(
-                f"{''.join(doubts)}The classes are not clear. Add the keys of one of these "
-                f"readings, or set `label_column` to one of the other columns:{lines}"
-            )
         return _refuse(tables, layout, fault)
     cells.check_labels(by_table, keys)
     is_guess = any(columns.is_guess for columns in labelling.values())
     sure = [r for r in own if not r.is_weak or (is_guess and r.keys["layout"] == "names")]
     return _agreed([Reading({"layout": "table"}, by_table, False, tuple(labelling)), *sure])
+
+
+def _folders_stand(
+    own: Reading, rivals: list[Reading], tables: Tables, last_labels: LastLabels
+) -> bool:
+    """Against an untitled list that only divides their classes, or in a study that has used them.
+
+    They then get a note. A column that is titled as labels is never passed over.
+    """
+    titled = [name for name, columns in tables.found.items() if columns.is_titled_as_labels]
+    if own.is_weak or own.keys["layout"] != "folders" or titled:
+        return False
+    labels = own.found.labels
+    evidence = [(rival.is_weak, follows(labels, rival.found.labels)) for rival in rivals]
+    if not all(map(all, evidence)):
+        last = last_labels() if all(map(any, evidence)) else {}
+        known = last.keys() & labels
+        if 2 * len(known) <= len(labels) or not follows(last, labels):
+            return False
+    own.found.notes += [
+        f"The classes are the folders, though {first_few(rival.tables)} sorts the images another "
+        f"way: {rival}. To confirm the folders, set {advice(**own.keys)}."
+        for rival in rivals
+    ]
+    return True
+
+
+def _not_clear(readings: list[Reading], tables: Tables) -> UserError:
+    doubts = (
+        f"{n}: {c.doubt} " for n, c in tables.found.items() if c.doubt and not c.lacks_a_choice
+    )
+    return UserError(
+        f"{''.join(doubts)}The classes are not clear. Add the keys of one of these readings, or "
+        "set `label_column` to one of the other columns:" + "".join(f"\n  {r}" for r in readings)
+    )
 
 
 def _from_paths(tables: Tables, layout: str | None) -> list[Reading]:
@@ -87,20 +102,13 @@ def _from_paths(tables: Tables, layout: str | None) -> list[Reading]:
     return readings
 
 
-def _columns(tables: Tables) -> Iterator[tuple[str, Columns, dict[str, Columns]]]:
-    """Each table, with itself as it would be read by each column that may hold the labels."""
-    for name, columns in tables.found.items():
-        others = {columns.name_of(n): columns._replace(label=n) for n in columns.others}
-        yield name, columns, {"": columns} if columns.has_labels else others
-
-
 def _completed(own: Reading, tables: Tables) -> Reading | None:
     """Class folders for training, and tables that put the other images into those classes."""
     classes, fitting = set(own.found.labels.values()), {}
     if own.keys["layout"] != "folders" or len(own.found.labels) == len(tables.images):
         return None
     spelt = {label.casefold(): label for label in classes}
-    for name, _, ways in _columns(tables):
+    for name, _, ways in ways_to_read(tables):
         read = {}
         for title, way in ways.items():
             with contextlib.suppress(UserError):
@@ -128,53 +136,14 @@ def _completed(own: Reading, tables: Tables) -> Reading | None:
     return Reading({}, whole, False, tuple(fitting))
 
 
-def _rivals(own: Reading | None, tables: Tables) -> list[Reading]:
-    """The columns that sort most images into other classes, unless one agrees with `own`."""
-    by_title: dict[str, dict[str, Columns]] = defaultdict(dict)
-    is_guess = not own or own.is_weak
-    for name, columns, ways in _columns(tables):
-        if tables.is_meant(name) and columns.doubt and own and "one-hot" not in columns.doubt:
-            raise UserError(f"{name}: {columns.doubt}{'' if tables.keys.table else OR_IGNORE}")
-        for title, way in ways.items():
-            if columns.has_labels or way.could_be_classes(way.label or 0, is_guess):
-                by_title[title][name] = way
-    rivals = []
-    for title, ways in by_title.items():
-        with contextlib.suppress(UserError):  # its ids are not clear, so it tells us nothing
-            if tables.overlap(ways):
-                ways = dict([max(ways.items(), key=lambda way: len(way[1].rows))])
-            keys: dict[str, object] = {"label_column": title} if title else {"layout": "table"}
-            keys |= {"table": list(ways)} if len(ways) < len(tables.found) else {}
-            rivals.append(Reading(keys, tables.read(ways)))
-    if not own:
-        return rivals
-    labels = own.found.labels
-    least = len(labels) / (10 if is_guess else 2)
-    rivals = [r for r in rivals if len(r.found.labels.keys() & labels) > least]
-    if labelled := [rival for rival in rivals if "label_column" not in rival.keys]:
-        rivals = labelled
-    agrees = any(not _disagreement(labels, rival.found.labels) for rival in rivals)
-    if is_guess:  # a column that merely repeats the prefix proves nothing against another
-        return [r for r in rivals if not (agrees and _follows(r.found.labels, labels))]
-    if agrees or not (labelled or (tables.takes_keys and not tables.keys.group_column)):
-        return []
-    return [r for r in rivals if not (_follows(labels, r.found.labels) and not labelled)]
-
-
-def _follows(coarse: Mapping[str, str], fine: Mapping[str, str]) -> bool:
-    """Whether each class of `fine` lies within one of `coarse`."""
-    pairs = {(fine[name], coarse[name]) for name in fine.keys() & coarse.keys()}
-    return len(pairs) == len(dict(pairs))
-
-
 def _check_nothing_is_unread(own: Reading, tables: Tables) -> None:
     """Only a table that cannot be opened at all casts doubt on plain class folders."""
     is_sure = own.keys["layout"] == "folders" and not own.is_weak
-    if is_sure and not any(BROKEN_TABLE.search(fault) for _, fault in tables.unread.values()):
+    if is_sure and not any(isinstance(fault, BrokenTable) for _, fault in tables.unread.values()):
         return
     if listing := tables.unread_listing():
         name, fault = listing
-        if not is_sure or BROKEN_TABLE.search(fault):
+        if not is_sure or isinstance(fault, BrokenTable):
             raise UserError(
                 f"{name} lists the images, and may hold their classes, but cannot be read: {fault} "
                 f"Or ignore it: {own}."
@@ -184,7 +153,7 @@ def _check_nothing_is_unread(own: Reading, tables: Tables) -> None:
 def _agreed(readings: list[Reading]) -> Reading:
     first, *others = readings
     for other in others:
-        if name := _disagreement(first.found.labels, other.found.labels):
+        if name := disagreement(first.found.labels, other.found.labels):
             raise UserError(
                 f"Two readings are possible: {name} is '{first.found.labels[name]}' by the "
                 f"{first.found.layout}, and '{other.found.labels[name]}' by the "
@@ -199,18 +168,13 @@ def _refuse(tables: Tables, layout: str | None, fault: UserError | None) -> Read
         for name, columns in tables.found.items()
         if not columns.has_labels
     ]
-    unread = [listing[1]] if (listing := tables.unread_listing()) else []
+    unread = [str(listing[1])] if (listing := tables.unread_listing()) else []
+    if fault:
+        raise fault
     folders = first_few({posixpath.dirname(name) or "the folder itself" for name in tables.images})
     how = f" with `layout: {layout}`" if layout else ""
     general = f"Cannot tell the classes of the images in {folders}{how}. {HOW_TO_LABEL}"
-    raise fault or UserError([*unread, *doubts, *tables.doubts, general][0])
-
-
-def _disagreement(first: Mapping[str, str], second: Mapping[str, str]) -> str | None:
-    """An image that shows them to sort images differently. `cat` against `Cats` does not."""
-    pairs = {(first[name], second[name]): name for name in sorted(first.keys() & second.keys())}
-    lefts, rights = (Counter(pair[side] for pair in pairs) for side in (0, 1))
-    clashes = [
-        (a, b) for a, b in pairs if lefts[a] > 1 or rights[b] > 1 or (a != b and a in rights)
-    ]
-    return pairs[max(clashes, key=lambda pair: pair[0] != pair[1])] if clashes else None
+    message = [*unread, *doubts, *tables.doubts, general][0]
+    if tables.doubts and not layout and (by_name := _from_paths(tables, "names")):
+        message += f" Or ignore it: {by_name[0]}."
+    raise UserError(message)

@@ -12,13 +12,15 @@ from shapebias.data.layouts.cells import number_in
 from shapebias.data.layouts.copies import second_copies
 from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
 from shapebias.data.layouts.masks import check_no_class_of_images, find_masks
-from shapebias.data.layouts.readings import choose_reading
+from shapebias.data.layouts.readings import LastLabels, choose_reading
 from shapebias.data.layouts.table_files import LISTS, Tables
 from shapebias.data.trees import Tree
 from shapebias.spec.datasets import LayoutKeys
 
 
-def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
+def find_labelled(
+    tree: Tree, keys: LayoutKeys | None = None, last_labels: LastLabels = dict
+) -> Labelled:
     given, keys = keys, keys or LayoutKeys()
     images, skipped = _wanted_images(tree, keys.skip)
     if masks := set(find_masks(tree, images, ask=keys.layout in (None, "names"))):
@@ -28,7 +30,7 @@ def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
         f"{folder}/ (a hidden folder with images; rename it if it is a class)"
         for folder in sorted(tree.hidden)
     ]
-    found = _read(Tables(tree, images, given), skipped)
+    found = _read(Tables(tree, images, given), skipped, last_labels)
     if not keys.layout:
         check_no_class_of_images(found)
     _rename(found, keys.rename)
@@ -70,12 +72,12 @@ def _anywhere(pattern: str) -> list[str]:
     return [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
 
 
-def _read(tables: Tables, skipped: list[str]) -> Labelled:
+def _read(tables: Tables, skipped: list[str], last_labels: LastLabels) -> Labelled:
     keys = tables.keys
     if keys.names_a_table and not tables.found:
-        faults = [*tables.doubts, *(fault for _, fault in tables.unread.values())]
+        faults = [*tables.doubts, *(str(fault) for _, fault in tables.unread.values())]
         raise UserError([*faults, "It has keys for a table, but no table. Set `table`."][0])
-    reading = choose_reading(tables)
+    reading = choose_reading(tables, last_labels)
     found, extras = reading.found, {}
     for name, columns in tables.found.items():
         # A split that was not asked for would rename the runs of a study that never read this list.

@@ -15,6 +15,10 @@ from shapebias.data.names import JSON_SUFFIXES, TEXT_SUFFIXES, suffix
 DELIMITERS = ",;\t"
 
 
+class BrokenTable(UserError):
+    """It is surely meant as text or as a table, and cannot be opened as one."""
+
+
 class SheetRow(NamedTuple):
     number: int
     cells: list[str]
@@ -35,7 +39,7 @@ def read_sheets(name: str, data: bytes) -> list[Sheet]:
         try:
             text = data.decode("utf-8-sig")
         except UnicodeError as error:
-            raise UserError(f"{name} is not UTF-8. Save it as 'CSV UTF-8' or .xlsx.") from error
+            raise BrokenTable(f"{name} is not UTF-8. Save it as 'CSV UTF-8' or .xlsx.") from error
         if kind in JSON_SUFFIXES:
             return [_records(name, text)]
         return [_cut(text, delimiter) for delimiter in DELIMITERS + " " * (kind in TEXT_SUFFIXES)]
@@ -69,7 +73,8 @@ def _records(name: str, text: str) -> Sheet:
         lines = [text] if suffix(name) == ".json" else filter(str.strip, text.split("\n"))
         items = list(map(json.loads, lines))
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{name} is not JSON: {error}") from error
+        kind = UserError if suffix(name) == ".json" else BrokenTable  # JSON may be anything
+        raise kind(f"{name} is not JSON: {error}") from error
     if suffix(name) == ".json":
         (whole,) = items
         if isinstance(whole, dict):

@@ -22,6 +22,7 @@ UNREAD = frozenset({".xml", ".yaml", ".yml", ".dat", ".data", ".arff", ".parquet
 NO_LABELS = re.compile(r"(?i)submission|predict|result|output|credit|licen[cs]e|attribution|box")
 ONLY_SPLITS = re.compile(r"(?i)partition|^splits?$|^train_test_split$|folds?$")
 PLAIN_LIST = re.compile(r"(?i)train|val|test|list|files|images|all")
+LABEL_FILE = re.compile(r"(?i)metadata|label|annotation")
 MOST_LISTS, LARGEST_LIST = 20, 200_000_000
 
 
@@ -33,7 +34,7 @@ class Tables:
         self.tree, self.images, self.keys = tree, images, (keys := keys or LayoutKeys())
         self.found: dict[str, Columns] = {}
         self.doubts: list[str] = []  # why a spreadsheet was passed over
-        self.unread: dict[str, tuple[bytes, str]] = {}  # other files, each with its fault
+        self.unread: dict[str, tuple[bytes, UserError]] = {}  # other files, each with its fault
         if keys.implied_layout in (None, "table") or keys.names_a_table:
             self._open_spreadsheets()
             if not (keys.table or self.labelling()):
@@ -69,11 +70,11 @@ class Tables:
             raise UserError(f"Several tables list the images: {first_few(tables)}. Set `table`.")
         return self.read(tables) if tables else None
 
-    def unread_listing(self) -> tuple[str, str] | None:
+    def unread_listing(self) -> tuple[str, UserError] | None:
         """The first of some files that name most images, say more, and are no tables to us."""
         bases = {posixpath.basename(name) for name in self.images}
         stems = {base: posixpath.splitext(base)[0] for base in bases}
-        listings: list[tuple[str, str, bool]] = []
+        listings: list[tuple[str, UserError, bool]] = []
         named: set[str] = set()
         for name, (data, fault) in self.unread.items():
             if names.suffix(name) in (".parquet", ".feather"):  # compressed, and always a table
@@ -100,7 +101,7 @@ class Tables:
                 if self.is_meant(name) or not isinstance(error, table.NoImageListed):
                     raise UserError(f"{error}{'' if self.keys.table else OR_IGNORE}") from None
                 self.doubts.append(str(error))
-                self.unread[name] = data, str(error)
+                self.unread[name] = data, error
 
     def is_meant(self, name: str) -> bool:
         """Whether the user or its name says that it holds the labels."""
@@ -123,7 +124,9 @@ class Tables:
                 columns = table.open_table(name, data, self.match, self.keys)
                 table.from_tables({name: columns}, self.images, self.match)  # a trial
             except UserError as error:
-                self.unread[name] = data, str(error)
+                self.unread[name] = data, error
+                if _promises_labels(name, data):
+                    self.doubts.append(str(error))
                 continue
             if columns.is_guess and not columns.could_be_classes(columns.label or 0, False):
                 columns = columns._replace(label=None, is_guess=False)
@@ -157,6 +160,13 @@ class Tables:
                 yield name, load()
             except UnreadableImage as error:
                 raise UserError(f"{name}: {error}") from error
+
+
+def _promises_labels(name: str, data: bytes) -> bool:
+    """A `labels.txt` with text in it may only name the classes."""
+    if names.suffix(name) == ".jsonl" or not data.strip(b"\xef\xbb\xbf \t\r\n"):
+        return bool(LABEL_FILE.search(_stem(name)))
+    return False
 
 
 def _stem(name: str) -> str:
