@@ -24,7 +24,7 @@ def fault_in(entry: Path) -> Fault | None:
     if (fault := cache.missing_in(entry, marker := cache.read_marker(entry))) or not marker:
         return fault
     with contextlib.suppress(OSError):
-        if _memo(entry).read_text(errors="replace") == _state(entry):
+        if _memo(entry).read_text(errors="replace") == _state(entry, marker):
             return None
     if not (fault := cache.fault_in(entry) if "sha256" in marker else _in_old(entry, marker)):
         trust(entry)
@@ -33,7 +33,7 @@ def fault_in(entry: Path) -> Fault | None:
 
 def trust(entry: Path) -> None:
     with contextlib.suppress(OSError):  # `status` may look at a colleague's study
-        write_text(_memo(entry), _state(entry))
+        write_text(_memo(entry), _state(entry, cache.read_marker(entry) or {}))
 
 
 def distrust(entry: Path) -> None:
@@ -45,8 +45,8 @@ def _memo(entry: Path) -> Path:
     return STATE / "whole" / digest(str(entry.resolve()))[:16]
 
 
-def _state(entry: Path) -> str:
-    names = (cache.read_marker(entry) or {}).get("files", ())
+def _state(entry: Path, marker: dict[str, Any]) -> str:
+    names = marker.get("files", ())
     return digest([signature(entry / name) for name in (cache.MARKER, *names)])
 
 

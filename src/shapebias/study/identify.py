@@ -13,8 +13,7 @@ from shapebias.spec.regimes import OWN
 from shapebias.spec.sections import Model, Styles
 from shapebias.spec.specs import OwnRegimeSpec
 from shapebias.study import image_sets
-from shapebias.study.damage import read_if_whole
-from shapebias.study.stages.evaluate import Predict
+from shapebias.study.stages.evaluate import stored_selections
 from shapebias.study.weights import check_weights, identify_given, identify_weights
 
 
@@ -66,9 +65,7 @@ def _has_paintings(config: Config) -> bool:
 
 def _had_paintings() -> bool:
     """A study that was tested with the download keeps those columns."""
-    pattern = Predict.output_path().format(dataset="*", model="*", regime="*", key="*")
-    selections = filter(None, map(read_if_whole, Path().glob(pattern)))
-    tests = (record["spec"]["stylized"] for record in selections)
+    tests = (record["spec"]["stylized"] for record in stored_selections())
     return any(test and test["bank"]["paintings"]["kind"] == "download" for test in tests)
 
 

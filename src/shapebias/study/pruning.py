@@ -6,9 +6,8 @@ from pathlib import Path
 from shapebias.common.files import write_json
 from shapebias.spec import paths, records
 from shapebias.study.cell_jobs import CellJobs
-from shapebias.study.damage import read_if_whole
 from shapebias.study.graph import Graph
-from shapebias.study.stages.evaluate import Predict
+from shapebias.study.stages.evaluate import stored_selections
 from shapebias.study.stages.train import Run, Train
 
 
@@ -27,10 +26,7 @@ def prunable(graph: Graph) -> dict[Run, list[Path]]:
 
 def _ever_selected(jobs: CellJobs) -> Iterator[str]:
     """Also by another study file in this folder, whose report may still be in use."""
-    pattern = Predict.output_path().format(**jobs.cell._asdict(), key="*")
-    yield from (
-        record["winner"] for record in filter(None, map(read_if_whole, Path().glob(pattern)))
-    )
+    return (record["winner"] for record in stored_selections(*jobs.cell))
 
 
 def prune(run: Run, files: list[Path]) -> None:

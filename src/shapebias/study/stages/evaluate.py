@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from shapebias.common.digests import Fault
@@ -142,3 +143,11 @@ class Probe(FollowUp[specs.ProbingSpec]):
             limit = self.study.config.probe_limit("separability")
             count += 2 * sum(min(limit, SHARES[split] * photos) for split in ("train", "test"))
         return estimator.predicting(count)
+
+
+def stored_selections(
+    dataset: str = "*", model: str = "*", regime: str = "*"
+) -> Iterator[records.Record]:
+    """Whichever study file in this folder made them."""
+    pattern = Predict.output_path().format(dataset=dataset, model=model, regime=regime, key="*")
+    return filter(None, map(damage.read_if_whole, Path().glob(pattern)))
