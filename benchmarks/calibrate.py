@@ -30,15 +30,19 @@ from shapebias.spec.given import Given
 MODELS = {
     "design": (
         "resnet18.a1_in1k",
+        "resnet18.tv_in1k",
+        "resnet34.tv_in1k",
         "resnet50.a1_in1k",
+        "mobilenetv3_large_100.ra_in1k",
         "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
         "vit_small_patch16_224.augreg_in21k_ft_in1k",
     ),
     "held out": (
-        "resnet18.tv_in1k",
-        "resnet34.tv_in1k",
-        "mobilenetv3_large_100.ra_in1k",
         "vgg16.tv_in1k",
+        "convnext_tiny.fb_in1k",
+        "swin_tiny_patch4_window7_224.ms_in1k",
+        "deit_tiny_patch16_224.fb_in1k",
+        "deit_small_patch16_224.fb_in1k",
         "google/vit-base-patch16-224",
     ),
 }

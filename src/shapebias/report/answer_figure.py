@@ -1,4 +1,4 @@
-"""The figure of the first screen: each regime's change on each test set, and its shape bias."""
+"""The figure of the first screen: each regime's change on each test set, and its use of shape."""
 
 import textwrap
 
@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shapebias.evaluation.probes.items import ALONE
 from shapebias.report.answer import Answer
 from shapebias.report.formats import GAIN, LOSS
 from shapebias.report.tables import tone_of
@@ -21,9 +22,10 @@ Row = tuple[float, float, float]  # a value, and its interval
 def answer_figure(answer: Answer) -> Figure:
     titles = {outcome.cell.regime: answer.title_of(outcome) for outcome in answer.outcomes}
     changes = answer.comparisons[answer.comparisons.against == BASE].dropna(subset="difference")
-    probes = answer.probes
-    biases = probes[(probes.probe == CUES) & (probes.measure == "shape_bias")]
-    count = len(answer.test_sets) + (not biases.empty)
+    cues = answer.probes[answer.probes.probe == CUES]
+    kept = cues[(cues.condition == ALONE["shape"]) & (cues.measure == "kept")]
+    biases = cues[cues.measure == "shape_bias"]
+    count = len(answer.test_sets) + (not kept.empty) + (not biases.empty)
     down = -(-count // PANELS_ACROSS)
     across = -(-count // down)
     size = (1.1 + 1.8 * max(2, across), down * (0.85 + 0.3 * len(titles)))
@@ -41,6 +43,11 @@ def answer_figure(answer: Answer) -> Figure:
         reach = 1.15 * max(1, changes[["difference", "low", "high"]].abs().max(axis=None))
         axes.set(xlabel="Points against Base", xlim=(-reach, reach))
         axes.axvline(0, color="0.6", lw=0.8, zorder=0)
+    if not kept.empty:
+        axes = panels[len(answer.test_sets)]
+        _draw(axes, titles, _rows(kept, ["value", "low", "high"]), signed=False)
+        limits = min(0, kept.value.min()), max(100, kept.value.max())
+        axes.set(title="Shape alone", xlabel="Accuracy kept, %", xlim=limits)
     if not biases.empty:
         axes = panels[count - 1]
         _draw(axes, titles, _rows(biases, ["value", "low", "high"]), signed=False)

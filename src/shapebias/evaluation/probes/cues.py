@@ -13,14 +13,15 @@ from PIL import Image
 
 from shapebias.common.opencv import cv2
 
-SMOOTHING = 0.015  # what is coarser counts as shape, and what is finer as texture
+SMOOTHING = 0.025  # what is coarser counts as shape; at 0.015 a giraffe would keep its patches
+TEXTURE_SCALE = 0.015  # a conflict takes the donor's detail that is finer than this
 SMOOTHING_OF_PATTERNS = 0.04
 PATTERN_WAVES, PATTERN_SHARE, SLOWEST_PATTERN = 20, 0.25, 7  # the last in cycles a side
 CELLS = 48
 CELL_REACH = 0.25  # cells are cut from this near the centre, where the object most often is
 # The deviation of each layer of a conflict, of 255, and how much of the donor's tint it takes.
 # benchmarks/calibrate.py tests them, and docs/audit.md says how they were chosen.
-SHAPE_CONTRAST, TEXTURE_CONTRAST, TINT = 40, 28, 0.6
+SHAPE_CONTRAST, TEXTURE_CONTRAST, TINT = 45, 28, 0.6
 
 Pixels = NDArray[Any]
 
@@ -52,7 +53,7 @@ def conflict(shape: Image.Image, donor: Image.Image, donor_seed: int) -> Image.I
     Both layers are brought to a set contrast, so that neither cue is faint in any picture.
     """
     pixels = np.asarray(donor, np.float32)
-    coarse = cv2.GaussianBlur(pixels, (0, 0), SMOOTHING * len(pixels))
+    coarse = cv2.GaussianBlur(pixels, (0, 0), TEXTURE_SCALE * len(pixels))
     texture = _mosaic(pixels - coarse, donor_seed).astype(np.float32)
     colour = _mosaic(pixels, donor_seed).astype(np.float32).mean(axis=(0, 1))
     form = np.asarray(shape, np.float32)

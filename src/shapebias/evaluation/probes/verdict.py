@@ -31,17 +31,17 @@ def verdict_of(measures: Measures) -> Verdict:
         return Verdict(
             "colour", f"Colour alone keeps {_span(colour)} of its accuracy, and no cue keeps more."
         )
-    if bias := _usable_bias(measures.get((CONFLICT, "shape_bias"))):
-        name = "shape" if bias.low > 0.5 else "texture" if bias.high < 0.5 else "mixed"
-        return Verdict(name, f"Where the two disagree, shape wins {_span(bias)} of the time.")
     gap = kept["shape"].minus(kept["texture"])
     assert gap
-    name = "shape" if gap.low > CLEAR_GAP else "texture" if gap.high < -CLEAR_GAP else "mixed"
-    return Verdict(
-        name,
-        f"Shape alone keeps {_span(shape)} of its accuracy, and texture alone {_span(texture)}. "
-        "Too few conflicts hold both cues to give a ratio.",
-    )
+    by_cues = "shape" if gap.low > CLEAR_GAP else "texture" if gap.high < -CLEAR_GAP else "mixed"
+    cues = f"Shape alone keeps {_span(shape)} of its accuracy, and texture alone {_span(texture)}."
+    if not (bias := _usable_bias(measures.get((CONFLICT, "shape_bias")))):
+        return Verdict(by_cues, f"{cues} Too few conflicts hold both cues to give a ratio.")
+    by_conflicts = "shape" if bias.low > 0.5 else "texture" if bias.high < 0.5 else "mixed"
+    wins = f"the two disagree, shape wins {_span(bias)} of the time."
+    if {by_cues, by_conflicts} == {"shape", "texture"}:
+        return Verdict("mixed", f"{cues} Yet where {wins}")
+    return Verdict(by_conflicts, f"Where {wins}")
 
 
 def _usable_bias(measure: Measure | None) -> Estimate | None:
