@@ -6,7 +6,7 @@ datasets:
 styles: {test: false}
 grid:
   datasets: [dvc, pacs]
-  models: [mobilenetv3_small_100.lamb_in1k]
+  models: [resnet18.tv_in1k, mobilenetv3_small_100.lamb_in1k]
   regimes: [base]
 search: {rounds: 0}
 speed: {runs_per_job: 18, side_by_side: 1}

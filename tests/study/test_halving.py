@@ -44,13 +44,15 @@ def test_18_settings_of_12_epochs_or_more_take_a_third_at_most():
 
 
 def test_the_best_go_on_and_no_run_that_diverged_does():
-    def going_on(*histories):
+    def going_on(*histories, score="val_top1"):
         run = dict.fromkeys(("updates", "seconds", "device", "classes", "versions"), 1)
         tried = {
             Setting(
                 classifier_rate=1, backbone_rate=1, weight_decay=n, gamma=1, dann_lambda=None
             ): records.at_rung(
-                2, [{"epoch": 1, "val_top1": top1, "val_loss": loss} for top1, loss in rows], run
+                2,
+                [{"epoch": 1, "val_top1": 0, score: top1, "val_loss": loss} for top1, loss in rows],
+                run,
             )
             for n, rows in enumerate(histories)
         }
@@ -60,6 +62,9 @@ def test_the_best_go_on_and_no_run_that_diverged_does():
     late = [(50, 1), (50, 1), (100, 0)]  # its third epoch lies past the rung
     assert going_on(late, [(80, 1), (10, 1)], nan, [(10, 1), (80, 0.5)]) == [3, 1]
     assert going_on(nan, late, nan) == [1]
+    lucky = [(90, 2)], [(70, 0.6)], [(80, 0.7)]
+    assert going_on(*lucky) == [1, 2]
+    assert going_on(*lucky, score="val_balanced") == [0, 2]
 
 
 @pytest.fixture

@@ -32,15 +32,17 @@ def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
 
 
 def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[Ruling]:
-    """The best first."""
+    """The best first. So early, the loss foretells the end better than accuracy does."""
     ranked = records.ranked(tried, lambda setting: setting.label, records.PAUSED)
+    if not any("val_balanced" in tried[setting] for setting in ranked):  # the loss is not balanced
+        ranked.sort(key=lambda setting: tried[setting]["val_loss"])
     rulings = [
         Ruling(
             setting,
             place <= cut.keep,
-            f"place {place} of {len(tried)} by epoch {cut.epochs}, with a validation accuracy of "
-            f"{records.merit(tried[setting])[0]:.1f}% and a loss of "
-            f"{tried[setting]['val_loss']:.3f}; {cut.keep} can go on",
+            f"place {place} of {len(tried)} by epoch {cut.epochs}, with a validation loss of "
+            f"{tried[setting]['val_loss']:.3f} and an accuracy of "
+            f"{records.merit(tried[setting])[0]:.1f}%; {cut.keep} can go on",
         )
         for place, setting in enumerate(ranked, 1)
     ]
