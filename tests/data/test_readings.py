@@ -148,6 +148,14 @@ def test_a_label_file_that_lists_no_image_stops_a_guess_from_names(tmp_path, nam
     assert advised(tmp_path, re.escape(name)) == [{"scan", "phone"}]
 
 
+def test_an_empty_label_column_stops_a_guess_from_names(tmp_path):
+    rows = photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    write(tmp_path / "metadata.csv", [("file_name", "label"), *((name, "") for name, _ in rows)])
+    with pytest.raises(UserError, match=r"its column 'label' is empty.*`layout: names`"):
+        read(tmp_path)
+    assert set(classes(tmp_path, layout="names")) == {"scan", "phone"}
+
+
 def test_a_column_that_repeats_a_prefix_does_not_prove_it(tmp_path):
     rows = photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
     write(tmp_path / "m.csv", [("file", "via", "animal"), *((n, n[:4], c) for n, c in rows)])

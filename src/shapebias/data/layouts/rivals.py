@@ -34,7 +34,10 @@ def rivals_of(own: Reading | None, tables: Tables) -> list[Reading]:
     by_title: dict[str, dict[str, Columns]] = defaultdict(dict)
     is_guess = not own or own.is_weak
     for name, columns, ways in ways_to_read(tables):
-        if tables.is_meant(name) and columns.doubt and own and not columns.is_multi_label:
+        has_empty_labels = columns.doubt and not columns.lacks_a_choice
+        lists_most = 2 * len(columns.rows) > len(tables.images)
+        matters = tables.is_meant(name) or (is_guess and has_empty_labels and lists_most)
+        if matters and columns.doubt and own and not columns.is_multi_label:
             raise UserError(f"{name}: {columns.doubt}{'' if tables.keys.table else OR_IGNORE}")
         for title, way in ways.items():
             if columns.has_labels or way.could_be_classes(way.label or 0, is_guess):

@@ -74,7 +74,7 @@ def _records(name: str, text: str) -> Sheet:
         items = list(map(json.loads, lines))
     except (ValueError, RecursionError) as error:
         kind = UserError if suffix(name) == ".json" else BrokenTable  # JSON may be anything
-        raise kind(f"{name} is not JSON: {error}") from error
+        raise kind(f"{name} is not JSON: {error}.") from error
     if suffix(name) == ".json":
         (whole,) = items
         if isinstance(whole, dict):
