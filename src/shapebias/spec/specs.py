@@ -20,7 +20,8 @@ STYLIZE_VERSION = 1
 TRAIN_VERSION = 1
 PREDICT_VERSION = 1
 SEARCH_VERSION = 1
-PROBE_VERSION = 3
+PROBE_VERSION = 2
+JUDGED_PROBE_VERSION = 3  # of those that take the cues apart; raise it with the one above
 
 
 class Spec(BaseModel):

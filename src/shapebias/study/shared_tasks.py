@@ -100,7 +100,7 @@ class SharedTasks:
                 split=config.split(dataset),
                 size=config.train.image_size,
                 most=config.probe_limit(probe),
-                version=specs.PROBE_VERSION,
+                version=specs.JUDGED_PROBE_VERSION if judge else specs.PROBE_VERSION,
                 bank=engine and grid.bank_spec(study, engine),
                 source=extra and extra.source,
                 judge=judge and judge.spec,
