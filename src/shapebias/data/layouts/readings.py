@@ -58,18 +58,23 @@ def _folders_stand(
     if own.is_weak or own.keys["layout"] != "folders" or titled:
         return False
     labels = own.found.labels
-    evidence = [(rival.is_weak, follows(labels, rival.found.labels)) for rival in rivals]
-    if not all(map(all, evidence)):
-        last = last_labels() if all(map(any, evidence)) else {}
-        known = last.keys() & labels
-        if 2 * len(known) <= len(labels) or not follows(last, labels):
-            return False
+    untitled = [rival for rival in rivals if rival.is_weak]
+    finer = [rival for rival in rivals if follows(labels, rival.found.labels)]
+    if any(rival not in untitled and rival not in finer for rival in rivals):
+        return False
+    if not (untitled == finer == rivals or _were_the_classes(labels, last_labels())):
+        return False
     own.found.notes += [
         f"The classes are the folders, though {first_few(rival.tables)} sorts the images another "
         f"way: {rival}. To confirm the folders, set {advice(**own.keys)}."
         for rival in rivals
     ]
     return True
+
+
+def _were_the_classes(labels: Mapping[str, str], last: Mapping[str, str]) -> bool:
+    """For most of the images, though `rename` may have joined some."""
+    return 2 * len(last.keys() & labels) > len(labels) and follows(last, labels)
 
 
 def _not_clear(readings: list[Reading], tables: Tables) -> UserError:
