@@ -17,7 +17,7 @@ from shapebias.spec import paths, records
 from shapebias.spec.specs import RunSpec
 from shapebias.training.mixing import apply_mix
 from shapebias.training.run import framing_of
-from shapebias.training.views.shifts import SHIFTS
+from shapebias.training.views.shifts import EVEN_MIX
 
 
 @torch.no_grad()
@@ -29,7 +29,7 @@ def validate(run: Path, photos: Path, manifest: pd.DataFrame) -> dict[str, float
     plain = to_unit(stack(pictures.values()), torch.device("cpu"))
     truth = torch.tensor([model.classes.index(labels[name]) for name in pictures])
     torch.manual_seed(0)
-    shifted = apply_mix([(shift, 1 / len(SHIFTS)) for shift in SHIFTS], plain)
+    shifted = apply_mix(EVEN_MIX, plain)
 
     def top1(images: torch.Tensor) -> float:
         answers = torch.cat([model(batch).argmax(1) for batch in images.split(32)])

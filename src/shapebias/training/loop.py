@@ -34,7 +34,7 @@ from shapebias.training.replay import Stepper
 from shapebias.training.schedules import Milestones
 from shapebias.training.scores import score
 from shapebias.training.stopping import StopRequest
-from shapebias.training.views.shifts import SHIFTS
+from shapebias.training.views.shifts import EVEN_MIX
 
 SHOW_SECONDS = 30
 
@@ -211,7 +211,7 @@ class Trainer:
     def _validate(self, stop: StopRequest) -> dict[str, float]:
         show = self.objective.show if self.spec.validation_views == "own" else _unchanged
         if self.spec.validation_views == "shifted":
-            show = partial(apply_mix, [(shift, 1 / len(SHIFTS)) for shift in SHIFTS])
+            show = partial(apply_mix, EVEN_MIX)
         torch.manual_seed(derive_seed("validation"))  # the same views in every epoch and run
         scores = score(self.kept, self.feed.validation(), self.device, stop.check, show)
         balanced = {"balanced": scores.balanced()} if self.spec.select_by == "balanced" else {}

@@ -168,14 +168,14 @@ def _agreed(readings: list[Reading]) -> Reading:
 
 
 def _refuse(tables: Tables, layout: str | None, fault: UserError | None) -> Reading:
+    if fault:
+        raise fault
     doubts = [
         f"{name}: {columns.doubt}" if columns.doubt else f"{name} has no label column."
         for name, columns in tables.found.items()
         if not columns.has_labels
     ]
     unread = [str(listing[1])] if (listing := tables.unread_listing()) else []
-    if fault:
-        raise fault
     folders = first_few({posixpath.dirname(name) or "the folder itself" for name in tables.images})
     how = f" with `layout: {layout}`" if layout else ""
     general = f"Cannot tell the classes of the images in {folders}{how}. {HOW_TO_LABEL}"

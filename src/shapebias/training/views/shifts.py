@@ -29,3 +29,4 @@ def _daubs(images: Tensor) -> Tensor:
 
 
 SHIFTS = (_negative, _relief, _stipple, _blocks, _daubs)
+EVEN_MIX = [(shift, 1 / len(SHIFTS)) for shift in SHIFTS]
