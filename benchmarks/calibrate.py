@@ -36,14 +36,20 @@ MODELS = {
         "mobilenetv3_large_100.ra_in1k",
         "vit_tiny_patch16_224.augreg_in21k_ft_in1k",
         "vit_small_patch16_224.augreg_in21k_ft_in1k",
-    ),
-    "held out": (
         "vgg16.tv_in1k",
         "convnext_tiny.fb_in1k",
         "swin_tiny_patch4_window7_224.ms_in1k",
         "deit_tiny_patch16_224.fb_in1k",
         "deit_small_patch16_224.fb_in1k",
         "google/vit-base-patch16-224",
+    ),
+    "held out": (
+        "resnet50.tv_in1k",
+        "densenet121.ra_in1k",
+        "mobilenetv3_small_100.lamb_in1k",
+        "efficientnet_b3.ra2_in1k",
+        "deit_base_patch16_224.fb_in1k",
+        "vit_base_patch16_224.augreg2_in21k_ft_in1k",
     ),
 }
 
@@ -64,7 +70,7 @@ def main() -> None:
     photos = spread_over_classes(every, audit.SEED, arguments.images)
     alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
     framing = Framing(224, None, "bilinear")
-    material = audit.material_from(tree, photos, framing, open_judge("", None, device))
+    material = audit.material_from(tree, photos, framing, open_judge(None, None, device))
     made = [
         (item, picture)
         for item, picture in conflicts.calibrated(material)

@@ -69,7 +69,7 @@ CHANGES = {
     "probes": ["suppression"],
     "probe_images": 20,
     "probe_images_for": {"cues": 30},
-    "judge.architecture": "resnet34",
+    "judge.architecture": "resnet50.a1_in1k",
     "other_engine.decoder": None,  # these are files, which the test makes
     "datasets.pets.path": None,
     "datasets.pets.extra_tests": None,

@@ -14,7 +14,7 @@ from shapebias.commands.images import Device
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
 from shapebias.data.trees import open_tree
-from shapebias.spec.catalogue import JUDGE, JUDGE_SIZE, SECOND_JUDGE
+from shapebias.spec.catalogue import JUDGE, JUDGE_SIZE, judge_for
 from shapebias.spec.given import Given
 from shapebias.spec.validation import validate_section
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import torch
 
     from shapebias.evaluation.audit import Audit
+    from shapebias.evaluation.given.model import GivenModel
     from shapebias.evaluation.probes.judge import Judge
 
 FramingName = StrEnum("FramingName", ["squash", "crop"])
@@ -29,14 +30,16 @@ PerChannel = Annotated[tuple[float, float, float] | None, typer.Option(help="Of 
 DEFAULT_PHOTOS = 500
 
 
-def open_judge(under_test: str, weights: Path | None, device: "torch.device") -> "Judge":
+def open_judge(
+    under_test: "GivenModel | None", weights: Path | None, device: "torch.device"
+) -> "Judge":
     from shapebias.common.devices import channels_last
     from shapebias.common.weight_files import read_state
     from shapebias.evaluation.probes.judge import Judge
     from shapebias.training.models import with_own_head
     from shapebias.training.published import default_weights
 
-    name = SECOND_JUDGE if under_test.endswith(JUDGE) and not weights else JUDGE
+    name = judge_for(under_test.names()) if under_test and not weights else JUDGE
     model = with_own_head(name, read_state(weights or default_weights(name, "--judge-weights")))
     channels_last(model, device)
     return Judge(model, JUDGE_SIZE)
@@ -93,7 +96,7 @@ def audit_command(
     )
     opened = open_given(given, chosen)
     result = run_audit(
-        opened, listed, tree, open_judge(model, judge_weights, chosen), images, chosen
+        opened, listed, tree, open_judge(opened, judge_weights, chosen), images, chosen
     )
     write_json(out / "audit.json", result.as_json())
     write_text(out / "report.html", audit_page(result))
@@ -133,6 +136,7 @@ def audit(
     device = next(parameters, torch.empty(0)).device
     frame = Framing.named(framing, size, "bilinear")
     given = GivenModel(name, model, frame, UNSCALED, getattr(model, "classes", None))
-    tree, judge = open_tree(Path(data).expanduser()), open_judge(name, None, device)
-    with evaluation_mode(model):
+    tree = open_tree(Path(data).expanduser())
+    with torch.inference_mode(False), evaluation_mode(model):  # conflicts need the judge's gradient
+        judge = open_judge(given, None, device)
         return run_audit(given, classes, tree, judge, images or DEFAULT_PHOTOS, device)

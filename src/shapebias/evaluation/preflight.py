@@ -10,6 +10,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.weight_files import read_state
 from shapebias.evaluation.given.row import GivenClassifier
 from shapebias.evaluation.given.sources import open_given
+from shapebias.evaluation.probes.judge import check_levels
 from shapebias.spec.engines import PARTS
 from shapebias.spec.frozen import Weights
 from shapebias.spec.given import GivenRow
@@ -62,6 +63,9 @@ def main() -> int:
                 check_stages(
                     Weights.model_validate_json(trial["weights"]), trial["size"], *trial["stages"]
                 )
+            elif "judge" in trial:
+                key = "judge.architecture"
+                check_levels(models.pretrained(trial["judge"], None, 2, 0))
             elif "regime" in trial:
                 key = trial["key"]
                 load_regime(OwnRegimeSpec(**trial["regime"]))

@@ -29,7 +29,7 @@ from shapebias.evaluation.probes.material import Material
 from shapebias.jobs import inputs
 from shapebias.jobs.given import open_model
 from shapebias.jobs.style import open_painter
-from shapebias.spec.catalogue import JUDGE, JUDGE_SIZE
+from shapebias.spec.catalogue import JUDGE, JUDGE_SIZE, SECOND_JUDGE
 from shapebias.spec.frozen import ImageSet
 from shapebias.spec.regimes import DOMAINS
 from shapebias.study import damage, scan
@@ -75,7 +75,7 @@ def _open_judge(weights: FetchWeights, size: int) -> Judge:
         seed=0,
         config=weights.spec.config,
     )
-    size = JUDGE_SIZE if architecture == JUDGE else size
+    size = JUDGE_SIZE if architecture in (JUDGE, SECOND_JUDGE) else size
     channels_last(model, choose_device(weights.study.config.train.device))
     return Judge(model.resized(size), size)
 

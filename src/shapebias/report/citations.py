@@ -7,6 +7,8 @@ WORKS = {
     "transfer learning and domain-adversarial methods. arXiv:1907.12892.",
     "Ganin et al., 2016": "Ganin, Y. et al. (2016). Domain-adversarial training of neural "
     "networks. JMLR 17(59).",
+    "Gatys et al., 2016": "Gatys, L. A., Ecker, A. S. and Bethge, M. (2016). Image style transfer "
+    "using convolutional neural networks. CVPR.",
     "Geirhos et al., 2019": "Geirhos, R. et al. (2019). ImageNet-trained CNNs are biased towards "
     "texture; increasing shape bias improves accuracy and robustness. ICLR.",
     "Hillis, 2007": "Hillis, S. L. (2007). A comparison of denominator degrees of freedom methods "

@@ -22,7 +22,8 @@ SPLITS = {
 }
 PROBES = {
     CUES: "showed shape, texture and colour alone, and one photo's shape under the texture of "
-    "another class (after Geirhos et al., 2019)",
+    "another class (after Geirhos et al., 2019), grown by matching a second network's Gram "
+    "matrices (after Gatys et al., 2016)",
     "cue_conflict": "gave each photo the texture of another class by stylization",
     "suppression": "shuffled patches, smoothed texture and removed colour",
     "unseen_styles": "stylized photos with held-out paintings",

@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from shapebias.spec.catalogue import JUDGE
+from shapebias.spec.catalogue import JUDGE, SECOND_JUDGE
 
 TORCHVISION_WEIGHTS = "IMAGENET1K_V1"  # the paper's; `DEFAULT` changes between releases
 # timm serves these of torchvision's weights too, tensor for tensor.
 TORCHVISION_IN_TIMM = {"resnet18": "resnet18.tv_in1k", "resnet34": "resnet34.tv_in1k"}
 # Names that need no check, which spares a dry run from importing torch.
 KNOWN_MODELS = frozenset(
-    {"resnet34", "squeezenet1_1", "resnet18.a1_in1k", "resnet50.a1_in1k", JUDGE}
+    {"resnet34", "squeezenet1_1", "resnet18.a1_in1k", "resnet50.a1_in1k", JUDGE, SECOND_JUDGE}
     | set(TORCHVISION_IN_TIMM.values())
 )
 

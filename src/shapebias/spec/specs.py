@@ -21,7 +21,7 @@ TRAIN_VERSION = 1
 PREDICT_VERSION = 1
 SEARCH_VERSION = 1
 PROBE_VERSION = 2
-JUDGED_PROBE_VERSION = PROBE_VERSION + 1  # of those that take the cues apart
+JUDGED_PROBE_VERSION = PROBE_VERSION + 2  # of those that take the cues apart
 
 
 class Spec(BaseModel):

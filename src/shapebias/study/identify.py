@@ -41,7 +41,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         },
         with_control=True,
         has_paintings=_has_paintings(config),
-        judge=_judge(config, next(iter(models.values()))),
+        judge=_judge(config, list(models.values())),
         given={name: identify_given(name, given) for name, given in config.given.items()},
     )
     engines = filter(None, (study.engine, other, *variants.values()))
@@ -84,14 +84,17 @@ def _model(config: Config, name: str) -> Weights:
     return identify_weights(model.architecture or name, model.weights, f"models.{name}.weights")
 
 
-def _judge(config: Config, first_model: Weights) -> Weights | None:
+def _judge(config: Config, models: list[Weights]) -> Weights | None:
     """`cue_conflict` alone downloads nothing more: the first model judges, as it was pretrained."""
     if not {catalogue.CUES, "cue_conflict"} & set(config.probes):
         return None
     if not (config.judge or catalogue.CUES in config.probes):
-        return first_model
+        return models[0]
     entry = config.judge or Model()
-    return identify_weights(entry.architecture or catalogue.JUDGE, entry.weights, "judge.weights")
+    names = [model.spec.architecture for model in models]
+    names += [given.architecture or given.model for given in config.given.values()]
+    default = catalogue.JUDGE if entry.weights else catalogue.judge_for(names)
+    return identify_weights(entry.architecture or default, entry.weights, "judge.weights")
 
 
 def _engine(styles: Styles, key: str) -> EngineWeights:

@@ -77,6 +77,8 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
             classes = images.found and images.found.classes  # not yet known of a download
             trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
+    if (judge := study.judge) and study.config.judge:
+        trials[digest(judge.spec.digest, "judge")] = {"judge": judge.spec.architecture}
     needs = {
         (row.regime == "mixstyle", row.train.frozen_stages) for row in study.config.rows.values()
     }

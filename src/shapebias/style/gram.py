@@ -12,12 +12,12 @@ STEPS, RATE = 40, 0.03
 CONTENT_WEIGHT = 0.2
 
 
-def _gram(features: Tensor) -> Tensor:
+def gram(features: Tensor) -> Tensor:
     flat = features.flatten(2)
     return flat @ flat.mT / flat.shape[2]
 
 
-def _relative_error(made: Tensor, goal: Tensor) -> Tensor:
+def relative_error(made: Tensor, goal: Tensor) -> Tensor:
     """Summed over the images, so that none depends on the others in its batch."""
     return (
         (made - goal).flatten(1).square().sum(1) / (goal.flatten(1).square().sum(1) + 1e-8)
@@ -36,14 +36,14 @@ def transfer_texture(engine: Engine, photos: Tensor, textures: Tensor) -> Tensor
             )
             for level in (torch.cat(pair, dim=2) for pair in zip(contents, donors, strict=True))
         ]
-        goals = [_gram(level / scale) for level, scale in zip(donors, scales, strict=True)]
+        goals = [gram(level / scale) for level, scale in zip(donors, scales, strict=True)]
     pixels = photos.clone().requires_grad_()
     optimizer = torch.optim.Adam([pixels], RATE)
     for _ in range(STEPS):
         levels = [level / scale for level, scale in zip(engine.levels(pixels), scales, strict=True)]
-        loss = CONTENT_WEIGHT * _relative_error(levels[-1], contents[-1] / scales[-1])
+        loss = CONTENT_WEIGHT * relative_error(levels[-1], contents[-1] / scales[-1])
         for level, goal in zip(levels, goals, strict=True):
-            loss = loss + _relative_error(_gram(level), goal)
+            loss = loss + relative_error(gram(level), goal)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

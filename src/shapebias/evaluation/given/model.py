@@ -48,6 +48,11 @@ class GivenModel:
             raise UserError(f"{self.title} gives NaN instead of logits.")
         return torch.cat([0 * logits, logits], dim=1) if logits.shape[1] == 1 else logits
 
+    def names(self) -> list[str]:
+        """All that tells which architecture it is."""
+        stated = getattr(self.network, "pretrained_cfg", {}).get("architecture")
+        return [self.title, stated or type(self.network).__name__]
+
     def inputs(self) -> list[str]:
         """For the user to check."""
         mean, deviation = (

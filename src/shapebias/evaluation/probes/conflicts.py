@@ -1,7 +1,8 @@
 """The probes that set shape against texture. A judge checks that both cues are really there."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from typing import TypeVar
 
 import torch
 from PIL import Image
@@ -17,10 +18,16 @@ from shapebias.evaluation.probes import cues
 from shapebias.evaluation.probes.items import ALONE, CLEAN, CONFLICT, CONTROL, Item, Made
 from shapebias.evaluation.probes.judge import ClassMeans, check_cue
 from shapebias.evaluation.probes.material import Material, texture_donors
+from shapebias.evaluation.probes.measures import has_both_cues
+from shapebias.evaluation.probes.transfer import grow_texture
 from shapebias.style.gram import transfer_texture
 
 GRAM_BATCH = {"cpu": 2, "cuda": 32}
+ONLY_TO_SHOW = 8  # conflicts are slow to make, and give no ratio where a cue is missing
 JUDGED = ("shape", "texture")
+
+T = TypeVar("T")
+Triple = tuple[Photo, Photo, Photo]  # a shape, a donor from another class, and one from its own
 
 
 def _seed(material: Material, photo: Photo) -> int:
@@ -67,10 +74,23 @@ def calibrated(material: Material) -> Made:
         check = check_cue(hits, [photo.label for photo in photos], units)
         material.checks.setdefault(CONFLICT, {})[cue] = check
 
-    for photo, donor, _ in texture_donors(recognised["shape"], recognised["texture"]):
-        shape, seed = shapes[photo].convert("RGB"), _seed(material, donor)
-        picture = cues.conflict(shape, material.framed(donor), seed)
-        yield material.item(photo, CONFLICT, donor.label), picture
+    judge, device = material.judge, material.judge.model.mean.device
+
+    def ingredients(photo: Photo, donor: Photo) -> tuple[Image.Image, ...]:
+        picture = material.framed(donor)
+        pattern = cues.regular_pattern(picture, _seed(material, donor))
+        return shapes[photo].convert("RGB"), picture, pattern
+
+    def grow(batch: list[Triple]) -> list[tuple[Item, Image.Image]]:
+        kinds = zip(*(ingredients(photo, donor) for photo, donor, _ in batch), strict=True)
+        grown = grow_texture(judge, *(to_unit(stack(pictures), device) for pictures in kinds))
+        items = (material.item(photo, CONFLICT, donor.label) for photo, donor, _ in batch)
+        return list(zip(items, to_images(grown), strict=True))
+
+    triples = list(texture_donors(recognised["shape"], recognised["texture"]))
+    if not has_both_cues(material.checks, CONFLICT):
+        triples = triples[:ONLY_TO_SHOW]
+    yield from track(_in_batches(grow, triples, device), len(triples), "Making conflicts")
 
 
 def stylized(material: Material) -> Made:
@@ -104,13 +124,13 @@ def stylized(material: Material) -> Made:
 
 
 def _transfers(
-    material: Material, triples: list[tuple[Photo, Photo, Photo]]
+    material: Material, triples: list[Triple]
 ) -> Iterable[list[tuple[Item, Image.Image]]]:
     """For each triple, its conflicts and their controls."""
     assert material.painter
     engine, device = material.painter.stylizer.engine, material.painter.stylizer.device
 
-    def work(batch: list[tuple[Photo, Photo, Photo]]) -> list[list[tuple[Item, Image.Image]]]:
+    def work(batch: list[Triple]) -> list[list[tuple[Item, Image.Image]]]:
         pairs = [(photo, donor) for photo, *donors in batch for donor in donors]
         photos, donors = (
             to_unit(stack(map(material.framed, side)), device) for side in zip(*pairs, strict=True)
@@ -126,6 +146,12 @@ def _transfers(
         )
         return list(batched(made, 2 * len(transfers)))
 
+    return _in_batches(work, triples, device)
+
+
+def _in_batches(
+    work: Callable[[list[Triple]], list[T]], triples: list[Triple], device: torch.device
+) -> Iterator[T]:
     batches = batched(triples, GRAM_BATCH[device.type])
     return chain.from_iterable(
         tensor_map(work, batches) if device.type == "cpu" else map(work, batches)

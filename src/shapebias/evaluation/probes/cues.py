@@ -1,4 +1,4 @@
-"""Each cue of a square picture alone, and one picture's shape under another's texture.
+"""Each cue of a square picture alone.
 
 No network takes part, so the pictures favour no architecture. Lengths are shares of the side.
 The split into a smoothed picture and shuffled Voronoi cells follows Heinert et al. (2025).
@@ -14,14 +14,11 @@ from PIL import Image
 from shapebias.common.opencv import cv2
 
 SMOOTHING = 0.025  # what is coarser counts as shape; at 0.015 a giraffe would keep its patches
-TEXTURE_SCALE = 0.015  # a conflict takes the donor's detail that is finer than this
+DETAIL = 0.015  # what is finer counts as detail
 SMOOTHING_OF_PATTERNS = 0.04
 PATTERN_WAVES, PATTERN_SHARE, SLOWEST_PATTERN = 20, 0.25, 7  # the last in cycles a side
 CELLS = 48
 CELL_REACH = 0.25  # cells are cut from this near the centre, where the object most often is
-# The deviation of each layer of a conflict, of 255, and how much of the donor's tint it takes.
-# benchmarks/calibrate.py tests them, and docs/audit.md says how they were chosen.
-SHAPE_CONTRAST, TEXTURE_CONTRAST, TINT = 45, 28, 0.6
 
 Pixels = NDArray[Any]
 
@@ -40,27 +37,23 @@ def texture_alone(picture: Image.Image, seed: int) -> Image.Image:
     return Image.fromarray(_mosaic(np.asarray(picture.convert("L")), seed)).convert("RGB")
 
 
+def regular_pattern(picture: Image.Image, seed: int) -> Image.Image:
+    """The fine detail of the cells of `texture_alone`, around middle grey, if it is as regular as
+    stripes. Otherwise middle grey alone, since the cells would bring parts such as eyes.
+    """
+    grey = np.asarray(picture.convert("L"), np.float32)
+    if not _is_mostly_pattern(grey):
+        return Image.new("RGB", picture.size, (128, 128, 128))
+    detail = grey - cv2.GaussianBlur(grey, (0, 0), DETAIL * len(grey))
+    cells = _mosaic((128 + detail).clip(0, 255).round().astype(np.uint8), seed)
+    return Image.fromarray(cells).convert("RGB")
+
+
 def colour_alone(picture: Image.Image, seed: int) -> Image.Image:
     """The same pixels in a random order."""
     pixels = np.asarray(picture)
     shuffled = np.random.default_rng(seed).permutation(pixels.reshape(-1, 3))
     return Image.fromarray(shuffled.reshape(pixels.shape))
-
-
-def conflict(shape: Image.Image, donor: Image.Image, donor_seed: int) -> Image.Image:
-    """A `shape_alone` picture, under the very cells of the donor that its `texture_alone` shows.
-
-    Both layers are brought to a set contrast, so that neither cue is faint in any picture.
-    """
-    pixels = np.asarray(donor, np.float32)
-    coarse = cv2.GaussianBlur(pixels, (0, 0), TEXTURE_SCALE * len(pixels))
-    texture = _mosaic(pixels - coarse, donor_seed).astype(np.float32)
-    colour = _mosaic(pixels, donor_seed).astype(np.float32).mean(axis=(0, 1))
-    form = np.asarray(shape, np.float32)
-    mixed = 128 + TINT * (colour - colour.mean())
-    mixed = mixed + SHAPE_CONTRAST * (form - form.mean()) / (form.std() + 1)
-    mixed += TEXTURE_CONTRAST * texture / (texture.mean(axis=2).std() + 1)
-    return Image.fromarray(mixed.clip(0, 255).round().astype(np.uint8))
 
 
 def _smooth(grey: Pixels, scale: float, passes: int) -> Pixels:
