@@ -23,8 +23,10 @@ def photos(tmp_path_factory):
 
 
 def test_a_colour_histogram_leans_on_colour(photos):
-    result = shapebias.audit(by_tint, photos, size=32)
+    with torch.inference_mode():  # as evaluation scripts have it
+        result = shapebias.audit(by_tint, photos, size=32)
     assert (result.verdict, result.n, result.accuracy) == ("colour", 40, 100)
+    assert (result.shape_bias, result.conflicts) == (None, 8)
     assert result.reliance == pytest.approx({"shape": 0, "texture": 0, "colour": 100})
 
 

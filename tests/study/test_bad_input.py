@@ -4,6 +4,7 @@ import pytest
 from support import make_photos
 
 from shapebias.common.errors import UserError
+from shapebias.spec.catalogue import JUDGE, SECOND_JUDGE
 from shapebias.training import models
 
 
@@ -23,3 +24,13 @@ def test_top5_of_two_classes_is_refused(study):
 def test_an_unknown_model_gets_a_suggestion():
     with pytest.raises(UserError, match="Did you mean 'resnet34'"):
         models.check_name("resnet-34")
+
+
+def test_a_judge_must_have_feature_maps_of_every_scale(study):
+    with pytest.raises(UserError, match=r"judge\.architecture: resnet34 cannot judge"):
+        study.change(probes=["cues"], judge={"architecture": "resnet34"}).graph()
+
+
+def test_a_study_of_the_judges_architecture_gets_the_second_judge(study):
+    study.change(probes=["cues"], grid={"models": [JUDGE]})
+    assert study.graph().study.judge.spec.architecture == SECOND_JUDGE

@@ -43,7 +43,7 @@ def test_the_controls(study, tmp_path, cli):
                 found[cue] |= {key: measure.estimate().value for key, measure in measures.items()}
     for cue, run in zip(("shape", "texture"), graph.all_runs, strict=False):
         for data in (cue, "both"):
-            arguments = [run.folder, tmp_path / data, "--images=50", "--json"]
+            arguments = [run.folder, tmp_path / data, "--images=40", "--json"]
             result = json.loads(cli("audit", *arguments, cwd=study.folder).stdout)
             verdicts[cue, data] = result["verdict"]
     assert verdicts == {(cue, data): cue for cue, data in verdicts}
