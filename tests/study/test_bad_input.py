@@ -29,6 +29,8 @@ def test_an_unknown_model_gets_a_suggestion():
 def test_a_judge_must_have_feature_maps_of_every_scale(study):
     with pytest.raises(UserError, match=r"judge\.architecture: resnet34 cannot judge"):
         study.change(probes=["cues"], judge={"architecture": "resnet34"}).graph()
+    stylized = study.change(probes=["cue_conflict"]).graph()  # there the judge grows nothing
+    assert stylized.study.judge.spec.architecture == "resnet34"
 
 
 def test_a_study_of_the_judges_architecture_gets_the_second_judge(study):

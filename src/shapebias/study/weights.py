@@ -11,6 +11,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import write_text
 from shapebias.common.hashing import UNREADABLE, digest
 from shapebias.data.trees import Folder, signature
+from shapebias.spec.catalogue import CUES
 from shapebias.spec.engines import PARTS, shipped_file
 from shapebias.spec.frozen import Study, Weights, published_weights
 from shapebias.spec.given import GivenRow
@@ -77,7 +78,7 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
             classes = images.found and images.found.classes  # not yet known of a download
             trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
-    if (judge := study.judge) and study.config.judge:
+    if (judge := study.judge) and study.config.judge and CUES in study.config.probes:
         trials[digest(judge.spec.digest, "judge")] = {"judge": judge.spec.architecture}
     needs = {
         (row.regime == "mixstyle", row.train.frozen_stages) for row in study.config.rows.values()
