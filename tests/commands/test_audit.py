@@ -26,7 +26,7 @@ def test_a_colour_histogram_leans_on_colour(photos):
     with torch.inference_mode():  # as evaluation scripts have it
         result = shapebias.audit(by_tint, photos, size=32)
     assert (result.verdict, result.n, result.accuracy) == ("colour", 40, 100)
-    assert (result.shape_bias, result.conflicts) == (None, 8)
+    assert (result.shape_bias, result.conflicts, result.warnings) == (None, 8, [])
     assert result.reliance == pytest.approx({"shape": 0, "texture": 0, "colour": 100})
 
 
@@ -43,6 +43,11 @@ def test_few_photos_are_unclear_and_the_model_is_left_as_it_was(photos):
     assert (result.verdict, result.n, result.probe_photos) == ("unclear", 40, 4)
     assert net[0].training
     assert net[0].num_batches_tracked == 0
+
+
+def test_a_relative_of_the_judge_is_warned_of(photos):
+    related = torchvision.models.mobilenet_v3_small(num_classes=2)
+    assert "too low" in shapebias.audit(related, photos, size=32, images=2).warnings[-1]
 
 
 def test_random_weights_are_unclear_and_accuracy_is_a_plain_scripts(photos, cli, tmp_path):

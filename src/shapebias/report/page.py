@@ -14,6 +14,8 @@ from shapebias.report.methods import methods
 from shapebias.report.results import Results
 from shapebias.report.tables import ONE_SEED, provenance_notes
 from shapebias.spec import paths
+from shapebias.spec.catalogue import CUES, warnings_on_kinship
+from shapebias.spec.frozen import names_under_test
 from shapebias.study.graph import Graph
 from shapebias.study.stamps import is_current
 from shapebias.study.used_paintings import usage_of
@@ -97,6 +99,8 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield "This is no reproduction of the paper: see 'Beside the paper' for what differs."
     if (results.frames["summary"].seeds == 1).any():
         yield ONE_SEED
+    if CUES in study.config.probes and not study.config.judge:
+        yield from warnings_on_kinship(names_under_test(study.config, study.models.values()))
     if study.given:
         yield (
             f"Trained elsewhere: {', '.join(study.given)}. If a model saw this study's test photos "

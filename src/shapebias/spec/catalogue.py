@@ -76,3 +76,13 @@ def judge_for(names: Iterable[str]) -> str:
     """
     is_kin = any(re.search(r"efficientnet(.b0|$)", name, re.IGNORECASE) for name in names)
     return SECOND_JUDGE if is_kin else JUDGE
+
+
+def warnings_on_kinship(names: Iterable[str]) -> list[str]:
+    """Both judges are of one family, whose members read too low in the calibration."""
+    if not any(re.search(r"efficientnet|mobilenet.?v3", name, re.IGNORECASE) for name in names):
+        return []
+    return [
+        "An EfficientNet or MobileNetV3 is related to the network that makes the conflicts, so its "
+        "shape bias can read over 10 points too low. Read the cues alone too."
+    ]

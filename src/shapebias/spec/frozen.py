@@ -1,6 +1,7 @@
 """A study as the driver fixed it: the config and the identity of everything that it names."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -61,6 +62,12 @@ def published_weights(architecture: str, key: str) -> Weights:
         library = source_of(architecture)
         source, title = library.publisher, library.title.format(architecture)
     return Weights(spec=WeightsSpec(architecture=architecture, source=source), title=title, key=key)
+
+
+def names_under_test(config: Config, models: Iterable[Weights]) -> list[str]:
+    """What tells the architecture of each model that a study trains or is given."""
+    given = (row.architecture or row.model for row in config.given.values())
+    return [*(model.spec.architecture for model in models), *given]
 
 
 class EngineWeights(BaseModel):

@@ -8,7 +8,7 @@ from shapebias.spec import catalogue
 from shapebias.spec.config import Config
 from shapebias.spec.datasets import BUILT_IN
 from shapebias.spec.engines import ENGINES
-from shapebias.spec.frozen import EngineWeights, Study, Weights
+from shapebias.spec.frozen import EngineWeights, Study, Weights, names_under_test
 from shapebias.spec.regimes import OWN
 from shapebias.spec.sections import Model, Styles
 from shapebias.spec.specs import OwnRegimeSpec
@@ -91,8 +91,7 @@ def _judge(config: Config, models: list[Weights]) -> Weights | None:
     if not (config.judge or catalogue.CUES in config.probes):
         return models[0]
     entry = config.judge or Model()
-    names = [model.spec.architecture for model in models]
-    names += [given.architecture or given.model for given in config.given.values()]
+    names = names_under_test(config, models)
     default = catalogue.JUDGE if entry.weights else catalogue.judge_for(names)
     return identify_weights(entry.architecture or default, entry.weights, "judge.weights")
 
