@@ -1,6 +1,7 @@
 """Score ImageNet classifiers by our measure and by Geirhos's stimuli, and compare the two ranks.
 
-It writes the table of reference models. All models see the same pictures, squashed to 224 px.
+It writes the table of reference models. Each model sees the pictures that an audit of it would
+make, squashed to 224 px.
 """
 
 import argparse
@@ -8,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image
 from scipy.stats import spearmanr
 
 from shapebias.commands.auditing import open_judge
@@ -20,7 +22,8 @@ from shapebias.evaluation import audit
 from shapebias.evaluation.given.classes import map_classes
 from shapebias.evaluation.given.sources import open_given
 from shapebias.evaluation.probes import conflicts, geirhos
-from shapebias.evaluation.probes.items import CONFLICT
+from shapebias.evaluation.probes.items import CONFLICT, Checks, Item
+from shapebias.evaluation.probes.judge import Judge
 from shapebias.evaluation.probes.measures import measures_of
 from shapebias.evaluation.probes.verdict import verdict_of
 from shapebias.spec.catalogue import CUES
@@ -42,14 +45,18 @@ MODELS = {
         "deit_tiny_patch16_224.fb_in1k",
         "deit_small_patch16_224.fb_in1k",
         "google/vit-base-patch16-224",
-    ),
-    "held out": (
         "resnet50.tv_in1k",
         "densenet121.ra_in1k",
         "mobilenetv3_small_100.lamb_in1k",
         "efficientnet_b3.ra2_in1k",
         "deit_base_patch16_224.fb_in1k",
         "vit_base_patch16_224.augreg2_in21k_ft_in1k",
+    ),
+    "held out": (
+        "wide_resnet50_2.racm_in1k",
+        "mobilenetv2_100.ra_in1k",
+        "inception_v3.tv_in1k",
+        "convnext_base.fb_in22k_ft_in1k",
     ),
 }
 
@@ -70,23 +77,31 @@ def main() -> None:
     photos = spread_over_classes(every, audit.SEED, arguments.images)
     alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
     framing = Framing(224, None, "bilinear")
-    material = audit.material_from(tree, photos, framing, open_judge(None, None, device))
-    made = [
-        (item, picture)
-        for item, picture in conflicts.calibrated(material)
-        if item.condition == CONFLICT or item.path in alone
-    ]
-    print(sum(item.condition == CONFLICT for item, _ in made), "conflicts;", material.checks)
 
-    rows = []
+    def pictures(judge: Judge) -> tuple[list[tuple[Item, Image.Image]], Checks]:
+        material = audit.material_from(tree, photos, framing, judge)
+        made = [
+            (item, picture)
+            for item, picture in conflicts.calibrated(material)
+            if item.condition == CONFLICT or item.path in alone
+        ]
+        count = sum(item.condition == CONFLICT for item, _ in made)
+        print(count, "conflicts;", material.checks)
+        return made, material.checks
+
+    rows, made_by = [], {}
     known = (
         pd.read_csv(arguments.out, index_col="model").geirhos.to_dict() if arguments.keep else {}
     )
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
         model = replace(open_given(Given(model=name), device), framing=framing)
         classes = map_classes(model, list(set(found.labels.values())), None, device)
+        judge = open_judge(model.names(), device)
+        if (growers := tuple(net.architecture for net in judge.growers)) not in made_by:
+            made_by[growers] = pictures(judge)
+        made, checks = made_by[growers]
         answers, _ = audit.answer_all(model, classes, made, device)
-        measures = measures_of(CUES, {0: answers}, material.checks)
+        measures = measures_of(CUES, {0: answers}, checks)
         ours = measures[CONFLICT, "shape_bias"].estimate().in_percent()
         if name not in known:
             trials = geirhos.find_trials(stimuli)
@@ -96,7 +111,7 @@ def main() -> None:
         rows.append(row)
         print(row, flush=True)
     table = pd.DataFrame(rows).sort_values("geirhos")
-    table.to_csv(arguments.out, index=False, float_format="%.1f")
+    table.to_csv(arguments.out, index=False, float_format="%.3f")  # fewer digits tie ranks
     for part, models in (("all", table), *table.groupby("part")):
         print(f"Spearman, {part}: {spearmanr(models.geirhos, models.shape_bias).statistic:.2f}")
 

@@ -1,4 +1,4 @@
-"""The audit, from the command line and from Python. It downloads the judge."""
+"""The audit, from the command line and from Python. It downloads the judge and its partner."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""What a conflict takes from each of its two photos. It downloads the judge."""
+"""What a conflict takes from each of its two photos. It downloads the judge and its partner."""
 
 import cues as rendered
 import numpy as np
@@ -9,11 +9,13 @@ import torchvision
 from PIL import Image
 
 from shapebias.commands.auditing import open_judge
+from shapebias.common.errors import UserError
 from shapebias.data.tensors import stack, to_unit
 from shapebias.evaluation.given.model import GivenModel
 from shapebias.evaluation.probes import cues, transfer
-from shapebias.evaluation.probes.judge import STRIDES, Judge, check_levels
-from shapebias.spec.catalogue import JUDGE, SECOND_JUDGE, judge_for
+from shapebias.spec import judges
+from shapebias.spec.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
+from shapebias.style.gram import relative_error
 from shapebias.training.models import pretrained
 
 CPU = torch.device("cpu")
@@ -22,7 +24,7 @@ OVAL = rendered.oval(np.random.default_rng(0), lying=True)
 
 @pytest.fixture(scope="module")
 def judge():
-    return open_judge(None, None, CPU)
+    return open_judge([], CPU)
 
 
 def picture(grey):
@@ -37,7 +39,7 @@ def grow(judge, donors):
     shapes = [picture(50 + 150 * OVAL)] * len(donors)
     patterns = [cues.regular_pattern(donor, 0) for donor in donors]
     batches = (to_unit(stack(pictures), CPU) for pictures in (shapes, donors, patterns))
-    return transfer.grow_texture(judge, *batches).mean(dim=1).numpy()
+    return transfer.grow_texture(judge.growers, *batches).mean(dim=1).numpy()
 
 
 def test_a_conflict_has_the_donors_stripes_on_the_other_shape(judge):
@@ -55,28 +57,87 @@ def test_a_conflict_ignores_its_batch_and_a_blank_donor_harms_nothing(judge, mon
     assert np.abs(together[0] - grow(judge, [striped(True)])[0]).mean() < 1 / 255
 
 
+def test_a_conflict_comes_near_its_donor_in_the_eyes_of_both_growers(judge, monkeypatch):
+    monkeypatch.setattr(transfer, "STEPS", 6)
+    noise = np.random.default_rng(0).integers(40, 216, size=(56, 56))
+    donor = to_unit(stack([picture(noise).resize((224, 224))]), CPU)
+    shape = to_unit(stack([picture(50 + 150 * OVAL).resize((224, 224))]), CPU)
+
+    def error(model, growers):
+        grown = transfer.grow_texture(growers, shape, donor, torch.full_like(donor, 128 / 255))
+        goal = transfer.Goal(model, donor)
+        return sum(map(relative_error, goal.grams_of(transfer.levels_of(model, grown)), goal.grams))
+
+    first, second = judge.growers
+    assert error(first, judge.growers) < error(first, [second])
+    assert error(second, judge.growers) < error(second, [first])
+
+
+def test_the_slope_has_one_length_however_far_the_goal_is(judge):
+    donors = to_unit(stack([striped(True), picture(128 + OVAL)]), CPU)
+    slope = transfer.Goal(judge.model, donors).slope(donors[:1].flip(2).repeat(2, 1, 1, 1), 0, 0)
+    assert slope.flatten(1).norm(dim=1).tolist() == pytest.approx([1, 1], abs=1e-3)
+
+
 def test_only_a_regular_pattern_is_laid_on():
     irregular = picture(np.random.default_rng(0).integers(256, size=OVAL.shape))
     assert np.ptp(cues.regular_pattern(irregular, 0)) == 0
     assert np.ptp(cues.regular_pattern(striped(True), 0)) > 40
 
 
-@pytest.mark.parametrize("name", [JUDGE, SECOND_JUDGE, "resnet50.a1_in1k"])
-def test_each_judge_that_we_name_has_its_levels(name):
+@pytest.mark.parametrize("name", [JUDGE, SECOND_JUDGE, *judges.PARTNERS])
+def test_each_grower_that_we_name_has_its_levels(name):
     model = pretrained(name, None, 2, 0)
-    check_levels(model)
-    levels = Judge(model, 64).levels(torch.rand(1, 3, 64, 64))
-    assert tuple(64 // level.shape[2] for level in levels) == STRIDES
+    transfer.check_levels(model)
+    levels = transfer.levels_of(model, torch.rand(1, 3, 64, 64))
+    assert tuple(64 // level.shape[2] for level in levels) == transfer.STRIDES
 
 
 @pytest.mark.parametrize(
     ("make", "chosen"),
     [
-        (lambda: timm.create_model("efficientnet_b0"), SECOND_JUDGE),
-        (torchvision.models.efficientnet_b0, SECOND_JUDGE),
-        (lambda: timm.create_model("mnasnet_050"), JUDGE),  # of timm's class EfficientNet
-        (lambda: torch.flatten, JUDGE),
+        (lambda: timm.create_model("efficientnet_b0"), (SECOND_JUDGE, PARTNER)),
+        (torchvision.models.efficientnet_b0, (SECOND_JUDGE, PARTNER)),
+        (torchvision.models.densenet121, (JUDGE, SECOND_PARTNER)),
+        (lambda: timm.create_model("mnasnet_050"), (JUDGE, PARTNER)),  # timm's class EfficientNet
+        (lambda: torch.flatten, (JUDGE, PARTNER)),
     ],
 )
-def test_no_model_is_judged_by_its_own_architecture(make, chosen):
-    assert judge_for(GivenModel("best.pt", make(), None, None).names()) == chosen
+def test_no_model_meets_conflicts_that_its_own_architecture_grew(make, chosen):
+    names = GivenModel("best.pt", make(), None, None).names()
+    assert (judges.judge_for(names), judges.partner_for(names)) == chosen
+
+
+@pytest.mark.parametrize(
+    ("name", "grower", "is_related"),
+    [
+        ("MobileNetV3", JUDGE, True),
+        ("efficientnet_b3.ra2_in1k", SECOND_JUDGE, True),
+        ("ResNet", "resnet50.a1_in1k", True),
+        ("densenet201", PARTNER, True),
+        ("resnext50_32x4d", SECOND_PARTNER, True),
+        ("mobilenet_v2", "mobilenetv2_100.ra_in1k", True),
+        ("results/platform.onnx", "tf_mixnet_s.in1k", False),
+        ("resnet34", JUDGE, False),
+        ("resnet34", PARTNER, False),
+    ],
+)
+def test_a_growers_relatives_are_warned_of(name, grower, is_related):
+    assert len(judges.warnings_on_kinship([name], [grower])) == is_related
+
+
+def test_the_deputy_partner_is_not_under_test_either():
+    assert judges.partner_for(["densenet201", "resnet18"]) == "resnet50.a1_in1k"
+
+
+@pytest.mark.parametrize("name", ["coatnet_nano_rw_224.sw_in1k", "convnext_atto.d2_in1k"])
+def test_a_network_of_one_size_or_without_fine_levels_cannot_grow(name):
+    with pytest.raises(UserError, match="cannot grow"):
+        transfer.check_levels(pretrained(name, None, 2, 0))
+
+
+def test_local_weights_of_the_partner_are_used(tmp_path):
+    state = timm.create_model(PARTNER).state_dict()
+    torch.save(state, tmp_path / "partner.pt")
+    partner = open_judge(["densenet201"], CPU, partner_weights=tmp_path / "partner.pt").partner
+    assert partner.net.features.conv0.weight.equal(state["features.conv0.weight"])

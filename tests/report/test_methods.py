@@ -70,6 +70,7 @@ CHANGES = {
     "probe_images": 20,
     "probe_images_for": {"cues": 30},
     "judge.architecture": "resnet50.a1_in1k",
+    "partner.architecture": "resnet18.a1_in1k",
     "other_engine.decoder": None,  # these are files, which the test makes
     "datasets.pets.path": None,
     "datasets.pets.extra_tests": None,
@@ -86,6 +87,7 @@ NO_EFFECT |= {f"speed.{key}" for key in Speed.model_fields}  # the text has the 
 SHOWN_BY_OTHERS = {f"datasets.{key}" for key in (*LayoutKeys.model_fields, "render")} | {
     *("styles.render", "styles.encoder", "styles.decoder", "styles.test", "grid.datasets"),
     *("grid.models", "models.architecture", "judge.weights", "other_engine.encoder", "variants"),
+    "partner.weights",
     *("datasets.white_level", "datasets.keep_split"),  # their sentences have tests of their own
 }
 

@@ -4,7 +4,7 @@ import pytest
 from support import make_photos
 
 from shapebias.common.errors import UserError
-from shapebias.spec.catalogue import JUDGE, SECOND_JUDGE
+from shapebias.spec.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
 from shapebias.training import models
 
 
@@ -27,12 +27,28 @@ def test_an_unknown_model_gets_a_suggestion():
 
 
 def test_a_judge_must_have_feature_maps_of_every_scale(study):
-    with pytest.raises(UserError, match=r"judge\.architecture: resnet34 cannot judge"):
+    with pytest.raises(UserError, match=r"judge\.architecture: resnet34 cannot grow"):
         study.change(probes=["cues"], judge={"architecture": "resnet34"}).graph()
+    with pytest.raises(UserError, match=r"partner\.architecture: resnet34 cannot grow"):
+        study.change(judge={"architecture": JUDGE}, partner={"architecture": "resnet34"}).graph()
+    study.change(judge={"architecture": "resnet34"})
     stylized = study.change(probes=["cue_conflict"]).graph()  # there the judge grows nothing
+    assert stylized.study.partner is None
     assert stylized.study.judge.spec.architecture == "resnet34"
 
 
-def test_a_study_of_the_judges_architecture_gets_the_second_judge(study):
-    study.change(probes=["cues"], grid={"models": [JUDGE]})
+def test_a_study_of_the_growers_architectures_gets_their_deputies(study):
+    study.change(probes=["cues"], grid={"models": [JUDGE, PARTNER]})
+    assert study.graph().study.partner.spec.architecture == SECOND_PARTNER
     assert study.graph().study.judge.spec.architecture == SECOND_JUDGE
+
+
+def test_the_partner_is_never_the_judge_and_names_the_pictures(study):
+    def pictures(**keys):
+        return study.change(probes=["cues"], **keys).graph().probe_images["pets"]["cues"]
+
+    first = pictures(judge={"architecture": PARTNER})
+    assert first.partner.spec.architecture == SECOND_PARTNER
+    assert pictures(partner={"architecture": JUDGE}).folder != first.folder
+    with pytest.raises(UserError, match="is the judge already"):
+        pictures(partner={"architecture": PARTNER})

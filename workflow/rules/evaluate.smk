@@ -27,6 +27,7 @@ rule probe_images:
         photos=PROBE_IMAGES.needs("photos"),  # from pack
         stylizer=PROBE_IMAGES.needs("stylizer"),  # from fetch_weights and style_bank
         judge=PROBE_IMAGES.needs("judge"),  # from fetch_weights
+        partner=PROBE_IMAGES.needs("partner"),  # from fetch_weights
     output:
         PROBE_IMAGES.output,
     log:

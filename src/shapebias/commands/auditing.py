@@ -14,16 +14,16 @@ from shapebias.commands.images import Device
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
 from shapebias.data.trees import open_tree
-from shapebias.spec.catalogue import JUDGE, JUDGE_SIZE, judge_for
 from shapebias.spec.given import Given
+from shapebias.spec.judges import JUDGE, JUDGE_SIZE, PARTNER, judge_for, partner_for
 from shapebias.spec.validation import validate_section
 
 if TYPE_CHECKING:
     import torch
 
     from shapebias.evaluation.audit import Audit
-    from shapebias.evaluation.given.model import GivenModel
     from shapebias.evaluation.probes.judge import Judge
+    from shapebias.training.models import Classifier
 
 FramingName = StrEnum("FramingName", ["squash", "crop"])
 PerChannel = Annotated[tuple[float, float, float] | None, typer.Option(help="Of inputs in 0..1.")]
@@ -31,7 +31,10 @@ DEFAULT_PHOTOS = 500
 
 
 def open_judge(
-    under_test: "GivenModel | None", weights: Path | None, device: "torch.device"
+    under_test: Sequence[str],
+    device: "torch.device",
+    judge_weights: Path | None = None,
+    partner_weights: Path | None = None,
 ) -> "Judge":
     from shapebias.common.devices import channels_last
     from shapebias.common.weight_files import read_state
@@ -39,10 +42,18 @@ def open_judge(
     from shapebias.training.models import with_own_head
     from shapebias.training.published import default_weights
 
-    name = judge_for(under_test.names()) if under_test and not weights else JUDGE
-    model = with_own_head(name, read_state(weights or default_weights(name, "--judge-weights")))
-    channels_last(model, device)
-    return Judge(model, JUDGE_SIZE)
+    def network(name: str, weights: Path | None, flag: str) -> "Classifier":
+        model = with_own_head(name, read_state(weights or default_weights(name, flag)))
+        channels_last(model, device)
+        return model
+
+    judge = JUDGE if judge_weights else judge_for(under_test)
+    partner = PARTNER if partner_weights else partner_for(under_test)
+    return Judge(
+        network(judge, judge_weights, "--judge-weights"),
+        JUDGE_SIZE,
+        network(partner, partner_weights, "--partner-weights"),
+    )
 
 
 def audit_command(
@@ -68,6 +79,9 @@ def audit_command(
     out: Annotated[Path, typer.Option(file_okay=False, help="For report.html.")] = Path("audit"),
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     judge_weights: Annotated[Path | None, typer.Option(help=f"A local file of {JUDGE}.")] = None,
+    partner_weights: Annotated[
+        Path | None, typer.Option(help=f"A local file of {PARTNER}.")
+    ] = None,
     device: Device = Device.auto,
 ) -> None:
     """Tell whether a trained classifier leans on shape, texture or colour."""
@@ -95,9 +109,8 @@ def audit_command(
         read_class_file(given.classes) if given.classes else None,
     )
     opened = open_given(given, chosen)
-    result = run_audit(
-        opened, listed, tree, open_judge(opened, judge_weights, chosen), images, chosen
-    )
+    judge = open_judge(opened.names(), chosen, judge_weights, partner_weights)
+    result = run_audit(opened, listed, tree, judge, images, chosen)
     write_json(out / "audit.json", result.as_json())
     write_text(out / "report.html", audit_page(result))
     print(f"Wrote {out / 'report.html'}", file=sys.stderr)
@@ -138,5 +151,5 @@ def audit(
     given = GivenModel(name, model, frame, UNSCALED, getattr(model, "classes", None))
     tree = open_tree(Path(data).expanduser())
     with torch.inference_mode(False), evaluation_mode(model):  # conflicts need the judge's gradient
-        judge = open_judge(given, None, device)
+        judge = open_judge(given.names(), device)
         return run_audit(given, classes, tree, judge, images or DEFAULT_PHOTOS, device)

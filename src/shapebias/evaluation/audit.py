@@ -30,7 +30,8 @@ from shapebias.evaluation.probes.judge import Judge
 from shapebias.evaluation.probes.material import Material
 from shapebias.evaluation.probes.measures import Measures, measures_of
 from shapebias.evaluation.probes.verdict import FEWEST_PHOTOS, is_near_chance, verdict_of
-from shapebias.spec.catalogue import CUES, warnings_on_kinship
+from shapebias.spec.catalogue import CUES
+from shapebias.spec.judges import warnings_on_kinship
 
 BATCH_SIZE, EXAMPLES, SEED = 16, 4, 0
 
@@ -94,7 +95,7 @@ def run_audit(
     warnings += [f"Skipped {len(rejected) - 5:,} more images."] * (len(rejected) > 5)
     if len(material.photos) >= FEWEST_PHOTOS and is_near_chance(measures):
         warnings.append(_likely_causes(answers[answers.condition == CLEAN]))
-    warnings += warnings_on_kinship(model.names())
+    warnings += warnings_on_kinship(model.names(), [net.architecture for net in judge.growers])
     subset = f" of the model's {classes.count:,} outputs" * (classes.count > len(labels))
     return Audit(
         n=len(photos),

@@ -10,7 +10,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.weight_files import read_state
 from shapebias.evaluation.given.row import GivenClassifier
 from shapebias.evaluation.given.sources import open_given
-from shapebias.evaluation.probes.judge import check_levels
+from shapebias.evaluation.probes.transfer import check_levels
 from shapebias.spec.engines import PARTS
 from shapebias.spec.frozen import Weights
 from shapebias.spec.given import GivenRow
@@ -20,10 +20,12 @@ from shapebias.training.blocks import freeze_stages
 from shapebias.training.mixstyle import early_stages
 from shapebias.training.own_regimes import load_regime
 
+GROWERS = ("judge.weights", "partner.weights")
+
 
 def check(weights: Weights, image_size: int) -> None:
     architecture, path = weights.spec.architecture, weights.path
-    if weights.key.startswith(("models.", "judge.")):
+    if weights.key.startswith(("models.", *GROWERS)):
         models.check_name(architecture)
         if path:
             model = models.pretrained(
@@ -63,17 +65,15 @@ def main() -> int:
                 check_stages(
                     Weights.model_validate_json(trial["weights"]), trial["size"], *trial["stages"]
                 )
-            elif "judge" in trial:
-                key = "judge.architecture"
-                check_levels(models.pretrained(trial["judge"], None, 2, 0))
+            elif "grower" in trial:
+                key = trial["key"]
+                check_levels(models.pretrained(trial["grower"], None, 2, 0))
             elif "regime" in trial:
                 key = trial["key"]
                 load_regime(OwnRegimeSpec(**trial["regime"]))
             else:
                 weights = Weights.model_validate_json(trial["weights"])
-                key = (
-                    weights.key if weights.path or weights.key == "judge.weights" else "grid.models"
-                )
+                key = weights.key if weights.path or weights.key in GROWERS else "grid.models"
                 check(weights, trial["size"])
         except UserError as error:
             print(f"{key}: {error}")

@@ -29,8 +29,8 @@ from shapebias.evaluation.probes.material import Material
 from shapebias.jobs import inputs
 from shapebias.jobs.given import open_model
 from shapebias.jobs.style import open_painter
-from shapebias.spec.catalogue import JUDGE, JUDGE_SIZE, SECOND_JUDGE
 from shapebias.spec.frozen import ImageSet
+from shapebias.spec.judges import JUDGE, JUDGE_SIZE, SECOND_JUDGE
 from shapebias.spec.regimes import DOMAINS
 from shapebias.study import damage, scan
 from shapebias.study.stages.data import FetchWeights
@@ -57,7 +57,7 @@ def probe_images(task: ProbeImages) -> None:
             index.partition(spec.split).units,
             lambda photo: framing.picture(shards[photo.id]),
             spec.split.seed,
-            _open_judge(task.judge, spec.size) if task.judge else None,
+            _open_judge(task.judge, task.partner, spec.size) if task.judge else None,
             open_painter(task.stylizer) if task.stylizer else None,
             shards,
         )
@@ -66,18 +66,16 @@ def probe_images(task: ProbeImages) -> None:
     inputs.fill(task, f"{spec.probe}: {task.photos.dataset}", make)
 
 
-def _open_judge(weights: FetchWeights, size: int) -> Judge:
-    architecture = weights.spec.architecture
-    model = pretrained(
-        architecture,
-        read_state(inputs.weights_file(weights)),
-        classes=2,
-        seed=0,
-        config=weights.spec.config,
-    )
-    size = JUDGE_SIZE if architecture in (JUDGE, SECOND_JUDGE) else size
+def _open_judge(judge: FetchWeights, partner: FetchWeights | None, size: int) -> Judge:
+    size = JUDGE_SIZE if judge.spec.architecture in (JUDGE, SECOND_JUDGE) else size
+    return Judge(_frozen(judge).resized(size), size, _frozen(partner) if partner else None)
+
+
+def _frozen(weights: FetchWeights) -> Classifier:
+    spec, state = weights.spec, read_state(inputs.weights_file(weights))
+    model = pretrained(spec.architecture, state, classes=2, seed=0, config=spec.config)
     channels_last(model, choose_device(weights.study.config.train.device))
-    return Judge(model.resized(size), size)
+    return model
 
 
 def _extra_test(pictures: ImageSet, classes: list[str], framing: Framing) -> Made:

@@ -95,6 +95,8 @@ def _testing(study: Study) -> Iterator[str]:
         yield f"The probe {probe} {PROBES[probe]}, on at most {most}."
     if study.judge:
         yield f"A second network ({study.judge.title}) checked that conflicts hold both cues."
+    if study.partner:
+        yield f"In turns with a third ({study.partner.title}), it grew the textures of {CUES}."
     if other := study.other_engine:
         yield (
             f"Unseen styles were also made with the engine {other.name} "

@@ -14,8 +14,9 @@ from shapebias.report.methods import methods
 from shapebias.report.results import Results
 from shapebias.report.tables import ONE_SEED, provenance_notes
 from shapebias.spec import paths
-from shapebias.spec.catalogue import CUES, warnings_on_kinship
+from shapebias.spec.catalogue import CUES
 from shapebias.spec.frozen import names_under_test
+from shapebias.spec.judges import warnings_on_kinship
 from shapebias.study.graph import Graph
 from shapebias.study.stamps import is_current
 from shapebias.study.used_paintings import usage_of
@@ -99,8 +100,11 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield "This is no reproduction of the paper: see 'Beside the paper' for what differs."
     if (results.frames["summary"].seeds == 1).any():
         yield ONE_SEED
-    if CUES in study.config.probes and not study.config.judge:
-        yield from warnings_on_kinship(names_under_test(study.config, study.models.values()))
+    if CUES in study.config.probes:
+        yield from warnings_on_kinship(
+            names_under_test(study.config, study.models.values()),
+            [net.spec.architecture for net in (study.judge, study.partner) if net],
+        )
     if study.given:
         yield (
             f"Trained elsewhere: {', '.join(study.given)}. If a model saw this study's test photos "

@@ -1,7 +1,5 @@
-"""What is fetched by name: the paper's datasets, its paintings, and the judge."""
+"""What is fetched by name: the paper's datasets and its paintings."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -63,26 +61,5 @@ PAINTINGS = Download(
 )
 
 CUES = "cues"  # the calibrated probe, which `shapebias audit` runs too
-# The network that checks the cues of a conflict and grows its texture; and its deputy.
-JUDGE, SECOND_JUDGE, JUDGE_SIZE = "efficientnet_b0.ra_in1k", "mobilenetv3_large_100.ra_in1k", 224
 PROBES = (CUES, "cue_conflict", "suppression", "unseen_styles", "corruptions", "separability")
 PROBES_WITH_PAINTINGS = ("cue_conflict", "unseen_styles", "separability")
-
-
-def judge_for(names: Iterable[str]) -> str:
-    """A model that started from the judge's weights would see more texture than others do.
-
-    The bare name is that of torchvision's class, which does not tell B0 from the others.
-    """
-    is_kin = any(re.search(r"efficientnet(.b0|$)", name, re.IGNORECASE) for name in names)
-    return SECOND_JUDGE if is_kin else JUDGE
-
-
-def warnings_on_kinship(names: Iterable[str]) -> list[str]:
-    """Both judges are of one family, whose members read too low in the calibration."""
-    if not any(re.search(r"efficientnet|mobilenet.?v3", name, re.IGNORECASE) for name in names):
-        return []
-    return [
-        "An EfficientNet or MobileNetV3 is related to the network that makes the conflicts, so its "
-        "shape bias can read over 10 points too low. Read the cues alone too."
-    ]

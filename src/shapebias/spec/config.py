@@ -43,6 +43,7 @@ class Config(Section):
     speed: Speed = Speed()
     probes: tuple[str, ...] = ()
     judge: Model | None = None
+    partner: Model | None = None
     other_engine: EngineFiles | None = None
     probe_images: Annotated[Whole, Field(ge=10)] = 1000
     probe_images_for: dict[str, Annotated[Whole, Field(ge=10)]] = {}

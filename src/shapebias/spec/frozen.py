@@ -91,6 +91,7 @@ class Study(BaseModel):
     extra_tests: dict[str, dict[str, ImageSet]] = {}  # by dataset and name
     other_engine: EngineWeights | None = None  # for the probe of unseen styles
     judge: Weights | None = None  # for the probes with conflicts
+    partner: Weights | None = None  # of the judge, for the probe `cues`
     given: dict[str, Weights] = {}
     own_regimes: dict[str, OwnRegimeSpec] = {}  # by row
     # False as version 0.1 froze a study, whose queued jobs and results must keep their names.

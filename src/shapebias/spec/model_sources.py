@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from shapebias.spec.catalogue import JUDGE, SECOND_JUDGE
+from shapebias.spec.judges import JUDGE, PARTNERS, SECOND_JUDGE
 
 TORCHVISION_WEIGHTS = "IMAGENET1K_V1"  # the paper's; `DEFAULT` changes between releases
 # timm serves these of torchvision's weights too, tensor for tensor.
@@ -11,6 +11,7 @@ TORCHVISION_IN_TIMM = {"resnet18": "resnet18.tv_in1k", "resnet34": "resnet34.tv_
 # Names that need no check, which spares a dry run from importing torch.
 KNOWN_MODELS = frozenset(
     {"resnet34", "squeezenet1_1", "resnet18.a1_in1k", "resnet50.a1_in1k", JUDGE, SECOND_JUDGE}
+    | set(PARTNERS)
     | set(TORCHVISION_IN_TIMM.values())
 )
 

@@ -228,6 +228,7 @@ class ProbeImagesSpec(Spec):
     bank: BankSpec | None = None
     source: Source | None = None  # of an extra test set
     judge: WeightsSpec | None = None  # of a probe with conflicts
+    partner: WeightsSpec | None = None  # of the judge, where it grows textures
     framing: str = "squash"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.spec import catalogue
+from shapebias.spec import catalogue, judges
 from shapebias.spec.config import Config
 from shapebias.spec.datasets import BUILT_IN
 from shapebias.spec.engines import ENGINES
@@ -22,7 +22,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
     models = {name: _model(config, name) for name in config.grid.models}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
-    other = _other_engine(config)
+    other, judge = _other_engine(config), _judge(config, list(models.values()))
     study = Study(
         config=config,
         datasets=datasets,
@@ -41,12 +41,13 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         },
         with_control=True,
         has_paintings=_has_paintings(config),
-        judge=_judge(config, list(models.values())),
+        judge=judge,
+        partner=_partner(config, list(models.values()), judge),
         given={name: identify_given(name, given) for name, given in config.given.items()},
     )
     engines = filter(None, (study.engine, other, *variants.values()))
     parts = [weights for engine in engines for weights in (engine.encoder, engine.decoder)]
-    check_weights([*models.values(), *parts, *filter(None, [study.judge])], study)
+    check_weights([*models.values(), *parts, *filter(None, [study.judge, study.partner])], study)
     return study
 
 
@@ -92,8 +93,19 @@ def _judge(config: Config, models: list[Weights]) -> Weights | None:
         return models[0]
     entry = config.judge or Model()
     names = names_under_test(config, models)
-    default = catalogue.JUDGE if entry.weights else catalogue.judge_for(names)
+    default = judges.JUDGE if entry.weights else judges.judge_for(names)
     return identify_weights(entry.architecture or default, entry.weights, "judge.weights")
+
+
+def _partner(config: Config, models: list[Weights], judge: Weights | None) -> Weights | None:
+    if not (judge and catalogue.CUES in config.probes):
+        return None
+    entry = config.partner or Model()
+    taken = [*names_under_test(config, models), judge.spec.architecture]
+    name = entry.architecture or (judges.PARTNER if entry.weights else judges.partner_for(taken))
+    if name == judge.spec.architecture:
+        raise UserError(f"partner: {name} is the judge already. Name another architecture.")
+    return identify_weights(name, entry.weights, "partner.weights")
 
 
 def _engine(styles: Styles, key: str) -> EngineWeights:

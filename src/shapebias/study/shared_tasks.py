@@ -94,6 +94,7 @@ class SharedTasks:
             probe: str, engine: EngineWeights | None, extra: ImageSet | None = None
         ) -> ProbeImages:
             judge = study.judge if probe in NEED_A_JUDGE else None
+            partner = study.partner if probe == CUES else None
             spec = specs.ProbeImagesSpec(
                 probe=probe,
                 photos=self.pack(dataset).spec,
@@ -104,6 +105,7 @@ class SharedTasks:
                 bank=engine and grid.bank_spec(study, engine),
                 source=extra and extra.source,
                 judge=judge and judge.spec,
+                partner=partner and partner.spec,
                 framing=config.train.framing,
             )
             task = ProbeImages(
@@ -113,6 +115,7 @@ class SharedTasks:
                 photos=self.pack(dataset),
                 stylizer=self.stylizer(engine) if engine else None,
                 judge=self.weights(judge) if judge else None,
+                partner=self.weights(partner) if partner else None,
                 extra_test=extra,
             )
             return self.add(task)

@@ -78,8 +78,10 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
             classes = images.found and images.found.classes  # not yet known of a download
             trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
-    if (judge := study.judge) and study.config.judge and CUES in study.config.probes:
-        trials[digest(judge.spec.digest, "judge")] = {"judge": judge.spec.architecture}
+    for key, grower in (("judge", study.judge), ("partner", study.partner)):
+        if grower and getattr(study.config, key) and CUES in study.config.probes:
+            trial = {"key": f"{key}.architecture", "grower": grower.spec.architecture}
+            trials[digest(grower.spec.digest, "judge")] = trial
     needs = {
         (row.regime == "mixstyle", row.train.frozen_stages) for row in study.config.rows.values()
     }

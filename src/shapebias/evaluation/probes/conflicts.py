@@ -16,7 +16,7 @@ from shapebias.data.partition import Photo
 from shapebias.data.tensors import stack, tensor_map, to_images, to_unit
 from shapebias.evaluation.probes import cues
 from shapebias.evaluation.probes.items import ALONE, CLEAN, CONFLICT, CONTROL, Item, Made
-from shapebias.evaluation.probes.judge import ClassMeans, check_cue
+from shapebias.evaluation.probes.judge import UPGRADED, ClassMeans, check_cue
 from shapebias.evaluation.probes.material import Material, texture_donors
 from shapebias.evaluation.probes.measures import has_both_cues
 from shapebias.evaluation.probes.transfer import grow_texture
@@ -74,7 +74,7 @@ def calibrated(material: Material) -> Made:
         check = check_cue(hits, [photo.label for photo in photos], units)
         material.checks.setdefault(CONFLICT, {})[cue] = check
 
-    judge, device = material.judge, material.judge.model.mean.device
+    growers, device = material.judge.growers, material.judge.model.mean.device
 
     def ingredients(photo: Photo, donor: Photo) -> tuple[Image.Image, ...]:
         picture = material.framed(donor)
@@ -83,7 +83,7 @@ def calibrated(material: Material) -> Made:
 
     def grow(batch: list[Triple]) -> list[tuple[Item, Image.Image]]:
         kinds = zip(*(ingredients(photo, donor) for photo, donor, _ in batch), strict=True)
-        grown = grow_texture(judge, *(to_unit(stack(pictures), device) for pictures in kinds))
+        grown = grow_texture(growers, *(to_unit(stack(pictures), device) for pictures in kinds))
         items = (material.item(photo, CONFLICT, donor.label) for photo, donor, _ in batch)
         return list(zip(items, to_images(grown), strict=True))
 
@@ -97,9 +97,7 @@ def stylized(material: Material) -> Made:
     """Conflicts by AdaIN and by Gram matrices. The judge gets each cue of the finished picture."""
     judge, photos = material.judge, material.photos
     if not judge:
-        raise UserError(
-            "shapebias was upgraded since the study started. Run the same command again."
-        )
+        raise UserError(UPGRADED)
     triples = list(texture_donors(photos, photos))
 
     def describe(pictures: Iterable[tuple[Photo, Image.Image]]) -> Tensor:

@@ -18,18 +18,24 @@ from shapebias.common.errors import UserError
 from shapebias.common.parallel import batched
 from shapebias.data.tensors import stack, to_unit
 from shapebias.evaluation import statistics
-from shapebias.spec.catalogue import JUDGE
 from shapebias.training.models import Classifier
 
 # A cue is there if the judge's whole interval lies this share of the way from chance to perfect.
 LEAST_LEAD = 0.1
-STRIDES = (2, 4, 8, 16)  # of the feature maps that describe a texture
+UPGRADED = "shapebias was upgraded since the study started. Run the same command again."
 
 
 @dataclass(frozen=True)
 class Judge:
     model: Classifier  # pretrained; its head is not used
     size: int
+    partner: Classifier | None = None  # it only helps to grow textures
+
+    @property
+    def growers(self) -> list[Classifier]:
+        if not self.partner:
+            raise UserError(UPGRADED)
+        return [self.model, self.partner]
 
     @torch.no_grad()
     def describe(self, pictures: Iterable[Image.Image]) -> Tensor:
@@ -39,28 +45,6 @@ class Judge:
             images = interpolate(images, self.size, mode="bilinear", antialias=True)
             parts.append(self.model.eval()(images)[1].float().cpu())
         return torch.cat(parts)
-
-    def levels(self, images: Tensor) -> list[Tensor]:
-        """Feature maps from fine to coarse, whose statistics describe a texture."""
-        net: Any = self.model.net.eval()
-        scaled = (images - self.model.mean) / self.model.deviation
-        levels: list[Tensor] = net.forward_intermediates(
-            scaled.contiguous(memory_format=torch.channels_last),
-            indices=list(range(len(STRIDES))),
-            stop_early=True,
-            intermediates_only=True,
-        )
-        return levels
-
-
-def check_levels(model: Classifier) -> None:
-    stages = getattr(model.net, "feature_info", ())
-    strides = tuple(stage["reduction"] for stage in stages)[: len(STRIDES)]
-    if strides != STRIDES or not hasattr(model.net, "forward_intermediates"):
-        raise UserError(
-            f"{model.architecture} cannot judge. That takes a timm network with feature maps at "
-            f"strides {', '.join(map(str, STRIDES))}, such as {JUDGE} or resnet50.a1_in1k."
-        )
 
 
 class ClassMeans:

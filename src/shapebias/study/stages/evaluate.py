@@ -56,13 +56,14 @@ class Predict(CellTask[specs.SelectionSpec]):
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     rule = "probe_images"
     function = "probes:probe_images"
-    inputs = ("photos", "stylizer", "judge")
+    inputs = ("photos", "stylizer", "judge", "partner")
     machine = Machine.GPU
     threads = 4
 
     photos: Pack
     stylizer: StylizerParts | None
     judge: FetchWeights | None
+    partner: FetchWeights | None
     extra_test: ImageSet | None  # shown as it is, instead of edited test photos
 
     @property

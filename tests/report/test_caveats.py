@@ -1,0 +1,30 @@
+"""What the report warns of above its numbers."""
+
+import contextlib
+
+import timm
+import torch
+
+from shapebias.report.page import _caveats
+from shapebias.report.results import Results
+from shapebias.spec.judges import JUDGE, PARTNER, SECOND_PARTNER
+
+
+def caveats(study):
+    with contextlib.chdir(study.folder):
+        graph = study.graph()
+        return " ".join(_caveats(graph, Results(graph)))
+
+
+def test_a_relative_of_the_judge_is_warned_of_with_local_weights_too(study, tmp_path):
+    torch.save(timm.create_model(JUDGE).state_dict(), tmp_path / "judge.pt")
+    study.change(probes=["cues"], judge={"weights": str(tmp_path / "judge.pt")})
+    assert "is related to" not in caveats(study)
+    assert f"is related to {JUDGE}" in caveats(
+        study.change(grid={"models": ["mobilenet_v3_small"]})
+    )
+
+
+def test_a_relative_of_the_partner_is_warned_of(study):
+    study.change(probes=["cues"], grid={"models": ["resnet34", PARTNER]})
+    assert f"is related to {SECOND_PARTNER}" in caveats(study)
