@@ -85,5 +85,5 @@ def test_the_shipped_calibration_agrees_with_geirhoss_stimuli():
     assert ranks.pvalue < 0.05
     assert f"Spearman's correlation is {ranks.statistic:.2f}" in manual
     for row in table.itertuples():
-        assert f"`{row.model}` | {row.part} | {row.geirhos} | {row.shape_bias} " in manual
+        assert f"`{row.model}` | {row.part} | {row.geirhos:.1f} | {row.shape_bias:.1f} " in manual
     assert "shape" not in set(table.verdict[table.geirhos < 30])
