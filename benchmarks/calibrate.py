@@ -57,13 +57,10 @@ MODELS = {
         "mobilenetv2_100.ra_in1k",
         "inception_v3.tv_in1k",
         "convnext_base.fb_in22k_ft_in1k",
-        "vgg19.tv_in1k",
         "resnet34.a1_in1k",
-        "swin_base_patch4_window7_224.ms_in22k_ft_in1k",
         "tf_efficientnetv2_s.in21k_ft_in1k",
         "efficientnet_b0.ra_in1k",
         "vit_large_patch16_224.augreg_in21k_ft_in1k",
-        "openai/clip-vit-base-patch32",
     ),
 }
 
