@@ -17,7 +17,7 @@ from kagglehub.config import KaggleApiCredentials
 from safetensors.torch import load_file
 from support import JobFailed, make_photos
 
-from shapebias.common import fetching
+from shapebias.common import cache, digests, fetching
 from shapebias.jobs import downloads
 from shapebias.spec import catalogue
 
@@ -63,9 +63,12 @@ class Server(http.server.BaseHTTPRequestHandler):
         whole, start = self.server.archive, int(self.headers.get("Range", "bytes=0-")[6:-1])
         fault = self.server.faults.pop(0) if self.server.faults else None
         self.server.starts.append(start)
+        if start == len(whole):
+            return self.answer(416, {})
         if isinstance(fault, int):
             return self.answer(fault, {"Retry-After": "0"}, b"<html>Try again</html>")
         headers = {"Accept-Ranges": "bytes", "Content-Type": "application/zip"}
+        headers["Last-Modified"] = "Fri, 20 Sep 2013 00:00:00 GMT"
         headers["x-goog-hash"] = f"md5={base64.b64encode(hashlib.md5(whole).digest()).decode()}"
         self.answer(206 if start else 200, headers, whole[start:], 1_200_000 if fault else None)
         if fault == "stall":
@@ -138,6 +141,26 @@ def test_a_failed_download_names_its_cause_and_the_next_command_resumes(study, s
     assert "token" not in str(failure.value)
     pack(study, dataset)
     assert server.starts[-1] > 1_000_000
+
+
+@pytest.mark.parametrize("dataset", ["food101", "dvc", "dbi", "dice"])
+def test_a_job_that_ends_while_it_reads_its_download_fetches_nothing_twice(
+    study, server, dataset, monkeypatch
+):
+    def fail(_):
+        raise OSError("the job ends here")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(digests, "file_digest", fail)
+        with pytest.raises(JobFailed, match="the job ends here"):
+            pack(study, dataset)
+    server.archive = bytes(len(server.archive))  # of no use, were it fetched again
+    assert "24 images in 6 classes" in pack(study, dataset)
+    (entry,) = study.folder.glob("cache/download/[!.]*")
+    found = cache.digests_in(entry)
+    assert cache.read_marker(entry)["sha256"] == {
+        name: sha256 for name, (_, sha256) in found.items() if name != cache.MARKER
+    }
 
 
 def test_only_a_refusal_blames_the_token_and_it_is_not_retried(study, server):

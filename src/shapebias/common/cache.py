@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from shapebias.common.digests import MISSING, Fault, digests_of, faults_in
+from shapebias.common.digests import MISSING, Digests, Fault, digests_of, faults_in
 from shapebias.common.errors import UserError
 from shapebias.common.files import check_format, locked, write_json
 from shapebias.common.hashing import digest
@@ -23,6 +23,8 @@ MARKER = "entry.json"
 UNFINISHED = "unfinished"  # a folder in a draft, which the next attempt inherits
 CLAIM, GIVEN_UP = ".claim", "left"
 ABANDONED_SECONDS = 900  # without a write, for a draft of another host
+
+Make = Callable[[Path], Digests | None]
 
 
 def read_marker(entry: Path) -> dict[str, Any] | None:
@@ -58,13 +60,14 @@ def fault_in(entry: Path) -> Fault | None:
 def fill(
     entry: Path,
     about: dict[str, Any],
-    make: Callable[[Path], None],
+    make: Make,
     find_fault: Callable[[Path], Fault | None] = fault_in,
 ) -> bool:
     """Unless the entry is whole, have `make` write its files into a folder. True if it did.
 
     That folder is empty, but for what an earlier attempt left under `UNFINISHED`. Each job has a
     folder of its own and only renames it, so two that both got the lock cannot mix their files.
+    `make` may return the digests of its files, if it had to read them before it moved them there.
     """
     if not find_fault(entry):
         return False
@@ -76,22 +79,28 @@ def fill(
         try:
             (draft / CLAIM).touch()
             _take_over_abandoned(entry, draft)
-            make(draft)
-            return _publish(draft, entry, about, find_fault)
+            digests = make(draft)
+            with suppress(FileNotFoundError):  # at once, so that nobody inherits half of it
+                _discard(draft / UNFINISHED, entry)
+            _write_marker(draft, about, digests or digests_in(draft))
+            return _publish(draft, entry, find_fault)
         finally:
             if (draft / UNFINISHED).exists():
                 draft.rename(_draft_name(entry, GIVEN_UP))
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def _publish(
-    draft: Path, entry: Path, about: dict[str, Any], find_fault: Callable[[Path], Fault | None]
-) -> bool:
-    shutil.rmtree(draft / UNFINISHED, ignore_errors=True)
-    files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != CLAIM)
-    digests = digests_of(draft, (path.relative_to(draft).as_posix() for path in files))
+def digests_in(folder: Path) -> Digests:
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != CLAIM)
+    return digests_of(folder, (path.relative_to(folder).as_posix() for path in files))
+
+
+def _write_marker(draft: Path, about: dict[str, Any], digests: Digests) -> None:
     sizes, sha256 = ({name: pair[part] for name, pair in digests.items()} for part in (0, 1))
     write_json(draft / MARKER, {"format": ENTRY_FORMAT, **about, "files": sizes, "sha256": sha256})
+
+
+def _publish(draft: Path, entry: Path, find_fault: Callable[[Path], Fault | None]) -> bool:
     try:
         (draft / CLAIM).unlink()
     except FileNotFoundError:  # then `make` wrote its later files into a new, incomplete folder

@@ -4,7 +4,7 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from shapebias.common import cache
@@ -34,7 +34,7 @@ def ready(task: CachedTask[S]) -> CachedTask[S]:
     return task
 
 
-def fill(task: CachedTask[Spec], title: str, make: Callable[[Path], None]) -> None:
+def fill(task: CachedTask[Spec], title: str, make: cache.Make) -> None:
     about = {"title": title, "spec": task.spec.model_dump()}
     if cache.fill(task.folder, about, make, entries.fault_in):
         entries.trust(task.folder)
