@@ -6,6 +6,8 @@ import json
 import pytest
 
 from shapebias.driver.plan import study_plan
+from shapebias.study.costs import Estimator
+from shapebias.style import gram
 
 
 def test_plan_guesses_until_runs_have_finished(study, finished, cli):
@@ -32,3 +34,19 @@ def test_plan_counts_each_probe_at_its_own_limit(study):
         few, many = hours(10), hours(30)
     for stage in ("probe_images", "probe"):
         assert many[stage] == pytest.approx(3 * few[stage])
+
+
+def test_plan_counts_the_steps_that_make_conflicts(study):
+    probes = ["suppression", "unseen_styles", "cue_conflict", "cues"]
+    (tasks,) = study.change(probes=probes).graph().probe_images.values()
+
+    def extra_seconds(size):
+        """Beyond a probe that only edits its photos."""
+        plain, *others = (tasks[probe].cost(Estimator(size)).gpu_seconds for probe in probes)
+        return [seconds - plain for seconds in others]
+
+    stylized, transferred, grown = extra_seconds(224)
+    assert transferred / stylized == pytest.approx(1 + gram.STEPS)
+    assert grown > 0
+    assert extra_seconds(64)[2] == pytest.approx(grown)
+    assert extra_seconds(448)[2] == pytest.approx(4 * grown)

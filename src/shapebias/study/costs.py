@@ -12,6 +12,7 @@ from shapebias.study.grid import Cell
 # For one data-centre GPU with 8 cores, at 224 px: a guess at the plain procedure's images a second,
 # times the speed-up that docs/speed.md measured on a CPU. Nobody has measured them on a GPU.
 TRAINING_SPEED, PREDICTING_SPEED, REFERENCE_STYLIZING_SPEED = 250 * 1.6, 500 * 1.6, 50
+PREDICTIONS_PER_CONFLICT = 43  # growing one took as long as so many by a ResNet-34, on a CPU
 MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
 OTHER_MODEL_BYTES = 100e6
 CHECKPOINT_MODELS = 4  # the weights, the best ones so far, and two moments
@@ -44,6 +45,10 @@ class Estimator:
 
     def predicting(self, images: float, bytes_each: float = ANSWER_BYTES) -> Cost:
         return self._guess(PREDICTING_SPEED, images, images * bytes_each)
+
+    def seconds_to_grow(self, conflicts: float) -> float:
+        """Smaller pictures are grown at 224 px."""
+        return conflicts * PREDICTIONS_PER_CONFLICT * max(1, self.scale) / PREDICTING_SPEED
 
     def training(
         self,

@@ -21,6 +21,9 @@ from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
 PROBE_CONDITIONS = 10  # versions of each photo, on average
 PROBE_IMAGE_BYTES = 1e5  # at 224 px
+# For each photo. A conflict and its control both take one pass of AdaIN, and 40 steps of the Gram
+# transfer, of which each is about as much work.
+STYLIZATIONS = {"unseen_styles": 2, "cue_conflict": 2 * (1 + 40)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,11 +70,21 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     extra_test: ImageSet | None  # shown as it is, instead of edited test photos
 
     @property
+    def expected_photos(self) -> float:
+        return min(self.spec.most, SHARES["test"] * self.photos.images.count)
+
+    @property
     def expected_images(self) -> float:
-        return PROBE_CONDITIONS * min(self.spec.most, SHARES["test"] * self.photos.images.count)
+        return PROBE_CONDITIONS * self.expected_photos
 
     def cost(self, estimator: Estimator) -> Cost:
-        return estimator.predicting(self.expected_images, PROBE_IMAGE_BYTES * estimator.scale)
+        cost = estimator.predicting(self.expected_images, PROBE_IMAGE_BYTES * estimator.scale)
+        if self.partner:
+            cost.gpu_seconds += estimator.seconds_to_grow(self.expected_photos)
+        if bank := self.spec.bank:
+            passes = STYLIZATIONS[self.spec.probe] * self.expected_photos
+            cost.gpu_seconds += estimator.stylizing(bank.engine, passes, 0).gpu_seconds
+        return cost
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
