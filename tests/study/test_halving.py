@@ -10,7 +10,7 @@ from stored import text_of
 from shapebias.spec import records
 from shapebias.spec.sections import Search, Train
 from shapebias.spec.specs import Setting
-from shapebias.study import halving
+from shapebias.study import halving, search
 
 HALVING = Search(method="halving")
 
@@ -67,6 +67,22 @@ def test_the_best_go_on_and_no_run_that_diverged_does():
     assert going_on(*lucky, score="val_balanced") == [0, 2]
 
 
+def test_where_all_that_went_on_diverge_the_best_that_came_furthest_is_next():
+    def next_after(*runs):
+        tried = {
+            Setting(
+                classifier_rate=1, backbone_rate=1, weight_decay=n, gamma=1, dann_lambda=None
+            ): {"state": state, "epochs": epochs, "val_loss": loss, "val_top1": 50, "classes": "ab"}
+            for n, (state, epochs, loss) in enumerate(runs)
+        }
+        return [step.setting.weight_decay for step in search.decide(tried, (), True).steps]
+
+    lost, early = (records.DIVERGED, 9, None), (records.PAUSED, 2, 0.1)
+    assert next_after(lost, early, (records.PAUSED, 6, 0.5), (records.PAUSED, 6, 0.4)) == [3]
+    assert next_after(lost, early, lost) == [1]
+    assert next_after(lost, early, (records.FINISHED, 9, 0.9)) == []
+
+
 @pytest.fixture
 def three(study):
     grid = {"regimes": ["base"], "learning_rates": [[1e-3, 1e-4], [1e-4, 1e-4], [1e-5, 1e-5]]}
@@ -85,7 +101,7 @@ def test_a_run_that_paused_ends_as_one_that_did_not(three, new_study):
         *[("paused", "1")] * 2,
         ("finished", "3"),
     ]
-    assert list(steps.next) == ["go on", "pause", "pause"]
+    assert list(steps.next) == ["go on", "pause", "pause", "stop"]
     assert steps.reason[0].startswith("place 1 of 3 by epoch 1")
     (row,) = three.table("tables/summary.csv").itertuples()
     assert (row.state, row.settings_tried) == ("final", "3")
@@ -105,6 +121,22 @@ def test_a_run_that_paused_ends_as_one_that_did_not(three, new_study):
     whole.change(search={"method": "halving"}).publish()
     assert not (whole.folder / "logs/train").exists()
     assert whole.table("tables/search.csv").equals(steps)
+
+
+def test_a_cell_whose_survivor_diverges_ends_with_its_runner_up(three):
+    three.change(grid={"seeds": [0, 1]})
+    (jobs,) = three.work(lambda graph: graph.all_runs[:3]).cell_jobs
+    (survivor,), runner_up = jobs.tuning, jobs.rungs[0].rulings[1]
+    record = records.read_record(three.folder / survivor.output) | {"state": records.DIVERGED}
+    records.write_record(three.folder / survivor.folder, record)
+    three.publish()
+    runs = three.table("tables/runs.csv")
+    assert sorted(runs.state) == ["diverged", "finished", "finished", "paused"]
+    chosen = runs[runs.selected == "True"]
+    assert list(chosen.seed) == ["0", "1"]
+    assert set(map(float, chosen.classifier_rate)) == {runner_up.setting.classifier_rate}
+    assert three.table("tables/summary.csv").state[0] == "final"
+    assert "the best of those that paused" in (three.folder / "results/report.html").read_text()
 
 
 def test_widening_follows_and_tries_no_paused_setting_again(three, cli):

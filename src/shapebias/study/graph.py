@@ -158,7 +158,7 @@ class Graph:
             settings = [ruling.setting for ruling in rung.rulings if ruling.goes_on]
         searching = bool(config.search.rounds and jobs.free)
         winner: specs.Setting | None = settings[0]
-        if not (searching or (other_seeds and len(settings) > 1)):
+        if not (searching or cuts or (other_seeds and len(settings) > 1)):
             jobs.rounds.append(Round(self._tuning(jobs, settings), None, None))
             settings = []
         while settings:

@@ -31,11 +31,16 @@ def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
     return [Cut(epochs, keep) for epochs, keep in rungs.items() if epochs < train.max_epochs]
 
 
-def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[Ruling]:
-    """The best first. So early, the loss foretells the end better than accuracy does."""
+def best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
+    """Those at a rung. So early, the loss foretells the end better than accuracy does."""
     ranked = records.ranked(tried, lambda setting: setting.label, records.PAUSED)
     if not any("val_balanced" in tried[setting] for setting in ranked):  # the loss is not balanced
         ranked.sort(key=lambda setting: tried[setting]["val_loss"])
+    return ranked
+
+
+def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[Ruling]:
+    ranked = best_first(tried)
     rulings = [
         Ruling(
             setting,
