@@ -143,10 +143,7 @@ def test_a_failed_download_names_its_cause_and_the_next_command_resumes(study, s
     assert server.starts[-1] > 1_000_000
 
 
-@pytest.mark.parametrize("dataset", ["food101", "dvc", "dbi", "dice"])
-def test_a_job_that_ends_while_it_reads_its_download_fetches_nothing_twice(
-    study, server, dataset, monkeypatch
-):
+def end_while_reading(study, dataset, monkeypatch):
     def fail(_):
         raise OSError("the job ends here")
 
@@ -154,13 +151,23 @@ def test_a_job_that_ends_while_it_reads_its_download_fetches_nothing_twice(
         patch.setattr(digests, "file_digest", fail)
         with pytest.raises(JobFailed, match="the job ends here"):
             pack(study, dataset)
+
+
+@pytest.mark.parametrize("dataset", ["food101", "dvc"])
+def test_an_archive_outlasts_a_job_that_ends_while_reading_it(study, server, dataset, monkeypatch):
+    end_while_reading(study, dataset, monkeypatch)
     server.archive = bytes(len(server.archive))  # of no use, were it fetched again
     assert "24 images in 6 classes" in pack(study, dataset)
     (entry,) = study.folder.glob("cache/download/[!.]*")
-    found = cache.digests_in(entry)
-    assert cache.read_marker(entry)["sha256"] == {
-        name: sha256 for name, (_, sha256) in found.items() if name != cache.MARKER
-    }
+    assert list(cache.read_marker(entry)["sha256"]) == ["images/train.zip"]
+    assert not cache.fault_in(entry)
+
+
+def test_a_purge_between_two_attempts_loses_no_unpacked_photo(study, server, monkeypatch):
+    end_while_reading(study, "dice", monkeypatch)
+    for left in study.folder.glob("cache/download/**/dice/a/*"):
+        left.unlink()
+    assert "24 images in 6 classes" in pack(study, "dice")
 
 
 def test_only_a_refusal_blames_the_token_and_it_is_not_retried(study, server):

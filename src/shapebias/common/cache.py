@@ -82,7 +82,7 @@ def fill(
             digests = make(draft)
             with suppress(FileNotFoundError):  # at once, so that nobody inherits half of it
                 _discard(draft / UNFINISHED, entry)
-            _write_marker(draft, about, digests or digests_in(draft))
+            _write_marker(draft, about, digests or _digests_in(draft))
             return _publish(draft, entry, find_fault)
         finally:
             if (draft / UNFINISHED).exists():
@@ -90,7 +90,7 @@ def fill(
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def digests_in(folder: Path) -> Digests:
+def _digests_in(folder: Path) -> Digests:
     files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != CLAIM)
     return digests_of(folder, (path.relative_to(folder).as_posix() for path in files))
 

@@ -14,7 +14,7 @@ import requests
 from kagglehub.config import get_kaggle_credentials
 
 from shapebias.common import fetching
-from shapebias.common.cache import UNFINISHED, digests_in
+from shapebias.common.cache import UNFINISHED
 from shapebias.common.digests import Digests, digests_of
 from shapebias.common.errors import UserError
 from shapebias.jobs import inputs
@@ -62,7 +62,7 @@ def check_ready(tasks: Sequence[stages.data.Download]) -> None:
 def download(task: stages.data.Download) -> None:
     wanted = _wanted(task)
 
-    def make(folder: Path) -> Digests:
+    def make(folder: Path) -> Digests | None:
         check_ready([task])
         (unfinished := folder / UNFINISHED).mkdir(exist_ok=True)
         try:
@@ -74,22 +74,22 @@ def download(task: stages.data.Download) -> None:
             )
             hint = NEEDS_TOKEN if is_refused else kept
             raise _refusal(task, fetching.cause_of(error), hint) from error
+        if fetched.is_file():
+            return _move_archive(fetched, folder)
+        # Unpacked files are not left to a later attempt, which would not notice a purged one.
         part = fetched / wanted.folder
-        return _move_into(folder, part if part.is_dir() else fetched)
+        (part if part.is_dir() else fetched).rename(folder / inputs.IMAGES)
+        return None
 
     inputs.fill(task, wanted.title, make)
 
 
-def _move_into(draft: Path, fetched: Path) -> Digests:
+def _move_archive(archive: Path, draft: Path) -> Digests:
     """Reading takes minutes, so it comes first: what has been moved does not outlast a kill."""
-    if fetched.is_file():
-        digests = digests_of(fetched.parent, [fetched.name])
-        (draft / inputs.IMAGES).mkdir()
-        fetched.rename(draft / inputs.IMAGES / fetched.name)
-    else:
-        digests = digests_in(fetched)
-        fetched.rename(draft / inputs.IMAGES)
-    return {f"{inputs.IMAGES}/{name}": pair for name, pair in digests.items()}
+    digests = digests_of(archive.parent, [archive.name])
+    (draft / inputs.IMAGES).mkdir()
+    archive.rename(draft / inputs.IMAGES / archive.name)
+    return {f"{inputs.IMAGES}/{archive.name}": digests[archive.name]}
 
 
 def _fetch(wanted: Download, folder: Path) -> Path:
