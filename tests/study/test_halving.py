@@ -10,7 +10,7 @@ from stored import text_of
 from shapebias.spec import records
 from shapebias.spec.sections import Search, Train
 from shapebias.spec.specs import Setting
-from shapebias.study import halving, search
+from shapebias.study import halving
 
 HALVING = Search(method="halving")
 
@@ -67,20 +67,21 @@ def test_the_best_go_on_and_no_run_that_diverged_does():
     assert going_on(*lucky, score="val_balanced") == [0, 2]
 
 
-def test_where_all_that_went_on_diverge_the_best_that_came_furthest_is_next():
+def test_where_all_that_went_on_diverge_the_best_at_the_latest_rung_is_next():
     def next_after(*runs):
-        tried = {
-            Setting(
+        tried, paused_at = {}, {}
+        for n, (state, rung, loss) in enumerate(runs):
+            setting = Setting(
                 classifier_rate=1, backbone_rate=1, weight_decay=n, gamma=1, dann_lambda=None
-            ): {"state": state, "epochs": epochs, "val_loss": loss, "val_top1": 50, "classes": "ab"}
-            for n, (state, epochs, loss) in enumerate(runs)
-        }
-        return [step.setting.weight_decay for step in search.decide(tried, (), True).steps]
+            )
+            tried[setting] = {"state": state, "val_loss": loss, "val_top1": 50}
+            paused_at[setting] = rung
+        return (setting := halving.runner_up(tried, paused_at)) and setting.weight_decay
 
-    lost, early = (records.DIVERGED, 9, None), (records.PAUSED, 2, 0.1)
-    assert next_after(lost, early, (records.PAUSED, 6, 0.5), (records.PAUSED, 6, 0.4)) == [3]
-    assert next_after(lost, early, lost) == [1]
-    assert next_after(lost, early, (records.FINISHED, 9, 0.9)) == []
+    lost, early = (records.DIVERGED, None, None), (records.PAUSED, 2, 0.1)
+    assert next_after(lost, early, (records.PAUSED, 6, 0.5), (records.PAUSED, 6, 0.4)) == 3
+    assert next_after(lost, early, lost) == 1
+    assert next_after(lost, early, (records.FINISHED, None, 0.9)) is None
 
 
 @pytest.fixture
@@ -136,7 +137,18 @@ def test_a_cell_whose_survivor_diverges_ends_with_its_runner_up(three):
     assert list(chosen.seed) == ["0", "1"]
     assert set(map(float, chosen.classifier_rate)) == {runner_up.setting.classifier_rate}
     assert three.table("tables/summary.csv").state[0] == "final"
-    assert "the best of those that paused" in (three.folder / "results/report.html").read_text()
+    assert "resumed 1 paused setting" in text_of(three.folder / "results/report.html", "methods")
+
+
+def test_runners_up_resume_at_their_rung_and_leave_the_search_its_rounds(three):
+    three.change(search={"rounds": 1}).work(lambda graph: graph.cell_jobs[0].first_runs)
+    with contextlib.chdir(three.folder):
+        for _ in range(3):
+            run = three.graph().cell_jobs[0].tuning[-1]
+            assert run.since == 1
+            records.write_record(run.folder, {"state": records.DIVERGED})
+        (calmer,) = three.graph().cell_jobs[0].rounds[-1].runs
+    assert (calmer.spec.setting.classifier_rate, calmer.since) == (1e-6, 0)
 
 
 def test_widening_follows_and_tries_no_paused_setting_again(three, cli):

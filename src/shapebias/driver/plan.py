@@ -58,7 +58,7 @@ def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
     config = graph.study.config
     later = dict.fromkeys(("search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)
     for jobs in (jobs for jobs in graph.cell_jobs if not jobs.is_settled):
-        rounds = max(0, config.search.rounds + 1 - max(1, len(jobs.rounds)))
+        rounds = config.search.rounds - jobs.widenings
         steps, repeats = rounds * search.most_steps(jobs.free), len(config.grid.seeds) - 1
         ahead = [] if jobs.rounds else jobs.cuts[len(jobs.rungs) - 1 :]
         parts = [(steps + repeats, 0, None)] + [

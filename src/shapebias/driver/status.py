@@ -82,7 +82,7 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
                 **jobs.cell._asdict(),
                 **dict.fromkeys(STATES, 0),
                 **Counter(runs[run] for run in jobs.runs),
-                "round": max(0, len(jobs.rounds) - 1),
+                "round": jobs.widenings,
                 "test": _least(others[task] for task in jobs.tests),
             }
             for jobs in graph.cell_jobs

@@ -26,7 +26,9 @@ def training_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[st
 
 
 def search_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    return _sentences(study, outcomes, (_grid, _halving, _search, _selection, _seeds, _winner))
+    return _sentences(
+        study, outcomes, (_grid, _halving, _runners_up, _search, _selection, _seeds, _winner)
+    )
 
 
 def _sentences(study: Study, outcomes: Sequence[Outcome], facts: Iterable[Fact]) -> Iterator[str]:
@@ -233,6 +235,15 @@ def _halving(_: Study, outcome: Outcome) -> str | None:
         return None
     kept = listed(f"{cut.keep} after epoch {cut.epochs}" for cut in cuts)
     return f"used successive halving (Jamieson and Talwalkar, 2016), which kept the best {kept}"
+
+
+def _runners_up(_: Study, outcome: Outcome) -> str | None:
+    if not (runs := outcome.jobs.runners_up):
+        return None
+    return (
+        "lost all of those kept to divergence, and so resumed "
+        f"{counted(len(runs), 'paused setting')}, best first"
+    )
 
 
 def _search(study: Study, outcome: Outcome) -> str | None:

@@ -48,6 +48,17 @@ class CellJobs:
         return self.rungs[0].runs if self.rungs else self.rounds[0].runs
 
     @property
+    def runners_up(self) -> list[Run]:
+        """Each had paused, and got a round to itself as all that went on before it diverged."""
+        in_grid = {run.spec.setting for run in self.first_runs}
+        return [run for one in self.rounds[1:] for run in one.runs if run.spec.setting in in_grid]
+
+    @property
+    def widenings(self) -> int:
+        """The rounds so far that count towards `search.rounds`."""
+        return max(0, len(self.rounds) - 1 - len(self.runners_up))
+
+    @property
     def at_rungs(self) -> list[Run]:
         """The runs that have not passed every rung, each at the last one that it was sent to."""
         latest = {run.spec.setting: run for rung in self.rungs for run in rung.runs}

@@ -1,6 +1,7 @@
 """The costly jobs of a study and what each needs. Snakemake schedules them; this only lists."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -200,8 +201,9 @@ class Graph:
         return [self._run(Train, cell, spec, **rungs) for spec in wanted]
 
     def _tuning(self, jobs: CellJobs, settings: Iterable[specs.Setting], **until: int) -> list[Run]:
-        since = jobs.rungs[-1].job.spec.epochs if jobs.rungs and not jobs.rounds else 0
-        seed = self.study.config.grid.seeds[0]
+        paused_at = {run.spec.setting: run.until or 0 for run in jobs.at_rungs}
+        settings, seed = list(settings), self.study.config.grid.seeds[0]
+        since = paused_at.get(settings[0], 0)  # they all come from one rung, or from none
         return self._runs(jobs.cell, settings, seed, since=since, **until)
 
     def _rung(self, jobs: CellJobs, settings: Iterable[specs.Setting], cut: halving.Cut) -> Rung:
@@ -214,11 +216,12 @@ class Graph:
     def _round(self, jobs: CellJobs, runs: list[Run]) -> Round:
         # A run that stopped at a rung cannot win, but its setting counts as tried.
         so_far = tuple({run.spec.setting: run for run in (*jobs.tried, *runs)}.values())
+        widenings = replace(jobs, rounds=[*jobs.rounds, Round(runs, None, None)]).widenings
         spec = specs.DecisionSpec(
             runs=tuple(sorted(run.spec.folder + run.suffix for run in so_far)),
             free=jobs.free,
             round=len(jobs.rounds),
-            is_last=len(jobs.rounds) >= self.study.config.search.rounds,
+            is_last=widenings >= self.study.config.search.rounds,
             version=specs.SEARCH_VERSION,
         )
         job = self.tasks.add(Widen(study=self.study, spec=spec, cell=jobs.cell, runs=so_far))

@@ -31,7 +31,7 @@ def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
     return [Cut(epochs, keep) for epochs, keep in rungs.items() if epochs < train.max_epochs]
 
 
-def best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
+def _best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
     """Those at a rung. So early, the loss foretells the end better than accuracy does."""
     ranked = records.ranked(tried, lambda setting: setting.label, records.PAUSED)
     if not any("val_balanced" in tried[setting] for setting in ranked):  # the loss is not balanced
@@ -39,8 +39,17 @@ def best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
     return ranked
 
 
+def runner_up(
+    tried: Mapping[Setting, records.Record], paused_at: Mapping[Setting, int]
+) -> Setting | None:
+    """Where all that went on diverged: the best that paused at the latest rung."""
+    if any(record["state"] == records.FINISHED for record in tried.values()):
+        return None
+    return max(_best_first(tried), key=paused_at.__getitem__, default=None)
+
+
 def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[Ruling]:
-    ranked = best_first(tried)
+    ranked = _best_first(tried)
     rulings = [
         Ruling(
             setting,

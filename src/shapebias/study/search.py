@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from shapebias.spec import records
 from shapebias.spec.specs import Setting
-from shapebias.study import halving
 
 RATES = ("classifier_rate", "backbone_rate")
 BOUNDS = {
@@ -39,8 +38,6 @@ def most_steps(free: Sequence[str]) -> int:
 
 def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
     ranked = records.ranked(tried, lambda setting: setting.label)
-    if not ranked and (runner_up := _runner_up(tried)):
-        return Decision(None, (runner_up,), None)
     if not ranked:
         proposed = _calmer(list(tried), free)
     elif all(_is_guessing(tried[setting]) for setting in ranked):
@@ -58,14 +55,6 @@ def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last
     if is_last:
         return Decision(winner, (), f"search.rounds is spent, although {steps[0].reason}")
     return Decision(winner, steps, None)
-
-
-def _runner_up(tried: Mapping[Setting, records.Record]) -> Step | None:
-    """Of the runs that halving paused, the best of those that came furthest."""
-    paused = halving.best_first(tried)
-    if best := max(paused, key=lambda setting: tried[setting]["epochs"], default=None):
-        return Step(best, "all that went on diverged, and it is the best of those that paused")
-    return None
 
 
 def _is_guessing(record: records.Record) -> bool:

@@ -178,6 +178,10 @@ class Widen(Decide[specs.DecisionSpec]):
 
     def decision(self) -> search.Decision | None:
         tried = self.tried()
+        paused_at = {run.spec.setting: run.until for run in self.runs if run.until}
+        if setting := halving.runner_up(tried, paused_at):
+            reason = "all that went on diverged, and it is the best that paused at the latest rung"
+            return search.Decision(None, (search.Step(setting, reason),), None)
         return search.decide(tried, self.spec.free, self.spec.is_last) if tried else None
 
 
