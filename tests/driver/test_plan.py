@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from shapebias.driver.plan import study_plan
+from shapebias.driver.plan import plan_text, study_plan
 from shapebias.study.costs import Estimator
 from shapebias.style import gram
 
@@ -50,3 +50,15 @@ def test_plan_counts_the_steps_that_make_conflicts(study):
     assert grown > 0
     assert extra_seconds(64)[2] == pytest.approx(grown)
     assert extra_seconds(448)[2] == pytest.approx(4 * grown)
+
+
+@pytest.mark.parametrize("search", [{"rounds": 4}, {"method": "halving"}])
+def test_plan_counts_test_images_before_a_search_has_a_winner(study, search):
+    grid = {"regimes": ["base"], "weight_decay": [0, 1e-3, 1e-1]}
+    study.change(grid=grid, probes=["cues"], train={"max_epochs": 3})
+    with contextlib.chdir(study.folder):
+        plain, searching = (study_plan(study.change(search=s).graph()) for s in ({}, search))
+    for name in ("stylize", "probe_images"):
+        (stage,) = (stage for stage in plain["stages"] if stage["stage"] == name)
+        assert stage in searching["stages"]
+    assert ["not counted until" in plan_text(plan) for plan in (plain, searching)] == [False, True]

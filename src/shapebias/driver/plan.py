@@ -7,13 +7,14 @@ from typing import Any
 from tabulate import tabulate
 
 from shapebias.spec.engines import shipped_file
+from shapebias.spec.specs import Spec
 from shapebias.study import search
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.graph import Graph
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.data import Download, FetchWeights
 from shapebias.study.stages.train import Train
-from shapebias.study.tasks import walk
+from shapebias.study.tasks import Task, walk
 
 JOB_SECONDS, MOST_RUNS_PER_JOB = 1800, 36
 
@@ -23,7 +24,7 @@ def study_plan(graph: Graph) -> dict[str, Any]:
     for run in (*graph.all_runs, *graph.pilots):
         if isinstance(run, Train):
             estimator.learn_from(run.cell, run.folder, run.record())
-    todo = [task for task, done in walk(graph.goals) if not done]
+    todo = [task for task, done in walk([*graph.goals, *_later_test_images(graph)]) if not done]
     stages = []
     for rule in STAGES:
         if costs := [task.cost(estimator) for task in todo if task.rule == rule]:
@@ -53,10 +54,17 @@ def study_plan(graph: Graph) -> dict[str, Any]:
     }
 
 
+def _later_test_images(graph: Graph) -> list[Task[Spec]]:
+    """Those of unsettled cells, which are the same whichever run wins."""
+    datasets = dict.fromkeys(jobs.cell.dataset for jobs in graph.cell_jobs if not jobs.is_settled)
+    stylized = [graph.stylized[name] for name in datasets if name in graph.stylized]
+    return [*stylized, *(task for name in datasets for task in graph.probe_images[name].values())]
+
+
 def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
     """What unsettled cells can still add: later rungs, the most that a search tries, repeats."""
     config = graph.study.config
-    later = dict.fromkeys(("search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)
+    later = dict.fromkeys(("cells", "search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)
     for jobs in (jobs for jobs in graph.cell_jobs if not jobs.is_settled):
         rounds = config.search.rounds - jobs.widenings
         steps, repeats = rounds * search.most_steps(jobs.free), len(config.grid.seeds) - 1
@@ -65,6 +73,7 @@ def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
             (cut.keep, cut.epochs, then and then.epochs)
             for cut, then in zip_longest(ahead, ahead[1:])
         ]
+        later["cells"] += 1
         later["search_runs"] += steps
         later["repeats"] += repeats
         for count, since, until in parts:
@@ -104,8 +113,10 @@ def plan_text(plan: dict[str, Any]) -> str:
             f"The search can add at most {later['search_runs']:,.0f} runs, and further seeds add "
             f"{later['repeats']:,.0f}. With any later rungs, that is "
             f"{later['gpu_hours']:,.1f} GPU hours and "
-            f"{later['gigabytes']:,.1f} GB more. Their cells' test jobs are not yet counted."
+            f"{later['gigabytes']:,.1f} GB more."
         )
+    if later["cells"]:
+        lines.append("The jobs that test a cell's winner are not counted until its search ends.")
     if any(stage["stage"] == "train" and stage["basis"] == "guess" for stage in plan["stages"]):
         lines.append(
             "The hours are a guess. `shapebias doctor` and the `pilot` target measure them."
