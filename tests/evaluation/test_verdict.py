@@ -81,8 +81,7 @@ def test_the_shipped_calibration_agrees_with_geirhoss_stimuli():
     table = references()
     assert len(table) >= 6
     ranks, manual = spearmanr(table.geirhos, table.shape_bias), (ROOT / "docs/audit.md").read_text()
-    assert ranks.statistic > 0
-    assert ranks.pvalue < 0.05
+    assert ranks.statistic >= 0.8
     assert f"Spearman's correlation is {ranks.statistic:.2f}" in manual
     for row in table.itertuples():
         assert f"`{row.model}` | {row.part} | {row.geirhos:.1f} | {row.shape_bias:.1f} " in manual
