@@ -28,6 +28,7 @@ from shapebias.evaluation.probes.measures import measures_of
 from shapebias.evaluation.probes.verdict import verdict_of
 from shapebias.spec.catalogue import CUES
 from shapebias.spec.given import Given
+from shapebias.spec.judges import judge_for, partner_for
 
 # The measure's constants were chosen on the first part alone.
 MODELS = {
@@ -100,9 +101,9 @@ def main() -> None:
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
         model = replace(open_given(Given(model=name), device), framing=framing)
         classes = map_classes(model, list(set(found.labels.values())), None, device)
-        judge = open_judge(model.names(), device)
-        if (growers := tuple(net.architecture for net in judge.growers)) not in made_by:
-            made_by[growers] = pictures(judge)
+        growers = judge_for(model.names()), partner_for(model.names())
+        if growers not in made_by:
+            made_by[growers] = pictures(open_judge(model.names(), device))
         made, checks = made_by[growers]
         answers, _ = audit.answer_all(model, classes, made, device)
         measures = measures_of(CUES, {0: answers}, checks)
