@@ -1,7 +1,6 @@
 """The costly jobs of a study and what each needs. Snakemake schedules them; this only lists."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -163,7 +162,7 @@ class Graph:
             jobs.rounds.append(Round(self._tuning(jobs, settings), None, None))
             settings = []
         while settings:
-            jobs.rounds.append(self._round(jobs, self._tuning(jobs, settings)))
+            self._add_round(jobs, self._tuning(jobs, settings))
             if not (decision := jobs.rounds[-1].decision):
                 return jobs
             winner, settings = decision.winner, [step.setting for step in decision.steps]
@@ -213,19 +212,19 @@ class Graph:
         job = self.tasks.add(Halve(study=self.study, spec=spec, cell=jobs.cell, runs=tuple(runs)))
         return Rung(runs, job, job.rulings())
 
-    def _round(self, jobs: CellJobs, runs: list[Run]) -> Round:
+    def _add_round(self, jobs: CellJobs, runs: list[Run]) -> None:
+        jobs.rounds.append(Round(runs, None, None))  # first, as its decision covers these runs too
         # A run that stopped at a rung cannot win, but its setting counts as tried.
-        so_far = tuple({run.spec.setting: run for run in (*jobs.tried, *runs)}.values())
-        widenings = replace(jobs, rounds=[*jobs.rounds, Round(runs, None, None)]).widenings
+        so_far = tuple(jobs.tried)
         spec = specs.DecisionSpec(
             runs=tuple(sorted(run.spec.folder + run.suffix for run in so_far)),
             free=jobs.free,
-            round=len(jobs.rounds),
-            is_last=widenings >= self.study.config.search.rounds,
+            round=len(jobs.rounds) - 1,
+            is_last=jobs.widenings >= self.study.config.search.rounds,
             version=specs.SEARCH_VERSION,
         )
         job = self.tasks.add(Widen(study=self.study, spec=spec, cell=jobs.cell, runs=so_far))
-        return Round(runs, job, job.decision())
+        jobs.rounds[-1] = Round(runs, job, job.decision())
 
     def selection(self, cell: Cell, runs: Sequence[Run]) -> Predict:
         stylized = self.stylized.get(cell.dataset)
