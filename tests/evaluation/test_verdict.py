@@ -7,6 +7,8 @@ import torch
 from scipy.stats import spearmanr
 from support import ROOT
 
+from shapebias.evaluation.probes.evidence import answer_rows
+from shapebias.evaluation.probes.items import Item
 from shapebias.evaluation.probes.judge import ClassMeans, check_cue
 from shapebias.evaluation.probes.measures import measures_of
 from shapebias.evaluation.probes.verdict import verdict_of
@@ -17,14 +19,15 @@ def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, 
     """Two classes. Each keyword is the share of right answers, or of shape answers."""
     shares = {"clean": clean, "shape alone": shape, "texture alone": texture}
     shares |= {"colour alone": colour, "conflict": bias}
-    rows = [
-        (condition, n, n, "ab"[n % 2], "ba"[n % 2], ("ab" if n < share * photos else "ba")[n % 2])
-        for condition, share in shares.items()
+    items = [
+        Item(condition, n, n, "ab"[n % 2], "ba"[n % 2])
+        for condition in shares
         for n in range(photos)
     ]
-    columns = ["condition", "path", "unit", "label", "texture", "predicted"]
+    said = [(i.path + (i.path >= shares[i.condition] * photos)) % 2 for i in items]
+    table = pd.DataFrame(answer_rows(items, np.eye(2)[said], "ab"))
     checks = {"conflict": {"shape": {"is_there": True}, "texture": {"is_there": judged}}}
-    return measures_of("cues", {0: pd.DataFrame(rows, columns=columns)}, checks)
+    return measures_of("cues", {0: table}, checks)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +54,8 @@ def test_the_rule(keys, verdict):
 def test_a_conflict_that_lacks_a_cue_keeps_its_hits_and_gives_no_ratio():
     found = measures(bias=0.9, judged=False)
     assert np.isnan(found["conflict", "shape_bias"].estimate().value)
-    assert found["conflict", "shape_hits"].estimate().value == 0.9
+    # With such certain answers, shape wins a comparison where both conflicts follow it.
+    assert found["conflict", "shape_hits"].estimate().value == pytest.approx(0.9 * 0.9)
 
 
 def test_always_naming_the_largest_class_keeps_nothing():

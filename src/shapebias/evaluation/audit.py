@@ -25,6 +25,7 @@ from shapebias.evaluation import statistics
 from shapebias.evaluation.given.classes import ClassMap, map_classes
 from shapebias.evaluation.given.model import GivenModel
 from shapebias.evaluation.probes import conflicts
+from shapebias.evaluation.probes.evidence import answer_rows
 from shapebias.evaluation.probes.items import ALONE, CLEAN, CONFLICT, Checks, Item
 from shapebias.evaluation.probes.judge import Judge
 from shapebias.evaluation.probes.material import Material
@@ -150,14 +151,15 @@ def answer_all(
     mixed: list[tuple[Item, Image.Image, str]] = []
     for batch in batched(made, BATCH_SIZE):
         logits = model.logits(to_unit(stack(image for _, image in batch), device))
-        for (item, image), number in zip(batch, classes.choices(logits).argmax(1), strict=True):
-            rows.append((*item, names[number]))
+        choices = classes.choices(logits).cpu().numpy()
+        rows += answer_rows([item for item, _ in batch], choices, names)
+        for (item, image), row in zip(batch, rows[-len(batch) :], strict=True):
             if item.condition == CONFLICT:
-                mixed += [(item, image, names[number])] * (len(mixed) < 2 * EXAMPLES)
+                mixed += [(item, image, row["predicted"])] * (len(mixed) < 2 * EXAMPLES)
             elif item.label in alone or len(alone) < EXAMPLES:
                 shown = alone.setdefault(item.label, [])
-                shown += [(item, image, names[number])] * (len(shown) <= len(ALONE))
-    return pd.DataFrame(rows, columns=[*Item._fields, "predicted"]), [*alone.values(), mixed]
+                shown += [(item, image, row["predicted"])] * (len(shown) <= len(ALONE))
+    return pd.DataFrame(rows), [*alone.values(), mixed]
 
 
 def numbers_of(measures: Measures, checks: Checks, accuracy: statistics.Estimate) -> dict[str, Any]:

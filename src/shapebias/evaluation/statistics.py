@@ -63,10 +63,16 @@ def wilson(share: float, count: float) -> Estimate:
 
 
 def proportion(hits: Values, units: Units, trials: float | None = None) -> Estimate:
-    """Wilson's interval, for as many independent trials as the data are worth."""
-    share, trials = float(hits.mean()), trials or len(units)
+    """Of trials that are each a hit or not."""
+    trials = trials or len(units)
     if _is_plain(hits, units):
-        return wilson(share, trials)
+        return wilson(float(hits.mean()), trials)
+    return graded_proportion(hits, units, trials)
+
+
+def graded_proportion(hits: Values, units: Units, trials: float) -> Estimate:
+    """Wilson's interval, for as many independent trials as the data are worth, up to `trials`."""
+    share = float(hits.mean())
     if not 1e-9 < share < 1 - 1e-9:
         return wilson(share, min(trials, len(set(units))))
     variance, freedom = variance_of_mean(hits, units)
@@ -115,6 +121,14 @@ def linearised(numerators: Values, denominators: Values) -> Values:
         return np.full_like(numerators, math.nan)
     ratio = numerators.mean() / below
     return np.asarray(ratio + (numerators - ratio * denominators) / below)
+
+
+def of_pairs(wins: Values) -> Values:
+    """Values that vary as a mean over pairs of images does, from each image's share of wins.
+
+    A pair has two images, so each moves that mean by twice its own gap (DeLong et al., 1988).
+    """
+    return np.asarray(2 * wins - wins.mean(axis=1, keepdims=True))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

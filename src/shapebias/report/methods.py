@@ -97,6 +97,11 @@ def _testing(study: Study) -> Iterator[str]:
         yield f"A second network ({study.judge.title}) checked that conflicts hold both cues."
     if study.partner:
         yield f"In turns with a third ({study.partner.title}), it grew the textures of {CUES}."
+        yield (
+            "There, shape bias is how often a class's logit, less the mean logit, was higher in a "
+            "conflict with its shape than in one with its texture, over all such pairs (with a "
+            "variance after DeLong et al., 1988)."
+        )
     if other := study.other_engine:
         yield (
             f"Unseen styles were also made with the engine {other.name} "

@@ -15,8 +15,9 @@ READINGS = {
     CUES: (
         "What each model leans on",
         "Each cue alone, as the share of accuracy above chance that is kept, and then one photo's "
-        "shape under the texture of a photo from another class. Shape bias is the share of shape "
-        "answers among those that follow either cue. It is calibrated on ImageNet classifiers.",
+        "shape under the texture of a photo from another class. Shape bias is how often the model "
+        "sees more of a class in a conflict with its shape than in one with its texture. It is "
+        "calibrated on ImageNet classifiers.",
     ),
     "cue_conflict": (
         "Cue conflict by stylization",

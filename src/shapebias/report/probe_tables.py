@@ -16,8 +16,8 @@ MEASURES = {
     "kept": "accuracy kept",
     "lead_over_chance": "lead over chance",
     "shape_bias": "shape bias",
-    "shape_hits": "shape answers",
-    "texture_hits": "texture answers",
+    "shape_hits": "shape hits",
+    "texture_hits": "texture hits",
     "neither_hits": "other answers",
 }
 

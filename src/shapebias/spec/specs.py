@@ -22,6 +22,7 @@ PREDICT_VERSION = 1
 SEARCH_VERSION = 1
 PROBE_VERSION = 2
 JUDGED_PROBE_VERSION = PROBE_VERSION + 2  # of those that take the cues apart
+EVIDENCE_VERSION = 1  # of what is stored of a model's logits on the conflicts of `cues`
 
 
 class Spec(BaseModel):

@@ -13,6 +13,7 @@ from shapebias.data.images import decode
 from shapebias.data.loading import Subset
 from shapebias.data.shards import Shards
 from shapebias.data.tensors import stack, tensor_map, to_unit
+from shapebias.evaluation.probes.evidence import answer_rows
 from shapebias.evaluation.probes.items import Item, read_items
 from shapebias.spec.regimes import DOMAINS
 from shapebias.training.models import Classifier
@@ -26,11 +27,12 @@ def answer(
     model: torch.nn.Module, classes: Sequence[str], entry: Path, device: torch.device
 ) -> pd.DataFrame:
     items, shards = read_items(entry), Shards([entry])
-    batches = tensor_map(
-        lambda b: stack(decode(shards[i.key]) for i in b), batched(items, BATCH_SIZE)
-    )
-    chosen = torch.cat([model(to_unit(batch, device))[0].argmax(1) for batch in batches])
-    return pd.DataFrame(items).assign(predicted=[classes[number] for number in chosen.tolist()])
+    batches, rows = list(batched(items, BATCH_SIZE)), []
+    pictures = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
+    for batch, images in zip(batches, pictures, strict=True):
+        logits = model(to_unit(images, device))[0]
+        rows += answer_rows(batch, logits.float().cpu().numpy(), classes)
+    return pd.DataFrame(rows)
 
 
 @torch.no_grad()

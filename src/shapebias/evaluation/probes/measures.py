@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from shapebias.evaluation import statistics
+from shapebias.evaluation.probes.evidence import hits_of
 from shapebias.evaluation.probes.items import CLEAN, CONFLICT, CONTROL, Checks
 from shapebias.spec.catalogue import CUES
 
@@ -18,11 +19,13 @@ class Measure(NamedTuple):
     trials: float | None  # for one seed, where the estimate is a share of so many
     rests_on: float | None = None  # the hits in a ratio's denominator
     limits: statistics.Limits = statistics.SHARE
+    is_graded: bool = False  # a trial can be part of a hit
 
     def estimate(self) -> statistics.Estimate:
         values = self.values.to_numpy()
         if self.trials:
-            return statistics.proportion(values, self.units, self.trials)
+            share = statistics.graded_proportion if self.is_graded else statistics.proportion
+            return share(values, self.units, self.trials)
         return statistics.mean(values, self.units, self.limits)
 
     def minus(self, other: "Measure") -> statistics.Estimate | None:
@@ -83,10 +86,23 @@ def _all(probe: str, answers: Mapping[int, pd.DataFrame]) -> Iterator[tuple[str,
             return whole._replace(trials=hits, rests_on=hits)
         return whole._replace(rests_on=hits, limits=statistics.UNLIMITED)
 
+    def compared() -> Iterator[tuple[str, Measure]]:
+        won = {seed: hits_of(a[a.condition == CONFLICT]) for seed, a in answers.items()}
+        shape, texture = (
+            by_seed({seed: hits[cue] for seed, hits in won.items()}) for cue in ("shape", "texture")
+        )
+        for hits in (shape, texture):
+            hits[:] = statistics.of_pairs(hits.to_numpy())
+        yield "shape_bias", ratio(shape, shape + texture, True)
+        yield "shape_hits", measure(shape, True)
+        yield "texture_hits", measure(texture, True)
+
     for condition in first.condition.unique():
         hits = per_image(first.condition == condition)
-        is_conflict = condition == CONFLICT if probe == CUES else probe == "cue_conflict"
-        if is_conflict and not condition.endswith(CONTROL):
+        if probe == CUES and condition == CONFLICT:
+            for name, found in compared():
+                yield condition, name, found._replace(is_graded=True)
+        elif probe == "cue_conflict" and not condition.endswith(CONTROL):
             texture = per_image(first.condition == condition, "texture")
             yield condition, "shape_bias", ratio(hits, hits + texture, True)
             for name, part in (

@@ -11,6 +11,7 @@ from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
 from shapebias.data.split import SHARES
 from shapebias.spec import records, specs
+from shapebias.spec.catalogue import CUES
 from shapebias.spec.frozen import ImageSet
 from shapebias.study import damage
 from shapebias.study.costs import Cost, Estimator
@@ -114,6 +115,8 @@ class Probe(FollowUp[specs.ProbingSpec]):
     def after(cls, selection: Predict, probe_images: Mapping[str, ProbeImages]) -> Self | None:
         study = selection.study
         probes = {name: task.spec.digest for name, task in probe_images.items()}
+        if CUES in probes:
+            probes[CUES] = digest(probes[CUES], specs.EVIDENCE_VERSION)[:16]
         # It needs a model's features, which a given one does not show.
         if "separability" in study.config.probes and selection.cell.regime not in study.given:
             limit = study.config.probe_limit("separability")

@@ -1,0 +1,84 @@
+"""Shape bias in the conflicts of `cues`, from known logits."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import mannwhitneyu, norm
+
+from shapebias.evaluation.probes.evidence import answer_rows
+from shapebias.evaluation.probes.items import CONFLICT, Item
+from shapebias.evaluation.probes.measures import measures_of
+from shapebias.report.outcomes import read_answers
+
+CHECKS = {CONFLICT: {"shape": {"is_there": True}, "texture": {"is_there": True}}}
+
+
+def model(random, count, classes, shape, texture):
+    """Each cue adds so much to its class's logit, beside noise of one."""
+    numbers = np.arange(count)
+    shapes = numbers % classes
+    textures = (shapes + 1 + numbers // classes % (classes - 1)) % classes
+    items = [
+        Item(CONFLICT, f"{n:04}", str(n), str(first), str(second))
+        for n, first, second in zip(numbers, shapes, textures, strict=True)
+    ]
+    signal = shape * np.eye(classes)[shapes] + texture * np.eye(classes)[textures]
+    return items, signal + random.normal(size=signal.shape)
+
+
+def answers(items, logits):
+    return pd.DataFrame(answer_rows(items, logits, [str(n) for n in range(logits.shape[1])]))
+
+
+def bias(*tables):
+    return measures_of("cues", dict(enumerate(tables)), CHECKS)[CONFLICT, "shape_bias"]
+
+
+def test_two_classes_give_the_mann_whitney_statistic():
+    items, logits = model(np.random.default_rng(0), 60, 2, 1, 2)
+    margins = logits[:, 0] - logits[:, 1]
+    expected = mannwhitneyu(margins[::2], margins[1::2]).statistic / 30**2
+    assert bias(answers(items, logits)).estimate().value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 10])
+def test_neither_a_favourite_class_nor_confidence_moves_it(classes):
+    items, logits = model(np.random.default_rng(0), 120, classes, 1, 3)
+    plain, fond = answers(items, logits), answers(items, 5 * logits + 90 * np.eye(classes)[0])
+    assert set(fond.predicted) == {"0"}
+    assert bias(plain).estimate().high < 0.25
+    assert bias(fond).estimate()[:3] == pytest.approx(bias(plain).estimate()[:3])
+
+
+def test_the_ratio_follows_from_the_hits_and_a_tie_is_none():
+    items, logits = model(np.random.default_rng(0), 90, 3, 2, 1)
+    with np.errstate(divide="ignore"):
+        certain = np.log(np.eye(3)[logits.argmax(axis=1)])
+    found = measures_of("cues", {0: answers(items, certain)}, CHECKS)
+    shape, texture = (found[CONFLICT, f"{c}_hits"].values.sum(axis=None) for c in CHECKS[CONFLICT])
+    assert texture < shape < shape + texture < 80
+    assert found[CONFLICT, "shape_bias"].estimate().value == pytest.approx(
+        shape / (shape + texture)
+    )
+    assert np.isnan(bias(answers(items, np.ones((90, 3)))).estimate().value)
+
+
+def test_stored_answers_give_the_same_beside_pictures_that_are_no_conflicts():
+    items, logits = model(np.random.default_rng(0), 40, 2, 1, 2)
+    clean = [item._replace(condition="clean", texture="") for item in items]
+    table = answers(clean + items, np.vstack([logits, logits]))
+    stored = read_answers(io.StringIO(table.to_csv(index=False)))
+    assert bias(stored).estimate()[:3] == pytest.approx(bias(answers(items, logits)).estimate()[:3])
+
+
+@pytest.mark.parametrize(("classes", "seeds"), [(2, 1), (5, 1), (2, 3)])
+def test_the_interval_covers_the_truth(classes, seeds):
+    """The seeds see the same pictures alike. Centring leaves a variance of 1 - 1 / classes."""
+    random, covered = np.random.default_rng(0), []
+    truth = norm.cdf(-0.3 / np.sqrt(2 * (1 - 1 / classes)))
+    for _ in range(150):
+        estimate = bias(*[answers(*model(random, 60, classes, 1, 1.3))] * seeds).estimate()
+        covered.append(estimate.low < truth < estimate.high)
+    assert 0.92 < np.mean(covered) < 0.995
