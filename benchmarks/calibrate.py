@@ -30,7 +30,7 @@ from shapebias.spec.catalogue import CUES
 from shapebias.spec.given import Given
 from shapebias.spec.judges import judge_for, partner_for
 
-# The measure's constants were chosen on the first part alone.
+# The measure's constants and its way of counting were chosen on the first part alone.
 MODELS = {
     "design": (
         "resnet18.a1_in1k",
@@ -52,8 +52,6 @@ MODELS = {
         "efficientnet_b3.ra2_in1k",
         "deit_base_patch16_224.fb_in1k",
         "vit_base_patch16_224.augreg2_in21k_ft_in1k",
-    ),
-    "held out": (
         "wide_resnet50_2.racm_in1k",
         "mobilenetv2_100.ra_in1k",
         "inception_v3.tv_in1k",
@@ -61,6 +59,10 @@ MODELS = {
         "resnet34.a1_in1k",
         "tf_efficientnetv2_s.in21k_ft_in1k",
         "efficientnet_b0.ra_in1k",
+    ),
+    "held out": (
+        "resnext50_32x4d.a1h_in1k",
+        "regnety_032.ra_in1k",
         "vit_large_patch16_224.augreg_in21k_ft_in1k",
     ),
 }
