@@ -5,11 +5,15 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import mannwhitneyu, norm
 
-from shapebias.evaluation.probes.evidence import answer_rows
+from shapebias.data.framing import Framing
+from shapebias.evaluation.given.model import UNSCALED, GivenModel
+from shapebias.evaluation.probes.evidence import answer_rows, hits_of
 from shapebias.evaluation.probes.items import CONFLICT, Item
 from shapebias.evaluation.probes.measures import measures_of
+from shapebias.evaluation.statistics import FEW_HITS
 from shapebias.report.outcomes import read_answers
 
 CHECKS = {CONFLICT: {"shape": {"is_there": True}, "texture": {"is_there": True}}}
@@ -82,3 +86,46 @@ def test_the_interval_covers_the_truth(classes, seeds):
         estimate = bias(*[answers(*model(random, 60, classes, 1, 1.3))] * seeds).estimate()
         covered.append(estimate.low < truth < estimate.high)
     assert 0.92 < np.mean(covered) < 0.995
+
+
+def test_leaving_a_unit_out_is_as_if_it_had_not_been_there():
+    random = np.random.default_rng(0)
+    items, logits = model(random, 40, 4, 1, 1)
+    table = answers(items, logits.round()).assign(unit=random.choice(list("aaaabbcde"), 40))
+    expected = [hits_of(table[table.unit != unit])[0] for unit in "abcde"]
+    assert hits_of(table)[1] == pytest.approx(np.array(expected))
+
+
+def test_the_interval_widens_where_one_video_holds_most_of_a_class():
+    random, covered = np.random.default_rng(0), []
+    videos = np.array([2 * max(0, n // 10 - 15) + n % 2 for n in range(200)])
+    for _ in range(150):
+        items, logits = model(random, 200, 2, 1, 1)
+        table = answers(items, logits + 0.7 * random.normal(size=(10, 2))[videos])
+        estimate = bias(table.assign(unit=videos.astype(str))).estimate()
+        covered.append(estimate.low < 0.5 < estimate.high)
+    assert np.mean(covered) > 0.85
+
+
+def test_a_model_that_sees_neither_cue_has_too_few_hits():
+    blind, seeing = (
+        bias(answers(*model(np.random.default_rng(0), 120, 20, cue, cue))) for cue in (0, 4)
+    )
+    assert blind.rests_on < FEW_HITS < seeing.rests_on
+
+
+def test_a_masked_class_leaves_the_choice_among_the_others():
+    items, logits = model(np.random.default_rng(0), 40, 2, 1, 2)
+    masked = answers(items, np.c_[logits, np.full(40, np.finfo(np.float32).min)])
+    assert list(masked.predicted) == list(answers(items, logits).predicted)
+    assert bias(masked).estimate().high < 0.5
+
+
+def test_probabilities_give_what_their_logits_give():
+    items, logits = model(np.random.default_rng(0), 100, 10, 1, 2)
+    logits[:, 0] += 5
+    chances = torch.from_numpy(logits).softmax(dim=1)
+    given = GivenModel("softmax", lambda _: chances, Framing(8, None, "bilinear"), UNSCALED)
+    seen = given.logits(torch.zeros(100, 3, 8, 8)).numpy()
+    expected = bias(answers(items, logits)).estimate().value
+    assert bias(answers(items, seen)).estimate().value == pytest.approx(expected)

@@ -123,12 +123,14 @@ def linearised(numerators: Values, denominators: Values) -> Values:
     return np.asarray(ratio + (numerators - ratio * denominators) / below)
 
 
-def of_pairs(wins: Values) -> Values:
-    """Values that vary as a mean over pairs of images does, from each image's share of wins.
+def jackknifed(whole: float, without: Values, units: Units) -> Values:
+    """A value for each image. Their mean is `whole`, and varies as the jackknife says it does.
 
-    A pair has two images, so each moves that mean by twice its own gap (DeLong et al., 1988).
+    `without` is the same estimate with each unit left out in turn, in sorted order.
     """
-    return np.asarray(2 * wins - wins.mean(axis=1, keepdims=True))
+    _, numbers, sizes = np.unique(np.asarray(units), return_inverse=True, return_counts=True)
+    pulls = (without.mean() - without) * (len(sizes) - 1) / len(sizes)
+    return np.asarray(whole + (len(units) * pulls / sizes)[numbers])
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

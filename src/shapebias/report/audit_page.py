@@ -30,8 +30,7 @@ def results_table(audit: Audit) -> Table:
         row(f"Kept with {cue} alone", cue, value, f"{audit.probe_photos:,} photos")
         for cue, value in audit.reliance.items()
     ]
-    hits = f"{audit.shape_hits} shape, {audit.texture_hits} texture"
-    rows.append(row("Shape bias in conflicts", "shape_bias", audit.shape_bias, hits))
+    rows.append(row("Shape bias", "shape_bias", audit.shape_bias, f"{audit.conflicts:,} conflicts"))
     notes = [
         f"No shape bias is given: the judge cannot tell these classes by {cue} alone."
         for cue, check in audit.judge.items()

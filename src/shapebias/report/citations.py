@@ -5,9 +5,6 @@ WORKS = {
     "for comparing matched proportions. Statistics in Medicine 24(5).",
     "Brochu, 2019": "Brochu, F. (2019). Increasing shape bias in ImageNet-trained networks using "
     "transfer learning and domain-adversarial methods. arXiv:1907.12892.",
-    "DeLong et al., 1988": "DeLong, E. R., DeLong, D. M. and Clarke-Pearson, D. L. (1988). "
-    "Comparing the areas under two or more correlated receiver operating characteristic curves: "
-    "a nonparametric approach. Biometrics 44(3).",
     "Ganin et al., 2016": "Ganin, Y. et al. (2016). Domain-adversarial training of neural "
     "networks. JMLR 17(59).",
     "Gatys et al., 2016": "Gatys, L. A., Ecker, A. S. and Bethge, M. (2016). Image style transfer "

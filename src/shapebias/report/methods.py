@@ -99,8 +99,8 @@ def _testing(study: Study) -> Iterator[str]:
         yield f"In turns with a third ({study.partner.title}), it grew the textures of {CUES}."
         yield (
             "There, shape bias is how often a class's logit, less the mean logit, was higher in a "
-            "conflict with its shape than in one with its texture, over all such pairs (with a "
-            "variance after DeLong et al., 1988)."
+            "conflict with its shape than in one with its texture, ties left out. Classes were "
+            "weighted by their numbers of conflicts, and the variance is the jackknife's."
         )
     if other := study.other_engine:
         yield (
@@ -138,6 +138,6 @@ def _statistics(outcomes: Sequence[Outcome]) -> Iterator[str]:
         )
     if any(not probe.startswith("extra_") for outcome in tested for probe in outcome.probes):
         yield (
-            "In the probes, ratios were linearised. Shape bias has a score interval, and shares of "
-            "accuracy kept and means over several versions of an image have t intervals."
+            "In the probes, ratios of counts were linearised. Shape bias has a score interval, and "
+            "shares of accuracy kept and means over several versions of an image have t intervals."
         )

@@ -19,6 +19,7 @@ MEASURES = {
     "shape_hits": "shape hits",
     "texture_hits": "texture hits",
     "neither_hits": "other answers",
+    "followed_a_cue": "answers that follow a cue",
 }
 
 

@@ -14,6 +14,7 @@ from shapebias.training.libraries import Normalisation
 
 IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 UNSCALED = Normalisation((0, 0, 0), (1, 1, 1))
+HALF_PRECISION = 1e-3  # how far such numbers can round a sum of one
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,10 @@ class GivenModel:
 
     @torch.no_grad()
     def logits(self, images: Tensor) -> Tensor:
-        """From RGB in 0..1. A single logit is that of the second of two classes."""
+        """From RGB in 0..1. A single logit is that of the second of two classes.
+
+        Probabilities, as from a network that ends in a softmax, give their logarithms.
+        """
         mean, deviation = (
             images.new_tensor(values).view(3, 1, 1)
             for values in (self.normalisation.mean, self.normalisation.deviation)
@@ -46,7 +50,11 @@ class GivenModel:
         logits = torch.as_tensor(output).float().reshape(len(images), -1)
         if logits.isnan().any():
             raise UserError(f"{self.title} gives NaN instead of logits.")
-        return torch.cat([0 * logits, logits], dim=1) if logits.shape[1] == 1 else logits
+        if logits.shape[1] == 1:
+            return torch.cat([0 * logits, logits], dim=1)
+        if logits.min() >= 0 and (logits.sum(dim=1) - 1).abs().max() < HALF_PRECISION:
+            return logits.clamp_min(torch.finfo(logits.dtype).tiny).log()
+        return logits
 
     def names(self) -> list[str]:
         """All that tells which architecture it is."""

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shapebias.evaluation.probes.items import CONFLICT, Item
+from shapebias.evaluation.statistics import Values
 
 SHAPE_EVIDENCE, TEXTURE_EVIDENCE = "shape_evidence", "texture_evidence"
 CERTAIN = 1e4  # stands for an infinite logit, such as the logarithm of a probability of zero
@@ -25,29 +26,40 @@ def answer_rows(
 
     The evidence for a class is its logit, less the mean logit of all classes.
     """
-    scores = np.nan_to_num(logits.astype(float), posinf=CERTAIN, neginf=-CERTAIN)
     rows = []
-    for item, row in zip(items, scores - scores.mean(axis=1, keepdims=True), strict=True):
+    for item, row in zip(items, logits, strict=True):
         rows.append(item._asdict() | {"predicted": classes[row.argmax()]})
         if item.condition == CONFLICT:
-            rows[-1][SHAPE_EVIDENCE] = row[classes.index(item.label)]
-            rows[-1][TEXTURE_EVIDENCE] = row[classes.index(item.texture)]
+            scores = row.astype(float).clip(-CERTAIN, CERTAIN)
+            for column, name in ((SHAPE_EVIDENCE, item.label), (TEXTURE_EVIDENCE, item.texture)):
+                rows[-1][column] = scores[classes.index(name)] - scores.mean()
     return rows
 
 
-def hits_of(conflicts: pd.DataFrame) -> pd.DataFrame:
-    """By path, the shares of a conflict's comparisons that `shape` and `texture` win.
+def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
+    """The hits of shape and of texture; and the same without each unit, in the units' order.
 
-    A conflict is compared once for each of its two classes, and both count alike. A tie is no hit.
+    A class has a hit for each of its conflicts, which the two cues share as they win its
+    comparisons. A tie goes to neither.
     """
     by_shape, by_texture = (
         conflicts[column].to_numpy(float) for column in (SHAPE_EVIDENCE, TEXTURE_EVIDENCE)
     )
-    hits = np.zeros((len(conflicts), 2))
+    names, units = np.unique(conflicts.unit.to_numpy(), return_inverse=True)
+
+    def whole_and_without(values: Values, their_units: NDArray[np.intp]) -> Values:
+        return np.asarray(values.sum() - np.bincount(their_units + 1, values, len(names) + 1))
+
+    hits = np.zeros((1 + len(names), 2))
     for name in sorted({*conflicts.label} & {*conflicts.texture}):
         shapes, textures = (conflicts.label == name).values, (conflicts.texture == name).values
+        rows, columns = units[shapes], units[textures]
+        high, wide = (whole_and_without(np.ones(len(side)), side) for side in (rows, columns))
         gaps = by_shape[shapes, None] - by_texture[textures]
-        wins = np.stack([gaps > 0, gaps < 0], axis=2)
-        hits[shapes] += wins.mean(axis=1) / 2
-        hits[textures] += wins.mean(axis=0) / 2
-    return pd.DataFrame(hits, conflicts.path, ["shape", "texture"]).sort_index()
+        for cue, wins in enumerate((gaps > 0, gaps < 0)):
+            # A pair within one unit must not be taken away twice.
+            across = wins & (rows[:, None] != columns)
+            left = whole_and_without(wins.sum(axis=1), rows)
+            left += whole_and_without(across.sum(axis=0), columns) - across.sum()
+            hits[:, cue] += (high + wide) / 2 * left / np.maximum(high * wide, 1)
+    return hits[0], hits[1:]

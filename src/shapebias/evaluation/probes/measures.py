@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from shapebias.evaluation import statistics
@@ -58,6 +59,34 @@ def measures_of(probe: str, answers: Mapping[int, pd.DataFrame], checks: Checks)
     return found
 
 
+def _compared(answers: Mapping[int, pd.DataFrame], followed: Measure) -> dict[str, Measure]:
+    """Comparisons come out even for a model that sees neither cue. So the ratio rests on no more
+    than the answers that have `followed` one.
+    """
+    paths, units = followed.values.columns, followed.units
+    others = np.maximum(len(units) - np.unique(units, return_counts=True)[1], 1)
+    hits = {seed: hits_of(table[table.condition == CONFLICT]) for seed, table in answers.items()}
+
+    def share(cue: int, of_hits: bool = False) -> Measure:
+        """Of the conflicts, or else of both cues' hits."""
+        values = {}
+        for seed, (whole, without) in hits.items():
+            total, rest = (whole.sum(), without.sum(axis=1)) if of_hits else (len(units), others)
+            with np.errstate(invalid="ignore"):  # no hits give no ratio
+                shares = whole[cue] / total, without[:, cue] / rest
+            values[seed] = statistics.jackknifed(*shares, units)
+        return Measure(by_seed(values).set_axis(paths, axis=1), units, len(units), is_graded=True)
+
+    bias, shape, texture = share(0, of_hits=True), share(0), share(1)
+    counts = (each.sum(axis=1).mean() for each in (shape.values + texture.values, followed.values))
+    return {
+        "shape_bias": bias._replace(rests_on=round(min(counts))),
+        "shape_hits": shape,
+        "texture_hits": texture,
+        "followed_a_cue": followed,
+    }
+
+
 def _all(probe: str, answers: Mapping[int, pd.DataFrame]) -> Iterator[tuple[str, str, Measure]]:
     first = next(iter(answers.values()))
 
@@ -86,22 +115,12 @@ def _all(probe: str, answers: Mapping[int, pd.DataFrame]) -> Iterator[tuple[str,
             return whole._replace(trials=hits, rests_on=hits)
         return whole._replace(rests_on=hits, limits=statistics.UNLIMITED)
 
-    def compared() -> Iterator[tuple[str, Measure]]:
-        won = {seed: hits_of(a[a.condition == CONFLICT]) for seed, a in answers.items()}
-        shape, texture = (
-            by_seed({seed: hits[cue] for seed, hits in won.items()}) for cue in ("shape", "texture")
-        )
-        for hits in (shape, texture):
-            hits[:] = statistics.of_pairs(hits.to_numpy())
-        yield "shape_bias", ratio(shape, shape + texture, True)
-        yield "shape_hits", measure(shape, True)
-        yield "texture_hits", measure(texture, True)
-
     for condition in first.condition.unique():
         hits = per_image(first.condition == condition)
         if probe == CUES and condition == CONFLICT:
-            for name, found in compared():
-                yield condition, name, found._replace(is_graded=True)
+            followed = measure(hits + per_image(first.condition == condition, "texture"), True)
+            for name, found in _compared(answers, followed).items():
+                yield condition, name, found
         elif probe == "cue_conflict" and not condition.endswith(CONTROL):
             texture = per_image(first.condition == condition, "texture")
             yield condition, "shape_bias", ratio(hits, hits + texture, True)

@@ -36,12 +36,12 @@ def verdict_of(measures: Measures) -> Verdict:
     by_cues = "shape" if gap.low > CLEAR_GAP else "texture" if gap.high < -CLEAR_GAP else "mixed"
     cues = f"Shape alone keeps {_span(shape)} of its accuracy, and texture alone {_span(texture)}."
     if not (bias := _usable_bias(measures.get((CONFLICT, "shape_bias")))):
-        return Verdict(by_cues, f"{cues} Too few conflicts hold both cues to give a ratio.")
+        return Verdict(by_cues, f"{cues} The conflicts give too little to go on.")
     by_conflicts = "shape" if bias.low > 0.5 else "texture" if bias.high < 0.5 else "mixed"
-    wins = f"the two disagree, shape wins {_span(bias)} of the time."
-    if {by_cues, by_conflicts} == {"shape", "texture"}:
-        return Verdict("mixed", f"{cues} Yet where {wins}")
-    return Verdict(by_conflicts, f"Where {wins}")
+    wins = f"In conflicts, shape outweighs texture in {_span(bias)} of comparisons."
+    if by_conflicts == "mixed" or {by_cues, by_conflicts} == {"shape", "texture"}:
+        return Verdict("mixed", f"{cues} {wins}")
+    return Verdict(by_conflicts, wins)
 
 
 def _usable_bias(measure: Measure | None) -> Estimate | None:
