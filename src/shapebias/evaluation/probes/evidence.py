@@ -6,6 +6,7 @@ the conflicts with its shape are compared with those that have its texture.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from shapebias.evaluation.statistics import Values
 
 SHAPE_EVIDENCE, TEXTURE_EVIDENCE = "shape_evidence", "texture_evidence"
 CERTAIN = 1e4  # stands for an infinite logit, such as the logarithm of a probability of zero
+
+Counts = int | NDArray[Any]
 
 
 def answer_rows(
@@ -37,29 +40,29 @@ def answer_rows(
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
-    """The hits of shape and of texture; and the same without each unit, in the units' order.
-
-    A class has a hit for each of its conflicts, which the two cues share as they win its
-    comparisons. A tie goes to neither.
-    """
+    """The hits of shape and of texture; and the same without each unit, in the units' order."""
     by_shape, by_texture = (
         conflicts[column].to_numpy(float) for column in (SHAPE_EVIDENCE, TEXTURE_EVIDENCE)
     )
     names, units = np.unique(conflicts.unit.to_numpy(), return_inverse=True)
-
-    def whole_and_without(values: Values, their_units: NDArray[np.intp]) -> Values:
-        return np.asarray(values.sum() - np.bincount(their_units + 1, values, len(names) + 1))
-
-    hits = np.zeros((1 + len(names), 2))
+    by_unit = partial(np.bincount, minlength=len(names))
+    whole, without = np.zeros(2), np.zeros((len(names), 2))
     for name in sorted({*conflicts.label} & {*conflicts.texture}):
         shapes, textures = (conflicts.label == name).values, (conflicts.texture == name).values
-        rows, columns = units[shapes], units[textures]
-        high, wide = (whole_and_without(np.ones(len(side)), side) for side in (rows, columns))
         gaps = by_shape[shapes, None] - by_texture[textures]
+        rows, columns = units[shapes], units[textures]
+        rows_left, columns_left = len(rows) - by_unit(rows), len(columns) - by_unit(columns)
         for cue, wins in enumerate((gaps > 0, gaps < 0)):
             # A pair within one unit must not be taken away twice.
             across = wins & (rows[:, None] != columns)
-            left = whole_and_without(wins.sum(axis=1), rows)
-            left += whole_and_without(across.sum(axis=0), columns) - across.sum()
-            hits[:, cue] += (high + wide) / 2 * left / np.maximum(high * wide, 1)
-    return hits[0], hits[1:]
+            lost = by_unit(rows, wins.sum(axis=1)) + by_unit(columns, across.sum(axis=0))
+            whole[cue] += _hits(wins.sum(), len(rows), len(columns))
+            without[:, cue] += _hits(wins.sum() - lost, rows_left, columns_left)
+    return whole, without
+
+
+def _hits(wins: Counts, shapes: Counts, textures: Counts) -> Values:
+    """A conflict brings half a hit to each of its two classes. A cue gets as much of a class's
+    hits as it wins of its comparisons, so a tie goes to neither.
+    """
+    return np.asarray((shapes + textures) / 2 * wins / np.maximum(shapes * textures, 1))
