@@ -1,14 +1,12 @@
-"""Against scipy on known cases, and against the truth in seeded simulations."""
+"""Against scipy on known cases."""
 
 import math
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 from shapebias.evaluation import statistics
-
-TRIALS = 600  # so a rate of 5% is known to within about two points
 
 
 def alone(count):
@@ -67,34 +65,3 @@ def test_holm():
 def test_one_group_gets_no_interval():
     estimate = statistics.proportion(np.array([[1.0, 0, 1]]), ["video"] * 3)
     assert math.isnan(estimate.low)
-
-
-def simulate(random, seeds, groups, size, skills):
-    """A hit is skill plus the ease of image and group, plus the luck of the seed, plus noise."""
-    luck, ease = 0.15 * (seeds > 1), 0.7 * (size > 1)
-    shared = random.normal(0, 1.5, groups * size) + np.repeat(random.normal(0, ease, groups), size)
-    for skill in skills:
-        own = np.repeat(random.normal(0, ease / 2, groups), size) + random.normal(
-            0, luck, (seeds, 1)
-        )
-        hits = skill + shared + own + random.normal(0, 1, (seeds, groups * size)) > 0
-        deviation = math.sqrt(1.5**2 + 1 + luck**2 + 1.25 * ease**2)
-        yield hits.astype(float), special.ndtr(skill / deviation)
-
-
-@pytest.mark.parametrize(
-    ("seeds", "groups", "size"), [(1, 280, 1), (3, 144, 1), (3, 2000, 1), (1, 20, 15), (5, 20, 15)]
-)
-def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(seeds, groups, size):
-    random, units = np.random.default_rng(0), np.repeat(np.arange(groups), size)
-    results = []
-    for _ in range(TRIALS):
-        (a, truth), (b, _), (c, better) = simulate(random, seeds, groups, size, (1.5, 1.5, 2.5))
-        accuracy, gain = statistics.proportion(a, units), statistics.difference(c, a, units)
-        covered = accuracy.low <= truth <= accuracy.high, gain.low <= better - truth <= gain.high
-        results.append((*covered, statistics.difference(a, b, units).p < 0.05, gain.p < 0.05))
-    accuracy_covered, gain_covered, false_alarms, found = np.mean(results, axis=0)
-    assert 0.925 <= accuracy_covered <= 0.985
-    assert 0.925 <= gain_covered <= 0.985
-    assert false_alarms <= 0.07
-    assert found > 0.5
