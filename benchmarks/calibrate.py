@@ -15,10 +15,10 @@ from scipy.stats import spearmanr
 from shapebias.commands.auditing import open_judge
 from shapebias.common.devices import choose_device
 from shapebias.data.framing import Framing
-from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.samples import spread_over_classes
 from shapebias.data.trees import open_tree
 from shapebias.evaluation import audit
+from shapebias.evaluation.audit_images import audit_images
 from shapebias.evaluation.given.classes import map_classes
 from shapebias.evaluation.given.sources import open_given
 from shapebias.evaluation.probes import conflicts, geirhos
@@ -79,14 +79,13 @@ def main() -> None:
     arguments, device = parser.parse_args(), choose_device("auto")
 
     tree, stimuli = open_tree(arguments.photos), open_tree(arguments.stimuli)
-    found = find_labelled(tree)
-    every = found.photos(dict.fromkeys(found.labels, ""))
+    _, every, units, *_ = audit_images(tree, None, None)
     photos = spread_over_classes(every, audit.SEED, arguments.images)
     alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
     framing = Framing(224, None, "bilinear")
 
     def pictures(judge: Judge) -> tuple[list[tuple[Item, Image.Image]], Checks]:
-        material = audit.material_from(tree, photos, framing, judge)
+        material = audit.material_from(tree, photos, units, framing, judge)
         made = [
             (item, picture)
             for item, picture in conflicts.calibrated(material)
@@ -102,10 +101,10 @@ def main() -> None:
     )
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
         model = replace(open_given(Given(model=name), device), framing=framing)
-        classes = map_classes(model, list(set(found.labels.values())), None, device)
-        growers = judge_for(model.names()), partner_for(model.names())
+        classes = map_classes(model, list({photo.label for photo in every}), None, device)
+        growers = judge_for([model.architecture]), partner_for([model.architecture])
         if growers not in made_by:
-            made_by[growers] = pictures(open_judge(model.names(), device))
+            made_by[growers] = pictures(open_judge([model.architecture], device))
         made, checks = made_by[growers]
         answers, _ = audit.answer_all(model, classes, made, device)
         measures = measures_of(CUES, {0: answers}, checks)

@@ -45,6 +45,12 @@ def picture(seed, size=(56, 48), tint=None):
     return Image.fromarray(pixels.astype(np.uint8)).resize(size, Image.Resampling.BICUBIC)
 
 
+def frames(seed, count):
+    """A camera that pans over one scene, so fast that no two frames are near-duplicates."""
+    scene = picture(("scene", seed), (400, 400))
+    return [scene.crop((7 * n, 5 * n, 7 * n + 200, 5 * n + 200)).reduce(4) for n in range(count)]
+
+
 def save(path, image=None, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     (image or picture((path.parent.name, path.name))).save(path, **options)

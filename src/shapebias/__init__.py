@@ -7,7 +7,7 @@ In Python only the names in `__all__` are public; every module is internal.
 from pkgutil import resolve_name
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 # Looked up on first use, since every job imports this file and most need none of them.
 _PUBLIC = {
     "Regime": "shapebias.training.own_regimes:Regime",

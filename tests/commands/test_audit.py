@@ -1,14 +1,17 @@
 """The audit, from the command line and from Python. It downloads the judge and its partner."""
 
 import json
+import shutil
 
 import pytest
 import torch
 import torchvision
-from support import make_photos
+from PIL import Image
+from support import make_photos, picture, save
 
 import shapebias
 from shapebias.common.errors import UserError
+from shapebias.evaluation import statistics
 
 
 def by_tint(images):
@@ -26,7 +29,10 @@ def test_a_colour_histogram_leans_on_colour(photos):
     with torch.inference_mode():  # as evaluation scripts have it
         result = shapebias.audit(by_tint, photos, size=32)
     assert (result.verdict, result.n, result.accuracy) == ("colour", 40, 100)
-    assert (result.shape_bias, result.conflicts, result.warnings) == (None, 8, [])
+    assert (result.shape_bias, result.conflicts) == (None, 8)
+    assert [line.partition(" for every image")[0] for line in result.warnings] == [
+        f"With {cue} alone it predicts '<b>cat'" for cue in ("shape", "texture")
+    ]
     assert result.reliance == pytest.approx({"shape": 0, "texture": 0, "colour": 100})
 
 
@@ -69,17 +75,79 @@ def test_random_weights_are_unclear_and_accuracy_is_a_plain_scripts(photos, cli,
     assert "resnet50.a1_in1k" in page
 
 
-def test_a_studys_report_is_not_overwritten(photos, cli, tmp_path):
-    (tmp_path / "report.html").write_text("a study's")
+@pytest.mark.parametrize("name", ["report.html", "audit.json"])
+def test_a_foreign_file_is_not_overwritten(photos, cli, tmp_path, name):
+    (tmp_path / name).write_text("{}")
     with pytest.raises(UserError, match="Choose another --out"):
         cli("audit", "resnet18", photos, "--out=.")
+    assert (tmp_path / name).read_text() == "{}"
 
 
-def test_a_datasets_own_training_split_is_left_out(tmp_path):
-    for split, count in (("train", 5), ("test", 2)):
-        make_photos(tmp_path / split, count=count)
+def test_only_the_same_model_replaces_an_audit(photos, cli, tmp_path):
+    """Its folder's name suggests another architecture, and must not change the judge."""
+    file = tmp_path / "from_efficientnet_b0/best.pt"
+    file.parent.mkdir()
+    arguments = [file, photos, "--architecture=squeezenet1_1", "--size=32", "--images=2", "--json"]
+    torch.save(torchvision.models.squeezenet1_1(num_classes=2).state_dict(), file)
+    first, again = (json.loads(cli("audit", *arguments).stdout) for _ in range(2))
+    assert first == again
+    assert not any("is related to" in line for line in first["warnings"])
+    torch.save(torchvision.models.squeezenet1_1(num_classes=2).state_dict(), file)
+    with pytest.raises(UserError, match="--overwrite"):
+        cli("audit", *arguments)
+    assert json.loads((tmp_path / "audit/audit.json").read_text()) == first
+    cli("audit", *arguments, "--overwrite")
+    assert json.loads((tmp_path / "audit/audit.json").read_text()) != first
+
+
+def test_a_datasets_own_training_split_and_its_copies_are_left_out(tmp_path):
+    make_photos(tmp_path / "train", count=5)
+    for label in ("cat", "dog"):
+        for number in range(2):
+            save(tmp_path / f"test/{label}/{number}.jpg", picture(("new", label, number)))
+    save(tmp_path / "test/dog/small.png", Image.open(tmp_path / "train/dog/3.jpg").resize((40, 36)))
     (tmp_path / "test/cat/0.jpg").write_text("no image")
     result = shapebias.audit(by_tint, tmp_path, size=32)
-    assert result.n == 3
-    assert "10 photos of its training split" in result.warnings[0]
+    assert (result.n, result.left_out) == (3, 11)
     assert result.warnings[1].startswith("Skipped test/cat/0.jpg")
+
+
+def test_copies_do_not_narrow_the_interval(tmp_path):
+    for number in range(12):
+        image = picture(number, tint=number % 2 if number else 1)
+        for side in (40, 48, 56, 64):
+            save(
+                tmp_path / f"{number % 2}/{side * 997 % 101}x{number}.png",
+                image.resize((side,) * 2),
+            )
+    result = shapebias.audit(by_tint, tmp_path, size=32, images=2)
+    assert (result.n, result.groups) == (48, 12)
+    low, high = result.intervals["accuracy"]
+    independent = statistics.wilson(11 / 12, 12).in_percent()
+    assert low <= independent["low"] < independent["high"] <= high
+
+
+def test_a_run_is_fed_as_it_was_tested_and_not_scored_on_what_it_has_seen(finished, cli, tmp_path):
+    manifest, summary = (
+        finished.table("data/pets/manifest.csv"),
+        finished.table("tables/summary.csv"),
+    )
+    run, photos = finished.folder / summary.run[0], finished.folder / "photos"
+    tested, trained = ((manifest.split == "test") == side for side in (True, False))
+    copy = Image.open(photos / manifest.path[trained].iloc[0]).transpose(Image.FLIP_LEFT_RIGHT)
+    save(photos / "cat/flipped_and_renamed.png", copy)
+    result = shapebias.audit(shapebias.load(run), photos, images=2)
+    assert (result.n, result.left_out) == (tested.sum(), trained.sum() + 1)
+    assert result.accuracy == pytest.approx(float(summary.base_accuracy[0]))
+    assert result.inputs[0] == "Framing: squashed to 32 px"
+
+    def audit(folder):
+        return json.loads(
+            cli("audit", folder, photos, "--images=2", "--json", "--overwrite").stdout
+        )
+
+    shutil.rmtree(finished.folder / "cache/pack")
+    assert audit(run)["left_out"] == trained.sum()
+    moved = audit(shutil.copytree(run, tmp_path / "moved"))
+    assert moved["left_out"] == 0
+    assert "manifest" in moved["warnings"][0]

@@ -1,6 +1,7 @@
 """Cache entries."""
 
 import contextlib
+import os
 import shutil
 
 import pytest
@@ -55,3 +56,36 @@ def test_a_job_whose_folder_was_taken_publishes_nothing(tmp_path):
     with pytest.raises(UserError, match="Another job took over"):
         cache.fill(tmp_path / "entry", {}, writes("first", take_it))
     assert not (tmp_path / "entry").exists()
+
+
+@pytest.mark.parametrize("umask", [0o022, 0o077, 0])
+def test_entries_are_for_the_caches_group_alone(tmp_path, umask):
+    shared = tmp_path / "shared"
+    shared.mkdir()
+    shared.chmod(0o775)
+    if not os.getuid():  # Then the folder's group can differ from ours.
+        os.chown(shared, -1, 4321)
+
+    def make(folder):
+        (folder / "images").mkdir()
+        (folder / "images/copied.jpg").touch()
+        (folder / "images/copied.jpg").chmod(0o604)
+        write_text(folder / "index.json", "{}")
+
+    before = os.umask(umask)
+    try:
+        cache.fill(shared / "pack/entry", {}, make)
+        write_text(shared / "page.html", "")
+    finally:
+        os.umask(before)
+    for path in shared.rglob("*"):
+        status = path.stat()
+        assert (status.st_mode & 0o007, status.st_gid) == (0, shared.stat().st_gid), path
+        assert status.st_mode & 0o060 == 0o060 or path.suffix == ".html", path
+
+
+def test_an_earlier_releases_entries_are_closed_to_others(tmp_path):
+    (tmp_path / "pack/entry").mkdir(parents=True)
+    (tmp_path / "pack").chmod(0o775)
+    cache.close_to_others(tmp_path, ["pack", "stylize"])
+    assert (tmp_path / "pack").stat().st_mode & 0o777 == 0o770

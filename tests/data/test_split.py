@@ -114,7 +114,7 @@ def test_groups_from_names():
 
 
 def test_too_few_groups_stop():
-    with pytest.raises(UserError, match="only 2 units"):
+    with pytest.raises(UserError, match="only 2 groups"):
         partition([p._replace(group=p.label) for p in plain([9, 9])], spec())
 
 

@@ -88,12 +88,23 @@ def test_the_interval_covers_the_truth(classes, seeds):
     assert 0.92 < np.mean(covered) < 0.995
 
 
-def test_leaving_a_unit_out_is_as_if_it_had_not_been_there():
-    random = np.random.default_rng(0)
-    items, logits = model(random, 40, 4, 1, 1)
-    table = answers(items, logits.round()).assign(unit=random.choice(list("aaaabbcde"), 40))
-    expected = [hits_of(table[table.unit != unit])[0] for unit in "abcde"]
+def test_leaving_a_conflict_out_is_as_if_it_had_not_been_there():
+    items, logits = model(np.random.default_rng(0), 40, 4, 1, 1)
+    table = answers(items, logits.round())
+    expected = [hits_of(table.drop(index=row))[0] for row in table.index]
     assert hits_of(table)[1] == pytest.approx(np.array(expected))
+
+
+@pytest.mark.parametrize("uses", [1, 4])
+def test_the_interval_covers_the_truth_where_textures_are_reused(uses):
+    random, covered = np.random.default_rng(0), []
+    donors = np.arange(120) % (120 // uses)
+    for _ in range(200):
+        items, logits = model(random, 120, 2, 1, 1)
+        table = answers(items, logits + 2 * random.normal(size=(120, 2))[donors])
+        estimate = bias(table.assign(donor=donors.astype(str))).estimate()
+        covered.append(estimate.low < 0.5 < estimate.high)
+    assert 0.92 <= np.mean(covered) <= 0.995
 
 
 def test_the_interval_widens_where_one_video_holds_most_of_a_class():
@@ -104,7 +115,7 @@ def test_the_interval_widens_where_one_video_holds_most_of_a_class():
         table = answers(items, logits + 0.7 * random.normal(size=(10, 2))[videos])
         estimate = bias(table.assign(unit=videos.astype(str))).estimate()
         covered.append(estimate.low < 0.5 < estimate.high)
-    assert np.mean(covered) > 0.85
+    assert np.mean(covered) > 0.93
 
 
 def test_a_model_that_sees_neither_cue_has_too_few_hits():

@@ -112,6 +112,7 @@ def test_a_difference_that_rounds_to_nothing_has_no_minus(study):
         "measure": "accuracy",
         "images": 9,
         "verdict": None,
+        "only_prediction": None,
         "state": "final",
     }
     table = probe_tables.probes_table(study.graph().study, pd.DataFrame([row]))

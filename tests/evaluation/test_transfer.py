@@ -11,7 +11,7 @@ from PIL import Image
 from shapebias.commands.auditing import open_judge
 from shapebias.common.errors import UserError
 from shapebias.data.tensors import stack, to_unit
-from shapebias.evaluation.given.model import GivenModel
+from shapebias.evaluation.given.model import architecture_of
 from shapebias.evaluation.probes import cues, transfer
 from shapebias.spec import judges
 from shapebias.spec.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
@@ -104,7 +104,7 @@ def test_each_grower_that_we_name_has_its_levels(name):
     ],
 )
 def test_no_model_meets_conflicts_that_its_own_architecture_grew(make, chosen):
-    names = GivenModel("best.pt", make(), None, None).names()
+    names = [architecture_of(make())]
     assert (judges.judge_for(names), judges.partner_for(names)) == chosen
 
 

@@ -11,7 +11,7 @@ from shapebias.evaluation.probes.evidence import answer_rows
 from shapebias.evaluation.probes.items import Item
 from shapebias.evaluation.probes.judge import ClassMeans, check_cue
 from shapebias.evaluation.probes.measures import measures_of
-from shapebias.evaluation.probes.verdict import verdict_of
+from shapebias.evaluation.probes.verdict import Limit, verdict_of
 from shapebias.report.references import references
 
 
@@ -35,7 +35,13 @@ def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, 
     [
         ({"bias": 0.7}, "shape"),
         ({"bias": 0.3}, "texture"),
-        ({"bias": 0.56}, "mixed"),
+        ({"bias": 0.51, "photos": 200}, "mixed"),
+        ({"bias": 0.56}, "unclear"),
+        ({"bias": 0.44, "photos": 48}, "unclear"),
+        ({"bias": 0.51, "photos": 200, "shape": 0.5, "texture": 0.5}, "unclear"),
+        ({"bias": 0.44, "shape": 0.5, "texture": 0.96}, "texture"),
+        ({"judged": False, "shape": 0.5, "texture": 0.5}, "unclear"),
+        ({"judged": False, "shape": 0.7, "texture": 0.85}, "unclear"),
         ({"bias": 0.3, "shape": 0.96, "texture": 0.5}, "mixed"),
         ({"bias": 0.7, "shape": 0.5, "texture": 0.96}, "mixed"),
         ({"bias": 0.7, "shape": 0.96, "texture": 0.5}, "shape"),
@@ -58,13 +64,22 @@ def test_a_conflict_that_lacks_a_cue_keeps_its_hits_and_gives_no_ratio():
     assert found["conflict", "shape_hits"].estimate().value == pytest.approx(0.9 * 0.9)
 
 
-def test_always_naming_the_largest_class_keeps_nothing():
+def test_too_little_evidence_names_the_remedy():
+    found = measures(photos=48, bias=0.44)
+    assert (
+        "Raise --images from 48 to at least 100" in verdict_of(found, Limit("--images", 48)).reason
+    )
+    assert "at least 100 independent images" in verdict_of(found, Limit("--images", 500)).reason
+
+
+@pytest.mark.parametrize("probe", ["cues", "suppression"])
+def test_always_naming_the_largest_class_keeps_nothing(probe):
     labels = ["a"] * 90 + ["b"] * 10
     rows = [("clean", n, n, label, label) for n, label in enumerate(labels)]
     rows += [("shape alone", n, n, label, "a") for n, label in enumerate(labels)]
     table = pd.DataFrame(rows, columns=["condition", "path", "unit", "label", "predicted"])
-    kept = measures_of("cues", {0: table}, {})["shape alone", "kept"]
-    assert kept.estimate().value == pytest.approx(0)
+    kept = measures_of(probe, {0: table}, {})["shape alone", "kept"]
+    assert (kept.estimate().value, kept.only_prediction) == (pytest.approx(0), "a")
 
 
 @pytest.mark.parametrize(("signal", "is_there"), [(0, False), (1, True)])

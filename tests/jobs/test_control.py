@@ -5,8 +5,10 @@ import contextlib
 import torch
 from support import read_csv
 
+from shapebias.data.images import decode, encode
 from shapebias.data.shards import Shards
 from shapebias.data.tensors import pixels_of
+from shapebias.evaluation.probes import answers
 from shapebias.spec import records
 from shapebias.style.pictures import crop_photo
 from shapebias.training.run import load_trained
@@ -23,3 +25,19 @@ def test_the_control_is_the_very_crop_that_was_stylized(finished_once):
         chances = load_trained(selection.winner().folder)(crops / 255)[0].softmax(dim=1)
     stored = torch.tensor(control.confidence.astype(float).tolist())
     assert torch.allclose(chances.amax(dim=1), stored, atol=2e-6)
+
+
+def test_separability_sees_the_photos_cropped_as_their_stylized_versions(finished, monkeypatch):
+    seen, separability = [], answers.separability
+
+    def spy(model, train, test, units):
+        batch = next(test.in_order(len(test.examples), torch.device("cpu")))
+        seen.append((batch.images[batch.domains == 0], test.examples))
+        return separability(model, train, test, units)
+
+    monkeypatch.setattr(answers, "separability", spy)
+    finished.change(probes=["separability"], grid={"regimes": ["base"]}).work()
+    ((images, examples),) = seen
+    for image, (_, photo) in zip(images, examples, strict=False):
+        crop = crop_photo((finished.folder / "photos" / photo.path).read_bytes(), 32)
+        assert torch.equal(image, pixels_of(decode(encode(crop, "jpeg"))))

@@ -89,7 +89,8 @@ class Server(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    make_photos(tmp_path / "set/nested/dice", "abcdef", 4)
+    for file in list(make_photos(tmp_path / "set/nested/dice", "abcdef", 4).glob("*/*")):
+        file.rename(file.with_stem(f"{file.parent.name}{file.stem}_video"))  # Dice splits by video.
     (tmp_path / "set/padding.h5").write_bytes(Random(0).randbytes(4_000_000))
     archive = (tmp_path / shutil.make_archive(tmp_path / "a", "zip", tmp_path / "set")).read_bytes()
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Server) as served:

@@ -6,6 +6,8 @@ import torch
 import torchvision
 
 from shapebias.common.errors import UserError
+from shapebias.spec.frozen import names_under_test
+from shapebias.spec.validation import validate
 from shapebias.study.tasks import walk
 
 
@@ -31,3 +33,11 @@ def test_its_classes_are_checked_before_any_job(study):
     study.change(given={"mine": {"model": "mine.pth", "architecture": "squeezenet1_1"}})
     with pytest.raises(UserError, match=r"given\.mine: .* 3 outputs, and the images 2 classes"):
         study.graph()
+
+
+def test_a_given_folders_name_does_not_choose_the_judge(study):
+    folder = study.folder / "from_efficientnet_b0"
+    folder.mkdir()
+    (folder / "config.json").write_text('{"architecture": "resnet34"}')
+    config = validate({"given": {"mine": {"model": str(folder)}}})
+    assert names_under_test(config, []) == ["resnet34"]

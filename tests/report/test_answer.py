@@ -1,13 +1,12 @@
 """What the first screen says, in each state that a study can be in."""
 
 import contextlib
+import re
 
-import numpy as np
 import pytest
 from stored import store, text_of
 from support import make_photos, picture, save
 
-from shapebias.evaluation import statistics
 from shapebias.report import figures
 from shapebias.report.answer import answers
 from shapebias.report.answer_figure import answer_figure
@@ -35,8 +34,8 @@ def first_screen(study, classes=("cat", "dog"), base=BASE, **regimes):
 
 def test_a_gain_is_recommended_with_its_cost_and_its_model(drawn):
     text = first_screen(drawn, shape={"base": 86, "sketches": 80, "cartoons": 80})
-    assert "Use Shape. On average it gains 15.0 points (+" in text
-    assert "On sketches: 60.0% to 80.0%, a gain of 20.0 points (+" in text
+    assert "Use Shape. Allowing for this choice, it gains 15.0 points (+" in text
+    assert "On sketches: 60.0% to 80.0%, as measured." in text
     assert "On photos: 90.0% to 86.0%, a loss of 4.0 points (-" in text
     assert "On stylized photos: 60.0% to 60.0%, which the data cannot tell from no change" in text
     assert "This choice looked at test data" in text
@@ -79,20 +78,35 @@ def test_noise_recommends_nothing_new(drawn):
     assert " loses " not in text.partition("A regime is recommended")[0]
 
 
-def test_without_extra_tests_the_own_stylizer_is_named(drawn):
+def test_a_narrow_win_among_regimes_is_reported_below_its_measured_gain(drawn):
+    gains = {"shape": 66, "mixed": 65.75, "outline": 65.5}
+    text = first_screen(drawn, **{name: {"sketches": gain} for name, gain in gains.items()})
+    assert "Use Shape." in text
+    assert 0 <= float(re.search(r"it gains (\S+) points", text)[1]) < 2.9
+
+
+def test_a_gain_in_top1_is_weighed_against_the_loss_in_top1(drawn, tmp_path):
+    """The stored wrong predictions have the true class second, so top-5 loses nothing."""
+    photos = make_photos(tmp_path / "six", classes := ["cat", "dog", *"abcd"], 4)
+    drawn.change(datasets={"pets": {"path": str(photos), "metric": "top5"}})
+    text = first_screen(drawn, classes, shape={"base": 70, "sketches": 70, "cartoons": 80})
+    assert "Keep Base." in text
+
+
+def test_without_extra_tests_nothing_is_recommended_for_real_shifts(drawn):
     drawn.config["datasets"] = {"pets": {"path": drawn.config["datasets"]["pets"]["path"]}}
     text = first_screen(drawn, mixed={"stylized": 85})
-    assert "Use Mixed. It gains 25.0 points" in text
-    assert "a gain on our own stylizer" in text
+    assert "No recommendation for real shifts is possible without real shifted images" in text
+    assert "Use Mixed" not in text
 
 
 def test_a_model_that_only_matches_the_largest_class_is_named(drawn):
     text = first_screen(drawn, ["cat"] * 9 + ["dog"], shape={"sketches": 99})
     assert (
-        "On photos, Base and Shape are not clearly better than always naming "
-        "the largest class (90.0%)" in text
+        "On photos, Base and Shape are not clearly better than always predicting "
+        "the largest class (90.0% in top-1)" in text
     )
-    assert "On sketches, Base is not clearly better" in text
+    assert "On sketches, Base is clearly worse" in text
     assert "Keep Base." in text
 
 
@@ -123,7 +137,7 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(drawn, inputs):
     )
     text = first_screen(drawn, shape={"sketches": 80, "cartoons": 80})
     assert "pets, twin not measured Shape cartoons and sketches +15.0 [" in text
-    assert "more, twin not measured Base stylized photos" in text
+    assert "more, twin not measured Base photos" in text
     assert text.count("shapebias predict") == text.count("/seed0 ") == 4
     assert "not training noise" not in text
 
@@ -140,23 +154,7 @@ def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(drawn, tmp_path):
     )
     manifest = drawn.table("data/pets/manifest.csv")
     seen = (manifest.path.str.contains("/[01].jpg") & (manifest.split != "test")).sum()
-    assert f"The extra test set cartoons leaks: {seen} of its 4 images" in text_of(page, "answer")
-    assert "sketches leaks" not in text_of(page)
+    assert f"scored on {4 - seen} of the 4 images of cartoons" in text_of(page, "answer")
+    assert "images of sketches" not in text_of(page)
     assert "Rejected images: 1" in text_of(page, "data")
-    assert "Extra test set: sketches 4 images, of which 0 have a twin" in text_of(sheet)
-
-
-def test_the_mean_of_test_sets_counts_each_alike_and_covers_the_truth():
-    random, covered = np.random.default_rng(0), 0
-    for _ in range(400):
-        sets = [
-            (
-                random.binomial(1, share, (1, count)).astype(float),
-                [f"{count}-{n}" for n in range(count)],
-            )
-            for share, count in ((0.1, 60), (0.7, 600))
-        ]
-        value, low, high, _ = statistics.mean_of_sets(sets)
-        assert value == pytest.approx((sets[0][0].mean() + sets[1][0].mean()) / 2)
-        covered += low < 0.4 < high
-    assert 0.91 < covered / 400 < 0.98
+    assert "Extra test set: sketches Of its 4 images, 4 are scored" in text_of(sheet)

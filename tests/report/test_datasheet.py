@@ -24,7 +24,12 @@ def twins(tmp_path):
 
 @pytest.mark.parametrize(
     ("split", "leaks"),
-    [("plain", {"identical", "near-identical"}), (None, {"near-identical"}), ("similar", set())],
+    [
+        ("plain", {"identical", "near-identical"}),
+        ("grouped", {"near-identical"}),
+        ("similar", set()),
+        (None, set()),
+    ],
 )
 def test_twins_are_found_and_leak_only_where_the_split_lets_them(
     study, twins, split, leaks, capsys
@@ -41,5 +46,5 @@ def test_twins_are_found_and_leak_only_where_the_split_lets_them(
     for kind, count in facts["with_twin_in_training"]["test"].items():
         crossing = [{r.split, r.twin_split} for r in pairs[pairs.kind == kind].itertuples()]
         assert count == crossing.count({"train", "test"})
-    assert ("have a twin in training" in output) == bool(leaks)
-    assert "Twins with different labels: 1 (cat/19.jpg and dog/misfiled.jpg)" in output
+    assert bool(facts["leaks"]) == ("flatters accuracy" in output) == bool(leaks)
+    assert "Duplicates with different labels: 1 (cat/19.jpg and dog/misfiled.jpg)" in output

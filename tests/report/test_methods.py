@@ -12,7 +12,7 @@ from support import make_paintings, make_photos, make_weights
 
 from shapebias.report.citations import WORKS
 from shapebias.report.methods import methods
-from shapebias.report.outcomes import outcomes
+from shapebias.report.results import Results
 from shapebias.spec.config import Config
 from shapebias.spec.datasets import LayoutKeys
 from shapebias.spec.fields import merge
@@ -140,7 +140,7 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
         study.config = merge(start, change)
         with contextlib.chdir(study.folder):
             graph = study.graph()
-            return " ".join(methods(graph, outcomes(graph)))
+            return " ".join(methods(graph, Results(graph)))
 
     before = text({})
     assert set(re.findall(r"[A-Z]\w+(?: and \w+| et al\.)?, \d{4}", before)) <= WORKS.keys()
@@ -161,3 +161,10 @@ def test_it_names_only_the_intervals_and_alphas_that_were_used(study, seeds):
     assert "weak stylized with vgg, alpha 0.5" in text
     assert "Mixed and weak made twice as many updates" in text
     assert "Ganin" not in text
+
+
+def test_it_gives_the_classes_the_sizes_and_only_the_decays_that_happened(finished):
+    text = text_of(finished.folder / "results/report.html", "methods")
+    assert "2 classes: cat and dog" in text
+    assert "16 training, 4 validation and 4 test images" in text
+    assert "rates that stayed constant" in text

@@ -88,8 +88,12 @@ def test_the_papers_28_rows_give_its_own_differences():
 
 def test_only_the_papers_study_is_comparable_with_the_paper(study, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert list(paper.differences(identify(validate({})), "dbi", "resnet34")) == []
-    from_timm = identify(validate({"grid": {"models": ["resnet34.tv_in1k"]}}))
+    papers = read_study_file(ROOT / "config/paper.yaml")
+    for name in papers["datasets"]:
+        assert list(paper.differences(identify(validate(papers)), name, "resnet34")) == []
+    (reason,) = paper.differences(identify(validate({})), "dice", "resnet34")
+    assert reason.startswith("the video split")
+    from_timm = identify(validate(papers | {"grid": {"models": ["resnet34.tv_in1k"]}}))
     assert list(paper.differences(from_timm, "dbi", "resnet34.tv_in1k")) == []
     study.change(datasets={"dvc": study.config["datasets"]["pets"]}, grid={"datasets": ["dvc"]})
     graph = study.change(grid={"regimes": ["base"]}).work()
@@ -97,6 +101,7 @@ def test_only_the_papers_study_is_comparable_with_the_paper(study, tmp_path, mon
     write_tables(graph)
     (row,) = pd.read_csv("results/tables/paper.csv").itertuples()
     assert (row.base_paper, row.base_difference) == pytest.approx((97.73, row.base_ours - 97.73))
+    assert row.split == "plain"  # These images have no duplicates.
     for reason in ("a sample of 24 photos", "weights from a local file", "other stylizer", "32 px"):
         assert reason in row.not_comparable
 

@@ -65,3 +65,12 @@ def test_the_default_file_holds_the_defaults_and_the_manual_every_key():
         }
 
     assert [key for key in keys(Section) if f"{key}`" not in manual] == []
+
+
+def test_the_studys_views_and_anchor_leave_a_baseline_as_it_is():
+    keys = {"grid": {"regimes": ["shape"]}, "variants": {"grey": {"regime": "greyscale"}}}
+    plain = validate(keys).rows
+    mixed = validate(keys | {"train": {"views": {"outline": 1}, "anchor": 2}}).rows
+    assert mixed["grey"] == plain["grey"]
+    assert (mixed["shape"].views, mixed["shape"].train.anchor) == ((("outline", 1),), 2)
+    assert mixed["shape"].training.endswith("100% as outlines")

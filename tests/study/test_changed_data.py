@@ -50,11 +50,10 @@ def test_copies_with_telling_names_stay_together(study):
     assert "60 images are augmented copies of 20 photos" in warnings
 
 
-def test_copies_with_other_names_stop_the_study_until_it_chooses(study):
+def test_copies_with_other_names_stay_together_too(study):
     turned_copies(study, "{}x{}.jpg")
-    with pytest.raises(JobFailed, match=r"augmented copies.*`split: copies`"):
-        splits(study)
-    assert "have a twin in training" in splits(study, split="grouped")[1]
+    assert splits_of_each_photo(splits(study)[0]) == {1}
+    assert "have a copy in training" in splits(study, split="grouped")[1]
     assert splits_of_each_photo(splits(study, split="copies")[0]) == {1}
 
 
@@ -98,6 +97,18 @@ def test_a_run_keeps_its_white_level_for_new_images(study, cli):
     )
     said = answers.set_index("path").confidence["photos/" + tested.path].astype(float)
     assert list(said) == pytest.approx(list(tested.confidence.astype(float)), abs=1e-4)
+
+
+def test_one_hot_pixel_does_not_turn_a_dataset_black(study):
+    for label in PETS:
+        for n in range(6):
+            values = 8 * np.asarray(picture((label, n)).convert("L")).astype("u2")
+            values[0, 0] = 65535 * (n == 0)
+            save(study.folder / f"photos/{label}/{n}.png", Image.fromarray(values))
+    with pytest.raises(UserError, match=r"nearly black.*`white_level`"):
+        study.change(datasets={"pets": {"path": "photos"}}).graph()
+    graph = study.change(datasets={"pets": {"white_level": 2047}}).graph()
+    assert graph.packs["pets"].spec.source.white_level == 2047
 
 
 def test_files_that_were_misread_give_new_run_names(study):

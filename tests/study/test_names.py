@@ -1,6 +1,8 @@
 """What names a run, and what does not."""
 
-from shapebias.spec.validation import validate
+from support import ROOT
+
+from shapebias.spec.validation import read_study_file, validate
 from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
 from shapebias.study.identify import identify
@@ -9,7 +11,7 @@ from shapebias.study.identify import identify
 def test_folder_names_are_pinned(tmp_path, monkeypatch):
     """If one changes, every user's finished runs would be trained again."""
     monkeypatch.chdir(tmp_path)
-    graph = Graph(identify(validate({})))
+    graph = Graph(identify(validate(read_study_file(ROOT / "config/paper.yaml"))))
     base = graph.jobs_of(Cell("dvc", "resnet34", "base")).runs[0]
     dann = graph.jobs_of(Cell("food101", "squeezenet1_1", "dann")).runs[-1]
     assert base.spec.folder == "lr0.001-0.001_wd0.001_gamma0.2_ec876b75e4/seed0"

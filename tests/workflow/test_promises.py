@@ -10,7 +10,7 @@ import tarfile
 
 import pytest
 from damaging import every_damage, named_by_verify
-from support import ROOT, job_counts
+from support import ROOT, frames, job_counts, save
 
 from shapebias.spec import records
 
@@ -48,12 +48,16 @@ def run_release(release, study, *arguments):
     return result.stdout
 
 
+def unpacked(commit, folder):
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture(params=RELEASES)
 def release(request, tmp_path):
-    archive = subprocess.check_output(["git", "archive", request.param], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(tmp_path / "release", filter="data")
-    return tmp_path / "release"
+    return unpacked(request.param, tmp_path / "release")
 
 
 def test_a_study_in_mid_run_goes_on_and_a_finished_one_trains_nothing(release, new_study, cli):
@@ -107,3 +111,46 @@ def test_a_study_in_mid_run_goes_on_and_a_finished_one_trains_nothing(release, n
     unbroken.work(lambda graph: [graph.task(resumed.output)])
     models = [(s.folder / resumed.folder / records.MODEL).read_bytes() for s in (study, unbroken)]
     assert models[0] == models[1]
+
+
+def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_path):
+    for label in ("cat", "dog"):
+        for video in range(3):
+            for number, image in enumerate(frames((label, video), 12)):
+                save(study.folder / f"videos/{label}/take{video}_{number}.jpg", image)
+    study.change(
+        datasets={"videos": {"path": "videos"}, "dvc": study.config["datasets"]["pets"]},
+        grid={"datasets": ["pets", "dvc", "videos"], "regimes": ["base"]},
+        styles={"test": False},
+        probes=["suppression"],
+    )
+    release = unpacked("ad9e4eb", tmp_path / "release")
+    run_release(
+        release,
+        study,
+        "-c",
+        "import pathlib, support as s; s.StudyFolder.at(pathlib.Path.cwd()).work()",
+    )
+    run_release(release, study, "-m", "shapebias", "run", "--cores=2")
+    before, runs = study.table("tables/summary.csv"), {p: p.read_bytes() for p in study.runs()}
+    leaked = before.run[2]
+
+    cli("tables", cwd=study.folder)  # This opens the study as that release froze it.
+    after = study.table("tables/summary.csv")
+    assert after[before.columns].equals(before)
+    assert set(study.table("tables/probes.csv").state) == {"final"}
+    assert "flatters accuracy" in (study.folder / "results/tables/summary.md").read_text()
+    assert cli("predict", leaked, "videos/cat", cwd=study.folder).stdout.count("\n") == 37
+    assert cli("export", leaked, "exported", cwd=study.folder).exit_code == 0
+
+    output = study.snakemake("--cores=2")
+    assert (job_counts(output)["train"], "pack" in job_counts(output)) == (1, False)
+    assert f"`datasets.videos.split: grouped`.\n  {leaked}\n" in output
+    assert list(study.table("tables/summary.csv").run == before.run) == [True, True, False]
+    assert "flatters" not in (study.folder / "results/report.html").read_text()
+    assert runs == {path: path.read_bytes() for path in runs}
+
+    study.change(datasets={"videos": {"split": "grouped"}})
+    assert "train" not in job_counts(study.snakemake("--cores=2"))
+    assert study.table("tables/summary.csv")[before.columns].equals(before)
+    assert "flatters accuracy" in (study.folder / "results/report.html").read_text()

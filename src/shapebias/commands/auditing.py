@@ -4,19 +4,23 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shapebias.commands.images import Device
+from shapebias.commands import outputs
+from shapebias.commands.images import Device, Overwrite
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
 from shapebias.data.trees import open_tree
 from shapebias.spec.given import Given
 from shapebias.spec.judges import JUDGE, JUDGE_SIZE, PARTNER, judge_for, partner_for
 from shapebias.spec.validation import validate_section
+from shapebias.study.trained_on import run_folder, trained_on
 
 if TYPE_CHECKING:
     import torch
@@ -82,6 +86,7 @@ def audit_command(
     partner_weights: Annotated[
         Path | None, typer.Option(help=f"A local file of {PARTNER}.")
     ] = None,
+    overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
     """Tell whether a trained classifier leans on shape, texture or colour."""
@@ -94,14 +99,17 @@ def audit_command(
     }
     given = validate_section(Given, keys | {"model": model, "framing": framing and framing.value})
     tree = open_tree(data)
-    if (out / "report.html").exists() and not (out / "audit.json").exists():
-        raise UserError(f"{out} holds a report.html that is no audit's. Choose another --out.")
+    run = run_folder(given.path)
+    identity = outputs.identity_of(model, run or given.path, data)
+    files = (out / "audit.json", out / "report.html")
+    outputs.check_own(() if overwrite else files, identity, "--out")
     out.mkdir(parents=True, exist_ok=True)
 
     from shapebias.common.devices import choose_device
     from shapebias.evaluation.audit import run_audit
     from shapebias.evaluation.given.classes import read_class_file
     from shapebias.evaluation.given.sources import open_given
+    from shapebias.evaluation.probes.verdict import Limit
     from shapebias.report.audit_page import audit_page, audit_text
 
     chosen, listed = (
@@ -109,24 +117,27 @@ def audit_command(
         read_class_file(given.classes) if given.classes else None,
     )
     opened = open_given(given, chosen)
-    judge = open_judge(opened.names(), chosen, judge_weights, partner_weights)
-    result = run_audit(opened, listed, tree, judge, images, chosen)
-    write_json(out / "audit.json", result.as_json())
-    write_text(out / "report.html", audit_page(result))
+    judge = open_judge([opened.architecture], chosen, judge_weights, partner_weights)
+    limit, seen = Limit("--images", images), trained_on(run) if run else None
+    result = run_audit(opened, listed, tree, judge, limit, chosen, seen)
+    outputs.check_own(() if overwrite else files, identity, "--out")
+    values = result.as_json() | {"identity": identity}
+    write_json(out / "audit.json", values)
+    write_text(out / "report.html", audit_page(result, identity))
     print(f"Wrote {out / 'report.html'}", file=sys.stderr)
     print(audit_text(result), file=sys.stderr if as_json else sys.stdout)
     if as_json:
-        print(json.dumps(result.as_json(), indent=2))
+        print(json.dumps(values, indent=2))
 
 
 def audit(
     model: Callable[[Any], Any],
     data: str | os.PathLike[str],
     classes: Sequence[str] | None = None,
-    size: int = 224,
+    size: int | None = None,
     images: int | None = None,
     *,
-    framing: str = "squash",
+    framing: str | None = None,
 ) -> "Audit":
     """Tell whether a classifier leans on shape, texture or colour.
 
@@ -134,12 +145,23 @@ def audit(
     or archive of labelled photos, of which at most `images` are probed. `classes` names each
     output; the default is the sorted class names. The result has the keys of the command's JSON as
     attributes.
+
+    Images are squashed to 224 px, unless you give `size` or `framing`. A model from `load` gets
+    them as its run did, and is not scored on the images that it has trained on.
     """
     import torch
 
+    from shapebias.common.denormals import without_denormals
     from shapebias.data.framing import Framing
     from shapebias.evaluation.audit import run_audit
-    from shapebias.evaluation.given.model import UNSCALED, GivenModel, evaluation_mode
+    from shapebias.evaluation.given.model import (
+        UNSCALED,
+        GivenModel,
+        architecture_of,
+        evaluation_mode,
+    )
+    from shapebias.evaluation.probes.verdict import Limit
+    from shapebias.training.trained import TrainedModel
 
     name = getattr(model, "__name__", type(model).__name__)
     validate_section(Given, {"model": name, "size": size, "framing": framing})
@@ -147,9 +169,23 @@ def audit(
         raise UserError("`model` must be callable, `classes` a list, and `images` at least 2.")
     parameters = model.parameters() if isinstance(model, torch.nn.Module) else iter(())
     device = next(parameters, torch.empty(0)).device
-    frame = Framing.named(framing, size, "bilinear")
-    given = GivenModel(name, model, frame, UNSCALED, getattr(model, "classes", None))
-    tree = open_tree(Path(data).expanduser())
-    with torch.inference_mode(False), evaluation_mode(model):  # conflicts need the judge's gradient
-        judge = open_judge(given.names(), device)
-        return run_audit(given, classes, tree, judge, images or DEFAULT_PHOTOS, device)
+    frame, seen = Framing.named(framing or "squash", size or 224, "bilinear"), None
+    stated, architecture = getattr(model, "classes", None), architecture_of(model)
+    given = GivenModel(name, model, frame, UNSCALED, stated, architecture=architecture)
+    if isinstance(model, TrainedModel):
+        spec, seen = model.spec, trained_on(model.folder)
+        given = replace(
+            given,
+            title=str(model.folder),
+            framing=Framing.named(framing or spec.framing, size or model.size),
+            white_level=spec.photos.source.white_level,
+            architecture=spec.model.architecture,
+        )
+    tree, limit = open_tree(Path(data).expanduser()), Limit("`images`", images or DEFAULT_PHOTOS)
+    with (
+        torch.inference_mode(False),  # Conflicts need the judge's gradient.
+        evaluation_mode(model),
+        without_denormals(model) if device.type == "cpu" else nullcontext(model) as network,
+    ):
+        judge, given = open_judge([given.architecture], device), replace(given, network=network)
+        return run_audit(given, classes, tree, judge, limit, device, seen)

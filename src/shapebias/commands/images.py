@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
+from shapebias.commands import outputs
 from shapebias.common.errors import UserError
 from shapebias.data.depth import in_its_range
 from shapebias.data.trees import open_tree
@@ -17,10 +18,11 @@ from shapebias.spec.engines import ENGINES, PAPERS_ENGINE
 EngineName = StrEnum("EngineName", list(ENGINES))  # type: ignore[misc]
 PAPERS = EngineName(PAPERS_ENGINE)
 Format = StrEnum("Format", ["png", "jpeg"])
-Split = StrEnum("Split", ["plain", "grouped", "video", "official"])
+Split = StrEnum("Split", ["auto", "plain", "grouped", "video", "official"])
 Precision = StrEnum("Precision", ["float32", "bfloat16"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
 Styles = Annotated[Path, typer.Option(help="A folder or archive of paintings.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 WeightsFile = Annotated[Path | None, typer.Option(help="A local file instead of the default.")]
 
 
@@ -44,6 +46,7 @@ def stylize(
     file_format: Annotated[Format, typer.Option("--format")] = Format.png,
     seed: Annotated[int, typer.Option(help="Of the choice of paintings.")] = 0,
     precision: Precision = Precision.float32,
+    overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
     """Stylize any image tree with all the paintings given, keeping its structure and stems.
@@ -55,15 +58,18 @@ def stylize(
     from shapebias.style.stylizer import Stylizer
     from shapebias.training.published import default_weights
 
+    processor = choose_device(device)
     tree.check_apart(destination, source, styles)
     (photos, notes), paintings = in_its_range(open_tree(source)), open_tree(styles)
     names = tree.target_names(photos.images, file_format)
+    targets = {name: destination / target for name, target in names.items()}
+    if not overwrite:
+        tree.check_new(targets.values())
     encoder = encoder or default_weights(ENGINES[engine].encoder.architecture, "--encoder")
     decoder = decoder or default_weights(ENGINES[engine].decoder.architecture, "--decoder")
-    stylizer = Stylizer(engine, encoder, decoder, size, choose_device(device))
+    stylizer = Stylizer(engine, encoder, decoder, size, processor)
     chosen, unusable = tree.choose_styles(photos.images, paintings, stylizer, seed)
     report_skipped(unusable)
-    targets = {name: destination / target for name, target in names.items()}
     rejected = tree.stylize_tree(
         photos, targets, chosen, stylizer, alpha, precision, file_format, keep_size
     )
@@ -82,6 +88,7 @@ def cue_conflict(
     weights: WeightsFile = None,
     plot: Annotated[Path | None, typer.Option(help="Default: cue-conflict-MODEL.png.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
     """Measure an ImageNet classifier's shape bias by the protocol of Geirhos et al. (2019)."""
@@ -89,13 +96,15 @@ def cue_conflict(
     from shapebias.evaluation.probes import geirhos
     from shapebias.report.geirhos import draw, text
 
-    tree = open_tree(stimuli)
+    chosen, tree = choose_device(device), open_tree(stimuli)
+    plot = plot or Path(f"cue-conflict-{Path(model).name}.png")
+    identity = outputs.identity_of(model, weights, stimuli)
+    outputs.check_own([] if overwrite else [plot], identity, "--plot")
     trials = geirhos.find_trials(tree)
     classifier = geirhos.imagenet_classifier(model, weights)
-    channels_last(classifier, chosen := choose_device(device))
+    channels_last(classifier, chosen)
     result = geirhos.measure(lambda images: classifier(images)[0], tree, trials, chosen)
-    plot = plot or Path(f"cue-conflict-{Path(model).name}.png")
-    draw(result, model, plot)
+    draw(result, model, plot, identity)
     print(json.dumps(result, indent=2) if as_json else text(result))
     print(f"Wrote {plot}", file=sys.stderr)
 
@@ -107,9 +116,7 @@ def train_decoder(
     encoder: WeightsFile = None,
     steps: Annotated[int, typer.Option(min=1)] = 20_000,
     seed: Annotated[int, typer.Option(help="Also of the split: use your study's `seed`.")] = 0,
-    split: Annotated[
-        Split, typer.Option(help="As in your study: built-ins are plain.")
-    ] = Split.grouped,
+    split: Annotated[Split, typer.Option(help="Use that of your study.")] = Split.auto,
     bfloat16: Annotated[bool, typer.Option(help="Faster, where the hardware has it.")] = False,
     device: Device = Device.auto,
 ) -> None:
@@ -122,10 +129,9 @@ def train_decoder(
 
     if output.suffix != ".safetensors" or output.exists():
         raise UserError(f"{output} must be a new file whose name ends in .safetensors.")
+    chosen = choose_device(device)
     frozen = load_encoder(
         encoder or default_weights(ENGINES["compact"].encoder.architecture, "--encoder")
     )
     recipe = Recipe(steps=steps, seed=seed, bfloat16=bfloat16)
-    fit_folders.train_decoder(
-        output, datasets, split, styles, frozen, recipe, choose_device(device)
-    )
+    fit_folders.train_decoder(output, datasets, split, styles, frozen, recipe, chosen)

@@ -24,7 +24,7 @@ def predict(
     from shapebias.evaluation.predictions import predict_files
     from shapebias.training.trained import load
 
-    model = load(run)
+    chosen, model = choose_device(device), load(run)
     trees = {path: open_tree(path) for path in images if path.is_dir()}
     files = [p / name for p in images for name in (trees[p].images if p in trees else [""])]
     white = model.spec.photos.source.white_level
@@ -32,7 +32,7 @@ def predict(
         for note in survey(tree, tree.images).notes(white):
             print(f"note: {note}", file=sys.stderr)
     rejected: dict[Path, str] = {}
-    rows = predict_files(model, files, choose_device(device), rejected)
+    rows = predict_files(model, files, chosen, rejected)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(["path", "predicted", "confidence"])
     writer.writerows((path, label, f"{confidence:.4f}") for path, label, confidence in rows)

@@ -23,6 +23,7 @@ from shapebias.spec.validation import read_study_file, validate
 from shapebias.study.entries import fault_in
 from shapebias.study.graph import Graph
 from shapebias.study.identify import identify, recognised
+from shapebias.study.repeats import repeat_notes
 
 Files = Annotated[
     list[Path] | None,
@@ -63,14 +64,13 @@ def plan(
     profile = profile or (SHIPPED_PROFILE.absolute() if SHIPPED_PROFILE.is_dir() else None)
     os.chdir(directory)
     study = identify(_config(files), is_preview=True)
-    result = study_plan(Graph(study))
+    result = study_plan(graph := Graph(study))
     problems, notes = check_profile(profile) if profile else ([], ["None was given to check."])
     if as_json:
         print(json.dumps(result | {"problems": problems, "notes": notes}, indent=2))
     else:
-        print(
-            *recognised(study), plan_text(result), *(f"Profile: {note}" for note in notes), sep="\n"
-        )
+        print(*recognised(study), *repeat_notes(graph), plan_text(result), sep="\n")
+        print(*(f"Profile: {note}\n" for note in notes), sep="", end="")
         print(*(f"error in the profile: {problem}\n" for problem in problems), sep="", end="")
     raise typer.Exit(bool(problems))
 
@@ -90,6 +90,7 @@ def tables(files: Files = None, directory: Directory = Path()) -> None:
     from shapebias.report.publish import summary_text, write_tables
 
     os.chdir(directory)
+    launch.check_results_are_ours()
     graph = graph_of(files)
     write_tables(graph)
     print(f"{summary_text(graph)}\nWrote {directory / paths.REPORT}, and the tables and figures.")

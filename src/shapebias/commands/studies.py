@@ -28,7 +28,9 @@ def init(directory: Path) -> None:
     if present := [str(directory / name) for name in TEMPLATES if (directory / name).exists()]:
         raise UserError(f"Nothing was written, as it would replace {first_few(present)}.")
     for name, source in TEMPLATES.items():
-        write_bytes(directory / name, (launch.WORKFLOW / (source or name)).read_bytes())
+        write_bytes(
+            directory / name, (launch.WORKFLOW / (source or name)).read_bytes(), public=True
+        )
         print(f"Wrote {directory / name}")
     print(f"Try it: cd {shlex.quote(str(directory))} && shapebias run --cores 2")
 
@@ -74,6 +76,11 @@ def demo(
     if styles:
         config["styles"] |= {"render": None, "path": str(styles)}
     study_file = paths.STATE / "demo.yaml"
+    if launch.LAST_STARTED.exists() and str(study_file) not in launch.command_for([], Path.cwd()):
+        raise UserError(
+            f"{Path.cwd()} holds another study, whose report and tables the demo would replace. "
+            "Run `shapebias demo` in an empty folder."
+        )
     write_text(study_file, yaml.safe_dump(config))
     # Runs side by side use few cores better than one run on all of them.
     cores = usable_cores()

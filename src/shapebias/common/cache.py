@@ -6,7 +6,7 @@ import shutil
 import socket
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import psutil
 
 from shapebias.common.digests import MISSING, Digests, Fault, digests_of, faults_in
 from shapebias.common.errors import UserError
-from shapebias.common.files import check_format, locked, write_json
+from shapebias.common.files import check_format, keep_to_group, locked, write_json
 from shapebias.common.hashing import digest
 
 ENTRY_FORMAT = 1
@@ -71,7 +71,7 @@ def fill(
     """
     if not find_fault(entry):
         return False
-    with _group_writable(), locked(entry.with_name(f".{entry.name}.lock")):
+    with _for_the_group(entry), locked(entry.with_name(f".{entry.name}.lock")):
         if not find_fault(entry):
             return False
         draft = _draft_name(entry, _this_process())
@@ -148,16 +148,26 @@ def _discard(folder: Path, entry: Path) -> None:
 
 
 def _share(folder: Path) -> None:
-    """Libraries write some files for their owner alone, whatever the umask."""
-    for path in folder.rglob("*"):
-        path.chmod(path.stat().st_mode | (0o070 if path.is_dir() else 0o060))
+    """Give the cache's group full use of it, whatever the libraries that wrote it allowed."""
+    group = folder.parent.stat().st_gid
+    for path in (folder, *folder.rglob("*")):
+        keep_to_group(path, group, 0o070 if path.is_dir() else 0o060)
+
+
+def close_to_others(cache: Path, stages: Iterable[str]) -> None:
+    """Close the folders that we own to users outside the cache's group, with all their entries."""
+    for folder in (cache / stage for stage in stages):
+        with suppress(OSError):
+            if folder.stat().st_uid == os.getuid():
+                keep_to_group(folder, cache.stat().st_gid)
 
 
 @contextmanager
-def _group_writable() -> Iterator[None]:
+def _for_the_group(entry: Path) -> Iterator[None]:
     previous = os.umask(0o007)
-    os.umask(previous & 0o007)
     try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        close_to_others(entry.parents[1], [entry.parent.name])
         yield
     finally:
         os.umask(previous)

@@ -10,6 +10,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from shapebias.common.builds import describe_build, find_gpu, fitting_install
+from shapebias.common.denormals import flush_denormals
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.parallel import thread_count
 
@@ -18,7 +19,11 @@ UNSTATED_JOB_MEMORY = 4e9
 
 
 def choose_device(wanted: str) -> torch.device:
-    """Resolve `auto`, `cpu` or `cuda`. A cluster job never leaves its GPU idle unasked."""
+    """Resolve `auto`, `cpu` or `cuda`. A cluster job never leaves its GPU idle unasked.
+
+    Every job and command calls this before it computes, so denormals are turned off here too.
+    """
+    flush_denormals()
     if wanted == "cpu":
         return torch.device("cpu")
     if wanted == "auto" and not _was_given_gpu() and not torch.cuda.is_available():

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
+from shapebias.common.errors import UserError
 from shapebias.data.archives import DAMAGE, Member
 from shapebias.data.images import UnreadableImage, decode, encode, is_avif, is_negative
 from shapebias.data.trees import MAX_FILE_BYTES, Loader, Tree
@@ -33,6 +34,18 @@ class Survey(NamedTuple):
         """None where no scaling is needed."""
         white = min(white for white in USUAL_WHITES if white >= self.peak)
         return white if self.brightness and white < FULL_RANGE else None
+
+    def check_visible(self) -> None:
+        """Refuse a set that is mostly black, as one hot pixel in 12-bit files would make it."""
+        white = self.white_level or FULL_RANGE
+        if 2 * sum(value < NEARLY_BLACK * white for value in self.brightness) > len(
+            self.brightness
+        ):
+            raise UserError(
+                f"Most of its 16-bit files would be nearly black, with {white} as white. Set "
+                f"`white_level` to the value that is white, such as 4095 for 12 bits, or to "
+                f"{white} if they are meant to be that dark."
+            )
 
     def notes(self, white: int | None) -> Iterator[str]:
         if white and self.brightness:
@@ -76,7 +89,7 @@ class Rescaled(Tree):
     """A tree whose deep images are read under one white level."""
 
     def __init__(self, tree: Tree, white: int | None) -> None:
-        self._tree, self._white, self.hidden = tree, white, tree.hidden
+        self._tree, self.white_level, self.hidden = tree, white, tree.hidden
         self.root, self.sizes, self.images = tree.root, tree.sizes, tree.images
 
     def members(self) -> Iterator[Member]:
@@ -86,10 +99,10 @@ class Rescaled(Tree):
         return ((name, partial(self._load, load)) for name, load in self._tree.read(names))
 
     def _load(self, load: Loader) -> bytes:
-        return rescaled(load(), self._white)
+        return rescaled(load(), self.white_level)
 
 
-def in_its_range(tree: Tree, white: int | None = None) -> tuple[Tree, list[str]]:
+def in_its_range(tree: Tree, white: int | None = None) -> tuple[Rescaled, list[str]]:
     """For a command outside any study. Also what the user should know of that."""
     found = survey(tree, tree.images)
     white = white or found.white_level

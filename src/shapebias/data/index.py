@@ -1,11 +1,11 @@
 """The index of a packed dataset. It holds no split, so that all splits share the shards."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
 from shapebias.common.files import check_format, read_json, write_json
-from shapebias.data.partition import Partition, Photo, partition
+from shapebias.data.partition import Partition, Photo, digest_of_groups, pairs_in, partition
 from shapebias.spec.specs import SplitSpec
 
 INDEX_FORMAT = 1
@@ -23,6 +23,8 @@ class Index:
     skipped: list[str]
     turned: list[list[int]]  # positions of flipped or turned copies
     kept: dict[str, str]  # by id, the splits that an earlier manifest settles
+    # The duplicates and sequences that the study keeps together. They are not stored in the entry.
+    groups: list[list[str]] = field(default_factory=list)
 
     @cached_property
     def classes(self) -> list[str]:
@@ -30,7 +32,12 @@ class Index:
 
     def partition(self, spec: SplitSpec) -> Partition:
         twins = {"similar": self.similar, "copies": self.similar + self.turned}.get(spec.mode, [])
-        pairs = ((self.photos[a].id, self.photos[b].id) for a, b in twins)
+        pairs = [(self.photos[a].id, self.photos[b].id) for a, b in twins]
+        if spec.found_groups:
+            if spec.found_groups != digest_of_groups(self.groups):
+                raise ValueError("This split needs the groups that its study found.")
+            ids = {photo.id for photo in self.photos}
+            pairs += pairs_in(own for g in self.groups if (own := [key for key in g if key in ids]))
         return partition(self.photos, spec, pairs, self.kept)
 
     def photos_in(self, split: str, spec: SplitSpec) -> list[Photo]:
@@ -39,7 +46,7 @@ class Index:
 
 
 def write_index(folder: Path, index: Index, rejected: dict[str, str]) -> None:
-    values = {field.name: getattr(index, field.name) for field in fields(index)}
+    values = {f.name: getattr(index, f.name) for f in fields(index) if f.name != "groups"}
     write_json(folder / TURNED, values.pop("turned"), indent=None)
     write_json(folder / KEPT, values.pop("kept"), indent=None)
     write_json(folder / INDEX, {"format": INDEX_FORMAT, **values}, indent=None)

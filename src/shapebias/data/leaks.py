@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from shapebias.data.index import Index
 from shapebias.data.partition import Photo
+from shapebias.data.related import Related
 
 KINDS = IDENTICAL, SIMILAR, TURNED = "identical", "near-identical", "flipped or turned"
 
@@ -20,21 +20,20 @@ class Twins(NamedTuple):
         return self.first.label != self.second.label
 
 
-def all_twins(index: Index, splits: Mapping[str, str]) -> Iterator[Twins]:
+def all_twins(related: Related, splits: Mapping[str, str]) -> Iterator[Twins]:
     """Each identical image is paired with the first of its kind, a training image if any is."""
-    same = defaultdict(list)
-    for photo in sorted(index.photos, key=lambda photo: splits[photo.id] != "train"):
+    same, photos = defaultdict(list), related.photos
+    for photo in sorted(photos, key=lambda photo: splits[photo.id] != "train"):
         same[photo.pixels].append(photo)
     for first, *others in same.values():
         yield from (Twins(IDENTICAL, first, other) for other in others)
-    for a, b in index.similar:
-        if index.photos[a].pixels != index.photos[b].pixels:
-            yield Twins(SIMILAR, index.photos[a], index.photos[b])
-    yield from (Twins(TURNED, index.photos[a], index.photos[b]) for a, b in index.turned)
+    for a, b, is_turned in related.duplicates:
+        if photos[a].pixels != photos[b].pixels:
+            yield Twins(TURNED if is_turned else SIMILAR, photos[a], photos[b])
 
 
 def leaked(twins: list[Twins], splits: Mapping[str, str], split: str) -> dict[str, set[str]]:
-    """The ids in a split that have a twin in training, by the closest kind of twin."""
+    """Return the ids in a split that have a duplicate in training, by the closest kind."""
     found: dict[str, set[str]] = {kind: set() for kind in KINDS}
     for kind, first, second in twins:
         for one, other in ((first, second), (second, first)):

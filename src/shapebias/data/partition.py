@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.hashing import digest
 from shapebias.data.split import SPLITS, check_classes, split_images
 from shapebias.spec.specs import SplitSpec
 
@@ -43,6 +44,22 @@ def group_of(photo: Photo, spec: SplitSpec) -> str:
     return match[1]
 
 
+def with_groups(
+    photos: Iterable[Photo], spec: SplitSpec, subjects: Mapping[str, str]
+) -> list[Photo]:
+    """Return the images, each with its subject, such as a patient, or else this split's group."""
+    known = {} if spec.group_pattern else subjects
+    return [p._replace(group=known.get(p.path) or group_of(p, spec)) for p in photos]
+
+
+def digest_of_groups(groups: Sequence[Sequence[str]]) -> str | None:
+    return digest(groups)[:16] if groups else None
+
+
+def pairs_in(groups: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
+    return [(first, other) for first, *others in groups for other in others]
+
+
 def partition(
     photos: Sequence[Photo],
     spec: SplitSpec,
@@ -61,7 +78,7 @@ def partition(
     else:
         splits = split_images(labels, spec.seed, units, kept=kept)
         count = len(set(units.values()))
-        advice = f"Groups and identical images leave only {count} units to place."
+        advice = f"Groups and identical images leave only {count} groups to place."
     if empty := set(SPLITS) - set(splits.values()):
         raise UserError(f"No image is left for {' or '.join(sorted(empty))}. {advice}")
     trained = {labels[key] for key, split in splits.items() if split == "train"}

@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from shapebias.common.denormals import flush_denormals
 from shapebias.common.parallel import ordered_map
 from shapebias.data.images import decode
 
@@ -77,5 +78,6 @@ def tensor_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     def use_one_thread() -> None:
         torch.get_num_threads()
         torch.set_num_threads(1)
+        flush_denormals()
 
     return ordered_map(function, items, use_one_thread)

@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from shapebias.common.errors import UserError
+from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import read_json, write_json
 from shapebias.common.hashing import digest
 from shapebias.spec import frozen
-from shapebias.spec.paths import STATE
+from shapebias.spec.paths import RESULTS, STATE
 
 PACKAGE = Path(str(files("shapebias")))
 # A wheel carries the workflow inside the package; a checkout has it beside `src`.
@@ -44,6 +44,18 @@ def remember(folder: Path, targets: Collection[str]) -> None:
         "arguments": [argument for argument in arguments if argument not in targets],
     }
     write_json(LAST_STARTED, started)
+
+
+def check_results_are_ours() -> None:
+    """Refuse a folder that never held a study, if it has files where a study writes its own."""
+    if (STATE / "studies").exists() or any((RESULTS / n).exists() for n in ("receipts", "runs")):
+        return
+    patterns = ("report.html", "tables/*", "figures/*", "data/*/*.csv", "predictions/*/*/*/*")
+    if foreign := [str(path) for pattern in patterns for path in RESULTS.glob(pattern)]:
+        raise UserError(
+            f"{RESULTS.absolute()} holds files that no study has written, and that one could "
+            f"replace: {first_few(foreign)}. Move them, or run the study in another folder."
+        )
 
 
 def last_study() -> frozen.Study:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shapebias.common.cache import close_to_others
 from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.driver import cluster, overrules, queue
+from shapebias.driver.launch import check_results_are_ours
 from shapebias.report.outdated import mark_as_outdated
 from shapebias.spec import frozen
 from shapebias.spec.fields import merge
@@ -16,6 +18,8 @@ from shapebias.study.graph import Graph
 from shapebias.study.identify import identify, recognised
 from shapebias.study.manifests import keep_manifest
 from shapebias.study.rejects import check_packed
+from shapebias.study.repeats import repeat_notes
+from shapebias.study.stages import STAGES
 from shapebias.study.used_paintings import check_paintings
 
 
@@ -26,6 +30,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         if not workflow.is_main_process:
             return Graph(frozen.thaw())
         is_real = not workflow.output_settings.dryrun
+        check_results_are_ours()
         # While there are locks, Snakemake itself refuses to start.
         is_alone = is_real and not any(Path(".snakemake", "locks").glob("*"))
         try:
@@ -37,10 +42,13 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         if is_alone:
             queue.wait_for_earlier_jobs()
             graph = pruning.settle_pruned(graph)
+        for line in repeat_notes(graph):
+            print(line, file=sys.stderr)
         if provisional := graph.partly_trained():
             graph = Graph(graph.study.model_copy(update={"provisional": provisional}))
         if is_real:
             frozen.freeze(graph.study)
+            close_to_others(graph.study.config.cache, STAGES)
             for name in graph.packs:  # Snakemake deletes a manifest before it is written anew
                 keep_manifest(name)
         overrules.hide_config_files(workflow)

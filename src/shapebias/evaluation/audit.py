@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from PIL import Image
@@ -13,15 +14,15 @@ from scipy.optimize import linear_sum_assignment
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
-from shapebias.data.depth import in_its_range
 from shapebias.data.framing import Framing
-from shapebias.data.images import UnreadableImage, pixel_digest
-from shapebias.data.layouts.recognise import find_labelled
+from shapebias.data.images import UnreadableImage
 from shapebias.data.partition import Photo
 from shapebias.data.samples import spread_over_classes
+from shapebias.data.seen import Seen
 from shapebias.data.tensors import stack, tensor_map, to_unit
 from shapebias.data.trees import Loader, Tree
 from shapebias.evaluation import statistics
+from shapebias.evaluation.audit_images import audit_images
 from shapebias.evaluation.given.classes import ClassMap, map_classes
 from shapebias.evaluation.given.model import GivenModel
 from shapebias.evaluation.probes import conflicts
@@ -30,7 +31,13 @@ from shapebias.evaluation.probes.items import ALONE, CLEAN, CONFLICT, Checks, It
 from shapebias.evaluation.probes.judge import Judge
 from shapebias.evaluation.probes.material import Material
 from shapebias.evaluation.probes.measures import Measures, measures_of
-from shapebias.evaluation.probes.verdict import FEWEST_PHOTOS, is_near_chance, verdict_of
+from shapebias.evaluation.probes.verdict import (
+    FEWEST_PHOTOS,
+    Limit,
+    is_near_chance,
+    only_predictions,
+    verdict_of,
+)
 from shapebias.spec.catalogue import CUES
 from shapebias.spec.judges import warnings_on_kinship
 
@@ -44,6 +51,8 @@ class Audit:
     verdict: str
     reason: str
     n: int  # the photos that `accuracy` counts
+    groups: int  # how many of them are independent: copies or frames of one video count once
+    left_out: int  # the images that the model has seen, which count nowhere
     accuracy: float
     shape_bias: float | None
     shape_hits: int
@@ -68,39 +77,41 @@ def run_audit(
     listed: Sequence[str] | None,
     tree: Tree,
     judge: Judge,
-    most: int,
+    limit: Limit,
     device: torch.device,
+    seen: Seen | None = None,
 ) -> Audit:
-    found = find_labelled(tree)
-    photos = found.photos(dict.fromkeys(found.labels, ""))
-    tree, notes = in_its_range(tree, model.white_level)
-    notes += [f"Skipped {line}" for line in found.skipped if not line.startswith("files that")]
-    if 0 < len(held_out := [photo for photo in photos if photo.official != "train"]) < len(photos):
-        notes.append(f"Left out {len(photos) - len(held_out):,} photos of its training split.")
-        photos = held_out
-    if len(labels := {photo.label for photo in photos}) < 2:
-        raise UserError(f"An audit needs two classes or more, and {tree.root} has {len(labels)}.")
-    classes, rejected = map_classes(model, sorted(labels), listed, device), dict(found.rejected)
+    """`seen` is what the model has trained on, where that is known."""
+    tree, photos, units, left_out, rejected, notes = audit_images(tree, model.white_level, seen)
+    labels = {photo.label for photo in photos}
+    classes = map_classes(model, sorted(labels), listed, device)
     said = _own_answers(model, classes, tree, photos, rejected, device)
     photos = [photo for photo in photos if photo.path in said]
     if lost := labels - {photo.label for photo in photos}:
         raise UserError(f"No image of the class {first_few(lost)} can be read.")
 
-    material = material_from(tree, spread_over_classes(photos, SEED, most), model.framing, judge)
+    probed = spread_over_classes(photos, SEED, limit.images)
+    material = material_from(tree, probed, units, model.framing, judge)
     answers, examples = answer_all(model, classes, conflicts.calibrated(material), device)
     measures = measures_of(CUES, {SEED: answers}, material.checks)
-    hits = sum(said[photo.path] == photo.label for photo in photos)
+    hits = np.array([[said[photo.path] == photo.label for photo in photos]], float)
+    accuracy = statistics.proportion(hits, groups := [units[photo.id] for photo in photos])
     warnings = notes + [
         f"Skipped {name}: {reason}" for name, reason in sorted(rejected.items())[:5]
     ]
     warnings += [f"Skipped {len(rejected) - 5:,} more images."] * (len(rejected) > 5)
     if len(material.photos) >= FEWEST_PHOTOS and is_near_chance(measures):
         warnings.append(_likely_causes(answers[answers.condition == CLEAN]))
-    warnings += warnings_on_kinship(model.names(), [net.architecture for net in judge.growers])
+    if not is_near_chance(measures):
+        warnings += only_predictions(measures)
+    growers = [net.architecture for net in judge.growers]
+    warnings += warnings_on_kinship([model.architecture], growers)
     subset = f" of the model's {classes.count:,} outputs" * (classes.count > len(labels))
     return Audit(
         n=len(photos),
-        **numbers_of(measures, material.checks, statistics.wilson(hits / len(photos), len(photos))),
+        **numbers_of(measures, material.checks, accuracy, limit),
+        groups=len(set(groups)),
+        left_out=left_out,
         model=model.title,
         inputs=[*model.inputs(), f"Classes: {len(labels):,}{subset}, {classes.origin}"],
         warnings=warnings,
@@ -108,10 +119,11 @@ def run_audit(
     )
 
 
-def material_from(tree: Tree, photos: Sequence[Photo], framing: Framing, judge: Judge) -> Material:
-    """Identical photos form one unit, so that none vouches for its own copy."""
+def material_from(
+    tree: Tree, photos: Sequence[Photo], units: Mapping[str, str], framing: Framing, judge: Judge
+) -> Material:
+    """`units` holds each photo's group, so that none vouches for its own copy."""
     pictures = {name: framing.picture(read()) for name, read in tree.read({p.path for p in photos})}
-    units = {photo.id: pixel_digest(pictures[photo.path]) for photo in photos}
     return Material(photos, units, lambda photo: pictures[photo.path], SEED, judge)
 
 
@@ -162,7 +174,9 @@ def answer_all(
     return pd.DataFrame(rows), [*alone.values(), mixed]
 
 
-def numbers_of(measures: Measures, checks: Checks, accuracy: statistics.Estimate) -> dict[str, Any]:
+def numbers_of(
+    measures: Measures, checks: Checks, accuracy: statistics.Estimate, limit: Limit | None = None
+) -> dict[str, Any]:
     unknown = statistics.Estimate(math.nan, math.nan, math.nan)
     estimates = {"accuracy": accuracy, "shape_bias": unknown, **dict.fromkeys(ALONE, unknown)}
     if bias := measures.get((CONFLICT, "shape_bias")):
@@ -174,7 +188,7 @@ def numbers_of(measures: Measures, checks: Checks, accuracy: statistics.Estimate
         name: round(measures[CONFLICT, name].values.to_numpy().sum()) if bias else 0
         for name in ("shape_hits", "texture_hits")
     }
-    verdict = verdict_of(measures)
+    verdict = verdict_of(measures, limit)
     return {
         "verdict": verdict.name,
         "reason": verdict.reason,

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from shapebias.common.errors import UserError
 from shapebias.data import pack as packing
-from shapebias.data.index import read_index
 from shapebias.jobs import inputs
 from shapebias.study import scan
 from shapebias.study.image_sets import earlier_split, read_dataset
@@ -40,4 +39,4 @@ def pack(task: Pack) -> None:
 
     inputs.fill(task, images.title, make)
     check_packed(study.config, dataset, task.folder)
-    read_index(task.folder).partition(study.config.split(dataset))
+    task.index().partition(study.split(dataset))

@@ -10,7 +10,6 @@ from shapebias import __version__
 from shapebias.common.devices import channels_last, choose_device, describe_device
 from shapebias.common.errors import UserError
 from shapebias.data.framing import Framing
-from shapebias.data.index import read_index
 from shapebias.data.loading import Subset
 from shapebias.evaluation.given.row import GivenClassifier
 from shapebias.jobs import inputs
@@ -45,7 +44,7 @@ def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> G
 def score_given(task: ScoreGiven) -> None:
     """On the validation photos, so that it has a record like a run's."""
     started, device = time.monotonic(), choose_device(task.study.config.train.device)
-    index = read_index(inputs.ready(task.photos).folder)
+    index = inputs.open_index(task.photos)
     given = _open_given(task, index.classes, device)
     fed = [*given.model.inputs(), f"Classes: {given.classes.origin}"]
     log.info("%s", "; ".join(fed))

@@ -10,13 +10,14 @@ from pathlib import Path
 from shapebias.common import cache
 from shapebias.common.digests import MISSING
 from shapebias.common.errors import UserError
+from shapebias.data.index import Index
 from shapebias.data.shards import Shards
 from shapebias.data.trees import Tree, open_tree
 from shapebias.spec.frozen import ImageSet
 from shapebias.spec.regimes import BASE, STYLIZED
 from shapebias.spec.specs import Spec
 from shapebias.study import entries
-from shapebias.study.stages.data import FetchWeights, GetImages
+from shapebias.study.stages.data import FetchWeights, GetImages, Pack
 from shapebias.study.stages.evaluate import Predict
 from shapebias.study.stages.train import Train
 from shapebias.study.tasks import CachedTask, S
@@ -32,6 +33,11 @@ def ready(task: CachedTask[S]) -> CachedTask[S]:
         what = purged if fault.what == MISSING else fault
         raise UserError(f"{what}. Run the same command again to refill it.")
     return task
+
+
+def open_index(task: Pack) -> Index:
+    ready(task)
+    return task.index()
 
 
 def fill(task: CachedTask[Spec], title: str, make: cache.Make) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from shapebias.common.devices import choose_device
 from shapebias.common.files import write_text
 from shapebias.data.framing import Framing
-from shapebias.data.index import read_index
 from shapebias.data.loading import Subset
 from shapebias.evaluation.predictions import predict_subset
 from shapebias.jobs import inputs
@@ -23,10 +22,7 @@ def predict(task: Predict) -> None:
     subsets = {}
     if run := task.winner():
         device = choose_device(task.study.config.train.device)
-        shards, index = (
-            inputs.open_domains(task, task.study.domains),
-            read_index(task.photos.folder),
-        )
+        shards, index = inputs.open_domains(task, task.study.domains), task.photos.index()
         model, framing = open_model(run, index.classes, device)
         units = index.partition(run.spec.split).units
         test = Subset.of(index, "test", run.spec.split, shards, framing)

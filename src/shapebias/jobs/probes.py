@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 from shapebias.common.devices import channels_last, choose_device
 from shapebias.common.digests import faults_in
@@ -14,8 +15,7 @@ from shapebias.common.hashing import digest
 from shapebias.common.weight_files import read_state
 from shapebias.data.depth import rescaled
 from shapebias.data.framing import Framing
-from shapebias.data.images import UnreadableImage
-from shapebias.data.index import read_index
+from shapebias.data.images import UnreadableImage, encode
 from shapebias.data.layouts.labelled import match_classes
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.loading import Example, Subset
@@ -31,13 +31,13 @@ from shapebias.jobs.given import open_model
 from shapebias.jobs.style import open_painter
 from shapebias.spec.frozen import ImageSet
 from shapebias.spec.judges import JUDGE, JUDGE_SIZE, SECOND_JUDGE
-from shapebias.spec.regimes import DOMAINS
+from shapebias.spec.regimes import BASE, DOMAINS, STYLIZED
 from shapebias.study import damage, scan
 from shapebias.study.stages.data import FetchWeights
 from shapebias.study.stages.evaluate import Probe, ProbeImages
 from shapebias.study.stages.train import Run
+from shapebias.style.pictures import crop_photo
 from shapebias.training.models import Classifier, pretrained
-from shapebias.training.run import framing_of
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ def probe_images(task: ProbeImages) -> None:
     framing = Framing.named(spec.framing, spec.size)
 
     def make(folder: Path) -> None:
-        packed = inputs.ready(task.photos).folder
-        index, shards = read_index(packed), Shards([packed])
+        device = choose_device(task.study.config.train.device)
+        index, shards = inputs.open_index(task.photos), Shards(task.photos.entries)
         if task.extra_test:
             write_items(folder, _extra_test(task.extra_test, index.classes, framing), {})
             return
@@ -57,7 +57,7 @@ def probe_images(task: ProbeImages) -> None:
             index.partition(spec.split).units,
             lambda photo: framing.picture(shards[photo.id]),
             spec.split.seed,
-            _open_judge(task.judge, task.partner, spec.size) if task.judge else None,
+            _open_judge(task.judge, task.partner, spec.size, device) if task.judge else None,
             open_painter(task.stylizer) if task.stylizer else None,
             shards,
         )
@@ -66,15 +66,19 @@ def probe_images(task: ProbeImages) -> None:
     inputs.fill(task, f"{spec.probe}: {task.photos.dataset}", make)
 
 
-def _open_judge(judge: FetchWeights, partner: FetchWeights | None, size: int) -> Judge:
+def _open_judge(
+    judge: FetchWeights, partner: FetchWeights | None, size: int, device: torch.device
+) -> Judge:
     size = JUDGE_SIZE if judge.spec.architecture in (JUDGE, SECOND_JUDGE) else size
-    return Judge(_frozen(judge).resized(size), size, _frozen(partner) if partner else None)
+    return Judge(
+        _frozen(judge, device).resized(size), size, _frozen(partner, device) if partner else None
+    )
 
 
-def _frozen(weights: FetchWeights) -> Classifier:
+def _frozen(weights: FetchWeights, device: torch.device) -> Classifier:
     spec, state = weights.spec, read_state(inputs.weights_file(weights))
     model = pretrained(spec.architecture, state, classes=2, seed=0, config=spec.config)
-    channels_last(model, choose_device(weights.study.config.train.device))
+    channels_last(model, device)
     return model
 
 
@@ -133,16 +137,29 @@ def _is_whole(task: Probe, probe: str, file: str) -> bool:
     return False
 
 
+class _Crops(Shards):
+    """Photos that are cropped and compressed as stylized ones are, so only the style differs."""
+
+    def __init__(self, photos: Shards, size: int) -> None:
+        self.photos, self.size = photos, size
+
+    def __getitem__(self, image_id: str) -> bytes:
+        return encode(crop_photo(self.photos[image_id], self.size), "jpeg")
+
+
 def _separability(task: Probe, run: Run, model: Classifier) -> pd.DataFrame:
     shards, split = inputs.open_domains(task.selection, DOMAINS), run.spec.split
-    index = read_index(task.selection.photos.folder)
+    index = task.selection.photos.index()
+
+    size = run.spec.image_size
+    like_stylized = {BASE: _Crops(shards[BASE], size), STYLIZED: shards[STYLIZED]}
 
     def subset(name: str) -> Subset:
         photos = spread_over_classes(
             index.photos_in(name, split), split.seed, task.study.config.probe_limit("separability")
         )
         examples = [Example(domain, photo) for domain in DOMAINS for photo in photos]
-        return Subset(examples, index.classes, shards, framing_of(run.spec))
+        return Subset(examples, index.classes, like_stylized, Framing(size))
 
     return answers.separability(
         model, subset("train"), subset("test"), index.partition(split).units

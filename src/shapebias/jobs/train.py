@@ -7,7 +7,6 @@ from shapebias.common.devices import choose_device
 from shapebias.common.files import locked, remove_partial_files, write_json
 from shapebias.common.weight_files import read_state
 from shapebias.data.feed import ALONE, Shared
-from shapebias.data.index import read_index
 from shapebias.data.loading import Subset
 from shapebias.jobs import inputs
 from shapebias.jobs.style import open_painter
@@ -26,7 +25,7 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
     own = KINDS[spec.regime].domains
     uses = {"train": own, "val": spec.validation or own}
     shards = inputs.open_domains(task, {*own, *uses["val"]})
-    index = read_index(inputs.ready(task.photos).folder)
+    index = inputs.open_index(task.photos)
     train, val = (
         Subset.of(index, split, spec.split, {d: shards[d] for d in domains}, framing_of(spec))
         for split, domains in uses.items()

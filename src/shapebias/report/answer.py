@@ -1,29 +1,36 @@
 """The first screen for one dataset and model, in sentences that are computed from the results."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from shapebias.evaluation.probes.verdict import Verdict, verdict_of
+from shapebias.evaluation.probes.verdict import Limit, Verdict, only_predictions, verdict_of
+from shapebias.evaluation.statistics import LEVEL
 from shapebias.report import recommendation
 from shapebias.report.formats import GAIN, LOSS, Toned
 from shapebias.report.outcomes import FINAL, PROVISIONAL, Outcome
 from shapebias.report.results import Results
-from shapebias.report.tables import LEVEL, METRICS, tone_of
+from shapebias.report.tables import METRICS, tone_of
 from shapebias.report.wording import listed
 from shapebias.spec.catalogue import CUES
 from shapebias.spec.frozen import Study
-from shapebias.spec.regimes import BASE, STYLIZED
+from shapebias.spec.regimes import BASE
 
 LEANS = {
     "shape": "{} leans on shape.",
     "texture": "{} leans on texture.",
     "colour": "{} leans on colour.",
-    "mixed": "{} leans on neither shape nor texture alone.",
+    "mixed": "{} uses both shape and texture.",
     "unclear": "The data cannot tell what {} leans on.",
 }
+NO_SHIFT = (
+    "No recommendation for real shifts is possible without real shifted images.",
+    "Add some from your other lab, camera or artist as `extra_tests`. Stylized photos are no "
+    "substitute, as gains on them do not carry over to real drawings.",
+)
 
 
 class Answer:
@@ -45,8 +52,11 @@ class Answer:
         return self.study.config.rows[outcome.cell.regime].title
 
     def verdict(self, outcome: Outcome | None) -> Verdict | None:
-        has_cues = outcome and CUES in outcome.probes
-        return verdict_of(outcome.probes[CUES][0]) if outcome and has_cues else None
+        if not (outcome and CUES in outcome.probes):
+            return None
+        config = self.study.config
+        key = f"probe_images_for.{CUES}" if CUES in config.probe_images_for else "probe_images"
+        return verdict_of(outcome.probes[CUES][0], Limit(f"`{key}`", config.probe_limit(CUES)))
 
     def leanings(self) -> Iterator[tuple[str, str]]:
         """Of Base and of the recommended regime: a claim, and what it rests on."""
@@ -61,25 +71,35 @@ class Answer:
             else:
                 yield f"What {self.title_of(outcome)} leans on has no result yet.", ""
 
-    def advice(self) -> tuple[str, str]:
-        _, base, chosen, gain, as_good = self.choice
+    def advice(self) -> Iterator[tuple[str, str]]:
+        """Yield each claim about which regime to use, with its reason."""
+        targets, base, chosen, gain, _, as_good = self.choice
         if not (base and chosen):
             if BASE in self.study.config.rows:
-                return "No regime is recommended.", "Base has no result to compare with."
-            return "No regime is recommended.", "Add `base` to the regimes, to compare with it."
+                yield "No regime is recommended.", "Base has no result to compare with."
+            else:
+                yield "No regime is recommended.", "Add `base` to the regimes, to compare with it."
+            return
         complete = all(o.is_complete for o in self.outcomes)
         mark = "" if complete else " This is provisional, as results are missing."
-        if not gain:
-            if len(self.outcomes) == 1:
-                return "Base is the only regime of this study.", mark.strip()
+        if targets == [BASE]:
+            yield NO_SHIFT
+        where = " for images like the training images" * (targets == [BASE])
+        if gain:
+            value, low, high = gain.in_percent().values()
+            reason = (
+                f"Allowing for this choice, it gains {value:.1f} points ({_span(low, high)}) of "
+                f"top-1 on {self.targets}{', on average' * (len(targets) > 1)}."
+            )
+            reason += " It only just qualified, so confirm that on new images." * (low <= 0)
+            if as_good:
+                reason += f" The data cannot tell it from {listed(map(self.title_of, as_good))}."
+            yield f"Use {self.title_of(chosen)}{where}.", reason + mark
+        elif all(o is base or o.cell.regime in self.study.given for o in self.outcomes):
+            yield "Base is the only regime of this study.", mark.strip()
+        else:
             reason = f"No regime has shown a clear gain on {self.targets} that is worth its losses."
-            return "Keep Base.", reason + mark
-        value, low, high = gain.in_percent().values()
-        mean = "On average it" if len(self.choice.targets) > 1 else "It"
-        reason = f"{mean} gains {value:.1f} points ({low:+.1f} to {high:+.1f}) on {self.targets}."
-        if as_good:
-            reason += f" The data cannot tell it from {listed(map(self.title_of, as_good))}."
-        return f"Use {self.title_of(chosen)}.", reason + mark
+            yield f"Keep Base{where}.", reason + mark
 
     def effects(self) -> Iterator[Toned]:
         """What the recommended model scores on each test set, the photos last."""
@@ -96,11 +116,17 @@ class Answer:
                 yield Toned(f"On {words}: no result yet.")
             elif change := changes.get(name):
                 before = rows.loc[BASE, f"{name}_accuracy"]
-                text = f"On {words}{metric}: {before:.1f}% to {accuracy:.1f}%, {_change(change)}."
+                # The choice went by these test sets, so their own intervals do not hold.
+                how = "as measured" if name in self.choice.targets else _change(change)
+                text = f"On {words}{metric}: {before:.1f}% to {accuracy:.1f}%, {how}."
                 yield Toned(text, tone_of(change["low"], change["high"]))
             else:
                 span = _span(own[f"{name}_low"], own[f"{name}_high"], "")
                 yield Toned(f"On {words}{metric}: {accuracy:.1f}% ({span}).")
+        if (top1 := self.choice.on_photos) and chosen.metric != "top1":
+            value, low, high = top1.in_percent().values()
+            text = f"On photos (top-1): a change of {value:+z.1f} points ({_span(low, high)})."
+            yield Toned(text, tone_of(low, high))
 
     def other_losses(self) -> Iterator[Toned]:
         """Of the regimes that are not recommended."""
@@ -120,20 +146,19 @@ class Answer:
             if outcome.state not in (FINAL, PROVISIONAL):
                 yield f"{self.title_of(outcome)} has no result: {outcome.state}."
         for name, words in self.test_sets.items():
-            if poor := [
-                o for o in self.outcomes if recommendation.is_guessing(self.study, o, name)
-            ]:
-                share = recommendation.largest_class_share(self.study, poor[0], name)
+            poor = defaultdict(list)
+            for outcome in self.outcomes:
+                if how := recommendation.against_guessing(self.study, outcome, name):
+                    share = recommendation.largest_class_share(self.study, outcome, name)
+                    poor[how, share].append(self.title_of(outcome))
+            for (how, share), titles in poor.items():
                 yield (
-                    f"On {words}, {listed(map(self.title_of, poor))} "
-                    f"{'is' if len(poor) == 1 else 'are'} not clearly better than always naming "
-                    f"the largest class ({share:.1%})."
+                    f"On {words}, {listed(titles)} {'is' if len(titles) == 1 else 'are'} {how} "
+                    f"than always predicting the largest class ({share:.1%} in top-1)."
                 )
-        if self.choice.gain and self.choice.targets == [STYLIZED]:
-            yield (
-                "A gain on stylized photos is a gain on our own stylizer, and need not carry over "
-                "to real drawings. Add some as `extra_tests`."
-            )
+        for outcome in (o for o in self.outcomes if CUES in o.probes):
+            for line in only_predictions(outcome.probes[CUES][0]):
+                yield f"{self.title_of(outcome)}: {line}"
 
     def rule(self) -> str:
         return recommendation.RULE.format(targets=self.targets)

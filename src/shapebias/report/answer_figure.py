@@ -47,7 +47,7 @@ def answer_figure(answer: Answer) -> Figure:
         axes = panels[len(answer.test_sets)]
         _draw(axes, titles, _rows(kept, ["value", "low", "high"]), signed=False)
         limits = min(0, kept.value.min()), max(100, kept.value.max())
-        axes.set(title="Shape alone", xlabel="Accuracy kept, %", xlim=limits)
+        axes.set(title="Shape alone", xlabel="Accuracy above\nchance kept, %", xlim=limits)
     if not biases.empty:
         axes = panels[count - 1]
         _draw(axes, titles, _rows(biases, ["value", "low", "high"]), signed=False)

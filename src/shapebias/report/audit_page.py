@@ -11,9 +11,10 @@ HEADLINES = {
     "shape": "It leans on shape",
     "texture": "It leans on texture",
     "colour": "It leans on colour",
-    "mixed": "It leans on neither shape nor texture alone",
+    "mixed": "It uses both shape and texture",
     "unclear": "The audit cannot tell what it leans on",
 }
+KEPT = '"Kept" is the share of the balanced accuracy above chance that is left with one cue alone.'
 
 
 def results_table(audit: Audit) -> Table:
@@ -25,7 +26,8 @@ def results_table(audit: Audit) -> Table:
             basis,
         ]
 
-    rows = [row("Accuracy", "accuracy", audit.accuracy, f"{audit.n:,} photos")]
+    groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
+    rows = [row("Accuracy", "accuracy", audit.accuracy, f"{audit.n:,} photos{groups}")]
     rows += [
         row(f"Kept with {cue} alone", cue, value, f"{audit.probe_photos:,} photos")
         for cue, value in audit.reliance.items()
@@ -40,7 +42,7 @@ def results_table(audit: Audit) -> Table:
 
 
 def audit_text(audit: Audit) -> str:
-    lines = [*audit.inputs, "", results_table(audit).text().strip("\n"), ""]
+    lines = [*audit.inputs, "", results_table(audit).text().strip("\n"), KEPT, ""]
     lines += [f"warning: {warning}" for warning in audit.warnings]
     if audit.shape_bias is not None and len(known := references().sort_values("shape_bias")):
         ends = (f"{r.shape_bias:.0f} ({r.model})" for r in known.iloc[[0, -1]].itertuples())
@@ -48,7 +50,7 @@ def audit_text(audit: Audit) -> str:
     return "\n".join([*lines, f"Verdict: {audit.verdict}. {audit.reason}"])
 
 
-def audit_page(audit: Audit) -> str:
+def audit_page(audit: Audit, identity: str) -> str:
     def caption(label: str, condition: str, texture: str, answer: str) -> list[str]:
         what = [f"shape: {label}", f"texture: {texture}"] if texture else [f"{label}, {condition}"]
         return [*([label] if condition == CLEAN else what), f"answer: {answer}"]
@@ -66,6 +68,8 @@ def audit_page(audit: Audit) -> str:
     return pages.render(
         "audit.html",
         audit=audit,
+        identity=identity,
+        kept=KEPT,
         headline=HEADLINES[audit.verdict],
         results=results_table(audit),
         references=references_table(),

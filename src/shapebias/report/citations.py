@@ -3,8 +3,14 @@
 WORKS = {
     "Agresti and Min, 2005": "Agresti, A. and Min, Y. (2005). Simple improved confidence intervals "
     "for comparing matched proportions. Statistics in Medicine 24(5).",
+    "Andrews et al., 2024": "Andrews, I., Kitagawa, T. and McCloskey, A. (2024). Inference on "
+    "winners. Quarterly Journal of Economics 139(1).",
+    "Bell and McCaffrey, 2002": "Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in "
+    "standard errors for linear regression with multi-stage samples. Survey Methodology 28(2).",
     "Brochu, 2019": "Brochu, F. (2019). Increasing shape bias in ImageNet-trained networks using "
     "transfer learning and domain-adversarial methods. arXiv:1907.12892.",
+    "Cameron et al., 2011": "Cameron, A. C., Gelbach, J. B. and Miller, D. L. (2011). Robust "
+    "inference with multiway clustering. Journal of Business and Economic Statistics 29(2).",
     "Ganin et al., 2016": "Ganin, Y. et al. (2016). Domain-adversarial training of neural "
     "networks. JMLR 17(59).",
     "Gatys et al., 2016": "Gatys, L. A., Ecker, A. S. and Bethge, M. (2016). Image style transfer "

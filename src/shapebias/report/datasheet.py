@@ -1,32 +1,36 @@
 """A dataset's manifest and data sheet: what it holds, and what could spoil results on it."""
 
+import contextlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from shapebias.common.errors import first_few
-from shapebias.common.files import write_json, write_text
+from shapebias.common.errors import UserError, first_few
+from shapebias.common.files import read_json, write_json, write_text
 from shapebias.common.spreadsheets import inert, inert_path
 from shapebias.data import leaks
 from shapebias.data.augmented import COPIES_OF
 from shapebias.data.images import decode
-from shapebias.data.index import read_index, read_rejected
+from shapebias.data.index import read_rejected
 from shapebias.data.leaks import KINDS
 from shapebias.data.partition import Photo, group_of
 from shapebias.data.samples import spread_over_classes
 from shapebias.data.shards import Shards
 from shapebias.data.split import SPLITS
 from shapebias.report import pages
-from shapebias.report.extra_sheets import extra_sheets
+from shapebias.report.extra_sheets import extra_facts, extra_gallery, extra_warnings
+from shapebias.report.left_out import Facts, left_out_notes, left_out_of
 from shapebias.spec import paths
+from shapebias.spec.regimes import BASE
+from shapebias.study.exclusions import Exclusions, TestSets
 from shapebias.study.graph import Graph
 from shapebias.study.manifests import keep_manifest, moved_tests
 from shapebias.study.rejects import write_rejected
-from shapebias.study.stamps import stamped
+from shapebias.study.stamps import is_current, stamped
 
 CONTACT_IMAGES, PAIRS_SHOWN, ROWS_SHOWN = 48, 12, 50
 IMBALANCE = 10
@@ -35,8 +39,8 @@ IMBALANCE = 10
 class DataSheet:
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset, self.entry = graph.study, dataset, graph.packs[dataset].folder
-        self.index, self.spec = read_index(self.entry), graph.study.config.split(dataset)
-        self.partition = self.index.partition(self.spec)
+        self.tests, self.spec = TestSets(graph, dataset), graph.study.split(dataset)
+        self.index, self.partition = self.tests.index, self.tests.partition
         self.splits = self.partition.splits
         self.rejected = read_rejected(self.entry)[1]
         # The driver's look is newer than the entry's, which litter and spare rows do not rename.
@@ -45,13 +49,23 @@ class DataSheet:
             getattr(found or self.index, name) for name in ("layout", "orphans", "skipped")
         )
         self.notes = found.notes if found else []
-        self.twins = list(leaks.all_twins(self.index, self.splits))
+        self.twins = list(leaks.all_twins(self.tests.related, self.splits))
         self.leaks = {split: leaks.leaked(self.twins, self.splits, split) for split in SPLITS[1:]}
         counts = Counter((photo.label, self.splits[photo.id]) for photo in self.index.photos)
         self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.index.classes}
-        seen = [photo for photo in self.index.photos if self.splits[photo.id] != "test"]
-        self.shards = Shards([self.entry])
-        self.extras = list(extra_sheets(self.study, dataset, self.index.classes, seen, self.shards))
+        self.shards, tests = Shards([self.entry]), self.tests
+        self.probes = {None: BASE} | {name: f"extra_{name}" for name in tests.extras}
+        self.left_out = {BASE: tests.of_test_split}
+        self.left_out |= {self.probes[name]: tests.of_extra(name) for name in tests.extras}
+        self.left_out_for = {
+            row: {
+                (key := self.probes[name]): {
+                    path: why for path, why in found.items() if path not in self.left_out[key]
+                }
+                for name, found in tests.of_given(row)
+            }
+            for row in tests.given
+        }
 
     def manifest(self) -> pd.DataFrame:
         photos = self.index.photos
@@ -74,11 +88,30 @@ class DataSheet:
         sides = [f"{side}{name}" for side in ("", "twin_") for name in ("path", "label", "split")]
         return pd.DataFrame(rows, columns=["kind", "conflicting_labels", *sides])
 
+    def left_out_table(self) -> pd.DataFrame:
+        rows = [
+            (
+                key.removeprefix("extra_") if key != BASE else "test",
+                row,
+                inert_path(path),
+                why.detail,
+            )
+            for row, by_set in {"all": self.left_out, **self.left_out_for}.items()
+            for key, found in by_set.items()
+            for path, why in sorted(found.items())
+        ]
+        return pd.DataFrame(rows, columns=["test_set", "models", "path", "reason"])
+
     def facts(self) -> dict[str, Any]:
-        return {
+        def causes(by_set: Mapping[str, Exclusions]) -> dict[str, dict[str, str]]:
+            return {k: {p: why.cause for p, why in sorted(v.items())} for k, v in by_set.items()}
+
+        tests, sequences = self.tests, self.tests.related.sequences
+        extras = {name: self.probes[name] for name in tests.extras}
+        facts = {
             "images": len(self.index.photos),
             "layout": self.layout,
-            "split": self.spec.mode,
+            "split": self.spec.name,
             "classes": self.classes,
             "rejected": len(self.rejected),
             "pairs": {kind: sum(t.kind == kind for t in self.twins) for kind in KINDS},
@@ -89,24 +122,42 @@ class DataSheet:
                 split: {kind: len(ids) for kind, ids in found.items()}
                 for split, found in self.leaks.items()
             },
+            "sequences": {"count": len(sequences), "images": sum(map(len, sequences))},
             "skipped": self.skipped,
-            "extra_tests": {
-                extra["name"]: {"classes": extra["counts"], "with_twin_in_training": extra["leaks"]}
-                for extra in self.extras
-            },
-            "warnings": list(self._warnings()),
+            "extra_tests": {n: extra_facts(tests, n, self.left_out[k]) for n, k in extras.items()},
+            "leaks": list(self._leaks()),
+            "test_images": {BASE: len(tests.tested.photos)}
+            | {key: len(tests.extras[name].related.photos) for name, key in extras.items()},
+            "left_out": causes(self.left_out),
+            "left_out_for": {row: causes(by_set) for row, by_set in self.left_out_for.items()},
+            "groups": {key: tests.groups_in(name) for name, key in extras.items()},
         }
+        notes = left_out_notes(self.dataset, facts)
+        return facts | {"warnings": [*self._leaks(), *notes, *self._warnings()]}
+
+    def _leaks(self) -> Iterator[str]:
+        """Yield what still flatters the scores, which only the user's own choices allow."""
+        tests, sizes = self.tests, Counter(self.splits.values())
+        matches = tests.related.matches(tests.places_in("train"))
+        entry = self.study.config.datasets[self.dataset]
+        for split, title in (("test", "test"), ("val", "validation")):
+            own = [matches[place] for place in tests.places_in(split) if place in matches]
+            if own and entry.names_its_split:
+                copies = sum(match.is_copy for match in own)
+                yield (
+                    f"`split: {entry.split}` leaks, which flatters accuracy: {len(own):,} of "
+                    f"{sizes[split]:,} {title} images have a copy in training ({copies:,}), or "
+                    "else come from a video or sequence that is also in training "
+                    f"({len(own) - copies:,}). Remove that key to keep them together."
+                )
+        groups = {photo.id: photo.group for photo in tests.related.photos}
+        places = Counter(g for g, _ in {(g, self.splits[key]) for key, g in groups.items() if g})
+        if torn := [group for group, count in places.items() if count > 1]:
+            yield f"Groups that lie in more than one split: {len(torn):,} ({first_few(torn)})."
+        yield from (f"{row}: {seen.note}" for row, seen in tests.given.items() if seen.note)
 
     def _warnings(self) -> Iterator[str]:
-        photos, sizes = self.index.photos, Counter(self.splits.values())
-        for split, found in self.leaks.items():
-            if count := sum(map(len, found.values())):
-                yield (
-                    f"{count:,} of {sizes[split]:,} {split} images have a twin in training "
-                    f"({len(found[leaks.IDENTICAL]):,} identical), which flatters accuracy. "
-                    f"Set `split: {'copies' if found[leaks.TURNED] else 'similar'}`, or name "
-                    "groups, to keep twins together."
-                )
+        photos = self.index.photos
         places = {photo: self.splits[photo.id] for photo in photos}
         can_keep = bool(self.study.datasets[self.dataset].path) and self.spec.mode != "official"
         manifest = self.manifest().to_csv(index=False)
@@ -114,9 +165,10 @@ class DataSheet:
             yield moved
         yield from self.notes
         yield from (f"Skipped {line}." for line in self.skipped if "a hidden folder" in line)
-        yield from (line for extra in self.extras for line in extra["warnings"])
+        yield from extra_warnings(self.tests)
         if conflicts := [f"{t.first.path} and {t.second.path}" for t in self.twins if t.conflict]:
-            yield f"Twins with different labels: {len(conflicts):,} ({first_few(conflicts, 2)})."
+            examples = first_few(conflicts, 2)
+            yield f"Duplicates with different labels: {len(conflicts):,} ({examples})."
         if self.rejected:
             yield f"Rejected images: {len(self.rejected):,} ({first_few(self.rejected)})."
         if self.orphans:
@@ -145,12 +197,9 @@ class DataSheet:
         are_named = any(group and not group.startswith(COPIES_OF) for group in groups.values())
         if are_named and (alone := [key for key, group in groups.items() if not group]):
             yield f"Images with no group, each placed alone: {len(alone):,} ({first_few(alone)})."
-        places = Counter(g for g, _ in {(g, self.splits[key]) for key, g in groups.items() if g})
-        if torn := [group for group, count in places.items() if count > 1]:
-            yield f"Groups that lie in more than one split: {len(torn):,} ({first_few(torn)})."
 
     def page(self, facts: dict[str, Any]) -> str:
-        shards, photos = self.shards, self.index.photos
+        shards, photos = self.shards, self.tests.related.photos
 
         def show(photo: Photo) -> str:
             return pages.thumbnail_uri(decode(shards[photo.id], at_least=pages.THUMBNAIL))
@@ -171,13 +220,18 @@ class DataSheet:
         sizes = pd.DataFrame(photos)[["width", "height"]].quantile([0, 0.5, 1]).round().astype(int)
         counts = {"Pairs": facts["pairs"], "Pairs whose labels differ": facts["conflicting_pairs"]}
         for split, found in facts["with_twin_in_training"].items():
-            counts[f"{split.title()} images with a twin in training"] = found
+            counts[f"{split.title()} images with a duplicate in training"] = found
         return pages.render(
             "datasheet.html",
             name=self.dataset,
             title=self.study.datasets[self.dataset].title,
             facts=facts,
-            extras=self.extras,
+            galleries={name: list(extra_gallery(self.tests, name)) for name in self.tests.extras},
+            sequence_gallery=[
+                ([show(photos[a]), show(photos[b])], [caption(photos[a]), caption(photos[b])])
+                for a, b, *_ in self.tests.related.sequences[:PAIRS_SHOWN]
+            ],
+            left_out=self.left_out_table().to_numpy().tolist(),
             class_rows=[
                 [label, *c.values(), sum(c.values())]
                 for label, c in (*self.classes.items(), ("All classes", totals))
@@ -197,15 +251,40 @@ class DataSheet:
         )
 
 
+def facts_of(graph: Graph, dataset: str) -> Facts:
+    """Return the data sheet's facts. They are empty if it is out of date and cannot be made."""
+    path = Path(paths.DATA_FILES["facts"].format(dataset=dataset))
+    with contextlib.suppress(UserError, OSError):
+        if is_current(graph, "manifest", dataset):
+            return dict(read_json(path))
+    with contextlib.suppress(UserError):  # An extra test set may have been moved since.
+        if graph.packs[dataset].is_done():
+            return DataSheet(graph, dataset).facts()
+    return {}
+
+
+def _check_some_are_left(dataset: str, facts: Facts) -> None:
+    for row in (None, *facts["left_out_for"]):
+        if len(left_out_of(facts, BASE, [row] if row else [])) == facts["test_images"][BASE]:
+            remedy = (
+                f"Put images that {row} has not seen into a `test` folder, with `split: official`."
+                if row
+                else "Keep the test images out of training and out of `styles.path`."
+            )
+            notes = " ".join(left_out_notes(dataset, facts))
+            raise UserError(f"No test image of {dataset} is left to score. {notes} {remedy}")
+
+
 def write_datasheet(graph: Graph, dataset: str) -> None:
     sheet = DataSheet(graph, dataset)
     files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
-    facts = sheet.facts()
+    _check_some_are_left(dataset, facts := sheet.facts())
     with stamped(graph, "manifest", dataset):
         write_text(files["manifest"], sheet.manifest().to_csv(index=False))
         keep_manifest(dataset)
         write_rejected(dataset, sheet.rejected | sheet.orphans)
         write_text(files["duplicates"], sheet.duplicates().to_csv(index=False))
+        write_text(files["left_out"], sheet.left_out_table().to_csv(index=False))
         write_json(files["facts"], facts)
         write_text(files["page"], sheet.page(facts))
     for warning in facts["warnings"]:

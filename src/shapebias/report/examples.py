@@ -2,7 +2,6 @@
 
 from shapebias.data.framing import Framing
 from shapebias.data.images import decode
-from shapebias.data.index import read_index
 from shapebias.data.samples import spread_over_classes
 from shapebias.data.shards import Shards
 from shapebias.report import figures, lettering
@@ -21,9 +20,9 @@ def write_examples(graph: Graph) -> None:
     for dataset, pack in graph.packs.items():
         photos = Shards(pack.entries)
         stylized = Shards(graph.stylized[dataset].entries) if graph.stylized else None
-        index = read_index(pack.folder)
+        index = pack.index()
         train, stand_ins = (
-            index.photos_in("train", config.split(dataset)),
+            index.photos_in("train", graph.study.split(dataset)),
             lettering.key(index.classes),
         )
         for photo in spread_over_classes(train, config.seed, EXAMPLES):

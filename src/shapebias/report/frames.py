@@ -21,7 +21,8 @@ Rows = Iterator[dict[str, Any]]
 
 def frame_of(rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
     frame = pd.DataFrame(list(rows), columns=columns)
-    return frame.astype({name: "Int64" for name in COUNTS if name in frame})
+    counts = (n for n in frame if n in COUNTS or n.endswith(("n_test", "n_left_out")))
+    return frame.astype(dict.fromkeys(counts, "Int64"))
 
 
 def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
@@ -84,6 +85,7 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
         "run": outcome.winner.folder.as_posix() if outcome.winner else None,
         **_provenance(study, outcome),
         **_control(outcome),
+        "n_left_out": len(outcome.left_out()),
         **_extra_tests(study, outcome),
     }
 
@@ -98,6 +100,8 @@ def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
                 100 * x for x in (*measure.estimate()[:3], measure.values.mean(axis=1).std())
             ]
         row |= {f"{name}_{end}": x for end, x in zip(MEASURES, numbers, strict=False)}
+        row[f"{name}_n_test"] = len(measure.units) if measure else float("nan")
+        row[f"{name}_n_left_out"] = len(outcome.left_out(probe)) if measure else float("nan")
     return row
 
 
@@ -136,7 +140,7 @@ def pairs_to_compare(
         row = study.config.rows[cell.regime]
         for name in dict.fromkeys((BASE, row.method.builds_on, row.builds_on)):
             if name and name != cell.regime and (other := cells.get(cell._replace(regime=name))):
-                yield outcome, other
+                yield outcome, other.on_images_of(outcome)
 
 
 def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from shapebias.data.index import read_index
 from shapebias.data.shards import Shards
 from shapebias.evaluation.probes.items import Item, read_items
 from shapebias.report import pages
+from shapebias.report.left_out import left_out_of
 from shapebias.report.outcomes import Outcome
 from shapebias.spec.regimes import BASE, STYLIZED
 from shapebias.study.graph import Graph
@@ -56,7 +57,7 @@ def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:
     answers = {
         config.rows[o.cell.regime].title: next(iter(o.answers[STYLIZED].values()))
         for o in outcomes
-        if o.answers
+        if o.answers and o.left_out() == left_out_of(o.facts, BASE, ())
     }
     if not answers or not all(task.is_done() for task in tasks.values()):
         return

@@ -20,7 +20,8 @@ def text(result: dict[str, Any]) -> str:
     return f"{line}: {counts}." + " That is too few hits to rely on." * result["few_hits"]
 
 
-def draw(result: dict[str, Any], model: str, path: Path) -> None:
+def draw(result: dict[str, Any], model: str, path: Path, identity: str) -> None:
+    """`identity` goes into the file's metadata, and tells which model and stimuli it shows."""
     scored = {
         name: row for name, row in result["categories"].items() if row["shape_bias"] is not None
     }
@@ -42,4 +43,4 @@ def draw(result: dict[str, Any], model: str, path: Path) -> None:
     if path.suffix not in (".png", ".pdf", ".svg"):
         raise UserError(f"{path} should end in .png, .pdf or .svg.")
     with atomic(path) as temporary:
-        figure.savefig(temporary, format=path.suffix[1:], dpi=150)
+        figure.savefig(temporary, format=path.suffix[1:], dpi=150, metadata={"Creator": identity})

@@ -3,23 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from shapebias import __version__
+from shapebias.data.split import SPLITS as SPLIT_NAMES
+from shapebias.evaluation.statistics import is_plain
+from shapebias.report.left_out import score_notes
 from shapebias.report.methods_of_training import search_sentences, training_sentences
 from shapebias.report.outcomes import Outcome
-from shapebias.report.wording import counted, listed
+from shapebias.report.results import Results
+from shapebias.report.wording import SPLITS, counted, listed
 from shapebias.spec.catalogue import CUES
 from shapebias.spec.frozen import ImageSet, Study
 from shapebias.study.graph import Graph
 from shapebias.study.used_paintings import Usage, usage_of
 
-SPLITS = {
-    "plain": "64/16/20 within each class",
-    "grouped": "64/16/20 within each class, with groups and identical images kept together",
-    "similar": "64/16/20 within each class, with groups and near-identical images kept together",
-    "copies": "64/16/20 within each class, with groups and near-identical, flipped and turned "
-    "images kept together",
-    "video": "by video, as near to 64/16/20 as the videos allow",
-    "official": "as its authors split it",
-}
+MOST_CLASSES = 30  # that are named
 PROBES = {
     CUES: "showed shape, texture and colour alone, and one photo's shape under the texture of "
     "another class (after Geirhos et al., 2019), grown by matching a second network's Gram "
@@ -28,19 +24,21 @@ PROBES = {
     "suppression": "shuffled patches, smoothed texture and removed colour",
     "unseen_styles": "stylized photos with held-out paintings",
     "corruptions": "applied our own common corruptions at five severities",
-    "separability": "fitted a linear classifier to tell photos from stylized ones by features",
+    "separability": "fitted a linear classifier to tell the centre crops of photos from their "
+    "stylized versions by features",
 }
 
 
-def methods(graph: Graph, outcomes: Sequence[Outcome]) -> list[str]:
-    study = graph.study
+def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[str]:
+    """`has_chosen` tells whether a regime other than base is recommended."""
+    study, outcomes = graph.study, results.outcomes
     trained = [outcome for outcome in outcomes if outcome.cell.regime not in study.given]
     paragraphs = (
-        _data(study, usage_of(graph.bank) if graph.bank else None),
+        _data(study, results, usage_of(graph.bank) if graph.bank else None),
         training_sentences(study, trained),
         search_sentences(study, trained),
-        _testing(study),
-        _statistics(outcomes),
+        _testing(study, results),
+        _statistics(study, outcomes, has_chosen),
     )
     return list(filter(None, map(" ".join, paragraphs)))
 
@@ -51,15 +49,16 @@ def _images(images: ImageSet) -> str:
     return f"{images.title}, digest {images.source.id[:8]}" if is_own else images.title
 
 
-def _data(study: Study, paintings: Usage | None) -> Iterator[str]:
+def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[str]:
     config = study.config
     yield f"We used shapebias {__version__}, which builds on an earlier study (Brochu, 2019)."
     for name, images in study.datasets.items():
-        split, entry = config.split(name), config.datasets[name]
+        split, entry = study.split(name), config.datasets[name]
         yield (
             f"The dataset {name} ({_images(images)}) was split into training, validation and test "
-            f"photos {SPLITS[split.mode]}, with the seed {split.seed}."
+            f"photos {SPLITS[split.name]}, with the seed {split.seed}."
         )
+        yield from _classes_and_sizes(results, name)
         if kept := images.source.kept_split:
             yield f"Images of an earlier manifest (digest {kept[:8]}) stayed in their splits."
         if white := images.source.white_level:
@@ -78,14 +77,26 @@ def _data(study: Study, paintings: Usage | None) -> Iterator[str]:
         yield f"{paintings}."
 
 
-def _testing(study: Study) -> Iterator[str]:
+def _classes_and_sizes(results: Results, dataset: str) -> Iterator[str]:
+    counts = results.facts[dataset].get("classes", {})
+    if classes := list(counts) or results.classes.get(dataset):
+        shown, others = classes[:MOST_CLASSES], len(classes[MOST_CLASSES:])
+        names = listed([*shown, *[f"{others:,} more"] * bool(others)])
+        yield f"It has {len(classes):,} classes: {names}."
+    if counts:
+        sizes = (sum(own[split] for own in counts.values()) for split in SPLIT_NAMES)
+        yield "That gave {:,} training, {:,} validation and {:,} test images.".format(*sizes)
+
+
+def _testing(study: Study, results: Results) -> Iterator[str]:
     config = study.config
     for name in study.datasets:
         metric = config.datasets[name].metric.replace("top", "top-")
         own = listed(study.test_sets[domain] for domain in study.domains)
         yield f"On {name} we report {metric} accuracy on the held-out {own}."
         if extras := [f"{n} ({_images(i)})" for n, i in study.extra_tests[name].items()]:
-            yield f"We also report top-1 on {listed(extras)}, which took no part in training."
+            yield f"We also report top-1 on {listed(extras)}."
+        yield from score_notes(name, results.facts[name])
     for name, model in study.given.items():
         inputs = config.given[name].model_dump(mode="json", exclude_none=True, exclude={"model"})
         how = "".join(f"; {key}: {value}" for key, value in inputs.items())
@@ -100,7 +111,8 @@ def _testing(study: Study) -> Iterator[str]:
         yield (
             "There, shape bias is how often a class's logit, less the mean logit, was higher in a "
             "conflict with its shape than in one with its texture, ties left out. Classes were "
-            "weighted by their numbers of conflicts, and the variance is the jackknife's."
+            "weighted by their numbers of conflicts, and the variance is the jackknife's, with "
+            "the conflicts clustered both by shape and by texture (Cameron et al., 2011)."
         )
     if other := study.other_engine:
         yield (
@@ -109,27 +121,42 @@ def _testing(study: Study) -> Iterator[str]:
         )
 
 
-def _statistics(outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _statistics(study: Study, outcomes: Sequence[Outcome], has_chosen: bool) -> Iterator[str]:
     """Only the kinds of interval that these results have."""
     tested = [outcome for outcome in outcomes if outcome.files]
-    plain = {len(o.files) == 1 and o.images.unit.is_unique for o in tested}
-    both, compared = len(plain) > 1, len({o.cell.regime for o in tested}) > 1
+    sets: dict[bool, dict[str, None]] = {True: {}, False: {}}  # by whether they are plain
+    for outcome in tested:
+        for name, words in study.test_sets_of(outcome.cell.dataset).items():
+            if measure := outcome.accuracy_on(study, name):
+                words += f" of {outcome.cell.dataset}" * (len(study.datasets) > 1)
+                sets[is_plain(measure.values.to_numpy(), measure.units)][words] = None
+    compared = len({o.cell.regime for o in tested}) > 1
     if tested:
         yield "All intervals are at 95%."
-    if True in plain:
-        where = "With one seed and no groups" if both else "As there was one seed"
-        yield f"{where}, an accuracy has a score interval (Wilson, 1927), without training noise."
+    if sets[True]:
+        yield (
+            f"With one seed and independent images ({listed(sets[True])}), an accuracy has a score "
+            "interval (Wilson, 1927), without training noise."
+        )
         if compared:
             yield (
-                "Its differences were paired by image, with an exact test (McNemar, 1947) and an "
+                "Differences there were paired by image, with an exact test (McNemar, 1947) and an "
                 "adjusted Wald interval (Agresti and Min, 2005)."
             )
-    if False in plain:
+    if sets[False]:
         yield (
-            "Where there were several seeds or groups of images, both were taken as crossed random "
-            "samples (Obuchowski and Rockette, 1995; Hillis, 2007). An accuracy then has a score "
-            "interval (Wilson, 1927) for its effective number of images, and a difference, paired "
-            "by image and seed, has a t test and interval."
+            f"With several seeds or with groups of images ({listed(sets[False])}), both were taken "
+            "as crossed random samples (Obuchowski and Rockette, 1995; Hillis, 2007). The variance "
+            "between groups was the mean of a random-effects estimate and of CR2, with the "
+            "effective degrees of freedom of the latter (Bell and McCaffrey, 2002). An accuracy "
+            "then has a score interval (Wilson, 1927) for its effective sample size, and a "
+            "difference, paired by image and seed, has a t test and interval."
+        )
+    if has_chosen:
+        yield (
+            "The recommended regime was chosen on test data, so its gain is the median-unbiased "
+            "estimate given that choice, with the hybrid interval (Andrews et al., 2024). A mean "
+            "gain over several test sets has a t test."
         )
     if compared:
         yield (

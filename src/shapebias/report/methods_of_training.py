@@ -149,6 +149,13 @@ def _optimiser(_: Study, outcome: Outcome) -> str:
     spec = _spec(outcome)
     kind = SCHEDULES[spec.schedule]
     value = getattr(spec, kind.key)
+    longest = max((r["epochs"] for r in outcome.runs.values() if r), default=spec.max_epochs)
+    if isinstance(value, tuple):  # A milestone acts only on the epochs after it.
+        value = tuple(epoch for epoch in value if epoch < longest)
+    elif spec.schedule == "cosine":
+        value = min(value, spec.max_epochs / 2)
+    elif value + 1 >= longest:  # No plateau fitted into the run.
+        value = ()
     shown = (listed(map(str, value)) if value else "") if isinstance(value, tuple) else f"{value:g}"
     by_gamma = " by the factor gamma" * kind.uses_gamma
     decay = f"decayed{by_gamma} {kind.sentence.format(shown)}" if shown else "stayed constant"

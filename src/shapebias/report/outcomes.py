@@ -1,6 +1,7 @@
 """What each cell has produced so far."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pandas as pd
 from shapebias.common.digests import Fault, tell_once
 from shapebias.evaluation.probes.items import Checks
 from shapebias.evaluation.probes.measures import Measure, Measures, by_seed, measures_of
+from shapebias.report.left_out import Facts, left_out_of
 from shapebias.spec import records
 from shapebias.spec.frozen import Study
-from shapebias.spec.regimes import DOMAINS
+from shapebias.spec.regimes import BASE, DOMAINS
 from shapebias.spec.specs import PREDICT_VERSION, StylizedSpec
 from shapebias.study import damage
 from shapebias.study.cell_jobs import CellJobs
@@ -25,7 +27,9 @@ RANKS = {"top1": 1, "top5": 5}
 
 
 def read_answers(path: Path) -> pd.DataFrame:
-    text = dict.fromkeys(("path", "label", "predicted", "unit", "condition", "texture"), str)
+    text = dict.fromkeys(
+        ("path", "label", "predicted", "unit", "condition", "texture", "donor"), str
+    )
     return pd.read_csv(path, dtype=text, keep_default_na=False)
 
 
@@ -36,6 +40,24 @@ class Outcome:
     winner: Run | None  # among the tuning runs that have finished
     files: dict[int, Path]  # the winner's predictions, by seed
     metric: str
+    facts: Facts = field(default_factory=dict)  # of its dataset, which say what is left out
+    paired_with: str | None = None  # a given row, whose unseen images alone count
+
+    def on_images_of(self, other: "Outcome") -> "Outcome":
+        """Return these results on the images that also score `other`, to pair with it."""
+        has_own = any(self.facts.get("left_out_for", {}).get(other.cell.regime, {}).values())
+        return replace(self, paired_with=other.cell.regime) if has_own else self
+
+    def left_out(self, test_set: str = BASE) -> set[str]:
+        """Return the paths that do not count, in the test split or in an extra set's probe."""
+        return left_out_of(self.facts, test_set, {self.cell.regime, self.paired_with or ""})
+
+    def read(self, path: Path, probe: str = "") -> pd.DataFrame:
+        """Return the stored predictions that count. Other probes are made from the test split."""
+        test_set, rows = probe if probe.startswith("extra_") else BASE, read_answers(path)
+        if groups := self.facts.get("groups", {}).get(test_set):
+            rows["unit"] = rows.path.map(groups).fillna(rows.unit)
+        return rows[~rows.path.isin(self.left_out(test_set))].reset_index(drop=True)
 
     @property
     def cell(self) -> Cell:
@@ -80,7 +102,7 @@ class Outcome:
         found: dict[str, dict[int, pd.DataFrame]] = {}
         for seed, path in self.files.items():
             files = (path, path.with_name(records.CONTROL))  # earlier releases made no control
-            answers = pd.concat(read_answers(file) for file in files if file.exists())
+            answers = pd.concat(self.read(file) for file in files if file.exists())
             for test_set, rows in answers.groupby("test_set"):
                 found.setdefault(test_set, {})[seed] = rows.reset_index(drop=True)
         return found
@@ -92,10 +114,9 @@ class Outcome:
         for task in self.jobs.probings:
             if task.is_done() and (record := task.record()):
                 for probe, name in record["files"].items():
-                    answers, _ = found.setdefault(
-                        probe, ({}, record.get("checks", {}).get(probe, {}))
-                    )
-                    answers[record["seed"]] = read_answers(task.folder.parent / name)
+                    if len(rows := self.read(task.folder.parent / name, probe)):
+                        checks = record.get("checks", {}).get(probe, {})
+                        found.setdefault(probe, ({}, checks))[0][record["seed"]] = rows
         return found
 
     @cached_property
@@ -105,13 +126,13 @@ class Outcome:
             for probe, (answers, checks) in self.probe_answers.items()
         }
 
-    def accuracy_on(self, study: Study, test_set: str) -> Measure | None:
+    def accuracy_on(self, study: Study, test_set: str, metric: str | None = None) -> Measure | None:
         """By the name of a test set in the tables. Extra ones are always in top-1."""
         if test_set in study.extra_columns:
             return self.extra_test(study.extra_columns[test_set])
         if not self.files:
             return None
-        return Measure(self.hits(test_set), list(self.images.unit), len(self.images))
+        return Measure(self.hits(test_set, metric), list(self.images.unit), len(self.images))
 
     def extra_test(self, probe: str) -> Measure | None:
         """Its top-1, once it covers the same seeds as the predictions do."""
@@ -137,11 +158,12 @@ class Outcome:
         return next(iter(next(iter(self.answers.values())).values()))
 
 
-def outcomes(graph: Graph) -> list[Outcome]:
-    return [_outcome(graph, jobs) for jobs in graph.cell_jobs]
+def outcomes(graph: Graph, facts: Mapping[str, Facts]) -> list[Outcome]:
+    """`facts` holds those of each dataset's data sheet."""
+    return [_outcome(graph, jobs, facts[jobs.cell.dataset]) for jobs in graph.cell_jobs]
 
 
-def _outcome(graph: Graph, jobs: CellJobs) -> Outcome:
+def _outcome(graph: Graph, jobs: CellJobs, facts: Facts) -> Outcome:
     runs, dataset = {run: run.record() for run in jobs.runs}, jobs.cell.dataset
     ranked = records.ranked({r: runs[r] for r in jobs.tuning}, lambda r: r.spec.setting.label)
     chosen = [run for run in (*ranked[:1], *jobs.repeats) if runs[run]]
@@ -149,7 +171,9 @@ def _outcome(graph: Graph, jobs: CellJobs) -> Outcome:
     files = {run.spec.seed: _predictions(run, stylized) for run in chosen}
     metric = graph.study.config.datasets[dataset].metric
     found = {seed: path for seed, path in files.items() if path}
-    return Outcome(jobs, runs, ranked[0] if ranked else None, found, metric)
+    if facts and len(left_out_of(facts, BASE, [jobs.cell.regime])) == facts["test_images"][BASE]:
+        found = {}
+    return Outcome(jobs, runs, ranked[0] if ranked else None, found, metric, facts)
 
 
 def _digest_of(stylized: records.Record | None) -> str | None:

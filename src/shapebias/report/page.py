@@ -6,7 +6,6 @@ from typing import Any
 
 import yaml
 
-from shapebias.common.files import read_json
 from shapebias.report import galleries, lettering, page_tables, pages, probe_sections
 from shapebias.report.answer import Answer
 from shapebias.report.citations import cited_in
@@ -27,7 +26,7 @@ def report_page(graph: Graph, results: Results, answers: Sequence[Answer]) -> st
     records = [record for o in results.outcomes for record in o.runs.values() if record]
     config = study.config.model_dump(mode="json", exclude_none=True)
     config["datasets"] = {name: config["datasets"][name] for name in study.datasets}
-    paragraphs = methods(graph, results.outcomes)
+    paragraphs = methods(graph, results, any(answer.choice.gain for answer in answers))
     return pages.render(
         "report.html",
         study=study,
@@ -39,7 +38,7 @@ def report_page(graph: Graph, results: Results, answers: Sequence[Answer]) -> st
         examples=is_current(graph, "examples") and _figure("examples"),
         class_key={name: lettering.key(classes) for name, classes in results.classes.items()},
         probes=list(probe_sections.sections(graph, results.frames["probes"])),
-        data_warnings=dict(_data_warnings(graph)),
+        data_warnings=dict(_data_warnings(results)),
         data_files={
             name: _links(Path(p.format(dataset=name)) for p in paths.DATA_FILES.values())
             for name in graph.packs
@@ -107,8 +106,9 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         )
     if study.given:
         yield (
-            f"Trained elsewhere: {', '.join(study.given)}. If a model saw this study's test photos "
-            "there, its row flatters it. data/<dataset>/manifest.csv lists them."
+            f"Trained elsewhere: {', '.join(study.given)}. Only a run's own training images, or "
+            "those marked `train`, are known and left out. If a model saw other test images, "
+            "its row flatters it: data/<dataset>/manifest.csv lists them."
         )
     for outcome in results.outcomes:
         if outcome.history_fault:
@@ -119,14 +119,12 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
                 f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. Check how it was "
                 f"fed. {'. '.join(given['inputs'])}."
             )
-    for _, lines in _data_warnings(graph):  # these spoil the very numbers above
-        yield from (line for line in lines if "flatters" in line)
-    if warned := [name for name, lines in _data_warnings(graph) if lines]:
+    yield from results.notes
+    told = " ".join(results.notes)
+    if warned := [n for n, lines in _data_warnings(results) if any(w not in told for w in lines)]:
         yield f"The data sheet has warnings on {', '.join(warned)}: see 'The data'."
 
 
-def _data_warnings(graph: Graph) -> Iterator[tuple[str, list[str]]]:
-    for name in graph.packs:
-        path = Path(paths.DATA_FILES["facts"].format(dataset=name))
-        current = is_current(graph, "manifest", name) and path.exists()
-        yield name, read_json(path)["warnings"] if current else ["Its data sheet is missing."]
+def _data_warnings(results: Results) -> Iterator[tuple[str, list[str]]]:
+    for name, facts in results.facts.items():
+        yield name, facts.get("warnings", ["Its data sheet is missing."])

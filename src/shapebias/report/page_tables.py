@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from shapebias.report.answer import Answer
+from shapebias.evaluation.statistics import LEVEL
+from shapebias.report.answer import NO_SHIFT, Answer
 from shapebias.report.formats import Table, Toned
+from shapebias.report.left_out import left_out_notes
 from shapebias.report.outcomes import FINAL, MISSING, PROVISIONAL, Outcome
 from shapebias.report.results import Results
-from shapebias.report.tables import LEVEL, METRICS, TableRow, accuracy_text, interval, tone_of
+from shapebias.report.tables import METRICS, TableRow, accuracy_text, interval, tone_of
 from shapebias.report.wording import listed
 from shapebias.spec.regimes import BASE, CROPPED, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
@@ -18,21 +20,23 @@ MOST_CLASSES = 200
 
 def overview(answers: Sequence[Answer]) -> Table:
     def row(answer: Answer) -> list[str]:
-        choice, rows = answer.choice, answer.comparisons
+        choice = answer.choice
         verdict, gain, cost = answer.verdict(choice.base), Toned(""), Toned("")
         if choice.gain and choice.chosen:
             value, low, high = choice.gain.in_percent().values()
             gain = Toned(f"{value:+.1f} {interval(low, high, '+')}", tone_of(low, high))
-            own = rows[(rows.regime == choice.chosen.cell.regime) & (rows.against == BASE)]
-            cost = _difference(own[own.test_set == BASE].to_dict("records")[0])
+        if choice.on_photos and choice.targets != [BASE]:
+            value, low, high = choice.on_photos.in_percent().values()
+            cost = Toned(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
         use = answer.title_of(choice.chosen) if choice.chosen else "no result"
         use += "" if all(o.is_complete for o in answer.outcomes) else f" ({PROVISIONAL})"
         leans = verdict.name if verdict else "not measured"
         return [answer.title, leans, use, answer.targets, gain, cost]
 
     header = ["Dataset and model", "Base leans on", "Use", "Judged on", "Gain", "On photos"]
-    caption = "Gains over Base in points, with 95% intervals."
-    return Table(caption, header, list(map(row, answers)), [], 4)
+    caption = "Gains over Base in points of top-1, with 95% intervals that allow for the choice."
+    notes = [" ".join(NO_SHIFT)] * any(answer.choice.targets == [BASE] for answer in answers)
+    return Table(caption, header, list(map(row, answers)), notes, 4)
 
 
 def accuracies(answer: Answer) -> Table:
@@ -41,13 +45,14 @@ def accuracies(answer: Answer) -> Table:
         numbers = [accuracy_text(row, name, digits=1) for name in answer.test_sets]
         rows.append([answer.title_of(outcome), *numbers])
         for name, words in answer.test_sets.items():
-            if measure := outcome.accuracy_on(answer.study, name):
+            if name not in images and (measure := outcome.accuracy_on(answer.study, name)):
                 images[name] = f"{words} {len(measure.units):,}"
     metric = answer.summary.metric.iloc[0]
     caption = f"{METRICS[metric]} accuracy in percent, with 95% intervals."
     has_extras = len(answer.test_sets) > len(answer.study.domains)
     caption += " Extra test sets are in top-1." * (metric != "top1" and has_extras)
     notes = [f"Test images: {', '.join(images.values())}."] * bool(images)
+    notes += left_out_notes(answer.dataset, answer.outcomes[0].facts)
     if (answer.summary.seeds > 1).any():
         seeds = (f"{answer.title_of(o)} {len(o.files)}" for o in answer.outcomes)
         notes.append(f"The mean ± the deviation over seeds: {', '.join(seeds)}.")
@@ -76,7 +81,7 @@ def differences(answer: Answer) -> Table:
     caption = "Differences in points, paired by image, with 95% intervals."
     notes = [
         "A gain is blue and a loss is red, where the interval leaves out zero. Elsewhere the data "
-        "cannot tell. † Not clear after Holm's correction over all differences of this section."
+        "cannot tell. † Not clear after Holm's correction over all differences of this study."
     ]
     return Table(caption, ["Regimes", *_test_sets(answer)], rows, notes, 1)
 

@@ -58,10 +58,12 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
                 row[f"{domain}_difference"] = ours - paper
             reasons = "; ".join(differences(study, row["dataset"], row["model"]))
             metric = BUILT_IN[key[0]].metric
+            row["split"] = study.split(key[0]).name
             yield row | {"paper_model": key[1], "metric": metric, "not_comparable": reasons}
 
     numbers = [f"{d}_{name}" for d in DOMAINS for name in ("ours", "paper", "difference")]
-    return frame_of(rows(), [*CELL, "paper_model", "metric", *numbers, "state", "not_comparable"])
+    columns = [*CELL, "paper_model", "metric", *numbers, "state", "not_comparable", "split"]
+    return frame_of(rows(), columns)
 
 
 def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
@@ -104,8 +106,8 @@ def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
         yield "the cosine schedule"
     if config.datasets[dataset].augmentation != BUILT_IN[dataset].augmentation:
         yield "other augmentation"
-    if (mode := config.split(dataset).mode) != "plain":
-        yield f"the {mode} split"
+    if (mode := study.split(dataset).name) != "plain":
+        yield f"the {mode} split, not the paper's random one (see config/paper.yaml)"
     if (
         not config.search.rounds
         or config.search.method != "widen"

@@ -49,14 +49,15 @@ READINGS = {
     ),
     "separability": (
         "Domain separability",
-        "How well a fresh linear classifier tells photos from stylized photos by the frozen "
-        "features. At 50% the two domains look alike to it, and at 100% they are apart.",
+        "How well a fresh linear classifier tells the centre crops of photos from their "
+        "stylized versions by the frozen features. At 50% the two domains look alike to it, "
+        "and at 100% they are apart.",
     ),
 }
 CAPTIONS = {
-    CUES: "Accuracy kept with each cue alone, and shape bias in conflicts",
+    CUES: "Accuracy above chance that is kept with each cue alone, and shape bias in conflicts",
     "cue_conflict": "Shape bias in stylized conflicts, and top-1 on their controls",
-    "suppression": "Accuracy kept when a cue is suppressed",
+    "suppression": "Accuracy above chance that is kept when a cue is suppressed",
     "unseen_styles": "Top-1 under paintings that were seen or held out",
     "other_engine": "Top-1 under the other stylizer",
     "corruptions": "Mean top-1 under each corruption",

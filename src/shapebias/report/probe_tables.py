@@ -13,7 +13,7 @@ from shapebias.spec.frozen import Study
 MEASURES = {
     "accuracy": "top-1",
     "mean_accuracy": "mean top-1",
-    "kept": "accuracy kept",
+    "kept": "accuracy above chance kept",
     "lead_over_chance": "lead over chance",
     "shape_bias": "shape bias",
     "shape_hits": "shape hits",
@@ -29,6 +29,8 @@ def _value(row: TableRow) -> str:
         return "a cue is missing" if row.get("cue_missing") is True else nothing
     text = f"{row['value']:z.1f} {interval(row['low'], row['high'], 'z')}"
     text += "*" * bool(row["few_hits"])
+    if pd.notna(row["only_prediction"]):
+        text = f"{row['value']:z.1f}, always {row['only_prediction']}"
     return text if row["state"] == FINAL else f"{text} {PROVISIONAL}"
 
 
@@ -62,6 +64,11 @@ def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> 
     ]
     notes = ["Differences are paired by image, and not corrected for the number of probes."]
     notes += [f"* This ratio rests on fewer than {FEW_HITS} hits."] * bool(shown.few_hits.any())
+    if shown.only_prediction.notna().any():
+        notes.append(
+            "A model that always predicts one class keeps 0%. That does not show that it ignores "
+            "the cue in whole images."
+        )
     notes += [ONE_SEED] * bool((shown.seeds == 1).any())
     header = ["Dataset", "Model", "Probe", "Measure", "Images"]
     titles = [row.title for row in study.config.rows.values()]

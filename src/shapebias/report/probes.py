@@ -17,6 +17,7 @@ from shapebias.spec.regimes import BASE
 
 def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """All in percent, and all by top-1."""
+    by_cell = {outcome.cell: outcome for outcome in outcomes}
     found = {outcome.cell: outcome.probes for outcome in outcomes}
     whole = {
         o.cell: o.state == FINAL and all(task.is_done() for task in o.jobs.probings)
@@ -25,10 +26,12 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
     def rows(outcome: Outcome) -> Rows:
         cell, base_cell = outcome.cell, outcome.cell._replace(regime=BASE)
+        other = by_cell.get(base_cell) if cell != base_cell else None
+        of_base = other.on_images_of(outcome).probes if other else {}
         if not found[cell]:
             yield cell._asdict() | {"state": MISSING if outcome.state == FINAL else outcome.state}
         for probe, (measures, checks) in found[cell].items():
-            base = found.get(base_cell, {}).get(probe) if cell != base_cell else None
+            base = of_base.get(probe)
             final = whole[cell] and (not base or whole[base_cell])
             shared = cell._asdict() | {"probe": probe, "state": FINAL if final else PROVISIONAL}
             if probe == CUES:
@@ -38,7 +41,7 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
     columns = [*CELL, "probe", "condition", "measure", "value", "low", "high", "minus_base"]
     columns += ["minus_base_low", "minus_base_high", "images", "seeds", "hits", "few_hits", "state"]
-    columns += ["cue_missing", "judge_shape", "judge_texture", "verdict"]
+    columns += ["cue_missing", "judge_shape", "judge_texture", "verdict", "only_prediction"]
     return frame_of((row for outcome in outcomes for row in rows(outcome)), columns)
 
 
@@ -53,6 +56,7 @@ def _numbers(
         "seeds": len(measure.values),
         "hits": round(measure.values.to_numpy().sum()) if name.endswith("_hits") else None,
         "few_hits": measure.rests_on is not None and measure.rests_on < FEW_HITS,
+        "only_prediction": measure.only_prediction,
         **measure.estimate().in_percent(),
     }
     if base and (gap := measure.minus(base)):

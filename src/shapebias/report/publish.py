@@ -8,12 +8,11 @@ import pandas as pd
 
 from shapebias.common.files import write_bytes, write_text
 from shapebias.common.spreadsheets import inert
-from shapebias.report import figures, tables
+from shapebias.report import figures
 from shapebias.report.answer import answers
 from shapebias.report.answer_figure import answer_figure
 from shapebias.report.confusion_figure import confusion_figure
-from shapebias.report.frames import summary_frame
-from shapebias.report.outcomes import FINAL, Outcome, outcomes
+from shapebias.report.outcomes import FINAL, Outcome
 from shapebias.report.page import report_page
 from shapebias.report.results import Results
 from shapebias.spec import paths, records
@@ -55,7 +54,7 @@ def write_tables(graph: Graph) -> None:
 
 
 def summary_text(graph: Graph) -> str:
-    return tables.summary_table(graph.study, summary_frame(graph.study, outcomes(graph))).text()
+    return Results(graph).tables["summary"].text()
 
 
 def _remove_earlier_results() -> None:
@@ -80,7 +79,9 @@ def _publish_predictions(outcome: Outcome, seeds: Sequence[int]) -> None:
     """A seed that diverged gets a file with no rows."""
     for seed in seeds if outcome.state in (FINAL, records.DIVERGED) else ():
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
-        if seed in outcome.files:
+        if seed in outcome.files and outcome.left_out():
+            write_text(path, outcome.read(outcome.files[seed]).to_csv(index=False))
+        elif seed in outcome.files:
             write_bytes(path, outcome.files[seed].read_bytes())
         else:
             _write_csv(path, pd.DataFrame(columns=records.PREDICTION_COLUMNS))

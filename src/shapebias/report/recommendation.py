@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shapebias.evaluation import statistics
+from shapebias.evaluation import selection, statistics
 from shapebias.evaluation.statistics import Estimate
 from shapebias.report.outcomes import Outcome
-from shapebias.report.tables import LEVEL
 from shapebias.spec.frozen import Study
 from shapebias.spec.regimes import BASE, DOMAINS
 
 RULE = (
-    "A regime is recommended if its mean gain over Base on {targets} is clear after Holm's "
-    "correction for the number of regimes, is larger than what it loses on photos, and hides no "
-    "clear loss on one of those test sets. It must also beat always naming the largest class. Of "
-    "several such regimes, the one with the highest mean gain wins; with none, Base does. "
-    "This choice looked at test data, so the chosen gain may be a little high: "
-    "confirm it on new images. Settings and epochs were chosen on validation data alone."
+    "A regime is recommended if its mean gain in top-1 over Base on {targets} is clear after "
+    "Holm's correction for the number of regimes, is larger than the top-1 that it loses on "
+    "photos, and hides no clear loss on one of those test sets. It must also beat always "
+    "predicting the largest class. Of several such regimes, the one with the highest mean gain "
+    "wins; with none, Base does. This choice looked at test data, so the winner's gain and its "
+    "interval are corrected for it. All other figures are as measured. Settings and epochs were "
+    "chosen on validation data alone."
 )
 
 
@@ -24,21 +24,27 @@ class Recommendation(NamedTuple):
     targets: list[str]  # the test sets that it goes by
     base: Outcome | None  # None without results for it
     chosen: Outcome | None
-    gain: Estimate | None = None  # the mean on the targets; None where Base stays
+    gain: Estimate | None = None  # on the targets, corrected for the choice; None where Base stays
+    on_photos: Estimate | None = None  # the change in top-1
     as_good: tuple[Outcome, ...] = ()  # other candidates, which the data cannot tell from it
 
 
-def targets_of(study: Study, dataset: str) -> list[str]:
-    """The user's own test sets, else stylized photos, else the photos."""
-    names = list(study.test_sets_of(dataset))
-    return [name for name in names if name not in DOMAINS] or names[-1:]
+def targets_of(study: Study, outcome: Outcome) -> list[str]:
+    """Return the user's extra test sets that have an image to score, or else the photos.
+
+    Stylized photos never count, as gains on them do not carry over to real shifts.
+    """
+    sizes, left_out = (outcome.facts.get(key, {}) for key in ("test_images", "left_out"))
+    empty = {probe for probe, size in sizes.items() if len(left_out[probe]) == size}
+    extras = (name for name in study.test_sets_of(outcome.cell.dataset) if name not in DOMAINS)
+    return [name for name in extras if study.extra_columns[name] not in empty] or [BASE]
 
 
 def mean_gain(study: Study, first: Outcome, second: Outcome, on: Sequence[str]) -> Estimate | None:
-    """Paired by image and seed. None until both have all of these results."""
+    """In top-1, paired by image and seed. None until both have all of these results."""
     sets = []
     for name in on:
-        one, other = first.accuracy_on(study, name), second.accuracy_on(study, name)
+        one, other = (each.accuracy_on(study, name, "top1") for each in (first, second))
         if not (one and other and (gap := one.minus(other))):
             return None
         sets.append(((one.values - other.values).dropna().to_numpy(), one.units))
@@ -53,48 +59,34 @@ def largest_class_share(study: Study, outcome: Outcome, test_set: str) -> float:
     return float(images.label.value_counts(normalize=True).max())
 
 
-def is_guessing(study: Study, outcome: Outcome, test_set: str) -> bool:
-    """Whether its top-1 is not clearly above that of always naming the largest class."""
-    if not (measure := outcome.accuracy_on(study, test_set)):
-        return False
-    if test_set in DOMAINS:
-        measure = measure._replace(values=outcome.hits(test_set, "top1"))
-    value, low, *_ = measure.estimate()
-    return min(value, low) <= largest_class_share(study, outcome, test_set)
+def against_guessing(study: Study, outcome: Outcome, test_set: str) -> str | None:
+    """Return how its top-1 falls short of clearly beating the largest class, if it does."""
+    if not (measure := outcome.accuracy_on(study, test_set, "top1")):
+        return None
+    value, low, high, _ = measure.estimate()
+    if high < (share := largest_class_share(study, outcome, test_set)):
+        return "clearly worse"
+    return "not clearly better" if min(value, low) <= share else None
 
 
 def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
     """Among the rows of one dataset and model. A given model is not ours to hand over."""
-    targets = targets_of(study, outcomes[0].cell.dataset)
-    trained = [o for o in outcomes if o.files and o.cell.regime not in study.given]
-    if not (base := next((o for o in trained if o.cell.regime == BASE), None)):
+    targets = targets_of(study, outcomes[0])
+    rows = {o.cell.regime: o for o in outcomes if o.files and o.cell.regime not in study.given}
+    if not (base := rows.pop(BASE, None)):
         return Recommendation(targets, None, None)
-    rivals = [
-        (outcome, gain)
-        for outcome in trained
-        if outcome is not base and (gain := mean_gain(study, outcome, base, targets))
-    ]
-    corrected = statistics.holm([gain.p for _, gain in rivals])
-    candidates = [
-        (outcome, gain)
-        for (outcome, gain), p in zip(rivals, corrected, strict=True)
-        if p < LEVEL and _pays(study, outcome, base, targets, gain)
-    ]
-    if not candidates:
-        return Recommendation(targets, base, base)
-    chosen, gain = max(candidates, key=lambda candidate: candidate[1].value)
-    leads = ((o, mean_gain(study, chosen, o, targets)) for o, _ in candidates if o is not chosen)
-    as_good = tuple(outcome for outcome, lead in leads if lead and not lead.p < LEVEL)
-    return Recommendation(targets, base, chosen, gain, as_good)
-
-
-def _pays(
-    study: Study, outcome: Outcome, base: Outcome, targets: list[str], gain: Estimate
-) -> bool:
-    photos, *each = (mean_gain(study, outcome, base, [name]) for name in (BASE, *targets))
-    return (
-        photos is not None
-        and gain.value > max(0, -photos.value)
-        and not any(one and one.high < 0 for one in each)
-        and not is_guessing(study, outcome, BASE)
+    gains, floors, on_photos = {}, {}, {}
+    for name, row in rows.items():
+        photos, *each = (mean_gain(study, row, base, [one]) for one in (BASE, *targets))
+        if gain := mean_gain(study, row, base, targets):
+            gains[name], on_photos[name] = gain, photos
+            loses = any(one and one.high < 0 for one in each)
+            if photos and not loses and not against_guessing(study, row, BASE):
+                floors[name] = max(0, -photos.value)
+    choice = selection.choose(
+        gains, floors, lambda first, second: mean_gain(study, rows[first], rows[second], targets)
     )
+    if not choice:
+        return Recommendation(targets, base, base)
+    name, as_good = choice.winner, tuple(rows[other] for other in choice.as_good)
+    return Recommendation(targets, base, rows[name], choice.corrected, on_photos[name], as_good)

@@ -1,8 +1,12 @@
 """All of a study's tables, computed once."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from shapebias.report import frames, paper, probe_tables, probes, tables
+from shapebias.report.datasheet import facts_of
+from shapebias.report.left_out import score_notes
 from shapebias.report.outcomes import outcomes
 from shapebias.study.graph import Graph
 
@@ -10,7 +14,9 @@ from shapebias.study.graph import Graph
 class Results:
     def __init__(self, graph: Graph) -> None:
         study = graph.study
-        self.outcomes = found = outcomes(graph)
+        self.facts = {name: facts_of(graph, name) for name in graph.packs}
+        self.notes = [line for pair in self.facts.items() for line in score_notes(*pair)]
+        self.outcomes = found = outcomes(graph, self.facts)
         summary = frames.summary_frame(study, found)
         self.frames = {
             "summary": summary,
@@ -29,6 +35,10 @@ class Results:
             "paper": tables.paper_table(study, self.frames["paper"]),
             "probes": probe_tables.probes_table(study, self.frames["probes"]),
             **{n: tables.regime_table(study, self.frames[n], n) for n in study.config.rows},
+        }
+        self.tables = {
+            name: replace(table, notes=[*table.notes, *self.notes])
+            for name, table in self.tables.items()
         }
         self.classes = {
             outcome.cell.dataset: record["classes"]

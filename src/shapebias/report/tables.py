@@ -6,13 +6,12 @@ import pandas as pd
 
 from shapebias.report.formats import GAIN, LOSS, Table, Toned
 from shapebias.report.outcomes import FINAL, PROVISIONAL
-from shapebias.report.wording import listed
+from shapebias.report.wording import SPLITS, listed
 from shapebias.spec.frozen import Study
 from shapebias.spec.regimes import DOMAINS, GIVEN, OWN
 
 METRICS = {"top1": "Top-1", "top5": "Top-5"}
 ONE_SEED = "With one seed, intervals cover the choice of test images but not training noise."
-LEVEL = 0.05
 
 TableRow = dict[str, Any]
 
@@ -32,10 +31,10 @@ def tone_of(low: float, high: float) -> str:
 def regime_table(study: Study, frame: pd.DataFrame, regime: str) -> Table:
     rows = study.config.rows
     row = rows[regime]
-    caption = f"Test accuracy in percent, with 95% intervals, after {row.method.training}"
+    caption = f"Test accuracy in percent, with 95% intervals, after {row.training}"
     caption += "." if row.regime in (regime, GIVEN, OWN) else f", variant {regime}."
     if row.builds_on in rows:
-        caption += f" In parentheses, the difference from {rows[row.builds_on].method.training}."
+        caption += f" In parentheses, the difference from {rows[row.builds_on].training}."
     return _accuracy_table(study, frame, caption, ["dataset", "model"], row.builds_on)
 
 
@@ -50,7 +49,8 @@ def _accuracy_table(
     study: Study, frame: pd.DataFrame, caption: str, keys: list[str], reference: str | None
 ) -> Table:
     counts = {
-        "n_test": "Images",
+        "n_test": "Photos tested" if study.extra_columns else "Images",
+        **{f"{name}_n_test": f"{name}, images" for name in study.extra_columns},
         "seeds": "Seeds",
         "settings_tried": "Settings",
         "updates": "Updates",
@@ -153,6 +153,9 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
         f"Not comparable ({row.dataset}, {row.model}): {row.not_comparable}."
         for row in reasons.itertuples()
     ]
+    splits = frame.drop_duplicates("dataset")
+    if used := [f"{row.dataset} was split {SPLITS[row.split]}" for row in splits.itertuples()]:
+        notes.append(f"The paper split at random, as `split: plain` does. Here, {'; '.join(used)}.")
     notes.append("The paper's splits, milestones and epoch limits are unpublished, so ours differ.")
     caption = "Test accuracy in percent, beside Brochu (2019)."
     return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))

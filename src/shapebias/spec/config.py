@@ -27,6 +27,19 @@ from shapebias.spec.sections import EngineFiles, Grid, Model, Search, Speed, Sty
 from shapebias.spec.specs import SplitSpec
 
 
+def _default_split(name: str, entry: Dataset) -> str:
+    if entry.split_column:
+        return "official"
+    if name not in BUILT_IN or entry.group_column or entry.group_pattern:
+        return "grouped"
+    if entry.render:  # Each image is drawn independently.
+        return "plain"
+    if name == "dice":
+        return "video"
+    # The images of a download are not there yet, so the job that packs them finds their copies.
+    return "grouped" if entry.path else "copies"
+
+
 class Config(Section):
     seed: Whole = 0
     cache: UserPath = Path("cache")
@@ -133,6 +146,8 @@ class Config(Section):
         if styles.get("engine", self.styles.engine) != self.styles.engine:
             styles = {"encoder": None, "decoder": None} | styles
         known = REGIMES.get(name) if not variant else None
+        # The study's own views and anchor are those of `shape`. A baseline stays itself.
+        baseline = {} if regime == "shape" else {"views": None, "anchor": None}
         return GridRow(
             regime=OWN if regime in self.regimes else regime,
             title=known.title if known else name,
@@ -140,16 +155,14 @@ class Config(Section):
             styles=self.styles.model_copy(update=styles),
             augmentation=given.get("augmentation", {}),
             grid=self.grid.model_copy(update=given.get("grid")),
-            train=self.train.model_copy(update=given.get("train")),
+            train=self.train.model_copy(update=baseline | given.get("train", {})),
         )
 
     def split(self, name: str) -> SplitSpec:
-        """The built-in datasets keep the paper's split, so that results can be compared."""
+        """Return the split as far as the study file settles it. `Study.split` is the final one."""
         entry = self.datasets[name]
-        papers = name in BUILT_IN and not (entry.group_column or entry.group_pattern)
-        default = "official" if entry.split_column else "plain" if papers else "grouped"
-        mode = entry.split or default
-        return SplitSpec(seed=self.seed, mode=mode, group_pattern=entry.group_pattern)
+        mode = entry.split if entry.names_its_split else _default_split(name, entry)
+        return SplitSpec(seed=self.seed, mode=str(mode), group_pattern=entry.group_pattern)
 
     def probe_limit(self, probe: str) -> int:
         return self.probe_images_for.get(probe, self.probe_images)

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from shapebias.spec.fields import Count, Name, Number, Pattern, Section, Several, Share, UserPath
 
+SplitName = Literal["auto", "plain", "grouped", "similar", "copies", "video", "official"]
+
 
 class Augmentation(Section):
     color_jitter: Annotated[Number, Field(le=0.5)] = 0.0
@@ -75,12 +77,17 @@ class LayoutKeys(Section):
 class Dataset(PathOrRender, LayoutKeys):
     metric: Literal["top1", "top5"] = "top1"
     augmentation: Augmentation = Augmentation()
-    split: Literal["plain", "grouped", "similar", "copies", "video", "official"] | None = None
+    split: SplitName | None = None
     group_pattern: Pattern | None = None
     keep_split: UserPath | None = None
     white_level: Annotated[Count, Field(le=65535)] | None = None
     max_rejected: Annotated[Number, Field(le=1)] | None = None
     extra_tests: dict[Name, UserPath] = {}
+
+    @property
+    def names_its_split(self) -> bool:
+        """Whether the user has chosen a split other than the default."""
+        return self.split not in (None, "auto")
 
     @model_validator(mode="after")
     def _no_idle_key(self) -> Self:
@@ -93,7 +100,7 @@ class Dataset(PathOrRender, LayoutKeys):
             raise ValueError("has both `group_column` and `group_pattern`; choose one")
         if groups and self.split in ("plain", "video"):
             raise ValueError(f"has `{groups[0]}`, which `split: {self.split}` would ignore")
-        if self.split_column and self.split not in (None, "official"):
+        if self.split_column and self.split not in (None, "auto", "official"):
             raise ValueError(f"has `split_column`, which `split: {self.split}` would ignore")
         if self.keep_split and (self.split == "official" or self.split_column):
             raise ValueError("has both `keep_split` and the dataset's own split; choose one")

@@ -12,13 +12,14 @@ from shapebias.common.hashing import digest
 from shapebias.spec.config import Config
 from shapebias.spec.datasets import BUILT_IN
 from shapebias.spec.engines import published_part
+from shapebias.spec.migrations import migrate_study
 from shapebias.spec.model_sources import source_of
 from shapebias.spec.paths import STATE, TABLE_NAMES
 from shapebias.spec.regimes import BASE, CROPPED, DOMAINS, STYLIZED
 from shapebias.spec.sections import Styles
-from shapebias.spec.specs import OwnRegimeSpec, Source, WeightsSpec
+from shapebias.spec.specs import PROBE_REVISION, OwnRegimeSpec, Source, SplitSpec, WeightsSpec
 
-STUDY_FORMAT = 1
+STUDY_FORMAT = 2
 VARIABLE = "SHAPEBIAS_STUDY"
 
 
@@ -30,6 +31,7 @@ class FoundLayout(BaseModel):
     orphans: dict[str, str]
     skipped: list[str]
     notes: list[str] = []
+    subjects: dict[str, str] = {}  # by path, from a column of patients or the like
 
 
 class ImageSet(BaseModel):
@@ -44,6 +46,8 @@ class ImageSet(BaseModel):
     path: Path | None = None
     found: FoundLayout | None = Field(None, alias="seen")  # its name in format 1
     shards: tuple[str, ...] = ()  # of paintings in a folder: the identity of each bank shard
+    split: SplitSpec | None = None  # of a dataset, where the driver settled it from the images
+    groups: list[list[str]] = []  # the ids that this split's `found_groups` stands for
 
 
 class Weights(BaseModel):
@@ -66,7 +70,7 @@ def published_weights(architecture: str, key: str) -> Weights:
 
 def names_under_test(config: Config, models: Iterable[Weights]) -> list[str]:
     """What tells the architecture of each model that a study trains or is given."""
-    given = (row.architecture or row.model for row in config.given.values())
+    given = (row.stated_architecture() for row in config.given.values())
     return [*(model.spec.architecture for model in models), *given]
 
 
@@ -96,10 +100,14 @@ class Study(BaseModel):
     own_regimes: dict[str, OwnRegimeSpec] = {}  # by row
     # False as version 0.1 froze a study, whose queued jobs and results must keep their names.
     with_control: bool = False
+    probe_revision: int = PROBE_REVISION
     has_paintings: bool = True  # without them there is no stylized test set
     gpu_setup: str | None = None  # a digest of the installation and the GPU that jobs ask for
     # For each cell that was partly trained at the start, its finished runs.
     provisional: dict[str, tuple[str, ...]] = {}
+
+    def split(self, dataset: str) -> SplitSpec:
+        return self.datasets[dataset].split or self.config.split(dataset)
 
     @property
     def table_names(self) -> list[str]:
@@ -168,7 +176,7 @@ def freeze(study: Study) -> None:
 
 
 def read_study(path: Path) -> Study:
-    raw = read_json(path)
+    raw = migrate_study(read_json(path))
     check_format(path, raw.get("format"), STUDY_FORMAT)
     return Study.model_validate(raw)
 

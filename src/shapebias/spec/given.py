@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from shapebias.common.files import read_json
 from shapebias.spec.fields import Name, Number, Rate, Section, UserPath, Whole
+from shapebias.spec.records import RUN, read_record
 
 
 class Given(Section):
@@ -22,6 +24,16 @@ class Given(Section):
         """Unless `model` is a name."""
         path = Path(self.model.removeprefix("local-dir:")).expanduser()
         return path if path.exists() else None
+
+    def stated_architecture(self) -> str:
+        """Return it as far as the model states it. The name of a file or folder is no evidence."""
+        if self.architecture or not self.path:
+            return self.architecture or self.model
+        folder = self.path.parent if self.path.name == RUN else self.path
+        if run := folder.is_dir() and read_record(folder / RUN):
+            return str(run["spec"]["model"]["architecture"])
+        config = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
+        return str(config.get("architecture") or config.get("model_type", ""))
 
 
 class GivenRow(Given):

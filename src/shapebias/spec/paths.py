@@ -21,6 +21,7 @@ DATA_FILES = {
     "manifest": "results/data/{dataset}/manifest.csv",
     "rejected": "results/data/{dataset}/rejected.csv",
     "duplicates": "results/data/{dataset}/duplicates.csv",
+    "left_out": "results/data/{dataset}/left_out.csv",
     "facts": "results/data/{dataset}/datasheet.json",
     "page": "results/data/{dataset}/datasheet.html",
 }

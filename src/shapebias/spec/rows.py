@@ -1,6 +1,7 @@
 """The rows of a study: regimes, the user's own, and variants of them."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
@@ -66,6 +67,19 @@ class OwnRegime(Section):
     place: Annotated[str, AfterValidator(_file_and_class)] = Field(alias="class")
 
 
+def _shares(parts: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    return tuple((name, round(parts[name] / sum(parts.values()), 9)) for name in sorted(parts))
+
+
+def training_with(regime: str, views: tuple[tuple[str, float], ...] | None) -> str:
+    """Return a regime's words for captions, or else those for the views that replaced its own."""
+    kind = KINDS[regime]
+    if not (views and kind.views) or views == _shares(kind.views):
+        return kind.training
+    shares = (f"{100 * share:.3g}% {VIEWS[name].title}" for name, share in views)
+    return f"training on photos that were shown {', '.join(shares)}"
+
+
 class GridRow(NamedTuple):
     """A regime, a variant or a given model, with what it overrides laid over the study's values."""
 
@@ -86,8 +100,12 @@ class GridRow(NamedTuple):
         """With shares that add up to 1, in an order that does not depend on the study file's."""
         if not self.method.views:
             return None
-        parts = self.train.views or self.method.views
-        return tuple((name, round(parts[name] / sum(parts.values()), 9)) for name in sorted(parts))
+        return _shares(self.train.views or self.method.views)
+
+    @property
+    def training(self) -> str:
+        """How the row trains, for captions."""
+        return training_with(self.regime, self.views)
 
     @property
     def stylizes_online(self) -> bool:

@@ -22,6 +22,8 @@ PREDICT_VERSION = 1
 SEARCH_VERSION = 1
 PROBE_VERSION = 2
 JUDGED_PROBE_VERSION = PROBE_VERSION + 2  # of those that take the cues apart
+# Raise it when the conflicts or separability give other results. A frozen study keeps its own.
+PROBE_REVISION = 1
 EVIDENCE_VERSION = 1  # of what is stored of a model's logits on the conflicts of `cues`
 
 
@@ -67,6 +69,12 @@ class SplitSpec(Spec):
     seed: int
     mode: str
     group_pattern: str | None
+    found_groups: str | None = None  # a digest of the duplicates and sequences that stay together
+
+    @property
+    def name(self) -> str:
+        """The value of the key `split` that gives this split."""
+        return "auto" if self.found_groups else self.mode
 
 
 class BankSpec(Spec):

@@ -54,7 +54,7 @@ def pack_spec(study: Study, dataset: str) -> specs.PackSpec:
     return specs.PackSpec(
         source=study.datasets[dataset].source,
         version=specs.PACK_VERSION,
-        needs_turned=study.config.split(dataset).mode == "copies",
+        needs_turned=study.split(dataset).mode == "copies",
     )
 
 
@@ -99,7 +99,7 @@ def run_specs(
     shared: dict[str, Any] = {
         "photos": stylized.photos,
         "stylized": stylized if STYLIZED in (*method.domains, *validation) else None,
-        "split": config.split(cell.dataset),
+        "split": study.split(cell.dataset),
         "model": study.models[cell.model].spec,
         "regime": row.regime,
         "augmentation": specs.AugmentationSpec(**augmentation),
@@ -138,7 +138,7 @@ def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
     return specs.RunSpec(
         photos=pack_spec(study, cell.dataset),
         stylized=None,
-        split=study.config.split(cell.dataset),
+        split=study.split(cell.dataset),
         model=study.given[cell.regime].spec,
         regime=GIVEN,
         setting=specs.UNTRAINED,

@@ -20,7 +20,7 @@ from shapebias.spec import catalogue, paths
 from shapebias.spec.config import Config
 from shapebias.spec.frozen import FoundLayout, ImageSet
 from shapebias.spec.specs import RENDER_VERSION, Source
-from shapebias.study import manifests, scan
+from shapebias.study import default_split, manifests, scan
 from shapebias.study.rejects import check_rejected
 
 RENDERED_BYTES = 10_000
@@ -91,6 +91,8 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
         partition(readable, config.split(name), kept=kept)  # a trial, before any job
         pixels = scan.surveyed(tree, digests)
         white = entry.white_level or pixels.white_level
+        if not entry.white_level:
+            pixels.check_visible()
         white = white if pixels.brightness and white != FULL_RANGE else None
         notes = [*found.notes, *pixels.notes(white)]
         if earlier:
@@ -101,15 +103,17 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
             orphans=found.orphans,
             skipped=found.skipped,
             notes=notes,
+            subjects=found.subjects,
         )
         identity, manifest = scan.dataset_identity(found, digests), earlier and earlier.digest
         facts = _facts(tree, digests, pixels, identity, white_level=white, kept_split=manifest)
+        facts |= default_split.settle(config, name, tree, readable, found.subjects, white, kept)
         return facts | {"seen": layout.model_dump()}
 
     with _under(f"datasets.{name}"):
         if entry.path:
             earlier = earlier_split(config, name)
-            options = [entry.model_dump(mode="json"), config.split(name).digest]
+            options = [name, entry.model_dump(mode="json"), config.split(name).digest]
             tables = [*entry.table, *filter(None, [entry.keep_split])]
             return _own(entry.path, scan.examined(entry.path, options, tables, examine))
         if entry.render:

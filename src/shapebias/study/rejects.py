@@ -1,4 +1,4 @@
-"""Too many rejected images, or too many augmented copies, stop a study."""
+"""Too many rejected images stop a study."""
 
 import csv
 import io
@@ -8,14 +8,12 @@ from pathlib import Path
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import write_text
 from shapebias.common.spreadsheets import inert_path
-from shapebias.data import leaks
-from shapebias.data.index import read_index, read_rejected, read_turned
+from shapebias.data.index import read_rejected
 from shapebias.spec import paths
 from shapebias.spec.config import Config
 
 DEFAULT_SHARE = 0.05
 ALWAYS_ALLOWED = 5  # by default, so that a few bad files never stop a small dataset
-MOST_COPIED = 0.05  # of the test images, with a flipped or turned copy in training
 
 
 def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool = False) -> Path:
@@ -45,17 +43,3 @@ def check_rejected(
 def check_packed(config: Config, dataset: str, entry: Path, is_preview: bool = False) -> None:
     kept, rejected = read_rejected(entry)
     check_rejected(config, dataset, kept, rejected, is_preview)
-    split = config.split(dataset)
-    was_chosen = config.datasets[dataset].split or split.mode != "grouped"
-    if was_chosen or 2 * len(read_turned(entry)) < MOST_COPIED * kept:
-        return
-    index = read_index(entry)
-    splits = index.partition(split).splits
-    turned = [twins for twins in leaks.all_twins(index, splits) if twins.kind == leaks.TURNED]
-    copied = leaks.leaked(turned, splits, "test")[leaks.TURNED]
-    if len(copied) > MOST_COPIED * (tests := list(splits.values()).count("test")):
-        raise UserError(
-            f"{dataset} holds augmented copies: {len(copied):,} of {tests:,} test images are "
-            f"flipped or turned training photos ({first_few(copied)}). Set `split: copies` to "
-            "keep them together, or `split: grouped` to go on as it is."
-        )

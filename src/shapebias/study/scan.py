@@ -54,13 +54,18 @@ def content_digests(tree: Tree, names: Sequence[str]) -> dict[str, str]:
     return digests
 
 
+def remembered(kind: str, key: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return what `find` gave when it was last called under this key, or else call it now."""
+    memo_file = STATE / kind / f"{key[:16]}.json"
+    if not (result := _read_memo(memo_file)):
+        result = find()
+        write_text(memo_file, json.dumps(result))
+    return result
+
+
 def surveyed(tree: Tree, digests: Mapping[str, str]) -> Survey:
     """Remembered for as long as the files stay the same."""
-    memo_file = STATE / "pixels" / f"{digest(digests)[:16]}.json"
-    if not (memo := _read_memo(memo_file)):
-        memo = survey(tree, digests)._asdict()
-        write_text(memo_file, json.dumps(memo))
-    return Survey(**memo)
+    return Survey(**remembered("pixels", digest(digests), lambda: survey(tree, digests)._asdict()))
 
 
 def examined(
@@ -71,11 +76,7 @@ def examined(
     if not folder.is_packed:
         return examine(open_tree(folder))
     key = digest(__version__, folder.signatures, options, [signature(table) for table in tables])
-    memo_file = STATE / "archives" / f"{key[:16]}.json"
-    if not (result := _read_memo(memo_file)):
-        result = examine(open_tree(folder))
-        write_text(memo_file, json.dumps(result))
-    return result
+    return remembered("archives", key, lambda: examine(open_tree(folder)))
 
 
 def dataset_identity(found: Labelled, digests: Mapping[str, str]) -> str:

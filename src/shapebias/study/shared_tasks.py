@@ -89,6 +89,7 @@ class SharedTasks:
     def _probe_images(self, dataset: str) -> dict[str, ProbeImages]:
         """By the name of the probe in the tables. Separability has no images of its own."""
         study, config = self.study, self.study.config
+        judged_version = specs.JUDGED_PROBE_VERSION + study.probe_revision
 
         def make(
             probe: str, engine: EngineWeights | None, extra: ImageSet | None = None
@@ -98,10 +99,10 @@ class SharedTasks:
             spec = specs.ProbeImagesSpec(
                 probe=probe,
                 photos=self.pack(dataset).spec,
-                split=config.split(dataset),
+                split=study.split(dataset),
                 size=config.train.image_size,
                 most=config.probe_limit(probe),
-                version=specs.JUDGED_PROBE_VERSION if judge else specs.PROBE_VERSION,
+                version=judged_version if judge else specs.PROBE_VERSION,
                 bank=engine and grid.bank_spec(study, engine),
                 source=extra and extra.source,
                 judge=judge and judge.spec,

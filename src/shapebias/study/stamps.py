@@ -23,7 +23,7 @@ FORMAT = 1
 def stamp(graph: Graph, product: str, part: str = "all") -> str:
     study = graph.study
     facts: list[object] = [task.output for task in graph.packs.values()]
-    facts += [study.config.split(name).digest for name in study.datasets]
+    facts += [study.split(name).digest for name in study.datasets]
     if product != "examples":
         facts += [
             pictures.found and pictures.found.model_dump() for pictures in study.datasets.values()
@@ -32,6 +32,9 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
         facts += [
             {n: t.source.id for n, t in tests.items()} for tests in study.extra_tests.values()
         ]
+        facts += [study.has_paintings and study.paintings.source.id]
+        facts += [(n, w.spec.digest, study.config.given[n].dataset) for n, w in study.given.items()]
+        facts += [study.config.datasets[name].names_its_split for name in study.datasets]
         facts += [study.config.datasets[name].augmentation.plain_crop for name in study.datasets]
     if product != "manifest":
         facts += [

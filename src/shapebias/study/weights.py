@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
+from shapebias import __version__
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_text
 from shapebias.common.hashing import UNREADABLE, digest
@@ -90,7 +91,9 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
         trials[digest(weights.spec.digest, size, mixes, frozen)] = trial
     for name, own in study.own_regimes.items():
         trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
-    marks = {STATE / "checked" / key[:16]: trial for key, trial in trials.items()}
+    marks = {
+        STATE / "checked" / digest(key, __version__)[:16]: trial for key, trial in trials.items()
+    }
     if not (new := {mark: trial for mark, trial in marks.items() if not mark.exists()}):
         return
     result = subprocess.run(

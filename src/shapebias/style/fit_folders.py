@@ -16,7 +16,10 @@ from shapebias.data.depth import in_its_range
 from shapebias.data.images import UnreadableImage, decode, pixel_digest
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.paintings import paintings_in
-from shapebias.data.partition import partition
+from shapebias.data.partition import partition, with_groups
+from shapebias.data.related import Related
+from shapebias.data.safe_split import safe_split
+from shapebias.data.thumbnails import readable, thumbnails_of
 from shapebias.data.trees import Tree, open_tree
 from shapebias.spec.specs import SplitSpec
 from shapebias.style.compact import Encoder, save_decoder
@@ -42,7 +45,13 @@ def load_photos(root: Path, seed: int, mode: str) -> tuple[list[Image.Image], li
     for name, pixels, image in _load(tree, found.labels):
         digests[name], images[name] = pixels, image
     photos = [photo for photo in found.photos(digests) if photo.path in images]
-    splits = partition(photos, SplitSpec(seed=seed, mode=mode, group_pattern=None)).splits
+    spec = SplitSpec(seed=seed, mode="grouped" if mode == "auto" else mode, group_pattern=None)
+    if mode == "auto":
+        thumbnails = dict(thumbnails_of(tree.read(images), len(images)))
+        grouped = with_groups(sorted(photos), spec, found.subjects)
+        splits = safe_split(photos, Related(readable(grouped, thumbnails)), [spec], {}).splits
+    else:
+        splits = partition(photos, spec).splits
     train, val = ([images[p.path] for p in photos if splits[p.id] == s] for s in ("train", "val"))
     return train, val
 

@@ -1,8 +1,9 @@
 """Stylizing a tree of image files into another."""
 
+import os
 import posixpath
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -32,6 +33,14 @@ def check_apart(destination: Path, *inputs: Path) -> None:
                 f"{destination} overlaps {folder}, so results could replace or pass for its "
                 "images. Choose a folder outside it."
             )
+
+
+def check_new(targets: Iterable[Path]) -> None:
+    if present := [str(path) for path in targets if os.path.lexists(path)]:
+        raise UserError(
+            f"Nothing was written, as it would replace {first_few(present)}. Choose another "
+            "folder, or add --overwrite."
+        )
 
 
 def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:

@@ -8,10 +8,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shapebias.common.errors import UserError
-from shapebias.common.files import write_bytes, write_json, write_text
+from shapebias.common.files import write_bytes
 from shapebias.spec import records
 from shapebias.spec.model_sources import SAVED_TAG
-from shapebias.spec.regimes import KINDS
+from shapebias.spec.rows import training_with
 from shapebias.training.libraries import Timm, library_of
 from shapebias.training.trained import TrainedModel
 
@@ -29,12 +29,14 @@ def export(model: TrainedModel, destination: Path) -> None:
         model=model,
         config=config,
         is_timm=isinstance(library, Timm),
-        training=KINDS[model.spec.regime].training,
+        training=training_with(model.spec.regime, model.spec.views),
         shorter=model.framing.shorter_side,
     )
-    write_bytes(destination / records.MODEL, (model.folder / records.MODEL).read_bytes())
-    write_text(destination / CARD, card + "\n")
-    write_json(destination / CONFIG, config)
+    write_bytes(
+        destination / records.MODEL, (model.folder / records.MODEL).read_bytes(), public=True
+    )
+    for name, text in ((CARD, card), (CONFIG, json.dumps(config, indent=2))):
+        write_bytes(destination / name, f"{text}\n".encode(), public=True)
 
 
 def _config(model: TrainedModel) -> dict[str, Any]:

@@ -119,8 +119,23 @@ def with_own_head(architecture: str, weights: Mapping[str, Tensor]) -> Classifie
     return model.eval()
 
 
+def check_patches(net: nn.Module, size: int, refusal: str) -> None:
+    """Refuse a size at which a network that cuts images into patches would drop the last ones."""
+    layers = net.named_modules()
+    name, first = next(((n, m) for n, m in layers if isinstance(m, nn.Conv2d)), ("", None))
+    if not first or first.kernel_size != first.stride or any(first.padding):
+        return
+    pads = getattr(net.get_submodule(name.rpartition(".")[0]), "dynamic_img_pad", False)
+    if (unseen := size % (patch := first.stride[0])) and not pads:
+        raise UserError(
+            f"{refusal} {size}: it works on patches of {patch} px, and would never see the right "
+            f"and bottom {unseen} px. Use {size - unseen} or {size - unseen + patch}."
+        )
+
+
 def check_runs(model: Classifier, size: int) -> None:
     """Refuse networks with a fixed input size, or with extra outputs in training."""
+    check_patches(model.net, size, f"{model.architecture} cannot take train.image_size")
     try:
         with torch.no_grad():
             logits, features = model.resized(size).train()(torch.rand(2, 3, size, size))

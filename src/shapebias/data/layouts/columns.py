@@ -29,6 +29,8 @@ CIRCUMSTANCE_WORDS = re.compile(
 YES = {"1", "1.0", "1,0", "true"}
 BINARY = YES | {"0", "0.0", "0,0", "false", ""}
 GROUP_WORDS = re.compile(r"group(id|)")
+# The default split keeps these together, though no key names the column.
+SUBJECT_WORDS = re.compile(r"(patient|subject|participant|lesion|video|slide)(id|no|number|name|)")
 TITLE_ROWS = 10
 SAMPLE = 200  # rows, spread over the table
 
@@ -69,6 +71,12 @@ class Columns(NamedTuple):
     @property
     def others(self) -> list[int]:
         return [n for n in range(len(self.titles)) if n not in (self.id, self.group, self.split)]
+
+    @property
+    def subject(self) -> int | None:
+        """The column of patients or the like, if the table has one beside its labels."""
+        others = (n for n in self.others if n != self.label and self.group is None)
+        return next((n for n in others if SUBJECT_WORDS.fullmatch(_word(self.titles[n]))), None)
 
     def could_be_classes(self, column: int, against_a_guess: bool = True) -> bool:
         values = Counter(filter(None, (row(column) for row in self.rows)))

@@ -36,6 +36,7 @@ class Labelled:
     official: dict[str, str] = field(default_factory=dict)  # the dataset's own splits
     skipped: list[str] = field(default_factory=list)  # for people; no part of its identity
     notes: list[str] = field(default_factory=list)  # likewise
+    subjects: dict[str, str] = field(default_factory=dict)  # such as patients; likewise
 
     def keep_copies_together(self, split_mode: str) -> None:
         """Where the split places by group, and no table gives an image one."""
@@ -48,6 +49,11 @@ class Labelled:
                 f"By their names, {len(copies):,} images are augmented copies of "
                 f"{len(set(copies.values())):,} photos. Each photo's copies stay in one split."
             )
+
+    def join_all_groups(self) -> None:
+        """Count subjects and named copies as groups too, in a set that is only tested on."""
+        self.groups = self.subjects | self.groups
+        self.keep_copies_together("grouped")
 
     def photos(self, digests: Mapping[str, str]) -> list[Photo]:
         """As far as they are known before decoding."""

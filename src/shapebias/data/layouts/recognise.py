@@ -98,7 +98,21 @@ def _read(tables: Tables, skipped: list[str], last_labels: LastLabels) -> Labell
         found.official |= {name: s for name, s in more.official.items() if name in found.labels}
         found.layout += f", with groups or splits from {first_few(extras)}"
     skipped += [f"a table ({doubt})" for doubt in tables.doubts]
+    found.subjects = _subjects(tables, found.labels)
     return found
+
+
+def _subjects(tables: Tables, labels: Mapping[str, str]) -> dict[str, str]:
+    """Return each image's patient or the like, from a column that is titled so."""
+    listing = {
+        name: columns._replace(group=columns.subject, label=None, one_hot=(), split=None)
+        for name, columns in tables.found.items()
+        if columns.subject is not None
+    }
+    named = tables.read(listing).groups if listing else {}
+    subjects = {name: subject.casefold() for name, subject in named.items() if name in labels}
+    # With no more values than classes, `subject` is only what the images show.
+    return subjects if len(set(subjects.values())) > len(set(labels.values())) else {}
 
 
 def _rename(found: Labelled, rename: Mapping[str, str]) -> None:

@@ -26,6 +26,7 @@ class GivenModel:
     classes: Sequence[str] | None = None  # in the order of its outputs, where it states them
     assumed: frozenset[str] = field(default_factory=frozenset)  # what neither it nor the user says
     white_level: int | None = None  # of the 16-bit files that a run trained on
+    architecture: str = ""  # as the model itself states it; a file's name is no evidence
 
     @torch.no_grad()
     def logits(self, images: Tensor) -> Tensor:
@@ -56,11 +57,6 @@ class GivenModel:
             return logits.clamp_min(torch.finfo(logits.dtype).tiny).log()
         return logits
 
-    def names(self) -> list[str]:
-        """All that tells which architecture it is."""
-        stated = getattr(self.network, "pretrained_cfg", {}).get("architecture")
-        return [self.title, stated or type(self.network).__name__]
-
     def inputs(self) -> list[str]:
         """For the user to check."""
         mean, deviation = (
@@ -72,6 +68,12 @@ class GivenModel:
             f"{name.title()}: {text}" + " (assumed)" * (name in self.assumed)
             for name, text in lines.items()
         ]
+
+
+def architecture_of(network: object) -> str:
+    """Return timm's name of a network, or else the name of its class."""
+    stated = getattr(network, "pretrained_cfg", {}).get("architecture")
+    return str(stated or type(network).__name__) if isinstance(network, nn.Module) else ""
 
 
 @contextmanager

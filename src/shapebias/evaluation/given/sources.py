@@ -13,7 +13,7 @@ from shapebias.common.errors import UserError, first_few, first_line
 from shapebias.common.files import read_json
 from shapebias.common.weight_files import read_state
 from shapebias.data.framing import Framing
-from shapebias.evaluation.given.model import IMAGENET, UNSCALED, GivenModel
+from shapebias.evaluation.given.model import IMAGENET, UNSCALED, GivenModel, architecture_of
 from shapebias.spec import records
 from shapebias.spec.given import Given
 from shapebias.spec.pictures import USUAL_CROP
@@ -45,7 +45,12 @@ def open_given(given: Given, device: torch.device) -> GivenModel:
         scaling = Normalisation(given.mean or scaling.mean, given.std or scaling.deviation)
         assumed -= {"normalisation"}
     framing = replace(framing, size=given.size or framing.size)
-    return replace(model, framing=framing, normalisation=scaling, assumed=assumed)
+    architecture = model.architecture or architecture_of(model.network)
+    if given.size and isinstance(model.network, torch.nn.Module):
+        models.check_patches(model.network, given.size, f"{given.model} cannot take the size")
+    return replace(
+        model, framing=framing, normalisation=scaling, assumed=assumed, architecture=architecture
+    )
 
 
 def _opener(given: Given) -> Callable[[Given, torch.device], GivenModel]:
@@ -76,7 +81,9 @@ def _run(given: Given, device: torch.device) -> GivenModel:
     framing = framing_of(RunSpec(**record["spec"]))
     white = record["spec"]["photos"]["source"].get("white_level")
     scaling, classes = model.normalisation, record["classes"]
-    return GivenModel(given.model, model.net, framing, scaling, classes, white_level=white)
+    return GivenModel(
+        given.model, model.net, framing, scaling, classes, frozenset(), white, model.architecture
+    )
 
 
 def _checkpoint(given: Given, device: torch.device) -> GivenModel:
@@ -98,8 +105,9 @@ def _with_weights(given: Given, architecture: str, file: Path, device: torch.dev
     if architecture not in library_of(architecture).names():
         architecture = Timm.with_default_tag(architecture)
     model = models.with_own_head(architecture, read_state(file)).to(device)
+    framing = library_of(architecture).framing()
     return GivenModel(
-        given.model, model.net, library_of(architecture).framing(), model.normalisation
+        given.model, model.net, framing, model.normalisation, architecture=architecture
     )
 
 
@@ -141,6 +149,7 @@ def _transformers(given: Given, device: torch.device) -> GivenModel:
     framing = Framing(getattr(net.config, "image_size", 224), None, "bilinear")
     stated = None if names[0] == "LABEL_0" else names
     model = GivenModel(name, net.eval().to(device), framing, IMAGENET, stated, BOTH)
+    model = replace(model, architecture=net.config.model_type)
     try:
         processor = library.AutoImageProcessor.from_pretrained(name, **safely).to_dict()
     except OSError:  # it was saved without one
@@ -177,7 +186,9 @@ def _framing_of(processor: dict[str, Any]) -> Framing:
 def _onnx(given: Given, _: torch.device) -> GivenModel:
     runtime = _extra("onnxruntime", "onnx")
     try:
-        session = runtime.InferenceSession(given.path, providers=["CPUExecutionProvider"])
+        options = runtime.SessionOptions()
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        session = runtime.InferenceSession(given.path, options, ["CPUExecutionProvider"])
         (port,) = session.get_inputs()
         batch, *shape = port.shape
         channels_last = shape[0] != 3 and shape[2] == 3

@@ -84,7 +84,7 @@ def calibrated(material: Material) -> Made:
     def grow(batch: list[Triple]) -> list[tuple[Item, Image.Image]]:
         kinds = zip(*(ingredients(photo, donor) for photo, donor, _ in batch), strict=True)
         grown = grow_texture(growers, *(to_unit(stack(pictures), device) for pictures in kinds))
-        items = (material.item(photo, CONFLICT, donor.label) for photo, donor, _ in batch)
+        items = (material.item(photo, CONFLICT, donor) for photo, donor, _ in batch)
         return list(zip(items, to_images(grown), strict=True))
 
     triples = list(texture_donors(recognised["shape"], recognised["texture"]))
@@ -138,7 +138,7 @@ def _transfers(
             "gram": to_images(transfer_texture(engine, photos, donors)),
         }
         made = (
-            (material.item(photo, f"{name} {CONTROL}" if n % 2 else name, donor.label), images[n])
+            (material.item(photo, f"{name} {CONTROL}" if n % 2 else name, donor), images[n])
             for n, (photo, donor) in enumerate(pairs)
             for name, images in transfers.items()
         )

@@ -6,7 +6,6 @@ the conflicts with its shape are compared with those that have its texture.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,24 +39,20 @@ def answer_rows(
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
-    """The hits of shape and of texture; and the same without each unit, in the units' order."""
+    """Return the hits of shape and of texture, and the same without each conflict in turn."""
     by_shape, by_texture = (
         conflicts[column].to_numpy(float) for column in (SHAPE_EVIDENCE, TEXTURE_EVIDENCE)
     )
-    names, units = np.unique(conflicts.unit.to_numpy(), return_inverse=True)
-    by_unit = partial(np.bincount, minlength=len(names))
-    whole, without = np.zeros(2), np.zeros((len(names), 2))
+    whole, without = np.zeros(2), np.zeros((len(conflicts), 2))
     for name in sorted({*conflicts.label} & {*conflicts.texture}):
         shapes, textures = (conflicts.label == name).values, (conflicts.texture == name).values
         gaps = by_shape[shapes, None] - by_texture[textures]
-        rows, columns = units[shapes], units[textures]
-        rows_left, columns_left = len(rows) - by_unit(rows), len(columns) - by_unit(columns)
+        rows, columns = gaps.shape
         for cue, wins in enumerate((gaps > 0, gaps < 0)):
-            # A pair within one unit must not be taken away twice.
-            across = wins & (rows[:, None] != columns)
-            lost = by_unit(rows, wins.sum(axis=1)) + by_unit(columns, across.sum(axis=0))
-            whole[cue] += _hits(wins.sum(), len(rows), len(columns))
-            without[:, cue] += _hits(wins.sum() - lost, rows_left, columns_left)
+            lost = np.zeros(len(conflicts))
+            lost[shapes], lost[textures] = wins.sum(axis=1), wins.sum(axis=0)
+            whole[cue] += _hits(wins.sum(), rows, columns)
+            without[:, cue] += _hits(wins.sum() - lost, rows - shapes, columns - textures)
     return whole, without
 
 

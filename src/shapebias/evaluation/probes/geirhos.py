@@ -5,6 +5,7 @@ published in bethgelab/model-vs-human.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable
 from importlib.resources import files
@@ -21,7 +22,7 @@ from shapebias.common.weight_files import read_state
 from shapebias.data.images import UnreadableImage
 from shapebias.data.tensors import stack, to_unit, whole_picture
 from shapebias.data.trees import Tree
-from shapebias.evaluation.statistics import FEW_HITS, wilson
+from shapebias.evaluation.statistics import FEW_HITS, proportion
 from shapebias.training import models
 from shapebias.training.libraries import library_of
 from shapebias.training.published import default_weights
@@ -30,6 +31,7 @@ CATEGORIES = json.loads(
     (files("shapebias.evaluation.probes") / "imagenet_classes.json").read_bytes()
 )
 STIMULUS = re.compile(r"(?:.*/)?([a-z]+)/\1\d+-([a-z]+)\d+\.\w+")
+SOURCES = re.compile(r"([a-z]+\d+)-([a-z]+\d+)\.\w+$")  # the images of the shape and the texture
 SIZE, CLASSES = 224, 1000
 INSTEAD = (
     "The standard measure needs ImageNet's 1,000 classes. For a model with your own classes, "
@@ -83,8 +85,8 @@ def measure(
         chances = logits_of(to_unit(stack(images), device)).softmax(dim=1)
         scores = torch.stack([chances[:, members].mean(1) for members in CATEGORIES.values()], 1)
         for (name, _), number in zip(batch, scores.argmax(1).tolist(), strict=True):
-            rows.append((*trials[name], list(CATEGORIES)[number]))
-    frame = pd.DataFrame(rows, columns=["form", "texture", "answer"])
+            rows.append((*trials[name], list(CATEGORIES)[number], *SOURCES.findall(name)[0]))
+    frame = pd.DataFrame(rows, columns=["form", "texture", "answer", "unit", "donor"])
     categories = {name: _count(part) for name, part in frame.groupby("form")}
     return _count(frame) | {"categories": categories}
 
@@ -92,7 +94,13 @@ def measure(
 def _count(frame: pd.DataFrame) -> dict[str, Any]:
     shape, texture = (int((frame.answer == frame[cue]).sum()) for cue in ("form", "texture"))
     hits = shape + texture
-    estimate = [100 * share for share in wilson(shape / hits, hits)[:3]] if hits else [None] * 3
+    estimate: list[float | None] = [None] * 3
+    if hits:  # Each shape and each texture serves in many stimuli.
+        own = frame[(frame.answer == frame.form) | (frame.answer == frame.texture)]
+        values = (own.answer == own.form).to_numpy(float)[None]
+        found = proportion(values, list(own.unit), donors=list(own.donor))
+        ends = (0, 1) if math.isnan(found.low) else found[1:3]
+        estimate = [100 * share for share in (found.value, *ends)]
     counts = {
         "shape_hits": shape,
         "texture_hits": texture,

@@ -24,6 +24,7 @@ class Item(NamedTuple):
     unit: str
     label: str
     texture: str = ""  # the class of the photo that lent its texture
+    donor: str = ""  # the group of that photo
 
     @property
     def key(self) -> str:

@@ -25,8 +25,9 @@ class Material:
     shards: Shards | None = None  # of the photos' own files
     checks: Checks = field(default_factory=dict)  # a probe with conflicts fills it as it ends
 
-    def item(self, photo: Photo, condition: str, texture: str = "") -> Item:
-        return Item(condition, photo.path, self.units[photo.id], photo.label, texture)
+    def item(self, photo: Photo, condition: str, donor: Photo | None = None) -> Item:
+        texture = (donor.label, self.units[donor.id]) if donor else ()
+        return Item(condition, photo.path, self.units[photo.id], photo.label, *texture)
 
 
 def by_class(photos: Sequence[Photo]) -> dict[str, list[Photo]]:

@@ -21,20 +21,22 @@ class Measure(NamedTuple):
     rests_on: float | None = None  # the hits in a ratio's denominator
     limits: statistics.Limits = statistics.SHARE
     is_graded: bool = False  # a trial can be part of a hit
+    donors: list[str] | None = None  # for conflicts, the group that gave each one its texture
+    only_prediction: str | None = None  # the class, if the model predicts one for every image
 
     def estimate(self) -> statistics.Estimate:
         values = self.values.to_numpy()
         if self.trials:
             share = statistics.graded_proportion if self.is_graded else statistics.proportion
-            return share(values, self.units, self.trials)
-        return statistics.mean(values, self.units, self.limits)
+            return share(values, self.units, self.trials, self.donors)
+        return statistics.mean(values, self.units, self.limits, self.donors)
 
     def minus(self, other: "Measure") -> statistics.Estimate | None:
         """Paired by image, over the seeds that both have."""
         if not len(seeds := self.values.index.intersection(other.values.index)):
             return None
         first, second = (each.values.loc[seeds].to_numpy() for each in (self, other))
-        return statistics.difference(first, second, self.units, self.limits)
+        return statistics.difference(first, second, self.units, self.limits, self.donors)
 
 
 Measures = dict[tuple[str, str], Measure]  # by condition and name
@@ -63,19 +65,20 @@ def _compared(answers: Mapping[int, pd.DataFrame], followed: Measure) -> dict[st
     """Comparisons come out even for a model that sees neither cue. So the ratio rests on no more
     than the answers that have `followed` one.
     """
-    paths, units = followed.values.columns, followed.units
-    others = np.maximum(len(units) - np.unique(units, return_counts=True)[1], 1)
-    hits = {seed: hits_of(table[table.condition == CONFLICT]) for seed, table in answers.items()}
+    paths, count = followed.values.columns, len(followed.units)
+    hits = {
+        seed: hits_of(table[table.condition == CONFLICT].set_index("path").loc[paths])
+        for seed, table in answers.items()
+    }
 
     def share(cue: int, of_hits: bool = False) -> Measure:
         """Of the conflicts, or else of both cues' hits."""
         values = {}
         for seed, (whole, without) in hits.items():
-            total, rest = (whole.sum(), without.sum(axis=1)) if of_hits else (len(units), others)
+            total, rest = (whole.sum(), without.sum(axis=1)) if of_hits else (count, count - 1)
             with np.errstate(invalid="ignore"):  # no hits give no ratio
-                shares = whole[cue] / total, without[:, cue] / rest
-            values[seed] = statistics.jackknifed(*shares, units)
-        return Measure(by_seed(values).set_axis(paths, axis=1), units, len(units), is_graded=True)
+                values[seed] = statistics.jackknifed(whole[cue] / total, without[:, cue] / rest)
+        return followed._replace(values=by_seed(values).set_axis(paths, axis=1), is_graded=True)
 
     bias, shape, texture = share(0, of_hits=True), share(0), share(1)
     counts = (each.sum(axis=1).mean() for each in (shape.values + texture.values, followed.values))
@@ -87,8 +90,17 @@ def _compared(answers: Mapping[int, pd.DataFrame], followed: Measure) -> dict[st
     }
 
 
+def _only_prediction(answers: Mapping[int, pd.DataFrame], condition: str) -> str | None:
+    """Return the class that the model predicts for every image of a condition, if there is one."""
+    said = {
+        name for table in answers.values() for name in table.predicted[table.condition == condition]
+    }
+    return said.pop() if len(said) == 1 else None
+
+
 def _all(probe: str, answers: Mapping[int, pd.DataFrame]) -> Iterator[tuple[str, str, Measure]]:
     first = next(iter(answers.values()))
+    images = first.groupby("path").first()
 
     def per_image(rows: pd.Series, cue: str = "label") -> pd.DataFrame:
         """The share of an image's versions on which the answer is that cue."""
@@ -98,50 +110,58 @@ def _all(probe: str, answers: Mapping[int, pd.DataFrame]) -> Iterator[tuple[str,
         }
         return by_seed(hits)
 
-    def measure(values: pd.DataFrame, is_share: bool) -> Measure:
-        units = first.groupby("path").unit.first()[values.columns]
-        return Measure(values, list(units), values.shape[1] if is_share else None)
+    def measure(values: pd.DataFrame, is_share: bool, condition: str = "") -> Measure:
+        own = first[first.condition == condition].set_index("path")
+        has_donors = "donor" in own and len(own) and own.donor.astype(bool).all()
+        return Measure(
+            values,
+            list(images.unit[values.columns]),
+            values.shape[1] if is_share else None,
+            donors=list(own.donor[values.columns]) if has_donors else None,
+        )
 
     def above_chance(hits: pd.DataFrame) -> pd.DataFrame:
-        labels = first.groupby("path").label.first()[hits.columns]
-        values = statistics.above_chance(hits.to_numpy(), list(labels))
+        values = statistics.above_chance(hits.to_numpy(), list(images.label[hits.columns]))
         return pd.DataFrame(values, hits.index, hits.columns)
 
-    def ratio(above: pd.DataFrame, below: pd.DataFrame, is_share: bool) -> Measure:
+    def ratio(above: pd.DataFrame, below: pd.DataFrame, condition: str) -> Measure:
         values = statistics.linearised(above.to_numpy(), below.to_numpy())
-        hits = float(below.sum(axis=1).mean())
-        whole = measure(pd.DataFrame(values, above.index, above.columns), False)
-        if is_share:
-            return whole._replace(trials=hits, rests_on=hits)
-        return whole._replace(rests_on=hits, limits=statistics.UNLIMITED)
+        whole = measure(pd.DataFrame(values, above.index, above.columns), False, condition)
+        return whole._replace(rests_on=float(below.sum(axis=1).mean()))
+
+    def kept(hits: pd.DataFrame, condition: str) -> Measure:
+        """The share of the balanced accuracy above chance that is left."""
+        clean = above_chance(per_image(first.condition == CLEAN))
+        return ratio(above_chance(hits), clean, condition)._replace(
+            limits=statistics.UNLIMITED, only_prediction=_only_prediction(answers, condition)
+        )
 
     for condition in first.condition.unique():
-        hits = per_image(first.condition == condition)
+        hits = per_image(rows := first.condition == condition)
         if probe == CUES and condition == CONFLICT:
-            followed = measure(hits + per_image(first.condition == condition, "texture"), True)
+            followed = measure(hits + per_image(rows, "texture"), True, condition)
             for name, found in _compared(answers, followed).items():
                 yield condition, name, found
         elif probe == "cue_conflict" and not condition.endswith(CONTROL):
-            texture = per_image(first.condition == condition, "texture")
-            yield condition, "shape_bias", ratio(hits, hits + texture, True)
+            texture = per_image(rows, "texture")
+            bias = ratio(hits, hits + texture, condition)
+            yield condition, "shape_bias", bias._replace(trials=bias.rests_on)
             for name, part in (
                 ("shape", hits),
                 ("texture", texture),
                 ("neither", 1 - hits - texture),
             ):
-                yield condition, f"{name}_hits", measure(part, True)
+                yield condition, f"{name}_hits", measure(part, True, condition)
         elif probe == CUES:
             yield condition, "accuracy", measure(hits, True)
-            clean = above_chance(per_image(first.condition == CLEAN))
             if condition == CLEAN:
                 chance = 1 / first.label.nunique()
-                lead = measure(clean / (1 - chance), False)._replace(limits=(-1, 1))
+                lead = measure(above_chance(hits) / (1 - chance), False)._replace(limits=(-1, 1))
                 yield condition, "lead_over_chance", lead
             else:
-                yield condition, "kept", ratio(above_chance(hits), clean, False)
+                yield condition, "kept", kept(hits, condition)
         elif probe == "suppression" and condition != CLEAN:
-            chance, clean = 1 / first.label.nunique(), per_image(first.condition == CLEAN)
-            yield condition, "kept", ratio(hits - chance, clean - chance, False)
+            yield condition, "kept", kept(hits, condition)
         else:
             yield condition, "accuracy", measure(hits, probe != "separability")
     if probe == "corruptions":

@@ -1,7 +1,8 @@
 """Getting images and weights, and packing a dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from shapebias.data.index import Index, read_index
 from shapebias.spec import specs
 from shapebias.spec.frozen import ImageSet, Weights
 from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
@@ -56,6 +57,10 @@ class Pack(CachedTask[specs.PackSpec]):
     @property
     def images(self) -> ImageSet:
         return self.study.datasets[self.dataset]
+
+    def index(self) -> Index:
+        """Return the entry's index, with the groups that the study's split keeps together."""
+        return replace(read_index(self.folder), groups=self.images.groups)
 
     def cost(self, estimator: Estimator) -> Cost:
         return Cost(4, self.images.size)

@@ -120,7 +120,7 @@ class Probe(FollowUp[specs.ProbingSpec]):
         # It needs a model's features, which a given one does not show.
         if "separability" in study.config.probes and selection.cell.regime not in study.given:
             limit = study.config.probe_limit("separability")
-            probes["separability"] = digest(limit, specs.PROBE_VERSION)[:16]
+            probes["separability"] = digest(limit, specs.PROBE_VERSION + study.probe_revision)[:16]
         if not probes:
             return None
         spec = specs.ProbingSpec(
