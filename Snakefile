@@ -1,5 +1,5 @@
 # results/
-#   data/<dataset>/                          manifest.csv, rejected.csv, datasheet.html
+#   data/<dataset>/                          manifest.csv, left_out.csv, datasheet.html
 #   runs/<dataset>/<model>/<regime>/<setting>/seed<N>/
 #                                            run.json, history.csv, model.safetensors
 #   given/<dataset>/<model>/<name>/          the scores of models that you brought

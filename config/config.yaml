@@ -1,4 +1,5 @@
-# The paper's study: 864 training runs. Lay your own file over it with --configfile.
+# The paper's grid: 864 training runs, on splits without leaks. paper.yaml has its random split.
+# Lay your own file over it with --configfile.
 # config/README.md explains every key.
 
 datasets:  # each downloads unless you give it a `path:`

@@ -8,7 +8,7 @@ datasets:
   trial:
     render: 40          # synthetic dice per class; for your own photos, replace this line with:
     # path: /data/pets  # one folder per class
-    # extra_tests: {sketches: /data/sketches}   # real drawings, by which a regime is recommended
+    # extra_tests: {sketches: /data/sketches}   # real shifted images, by which a regime is recommended
     metric: top1        # or top5
     augmentation: {plain_crop: false}  # true adds the paper's crops at native resolution
 

@@ -1,8 +1,9 @@
-# The four regimes on samples of the other three datasets, each with its own metric.
+# The four regimes on samples of the other three datasets, each with its own metric and
+# the paper's random split.
 datasets:  # crops at native resolution are made for 224 px, and at 96 would miss the object
-  dice: {path: data/dice, augmentation: {plain_crop: false, rotation: 0}}
-  dbi: {path: data/dog-breed-identification, augmentation: {plain_crop: false}}
-  food101: {path: data/food-101, augmentation: {plain_crop: false}}
+  dice: {path: data/dice, split: plain, augmentation: {plain_crop: false, rotation: 0}}
+  dbi: {path: data/dog-breed-identification, split: plain, augmentation: {plain_crop: false}}
+  food101: {path: data/food-101, split: plain, augmentation: {plain_crop: false}}
 styles: {path: data/paintings, engine: compact}
 grid:
   datasets: [dice, dbi, food101]
