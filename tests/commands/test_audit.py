@@ -12,6 +12,7 @@ from support import make_photos, picture, save
 import shapebias
 from shapebias.common.errors import UserError
 from shapebias.evaluation import statistics
+from shapebias.study.trained_on import seen_by
 
 
 def by_tint(images):
@@ -140,6 +141,10 @@ def test_a_run_is_fed_as_it_was_tested_and_not_scored_on_what_it_has_seen(finish
     assert (result.n, result.left_out) == (tested.sum(), trained.sum() + 1)
     assert result.accuracy == pytest.approx(float(summary.base_accuracy[0]))
     assert result.inputs[0] == "Framing: squashed to 32 px"
+
+    assert seen_by(run / "model.safetensors").digests == set(manifest.sha256[trained])
+    cli("export", run, "exported")
+    assert "manifest" in seen_by(tmp_path / "exported").note
 
     def audit(folder):
         return json.loads(

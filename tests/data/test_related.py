@@ -51,6 +51,8 @@ def test_thin_drawings_on_white_are_no_copies_of_each_other():
         "a/clip{video}_{frame}.jpg",
         "a/{video}/{frame:03}.png",
         "a/IMG_{count:04}.jpg",
+        "a/clip{video}_{frame}_224.jpg",
+        "a/clip{video}_mp4-{frame}_jpg.rf.{count:x}f{frame}.jpg",
         "a/{split}/take{video}-{frame}_left.jpg",
     ],
 )

@@ -69,6 +69,7 @@ def test_too_little_evidence_names_the_remedy():
     assert (
         "Raise --images from 48 to at least 100" in verdict_of(found, Limit("--images", 48)).reason
     )
+    assert "texture alone" in verdict_of(found).reason
     assert "at least 100 independent images" in verdict_of(found, Limit("--images", 500)).reason
 
 

@@ -1,5 +1,6 @@
 """Test images that a model has seen, or that repeat, count in no score."""
 
+import contextlib
 import shutil
 
 import pandas as pd
@@ -8,9 +9,11 @@ import torch
 import torchvision
 from PIL import Image
 from stored import text_of
-from support import make_paintings, make_photos, picture, save
+from support import frames, make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
+from shapebias.report.answer import answers
+from shapebias.report.results import Results
 
 
 def tables(study):
@@ -37,6 +40,8 @@ def test_an_extra_test_set_is_scored_on_its_new_images_once_each(study, inputs):
     left_out = {path.replace("/", "/old") for path in seen}
     left_out |= {"cat/new0.png", "dog/misfiled.png", "cat/smaller.jpg", "dog/new5.png"}
     assert set(study.table("data/pets/left_out.csv").path) == left_out
+    pairs = study.table("data/pets/duplicates.csv").query("split == 'field'")
+    assert sorted(pairs.conflicting_labels) == ["False", "True"]
     summary, comparisons = tables(study)
     (file,) = study.folder.glob("results/probes/*/*/base/answers/*.csv")
     kept = pd.read_csv(file).query("path not in @left_out")
@@ -103,3 +108,32 @@ def test_methods_name_the_test_that_each_set_got(study):
     assert "independent images (photos and stylized photos)" in text
     assert "groups of images (field)" in text
     assert list(list(tables(study))[1].units) == [4, 4, 4]
+
+
+def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(study):
+    shutil.copytree(study.config["styles"]["path"], study.folder / "painted/cat")
+    save(study.folder / "painted/dog/1.jpg", picture(("painting", 0), (64, 72), tint=0))
+    for number, image in enumerate(frames(0, 8)):
+        save(study.folder / f"clip/{'cat' if number < 4 else 'dog'}/{number}.png", image)
+    rows = [f"{'cat' if n < 4 else 'dog'}/{n}.png,one" for n in range(8)]
+    (study.folder / "clip/videos.csv").write_text("\n".join(["file,video", *rows]))
+    study.change(datasets={"pets": {"extra_tests": {"painted": "painted", "clip": "clip"}}})
+    graph = study.change(grid={"regimes": ["base", "greyscale"]}).publish()
+    with contextlib.chdir(study.folder):
+        (answer,) = answers(graph.study, Results(graph))
+    assert (answer.too_small, answer.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
+    assert "top-1 on painted" not in text_of(study.folder / "results/report.html", "methods")
+
+
+def test_patients_count_in_the_intervals_of_a_datasets_own_split(study):
+    photos = make_photos(study.folder / "photos", count=20)
+    rows = [
+        f"{c}/{n}.jpg,{c},{c}{n // 4},{'test' if n < 8 else 'train'}"
+        for c in ("cat", "dog")
+        for n in range(20)
+    ]
+    (photos / "labels.csv").write_text("\n".join(["file,label,patient,part", *rows]))
+    study.change(datasets={"pets": {"path": "photos", "split_column": "part"}})
+    study.change(grid={"regimes": ["base", "greyscale"]}).publish()
+    comparisons = list(tables(study))[1]
+    assert (comparisons.n_test[0], comparisons.units[0]) == (16, 4)

@@ -20,7 +20,7 @@ from shapebias.data.trees import open_tree
 from shapebias.spec.given import Given
 from shapebias.spec.judges import JUDGE, JUDGE_SIZE, PARTNER, judge_for, partner_for
 from shapebias.spec.validation import validate_section
-from shapebias.study.trained_on import run_folder, trained_on
+from shapebias.study.trained_on import run_folder, seen_by, trained_on
 
 if TYPE_CHECKING:
     import torch
@@ -99,8 +99,7 @@ def audit_command(
     }
     given = validate_section(Given, keys | {"model": model, "framing": framing and framing.value})
     tree = open_tree(data)
-    run = run_folder(given.path)
-    identity = outputs.identity_of(model, run or given.path, data)
+    identity = outputs.identity_of(model, run_folder(given.path) or given.path, data)
     files = (out / "audit.json", out / "report.html")
     outputs.check_own(() if overwrite else files, identity, "--out")
     out.mkdir(parents=True, exist_ok=True)
@@ -118,7 +117,7 @@ def audit_command(
     )
     opened = open_given(given, chosen)
     judge = open_judge([opened.architecture], chosen, judge_weights, partner_weights)
-    limit, seen = Limit("--images", images), trained_on(run) if run else None
+    limit, seen = Limit("--images", images), seen_by(given.path)
     result = run_audit(opened, listed, tree, judge, limit, chosen, seen)
     outputs.check_own(() if overwrite else files, identity, "--out")
     values = result.as_json() | {"identity": identity}

@@ -44,6 +44,12 @@ def named_copies(labels: Mapping[str, str]) -> dict[str, str]:
     }
 
 
+def own_name(file: str) -> str:
+    """Return a file's stem, without what a tool such as Roboflow has added to it."""
+    matches = (pattern.fullmatch(_stem(file)) for pattern in BY_TOOLS)
+    return next((match[1] for match in matches if match), _stem(file))
+
+
 def _stem(name: str) -> str:
     base = posixpath.basename(name)
     return posixpath.splitext(base)[0] if is_image(base) else base

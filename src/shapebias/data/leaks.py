@@ -24,11 +24,11 @@ def all_twins(related: Related, splits: Mapping[str, str]) -> Iterator[Twins]:
     """Each identical image is paired with the first of its kind, a training image if any is."""
     same, photos = defaultdict(list), related.photos
     for photo in sorted(photos, key=lambda photo: splits[photo.id] != "train"):
-        same[photo.pixels].append(photo)
+        same[photo.pixels or photo.sha256].append(photo)
     for first, *others in same.values():
         yield from (Twins(IDENTICAL, first, other) for other in others)
     for a, b, is_turned in related.duplicates:
-        if photos[a].pixels != photos[b].pixels:
+        if len({photo.pixels or photo.sha256 for photo in (photos[a], photos[b])}) > 1:
             yield Twins(TURNED if is_turned else SIMILAR, photos[a], photos[b])
 
 

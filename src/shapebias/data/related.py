@@ -1,7 +1,7 @@
 """Images that must not be on both sides of a split: duplicates, and the frames of one sequence."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -68,14 +68,15 @@ class Related:
             members[unit].append(key)
         return sorted(sorted(ids) for ids in members.values() if len(ids) > 1)
 
-    def units(self) -> dict[str, str]:
-        """Return a name for each image's group, by id. The groups that the user named count too."""
-        named: dict[str, int] = {}
+    def units(self, known: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Return a name for each image's group, by id. Named groups count too, and `known` ones."""
+        named: dict[tuple[int, str], int] = {}
         links = list(enumerate(self.first_in_group))
         links += [
-            (named.setdefault(photo.group.casefold(), place), place)
+            (named.setdefault((kind, name), place), place)
             for place, photo in enumerate(self.photos)
-            if photo.group
+            for kind, name in enumerate((photo.group.casefold(), (known or {}).get(photo.id)))
+            if name
         ]
         firsts = connected(len(self.photos), links)
         return {photo.id: self.photos[n].id for photo, n in zip(self.photos, firsts, strict=True)}

@@ -9,7 +9,7 @@ from shapebias.data.depth import in_its_range, rescaled
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.partition import Photo
 from shapebias.data.related import Related
-from shapebias.data.seen import Seen
+from shapebias.data.seen import Seen, only_train_note
 from shapebias.data.thumbnails import readable, thumbnails_of
 from shapebias.data.trees import Loader, Tree
 
@@ -53,6 +53,8 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
         others = f", and {len(copies):,} copies or video frames of those" * bool(copies)
         notes.append(f"Left out {len(marked):,} photos of its training split{others}.")
         left_out |= marked | copies
+    elif not seen and (note := only_train_note(listed)):
+        notes.append(note)
     photos = [photo for photo in listed if photo.path not in left_out]
     if len(labels := {photo.label for photo in photos}) < 2:
         if left_out:

@@ -42,6 +42,7 @@ class Answer:
         )
         self.test_sets = study.test_sets_of(dataset)
         self.choice = recommendation.recommend(study, self.outcomes)
+        self.too_small = recommendation.too_small(study, self.outcomes[0])
         self.targets = listed(self.test_sets[name] for name in self.choice.targets)
 
     @property
@@ -112,7 +113,9 @@ class Answer:
             metric = f" ({METRICS[own.metric].lower()})" * (
                 own.metric != "top1" and name in self.study.domains
             )
-            if pd.isna(accuracy := own[f"{name}_accuracy"]):
+            if self.too_small.get(name) == 0:
+                yield Toned(f"On {words}: no image is left to score.")
+            elif pd.isna(accuracy := own[f"{name}_accuracy"]):
                 yield Toned(f"On {words}: no result yet.")
             elif change := changes.get(name):
                 before = rows.loc[BASE, f"{name}_accuracy"]
@@ -145,6 +148,9 @@ class Answer:
         for outcome in self.outcomes:
             if outcome.state not in (FINAL, PROVISIONAL):
                 yield f"{self.title_of(outcome)} has no result: {outcome.state}."
+        for name, groups in self.too_small.items():
+            what = "is a single image, video or group" if groups else "has no image left to score"
+            yield f"The test set {name} {what}, so it takes no part in the recommendation."
         for name, words in self.test_sets.items():
             poor = defaultdict(list)
             for outcome in self.outcomes:

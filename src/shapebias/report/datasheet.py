@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ from shapebias.study.stamps import is_current, stamped
 
 CONTACT_IMAGES, PAIRS_SHOWN, ROWS_SHOWN = 48, 12, 50
 IMBALANCE = 10
+SPLIT_TITLES = {"test": "test", "val": "validation"}
 
 
 class DataSheet:
@@ -54,6 +55,10 @@ class DataSheet:
         counts = Counter((photo.label, self.splits[photo.id]) for photo in self.index.photos)
         self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.index.classes}
         self.shards, tests = Shards([self.entry]), self.tests
+        self.extra_twins = {
+            name: list(leaks.all_twins(extra.related, defaultdict(str)))
+            for name, extra in tests.extras.items()
+        }
         self.probes = {None: BASE} | {name: f"extra_{name}" for name in tests.extras}
         self.left_out = {BASE: tests.of_test_split}
         self.left_out |= {self.probes[name]: tests.of_extra(name) for name in tests.extras}
@@ -81,10 +86,16 @@ class DataSheet:
         return frame[["path", "label", "split", "group", "unit", "width", "height", "sha256"]]
 
     def duplicates(self) -> pd.DataFrame:
-        def describe(photo: Photo) -> tuple[object, ...]:
-            return inert_path(photo.path), inert(photo.label), self.splits[photo.id]
+        """The images of an extra test set have its name in place of a split."""
 
-        rows = [(t.kind, t.conflict, *describe(t.first), *describe(t.second)) for t in self.twins]
+        def describe(photo: Photo, test_set: str | None) -> tuple[object, ...]:
+            return inert_path(photo.path), inert(photo.label), test_set or self.splits[photo.id]
+
+        rows = [
+            (pair.kind, pair.conflict, *describe(pair.first, name), *describe(pair.second, name))
+            for name, pairs in ((None, self.twins), *self.extra_twins.items())
+            for pair in pairs
+        ]
         sides = [f"{side}{name}" for side in ("", "twin_") for name in ("path", "label", "split")]
         return pd.DataFrame(rows, columns=["kind", "conflicting_labels", *sides])
 
@@ -130,7 +141,8 @@ class DataSheet:
             | {key: len(tests.extras[name].related.photos) for name, key in extras.items()},
             "left_out": causes(self.left_out),
             "left_out_for": {row: causes(by_set) for row, by_set in self.left_out_for.items()},
-            "groups": {key: tests.groups_in(name) for name, key in extras.items()},
+            "groups": {BASE: tests.groups_in_test_split()}
+            | {key: tests.groups_in(name) for name, key in extras.items()},
         }
         notes = left_out_notes(self.dataset, facts)
         return facts | {"warnings": [*self._leaks(), *notes, *self._warnings()]}
@@ -140,7 +152,7 @@ class DataSheet:
         tests, sizes = self.tests, Counter(self.splits.values())
         matches = tests.related.matches(tests.places_in("train"))
         entry = self.study.config.datasets[self.dataset]
-        for split, title in (("test", "test"), ("val", "validation")):
+        for split, title in SPLIT_TITLES.items():
             own = [matches[place] for place in tests.places_in(split) if place in matches]
             if own and entry.names_its_split:
                 copies = sum(match.is_copy for match in own)
@@ -220,7 +232,9 @@ class DataSheet:
         sizes = pd.DataFrame(photos)[["width", "height"]].quantile([0, 0.5, 1]).round().astype(int)
         counts = {"Pairs": facts["pairs"], "Pairs whose labels differ": facts["conflicting_pairs"]}
         for split, found in facts["with_twin_in_training"].items():
-            counts[f"{split.title()} images with a duplicate in training"] = found
+            counts[f"{SPLIT_TITLES[split].title()} images with a duplicate in training"] = found
+        for name, pairs in self.extra_twins.items():
+            counts[f"Pairs within {name}"] = {k: sum(t.kind == k for t in pairs) for k in KINDS}
         return pages.render(
             "datasheet.html",
             name=self.dataset,

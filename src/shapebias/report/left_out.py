@@ -23,6 +23,14 @@ def left_out_of(facts: Facts, test_set: str, rows: Collection[str]) -> set[str]:
     return {path for by_set in lists for path in by_set.get(test_set, ())}
 
 
+def groups_scored(facts: Facts, probe: str) -> int | None:
+    """Return how many independent images or groups an extra test set scores, if that is known."""
+    if not facts:
+        return None
+    left_out = facts["left_out"][probe]
+    return len({group for path, group in facts["groups"][probe].items() if path not in left_out})
+
+
 def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
     """Yield how many images each score leaves out, and why."""
     if not facts:
@@ -38,6 +46,8 @@ def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
                 yield (
                     f"{row or 'Every model'} is scored on {total - len(causes):,} of the {total:,} "
                     f"{images}, without {listed(counts)}."
+                    + " Its differences from other rows use the same images."
+                    * bool(row)
                 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from shapebias import __version__
 from shapebias.data.split import SPLITS as SPLIT_NAMES
 from shapebias.evaluation.statistics import is_plain
-from shapebias.report.left_out import score_notes
+from shapebias.report.left_out import groups_scored, score_notes
 from shapebias.report.methods_of_training import search_sentences, training_sentences
 from shapebias.report.outcomes import Outcome
 from shapebias.report.results import Results
@@ -94,7 +94,11 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
         metric = config.datasets[name].metric.replace("top", "top-")
         own = listed(study.test_sets[domain] for domain in study.domains)
         yield f"On {name} we report {metric} accuracy on the held-out {own}."
-        if extras := [f"{n} ({_images(i)})" for n, i in study.extra_tests[name].items()]:
+        if extras := [
+            f"{key} ({_images(images)})"
+            for key, images in study.extra_tests[name].items()
+            if groups_scored(results.facts[name], f"extra_{key}") != 0
+        ]:
             yield f"We also report top-1 on {listed(extras)}."
         yield from score_notes(name, results.facts[name])
     for name, model in study.given.items():
@@ -105,7 +109,10 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
         most = counted(config.probe_limit(probe), "test photo")
         yield f"The probe {probe} {PROBES[probe]}, on at most {most}."
     if study.judge:
-        yield f"A second network ({study.judge.title}) checked that conflicts hold both cues."
+        yield (
+            f"A second network ({study.judge.title}) checked that shape alone and texture alone "
+            "each tell the classes apart."
+        )
     if study.partner:
         yield f"In turns with a third ({study.partner.title}), it grew the textures of {CUES}."
         yield (

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from shapebias.evaluation import selection, statistics
 from shapebias.evaluation.statistics import Estimate
+from shapebias.report.left_out import groups_scored
 from shapebias.report.outcomes import Outcome
 from shapebias.spec.frozen import Study
 from shapebias.spec.regimes import BASE, DOMAINS
@@ -29,15 +30,21 @@ class Recommendation(NamedTuple):
     as_good: tuple[Outcome, ...] = ()  # other candidates, which the data cannot tell from it
 
 
+def too_small(study: Study, outcome: Outcome) -> dict[str, int | None]:
+    """Return the extra test sets with no image to score, or with one group and so no interval."""
+    own = study.test_sets_of(outcome.cell.dataset)
+    probes = {name: probe for name, probe in study.extra_columns.items() if name in own}
+    groups = {name: groups_scored(outcome.facts, probe) for name, probe in probes.items()}
+    return {name: count for name, count in groups.items() if count in (0, 1)}
+
+
 def targets_of(study: Study, outcome: Outcome) -> list[str]:
-    """Return the user's extra test sets that have an image to score, or else the photos.
+    """Return the user's extra test sets that can show a gain, or else the photos.
 
     Stylized photos never count, as gains on them do not carry over to real shifts.
     """
-    sizes, left_out = (outcome.facts.get(key, {}) for key in ("test_images", "left_out"))
-    empty = {probe for probe, size in sizes.items() if len(left_out[probe]) == size}
-    extras = (name for name in study.test_sets_of(outcome.cell.dataset) if name not in DOMAINS)
-    return [name for name in extras if study.extra_columns[name] not in empty] or [BASE]
+    useless = {*DOMAINS, *too_small(study, outcome)}
+    return [n for n in study.test_sets_of(outcome.cell.dataset) if n not in useless] or [BASE]
 
 
 def mean_gain(study: Study, first: Outcome, second: Outcome, on: Sequence[str]) -> Estimate | None:

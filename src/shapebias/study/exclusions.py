@@ -9,11 +9,11 @@ from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.paintings import paintings_in
 from shapebias.data.partition import Photo, with_groups
 from shapebias.data.related import Images, Related, matches_in
-from shapebias.data.seen import Seen, described
+from shapebias.data.seen import Seen, described, only_train_note
 from shapebias.data.trees import Tree, open_tree
 from shapebias.study import scan, thumbnails
 from shapebias.study.graph import Graph
-from shapebias.study.trained_on import run_folder, trained_on
+from shapebias.study.trained_on import seen_by
 
 # The causes, which complete the sentence "It is scored without so many images that ...".
 IN_TRAINING = "are copies or video frames of training or validation images"
@@ -101,6 +101,16 @@ class TestSets:
         found |= self._painted(related.images)
         return found | {path: LeftOut(IN_TRAINING, described(m)) for path, m in leaks.items()}
 
+    def groups_in_test_split(self) -> dict[str, str]:
+        """Return each test image's group, by path, where the split itself may know too few.
+
+        A split that the user chose for its groups keeps those.
+        """
+        if self.study.config.datasets[self.dataset].split not in (None, "auto", "official"):
+            return {}
+        units = self.related.units(self.partition.units)
+        return {photo.path: units[photo.id] for photo in self.tested.photos}
+
     def groups_in(self, name: str) -> dict[str, str]:
         """Return the group of each image of an extra test set, by path."""
         related = self.extras[name].related
@@ -113,10 +123,11 @@ class TestSets:
         marked = [n for n, photo in enumerate(self.related.photos) if photo.official == "train"]
         images = self.related.images.only(marked)
         seen = Seen({photo.sha256 for photo in images.photos}, images if marked else None)
+        seen = seen._replace(note=only_train_note(self.index.photos))
         found = {}
         for name, row in self.study.config.given.items():
             if row.dataset in (None, self.dataset):
-                own = trained_on(run) if (run := run_folder(row.path)) else seen
+                own = seen_by(row.path) or seen
                 found[name] = own if own.digests else seen._replace(note=own.note)
         return found
 

@@ -45,7 +45,7 @@ def _reason(graph: Graph, dataset: str, earlier: SplitSpec) -> str:
     is_alike = (earlier.seed, earlier.group_pattern) == (now.seed, now.group_pattern)
     runs = "These finished runs will be trained again, and a search goes on from the new results."
     if entry.names_its_split or earlier.found_groups or not is_alike:
-        return f"{dataset}: The study file now asks for another split. {runs} None is deleted."
+        return f"{dataset}: Its split has changed since the last run. {runs} None is deleted."
     return (
         f"{dataset}: The default split now keeps duplicates, videos and patients together, so "
         f"that no test image leaks into training. {runs} None is deleted. To keep using them, and "

@@ -17,12 +17,25 @@ from shapebias.spec.specs import RunSpec
 from shapebias.study import thumbnails
 
 DEPTH = len(("results", "runs", "dataset", "model", "regime", "setting", "seed"))
+NO_MANIFEST = (
+    "The manifest of the run behind {} cannot be found, so its training images cannot be left out, "
+    "and any that are among these flatter it. Use the run inside its study's folder."
+)
 
 
 def run_folder(path: Path | None) -> Path | None:
     """Return the folder of the run that a user's path names, or None if it names no run."""
-    folder = path.parent if path and path.name == records.RUN else path
+    folder = path.parent if path and path.name in (records.RUN, records.MODEL) else path
     return folder if folder and (folder / records.RUN).exists() else None
+
+
+def seen_by(model: Path | None) -> Seen | None:
+    """Return what a model has seen if shapebias trained it, and otherwise None."""
+    if run := run_folder(model):
+        return trained_on(run)
+    card = model / "README.md" if model else None
+    is_export = card and card.is_file() and b"Made by shapebias" in card.read_bytes()
+    return Seen(set(), None, NO_MANIFEST.format(model)) if is_export else None
 
 
 def trained_on(run: Path) -> Seen:
@@ -39,11 +52,7 @@ def trained_on(run: Path) -> Seen:
                 "its study trains or validates on is left out, but resized copies are not found."
             )
             return Seen(digests, None, note)
-    note = (
-        f"The manifest of the run in {run} cannot be found, so its training images cannot be left "
-        "out, and any that are among these flatter it. Use the run inside its study's folder."
-    )
-    return Seen(set(), None, note)
+    return Seen(set(), None, NO_MANIFEST.format(run))
 
 
 def _from_the_cache(folder: Path, dataset: str, spec: RunSpec) -> Iterator[Images]:

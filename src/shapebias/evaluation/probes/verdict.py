@@ -69,7 +69,7 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
         name, reason = _with_conflicts(conflicts, bias, by_cues, reads_both), f"{cues} {wins}"
         if (conflicts.rests_on or 0) < FEW_HITS:
             reason += f" That rests on fewer than {FEW_HITS} hits."
-        elif name == _side(bias, 0.5, 0.5):
+        elif name in SIDES and name == _side(bias, 0.5, 0.5):
             reason = wins
     if name:
         return Verdict(name, reason)
