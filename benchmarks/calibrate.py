@@ -13,22 +13,22 @@ from PIL import Image
 from scipy.stats import spearmanr
 
 from shapebias.commands.auditing import open_judge
-from shapebias.common.devices import choose_device
-from shapebias.data.framing import Framing
-from shapebias.data.samples import spread_over_classes
-from shapebias.data.trees import open_tree
-from shapebias.evaluation import audit
+from shapebias.common.hardware.devices import choose_device
+from shapebias.data.io.trees import open_tree
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.transforms.framing import Framing
+from shapebias.evaluation import audit, geirhos
 from shapebias.evaluation.audit_images import audit_images
-from shapebias.evaluation.given.classes import map_classes
-from shapebias.evaluation.given.sources import open_given
-from shapebias.evaluation.probes import conflicts, geirhos
-from shapebias.evaluation.probes.items import CONFLICT, Checks, Item
-from shapebias.evaluation.probes.judge import Judge
+from shapebias.evaluation.probes.cues import conflicts
+from shapebias.evaluation.probes.cues.judge import Judge
+from shapebias.evaluation.probes.cues.verdict import verdict_of
 from shapebias.evaluation.probes.measures import measures_of
-from shapebias.evaluation.probes.verdict import verdict_of
-from shapebias.spec.catalogue import CUES
-from shapebias.spec.given import Given
-from shapebias.spec.judges import judge_for, partner_for
+from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimulus
+from shapebias.models.given.classes import map_classes
+from shapebias.models.given.sources import open_given
+from shapebias.spec.config.given import Given
+from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.judges import judge_for, partner_for
 
 # The measure's constants and its way of counting were chosen on the first part alone.
 MODELS = {
@@ -74,18 +74,20 @@ def main() -> None:
     parser.add_argument("stimuli", type=Path, help="Geirhos's cue-conflict stimuli")
     parser.add_argument("--images", type=int, default=480, help="photos to make conflicts from")
     parser.add_argument("--alone", type=int, default=45, help="of those, with each cue alone")
-    parser.add_argument("--out", type=Path, default=Path("src/shapebias/report/references.csv"))
+    parser.add_argument(
+        "--out", type=Path, default=Path("src/shapebias/report/tables/references.csv")
+    )
     parser.add_argument("--keep", action="store_true", help="the scores on the stimuli in --out")
     arguments, device = parser.parse_args(), choose_device("auto")
 
-    tree, stimuli = open_tree(arguments.photos), open_tree(arguments.stimuli)
-    _, every, units, *_ = audit_images(tree, None, None)
+    tree, stimuli = open_tree(arguments.samples), open_tree(arguments.stimuli)
+    _, every, group_ids, *_ = audit_images(tree, None, None)
     photos = spread_over_classes(every, audit.SEED, arguments.images)
     alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
     framing = Framing(224, None, "bilinear")
 
-    def pictures(judge: Judge) -> tuple[list[tuple[Item, Image.Image]], Checks]:
-        material = audit.material_from(tree, photos, units, framing, judge)
+    def pictures(judge: Judge) -> tuple[list[tuple[Stimulus, Image.Image]], Checks]:
+        material = audit.probe_inputs_from(tree, photos, group_ids, framing, judge)
         made = [
             (item, picture)
             for item, picture in conflicts.calibrated(material)
@@ -102,10 +104,10 @@ def main() -> None:
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
         model = replace(open_given(Given(model=name), device), framing=framing)
         classes = map_classes(model, list({photo.label for photo in every}), None, device)
-        growers = judge_for([model.architecture]), partner_for([model.architecture])
-        if growers not in made_by:
-            made_by[growers] = pictures(open_judge([model.architecture], device))
-        made, checks = made_by[growers]
+        synthesis_networks = judge_for([model.architecture]), partner_for([model.architecture])
+        if synthesis_networks not in made_by:
+            made_by[synthesis_networks] = pictures(open_judge([model.architecture], device))
+        made, checks = made_by[synthesis_networks]
         answers, _ = audit.answer_all(model, classes, made, device)
         measures = measures_of(CUES, {0: answers}, checks)
         ours = measures[CONFLICT, "shape_bias"].estimate().in_percent()

@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from shapebias.data.framing import Framing
 from shapebias.data.index import read_index
+from shapebias.data.io.shards import Shards
+from shapebias.data.io.trees import Folder
 from shapebias.data.layouts.labelled import Labelled
-from shapebias.data.loading import Example, Subset
+from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.pack import pack
-from shapebias.data.shards import Shards
-from shapebias.data.trees import Folder
+from shapebias.data.transforms.framing import Framing
 from shapebias.spec.specs import AugmentationSpec, RunSpec
 from shapebias.training.checkup import trial_spec
 
@@ -64,7 +64,7 @@ def our_subset(root: Path, paths: list[Path], folder: Path) -> Subset:
     labels = {name: str(number % 2) for number, name in enumerate(names)}
     pack(Folder(root), Labelled("alternating labels", labels), folder)
     index = read_index(folder)
-    examples = [Example("base", photo) for photo in index.photos]
+    examples = [Example("base", photo) for photo in index.samples]
     return Subset(examples, index.classes, {"base": Shards([folder])}, Framing(SIZE))
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import torch
 
-from shapebias.common.devices import choose_device, describe_device
+from shapebias.common.hardware.devices import choose_device, describe_device
 from shapebias.common.parallel import thread_count
-from shapebias.data.trees import Folder
+from shapebias.data.io.trees import Folder
 
 
 def options(description: str, images: int) -> argparse.ArgumentParser:

@@ -22,11 +22,11 @@ import yaml
 from measuring import SHAPEBIAS, Measured, measure
 from PIL import Image
 
-from shapebias.spec import frozen
-from shapebias.spec.validation import validate
+from shapebias.spec.config.validation import validate
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify
+from shapebias.study.inputs.identify import identify
 from shapebias.study.stages import STAGES
+from shapebias.study.storage import frozen_files
 from shapebias.study.tasks import walk
 
 GRID = {"datasets": ["photos"], "models": ["squeezenet1_1"], "regimes": ["mixed"], "gamma": [0.5]}
@@ -92,7 +92,7 @@ def jobs_of(folder: Path, images: int, styles: dict) -> dict[str, list[Measured]
     torch.save(torchvision.models.squeezenet1_1().state_dict(), folder / "random.pth")
     with contextlib.chdir(folder):
         graph = Graph(identify(validate(raw)))
-        frozen.freeze(graph.study)
+        frozen_files.freeze(graph.study)
         jobs = [task for task, done in walk(graph.all_runs) if not done]
     results = defaultdict(list)
     for task in sorted(jobs, key=lambda task: list(STAGES).index(task.rule)):

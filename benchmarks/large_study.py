@@ -11,9 +11,9 @@ from measuring import SHAPEBIAS, measure
 
 from shapebias.driver import launch
 from shapebias.spec import records
-from shapebias.spec.validation import validate
+from shapebias.spec.config.validation import validate
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify
+from shapebias.study.inputs.identify import identify
 
 CONFIG = {"grid": {"weight_decay": [number * 1e-5 for number in range(1, 36)]}}
 

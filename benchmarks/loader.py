@@ -13,10 +13,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from shapebias.common.parallel import ordered_map
-from shapebias.data.feed import Feed
-from shapebias.data.images import decode
-from shapebias.data.loading import Subset
-from shapebias.spec.pictures import DEVICE, STREAM
+from shapebias.data.io.images import decode
+from shapebias.data.loading.batches import Subset
+from shapebias.data.loading.loader import BatchLoader
+from shapebias.spec.constants import DEVICE, STREAM
 
 
 class CountLaunches(TorchDispatchMode):
@@ -36,7 +36,9 @@ def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, objec
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    streamed, kept = (Feed(spec, subset, subset, device, place) for place in (STREAM, DEVICE))
+    streamed, kept = (
+        BatchLoader(spec, subset, subset, device, place) for place in (STREAM, DEVICE)
+    )
     assert kept.place == DEVICE, kept.reason
     with CountLaunches() as counter:
         next(kept.training(subset.epoch(0, 0, feeds.BATCH), 0))
@@ -44,15 +46,15 @@ def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, objec
         streamed.device = torch.device("meta")  # so that it leaves the colour work to the device
     one = torch.ones(1)
 
-    def epoch_of(feed: Feed) -> None:
+    def epoch_of(loader: BatchLoader) -> None:
         groups = subset.epoch(0, epoch := next(epochs), feeds.BATCH)
-        if feed.device.type == "cpu":
+        if loader.device.type == "cpu":
             for group in groups:
-                feed.draw(group, epoch)
+                loader.draw(group, epoch)
                 for _ in range(counter.launches):
                     one + one
         else:
-            for batch in feed.training(groups, epoch):
+            for batch in loader.training(groups, epoch):
                 batch.to(device) if device.type == "cuda" else None
 
     sides = {"kept": lambda: epoch_of(kept), "streamed": lambda: epoch_of(streamed)}
@@ -62,17 +64,17 @@ def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, objec
 
 def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=1280))
-    device, photos, epochs = arguments.device, harness.photos(arguments), count()
+    device, photos, epochs = arguments.device, harness.samples(arguments), count()
     subset = feeds.our_subset(arguments.data, photos, folder)
     plain = feeds.plain_loader(photos, True, arguments.workers, device)
-    mean = deviation = torch.full((3, 1, 1), 0.5, device=device)
+    mean = std = torch.full((3, 1, 1), 0.5, device=device)
     print(f"{len(photos)} photos, to normalised float batches on the {device.type}.")
 
     def ours() -> None:
         epoch = next(epochs)
         groups = subset.epoch(0, epoch, feeds.BATCH)
         for batch in subset.augmented(groups, feeds.DVC, 0, epoch, device):
-            batch.to(device).images.sub_(mean).div_(deviation)
+            batch.to(device).images.sub_(mean).div_(std)
 
     def baseline() -> None:
         for images, _ in plain:
@@ -80,7 +82,7 @@ def main(folder: Path) -> None:
 
     def decoding_alone() -> None:
         shards = subset.shards["base"]
-        deque(ordered_map(lambda e: decode(shards[e.photo.id]).size, subset.examples), 0)
+        deque(ordered_map(lambda e: decode(shards[e.sample.id]).size, subset.examples), 0)
 
     rates = harness.race(
         arguments, len(photos), ours=ours, baseline=baseline, decoding=decoding_alone

@@ -10,14 +10,14 @@ import torchvision
 from feeds import run_spec
 from stylize import random_weights
 
+from shapebias.data.io.trees import Folder
 from shapebias.data.synthetic.paintings import render_paintings
-from shapebias.data.trees import Folder
+from shapebias.models import classifier
 from shapebias.spec import specs
-from shapebias.spec.sections import Train
+from shapebias.spec.config.sections import Train
 from shapebias.style import bank
-from shapebias.style.bank import Painter
+from shapebias.style.bank import StyleSource
 from shapebias.style.stylizer import Stylizer
-from shapebias.training import models
 from shapebias.training.loop import Trainer
 
 
@@ -25,7 +25,7 @@ def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=feeds.BATCH))
     device, subset = (
         arguments.device,
-        feeds.our_subset(arguments.data, harness.photos(arguments), folder),
+        feeds.our_subset(arguments.data, harness.samples(arguments), folder),
     )
     print(
         "ResNet-34 at 224 px and the compact engine, with random weights and generated paintings."
@@ -33,7 +33,7 @@ def main(folder: Path) -> None:
     stylizer = Stylizer("compact", *random_weights(folder)["compact"], feeds.SIZE, device)
     render_paintings(folder / "paintings", 8)
     paintings = Folder(folder / "paintings")
-    bank.write_shard(folder, bank.describe_paintings(paintings, paintings.images, stylizer))
+    bank.write_shard(folder, bank.embed_paintings(paintings, paintings.images, stylizer))
     plain, defaults = run_spec("resnet34", "float32"), Train()
     settings = {
         "share": defaults.online_share,
@@ -43,12 +43,12 @@ def main(folder: Path) -> None:
     online = plain.model_copy(
         update={"regime": "online", "online": specs.OnlineSpec.model_construct(**settings)}
     )
-    model = models.pretrained("resnet34", torchvision.models.resnet34().state_dict(), 2, seed=0)
+    model = classifier.pretrained("resnet34", torchvision.models.resnet34().state_dict(), 2, seed=0)
     batches = list(subset.in_order(feeds.BATCH, device))
 
     def steps(spec: specs.RunSpec):
         trainer = Trainer(
-            spec, model.train(), subset, subset, device, Painter(stylizer, bank.Bank([folder]))
+            spec, model.train(), subset, subset, device, StyleSource(stylizer, bank.Bank([folder]))
         )
         return lambda: [trainer._step(trainer.objective.prepare(b.to(device), 0)) for b in batches]
 

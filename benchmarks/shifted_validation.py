@@ -11,13 +11,13 @@ import torch
 from scipy.stats import spearmanr
 
 import shapebias
-from shapebias.data.tensors import stack, to_unit
-from shapebias.data.trees import open_tree
+from shapebias.data.io.trees import open_tree
+from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.models.trained import framing_of
 from shapebias.spec import paths, records
 from shapebias.spec.specs import RunSpec
-from shapebias.training.mixing import apply_mix
-from shapebias.training.run import framing_of
-from shapebias.training.views.shifts import EVEN_MIX
+from shapebias.training.regimes.view_mix import apply_mix
+from shapebias.training.regimes.views.shifts import EVEN_MIX
 
 
 @torch.no_grad()
@@ -47,7 +47,7 @@ def main() -> None:
     for study in arguments.studies:
         for _, row in pd.read_csv(study / "results/tables/summary.csv").iterrows():
             manifest = study / paths.DATA_FILES["manifest"].format(dataset=row.dataset)
-            scores = validate(study / row.run, arguments.photos, pd.read_csv(manifest, dtype=str))
+            scores = validate(study / row.run, arguments.samples, pd.read_csv(manifest, dtype=str))
             tests = row[[f"{name}_accuracy" for name in arguments.tests]].mean()
             rows[row.regime] = scores | {"tests": tests}
     table = pd.DataFrame(rows).T

@@ -52,18 +52,18 @@ def reference(
         return x, x.mean((2, 3), keepdim=True), (x.var((2, 3), keepdim=True) + 1e-5).sqrt()
 
     for number, path in enumerate(photos):
-        content, mean, deviation = encode(crop(Image.open(path).convert("RGB")))
+        content, mean, std = encode(crop(Image.open(path).convert("RGB")))
         painting = Image.open(draw.choice(paintings)).convert("RGB")
         _, new_mean, new_deviation = encode(ImageOps.fit(painting, (224, 224), Image.LANCZOS))
-        made = decoder((content - mean) / deviation * new_deviation + new_mean).clamp(0, 1)
+        made = decoder((content - mean) / std * new_deviation + new_mean).clamp(0, 1)
         torchvision.utils.save_image(made, out / f"{number}.png")
 
 
 def gmacs(engine: str, weights: tuple[Path, Path], share_of_paintings: float) -> float:
     net = Stylizer(engine, *weights, 224, torch.device("cpu")).engine
     image, counts = torch.rand(1, 3, 224, 224), []
-    style = net.describe(image)
-    for work in (lambda: net.stylize(image, style), lambda: net.describe(image)):
+    style = net.embed(image)
+    for work in (lambda: net.stylize(image, style), lambda: net.embed(image)):
         with FlopCounterMode(display=False) as counter:
             work()
         counts.append(counter.get_total_flops() / 2e9)
@@ -75,7 +75,7 @@ def main(folder: Path) -> None:
     parser.add_argument("--styles", type=Path, help="paintings; default: generated ones")
     parser.add_argument("--precision", type=commands.Precision, default="float32")
     arguments = harness.parse(parser)
-    photos, weights = harness.photos(arguments), random_weights(folder)
+    photos, weights = harness.samples(arguments), random_weights(folder)
     for name in ("photos", "reference"):
         (folder / name).mkdir()
     for number, path in enumerate(photos):

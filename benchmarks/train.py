@@ -10,7 +10,7 @@ import torch
 import torchvision
 from torch.nn.functional import cross_entropy
 
-from shapebias.training import models
+from shapebias.models import classifier
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.loop import Trainer
 from shapebias.training.stopping import StopRequest
@@ -21,12 +21,12 @@ def main(folder: Path) -> None:
     parser.add_argument("--model", help="default: squeezenet1_1 on a CPU, resnet34 on a GPU")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     arguments = harness.parse(parser)
-    device, photos = arguments.device, harness.photos(arguments)
+    device, photos = arguments.device, harness.samples(arguments)
     architecture = arguments.model or ("resnet34" if device.type == "cuda" else "squeezenet1_1")
     print(f"{architecture} with seeded random weights; {len(photos)} photos, a fifth to validate.")
     torch.manual_seed(0)
     net = torchvision.models.get_model(architecture, num_classes=2)
-    model = models.pretrained(architecture, net.state_dict(), 2, seed=0)
+    model = classifier.pretrained(architecture, net.state_dict(), 2, seed=0)
     subset, cut = feeds.our_subset(arguments.data, photos, folder), len(photos) * 4 // 5
     train, val = (
         replace(subset, examples=part) for part in (subset.examples[:cut], subset.examples[cut:])

@@ -9,9 +9,9 @@ import harness
 import torchvision
 from feeds import run_spec
 
-from shapebias.data.framing import Framing
-from shapebias.spec.regimes import REGIMES
-from shapebias.training import models
+from shapebias.data.transforms.framing import Framing
+from shapebias.models import classifier
+from shapebias.spec.registry.regimes import REGIMES
 from shapebias.training.loop import Trainer
 
 SIZE, BATCH = 128, 32
@@ -19,10 +19,10 @@ SIZE, BATCH = 128, 32
 
 def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=BATCH))
-    device, photos = arguments.device, harness.photos(arguments)
+    device, photos = arguments.device, harness.samples(arguments)
     subset = replace(feeds.our_subset(arguments.data, photos, folder), framing=Framing(SIZE))
     print(f"ResNet-18 with random weights, at {SIZE} px and {BATCH} images a step.")
-    model = models.pretrained("resnet18", torchvision.models.resnet18().state_dict(), 2, seed=0)
+    model = classifier.pretrained("resnet18", torchvision.models.resnet18().state_dict(), 2, seed=0)
     batches = list(subset.augmented(subset.epoch(0, 1, BATCH), feeds.DVC, 0, 1, device))
 
     def steps(regime: str):

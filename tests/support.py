@@ -18,15 +18,15 @@ from PIL import Image
 from shapebias.common.hashing import derive_seed
 from shapebias.driver import launch
 from shapebias.jobs import __main__ as jobs
-from shapebias.report.datasheet import write_datasheet
-from shapebias.report.examples import write_examples
+from shapebias.report.figures.examples import write_examples
+from shapebias.report.pages.datasheet import write_datasheet
 from shapebias.report.publish import write_tables
-from shapebias.spec import frozen
-from shapebias.spec.fields import merge
-from shapebias.spec.validation import validate
+from shapebias.spec.config.fields import merge
+from shapebias.spec.config.validation import validate
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify
+from shapebias.study.inputs.identify import identify
 from shapebias.study.stages import STAGES
+from shapebias.study.storage import frozen_files
 
 ROOT = Path(__file__).parents[1]
 # Index in the published file: input channels, output channels.
@@ -138,7 +138,7 @@ class StudyFolder:
                     raise JobFailed(Path(task.log).read_text())
 
         with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
-            frozen.freeze(graph.study)
+            frozen_files.freeze(graph.study)
             while todo := [goal for goal in goals(graph) if not goal.is_done()]:
                 for goal in todo:
                     do(goal)

@@ -10,9 +10,9 @@ from typing import Any
 __version__ = "0.3.0"
 # Looked up on first use, since every job imports this file and most need none of them.
 _PUBLIC = {
-    "Regime": "shapebias.training.own_regimes:Regime",
+    "Regime": "shapebias.training.regimes.regime:Regime",
     "audit": "shapebias.commands.auditing:audit",
-    "load": "shapebias.training.trained:load",
+    "load": "shapebias.models.trained:load",
 }
 __all__ = ["Regime", "__version__", "audit", "load"]
 

@@ -12,7 +12,7 @@ from support import make_photos, picture, save
 import shapebias
 from shapebias.common.errors import UserError
 from shapebias.evaluation import statistics
-from shapebias.study.trained_on import seen_by
+from shapebias.study.inputs.trained_on import seen_by
 
 
 def by_tint(images):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from shapebias.commands import doctor
-from shapebias.data import gather
+from shapebias.data.transforms import batch_augment
 
 
 @pytest.fixture(autouse=True)
@@ -25,8 +25,8 @@ def test_plan_uses_its_figures(study, cli):
 
 
 def test_it_names_a_path_that_fails(cli, monkeypatch):
-    right = gather.augment_batch
-    monkeypatch.setattr(gather, "augment_batch", lambda *given: right(*given).flip(2))
+    right = batch_augment.augment_batch
+    monkeypatch.setattr(batch_augment, "augment_batch", lambda *given: right(*given).flip(2))
     result = cli("doctor", "--device=cpu")
     assert result.exit_code == 1
     assert "FAILED  whole batches from the device: whole batches were off by" in result.stdout

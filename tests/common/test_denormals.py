@@ -30,8 +30,8 @@ print(denormals())
 
 def test_workers_and_an_audited_model_flush_them_and_the_caller_is_left_as_it_was():
     code = """
-from shapebias.common.denormals import without_denormals
-from shapebias.data.tensors import tensor_map
+from shapebias.common.hardware.denormals import without_denormals
+from shapebias.data.transforms.tensors import tensor_map
 before = denormals()
 with without_denormals(denormals) as network:
     print(before, network(None), *tensor_map(denormals, [0]), denormals())

@@ -2,8 +2,8 @@
 
 import pytest
 
-from shapebias.common.devices import choose_device
 from shapebias.common.errors import UserError
+from shapebias.common.hardware.devices import choose_device
 
 
 def test_auto_refuses_the_cpu_only_in_a_job_that_was_given_a_gpu(monkeypatch):

@@ -13,12 +13,12 @@ from support import picture
 from torchvision import transforms
 from torchvision.transforms import functional
 
-from shapebias.data import augment
-from shapebias.data.colour import NO_JITTER, Jitter, recolour
-from shapebias.data.colour_cpu import recolour_one
-from shapebias.data.images import decode, encode
-from shapebias.data.loading import Batch
-from shapebias.data.tensors import pixels_of, stack, tensor_map, whole_picture
+from shapebias.data.io.images import decode, encode
+from shapebias.data.loading.batches import Batch
+from shapebias.data.transforms import augment
+from shapebias.data.transforms.colour import NO_JITTER, Jitter, recolour
+from shapebias.data.transforms.colour_cpu import recolour_one
+from shapebias.data.transforms.tensors import pixels_of, stack, tensor_map, whole_image
 from shapebias.spec.specs import AugmentationSpec
 
 DICE = AugmentationSpec(color_jitter=0.25, rotation=45, min_crop=0.33, plain_crop=True)
@@ -34,8 +34,8 @@ def jittered(image, jitter):
 
 
 def test_every_order_of_colour_steps_matches_torchvision_alone_and_in_one_batch():
-    orders = list(itertools.permutations(range(4)))
-    jitters = [Jitter(o, Jitter.draw(0.25, Random(n)).changes) for n, o in enumerate(orders)]
+    parameters = list(itertools.permutations(range(4)))
+    jitters = [Jitter(o, Jitter.draw(0.25, Random(n)).changes) for n, o in enumerate(parameters)]
     images = stack(picture(n, (32, 32)) for n in range(24))
     images[:, :, 0, :3] = torch.tensor([0, 128, 255], dtype=torch.uint8)  # greys have no hue
     together = Batch(images, torch.zeros(24), torch.zeros(24), (images, jitters)).to(images.device)
@@ -88,7 +88,7 @@ def test_a_large_jpeg_is_decoded_small_except_for_plain_crops():
     data, recipe = encode(image, "jpeg"), DICE.model_copy(update={"color_jitter": 0})
     assert decode(data, at_least=128).size == (200, 150)
     full = pixels_of(decode(data).resize((64, 64), Image.Resampling.BILINEAR))
-    assert (whole_picture(data, 64).int() - full).abs().max() <= 3
+    assert (whole_image(data, 64).int() - full).abs().max() <= 3
     for seed in range(12):
         choices = augment.choose(image.size, "base", recipe, 64, Random(seed))
         expected = pixels_of(the_papers_way(decode(data), choices, 64))
@@ -98,7 +98,7 @@ def test_a_large_jpeg_is_decoded_small_except_for_plain_crops():
 
 @pytest.mark.parametrize("shape", [(64, 64), (200, 150)])
 def test_resizing_keeps_the_channels_last_so_that_nothing_transposes_them_back(shape):
-    assert whole_picture(encode(picture(0, shape), "png"), 64).stride() == (1, 3 * 64, 3)
+    assert whole_image(encode(picture(0, shape), "png"), 64).stride() == (1, 3 * 64, 3)
 
 
 def test_random_choices_follow_the_papers_distribution():

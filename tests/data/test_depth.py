@@ -6,9 +6,9 @@ from PIL import Image
 from support import picture, save
 
 from shapebias.common.opencv import cv2
-from shapebias.data.depth import in_its_range, rescaled, survey
-from shapebias.data.images import UnreadableImage, decode
-from shapebias.data.trees import open_tree
+from shapebias.data.io.depth import in_its_range, rescaled, survey
+from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.trees import open_tree
 
 
 def deep(path, image, white, **options):

@@ -7,13 +7,14 @@ from support import picture
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from shapebias.common.hashing import derive_seed, seeds_under
-from shapebias.data import feed, gather
-from shapebias.data.feed import Feed
-from shapebias.data.framing import Framing
-from shapebias.data.images import encode
-from shapebias.data.loading import Example, Subset
-from shapebias.data.partition import Photo
-from shapebias.spec.pictures import DEVICE, HOST, STREAM
+from shapebias.data.io.images import encode
+from shapebias.data.loading import loader
+from shapebias.data.loading.batches import Example, Subset
+from shapebias.data.loading.loader import BatchLoader
+from shapebias.data.splits.partition import Sample
+from shapebias.data.transforms import batch_augment
+from shapebias.data.transforms.framing import Framing
+from shapebias.spec.constants import DEVICE, HOST, STREAM
 from shapebias.training.checkup import trial_spec
 
 CPU = torch.device("cpu")
@@ -28,7 +29,9 @@ def subset():
         "base": {key: encode(picture(key, shape), "png") for key, shape in shapes.items()},
         "stylized": {key: encode(picture((key, 1), (32, 32)), "png") for key in shapes},
     }
-    photos = [Photo(k, "", "ab"[int(k) % 2], "", "", "", "", *shape) for k, shape in shapes.items()]
+    photos = [
+        Sample(k, "", "ab"[int(k) % 2], "", "", "", "", *shape) for k, shape in shapes.items()
+    ]
     examples = [Example(domain, photo) for domain in shards for photo in photos]
     return Subset(examples, ["a", "b"], shards, Framing(32))
 
@@ -40,7 +43,7 @@ def subset():
 def test_each_image_is_the_streamed_one(subset, place, recipe):
     augmentation = SPEC.augmentation.model_copy(update=recipe)
     spec = SPEC.model_copy(update={"augmentation": augmentation})
-    kept, streamed = (Feed(spec, subset, subset, CPU, each) for each in (place, STREAM))
+    kept, streamed = (BatchLoader(spec, subset, subset, CPU, each) for each in (place, STREAM))
     assert kept.place == place
     groups = subset.epoch(0, 2, 19)
     for ours, plain in zip(kept.training(groups, 2), streamed.training(groups, 2), strict=True):
@@ -50,14 +53,14 @@ def test_each_image_is_the_streamed_one(subset, place, recipe):
             assert torch.equal(getattr(ours, part), getattr(plain, part))
 
 
-@pytest.mark.parametrize("fault", ["mirrored", "raises"])
-def test_a_path_that_fails_its_proof_is_not_used(subset, monkeypatch, fault):
-    right = gather.augment_batch
+@pytest.mark.parametrize("problem", ["mirrored", "raises"])
+def test_a_path_that_fails_its_proof_is_not_used(subset, monkeypatch, problem):
+    right = batch_augment.augment_batch
     wrong = {"mirrored": lambda *given: right(*given).flip(3), "raises": lambda *_: 1 / 0}
-    monkeypatch.setattr(gather, "augment_batch", wrong[fault])
-    made = Feed(SPEC, subset, subset, CPU, DEVICE)
+    monkeypatch.setattr(batch_augment, "augment_batch", wrong[problem])
+    made = BatchLoader(SPEC, subset, subset, CPU, DEVICE)
     assert made.place == STREAM
-    assert {"mirrored": "were off by", "raises": "division by zero"}[fault] in made.reason
+    assert {"mirrored": "were off by", "raises": "division by zero"}[problem] in made.reason
 
 
 @pytest.mark.parametrize(
@@ -65,24 +68,24 @@ def test_a_path_that_fails_its_proof_is_not_used(subset, monkeypatch, fault):
     [(7, 40, 16, 1, DEVICE), (7, 40, 64, 4, HOST), (46, 80, 128, 1, HOST), (46, 80, 16, 1, STREAM)],
 )
 def test_the_budget_decides(monkeypatch, gigabytes, gpu, job, neighbours, place):
-    monkeypatch.setattr(feed, "device_memory", lambda _: gpu * 1e9)
-    monkeypatch.setattr(feed, "host_memory", lambda: job * 1e9)
-    chosen, reason = feed.choose_place(gigabytes * 1e9, "auto", torch.device("cuda"), neighbours)
+    monkeypatch.setattr(loader, "device_memory", lambda _: gpu * 1e9)
+    monkeypatch.setattr(loader, "host_memory", lambda: job * 1e9)
+    chosen, reason = loader.choose_place(gigabytes * 1e9, "auto", torch.device("cuda"), neighbours)
     assert (chosen, f"they take {gigabytes}.0 GB" in reason) == (place, True)
 
 
 def test_the_devices_part_stays_on_it_and_never_waits(subset):
     """Fake tensors refuse both a mix of devices and a look at their values."""
-    kept = Feed(SPEC, subset, subset, CPU, DEVICE)
-    _, orders = kept.draw(subset.examples[:48], 1)
-    assert 0 < orders.resized < 48
+    kept = BatchLoader(SPEC, subset, subset, CPU, DEVICE)
+    _, parameters = kept.draw(subset.examples[:48], 1)
+    assert 0 < parameters.resized < 48
     with FakeTensorMode():
-        pixels, orders = torch.utils._pytree.tree_map_only(
+        pixels, parameters = torch.utils._pytree.tree_map_only(
             torch.Tensor,
             lambda t: torch.empty(t.shape, dtype=t.dtype, device="meta"),
-            (kept.pixels, orders),
+            (kept.pixels, parameters),
         )
-        images = gather.augment_batch(pixels, orders, 32)
+        images = batch_augment.augment_batch(pixels, parameters, 32)
     assert (images.shape, images.dtype, images.device.type) == (
         (48, 3, 32, 32),
         torch.uint8,

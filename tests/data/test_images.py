@@ -12,9 +12,10 @@ from PIL import Image
 from support import picture
 
 from shapebias.common.errors import UserError
-from shapebias.data import archives, twins
-from shapebias.data.images import UnreadableImage, decode
-from shapebias.data.trees import open_tree
+from shapebias.data.io import archives
+from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.trees import open_tree
+from shapebias.data.splits import near_identical
 
 
 def encoded(image, kind, **options):
@@ -132,12 +133,14 @@ def test_archives_over_the_limits_are_refused_from_their_headers(tmp_path, monke
 def test_resized_copies_are_found_among_other_images():
     images = [picture(seed, (96, 80)) for seed in range(400)]
     copies = [decode(encoded(image.resize((60, 50)), "jpeg")) for image in images[:30]]
-    pairs = twins.near_identical([twins.thumbnail(image) for image in images + copies])
+    pairs = near_identical.near_identical(
+        [near_identical.thumbnail(image) for image in images + copies]
+    )
     assert pairs.tolist() == [[number, 400 + number] for number in range(30)]
 
 
 def test_a_still_video_gives_every_frame_a_twin_without_all_pairs():
-    pairs = twins.near_identical([twins.thumbnail(picture(0))] * 2000)
+    pairs = near_identical.near_identical([near_identical.thumbnail(picture(0))] * 2000)
     assert len(np.unique(pairs)) == 2000
     assert len(pairs) < 2000 * 20
 
@@ -145,4 +148,6 @@ def test_a_still_video_gives_every_frame_a_twin_without_all_pairs():
 def test_small_different_objects_on_one_background_are_no_twins():
     images = [picture(0, (96, 96), tint=0) for _ in range(2)]
     images[1].paste("black", (40, 40, 52, 52))
-    assert not len(twins.near_identical([twins.thumbnail(image) for image in images]))
+    assert not len(
+        near_identical.near_identical([near_identical.thumbnail(image) for image in images])
+    )

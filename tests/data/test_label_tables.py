@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from support import save
 
 from shapebias.common.errors import UserError
+from shapebias.data.io.trees import open_tree
 from shapebias.data.layouts import table
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.trees import open_tree
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 LABELS = {
     "train/007.jpg": "NA",

@@ -7,9 +7,9 @@ import pytest
 from support import picture, save
 
 from shapebias.common.errors import UserError
+from shapebias.data.io.trees import open_tree
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.trees import open_tree
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 PHOTOS = [(label, number) for label in ("cat", "dog") for number in range(4)]
 

@@ -16,12 +16,12 @@ from support import picture, save
 
 from shapebias.common.errors import UserError
 from shapebias.common.hashing import file_digest
-from shapebias.data.augmented import named_copies
-from shapebias.data.kept_split import EarlierSplit, Placed
+from shapebias.data.io.trees import open_tree
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.partition import partition
-from shapebias.data.trees import open_tree
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.data.splits.augmented import named_copies
+from shapebias.data.splits.kept_split import EarlierSplit, Placed
+from shapebias.data.splits.partition import partition
+from shapebias.spec.config.datasets import LayoutKeys
 from shapebias.spec.specs import SplitSpec
 
 PETS = ("cat", "dog")
@@ -371,7 +371,7 @@ def test_one_dataset_in_every_layout_and_table_gives_one_manifest(tmp_path, seed
         # With no title, nothing says whether a column or the name's prefix is the class.
         is_ambiguous = "{p}" in layout and table in ("bare.csv", "list.txt", "by_name.json")
         found = read(path, layout="table" if is_ambiguous else None)
-        every = found.photos({name: file_digest(root / name) for name in found.labels})
+        every = found.samples({name: file_digest(root / name) for name in found.labels})
         spec, kept = SplitSpec(seed=0, mode="grouped", group_pattern=None), tmp_path / "kept.csv"
         splits = partition(every, spec).splits
         if not kept.exists():

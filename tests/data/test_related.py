@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageDraw
 from support import frames, picture
 
-from shapebias.data.duplicates import stacked, thumbnail
-from shapebias.data.partition import Photo
-from shapebias.data.related import Images, Related, matches_in
+from shapebias.data.splits.duplicates import stacked, thumbnail
+from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.related import Images, Related, matches_in
 
 
 def images_of(files):
@@ -20,7 +20,7 @@ def images_of(files):
         image.save(file := io.BytesIO(), "jpeg")
         return thumbnail(file.getvalue())
 
-    photos = [Photo(name, name, name.partition("/")[0], "", "", name) for name in files]
+    photos = [Sample(name, name, name.partition("/")[0], "", "", name) for name in files]
     return Images(photos, stacked(map(saved, files.values())))
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shapebias.common.errors import UserError
-from shapebias.data.partition import Photo, group_of, partition
-from shapebias.data.split import split_images
+from shapebias.data.splits.partition import Sample, group_of, partition
+from shapebias.data.splits.stratified import split_images
 from shapebias.spec.specs import SplitSpec
 
 
@@ -15,7 +15,7 @@ def spec(mode="grouped", seed=0, pattern=None):
 
 
 def photo(name, label, group="", official="", pixels=None):
-    return Photo(name, name, label, group, official, sha256=name, pixels=pixels or name)
+    return Sample(name, name, label, group, official, sha256=name, pixels=pixels or name)
 
 
 def plain(sizes):
@@ -55,26 +55,28 @@ def test_the_split_is_pinned_and_moves_with_the_seed():
 )
 def test_units_stay_whole_and_every_image_is_placed_once(rows, seed, random):
     labels = {f"{n}.jpg": label for n, (label, _) in enumerate(rows)}
-    units = {f"{n}.jpg": f"unit{unit}" for n, (_, unit) in enumerate(rows)}
-    splits = split_images(labels, seed, units)
+    group_ids = {f"{n}.jpg": f"unit{unit}" for n, (_, unit) in enumerate(rows)}
+    splits = split_images(labels, seed, group_ids)
     assert splits.keys() == labels.keys()
-    assert len({(units[key], split) for key, split in splits.items()}) == len(set(units.values()))
+    assert len({(group_ids[key], split) for key, split in splits.items()}) == len(
+        set(group_ids.values())
+    )
     shuffled = random.sample(list(labels.items()), len(labels))
-    assert split_images(dict(shuffled), seed, units) == splits
+    assert split_images(dict(shuffled), seed, group_ids) == splits
 
 
 @given(
     st.lists(st.lists(st.integers(1, 40), min_size=3, max_size=9), min_size=2), st.integers(0, 9)
 )
 def test_three_groups_in_a_class_reach_all_three_splits(classes, seed):
-    units = {
+    group_ids = {
         f"{c}/{g}/{n}": f"{c}/{g}"
         for c, groups in enumerate(classes)
         for g, size in enumerate(groups)
         for n in range(size)
     }
-    labels = {key: key.partition("/")[0] for key in units}
-    splits = split_images(labels, seed, units)
+    labels = {key: key.partition("/")[0] for key in group_ids}
+    splits = split_images(labels, seed, group_ids)
     assert len({(labels[key], split) for key, split in splits.items()}) == 3 * len(classes)
 
 
@@ -99,7 +101,7 @@ def test_identical_images_and_groups_chain_into_one_unit(seed):
     chain += [photo("z", "1", pixels="same"), photo("w", "1")]
     photos = plain([10, 10]) + chain
     grouped = partition(photos, spec(seed=seed))
-    assert [grouped.units[key] for key in "xyzw"] == ["x", "x", "x", "w"]
+    assert [grouped.group_ids[key] for key in "xyzw"] == ["x", "x", "x", "w"]
     similar = partition(photos, spec("similar", seed), [("z", "w")])
     assert len({similar.splits[key] for key in "xyzw"}) == 1
 

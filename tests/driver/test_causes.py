@@ -1,6 +1,6 @@
 """Why a job failed."""
 
-from shapebias.driver import causes, queue
+from shapebias.driver.slurm import causes, queue
 
 
 def test_out_of_memory_is_read_from_slurms_log(study, monkeypatch):

@@ -3,7 +3,7 @@
 import pytest
 from support import ROOT
 
-from shapebias.driver.profile import check_profile
+from shapebias.driver.slurm.profile import check_profile
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from unittest import mock
 
 import pytest
 
-from shapebias.common.builds import Gpu, fitting_install
 from shapebias.common.errors import UserError
-from shapebias.driver import cluster, queue, watch
+from shapebias.common.hardware.builds import Gpu, fitting_install
+from shapebias.driver.slurm import cluster, queue, watch
 
 
 @pytest.mark.parametrize(

@@ -23,11 +23,11 @@ def simulate(random, seeds, sizes, accuracies, ease=1.0):
     groups = np.repeat(np.arange(len(sizes)), sizes)
     luck, ease = 0.15 * (seeds > 1), ease * (sizes.max() > 1)
     shared = random.normal(0, 1, len(groups)) + random.normal(0, ease, len(sizes))[groups]
-    deviation, hits = math.sqrt(2 + luck**2 + 1.25 * ease**2), []
+    std, hits = math.sqrt(2 + luck**2 + 1.25 * ease**2), []
     for accuracy in accuracies:
         own = random.normal(0, ease / 2, len(sizes))[groups] + random.normal(0, luck, (seeds, 1))
         noise = random.normal(0, 1, own.shape)
-        hits.append((ndtr((shared + own + noise) / deviation) < accuracy).astype(float))
+        hits.append((ndtr((shared + own + noise) / std) < accuracy).astype(float))
     return groups, hits
 
 
@@ -42,10 +42,10 @@ def simulate(random, seeds, sizes, accuracies, ease=1.0):
 def test_intervals_cover_the_truth_and_equal_models_are_seldom_told_apart(seeds, design, ease):
     random, results = np.random.default_rng(0), []
     for _ in range(TRIALS):
-        units, (a, b, c) = simulate(random, seeds, SIZES[design](random), (0.7, 0.7, 0.9), ease)
-        accuracy, gain = statistics.proportion(a, units), statistics.difference(c, a, units)
+        group_ids, (a, b, c) = simulate(random, seeds, SIZES[design](random), (0.7, 0.7, 0.9), ease)
+        accuracy, gain = statistics.proportion(a, group_ids), statistics.difference(c, a, group_ids)
         covered = accuracy.low <= 0.7 <= accuracy.high, gain.low <= 0.2 <= gain.high
-        results.append((*covered, statistics.difference(a, b, units).p < 0.05, gain.p < 0.05))
+        results.append((*covered, statistics.difference(a, b, group_ids).p < 0.05, gain.p < 0.05))
     accuracy_covered, gain_covered, false_alarms, found = rates = np.mean(results, axis=0)
     print(rates)
     assert 0.93 <= accuracy_covered <= 0.99
@@ -59,8 +59,8 @@ def test_the_mean_of_test_sets_covers_the_truth_where_one_set_has_few_groups():
     for _ in range(TRIALS):
         sets = []
         for sizes, better in ((np.full(6, 20), 0.8), (np.ones(300, int), 0.6)):
-            units, (base, other) = simulate(random, 1, sizes, (0.5, better))
-            sets.append((other - base, units))
+            group_ids, (base, other) = simulate(random, 1, sizes, (0.5, better))
+            sets.append((other - base, group_ids))
         value, low, high, _ = statistics.mean_of_sets(sets)
         assert value == pytest.approx((sets[0][0].mean() + sets[1][0].mean()) / 2)
         covered.append(low < 0.2 < high)
@@ -68,12 +68,12 @@ def test_the_mean_of_test_sets_covers_the_truth_where_one_set_has_few_groups():
     assert 0.93 <= np.mean(covered) <= 0.99
 
 
-def recommend(units, base, regimes):
-    gains = {n: statistics.difference(hits, base, units) for n, hits in enumerate(regimes)}
+def recommend(group_ids, base, regimes):
+    gains = {n: statistics.difference(hits, base, group_ids) for n, hits in enumerate(regimes)}
     return selection.choose(
         gains,
         dict.fromkeys(gains, 0),
-        lambda first, second: statistics.difference(regimes[first], regimes[second], units),
+        lambda first, second: statistics.difference(regimes[first], regimes[second], group_ids),
     )
 
 
@@ -90,8 +90,10 @@ def test_the_recommended_gain_holds_after_the_choice(design, gains):
     """Only the trials that recommend a regime count, since only they report a gain."""
     random, results = np.random.default_rng(0), []
     while len(results) < TRIALS:
-        units, (base, *regimes) = simulate(random, 1, SIZES[design](random), 0.6 + np.r_[0, gains])
-        if choice := recommend(units, base, regimes):
+        group_ids, (base, *regimes) = simulate(
+            random, 1, SIZES[design](random), 0.6 + np.r_[0, gains]
+        )
+        if choice := recommend(group_ids, base, regimes):
             truth, (value, low, high, _) = gains[choice.winner], choice.corrected
             results.append((low <= truth <= high, value - truth, choice.measured.value - truth))
     covered, error, measured_error = np.transpose(results)
@@ -104,8 +106,8 @@ def test_the_recommended_gain_holds_after_the_choice(design, gains):
 def test_regimes_that_gain_nothing_are_seldom_recommended():
     random, recommended = np.random.default_rng(0), 0
     for _ in range(TRIALS):
-        units, (base, *regimes) = simulate(random, 1, SIZES["very unequal"](random), [0.6] * 5)
-        recommended += bool(recommend(units, base, regimes))
+        group_ids, (base, *regimes) = simulate(random, 1, SIZES["very unequal"](random), [0.6] * 5)
+        recommended += bool(recommend(group_ids, base, regimes))
     print(recommended / TRIALS)
     assert recommended / TRIALS < 0.07
 

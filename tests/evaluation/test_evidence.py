@@ -8,13 +8,13 @@ import pytest
 import torch
 from scipy.stats import mannwhitneyu, norm
 
-from shapebias.data.framing import Framing
-from shapebias.evaluation.given.model import UNSCALED, GivenModel
-from shapebias.evaluation.probes.evidence import answer_rows, hits_of
-from shapebias.evaluation.probes.items import CONFLICT, Item
+from shapebias.data.transforms.framing import Framing
+from shapebias.evaluation.probes.cues.evidence import hits_of, prediction_rows
 from shapebias.evaluation.probes.measures import measures_of
+from shapebias.evaluation.probes.stimuli import CONFLICT, Stimulus
 from shapebias.evaluation.statistics import FEW_HITS
-from shapebias.report.outcomes import read_answers
+from shapebias.models.given.model import UNSCALED, GivenModel
+from shapebias.report.analysis.outcomes import read_predictions
 
 CHECKS = {CONFLICT: {"shape": {"is_there": True}, "texture": {"is_there": True}}}
 
@@ -25,7 +25,7 @@ def model(random, count, classes, shape, texture):
     shapes = numbers % classes
     textures = (shapes + 1 + numbers // classes % (classes - 1)) % classes
     items = [
-        Item(CONFLICT, f"{n:04}", str(n), str(first), str(second))
+        Stimulus(CONFLICT, f"{n:04}", str(n), str(first), str(second))
         for n, first, second in zip(numbers, shapes, textures, strict=True)
     ]
     signal = shape * np.eye(classes)[shapes] + texture * np.eye(classes)[textures]
@@ -33,7 +33,7 @@ def model(random, count, classes, shape, texture):
 
 
 def answers(items, logits):
-    return pd.DataFrame(answer_rows(items, logits, [str(n) for n in range(logits.shape[1])]))
+    return pd.DataFrame(prediction_rows(items, logits, [str(n) for n in range(logits.shape[1])]))
 
 
 def bias(*tables):
@@ -73,7 +73,7 @@ def test_stored_answers_give_the_same_beside_pictures_that_are_no_conflicts():
     items, logits = model(np.random.default_rng(0), 40, 2, 1, 2)
     clean = [item._replace(condition="clean", texture="") for item in items]
     table = answers(clean + items, np.vstack([logits, logits]))
-    stored = read_answers(io.StringIO(table.to_csv(index=False)))
+    stored = read_predictions(io.StringIO(table.to_csv(index=False)))
     assert bias(stored).estimate()[:3] == pytest.approx(bias(answers(items, logits)).estimate()[:3])
 
 

@@ -12,12 +12,12 @@ from support import picture
 from torchvision import transforms
 
 from shapebias.common.errors import UserError
-from shapebias.data.framing import Framing
-from shapebias.data.images import encode
-from shapebias.evaluation.given.classes import map_classes, read_class_file
-from shapebias.evaluation.given.model import UNSCALED, GivenModel
-from shapebias.evaluation.given.sources import open_given
-from shapebias.spec.given import Given
+from shapebias.data.io.images import encode
+from shapebias.data.transforms.framing import Framing
+from shapebias.models.given.classes import map_classes, read_class_file
+from shapebias.models.given.model import UNSCALED, GivenModel
+from shapebias.models.given.sources import open_given
+from shapebias.spec.config.given import Given
 
 CPU = torch.device("cpu")
 PHOTO = picture(0, (152, 101))
@@ -36,7 +36,7 @@ def logits_of(model, count=1, **keys):
     ],
 )
 def test_the_framings_are_torchvisions_pixel_for_pixel(framing, steps):
-    ours = Framing.named(framing, 224, "bilinear").picture(encode(PHOTO, "png"))
+    ours = Framing.named(framing, 224, "bilinear").image(encode(PHOTO, "png"))
     assert ours.tobytes() == transforms.Compose(steps)(PHOTO).tobytes()
 
 
@@ -109,7 +109,7 @@ def test_classes_may_be_a_subset_and_several_outputs_may_share_one(tmp_path):
     classes = map_classes(with_outputs(4), ["cat", "Great Dane"], listed, CPU)
     assert classes.outputs == {"Great Dane": [1], "cat": [2, 3]}
     logits = torch.tensor([[0.4, 0.25, 0.2, 0.15]]).log()
-    assert classes.own_answers(logits) == [""]
+    assert classes.predicted_classes(logits) == [""]
     assert classes.choices(logits).exp()[0].tolist() == pytest.approx([0.25, 0.175])
 
 

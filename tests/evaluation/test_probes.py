@@ -12,15 +12,16 @@ from PIL import Image
 from support import make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.data.partition import Photo
-from shapebias.evaluation.probes import edits, geirhos
-from shapebias.evaluation.probes.items import read_items
-from shapebias.evaluation.probes.material import texture_donors
+from shapebias.data.splits.partition import Sample
+from shapebias.evaluation import geirhos
+from shapebias.evaluation.probes import corruptions
 from shapebias.evaluation.probes.measures import measures_of
-from shapebias.report import probe_tables
-from shapebias.spec.catalogue import PROBES
+from shapebias.evaluation.probes.probe import texture_donors
+from shapebias.evaluation.probes.stimuli import read_stimuli
+from shapebias.report.tables import probe_tables
+from shapebias.spec.registry.catalogue import PROBES
 from shapebias.style.bank import Bank
-from shapebias.style.pictures import is_held_out
+from shapebias.style.crops import is_held_out
 
 
 def estimates(probe, table):
@@ -39,7 +40,7 @@ def test_unseen_styles_set_held_out_beside_training_paintings(study, tmp_path, m
         styles={"path": str(make_paintings(tmp_path / "art", 30))}, probes=["unseen_styles"]
     )
     graph = study.work(lambda graph: [graph.probe_images["pets"]["unseen_styles"]])
-    items = read_items(study.folder / graph.probe_images["pets"]["unseen_styles"].folder)
+    items = read_stimuli(study.folder / graph.probe_images["pets"]["unseen_styles"].folder)
     assert [item.condition == "held-out paintings" for item in items] == [True, False] * 4
     assert list(map(is_held_out, used)) == [True, False] * 4
     assert graph.probe_images["pets"]["other_engine"].spec.bank.engine == "compact"
@@ -63,7 +64,9 @@ def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):
 
 def test_cue_conflict_is_balanced_over_pairs_and_classes():
     sizes = {"a": 6, "b": 6, "c": 6, "d": 20}
-    photos = [Photo(f"{c}{n}", "", c, "", "", "") for c, size in sizes.items() for n in range(size)]
+    photos = [
+        Sample(f"{c}{n}", "", c, "", "", "") for c, size in sizes.items() for n in range(size)
+    ]
     triples = list(texture_donors(photos, photos))
     pairs = Counter((photo.label, other.label) for photo, other, _ in triples)
     assert pairs == {(a, b): 2 for a in sizes for b in sizes if a != b}
@@ -89,7 +92,9 @@ def test_smoothing_removes_stripes_and_keeps_an_outline_sharp(percent):
     y, x = np.mgrid[:128, :128]
     disc = np.where(np.hypot(x - 64, y - 64) < 40, 190, 60)
     striped = Image.fromarray((disc + np.where(y % 2, 25, -25)).astype("u1")).convert("RGB")
-    smoothed = np.asarray(edits.SUPPRESSIONS[f"smoothing {percent}%"](striped, None), float)[..., 0]
+    smoothed = np.asarray(corruptions.SUPPRESSIONS[f"smoothing {percent}%"](striped, None), float)[
+        ..., 0
+    ]
     assert np.ptp(smoothed[50:78, 50:78]) < 5
     assert (smoothed[60:68, 26] - smoothed[60:68, 23]).mean() > 0.9 * (190 - 60)
 
@@ -124,7 +129,7 @@ def test_each_severity_changes_the_picture_more():
     image = Image.fromarray((np.asarray(picture(0, (96, 96))) + noise).clip(0, 255).astype("u1"))
     gaps = [
         np.abs(np.asarray(edit(image, np.random.default_rng(0)), float) - image).mean()
-        for edit in edits.CORRUPTIONS.values()
+        for edit in corruptions.CORRUPTIONS.values()
     ]
     assert (np.diff(np.reshape(gaps, (5, 5))) > 0).all()
 

@@ -10,13 +10,13 @@ from PIL import Image
 
 from shapebias.commands.auditing import open_judge
 from shapebias.common.errors import UserError
-from shapebias.data.tensors import stack, to_unit
-from shapebias.evaluation.given.model import architecture_of
-from shapebias.evaluation.probes import cues, transfer
-from shapebias.spec import judges
-from shapebias.spec.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
+from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.evaluation.probes.cues import isolation, synthesis
+from shapebias.models.classifier import pretrained
+from shapebias.models.given.model import architecture_of
+from shapebias.spec.registry import judges
+from shapebias.spec.registry.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
 from shapebias.style.gram import relative_error
-from shapebias.training.models import pretrained
 
 CPU = torch.device("cpu")
 OVAL = rendered.oval(np.random.default_rng(0), lying=True)
@@ -37,9 +37,9 @@ def striped(upright):
 
 def grow(judge, donors):
     shapes = [picture(50 + 150 * OVAL)] * len(donors)
-    patterns = [cues.regular_pattern(donor, 0) for donor in donors]
+    patterns = [isolation.regular_pattern(donor, 0) for donor in donors]
     batches = (to_unit(stack(pictures), CPU) for pictures in (shapes, donors, patterns))
-    return transfer.grow_texture(judge.growers, *batches).mean(dim=1).numpy()
+    return synthesis.synthesise_texture(judge.synthesis_networks, *batches).mean(dim=1).numpy()
 
 
 def test_a_conflict_has_the_donors_stripes_on_the_other_shape(judge):
@@ -51,46 +51,52 @@ def test_a_conflict_has_the_donors_stripes_on_the_other_shape(judge):
 
 
 def test_a_conflict_ignores_its_batch_and_a_blank_donor_harms_nothing(judge, monkeypatch):
-    monkeypatch.setattr(transfer, "STEPS", 3)
+    monkeypatch.setattr(synthesis, "STEPS", 3)
     together = grow(judge, [striped(True), picture(0 * OVAL)])
     assert np.isfinite(together).all()
     assert np.abs(together[0] - grow(judge, [striped(True)])[0]).mean() < 1 / 255
 
 
 def test_a_conflict_comes_near_its_donor_in_the_eyes_of_both_growers(judge, monkeypatch):
-    monkeypatch.setattr(transfer, "STEPS", 6)
+    monkeypatch.setattr(synthesis, "STEPS", 6)
     noise = np.random.default_rng(0).integers(40, 216, size=(56, 56))
     donor = to_unit(stack([picture(noise).resize((224, 224))]), CPU)
     shape = to_unit(stack([picture(50 + 150 * OVAL).resize((224, 224))]), CPU)
 
-    def error(model, growers):
-        grown = transfer.grow_texture(growers, shape, donor, torch.full_like(donor, 128 / 255))
-        goal = transfer.Goal(model, donor)
-        return sum(map(relative_error, goal.grams_of(transfer.levels_of(model, grown)), goal.grams))
+    def error(model, synthesis_networks):
+        grown = synthesis.synthesise_texture(
+            synthesis_networks, shape, donor, torch.full_like(donor, 128 / 255)
+        )
+        goal = synthesis.Goal(model, donor)
+        return sum(
+            map(relative_error, goal.grams_of(synthesis.levels_of(model, grown)), goal.grams)
+        )
 
-    first, second = judge.growers
-    assert error(first, judge.growers) < error(first, [second])
-    assert error(second, judge.growers) < error(second, [first])
+    first, second = judge.synthesis_networks
+    assert error(first, judge.synthesis_networks) < error(first, [second])
+    assert error(second, judge.synthesis_networks) < error(second, [first])
 
 
 def test_the_slope_has_one_length_however_far_the_goal_is(judge):
     donors = to_unit(stack([striped(True), picture(128 + OVAL)]), CPU)
-    slope = transfer.Goal(judge.model, donors).slope(donors[:1].flip(2).repeat(2, 1, 1, 1), 0, 0)
-    assert slope.flatten(1).norm(dim=1).tolist() == pytest.approx([1, 1], abs=1e-3)
+    gradient = synthesis.Goal(judge.model, donors).gradient(
+        donors[:1].flip(2).repeat(2, 1, 1, 1), 0, 0
+    )
+    assert gradient.flatten(1).norm(dim=1).tolist() == pytest.approx([1, 1], abs=1e-3)
 
 
 def test_only_a_regular_pattern_is_laid_on():
     irregular = picture(np.random.default_rng(0).integers(256, size=OVAL.shape))
-    assert np.ptp(cues.regular_pattern(irregular, 0)) == 0
-    assert np.ptp(cues.regular_pattern(striped(True), 0)) > 40
+    assert np.ptp(isolation.regular_pattern(irregular, 0)) == 0
+    assert np.ptp(isolation.regular_pattern(striped(True), 0)) > 40
 
 
 @pytest.mark.parametrize("name", [JUDGE, SECOND_JUDGE, *judges.PARTNERS])
 def test_each_grower_that_we_name_has_its_levels(name):
     model = pretrained(name, None, 2, 0)
-    transfer.check_levels(model)
-    levels = transfer.levels_of(model, torch.rand(1, 3, 64, 64))
-    assert tuple(64 // level.shape[2] for level in levels) == transfer.STRIDES
+    synthesis.check_levels(model)
+    levels = synthesis.levels_of(model, torch.rand(1, 3, 64, 64))
+    assert tuple(64 // level.shape[2] for level in levels) == synthesis.STRIDES
 
 
 @pytest.mark.parametrize(
@@ -123,7 +129,7 @@ def test_no_model_meets_conflicts_that_its_own_architecture_grew(make, chosen):
     ],
 )
 def test_a_growers_relatives_are_warned_of(name, grower, is_related):
-    assert len(judges.warnings_on_kinship([name], [grower])) == is_related
+    assert len(judges.same_family_warnings([name], [grower])) == is_related
 
 
 def test_the_deputy_partner_is_not_under_test_either():
@@ -133,7 +139,7 @@ def test_the_deputy_partner_is_not_under_test_either():
 @pytest.mark.parametrize("name", ["coatnet_nano_rw_224.sw_in1k", "convnext_atto.d2_in1k"])
 def test_a_network_of_one_size_or_without_fine_levels_cannot_grow(name):
     with pytest.raises(UserError, match="cannot grow"):
-        transfer.check_levels(pretrained(name, None, 2, 0))
+        synthesis.check_levels(pretrained(name, None, 2, 0))
 
 
 def test_local_weights_of_the_partner_are_used(tmp_path):

@@ -7,12 +7,12 @@ import torch
 from scipy.stats import spearmanr
 from support import ROOT
 
-from shapebias.evaluation.probes.evidence import answer_rows
-from shapebias.evaluation.probes.items import Item
-from shapebias.evaluation.probes.judge import ClassMeans, check_cue
+from shapebias.evaluation.probes.cues.evidence import prediction_rows
+from shapebias.evaluation.probes.cues.judge import ClassMeans, check_cue
+from shapebias.evaluation.probes.cues.verdict import Limit, verdict_of
 from shapebias.evaluation.probes.measures import measures_of
-from shapebias.evaluation.probes.verdict import Limit, verdict_of
-from shapebias.report.references import references
+from shapebias.evaluation.probes.stimuli import Stimulus
+from shapebias.report.tables.references import references
 
 
 def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, judged=True):
@@ -20,12 +20,12 @@ def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, 
     shares = {"clean": clean, "shape alone": shape, "texture alone": texture}
     shares |= {"colour alone": colour, "conflict": bias}
     items = [
-        Item(condition, n, n, "ab"[n % 2], "ba"[n % 2])
+        Stimulus(condition, n, n, "ab"[n % 2], "ba"[n % 2])
         for condition in shares
         for n in range(photos)
     ]
     said = [(i.path + (i.path >= shares[i.condition] * photos)) % 2 for i in items]
-    table = pd.DataFrame(answer_rows(items, np.eye(2)[said], "ab"))
+    table = pd.DataFrame(prediction_rows(items, np.eye(2)[said], "ab"))
     checks = {"conflict": {"shape": {"is_there": True}, "texture": {"is_there": judged}}}
     return measures_of("cues", {0: table}, checks)
 
@@ -89,12 +89,12 @@ def test_the_judge_finds_a_cue_only_where_other_photos_share_it(signal, is_there
     numbers = torch.arange(60).repeat(2)
     features = torch.randn(60, 200, generator=torch.Generator().manual_seed(0))[numbers]
     features[:, :20] += signal * (numbers % 2)[:, None]
-    labels, units = ["ab"[n % 2] for n in numbers], [str(int(n)) for n in numbers]
-    means = ClassMeans(features, labels, units)
+    labels, group_ids = ["ab"[n % 2] for n in numbers], [str(int(n)) for n in numbers]
+    means = ClassMeans(features, labels, group_ids)
     hits = [
-        means.name(f, [u]) == label for f, u, label in zip(features, units, labels, strict=True)
+        means.name(f, [u]) == label for f, u, label in zip(features, group_ids, labels, strict=True)
     ]
-    assert check_cue(hits, labels, units)["is_there"] == is_there
+    assert check_cue(hits, labels, group_ids)["is_there"] == is_there
 
 
 def test_the_shipped_calibration_agrees_with_geirhoss_stimuli():

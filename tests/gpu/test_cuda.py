@@ -8,9 +8,9 @@ import torch
 from safetensors.torch import load_file
 from support import picture
 
-from shapebias.data.colour import Jitter
-from shapebias.data.loading import Batch
-from shapebias.data.tensors import stack
+from shapebias.data.loading.batches import Batch
+from shapebias.data.transforms.colour import Jitter
+from shapebias.data.transforms.tensors import stack
 from shapebias.spec import records
 from shapebias.style.stylizer import Stylizer
 
@@ -37,7 +37,7 @@ def test_vgg_is_within_2_of_255_of_the_cpus(inputs):
         stylizer = Stylizer(
             "vgg", inputs / "vgg_normalised.pth", inputs / "decoder.pth", 224, device
         )
-        ((_, style),) = stylizer.describe([(0, picture(0, (224, 224)))])
+        ((_, style),) = stylizer.embed([(0, picture(0, (224, 224)))])
         ((_, image),) = stylizer.stylize([(0, picture(1, (224, 224)), style)], 1.0, "float32")
         made.append(stack([image]).int())
     assert (made[0] - made[1]).abs().max() <= 2

@@ -5,13 +5,13 @@ import contextlib
 import torch
 from support import read_csv
 
-from shapebias.data.images import decode, encode
-from shapebias.data.shards import Shards
-from shapebias.data.tensors import pixels_of
-from shapebias.evaluation.probes import answers
+from shapebias.data.io.images import decode, encode
+from shapebias.data.io.shards import Shards
+from shapebias.data.transforms.tensors import pixels_of
+from shapebias.evaluation.probes import separability
+from shapebias.models.trained import load_trained
 from shapebias.spec import records
-from shapebias.style.pictures import crop_photo
-from shapebias.training.run import load_trained
+from shapebias.style.crops import crop_content
 
 
 def test_the_control_is_the_very_crop_that_was_stylized(finished_once):
@@ -21,23 +21,23 @@ def test_the_control_is_the_very_crop_that_was_stylized(finished_once):
             read_csv(selection.folder / records.CONTROL),
             Shards(selection.photos.entries),
         )
-        crops = torch.stack([pixels_of(crop_photo(shards[path], 32)) for path in control.path])
+        crops = torch.stack([pixels_of(crop_content(shards[path], 32)) for path in control.path])
         chances = load_trained(selection.winner().folder)(crops / 255)[0].softmax(dim=1)
     stored = torch.tensor(control.confidence.astype(float).tolist())
     assert torch.allclose(chances.amax(dim=1), stored, atol=2e-6)
 
 
 def test_separability_sees_the_photos_cropped_as_their_stylized_versions(finished, monkeypatch):
-    seen, separability = [], answers.separability
+    seen, original = [], separability.separability
 
-    def spy(model, train, test, units):
+    def spy(model, train, test, group_ids):
         batch = next(test.in_order(len(test.examples), torch.device("cpu")))
         seen.append((batch.images[batch.domains == 0], test.examples))
-        return separability(model, train, test, units)
+        return original(model, train, test, group_ids)
 
-    monkeypatch.setattr(answers, "separability", spy)
+    monkeypatch.setattr(separability, "separability", spy)
     finished.change(probes=["separability"], grid={"regimes": ["base"]}).work()
     ((images, examples),) = seen
     for image, (_, photo) in zip(images, examples, strict=False):
-        crop = crop_photo((finished.folder / "photos" / photo.path).read_bytes(), 32)
+        crop = crop_content((finished.folder / "photos" / photo.path).read_bytes(), 32)
         assert torch.equal(image, pixels_of(decode(encode(crop, "jpeg"))))

@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 from support import JobFailed, make_photos
 
 from shapebias.common import cache, digests, fetching
-from shapebias.jobs import downloads
-from shapebias.spec import catalogue
+from shapebias.jobs.stages import downloads
+from shapebias.spec.registry import catalogue
 
 
 @pytest.fixture
@@ -61,17 +61,17 @@ class Server(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         whole, start = self.server.archive, int(self.headers.get("Range", "bytes=0-")[6:-1])
-        fault = self.server.faults.pop(0) if self.server.faults else None
+        problem = self.server.problems.pop(0) if self.server.problems else None
         self.server.starts.append(start)
         if start == len(whole):
             return self.answer(416, {})
-        if isinstance(fault, int):
-            return self.answer(fault, {"Retry-After": "0"}, b"<html>Try again</html>")
+        if isinstance(problem, int):
+            return self.answer(problem, {"Retry-After": "0"}, b"<html>Try again</html>")
         headers = {"Accept-Ranges": "bytes", "Content-Type": "application/zip"}
         headers["Last-Modified"] = "Fri, 20 Sep 2013 00:00:00 GMT"
         headers["x-goog-hash"] = f"md5={base64.b64encode(hashlib.md5(whole).digest()).decode()}"
-        self.answer(206 if start else 200, headers, whole[start:], 1_200_000 if fault else None)
-        if fault == "stall":
+        self.answer(206 if start else 200, headers, whole[start:], 1_200_000 if problem else None)
+        if problem == "stall":
             self.server.over.wait(30)
         return None
 
@@ -94,7 +94,7 @@ def server(tmp_path, monkeypatch):
     (tmp_path / "set/padding.h5").write_bytes(Random(0).randbytes(4_000_000))
     archive = (tmp_path / shutil.make_archive(tmp_path / "a", "zip", tmp_path / "set")).read_bytes()
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Server) as served:
-        vars(served).update(archive=archive, faults=[], starts=[], over=threading.Event())
+        vars(served).update(archive=archive, problems=[], starts=[], over=threading.Event())
         threading.Thread(target=served.serve_forever, args=[0.05], daemon=True).start()
         url, sha256 = f"http://127.0.0.1:{served.server_port}", hashlib.sha256(archive).hexdigest()
         for name, wanted in catalogue.DATASETS.items():
@@ -119,7 +119,7 @@ def pack(study, dataset):
 
 @pytest.mark.parametrize("dataset", ["food101", "dvc", "dbi", "dice"])
 def test_a_download_goes_on_after_each_passing_fault(study, server, dataset):
-    server.faults += [
+    server.problems += [
         503,
         429,
         "stall",
@@ -135,7 +135,7 @@ def test_a_download_goes_on_after_each_passing_fault(study, server, dataset):
 
 @pytest.mark.parametrize("dataset", ["food101", "dvc"])
 def test_a_failed_download_names_its_cause_and_the_next_command_resumes(study, server, dataset):
-    server.faults += ["drop", *[503] * fetching.FRUITLESS_TRIES]
+    server.problems += ["drop", *[503] * fetching.FRUITLESS_TRIES]
     with pytest.raises(JobFailed, match="503 Service Unavailable") as failure:
         pack(study, dataset)
     assert f"`datasets.{dataset}.path`" in str(failure.value)
@@ -161,7 +161,7 @@ def test_an_archive_outlasts_a_job_that_ends_while_reading_it(study, server, dat
     assert "24 images in 6 classes" in pack(study, dataset)
     (entry,) = study.folder.glob("cache/download/[!.]*")
     assert list(cache.read_marker(entry)["sha256"]) == ["images/train.zip"]
-    assert not cache.fault_in(entry)
+    assert not cache.problem_in(entry)
 
 
 def test_a_purge_between_two_attempts_loses_no_unpacked_photo(study, server, monkeypatch):
@@ -172,10 +172,10 @@ def test_a_purge_between_two_attempts_loses_no_unpacked_photo(study, server, mon
 
 
 def test_only_a_refusal_blames_the_token_and_it_is_not_retried(study, server):
-    server.faults += [403, 403]
+    server.problems += [403, 403]
     with pytest.raises(JobFailed, match=r"403 Forbidden\.\nFetch train\.zip from .* API token"):
         pack(study, "dvc")
-    assert server.faults == [403]
+    assert server.problems == [403]
 
 
 def test_other_content_than_was_published_is_refused(study, server):

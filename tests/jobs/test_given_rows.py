@@ -6,8 +6,8 @@ import torch
 import torchvision
 
 from shapebias.common.errors import UserError
+from shapebias.spec.config.validation import validate
 from shapebias.spec.frozen import names_under_test
-from shapebias.spec.validation import validate
 from shapebias.study.tasks import walk
 
 

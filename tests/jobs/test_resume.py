@@ -19,7 +19,8 @@ from support import JobFailed, read_csv
 from shapebias.common import files
 from shapebias.jobs import attempts
 from shapebias.jobs.__main__ import main
-from shapebias.spec import frozen, records
+from shapebias.spec import records
+from shapebias.study.storage import frozen_files
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.loop import Trainer
 
@@ -73,10 +74,13 @@ def sabotage(study, *point):
     """Its exit code and its log. Each job forks from one server, which has imported torch."""
     (run,) = study.graph().all_runs
     (frozen_file,) = study.folder.glob(".shapebias/studies/*.json")
-    variables = {frozen.VARIABLE: str(frozen_file), "OMP_NUM_THREADS": str(torch.get_num_threads())}
+    variables = {
+        frozen_files.VARIABLE: str(frozen_file),
+        "OMP_NUM_THREADS": str(torch.get_num_threads()),
+    }
     (study.folder / run.log).unlink()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["shapebias.jobs.train", "shapebias.report.publish"])
+    context.set_forkserver_preload(["shapebias.jobs.stages.train", "shapebias.report.publish"])
     job = context.Process(target=sabotaged_job, args=(study.folder, variables, run.output, *point))
     job.start()
     job.join()

@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from shapebias.common.errors import UserError
-from shapebias.training.run import load_trained
+from shapebias.models.trained import load_trained
 
 
 def test_it_trains_with_the_folders_weights_arguments_and_normalisation(study, tmp_path):

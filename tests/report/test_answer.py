@@ -7,10 +7,10 @@ import pytest
 from stored import store, text_of
 from support import make_photos, picture, save
 
-from shapebias.report import figures
-from shapebias.report.answer import answers
-from shapebias.report.answer_figure import answer_figure
+from shapebias.report.figures import charts
+from shapebias.report.figures.answer_figure import answer_figure
 from shapebias.report.results import Results
+from shapebias.report.text.answer import answers
 
 BASE = {"base": 90, "stylized": 60, "sketches": 60, "cartoons": 70}
 
@@ -18,10 +18,8 @@ BASE = {"base": 90, "stylized": 60, "sketches": 60, "cartoons": 70}
 @pytest.fixture
 def drawn(study, tmp_path, monkeypatch):
     """A study with two extra test sets. Its pages have empty figures, which are slow to draw."""
-    save_figure = figures.save
-    monkeypatch.setattr(
-        figures, "save", lambda _, *rest: save_figure(figures.Figure((1, 1)), *rest)
-    )
+    save_figure = charts.save
+    monkeypatch.setattr(charts, "save", lambda _, *rest: save_figure(charts.Figure((1, 1)), *rest))
     sets = {n: str(make_photos(tmp_path / n, count=2)) for n in ("cartoons", "sketches")}
     return study.change(datasets={"pets": {"extra_tests": sets}})
 

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from stored import store
 from support import make_photos
 
-from shapebias.spec.regimes import REGIMES
+from shapebias.spec.registry.regimes import REGIMES
 
 pytestmark = pytest.mark.browser
 HOSTILE = "<script>"

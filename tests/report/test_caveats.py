@@ -5,9 +5,9 @@ import contextlib
 import timm
 import torch
 
-from shapebias.report.page import _caveats
+from shapebias.report.pages.report_page import _caveats
 from shapebias.report.results import Results
-from shapebias.spec.judges import JUDGE, PARTNER, SECOND_PARTNER
+from shapebias.spec.registry.judges import JUDGE, PARTNER, SECOND_PARTNER
 
 
 def caveats(study):

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support import make_photos, save
 
-from shapebias.report.datasheet import write_datasheet
+from shapebias.report.pages.datasheet import write_datasheet
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from matplotlib.container import BarContainer
 from support import picture
 
-from shapebias.report import figures, lettering
-from shapebias.report.confusion_figure import confusion_figure
+from shapebias.report.figures import charts, lettering
+from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.results import Results
 from shapebias.spec import records
 
@@ -33,7 +33,7 @@ def summary(results):
 
 
 def test_each_bar_stands_over_its_regime_with_its_accuracy_and_interval(results, summary):
-    (axes,) = figures.accuracy_figure(results[0], summary).axes
+    (axes,) = charts.accuracy_figure(results[0], summary).axes
     bars = [each for each in axes.containers if isinstance(each, BarContainer)]
     assert [bar[0].get_height() for bar in bars] == [90, 40, 70, 65, 85, 75, 88, 78]
     assert [round(bar[0].get_center()[0]) for bar in bars] == [0, 0, 1, 1, 2, 2, 3, 3]
@@ -42,14 +42,14 @@ def test_each_bar_stands_over_its_regime_with_its_accuracy_and_interval(results,
 
 
 def test_the_trade_off_has_photos_across_and_stylized_photos_up(results, summary):
-    (axes,) = figures.tradeoff_figure(results[0], summary).axes
+    (axes,) = charts.tradeoff_figure(results[0], summary).axes
     points = [each.lines[0].get_xydata().tolist() for each in axes.containers]
     assert points == [[[90, 40]], [[70, 65]], [[85, 75]], [[88, 78]]]
 
 
 def test_the_curves_are_the_winners_histories(results):
     study, found = results
-    losses = figures.curves_figure(study, found.outcomes).axes[0].lines
+    losses = charts.curves_figure(study, found.outcomes).axes[0].lines
     histories = [pd.read_csv(each.winner.folder / records.HISTORY) for each in found.outcomes]
     assert [list(line.get_ydata()) for line in losses] == [list(h.train_loss) for h in histories]
 
@@ -64,7 +64,7 @@ def test_a_confusion_matrix_has_a_true_class_in_each_row(results):
 
 def test_each_example_stands_above_its_stylized_version():
     photo, crop, stylized = map(picture, range(3))
-    top, _, bottom = figures.examples_figure({"pets": [("cat", [photo, crop, stylized])]}).axes
+    top, _, bottom = charts.examples_figure({"pets": [("cat", [photo, crop, stylized])]}).axes
     assert top.get_title() == "cat"
     assert top.images[0].get_array().tobytes() == photo.tobytes()
     assert bottom.images[0].get_array().tobytes() == stylized.tobytes()

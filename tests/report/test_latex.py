@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from stored import store
 
-from shapebias.report.formats import Table
+from shapebias.report.tables.formats import Table
 
 pytestmark = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 

@@ -12,8 +12,8 @@ from stored import text_of
 from support import frames, make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.report.answer import answers
 from shapebias.report.results import Results
+from shapebias.report.text.answer import answers
 
 
 def tables(study):

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from stored import store, text_of
 from support import make_paintings, make_photos, make_weights
 
-from shapebias.report.citations import WORKS
-from shapebias.report.methods import methods
 from shapebias.report.results import Results
-from shapebias.spec.config import Config
-from shapebias.spec.datasets import LayoutKeys
-from shapebias.spec.fields import merge
-from shapebias.spec.sections import Speed
-from shapebias.study import identify
+from shapebias.report.text.citations import WORKS
+from shapebias.report.text.methods import methods
+from shapebias.spec.config.datasets import LayoutKeys
+from shapebias.spec.config.fields import merge
+from shapebias.spec.config.sections import Speed
+from shapebias.spec.config.study_file import Config
+from shapebias.study.inputs import identify
 
 CHANGES = {
     "seed": 1,

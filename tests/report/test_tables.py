@@ -7,12 +7,12 @@ import pytest
 from scipy import stats
 from support import ROOT
 
-from shapebias.report import paper
+from shapebias.report.analysis import paper
 from shapebias.report.publish import write_tables
 from shapebias.spec import records
-from shapebias.spec.validation import read_study_file, validate
+from shapebias.spec.config.validation import read_study_file, validate
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify
+from shapebias.study.inputs.identify import identify
 
 LABELS = ["a"] * 150 + ["b"] * 50
 

@@ -14,7 +14,7 @@ from support import ROOT, job_counts, read_csv
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import locked
-from shapebias.driver import queue
+from shapebias.driver.slurm import queue
 
 pytestmark = pytest.mark.slurm
 SHIPPED = ROOT / "profiles/slurm"

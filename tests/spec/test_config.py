@@ -5,9 +5,9 @@ import yaml
 from support import ROOT
 
 from shapebias.common.errors import UserError
-from shapebias.spec.config import Config
-from shapebias.spec.fields import Section
-from shapebias.spec.validation import read_study_file, validate
+from shapebias.spec.config.fields import Section
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.config.validation import read_study_file, validate
 
 
 @pytest.mark.parametrize(

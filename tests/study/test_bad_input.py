@@ -4,8 +4,8 @@ import pytest
 from support import make_photos
 
 from shapebias.common.errors import UserError
-from shapebias.spec.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
-from shapebias.training import models
+from shapebias.models import classifier
+from shapebias.spec.registry.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
 
 
 def test_missing_folders_and_small_classes(study, tmp_path):
@@ -23,7 +23,7 @@ def test_top5_of_two_classes_is_refused(study):
 
 def test_an_unknown_model_gets_a_suggestion():
     with pytest.raises(UserError, match="Did you mean 'resnet34'"):
-        models.check_name("resnet-34")
+        classifier.check_name("resnet-34")
 
 
 def test_a_judge_must_have_feature_maps_of_every_scale(study):

@@ -14,9 +14,9 @@ from support import JobFailed, make_paintings, make_photos, picture, read_csv, s
 
 import shapebias
 from shapebias.common.errors import UserError
-from shapebias.data.paintings import paintings_in
-from shapebias.data.trees import open_tree
-from shapebias.report.datasheet import write_datasheet
+from shapebias.data.io.paintings import paintings_in
+from shapebias.data.io.trees import open_tree
+from shapebias.report.pages.datasheet import write_datasheet
 
 PETS = ("cat", "dog")
 TURNS = ("FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_90")

@@ -10,7 +10,7 @@ from support import JobFailed
 import shapebias
 from shapebias.common.errors import UserError
 from shapebias.report.results import Results
-from shapebias.study import pruning
+from shapebias.study.storage import pruning
 
 
 def frames(study):

@@ -6,7 +6,7 @@ import pytest
 from support import frames, make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.report.datasheet import facts_of
+from shapebias.report.pages.datasheet import facts_of
 from shapebias.study.repeats import repeat_notes
 
 
@@ -50,8 +50,8 @@ def test_videos_stay_together_and_count_once_in_the_intervals(study):
     assert torn(splits, lambda path: path.partition("_")[0]) == 0
     assert (facts["split"], facts["sequences"]) == ("auto", {"count": 10, "images": 120})
     with contextlib.chdir(study.folder):
-        units = graph.packs["pets"].index().partition(graph.study.split("pets")).units
-    assert len(set(units.values())) == 10
+        group_ids = graph.packs["pets"].index().partition(graph.study.split("pets")).group_ids
+    assert len(set(group_ids.values())) == 10
 
 
 @pytest.mark.parametrize("videos", [1, 2])

@@ -8,9 +8,9 @@ import pytest
 from stored import text_of
 
 from shapebias.spec import records
-from shapebias.spec.sections import Search, Train
+from shapebias.spec.config.sections import Search, Train
 from shapebias.spec.specs import Setting
-from shapebias.study import halving
+from shapebias.study.search import halving
 
 HALVING = Search(method="halving")
 
@@ -127,7 +127,7 @@ def test_a_run_that_paused_ends_as_one_that_did_not(three, new_study):
 def test_a_cell_whose_survivor_diverges_ends_with_its_runner_up(three):
     three.change(grid={"seeds": [0, 1]})
     (jobs,) = three.work(lambda graph: graph.all_runs[:3]).cell_jobs
-    (survivor,), runner_up = jobs.tuning, jobs.rungs[0].rulings[1]
+    (survivor,), runner_up = jobs.tuning, jobs.rungs[0].rung_results[1]
     record = records.read_record(three.folder / survivor.output) | {"state": records.DIVERGED}
     records.write_record(three.folder / survivor.folder, record)
     three.publish()

@@ -2,10 +2,10 @@
 
 from support import ROOT
 
-from shapebias.spec.validation import read_study_file, validate
+from shapebias.spec.config.validation import read_study_file, validate
 from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
-from shapebias.study.identify import identify
+from shapebias.study.inputs.identify import identify
 
 
 def test_folder_names_are_pinned(tmp_path, monkeypatch):

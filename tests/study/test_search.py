@@ -9,14 +9,15 @@ from support import read_csv
 from shapebias.common.errors import UserError
 from shapebias.data import index as indexing
 from shapebias.spec import records
-from shapebias.spec.validation import validate
-from shapebias.study import grid, search
+from shapebias.spec.config.validation import validate
+from shapebias.study import grid
+from shapebias.study.search import widening
 
 
 def run_search(score, regime="base", rounds=20, loss=lambda setting: 1, **axes):
     """Against a made-up landscape, where None stands for a run that diverges."""
     settings = list(grid.settings(validate({"grid": axes}).rows[regime]))
-    free, tried, decisions = search.free_axes(settings), {}, []
+    free, tried, decisions = widening.free_axes(settings), {}, []
     while settings:
         for setting in settings:
             assert setting not in tried
@@ -24,9 +25,9 @@ def run_search(score, regime="base", rounds=20, loss=lambda setting: 1, **axes):
             state = records.DIVERGED if value is None else records.FINISHED
             scores = {"val_top1": value, "val_loss": loss(setting), "classes": range(10)}
             tried[setting] = {"state": state, **scores}
-        decisions.append(search.decide(tried, free, len(decisions) >= rounds))
+        decisions.append(widening.decide(tried, free, len(decisions) >= rounds))
         settings = [step.setting for step in decisions[-1].steps]
-        assert len(settings) <= search.most_steps(free)
+        assert len(settings) <= widening.most_steps(free)
     return decisions, tried
 
 
@@ -113,15 +114,15 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
         models = [(study.folder / run.folder / records.MODEL).read_bytes() for run in jobs.runs]
         return [one.decision for one in jobs.rounds], models, answers
 
-    honest, photos_in = outcome(searching), indexing.Index.photos_in
+    honest, samples_in = outcome(searching), indexing.Index.samples_in
 
     def swapped(index, split, spec):
         other = {"cat": "dog", "dog": "cat"} if split == "test" else {}
         return [
-            p._replace(label=other.get(p.label, p.label)) for p in photos_in(index, split, spec)
+            p._replace(label=other.get(p.label, p.label)) for p in samples_in(index, split, spec)
         ]
 
-    monkeypatch.setattr(indexing.Index, "photos_in", swapped)
+    monkeypatch.setattr(indexing.Index, "samples_in", swapped)
     changed = outcome(new_study("changed").change(**searching.config))
     assert changed[:2] == honest[:2]
     assert changed[2].predicted.equals(honest[2].predicted)

@@ -11,12 +11,12 @@ from safetensors import safe_open
 from support import make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.data import trees
-from shapebias.data.images import decode
-from shapebias.data.shards import Shards
-from shapebias.spec.engines import shipped_file
+from shapebias.data.io import trees
+from shapebias.data.io.images import decode
+from shapebias.data.io.shards import Shards
+from shapebias.spec.registry.engines import shipped_file
 from shapebias.style import bank, fit_folders
-from shapebias.style.pictures import is_held_out
+from shapebias.style.crops import is_held_out
 from shapebias.style.stylizer import Stylizer
 
 
@@ -96,12 +96,12 @@ def test_a_sharded_bank_gives_each_painting_its_own_row(inputs, tmp_path):
     stylizer = Stylizer("vgg", *weights, 32, torch.device("cpu"))
     shards = [tmp_path / "0", tmp_path / "1"]
     for number, folder in enumerate(shards):
-        described = bank.describe_paintings(tree, tree.images[number::2], stylizer)
+        described = bank.embed_paintings(tree, tree.images[number::2], stylizer)
         assert len({row.untyped_storage().data_ptr() for row in described.moments.values()}) == 1
         bank.write_shard(folder, described)
     whole = bank.Bank(shards)
     for name in tree.images[1:]:
-        alone = bank.describe_paintings(tree, [name], stylizer).moments[name]
+        alone = bank.embed_paintings(tree, [name], stylizer).moments[name]
         assert torch.equal(whole[name], alone)
     assert len({float(whole[name].sum()) for name in tree.images[1:]}) == 6
 

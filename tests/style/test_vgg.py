@@ -43,8 +43,8 @@ def plain_adain(inputs, photo, painting, size, alpha):
     def statistics(x):
         return x.mean((2, 3), keepdim=True), (x.var((2, 3), keepdim=True) + 1e-5).sqrt()
 
-    (mean, deviation), (new_mean, new_deviation) = statistics(content), statistics(style)
-    target = (content - mean) / deviation * new_deviation + new_mean
+    (mean, std), (new_mean, new_deviation) = statistics(content), statistics(style)
+    target = (content - mean) / std * new_deviation + new_mean
     made = decode(decoder, alpha * target + (1 - alpha) * content).clamp(0, 1)
     return 255 * made[0, :, :size, :size].permute(1, 2, 0).numpy()
 

@@ -13,8 +13,8 @@ import torch
 import torchvision
 
 from shapebias.common.errors import UserError
-from shapebias.common.weight_files import read_state
-from shapebias.training import models
+from shapebias.models import classifier
+from shapebias.models.weight_files import read_state
 
 IMAGES = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
 SCALED = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))(IMAGES)
@@ -67,7 +67,7 @@ def net():
 
 def reopened(architecture, content, folder, **options):
     torch.save(content, folder / "weights.pth", **options)
-    return models.with_own_head(architecture, read_state(folder / "weights.pth"))
+    return classifier.with_own_head(architecture, read_state(folder / "weights.pth"))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -80,7 +80,7 @@ def test_each_form_gives_the_networks_own_logits(form, net, tmp_path):
 def test_a_study_reads_them_too_even_in_pytorchs_old_file_format(net, tmp_path):
     content = {"state_dict": behind("module.", net.state_dict()), "args": argparse.Namespace(a=1)}
     torch.save(content, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
-    model = models.pretrained("shufflenet_v2_x0_5", read_state(tmp_path / "old.pth"), 2, seed=0)
+    model = classifier.pretrained("shufflenet_v2_x0_5", read_state(tmp_path / "old.pth"), 2, seed=0)
     assert torch.equal(model.net.conv1[0].weight, net.conv1[0].weight)
 
 

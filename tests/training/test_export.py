@@ -13,7 +13,7 @@ import torch
 
 import shapebias
 from shapebias.common.errors import UserError
-from shapebias.study import identify
+from shapebias.study.inputs import identify
 
 CASES = {
     "squeezenet1_1": "crop",

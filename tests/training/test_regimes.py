@@ -7,12 +7,13 @@ import torch
 from support import JobFailed
 
 from shapebias.common.errors import Interrupted, UserError
-from shapebias.common.weight_files import read_state
+from shapebias.models import classifier
+from shapebias.models.weight_files import read_state
 from shapebias.spec import records
 from shapebias.spec.specs import RunSpec
-from shapebias.training import mixstyle, models
 from shapebias.training.loop import Trainer
-from shapebias.training.online import Online
+from shapebias.training.regimes import mixstyle
+from shapebias.training.regimes.online import Online
 from shapebias.training.stopping import StopRequest
 
 
@@ -88,7 +89,7 @@ def test_online_stylizes_its_share_and_tells_the_domain_head_which(study, monkey
 
 
 def test_mixstyle_sits_after_the_first_two_stages(inputs):
-    model = models.pretrained("resnet18", read_state(inputs / "resnet18.pth"), 2, seed=0)
+    model = classifier.pretrained("resnet18", read_state(inputs / "resnet18.pth"), 2, seed=0)
     assert mixstyle.early_stages(model, 224) == [model.net.layer1, model.net.layer2]
 
 

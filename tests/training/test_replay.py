@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from shapebias.common.errors import StartAgain
-from shapebias.training import replay
-from shapebias.training.models import pretrained
+from shapebias.models.classifier import pretrained
+from shapebias.training import cuda_graphs
 
 IMAGES = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
@@ -29,20 +29,20 @@ def without_gradients(module, _):
         (faithful, "replayed", "matched"),
         (stale, "plain", "did not match"),
         (without_gradients, "plain", "did not match"),
-        (replay.capture, "plain", "the capture failed: it needs a GPU"),
+        (cuda_graphs.capture, "plain", "the capture failed: it needs a GPU"),
     ],
 )
 def test_it_is_kept_only_if_right_and_leaves_no_trace(monkeypatch, tmp_path, capture, kind, reason):
-    monkeypatch.setattr(replay, "capture", capture)
+    monkeypatch.setattr(cuda_graphs, "capture", capture)
     model = pretrained("resnet18", None, 2, 0)
     before = {name: value.clone() for name, value in model.state_dict().items()}
-    stepper = replay.Stepper(model, "float32")
-    stepper.try_replay(IMAGES, tmp_path)
-    assert (stepper.kind, reason in stepper.reason) == (kind, True)
+    runner = cuda_graphs.CudaGraphRunner(model, "float32")
+    runner.try_capture(IMAGES, tmp_path)
+    assert (runner.kind, reason in runner.reason) == (kind, True)
     assert all(torch.equal(value, before[name]) for name, value in model.state_dict().items())
     assert all(parameter.grad is None for parameter in model.parameters())
     assert not list(tmp_path.iterdir())
-    assert torch.equal(stepper(1 - IMAGES)[0], model(1 - IMAGES)[0])
+    assert torch.equal(runner(1 - IMAGES)[0], model(1 - IMAGES)[0])
 
 
 def test_a_capture_that_breaks_the_device_is_not_tried_again(monkeypatch, tmp_path):
@@ -50,9 +50,9 @@ def test_a_capture_that_breaks_the_device_is_not_tried_again(monkeypatch, tmp_pa
         monkeypatch.setattr(torch, "rand", breaks)
         raise RuntimeError("an illegal memory access")
 
-    monkeypatch.setattr(replay, "capture", breaks)
-    stepper = replay.Stepper(pretrained("resnet18", None, 2, 0), "float32")
+    monkeypatch.setattr(cuda_graphs, "capture", breaks)
+    runner = cuda_graphs.CudaGraphRunner(pretrained("resnet18", None, 2, 0), "float32")
     with pytest.raises(StartAgain):
-        stepper.try_replay(IMAGES, tmp_path)
-    stepper.try_replay(IMAGES, tmp_path)
-    assert stepper.reason.endswith("ended its job: the capture failed: an illegal memory access")
+        runner.try_capture(IMAGES, tmp_path)
+    runner.try_capture(IMAGES, tmp_path)
+    assert runner.reason.endswith("ended its job: the capture failed: an illegal memory access")

@@ -13,20 +13,21 @@ from support import make_weights
 from torch.nn.functional import cross_entropy
 
 from shapebias.common.errors import UserError
-from shapebias.common.weight_files import read_state
-from shapebias.data.framing import Framing
 from shapebias.data.index import read_index
-from shapebias.data.loading import Batch, Subset
+from shapebias.data.loading.batches import Batch, Subset
+from shapebias.data.transforms.framing import Framing
 from shapebias.jobs import inputs as job_inputs
+from shapebias.models import classifier
+from shapebias.models.trained import load_trained
+from shapebias.models.weight_files import read_state
 from shapebias.spec import records
-from shapebias.spec.regimes import REGIMES
+from shapebias.spec.registry.regimes import REGIMES
 from shapebias.spec.specs import RunSpec
 from shapebias.study.grid import Cell
-from shapebias.training import models
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.loop import Trainer
-from shapebias.training.objectives import DomainAdversary, ReverseGradient
-from shapebias.training.run import load_trained, train_run
+from shapebias.training.regimes.dann import DomainAdversary, ReverseGradient
+from shapebias.training.run import train_run
 from shapebias.training.scores import judge, score
 from shapebias.training.stopping import StopRequest
 
@@ -49,7 +50,7 @@ def parts(finished_once, inputs):
             Subset.of(index, s, spec.split, shards, Framing(32)) for s in ("train", "val")
         )
         state = read_state(inputs / f"{architecture}.pth")
-        return spec, models.pretrained(architecture, state, 2, spec.seed), train, val, CPU
+        return spec, classifier.pretrained(architecture, state, 2, spec.seed), train, val, CPU
 
     return make
 
@@ -135,7 +136,7 @@ def test_fault_4_accuracy_counts_images_and_not_batches():
 @pytest.mark.parametrize("architecture", ["resnet34", "squeezenet1_1"])
 def test_fault_5_inputs_are_normalised_as_the_weights_expect(architecture, tmp_path):
     state = read_state(make_weights(tmp_path, architecture))
-    model = models.pretrained(architecture, state, 1000, seed=0).eval()
+    model = classifier.pretrained(architecture, state, 1000, seed=0).eval()
     reference = torchvision.models.get_model(architecture).eval()
     reference.load_state_dict(state | model.head.state_dict(prefix=f"{model.head_name}."))
     images = torch.rand(2, 3, 64, 64)
@@ -147,7 +148,7 @@ def test_fault_5_inputs_are_normalised_as_the_weights_expect(architecture, tmp_p
 
 
 def test_timm_models_bring_their_own_normalisation():
-    assert models.expected_normalisation("inception_v3.tf_in1k").mean == (0.5, 0.5, 0.5)
+    assert classifier.expected_normalisation("inception_v3.tf_in1k").mean == (0.5, 0.5, 0.5)
 
 
 def test_patience_stops_a_run_and_milestones_decay_both_rates(parts, tmp_path, monkeypatch):
@@ -190,8 +191,8 @@ def test_a_stylized_image_stays_in_its_originals_split(parts, finished_once):
     predictions = finished_once.table("predictions/pets/squeezenet1_1/mixed/seed0.csv")
     for domain in ("base", "stylized"):
         used = {
-            "train": [e.photo.path for e in train.examples if e.domain == domain],
-            "val": [e.photo.path for e in val.examples if e.domain == domain],
+            "train": [e.sample.path for e in train.examples if e.domain == domain],
+            "val": [e.sample.path for e in val.examples if e.domain == domain],
             "test": list(predictions.path[predictions.test_set == domain]),
         }
         assert used == {s: list(manifest.path[manifest.split == s]) for s in used}
@@ -205,7 +206,7 @@ def test_equal_logits_are_no_hit_for_every_class():
 
 def test_weights_of_another_network_are_refused(inputs):
     with pytest.raises(UserError, match="not weights for resnet34: they lack layer1"):
-        models.pretrained("resnet34", read_state(inputs / "resnet18.pth"), 2, seed=0)
+        classifier.pretrained("resnet34", read_state(inputs / "resnet18.pth"), 2, seed=0)
 
 
 def test_a_plateau_decays_the_rates_and_survives_a_restart(parts, tmp_path, monkeypatch):
@@ -291,7 +292,7 @@ def test_each_view_is_anchored_to_the_pretrained_features_of_its_own_photo(parts
 def test_a_transformer_trains_and_opens_again_at_another_size(parts, tmp_path):
     name = "test_vit.r160_in1k"
     spec, _, *rest = parts("base", max_epochs=1, model={"architecture": name, "source": "random"})
-    model = models.pretrained(name, None, 2, seed=0).resized(32)
+    model = classifier.pretrained(name, None, 2, seed=0).resized(32)
     train_run(spec, model, *rest, tmp_path)
     images = torch.rand(2, 3, 32, 32)
     torch.testing.assert_close(load_trained(tmp_path)(images)[0], model.eval()(images)[0])

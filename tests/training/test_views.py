@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
-from shapebias.training.mixing import apply_mix
-from shapebias.training.views.basic import Greyscale, RandomConvolution
-from shapebias.training.views.drawings import FlatColour, Outline
-from shapebias.training.views.shifts import SHIFTS
+from shapebias.training.regimes.view_mix import apply_mix
+from shapebias.training.regimes.views.basic import Greyscale, RandomConvolution
+from shapebias.training.regimes.views.drawings import FlatColour, Outline
+from shapebias.training.regimes.views.shifts import SHIFTS
 
 AWAY = torch.hypot(*torch.meshgrid(*[torch.arange(128.0) - 64] * 2, indexing="ij"))
 

@@ -7,10 +7,10 @@ import cues
 import pandas as pd
 import torch
 
-from shapebias.evaluation.probes import answers
-from shapebias.evaluation.probes.items import read_checks
+from shapebias.evaluation.probes import separability
 from shapebias.evaluation.probes.measures import measures_of
-from shapebias.training.run import load_trained
+from shapebias.evaluation.probes.stimuli import read_checks
+from shapebias.models.trained import load_trained
 
 
 def test_the_controls(study, tmp_path, cli):
@@ -38,7 +38,7 @@ def test_the_controls(study, tmp_path, cli):
         for cue, run in zip(datasets, graph.all_runs, strict=True):
             found[cue], model = {}, load_trained(run.folder)
             for probe, task in graph.probe_images["both"].items():
-                table = answers.answer(model, cues.CLASSES, task.folder, torch.device("cpu"))
+                table = separability.answer(model, cues.CLASSES, task.folder, torch.device("cpu"))
                 measures = measures_of(probe, {0: table}, read_checks(task.folder))
                 found[cue] |= {key: measure.estimate().value for key, measure in measures.items()}
     for cue, run in zip(("shape", "texture"), graph.all_runs, strict=False):

@@ -62,8 +62,14 @@ def append(path, text):
 
 
 def test_an_upward_import_and_torch_in_the_graph_fail_the_lint(checkout):
-    append(checkout / "src/shapebias/data/split.py", "def f():\n    import shapebias.study.grid\n")
-    append(checkout / "src/shapebias/study/scan.py", "import shapebias.common.devices\n")
+    append(
+        checkout / "src/shapebias/data/splits/stratified.py",
+        "def f():\n    import shapebias.study.grid\n",
+    )
+    append(
+        checkout / "src/shapebias/study/inputs/scan.py",
+        "import shapebias.common.hardware.devices\n",
+    )
     command = [Path(sys.executable).with_name("lint-imports"), "--no-cache"]
     environment = os.environ | {"COLUMNS": "200"}
     result = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)

@@ -16,22 +16,22 @@ from shapebias.commands import outputs
 from shapebias.commands.images import Device, Overwrite
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
-from shapebias.data.trees import open_tree
-from shapebias.spec.given import Given
-from shapebias.spec.judges import JUDGE, JUDGE_SIZE, PARTNER, judge_for, partner_for
-from shapebias.spec.validation import validate_section
-from shapebias.study.trained_on import run_folder, seen_by, trained_on
+from shapebias.data.io.trees import open_tree
+from shapebias.spec.config.given import Given
+from shapebias.spec.config.validation import validate_section
+from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, PARTNER, judge_for, partner_for
+from shapebias.study.inputs.trained_on import run_folder, seen_by, trained_on
 
 if TYPE_CHECKING:
     import torch
 
     from shapebias.evaluation.audit import Audit
-    from shapebias.evaluation.probes.judge import Judge
-    from shapebias.training.models import Classifier
+    from shapebias.evaluation.probes.cues.judge import Judge
+    from shapebias.models.classifier import Classifier
 
 FramingName = StrEnum("FramingName", ["squash", "crop"])
 PerChannel = Annotated[tuple[float, float, float] | None, typer.Option(help="Of inputs in 0..1.")]
-DEFAULT_PHOTOS = 500
+DEFAULT_IMAGES = 500
 
 
 def open_judge(
@@ -40,11 +40,11 @@ def open_judge(
     judge_weights: Path | None = None,
     partner_weights: Path | None = None,
 ) -> "Judge":
-    from shapebias.common.devices import channels_last
-    from shapebias.common.weight_files import read_state
-    from shapebias.evaluation.probes.judge import Judge
-    from shapebias.training.models import with_own_head
-    from shapebias.training.published import default_weights
+    from shapebias.common.hardware.devices import channels_last
+    from shapebias.evaluation.probes.cues.judge import Judge
+    from shapebias.models.classifier import with_own_head
+    from shapebias.models.published import default_weights
+    from shapebias.models.weight_files import read_state
 
     def network(name: str, weights: Path | None, flag: str) -> "Classifier":
         model = with_own_head(name, read_state(weights or default_weights(name, flag)))
@@ -79,7 +79,7 @@ def audit_command(
     ] = None,
     mean: PerChannel = None,
     std: PerChannel = None,
-    images: Annotated[int, typer.Option(min=2, help="The most photos to probe.")] = DEFAULT_PHOTOS,
+    images: Annotated[int, typer.Option(min=2, help="The most photos to probe.")] = DEFAULT_IMAGES,
     out: Annotated[Path, typer.Option(file_okay=False, help="For report.html.")] = Path("audit"),
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     judge_weights: Annotated[Path | None, typer.Option(help=f"A local file of {JUDGE}.")] = None,
@@ -104,12 +104,12 @@ def audit_command(
     outputs.check_own(() if overwrite else files, identity, "--out")
     out.mkdir(parents=True, exist_ok=True)
 
-    from shapebias.common.devices import choose_device
+    from shapebias.common.hardware.devices import choose_device
     from shapebias.evaluation.audit import run_audit
-    from shapebias.evaluation.given.classes import read_class_file
-    from shapebias.evaluation.given.sources import open_given
-    from shapebias.evaluation.probes.verdict import Limit
-    from shapebias.report.audit_page import audit_page, audit_text
+    from shapebias.evaluation.probes.cues.verdict import Limit
+    from shapebias.models.given.classes import read_class_file
+    from shapebias.models.given.sources import open_given
+    from shapebias.report.pages.audit_page import audit_page, audit_text
 
     chosen, listed = (
         choose_device(device),
@@ -150,17 +150,17 @@ def audit(
     """
     import torch
 
-    from shapebias.common.denormals import without_denormals
-    from shapebias.data.framing import Framing
+    from shapebias.common.hardware.denormals import without_denormals
+    from shapebias.data.transforms.framing import Framing
     from shapebias.evaluation.audit import run_audit
-    from shapebias.evaluation.given.model import (
+    from shapebias.evaluation.probes.cues.verdict import Limit
+    from shapebias.models.given.model import (
         UNSCALED,
         GivenModel,
         architecture_of,
         evaluation_mode,
     )
-    from shapebias.evaluation.probes.verdict import Limit
-    from shapebias.training.trained import TrainedModel
+    from shapebias.models.trained import TrainedModel
 
     name = getattr(model, "__name__", type(model).__name__)
     validate_section(Given, {"model": name, "size": size, "framing": framing})
@@ -180,7 +180,7 @@ def audit(
             white_level=spec.photos.source.white_level,
             architecture=spec.model.architecture,
         )
-    tree, limit = open_tree(Path(data).expanduser()), Limit("`images`", images or DEFAULT_PHOTOS)
+    tree, limit = open_tree(Path(data).expanduser()), Limit("`images`", images or DEFAULT_IMAGES)
     with (
         torch.inference_mode(False),  # Conflicts need the judge's gradient.
         evaluation_mode(model),

@@ -26,8 +26,8 @@ def doctor(
 
     On a cluster, run it on a GPU node: srun --gpus=1 -c 8 --mem=16G shapebias doctor
     """
-    from shapebias.common.builds import describe_build
-    from shapebias.common.devices import choose_device
+    from shapebias.common.hardware.builds import describe_build
+    from shapebias.common.hardware.devices import choose_device
     from shapebias.training.checkup import checkup, trial_spec
 
     chosen, precision = choose_device(device), "bfloat16" if bfloat16 else "float32"
@@ -43,8 +43,8 @@ def doctor(
 def _text(found: dict[str, Any]) -> str:
     ours, limit = found["images_per_second"], found["limit"]
     lines = [found["build"], f"Device: {found['device']}", ""]
-    for name, fault in found["faults"].items():
-        lines.append(f"FAILED  {name}: {fault}" if fault else f"ok      {name}")
+    for name, problem in found["faults"].items():
+        lines.append(f"FAILED  {name}: {problem}" if problem else f"ok      {name}")
     lines += [
         "",
         f"{found['model']} at {found['size']} px in {found['precision']}, in images a second:",

@@ -11,9 +11,9 @@ import typer
 
 from shapebias.commands import outputs
 from shapebias.common.errors import UserError
-from shapebias.data.depth import in_its_range
-from shapebias.data.trees import open_tree
-from shapebias.spec.engines import ENGINES, PAPERS_ENGINE
+from shapebias.data.io.depth import in_its_range
+from shapebias.data.io.trees import open_tree
+from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
 
 EngineName = StrEnum("EngineName", list(ENGINES))  # type: ignore[misc]
 PAPERS = EngineName(PAPERS_ENGINE)
@@ -53,10 +53,10 @@ def stylize(
 
     Each picture is cropped to its centre square, unless you add --keep-size.
     """
-    from shapebias.common.devices import choose_device
+    from shapebias.common.hardware.devices import choose_device
+    from shapebias.models.published import default_weights
     from shapebias.style import tree
     from shapebias.style.stylizer import Stylizer
-    from shapebias.training.published import default_weights
 
     processor = choose_device(device)
     tree.check_apart(destination, source, styles)
@@ -92,9 +92,9 @@ def cue_conflict(
     device: Device = Device.auto,
 ) -> None:
     """Measure an ImageNet classifier's shape bias by the protocol of Geirhos et al. (2019)."""
-    from shapebias.common.devices import channels_last, choose_device
-    from shapebias.evaluation.probes import geirhos
-    from shapebias.report.geirhos import draw, text
+    from shapebias.common.hardware.devices import channels_last, choose_device
+    from shapebias.evaluation import geirhos
+    from shapebias.report.figures.geirhos import draw, text
 
     chosen, tree = choose_device(device), open_tree(stimuli)
     plot = plot or Path(f"cue-conflict-{Path(model).name}.png")
@@ -121,11 +121,11 @@ def train_decoder(
     device: Device = Device.auto,
 ) -> None:
     """Train a decoder for the compact engine."""
-    from shapebias.common.devices import choose_device
+    from shapebias.common.hardware.devices import choose_device
+    from shapebias.models.published import default_weights
     from shapebias.style import fit_folders
     from shapebias.style.compact import load_encoder
     from shapebias.style.fit import Recipe
-    from shapebias.training.published import default_weights
 
     if output.suffix != ".safetensors" or output.exists():
         raise UserError(f"{output} must be a new file whose name ends in .safetensors.")

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from shapebias.commands.images import Device, report_skipped
-from shapebias.data.depth import survey
-from shapebias.data.trees import open_tree
+from shapebias.data.io.depth import survey
+from shapebias.data.io.trees import open_tree
 
 Run = Annotated[Path, typer.Argument(help="A run's folder; see `run` in summary.csv.")]
 
@@ -20,9 +20,9 @@ def predict(
     device: Device = Device.auto,
 ) -> None:
     """Classify images with a trained run. Prints CSV: path, class and its probability."""
-    from shapebias.common.devices import choose_device
+    from shapebias.common.hardware.devices import choose_device
     from shapebias.evaluation.predictions import predict_files
-    from shapebias.training.trained import load
+    from shapebias.models.trained import load
 
     chosen, model = choose_device(device), load(run)
     trees = {path: open_tree(path) for path in images if path.is_dir()}
@@ -42,7 +42,7 @@ def predict(
 
 def export(run: Run, directory: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
     """Write a run's model as a folder that timm or torchvision opens without shapebias."""
-    from shapebias.training import export, trained
+    from shapebias.models import export, trained
 
     model = trained.load(run)
     export.export(model, directory)

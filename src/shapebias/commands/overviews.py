@@ -14,16 +14,16 @@ from shapebias.common import cache as caching
 from shapebias.common.digests import MISSING
 from shapebias.driver import launch
 from shapebias.driver.plan import plan_text, study_plan
-from shapebias.driver.profile import check_profile
+from shapebias.driver.slurm.profile import check_profile
 from shapebias.driver.status import status_text, study_status
 from shapebias.spec import paths
-from shapebias.spec.config import Config
-from shapebias.spec.fields import merge
-from shapebias.spec.validation import read_study_file, validate
-from shapebias.study.entries import fault_in
+from shapebias.spec.config.fields import merge
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.config.validation import read_study_file, validate
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify, recognised
+from shapebias.study.inputs.identify import identify, recognised
 from shapebias.study.repeats import repeat_notes
+from shapebias.study.storage.entries import problem_in
 
 Files = Annotated[
     list[Path] | None,
@@ -97,9 +97,9 @@ def tables(files: Files = None, directory: Directory = Path()) -> None:
 
 
 def _state_of(entry: Path) -> str:
-    if not (fault := fault_in(entry)):
+    if not (problem := problem_in(entry)):
         return "whole"
-    return "partly purged" if fault.what == MISSING else f"damaged: {fault.path.name}"
+    return "partly purged" if problem.what == MISSING else f"damaged: {problem.path.name}"
 
 
 def cache(

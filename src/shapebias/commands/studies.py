@@ -16,7 +16,7 @@ from shapebias.common.files import write_bytes, write_text
 from shapebias.common.parallel import usable_cores
 from shapebias.driver import launch
 from shapebias.spec import paths
-from shapebias.spec.validation import read_study_file
+from shapebias.spec.config.validation import read_study_file
 from shapebias.study.graph import Graph
 
 STUDY_FILE = Path("study.yaml")

@@ -12,7 +12,7 @@ from tabulate import tabulate
 from shapebias.commands.overviews import Directory, Files, Json, graph_of
 from shapebias.common.errors import UserError
 from shapebias.common.progress import track
-from shapebias.study import pruning, verification
+from shapebias.study.storage import pruning, verification
 
 
 def verify(files: Files = None, directory: Directory = Path(), as_json: Json = False) -> None:
@@ -30,12 +30,12 @@ def verify(files: Files = None, directory: Directory = Path(), as_json: Json = F
         stopped = f"Mend these and verify again, since the check stopped here: {error}"
     if as_json:
         rows = [
-            {"path": os.path.normpath(fault.path), "fault": fault.what, "remedy": remedy}
-            for fault, remedy in findings
+            {"path": os.path.normpath(problem.path), "fault": problem.what, "remedy": remedy}
+            for problem, remedy in findings
         ]
         print(json.dumps(rows, indent=2))
     else:
-        print(*(f"{fault}.\n  {remedy}\n" for fault, remedy in findings), sep="", end="")
+        print(*(f"{problem}.\n  {remedy}\n" for problem, remedy in findings), sep="", end="")
         print(stopped or (f"Faults: {len(findings):,}." if findings else "Everything is whole."))
     raise typer.Exit(bool(findings))
 

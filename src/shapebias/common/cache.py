@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from shapebias.common.digests import MISSING, Digests, Fault, digests_of, faults_in
+from shapebias.common.digests import MISSING, Digests, Problem, digests_of, problems_in
 from shapebias.common.errors import UserError
 from shapebias.common.files import check_format, keep_to_group, locked, write_json
 from shapebias.common.hashing import digest
@@ -36,32 +36,32 @@ def read_marker(entry: Path) -> dict[str, Any] | None:
     return marker
 
 
-def missing_in(entry: Path, marker: dict[str, Any] | None) -> Fault | None:
+def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
     """A quick look, by sizes alone: scratch is purged a file at a time."""
     if marker is None:
-        return Fault(entry / MARKER, "is damaged" if (entry / MARKER).exists() else MISSING)
+        return Problem(entry / MARKER, "is damaged" if (entry / MARKER).exists() else MISSING)
     for name, size in marker["files"].items():
         try:
             if (entry / name).stat().st_size != size:
-                return Fault(entry / name, "is damaged: its size has changed")
+                return Problem(entry / name, "is damaged: its size has changed")
         except FileNotFoundError:
-            return Fault(entry / name, MISSING)
+            return Problem(entry / name, MISSING)
     return None
 
 
-def fault_in(entry: Path) -> Fault | None:
+def problem_in(entry: Path) -> Problem | None:
     """It reads every file. Version 0.1 stored no digests, so there only sizes count."""
-    if (fault := missing_in(entry, marker := read_marker(entry))) or not marker:
-        return fault
+    if (problem := missing_in(entry, marker := read_marker(entry))) or not marker:
+        return problem
     digests = {name: [0, sha256] for name, sha256 in marker.get("sha256", {}).items()}
-    return next(faults_in(entry, digests), None)
+    return next(problems_in(entry, digests), None)
 
 
 def fill(
     entry: Path,
     about: dict[str, Any],
     make: Make,
-    find_fault: Callable[[Path], Fault | None] = fault_in,
+    find_problem: Callable[[Path], Problem | None] = problem_in,
 ) -> bool:
     """Unless the entry is whole, have `make` write its files into a folder. True if it did.
 
@@ -69,10 +69,10 @@ def fill(
     folder of its own and only renames it, so two that both got the lock cannot mix their files.
     `make` may return the digests of its files, if it had to read them before it moved them there.
     """
-    if not find_fault(entry):
+    if not find_problem(entry):
         return False
     with _for_the_group(entry), locked(entry.with_name(f".{entry.name}.lock")):
-        if not find_fault(entry):
+        if not find_problem(entry):
             return False
         draft = _draft_name(entry, _this_process())
         draft.mkdir()
@@ -83,7 +83,7 @@ def fill(
             with suppress(FileNotFoundError):  # at once, so that nobody inherits half of it
                 _discard(draft / UNFINISHED, entry)
             _write_marker(draft, about, digests or _digests_in(draft))
-            return _publish(draft, entry, find_fault)
+            return _publish(draft, entry, find_problem)
         finally:
             if (draft / UNFINISHED).exists():
                 draft.rename(_draft_name(entry, GIVEN_UP))
@@ -100,18 +100,18 @@ def _write_marker(draft: Path, about: dict[str, Any], digests: Digests) -> None:
     write_json(draft / MARKER, {"format": ENTRY_FORMAT, **about, "files": sizes, "sha256": sha256})
 
 
-def _publish(draft: Path, entry: Path, find_fault: Callable[[Path], Fault | None]) -> bool:
+def _publish(draft: Path, entry: Path, find_problem: Callable[[Path], Problem | None]) -> bool:
     try:
         (draft / CLAIM).unlink()
     except FileNotFoundError:  # then `make` wrote its later files into a new, incomplete folder
-        if find_fault(entry):
+        if find_problem(entry):
             raise UserError(f"Another job took over {entry}. Run the same command again.") from None
         return False
     _share(draft)
     try:
         draft.rename(entry)  # which fails if the entry is there
     except OSError:
-        if not find_fault(entry):
+        if not find_problem(entry):
             return False
         _discard(entry, entry)
         draft.rename(entry)

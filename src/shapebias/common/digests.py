@@ -13,7 +13,7 @@ Digests = Mapping[str, Sequence[int | str]]  # by relative name: bytes, and SHA-
 MISSING = "is missing"
 
 
-class Fault(NamedTuple):
+class Problem(NamedTuple):
     path: Path
     what: str
 
@@ -25,17 +25,17 @@ def digests_of(folder: Path, names: Iterable[str]) -> Digests:
     return {name: [(folder / name).stat().st_size, file_digest(folder / name)] for name in names}
 
 
-def faults_in(folder: Path, digests: Digests) -> Iterator[Fault]:
+def problems_in(folder: Path, digests: Digests) -> Iterator[Problem]:
     for name, (size, sha256) in digests.items():
         try:
             file = (path := folder / name).stat()
         except FileNotFoundError:
-            yield Fault(path, MISSING)
+            yield Problem(path, MISSING)
             continue
         if size and file.st_size != size:
-            yield Fault(path, f"is damaged: it has {file.st_size:,} bytes instead of {size:,}")
+            yield Problem(path, f"is damaged: it has {file.st_size:,} bytes instead of {size:,}")
         elif _digest(path.absolute(), file.st_ino, file.st_ctime_ns) != sha256:
-            yield Fault(path, "is damaged: its content has changed")
+            yield Problem(path, "is damaged: its content has changed")
 
 
 @lru_cache(4096)
@@ -44,5 +44,5 @@ def _digest(path: Path, *_version: int) -> str:
 
 
 @cache
-def tell_once(fault: Fault, consequence: str) -> None:
-    print(f"warning: {fault}. {consequence}", file=sys.stderr)
+def tell_once(problem: Problem, consequence: str) -> None:
+    print(f"warning: {problem}. {consequence}", file=sys.stderr)

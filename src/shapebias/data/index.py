@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from shapebias.common.files import check_format, read_json, write_json
-from shapebias.data.partition import Partition, Photo, digest_of_groups, pairs_in, partition
+from shapebias.data.splits.partition import Partition, Sample, digest_of_groups, pairs_in, partition
 from shapebias.spec.specs import SplitSpec
 
 INDEX_FORMAT = 1
@@ -17,7 +17,7 @@ TURNED, KEPT = "turned.json", "kept.json"
 @dataclass(frozen=True)
 class Index:
     layout: str
-    photos: list[Photo]  # in order of id
+    samples: list[Sample]  # in order of id
     similar: list[list[int]]  # positions of near-identical pairs
     orphans: dict[str, str]
     skipped: list[str]
@@ -28,36 +28,37 @@ class Index:
 
     @cached_property
     def classes(self) -> list[str]:
-        return sorted({photo.label for photo in self.photos})
+        return sorted({sample.label for sample in self.samples})
 
     def partition(self, spec: SplitSpec) -> Partition:
         twins = {"similar": self.similar, "copies": self.similar + self.turned}.get(spec.mode, [])
-        pairs = [(self.photos[a].id, self.photos[b].id) for a, b in twins]
+        pairs = [(self.samples[a].id, self.samples[b].id) for a, b in twins]
         if spec.found_groups:
             if spec.found_groups != digest_of_groups(self.groups):
                 raise ValueError("This split needs the groups that its study found.")
-            ids = {photo.id for photo in self.photos}
+            ids = {sample.id for sample in self.samples}
             pairs += pairs_in(own for g in self.groups if (own := [key for key in g if key in ids]))
-        return partition(self.photos, spec, pairs, self.kept)
+        return partition(self.samples, spec, pairs, self.kept)
 
-    def photos_in(self, split: str, spec: SplitSpec) -> list[Photo]:
+    def samples_in(self, split: str, spec: SplitSpec) -> list[Sample]:
         splits = self.partition(spec).splits
-        return [photo for photo in self.photos if splits[photo.id] == split]
+        return [sample for sample in self.samples if splits[sample.id] == split]
 
 
 def write_index(folder: Path, index: Index, rejected: dict[str, str]) -> None:
     values = {f.name: getattr(index, f.name) for f in fields(index) if f.name != "groups"}
+    values["photos"] = values.pop("samples")
     write_json(folder / TURNED, values.pop("turned"), indent=None)
     write_json(folder / KEPT, values.pop("kept"), indent=None)
     write_json(folder / INDEX, {"format": INDEX_FORMAT, **values}, indent=None)
     # Apart, so that the driver can check them without reading a large index.
-    write_json(folder / REJECTED, {"kept": len(index.photos), "rejected": rejected})
+    write_json(folder / REJECTED, {"kept": len(index.samples), "rejected": rejected})
 
 
 def read_index(folder: Path) -> Index:
     raw = read_json(folder / INDEX)
     check_format(folder / INDEX, raw.pop("format", None), INDEX_FORMAT)
-    raw["photos"] = [Photo(*row) for row in raw["photos"]]
+    raw["samples"] = [Sample(*row) for row in raw.pop("photos")]
     kept = read_json(folder / KEPT) if (folder / KEPT).exists() else {}
     return Index(**raw, turned=read_turned(folder), kept=kept)
 

@@ -10,16 +10,16 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.common.hashing import UNREADABLE
 from shapebias.common.parallel import ordered_map
 from shapebias.common.progress import track
-from shapebias.data import twins
-from shapebias.data.depth import rescaled
-from shapebias.data.images import UnreadableImage, decode, pixel_digest
 from shapebias.data.index import Index, write_index
-from shapebias.data.kept_split import EarlierSplit
+from shapebias.data.io.depth import rescaled
+from shapebias.data.io.images import UnreadableImage, decode, pixel_digest
+from shapebias.data.io.shards import write_shard
+from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.data.layouts.labelled import Labelled
-from shapebias.data.partition import Photo
-from shapebias.data.shards import write_shard
-from shapebias.data.split import check_classes
-from shapebias.data.trees import Loader, Tree
+from shapebias.data.splits import near_identical
+from shapebias.data.splits.kept_split import EarlierSplit
+from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.stratified import check_classes
 
 IMAGES_PER_SHARD = 8192
 
@@ -35,10 +35,13 @@ def pack(
 ) -> dict[str, str]:
     """Write shards and index into `folder`. Return the digest of each file as it was read."""
     digests = dict.fromkeys(found.labels, UNREADABLE)
-    listed, rejected = {photo.path: photo for photo in found.photos(digests)}, dict(found.rejected)
-    thumbnails: dict[Photo, tuple[bytes, bytes]] = {}
+    listed, rejected = (
+        {sample.path: sample for sample in found.samples(digests)},
+        dict(found.rejected),
+    )
+    thumbnails: dict[Sample, tuple[bytes, bytes]] = {}
 
-    def load(file: tuple[str, Loader]) -> tuple[str, bytes] | None:
+    def load(file: tuple[str, ReadFile]) -> tuple[str, bytes] | None:
         name, read = file
         try:
             data = read()
@@ -48,38 +51,38 @@ def pack(
             rejected[name] = str(error)
             return None
         pixels = pixel_digest(image)
-        photo = listed[name]._replace(
+        sample = listed[name]._replace(
             sha256=digests[name], pixels=pixels, width=image.width, height=image.height
         )
-        thumbnails[photo] = twins.thumbnail(image), twins.even_thumbnail(image)
-        return photo.id, data
+        thumbnails[sample] = near_identical.thumbnail(image), near_identical.even_thumbnail(image)
+        return sample.id, data
 
     loaded = track(ordered_map(load, tree.read(listed)), len(listed), "Packed")
     readable = filter(None, loaded)
     for start in range(0, len(listed), IMAGES_PER_SHARD):
         shard = folder / f"{start // IMAGES_PER_SHARD:05d}.arrow"
         write_shard(shard, islice(readable, IMAGES_PER_SHARD))
-    photos = sorted(thumbnails)
-    _check_enough_is_left(found, photos, rejected)
-    similar = twins.near_identical([thumbnails[photo][0] for photo in photos]).tolist()
-    turned = twins.turned_copies([thumbnails[photo][1] for photo in photos]).tolist()
-    kept = earlier.of(photos) if earlier else {}
-    index = Index(found.layout, photos, similar, found.orphans, found.skipped, turned, kept)
+    samples = sorted(thumbnails)
+    _check_enough_is_left(found, samples, rejected)
+    similar = near_identical.near_identical([thumbnails[sample][0] for sample in samples]).tolist()
+    turned = near_identical.turned_copies([thumbnails[sample][1] for sample in samples]).tolist()
+    kept = earlier.of(samples) if earlier else {}
+    index = Index(found.layout, samples, similar, found.orphans, found.skipped, turned, kept)
     write_index(folder, index, dict(sorted(rejected.items())))
     log.info(
         "%d images in %d classes, from %s; %d rejected",
-        *(len(photos), len(index.classes), found.layout, len(rejected)),
+        *(len(samples), len(index.classes), found.layout, len(rejected)),
     )
     return digests
 
 
 def _check_enough_is_left(
-    found: Labelled, photos: list[Photo], rejected: Mapping[str, str]
+    found: Labelled, samples: list[Sample], rejected: Mapping[str, str]
 ) -> None:
     try:
-        if lost := set(found.labels.values()) - {photo.label for photo in photos}:
+        if lost := set(found.labels.values()) - {sample.label for sample in samples}:
             raise UserError(f"No image of the class {first_few(lost)} can be read.")
-        check_classes(photo.label for photo in photos)
+        check_classes(sample.label for sample in samples)
     except UserError as error:
         reasons = first_few(f"{name} ({reason})" for name, reason in rejected.items())
         raise UserError(f"{error} Rejected: {reasons}." if reasons else error) from None

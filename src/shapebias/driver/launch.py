@@ -12,6 +12,7 @@ from shapebias.common.files import read_json, write_json
 from shapebias.common.hashing import digest
 from shapebias.spec import frozen
 from shapebias.spec.paths import RESULTS, STATE
+from shapebias.study.storage import frozen_files
 
 PACKAGE = Path(str(files("shapebias")))
 # A wheel carries the workflow inside the package; a checkout has it beside `src`.
@@ -38,7 +39,7 @@ def remember(folder: Path, targets: Collection[str]) -> None:
     if arguments[:2] == SNAKEFILE_ARGUMENTS:
         program, arguments = ["shapebias", "run"], arguments[2:]
     started = {
-        "study": os.environ[frozen.VARIABLE],
+        "study": os.environ[frozen_files.VARIABLE],
         "folder": os.path.relpath(folder),
         "program": program,
         "arguments": [argument for argument in arguments if argument not in targets],
@@ -63,7 +64,7 @@ def last_study() -> frozen.Study:
         raise UserError(
             f"No study has been started in {Path.cwd()}. Give its --directory, or a --configfile."
         )
-    return frozen.read_study(Path(read_json(LAST_STARTED)["study"]))
+    return frozen_files.read_study(Path(read_json(LAST_STARTED)["study"]))
 
 
 def command_for(targets: Sequence[str], caller: Path) -> str:

@@ -7,20 +7,20 @@ from typing import Any
 
 from shapebias.common.cache import close_to_others
 from shapebias.common.errors import UserError, exit_on_user_error
-from shapebias.driver import cluster, overrules, queue
+from shapebias.driver import overrules
 from shapebias.driver.launch import check_results_are_ours
+from shapebias.driver.slurm import cluster, queue
 from shapebias.report.outdated import mark_as_outdated
-from shapebias.spec import frozen
-from shapebias.spec.fields import merge
-from shapebias.spec.validation import read_study_file, unused_entries, validate
-from shapebias.study import pruning
+from shapebias.spec.config.fields import merge
+from shapebias.spec.config.validation import read_study_file, unused_entries, validate
 from shapebias.study.graph import Graph
-from shapebias.study.identify import identify, recognised
-from shapebias.study.manifests import keep_manifest
-from shapebias.study.rejects import check_packed
+from shapebias.study.inputs.identify import identify, recognised
+from shapebias.study.inputs.manifests import keep_manifest
+from shapebias.study.inputs.rejects import check_packed
+from shapebias.study.inputs.used_paintings import check_paintings
 from shapebias.study.repeats import repeat_notes
 from shapebias.study.stages import STAGES
-from shapebias.study.used_paintings import check_paintings
+from shapebias.study.storage import frozen_files, pruning
 
 
 def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
@@ -28,7 +28,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
     with exit_on_user_error():
         cluster.keep_slurm_settings(workflow.is_main_process)
         if not workflow.is_main_process:
-            return Graph(frozen.thaw())
+            return Graph(frozen_files.thaw())
         is_real = not workflow.output_settings.dryrun
         check_results_are_ours()
         # While there are locks, Snakemake itself refuses to start.
@@ -47,7 +47,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         if provisional := graph.partly_trained():
             graph = Graph(graph.study.model_copy(update={"provisional": provisional}))
         if is_real:
-            frozen.freeze(graph.study)
+            frozen_files.freeze(graph.study)
             close_to_others(graph.study.config.cache, STAGES)
             for name in graph.packs:  # Snakemake deletes a manifest before it is written anew
                 keep_manifest(name)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from shapebias.driver import launch
-from shapebias.driver.profile import with_every_gpu_rule
+from shapebias.driver.slurm.profile import with_every_gpu_rule
 from shapebias.spec.specs import Spec
 from shapebias.study.stages.train import Train, TrainTogether
 from shapebias.study.tasks import Task, walk

@@ -6,11 +6,11 @@ from typing import Any
 
 from tabulate import tabulate
 
-from shapebias.spec.engines import shipped_file
+from shapebias.spec.registry.engines import shipped_file
 from shapebias.spec.specs import Spec
-from shapebias.study import search
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.graph import Graph
+from shapebias.study.search import widening
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.data import Download, FetchWeights
 from shapebias.study.stages.train import Train
@@ -67,7 +67,7 @@ def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
     later = dict.fromkeys(("cells", "search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)
     for jobs in (jobs for jobs in graph.cell_jobs if not jobs.is_settled):
         rounds = config.search.rounds - jobs.widenings
-        steps, repeats = rounds * search.most_steps(jobs.free), len(config.grid.seeds) - 1
+        steps, repeats = rounds * widening.most_steps(jobs.free), len(config.grid.seeds) - 1
         ahead = [] if jobs.rounds else jobs.cuts[len(jobs.rungs) - 1 :]
         parts = [(steps + repeats, 0, None)] + [
             (cut.keep, cut.epochs, then and then.epochs)

@@ -10,7 +10,8 @@ from typing import Any
 from tabulate import tabulate
 
 from shapebias.common.files import read_json
-from shapebias.driver import causes, launch, queue
+from shapebias.driver import launch
+from shapebias.driver.slurm import causes, queue
 from shapebias.jobs import attempts
 from shapebias.spec import records
 from shapebias.spec.specs import Spec

@@ -14,18 +14,18 @@ from shapebias.common.digests import MISSING, tell_once
 from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.driver import launch, overrules
 from shapebias.driver.loading import load_study
+from shapebias.driver.slurm.watch import watch
 from shapebias.driver.together import SharedJobs
-from shapebias.driver.watch import watch
 from shapebias.jobs import attempts
 from shapebias.report.outdated import mark_as_outdated
 from shapebias.spec import paths
 from shapebias.spec.specs import Spec
-from shapebias.study import pruning, stamps
 from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.data import Download
 from shapebias.study.stages.train import Train
+from shapebias.study.storage import pruning, stamps
 from shapebias.study.tasks import Machine, Task, outputs
 
 InputFunction = Callable[[Any], list[str]]
@@ -101,9 +101,9 @@ class Driver:
             if jobs.decisions and not is_done:
                 self.outputs.remove(graph.cell_target(jobs.cell, goal))
         for stamp in stamps.all_stamps():
-            if fault := next(stamps.faults_under(stamp), None):
-                if fault.what != MISSING:
-                    tell_once(fault, "It is made again.")
+            if problem := next(stamps.problems_under(stamp), None):
+                if problem.what != MISSING:
+                    tell_once(problem, "It is made again.")
                 self.outputs.remove(str(stamp))
 
     @cached_property
@@ -187,7 +187,7 @@ class Driver:
             self.graph.tasks.get(f) for job in workflow.dag.needrun_jobs() for f in job.output
         )
         if downloads := [t for t in planned if isinstance(t, Download) and not t.is_done()]:
-            from shapebias.jobs.downloads import check_ready  # its client is slow to import
+            from shapebias.jobs.stages.downloads import check_ready  # its client is slow to import
 
             with exit_on_user_error():
                 check_ready(downloads)

@@ -14,32 +14,32 @@ from scipy.optimize import linear_sum_assignment
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
-from shapebias.data.framing import Framing
-from shapebias.data.images import UnreadableImage
-from shapebias.data.partition import Photo
-from shapebias.data.samples import spread_over_classes
-from shapebias.data.seen import Seen
-from shapebias.data.tensors import stack, tensor_map, to_unit
-from shapebias.data.trees import Loader, Tree
+from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.trees import ReadFile, Tree
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.seen import Seen
+from shapebias.data.transforms.framing import Framing
+from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation import statistics
 from shapebias.evaluation.audit_images import audit_images
-from shapebias.evaluation.given.classes import ClassMap, map_classes
-from shapebias.evaluation.given.model import GivenModel
-from shapebias.evaluation.probes import conflicts
-from shapebias.evaluation.probes.evidence import answer_rows
-from shapebias.evaluation.probes.items import ALONE, CLEAN, CONFLICT, Checks, Item
-from shapebias.evaluation.probes.judge import Judge
-from shapebias.evaluation.probes.material import Material
-from shapebias.evaluation.probes.measures import Measures, measures_of
-from shapebias.evaluation.probes.verdict import (
-    FEWEST_PHOTOS,
+from shapebias.evaluation.probes.cues import conflicts
+from shapebias.evaluation.probes.cues.evidence import prediction_rows
+from shapebias.evaluation.probes.cues.judge import Judge
+from shapebias.evaluation.probes.cues.verdict import (
+    MIN_IMAGES,
     Limit,
     is_near_chance,
     only_predictions,
     verdict_of,
 )
-from shapebias.spec.catalogue import CUES
-from shapebias.spec.judges import warnings_on_kinship
+from shapebias.evaluation.probes.measures import Measures, measures_of
+from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, Checks, Stimulus
+from shapebias.models.given.classes import ClassMap, map_classes
+from shapebias.models.given.model import GivenModel
+from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.judges import same_family_warnings
 
 BATCH_SIZE, EXAMPLES, SEED = 16, 4, 0
 
@@ -66,7 +66,7 @@ class Audit:
     inputs: list[str]
     warnings: list[str]
     # Pictures that the model saw, by photo, each with what it is and with the model's answer.
-    examples: list[list[tuple[Item, Image.Image, str]]] = field(repr=False, compare=False)
+    examples: list[list[tuple[Stimulus, Image.Image, str]]] = field(repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "examples"}
@@ -82,33 +82,35 @@ def run_audit(
     seen: Seen | None = None,
 ) -> Audit:
     """`seen` is what the model has trained on, where that is known."""
-    tree, photos, units, left_out, rejected, notes = audit_images(tree, model.white_level, seen)
-    labels = {photo.label for photo in photos}
+    tree, samples, group_ids, left_out, rejected, notes = audit_images(
+        tree, model.white_level, seen
+    )
+    labels = {sample.label for sample in samples}
     classes = map_classes(model, sorted(labels), listed, device)
-    said = _own_answers(model, classes, tree, photos, rejected, device)
-    photos = [photo for photo in photos if photo.path in said]
-    if lost := labels - {photo.label for photo in photos}:
+    said = _own_answers(model, classes, tree, samples, rejected, device)
+    samples = [sample for sample in samples if sample.path in said]
+    if lost := labels - {sample.label for sample in samples}:
         raise UserError(f"No image of the class {first_few(lost)} can be read.")
 
-    probed = spread_over_classes(photos, SEED, limit.images)
-    material = material_from(tree, probed, units, model.framing, judge)
+    probed = spread_over_classes(samples, SEED, limit.images)
+    material = probe_inputs_from(tree, probed, group_ids, model.framing, judge)
     answers, examples = answer_all(model, classes, conflicts.calibrated(material), device)
     measures = measures_of(CUES, {SEED: answers}, material.checks)
-    hits = np.array([[said[photo.path] == photo.label for photo in photos]], float)
-    accuracy = statistics.proportion(hits, groups := [units[photo.id] for photo in photos])
+    hits = np.array([[said[sample.path] == sample.label for sample in samples]], float)
+    accuracy = statistics.proportion(hits, groups := [group_ids[sample.id] for sample in samples])
     warnings = notes + [
         f"Skipped {name}: {reason}" for name, reason in sorted(rejected.items())[:5]
     ]
     warnings += [f"Skipped {len(rejected) - 5:,} more images."] * (len(rejected) > 5)
-    if len(material.photos) >= FEWEST_PHOTOS and is_near_chance(measures):
+    if len(material.samples) >= MIN_IMAGES and is_near_chance(measures):
         warnings.append(_likely_causes(answers[answers.condition == CLEAN]))
     if not is_near_chance(measures):
         warnings += only_predictions(measures)
-    growers = [net.architecture for net in judge.growers]
-    warnings += warnings_on_kinship([model.architecture], growers)
+    synthesis_networks = [net.architecture for net in judge.synthesis_networks]
+    warnings += same_family_warnings([model.architecture], synthesis_networks)
     subset = f" of the model's {classes.count:,} outputs" * (classes.count > len(labels))
     return Audit(
-        n=len(photos),
+        n=len(samples),
         **numbers_of(measures, material.checks, accuracy, limit),
         groups=len(set(groups)),
         left_out=left_out,
@@ -119,52 +121,56 @@ def run_audit(
     )
 
 
-def material_from(
-    tree: Tree, photos: Sequence[Photo], units: Mapping[str, str], framing: Framing, judge: Judge
-) -> Material:
+def probe_inputs_from(
+    tree: Tree,
+    samples: Sequence[Sample],
+    group_ids: Mapping[str, str],
+    framing: Framing,
+    judge: Judge,
+) -> ProbeInputs:
     """`units` holds each photo's group, so that none vouches for its own copy."""
-    pictures = {name: framing.picture(read()) for name, read in tree.read({p.path for p in photos})}
-    return Material(photos, units, lambda photo: pictures[photo.path], SEED, judge)
+    pictures = {name: framing.image(read()) for name, read in tree.read({p.path for p in samples})}
+    return ProbeInputs(samples, group_ids, lambda sample: pictures[sample.path], SEED, judge)
 
 
 def _own_answers(
     model: GivenModel,
     classes: ClassMap,
     tree: Tree,
-    photos: Sequence[Photo],
+    samples: Sequence[Sample],
     rejected: dict[str, str],
     device: torch.device,
 ) -> dict[str, str]:
-    def load(file: tuple[str, Loader]) -> tuple[str, torch.Tensor] | None:
+    def load(file: tuple[str, ReadFile]) -> tuple[str, torch.Tensor] | None:
         try:
             return file[0], model.framing(file[1]())
         except UnreadableImage as error:
             rejected[file[0]] = str(error)
             return None
 
-    loaded = tensor_map(load, tree.read({photo.path for photo in photos}))
+    loaded = tensor_map(load, tree.read({sample.path for sample in samples}))
     said: dict[str, str] = {}
-    for batch in batched(filter(None, track(loaded, len(photos), "Accuracy")), BATCH_SIZE):
+    for batch in batched(filter(None, track(loaded, len(samples), "Accuracy")), BATCH_SIZE):
         names, images = zip(*batch, strict=True)
         logits = model.logits(to_unit(stack(images), device))
-        said |= zip(names, classes.own_answers(logits), strict=True)
+        said |= zip(names, classes.predicted_classes(logits), strict=True)
     return said
 
 
 def answer_all(
     model: GivenModel,
     classes: ClassMap,
-    made: Iterable[tuple[Item, Image.Image]],
+    made: Iterable[tuple[Stimulus, Image.Image]],
     device: torch.device,
-) -> tuple[pd.DataFrame, list[list[tuple[Item, Image.Image, str]]]]:
+) -> tuple[pd.DataFrame, list[list[tuple[Stimulus, Image.Image, str]]]]:
     """The model chooses among the photos' classes. Also the first examples of each kind."""
     names, rows = list(classes.outputs), []
-    alone: dict[str, list[tuple[Item, Image.Image, str]]] = {}
-    mixed: list[tuple[Item, Image.Image, str]] = []
+    alone: dict[str, list[tuple[Stimulus, Image.Image, str]]] = {}
+    mixed: list[tuple[Stimulus, Image.Image, str]] = []
     for batch in batched(made, BATCH_SIZE):
         logits = model.logits(to_unit(stack(image for _, image in batch), device))
         choices = classes.choices(logits).cpu().numpy()
-        rows += answer_rows([item for item, _ in batch], choices, names)
+        rows += prediction_rows([item for item, _ in batch], choices, names)
         for (item, image), row in zip(batch, rows[-len(batch) :], strict=True):
             if item.condition == CONFLICT:
                 mixed += [(item, image, row["predicted"])] * (len(mixed) < 2 * EXAMPLES)
@@ -197,8 +203,8 @@ def numbers_of(
         **hits,
         "reliance": {cue: shares[cue][0] for cue in ALONE},
         "intervals": {name: values[1:] for name, values in shares.items()},
-        "probe_photos": len(measures[CLEAN, "accuracy"].units),
-        "conflicts": len(bias.units) if bias else 0,
+        "probe_photos": len(measures[CLEAN, "accuracy"].group_ids),
+        "conflicts": len(bias.group_ids) if bias else 0,
         "judge": checks[CONFLICT],
     }
 

@@ -5,19 +5,19 @@ from functools import partial
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.data.depth import in_its_range, rescaled
+from shapebias.data.io.depth import in_its_range, rescaled
+from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.partition import Photo
-from shapebias.data.related import Related
-from shapebias.data.seen import Seen, only_train_note
-from shapebias.data.thumbnails import readable, thumbnails_of
-from shapebias.data.trees import Loader, Tree
+from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.related import Related
+from shapebias.data.splits.seen import Seen, only_train_note
+from shapebias.data.splits.thumbnails import readable, thumbnails_of
 
 
 class AuditImages(NamedTuple):
     tree: Tree  # It reads 16-bit files under the right white level.
-    photos: list[Photo]
-    units: dict[str, str]  # the group of each image, by id
+    samples: list[Sample]
+    group_ids: dict[str, str]  # the group of each image, by id
     left_out: int  # how many images the model has seen
     rejected: dict[str, str]
     notes: list[str]
@@ -31,13 +31,13 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
     notes += [f"Skipped {line}" for line in found.skipped if not line.startswith("files that")]
     digests = dict.fromkeys(found.labels, "")
 
-    def load(name: str, read: Loader) -> bytes:
+    def load(name: str, read: ReadFile) -> bytes:
         digests[name] = hashlib.sha256(data := read()).hexdigest()
         return rescaled(data, tree.white_level)
 
     loaders = ((name, partial(load, name, read)) for name, read in files.read(found.labels))
     thumbnails = dict(thumbnails_of(loaders, len(found.labels)))
-    listed = found.photos(digests)
+    listed = found.samples(digests)
     related = Related(readable(listed, thumbnails))
     left_out = set(seen.among(related.images) if seen else ())
     notes += [seen.note] if seen and seen.note else []
@@ -46,17 +46,17 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
             f"Left out {len(left_out):,} images that the run has trained or validated on, or that "
             "are copies or video frames of those."
         )
-    marked = {photo.path for photo in listed if photo.official == "train"}
+    marked = {sample.path for sample in listed if sample.official == "train"}
     if not (seen and seen.images) and 0 < len(marked) < len(listed):
-        places = [n for n, photo in enumerate(related.photos) if photo.path in marked]
-        copies = {related.photos[place].path for place in related.matches(places)}
+        places = [n for n, sample in enumerate(related.samples) if sample.path in marked]
+        copies = {related.samples[place].path for place in related.matches(places)}
         others = f", and {len(copies):,} copies or video frames of those" * bool(copies)
         notes.append(f"Left out {len(marked):,} photos of its training split{others}.")
         left_out |= marked | copies
     elif not seen and (note := only_train_note(listed)):
         notes.append(note)
-    photos = [photo for photo in listed if photo.path not in left_out]
-    if len(labels := {photo.label for photo in photos}) < 2:
+    samples = [sample for sample in listed if sample.path not in left_out]
+    if len(labels := {sample.label for sample in samples}) < 2:
         if left_out:
             raise UserError(
                 f"{len(left_out):,} of the {len(listed):,} images in {files.root} are the model's "
@@ -64,4 +64,6 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
                 "left. Audit it on images that it has not seen."
             )
         raise UserError(f"An audit needs two classes or more, and {files.root} has {len(labels)}.")
-    return AuditImages(tree, photos, related.units(), len(left_out), dict(found.rejected), notes)
+    return AuditImages(
+        tree, samples, related.group_ids(), len(left_out), dict(found.rejected), notes
+    )

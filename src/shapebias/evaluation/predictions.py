@@ -7,14 +7,14 @@ import pandas as pd
 import torch
 from torch import nn
 
-from shapebias.common.devices import channels_last
 from shapebias.common.errors import UserError
+from shapebias.common.hardware.devices import channels_last
 from shapebias.common.parallel import batched
-from shapebias.data.images import UnreadableImage, read_file
-from shapebias.data.loading import Subset
-from shapebias.data.tensors import stack, tensor_map, to_unit
+from shapebias.data.io.images import UnreadableImage, read_file
+from shapebias.data.loading.batches import Subset
+from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
+from shapebias.models.trained import TrainedModel
 from shapebias.training.scores import score
-from shapebias.training.trained import TrainedModel
 
 
 def predict_subset(
@@ -25,9 +25,9 @@ def predict_subset(
         raise UserError("The selected model gives NaN on some test images.")
     return pd.DataFrame(
         {
-            "path": [example.photo.path for example in test.examples],
+            "path": [example.sample.path for example in test.examples],
             "test_set": [example.domain for example in test.examples],
-            "label": [example.photo.label for example in test.examples],
+            "label": [example.sample.label for example in test.examples],
             "predicted": [test.classes[number] for number in scores.predicted.tolist()],
             "confidence": scores.confidence.double().round(decimals=6).tolist(),
             "rank": scores.rank.tolist(),

@@ -7,18 +7,18 @@ from pkgutil import resolve_name
 import torch
 
 from shapebias.common.errors import UserError
-from shapebias.common.weight_files import read_state
-from shapebias.evaluation.given.row import GivenClassifier
-from shapebias.evaluation.given.sources import open_given
-from shapebias.evaluation.probes.transfer import check_levels
-from shapebias.spec.engines import PARTS
+from shapebias.evaluation.probes.cues.synthesis import check_levels
+from shapebias.models import classifier
+from shapebias.models.blocks import freeze_stages
+from shapebias.models.given.row import GivenClassifier
+from shapebias.models.given.sources import open_given
+from shapebias.models.weight_files import read_state
+from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Weights
-from shapebias.spec.given import GivenRow
+from shapebias.spec.registry.engines import PARTS
 from shapebias.spec.specs import OwnRegimeSpec
-from shapebias.training import models
-from shapebias.training.blocks import freeze_stages
-from shapebias.training.mixstyle import early_stages
-from shapebias.training.own_regimes import load_regime
+from shapebias.training.regimes.mixstyle import early_stages
+from shapebias.training.regimes.regime import load_regime
 
 GROWERS = ("judge.weights", "partner.weights")
 
@@ -26,21 +26,23 @@ GROWERS = ("judge.weights", "partner.weights")
 def check(weights: Weights, image_size: int) -> None:
     architecture, path = weights.spec.architecture, weights.path
     if weights.key.startswith(("models.", *GROWERS)):
-        models.check_name(architecture)
+        classifier.check_name(architecture)
         if path:
-            model = models.pretrained(
+            model = classifier.pretrained(
                 architecture, read_state(path), classes=2, seed=0, config=weights.spec.config
             )
         else:
-            model = models.Classifier(architecture, 2, models.expected_normalisation(architecture))
-        models.check_runs(model, image_size)
+            model = classifier.Classifier(
+                architecture, 2, classifier.expected_normalisation(architecture)
+            )
+        classifier.check_runs(model, image_size)
     elif path:
         resolve_name(f"shapebias.style.{PARTS[architecture].load}")(path)
 
 
 def check_stages(weights: Weights, size: int, mixes_styles: bool, frozen: int) -> None:
     spec = weights.spec
-    model = models.pretrained(spec.architecture, None, 2, 0, spec.config).resized(size)
+    model = classifier.pretrained(spec.architecture, None, 2, 0, spec.config).resized(size)
     freeze_stages(model, frozen, size)
     if mixes_styles:
         early_stages(model, size)
@@ -67,7 +69,7 @@ def main() -> int:
                 )
             elif "grower" in trial:
                 key = trial["key"]
-                check_levels(models.pretrained(trial["grower"], None, 2, 0))
+                check_levels(classifier.pretrained(trial["grower"], None, 2, 0))
             elif "regime" in trial:
                 key = trial["key"]
                 load_regime(OwnRegimeSpec(**trial["regime"]))

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import bdtr, ndtri, stdtr, stdtrit
 
 from shapebias.evaluation.variance import (
-    Units,
+    GroupIds,
     Values,
     Variance,
     variance_of_mean,
@@ -36,9 +36,9 @@ class Estimate(NamedTuple):
         return {"value": 100 * self.value, "low": 100 * self.low, "high": 100 * self.high}
 
 
-def is_plain(values: Values, units: Units, donors: Units | None = None) -> bool:
+def is_plain(values: Values, group_ids: GroupIds, donors: GroupIds | None = None) -> bool:
     """Return whether there is one seed, and every image is independent of the others."""
-    groupings = [units] if donors is None else [units, donors]
+    groupings = [group_ids] if donors is None else [group_ids, donors]
     return len(values) == 1 and all(len(set(groups)) == len(groups) for groups in groupings)
 
 
@@ -49,31 +49,31 @@ def wilson(share: float, count: float) -> Estimate:
 
 
 def proportion(
-    hits: Values, units: Units, trials: float | None = None, donors: Units | None = None
+    hits: Values, group_ids: GroupIds, trials: float | None = None, donors: GroupIds | None = None
 ) -> Estimate:
     """Return the share of hits, among trials that are each a hit or not."""
-    trials = trials or len(units)
-    if is_plain(hits, units, donors):
+    trials = trials or len(group_ids)
+    if is_plain(hits, group_ids, donors):
         return wilson(float(hits.mean()), trials)
-    return graded_proportion(hits, units, trials, donors)
+    return graded_proportion(hits, group_ids, trials, donors)
 
 
 def graded_proportion(
-    hits: Values, units: Units, trials: float, donors: Units | None = None
+    hits: Values, group_ids: GroupIds, trials: float, donors: GroupIds | None = None
 ) -> Estimate:
     """Return Wilson's interval for the effective sample size, which is at most `trials`."""
     share = float(hits.mean())
     if not 1e-9 < share < 1 - 1e-9:
-        return wilson(share, min(trials, len(set(units)), len(set(donors or units))))
-    variance, freedom = variance_of_mean(hits, units, donors)
+        return wilson(share, min(trials, len(set(group_ids)), len(set(donors or group_ids))))
+    variance, freedom = variance_of_mean(hits, group_ids, donors)
     effective = share * (1 - share) / variance * (Z / stdtrit(freedom, 0.975)) ** 2
     return wilson(share, float(np.minimum(effective, trials)))
 
 
 def mean(
-    values: Values, units: Units, limits: Limits = SHARE, donors: Units | None = None
+    values: Values, group_ids: GroupIds, limits: Limits = SHARE, donors: GroupIds | None = None
 ) -> Estimate:
-    return _t_interval(float(values.mean()), variance_of_mean(values, units, donors), limits)
+    return _t_interval(float(values.mean()), variance_of_mean(values, group_ids, donors), limits)
 
 
 def _t_interval(value: float, variance: Variance, limits: Limits) -> Estimate:
@@ -84,20 +84,24 @@ def _t_interval(value: float, variance: Variance, limits: Limits) -> Estimate:
 
 
 def difference(
-    first: Values, second: Values, units: Units, limits: Limits = SHARE, donors: Units | None = None
+    first: Values,
+    second: Values,
+    group_ids: GroupIds,
+    limits: Limits = SHARE,
+    donors: GroupIds | None = None,
 ) -> Estimate:
     """Paired by image and seed. Plain hits get McNemar's exact test and Agresti-Min's interval."""
     gaps, widest = first - second, limits[1] - limits[0]
-    if not (is_plain(gaps, units, donors) and np.isin([first, second], (0, 1)).all()):
-        return mean(gaps, units, (-widest, widest), donors)
-    wins, losses, count = int((gaps > 0).sum()), int((gaps < 0).sum()), len(units) + 2
+    if not (is_plain(gaps, group_ids, donors) and np.isin([first, second], (0, 1)).all()):
+        return mean(gaps, group_ids, (-widest, widest), donors)
+    wins, losses, count = int((gaps > 0).sum()), int((gaps < 0).sum()), len(group_ids) + 2
     half = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / count) / count
     centre = (wins - losses) / count
     p = min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
     return Estimate(float(gaps.mean()), max(-1, centre - half), min(1, centre + half), p)
 
 
-def mean_of_sets(sets: Sequence[tuple[Values, Units]]) -> Estimate:
+def mean_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Estimate:
     """Return the mean of several test sets' differences, in which each set counts alike."""
     centre = float(np.mean([values.mean() for values, _ in sets]))
     return _t_interval(centre, variance_of_sets(sets), (-1, 1))

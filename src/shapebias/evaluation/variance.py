@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
-Units = Sequence[str]  # the group of each image
+GroupIds = Sequence[str]  # the group of each image
 
 
 class Variance(NamedTuple):
@@ -21,16 +21,20 @@ class Variance(NamedTuple):
     freedom: float
 
 
-def variance_of_mean(values: Values, units: Units, donors: Units | None = None) -> Variance:
+def variance_of_mean(
+    values: Values, group_ids: GroupIds, donors: GroupIds | None = None
+) -> Variance:
     """`donors` is a second grouping: for a cue conflict, the group that gave its texture."""
-    return _with_seeds(values.mean(axis=1), [_of_images(values, units, donors)], values.shape[1])
+    return _with_seeds(
+        values.mean(axis=1), [_of_images(values, group_ids, donors)], values.shape[1]
+    )
 
 
-def variance_of_sets(sets: Sequence[tuple[Values, Units]]) -> Variance:
+def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
     """Return that of the mean of several test sets, each of which counts alike."""
-    parts = [_of_images(values / len(sets), units, None) for values, units in sets]
+    parts = [_of_images(values / len(sets), group_ids, None) for values, group_ids in sets]
     by_seed = np.mean([values.mean(axis=1) for values, _ in sets], axis=0)
-    return _with_seeds(by_seed, parts, len(sets) * min(len(units) for _, units in sets))
+    return _with_seeds(by_seed, parts, len(sets) * min(len(group_ids) for _, group_ids in sets))
 
 
 def _with_seeds(by_seed: Values, of_images: Sequence[Variance], images: int) -> Variance:
@@ -47,9 +51,9 @@ def _with_seeds(by_seed: Values, of_images: Sequence[Variance], images: int) -> 
     return Variance(max(total, 1 / images**2), freedom)
 
 
-def _of_images(values: Values, units: Units, donors: Units | None) -> Variance:
+def _of_images(values: Values, group_ids: GroupIds, donors: GroupIds | None) -> Variance:
     """Return the part of the variance that more seeds would not lower."""
-    groups = _numbered(units)
+    groups = _numbered(group_ids)
     by_units = _shared_by_seeds(values, groups)
     if donors is None:
         return by_units
@@ -64,8 +68,8 @@ def _of_images(values: Values, units: Units, donors: Units | None) -> Variance:
     )
 
 
-def _numbered(units: Units | NDArray[np.intp]) -> NDArray[np.intp]:
-    return np.unique(np.asarray(units), return_inverse=True)[1]
+def _numbered(group_ids: GroupIds | NDArray[np.intp]) -> NDArray[np.intp]:
+    return np.unique(np.asarray(group_ids), return_inverse=True)[1]
 
 
 def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:

@@ -7,15 +7,15 @@ from pkgutil import resolve_name
 from shapebias.common.errors import exit_on_user_error
 from shapebias.common.parallel import let_waiting_threads_sleep
 from shapebias.jobs.running import START_AGAIN, attempt
-from shapebias.spec.frozen import thaw
 from shapebias.study.graph import Graph
+from shapebias.study.storage.frozen_files import thaw
 
 
 def main(output: str) -> int:
     with exit_on_user_error():
         task = Graph(thaw()).task(output)
     # Its module is imported only now, as some need no torch.
-    return attempt(task, lambda: resolve_name(f"shapebias.jobs.{task.function}")(task))
+    return attempt(task, lambda: resolve_name(f"shapebias.jobs.stages.{task.function}")(task))
 
 
 if __name__ == "__main__":

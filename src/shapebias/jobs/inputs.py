@@ -11,15 +11,15 @@ from shapebias.common import cache
 from shapebias.common.digests import MISSING
 from shapebias.common.errors import UserError
 from shapebias.data.index import Index
-from shapebias.data.shards import Shards
-from shapebias.data.trees import Tree, open_tree
+from shapebias.data.io.shards import Shards
+from shapebias.data.io.trees import Tree, open_tree
 from shapebias.spec.frozen import ImageSet
-from shapebias.spec.regimes import BASE, STYLIZED
+from shapebias.spec.registry.regimes import BASE, STYLIZED
 from shapebias.spec.specs import Spec
-from shapebias.study import entries
 from shapebias.study.stages.data import FetchWeights, GetImages, Pack
 from shapebias.study.stages.evaluate import Predict
 from shapebias.study.stages.train import Train
+from shapebias.study.storage import entries
 from shapebias.study.tasks import CachedTask, S
 
 IMAGES = "images"  # the folder of a download's or a rendering's entry
@@ -28,9 +28,9 @@ log = logging.getLogger(__name__)
 
 
 def ready(task: CachedTask[S]) -> CachedTask[S]:
-    if fault := task.fault():
-        purged = f"{fault.path} has been purged since the study started"
-        what = purged if fault.what == MISSING else fault
+    if problem := task.problem():
+        purged = f"{problem.path} has been purged since the study started"
+        what = purged if problem.what == MISSING else problem
         raise UserError(f"{what}. Run the same command again to refill it.")
     return task
 
@@ -42,7 +42,7 @@ def open_index(task: Pack) -> Index:
 
 def fill(task: CachedTask[Spec], title: str, make: cache.Make) -> None:
     about = {"title": title, "spec": task.spec.model_dump()}
-    if cache.fill(task.folder, about, make, entries.fault_in):
+    if cache.fill(task.folder, about, make, entries.problem_in):
         entries.trust(task.folder)
 
 

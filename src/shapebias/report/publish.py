@@ -8,17 +8,17 @@ import pandas as pd
 
 from shapebias.common.files import write_bytes, write_text
 from shapebias.common.spreadsheets import inert
-from shapebias.report import figures
-from shapebias.report.answer import answers
-from shapebias.report.answer_figure import answer_figure
-from shapebias.report.confusion_figure import confusion_figure
-from shapebias.report.outcomes import FINAL, Outcome
-from shapebias.report.page import report_page
+from shapebias.report.analysis.outcomes import FINAL, Outcome
+from shapebias.report.figures import charts
+from shapebias.report.figures.answer_figure import answer_figure
+from shapebias.report.figures.confusion_figure import confusion_figure
+from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
+from shapebias.report.text.answer import answers
 from shapebias.spec import paths, records
-from shapebias.spec.regimes import REGIMES
+from shapebias.spec.registry.regimes import REGIMES
 from shapebias.study.graph import Graph
-from shapebias.study.stamps import stamped
+from shapebias.study.storage.stamps import stamped
 
 
 def _write_csv(path: Path, frame: pd.DataFrame) -> None:
@@ -41,15 +41,15 @@ def write_tables(graph: Graph) -> None:
                 write_text(for_people[1], results.tables[name].latex(name))
         for outcome in results.outcomes:
             _publish_predictions(outcome, study.config.grid.seeds)
-        figures.save(figures.accuracy_figure(study, summary), "accuracy", study)
-        figures.save(figures.tradeoff_figure(study, summary), "tradeoff", study)
-        figures.save(figures.curves_figure(study, results.outcomes), "learning_curves", study)
+        charts.save(charts.accuracy_figure(study, summary), "accuracy", study)
+        charts.save(charts.tradeoff_figure(study, summary), "tradeoff", study)
+        charts.save(charts.curves_figure(study, results.outcomes), "learning_curves", study)
         for (dataset, model), counts in results.frames["confusion"].groupby(["dataset", "model"]):
             figure = confusion_figure(study, counts, results.classes[dataset])
-            figures.save(figure, f"confusion/{dataset}/{model}", study)
+            charts.save(figure, f"confusion/{dataset}/{model}", study)
         parts = answers(study, results)
         for part in parts:
-            figures.save(answer_figure(part), f"answer/{part.dataset}/{part.model}", study)
+            charts.save(answer_figure(part), f"answer/{part.dataset}/{part.model}", study)
         write_text(paths.REPORT, report_page(graph, results, parts))
 
 

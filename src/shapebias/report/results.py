@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from shapebias.report import frames, paper, probe_tables, probes, tables
-from shapebias.report.datasheet import facts_of
-from shapebias.report.left_out import score_notes
-from shapebias.report.outcomes import outcomes
+from shapebias.report.analysis import frames, paper, probe_frames
+from shapebias.report.analysis.left_out import score_notes
+from shapebias.report.analysis.outcomes import outcomes
+from shapebias.report.pages.datasheet import facts_of
+from shapebias.report.tables import accuracy_tables, probe_tables
 from shapebias.study.graph import Graph
 
 
@@ -26,15 +27,17 @@ class Results:
             "per_class": frames.per_class_frame(found),
             "confusion": frames.confusion_frame(found),
             "paper": paper.paper_frame(study, summary),
-            "probes": probes.probes_frame(found),
+            "probes": probe_frames.probes_frame(found),
             **{name: frames.regime_frame(study, summary, name) for name in study.config.rows},
         }
         self.tables = {
-            "summary": tables.summary_table(study, summary),
-            "comparisons": tables.comparisons_table(study, self.frames["comparisons"]),
-            "paper": tables.paper_table(study, self.frames["paper"]),
+            "summary": accuracy_tables.summary_table(study, summary),
+            "comparisons": accuracy_tables.comparisons_table(study, self.frames["comparisons"]),
+            "paper": accuracy_tables.paper_table(study, self.frames["paper"]),
             "probes": probe_tables.probes_table(study, self.frames["probes"]),
-            **{n: tables.regime_table(study, self.frames[n], n) for n in study.config.rows},
+            **{
+                n: accuracy_tables.regime_table(study, self.frames[n], n) for n in study.config.rows
+            },
         }
         self.tables = {
             name: replace(table, notes=[*table.notes, *self.notes])

@@ -1,26 +1,20 @@
 """A study as the driver fixed it: the config and the identity of everything that it names."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from shapebias.common.errors import UserError
-from shapebias.common.files import check_format, read_json, write_text
-from shapebias.common.hashing import digest
-from shapebias.spec.config import Config
-from shapebias.spec.datasets import BUILT_IN
-from shapebias.spec.engines import published_part
-from shapebias.spec.migrations import migrate_study
-from shapebias.spec.model_sources import source_of
-from shapebias.spec.paths import STATE, TABLE_NAMES
-from shapebias.spec.regimes import BASE, CROPPED, DOMAINS, STYLIZED
-from shapebias.spec.sections import Styles
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.config.sections import Styles
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.paths import TABLE_NAMES
+from shapebias.spec.registry.engines import published_part
+from shapebias.spec.registry.model_sources import source_of
+from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
 from shapebias.spec.specs import PROBE_REVISION, OwnRegimeSpec, Source, SplitSpec, WeightsSpec
 
 STUDY_FORMAT = 2
-VARIABLE = "SHAPEBIAS_STUDY"
 
 
 class FoundLayout(BaseModel):
@@ -164,24 +158,3 @@ class Study(BaseModel):
             f"{styles.engine}, alpha {alpha}{reduced} (encoder: {engine.encoder.title}; "
             f"decoder: {engine.decoder.title}; paintings: {self.paintings.title})"
         )
-
-
-def freeze(study: Study) -> None:
-    """Write the study to a file that never changes, and point all jobs to it."""
-    text = study.model_dump_json(indent=2, by_alias=True)
-    path = STATE / "studies" / f"{digest(text)[:16]}.json"
-    if not path.exists() or path.read_bytes() != text.encode():
-        write_text(path, text)
-    os.environ[VARIABLE] = str(path)
-
-
-def read_study(path: Path) -> Study:
-    raw = migrate_study(read_json(path))
-    check_format(path, raw.get("format"), STUDY_FORMAT)
-    return Study.model_validate(raw)
-
-
-def thaw() -> Study:
-    if VARIABLE not in os.environ:
-        raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")
-    return read_study(Path(os.environ[VARIABLE]))

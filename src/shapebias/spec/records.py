@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from shapebias.common.digests import Fault, faults_in
+from shapebias.common.digests import Problem, problems_in
 from shapebias.common.files import check_format, read_json, write_json
 
 RECORD_FORMAT = 1
@@ -51,13 +51,13 @@ def restore_record(folder: Path) -> bool:
     return whole
 
 
-def model_fault(folder: Path, record: Record) -> Fault | None:
+def model_problem(folder: Path, record: Record) -> Problem | None:
     """Unless it never had a model."""
     stored = {MODEL: [0, record["model_sha256"]]} if record.get("model_sha256") else {}
-    return next(faults_in(folder, stored), None)
+    return next(problems_in(folder, stored), None)
 
 
-def merit(scores: Mapping[str, Any]) -> tuple[float, float]:
+def selection_score(scores: Mapping[str, Any]) -> tuple[float, float]:
     """Of an epoch or a run. Higher is better: validation accuracy, then the lower loss.
 
     Only a run that is selected by balanced accuracy records that.
@@ -68,7 +68,7 @@ def merit(scores: Mapping[str, Any]) -> tuple[float, float]:
 def best_of(history: Sequence[Mapping[str, float]]) -> Record:
     """What a record says of these epochs. A run that diverged has no best one."""
     sound = all(math.isfinite(value) for row in history for value in row.values())
-    best = max(history, key=merit) if sound else {}
+    best = max(history, key=selection_score) if sound else {}
     return {
         "state": FINISHED if sound else DIVERGED,
         "best_epoch": int(best["epoch"]) if sound else None,
@@ -96,5 +96,5 @@ def ranked(
     runs: Mapping[K, Record | None], label: Callable[[K], str], state: str = FINISHED
 ) -> list[K]:
     """The runs in that state, the best first."""
-    merits = {run: merit(r) for run, r in runs.items() if r and r["state"] == state}
-    return sorted(sorted(merits, key=label), key=merits.__getitem__, reverse=True)
+    scores = {run: selection_score(r) for run, r in runs.items() if r and r["state"] == state}
+    return sorted(sorted(scores, key=label), key=scores.__getitem__, reverse=True)

@@ -11,7 +11,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from shapebias.common.hashing import digest
-from shapebias.spec.optimisation import SCHEDULES
+from shapebias.spec.registry.optimisation import SCHEDULES
 
 RENDER_VERSION = 1
 PACK_VERSION = 1

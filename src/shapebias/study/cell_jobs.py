@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shapebias.spec.specs import Spec
-from shapebias.study import halving, search
 from shapebias.study.grid import Cell
+from shapebias.study.search import halving, widening
 from shapebias.study.stages.evaluate import FollowUp, Predict, Probe
 from shapebias.study.stages.train import Halve, Run, Widen
 from shapebias.study.tasks import CellTask
@@ -14,13 +14,13 @@ from shapebias.study.tasks import CellTask
 class Rung(NamedTuple):
     runs: list[Run]
     job: Halve
-    rulings: list[halving.Ruling]  # empty until the runs have reached it
+    rung_results: list[halving.RungResult]  # empty until the runs have reached it
 
 
 class Round(NamedTuple):
     runs: list[Run]
     job: Widen | None  # records the decision; None where nothing depends on one
-    decision: search.Decision | None  # None until the runs have finished
+    decision: widening.Decision | None  # None until the runs have finished
 
 
 @dataclass
@@ -55,7 +55,7 @@ class CellJobs:
 
     @property
     def widenings(self) -> int:
-        """The rounds so far that count towards `search.rounds`."""
+        """The rounds so far that count towards `widening.rounds`."""
         return max(0, len(self.rounds) - 1 - len(self.runners_up))
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shapebias.spec import paths, records
-from shapebias.spec.engines import ENGINES
+from shapebias.spec.registry.engines import ENGINES
 from shapebias.study.grid import Cell
 
 # For one data-centre GPU with 8 cores, at 224 px: a guess at the plain procedure's images a second,
@@ -16,7 +16,7 @@ PREDICTIONS_PER_CONFLICT = 43  # growing one took as long as so many by a ResNet
 MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
 OTHER_MODEL_BYTES = 100e6
 CHECKPOINT_MODELS = 4  # the weights, the best ones so far, and two moments
-ANSWER_BYTES = 160  # of a row of predictions
+PREDICTION_BYTES = 160  # of a row of predictions
 
 
 @dataclass
@@ -43,10 +43,10 @@ class Estimator:
     def stylizing(self, engine: str, images: float, size: float) -> Cost:
         return self._guess(REFERENCE_STYLIZING_SPEED * ENGINES[engine].speed_up, images, size)
 
-    def predicting(self, images: float, bytes_each: float = ANSWER_BYTES) -> Cost:
+    def predicting(self, images: float, bytes_each: float = PREDICTION_BYTES) -> Cost:
         return self._guess(PREDICTING_SPEED, images, images * bytes_each)
 
-    def seconds_to_grow(self, conflicts: float) -> float:
+    def synthesis_seconds(self, conflicts: float) -> float:
         """Smaller pictures are grown at 224 px."""
         return conflicts * PREDICTIONS_PER_CONFLICT * max(1, self.scale) / PREDICTING_SPEED
 

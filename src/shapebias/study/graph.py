@@ -9,9 +9,10 @@ from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
 from shapebias.spec import paths, specs
 from shapebias.spec.frozen import Study
-from shapebias.study import grid, halving, search
+from shapebias.study import grid
 from shapebias.study.cell_jobs import CellJobs, Round, Rung
 from shapebias.study.grid import Cell
+from shapebias.study.search import halving, widening
 from shapebias.study.shared_tasks import SharedTasks, TaskRegister
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.cluster import CheckGpu
@@ -150,12 +151,12 @@ class Graph:
         other_seeds = config.grid.seeds[1:]
         settings = list(grid.settings(config.rows[cell.regime]))
         cuts = halving.cuts(len(settings), config.search, config.rows[cell.regime].train)
-        jobs = self._cell_jobs[cell] = CellJobs(cell, search.free_axes(settings), cuts)
+        jobs = self._cell_jobs[cell] = CellJobs(cell, widening.free_axes(settings), cuts)
         for cut in cuts:
             jobs.rungs.append(rung := self._rung(jobs, settings, cut))
-            if not rung.rulings:
+            if not rung.rung_results:
                 return jobs
-            settings = [ruling.setting for ruling in rung.rulings if ruling.goes_on]
+            settings = [ruling.setting for ruling in rung.rung_results if ruling.goes_on]
         searching = bool(config.search.rounds and jobs.free)
         winner: specs.Setting | None = settings[0]
         if not (searching or cuts or (other_seeds and len(settings) > 1)):
@@ -210,7 +211,7 @@ class Graph:
         folders = tuple(sorted(run.spec.folder for run in runs))
         spec = specs.RungSpec(runs=folders, **cut._asdict(), version=specs.SEARCH_VERSION)
         job = self.tasks.add(Halve(study=self.study, spec=spec, cell=jobs.cell, runs=tuple(runs)))
-        return Rung(runs, job, job.rulings())
+        return Rung(runs, job, job.rung_results())
 
     def _add_round(self, jobs: CellJobs, runs: list[Run]) -> None:
         jobs.rounds.append(Round(runs, None, None))  # first, as its decision covers these runs too

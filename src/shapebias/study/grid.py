@@ -5,11 +5,11 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from shapebias.spec import specs
-from shapebias.spec.config import Config
+from shapebias.spec.config.rows import GridRow
+from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import EngineWeights, Study
-from shapebias.spec.optimisation import SCHEDULES
-from shapebias.spec.regimes import BASE, DOMAINS, GIVEN, STYLIZED
-from shapebias.spec.rows import GridRow
+from shapebias.spec.registry.optimisation import SCHEDULES
+from shapebias.spec.registry.regimes import BASE, DOMAINS, GIVEN, STYLIZED
 
 PILOT_BATCHES, GIVEN_BATCH_SIZE = 20, 16
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from shapebias.spec import records
 from shapebias.spec.specs import RunSpec, SplitSpec
-from shapebias.study import damage
 from shapebias.study.graph import Graph
 from shapebias.study.stages.train import Train
+from shapebias.study.storage import damage
 
 DATA_FIELDS = {"split": True, "photos": True, "stylized": {"photos"}}
 
@@ -29,7 +29,7 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
     for run in (run for run in runs if isinstance(run, Train) and not run.is_done()):
         pattern = f"{run.spec.setting.label}_*/{run.folder.name}/{records.RUN}"
         for path in sorted(run.folder.parents[1].glob(pattern)):
-            if not (record := damage.read_if_whole(path)):
+            if not (record := damage.read_if_intact(path)):
                 continue
             earlier = RunSpec(**record["spec"])
             rest = [spec.model_dump(exclude=DATA_FIELDS) for spec in (earlier, run.spec)]  # type: ignore[arg-type]

@@ -5,8 +5,8 @@ from functools import cache, partial
 from typing import TypeVar
 
 from shapebias.spec import specs
-from shapebias.spec.catalogue import CUES
 from shapebias.spec.frozen import EngineWeights, ImageSet, Study, Weights
+from shapebias.spec.registry.catalogue import CUES
 from shapebias.study import grid
 from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, Render
 from shapebias.study.stages.evaluate import ProbeImages

@@ -8,16 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from shapebias.common.digests import MISSING, Fault, digests_of, faults_in, tell_once
+from shapebias.common.digests import MISSING, Problem, digests_of, problems_in, tell_once
 from shapebias.common.files import write_json
 from shapebias.common.hashing import digest, file_digest
 from shapebias.spec import paths, records
 from shapebias.spec.frozen import Study
 from shapebias.spec.specs import Spec
-from shapebias.study import damage
 from shapebias.study.costs import Cost, Estimator
-from shapebias.study.entries import fault_in
 from shapebias.study.grid import Cell
+from shapebias.study.storage import damage
+from shapebias.study.storage.entries import problem_in
 
 S = TypeVar("S", bound=Spec, covariant=True)
 
@@ -128,12 +128,12 @@ class CachedTask(Task[S]):
         return self.entries[0]
 
     def is_done(self) -> bool:
-        if (fault := self.fault()) and fault.what != MISSING:
-            tell_once(fault, "It is made again when it is needed.")
-        return not fault
+        if (problem := self.problem()) and problem.what != MISSING:
+            tell_once(problem, "It is made again when it is needed.")
+        return not problem
 
-    def fault(self) -> Fault | None:
-        return next(filter(None, map(fault_in, self.entries)), None)
+    def problem(self) -> Problem | None:
+        return next(filter(None, map(problem_in, self.entries)), None)
 
     def align_output(self, done: bool) -> None:
         if done and not Path(self.output).exists():
@@ -166,13 +166,13 @@ class CellTask(Task[S]):
         except FileNotFoundError:
             return None
         if (version := (file.st_ino, file.st_ctime_ns, file.st_size)) not in self._read:
-            read = records.read_record if self.is_costly else damage.read_if_whole
+            read = records.read_record if self.is_costly else damage.read_if_intact
             self._read[version] = read(Path(self.output))
         return self._read[version]
 
-    def faults(self, record: records.Record) -> Iterator[Fault]:
+    def problems(self, record: records.Record) -> Iterator[Problem]:
         """In the files that the job left beside its record."""
-        return faults_in(self.folder, record.get("digests", {}))
+        return problems_in(self.folder, record.get("digests", {}))
 
     def write_record(self, facts: dict[str, Any], files: Iterable[str] = ()) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)  # a name may start with `..`
@@ -190,9 +190,9 @@ class CellTask(Task[S]):
         record = self.record()
         if record is None or record["inputs"] != self._digest_of_inputs():
             return False
-        if fault := next(self.faults(record), None):
-            tell_once(fault, "`shapebias run` makes it again.")
-        return not fault
+        if problem := next(self.problems(record), None):
+            tell_once(problem, "`shapebias run` makes it again.")
+        return not problem
 
     def fingerprint(self) -> str | None:
         """Of the output's content. File times do not survive a copy, or a purge's `touch`."""

@@ -20,9 +20,9 @@ def moments(features: Tensor) -> Tensor:
 def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
     """Move the features' moments a share `alpha` of the way to the style's."""
     own = moments(features)
-    mean, deviation = own[..., None, None].unbind(1)
+    mean, std = own[..., None, None].unbind(1)
     new_mean, new_deviation = torch.lerp(own, style, alpha)[..., None, None].unbind(1)
-    scale = new_deviation / deviation
+    scale = new_deviation / std
     return torch.addcmul(new_mean - mean * scale, features, scale)
 
 
@@ -41,14 +41,14 @@ class Engine(nn.Module, ABC):
     def decode(self, features: list[Tensor]) -> Tensor: ...
 
     @torch.inference_mode()
-    def describe(self, paintings: Tensor) -> Tensor:
+    def embed(self, paintings: Tensor) -> Tensor:
         """All that stylization needs of each painting: its row in a style bank."""
         return torch.cat([moments(level) for level in self.encode(paintings)], dim=2)
 
     @torch.inference_mode()
-    def stylize(self, photos: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-        levels = self.encode(photos)
+    def stylize(self, samples: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
+        levels = self.encode(samples)
         parts = styles.split([level.shape[1] for level in levels], dim=2)
         moved = [adain(level, part, alpha) for level, part in zip(levels, parts, strict=True)]
         # Sizes that are no multiple of the stride come back rounded up.
-        return self.decode(moved)[..., : photos.shape[2], : photos.shape[3]].clamp(0, 1)
+        return self.decode(moved)[..., : samples.shape[2], : samples.shape[3]].clamp(0, 1)

@@ -16,10 +16,10 @@ from shapebias.common.files import check_format, read_json, write_bytes, write_j
 from shapebias.common.hashing import UNREADABLE
 from shapebias.common.parallel import ordered_map
 from shapebias.common.progress import track
-from shapebias.data.images import UnreadableImage, decode
-from shapebias.data.trees import Loader, Tree
+from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.spec.records import PAINTINGS
-from shapebias.style.pictures import crop_painting, is_held_out
+from shapebias.style.crops import crop_painting, is_held_out
 from shapebias.style.stylizer import Stylizer
 
 BANK_FORMAT = 1
@@ -28,16 +28,16 @@ MOMENTS = "moments.safetensors"
 OVERSAMPLING = 8
 
 
-class Described(NamedTuple):
+class Embedded(NamedTuple):
     moments: dict[str, Tensor]  # by name: (mean or deviation, channel)
     rejected: dict[str, str]
     digests: dict[str, str]  # of each file as it was read
 
 
-def describe_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -> Described:
+def embed_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -> Embedded:
     rejected, digests = {}, dict.fromkeys(names, UNREADABLE)
 
-    def load(file: tuple[str, Loader]) -> tuple[str, Image.Image] | None:
+    def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image] | None:
         name, read = file
         try:
             data = read()
@@ -49,11 +49,11 @@ def describe_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -
 
     loaded = track(ordered_map(load, tree.read(names)), len(names), "Paintings")
     moments: dict[str, Tensor] = {}
-    for place, (name, row) in enumerate(stylizer.describe(filter(None, loaded))):
+    for place, (name, row) in enumerate(stylizer.embed(filter(None, loaded))):
         if place == 0:  # one table: rows kept apart would each pin 170 kB of freed heap
             table = row.new_empty(len(names), *row.shape)
         moments[name] = table[place].copy_(row)
-    return Described(moments, dict(sorted(rejected.items())), digests)
+    return Embedded(moments, dict(sorted(rejected.items())), digests)
 
 
 def no_usable_painting(rejected: Mapping[str, str]) -> UserError:
@@ -61,7 +61,7 @@ def no_usable_painting(rejected: Mapping[str, str]) -> UserError:
     return UserError(f"There is no usable painting: {reasons}.")
 
 
-def write_shard(folder: Path, described: Described) -> None:
+def write_shard(folder: Path, described: Embedded) -> None:
     names = sorted(described.moments)
     rows = torch.stack([described.moments[name] for name in names]) if names else torch.empty(0)
     write_bytes(folder / MOMENTS, save({"moments": rows}))
@@ -101,7 +101,7 @@ class Bank:
         return names
 
 
-class Painter(NamedTuple):
+class StyleSource(NamedTuple):
     """An engine with the paintings that it can imitate."""
 
     stylizer: Stylizer

@@ -13,7 +13,7 @@ from torchvision.models import resnet18
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import check_format, write_bytes
-from shapebias.common.weight_files import load_all, read_state
+from shapebias.models.weight_files import load_all, read_state
 from shapebias.style.adain import Engine
 
 DECODER_FORMAT = 1
@@ -24,7 +24,7 @@ class Encoder(nn.Module):
     """The frozen early stages of ResNet-18, padded by reflection so that borders leave no frame."""
 
     mean: Tensor
-    deviation: Tensor
+    std: Tensor
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__()
@@ -45,12 +45,12 @@ class Encoder(nn.Module):
         self.layer1 = nn.Sequential(net.maxpool, net.layer1)
         self.layer2 = net.layer2
         self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
-        self.register_buffer("deviation", torch.tensor(DEVIATION).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(DEVIATION).view(3, 1, 1))
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """The normalised pixels, the stem, layer1 and layer2."""
-        levels = [(images - self.mean) / self.deviation]
+        levels = [(images - self.mean) / self.std]
         for stage in (self.stem, self.layer1, self.layer2):
             levels.append(stage(levels[-1]))
         return levels

@@ -11,8 +11,8 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, pixel_unshuffle
 
-from shapebias.common.devices import channels_last
-from shapebias.data.tensors import stack, to_unit
+from shapebias.common.hardware.devices import channels_last
+from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.style.adain import adain, moments
 from shapebias.style.compact import Decoder, Encoder
 
@@ -57,12 +57,12 @@ class DecoderLoss:
         levels = self.encoder(images)
         return [level / scale for level, scale in zip(levels, self.scales, strict=True)]
 
-    def describe(self, paintings: Tensor) -> Tensor:
+    def embed(self, paintings: Tensor) -> Tensor:
         return torch.cat([moments(level) for level in self.features(paintings)], dim=2)
 
-    def __call__(self, decoder: Decoder, photos: Tensor, styles: Tensor, alpha: Tensor) -> Tensor:
+    def __call__(self, decoder: Decoder, samples: Tensor, styles: Tensor, alpha: Tensor) -> Tensor:
         with torch.no_grad():
-            content = self.features(photos)
+            content = self.features(samples)
             parts = styles.split([level.shape[1] for level in content], dim=2)
             goals = [moments(c).lerp(s, alpha) for c, s in zip(content, parts, strict=True)]
             layer1, layer2 = adain(content[2], goals[2]), adain(content[3], goals[3])
@@ -134,9 +134,7 @@ def fit_decoder(
     channels_last(encoder, device)
     sample = torch.cat([views(train, 64, 128, 0.6), views(paintings, 64, 128, 0.6)])
     loss_of = DecoderLoss(encoder, sample, recipe)
-    styles = torch.cat(
-        [loss_of.describe(style_batch()) for _ in range(0, recipe.style_views, batch)]
-    )
+    styles = torch.cat([loss_of.embed(style_batch()) for _ in range(0, recipe.style_views, batch)])
     checks = [
         (views(val, batch, 128, 0.8), styles[torch.randint(len(styles), (batch,))])
         for _ in range(0, min(len(val), 256), batch)
@@ -150,11 +148,11 @@ def fit_decoder(
     full = torch.ones(batch, 1, 1, device=device)
     best, started = Fitted(decoder, 0, float("inf")), time.monotonic()
     for step in range(1, recipe.steps + 1):
-        photos = views(train, batch, recipe.crop, 0.35)
+        samples = views(train, batch, recipe.crop, 0.35)
         alpha = full.clone()
         alpha[0] = draw.random()  # so that `alpha` below 1 is within what the decoder has seen
         with torch.autocast(device.type, torch.bfloat16, enabled=recipe.bfloat16):
-            loss = loss_of(decoder, photos, styles[torch.randint(len(styles), (batch,))], alpha)
+            loss = loss_of(decoder, samples, styles[torch.randint(len(styles), (batch,))], alpha)
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(decoder.parameters(), 5.0)

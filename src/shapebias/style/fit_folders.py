@@ -10,21 +10,21 @@ from pathlib import Path
 import torch
 from PIL import Image, ImageOps
 
-from shapebias.common.devices import describe_device
 from shapebias.common.errors import UserError
-from shapebias.data.depth import in_its_range
-from shapebias.data.images import UnreadableImage, decode, pixel_digest
+from shapebias.common.hardware.devices import describe_device
+from shapebias.data.io.depth import in_its_range
+from shapebias.data.io.images import UnreadableImage, decode, pixel_digest
+from shapebias.data.io.paintings import paintings_in
+from shapebias.data.io.trees import Tree, open_tree
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.paintings import paintings_in
-from shapebias.data.partition import partition, with_groups
-from shapebias.data.related import Related
-from shapebias.data.safe_split import safe_split
-from shapebias.data.thumbnails import readable, thumbnails_of
-from shapebias.data.trees import Tree, open_tree
+from shapebias.data.splits.partition import partition, with_groups
+from shapebias.data.splits.related import Related
+from shapebias.data.splits.safe_split import safe_split
+from shapebias.data.splits.thumbnails import readable, thumbnails_of
 from shapebias.spec.specs import SplitSpec
 from shapebias.style.compact import Encoder, save_decoder
+from shapebias.style.crops import PAPER_SHORTER_SIDE, is_held_out
 from shapebias.style.fit import Recipe, fit_decoder
-from shapebias.style.pictures import PAPER_SHORTER_SIDE, is_held_out
 
 
 def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.Image]]:
@@ -36,7 +36,9 @@ def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.
             yield name, pixel_digest(image), small
 
 
-def load_photos(root: Path, seed: int, mode: str) -> tuple[list[Image.Image], list[Image.Image]]:
+def load_content_images(
+    root: Path, seed: int, mode: str
+) -> tuple[list[Image.Image], list[Image.Image]]:
     """The train and val photos of a dataset, split as a study with this seed splits it."""
     tree = open_tree(root)
     found, (tree, _) = find_labelled(tree), in_its_range(tree)
@@ -44,15 +46,15 @@ def load_photos(root: Path, seed: int, mode: str) -> tuple[list[Image.Image], li
     digests, images = dict.fromkeys(found.labels, ""), {}
     for name, pixels, image in _load(tree, found.labels):
         digests[name], images[name] = pixels, image
-    photos = [photo for photo in found.photos(digests) if photo.path in images]
+    samples = [sample for sample in found.samples(digests) if sample.path in images]
     spec = SplitSpec(seed=seed, mode="grouped" if mode == "auto" else mode, group_pattern=None)
     if mode == "auto":
         thumbnails = dict(thumbnails_of(tree.read(images), len(images)))
-        grouped = with_groups(sorted(photos), spec, found.subjects)
-        splits = safe_split(photos, Related(readable(grouped, thumbnails)), [spec], {}).splits
+        grouped = with_groups(sorted(samples), spec, found.subjects)
+        splits = safe_split(samples, Related(readable(grouped, thumbnails)), [spec], {}).splits
     else:
-        splits = partition(photos, spec).splits
-    train, val = ([images[p.path] for p in photos if splits[p.id] == s] for s in ("train", "val"))
+        splits = partition(samples, spec).splits
+    train, val = ([images[p.path] for p in samples if splits[p.id] == s] for s in ("train", "val"))
     return train, val
 
 
@@ -75,9 +77,9 @@ def train_decoder(
     paintings = load_paintings(styles)
     if not paintings:
         raise UserError(f"{styles} has no readable painting besides the held-out tenth.")
-    loaded = [load_photos(root, recipe.seed, split) for root in datasets]
-    train = [image for photos, _ in loaded for image in photos]
-    val = [image for _, photos in loaded for image in photos]
+    loaded = [load_content_images(root, recipe.seed, split) for root in datasets]
+    train = [image for samples, _ in loaded for image in samples]
+    val = [image for _, samples in loaded for image in samples]
     print(f"{len(train)} train photos, {len(val)} val photos, {len(paintings)} paintings")
     output.parent.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()

@@ -24,9 +24,9 @@ def relative_error(made: Tensor, goal: Tensor) -> Tensor:
     ).sum()
 
 
-def transfer_texture(engine: Engine, photos: Tensor, textures: Tensor) -> Tensor:
+def transfer_texture(engine: Engine, samples: Tensor, textures: Tensor) -> Tensor:
     with torch.no_grad():
-        contents, donors = engine.levels(photos), engine.levels(textures)
+        contents, donors = engine.levels(samples), engine.levels(textures)
         # Channels differ a hundredfold in size, and a few would rule the loss.
         scales = [
             (
@@ -37,7 +37,7 @@ def transfer_texture(engine: Engine, photos: Tensor, textures: Tensor) -> Tensor
             for level in (torch.cat(pair, dim=2) for pair in zip(contents, donors, strict=True))
         ]
         goals = [gram(level / scale) for level, scale in zip(donors, scales, strict=True)]
-    pixels = photos.clone().requires_grad_()
+    pixels = samples.clone().requires_grad_()
     optimizer = torch.optim.Adam([pixels], RATE)
     for _ in range(STEPS):
         levels = [level / scale for level, scale in zip(engine.levels(pixels), scales, strict=True)]

@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from shapebias.common.devices import autocast, channels_last, copy_to_host
 from shapebias.common.errors import UserError
+from shapebias.common.hardware.devices import autocast, channels_last, copy_to_host
 from shapebias.common.parallel import batched, one_ahead
-from shapebias.data.tensors import send, stack, tensor_map, to_bytes, to_unit
-from shapebias.spec.engines import ENGINES
+from shapebias.data.transforms.tensors import send, stack, tensor_map, to_bytes, to_unit
+from shapebias.spec.registry.engines import ENGINES
 from shapebias.style.adain import Engine
 
 K = TypeVar("K")
@@ -46,17 +46,17 @@ class Stylizer:
     def _pixels(self, images: Iterable[Image.Image]) -> Tensor:
         return to_unit(stack(images, self.device.type == "cuda"), self.device)
 
-    def describe(self, paintings: Iterable[tuple[K, Image.Image]]) -> Iterator[tuple[K, Tensor]]:
+    def embed(self, paintings: Iterable[tuple[K, Image.Image]]) -> Iterator[tuple[K, Tensor]]:
         def start(batch: list[tuple[K, Image.Image]]) -> Finish[tuple[K, Tensor]]:
             keys, images = zip(*batch, strict=True)
-            fetch = copy_to_host(self.engine.describe(self._pixels(images)), self.device)
+            fetch = copy_to_host(self.engine.embed(self._pixels(images)), self.device)
             return lambda: zip(keys, fetch().clone(), strict=True)  # out of pinned memory
 
         return self._in_batches(start, paintings)
 
     def stylize(
         self,
-        photos: Iterable[tuple[K, Image.Image, Tensor]],
+        samples: Iterable[tuple[K, Image.Image, Tensor]],
         alpha: float,
         precision: str,
         one_size: bool = True,
@@ -78,4 +78,4 @@ class Stylizer:
 
             return finish
 
-        return self._in_batches(start, photos, one_size)
+        return self._in_batches(start, samples, one_size)

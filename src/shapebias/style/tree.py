@@ -13,12 +13,12 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import write_bytes
 from shapebias.common.parallel import ordered_map
 from shapebias.common.progress import track
-from shapebias.data.images import UnreadableImage, decode, encode
-from shapebias.data.names import is_image, without_wrapper
-from shapebias.data.paintings import paintings_in
-from shapebias.data.trees import Loader, Tree
-from shapebias.style.bank import describe_paintings, no_usable_painting
-from shapebias.style.pictures import choose_painting, crop_photo
+from shapebias.data.io.images import UnreadableImage, decode, encode
+from shapebias.data.io.names import is_image, without_wrapper
+from shapebias.data.io.paintings import paintings_in
+from shapebias.data.io.trees import ReadFile, Tree
+from shapebias.style.bank import embed_paintings, no_usable_painting
+from shapebias.style.crops import choose_painting, crop_content
 from shapebias.style.stylizer import Stylizer
 
 SUFFIXES = {"png": ".png", "jpeg": ".jpg"}
@@ -70,7 +70,7 @@ def choose_styles(
         if not (pool := [name for name in listed if name not in rejected]):
             raise no_usable_painting(rejected)
         drawn = {name: choose_painting(key, pool, seed) for name, key in waiting.items()}
-        described = describe_paintings(paintings, set(drawn.values()) - known.keys(), stylizer)
+        described = embed_paintings(paintings, set(drawn.values()) - known.keys(), stylizer)
         known, rejected = known | described.moments, rejected | described.rejected
         styles |= {name: known[painting] for name, painting in drawn.items() if painting in known}
         waiting = {name: f"{key} again" for name, key in waiting.items() if name not in styles}
@@ -95,11 +95,11 @@ def stylize_tree(
     """Write each source image's target. Return the unreadable ones, with reasons."""
     rejected, sizes = {}, {}
 
-    def load(file: tuple[str, Loader]) -> tuple[str, Image.Image, Tensor] | None:
+    def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image, Tensor] | None:
         name, read = file
         try:
             if not keep_size:
-                return name, crop_photo(read(), stylizer.size), styles[name]
+                return name, crop_content(read(), stylizer.size), styles[name]
             image = decode(read())
             sizes[name] = image.size
             return name, image.resize(_working_size(*image.size)), styles[name]
@@ -111,8 +111,8 @@ def stylize_tree(
         name, image = made
         write_bytes(targets[name], encode(image.resize(sizes.get(name, image.size)), file_format))
 
-    photos = filter(None, ordered_map(load, source.read(targets)))
-    made = stylizer.stylize(photos, alpha, precision, one_size=not keep_size)
+    samples = filter(None, ordered_map(load, source.read(targets)))
+    made = stylizer.stylize(samples, alpha, precision, one_size=not keep_size)
     for _ in track(ordered_map(write, made), len(targets), "Stylized"):
         pass
     return dict(sorted(rejected.items()))

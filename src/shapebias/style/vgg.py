@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv_transpose2d, pad
 
-from shapebias.common.weight_files import load_all, read_state
+from shapebias.models.weight_files import load_all, read_state
 from shapebias.style.adain import Engine
 
 ENCODER = (64, 64, "pool", 128, 128, "pool", 256, 256, 256, 256, "pool", 512)

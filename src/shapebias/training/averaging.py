@@ -4,7 +4,7 @@ import copy
 
 import torch
 
-from shapebias.training.models import Classifier
+from shapebias.models.classifier import Classifier
 
 MEMORY = 5  # the last fifth of the updates counts most, however long the run turns out to be
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from shapebias.common.devices import copy_to_host
 from shapebias.common.errors import first_line
 from shapebias.common.files import atomic, check_format
+from shapebias.common.hardware.devices import copy_to_host
 
 CHECKPOINT_FORMAT = 1
 

@@ -11,21 +11,21 @@ import numpy as np
 import torch
 from PIL import Image, ImageFilter
 
-from shapebias.common.devices import describe_device
-from shapebias.data.feed import Feed
-from shapebias.data.framing import Framing
-from shapebias.data.images import encode
-from shapebias.data.loading import Example, Subset
-from shapebias.data.partition import Photo
-from shapebias.data.shards import Shards, write_shard
+from shapebias.common.hardware.devices import describe_device
+from shapebias.data.io.images import encode
+from shapebias.data.io.shards import Shards, write_shard
+from shapebias.data.loading.batches import Example, Subset
+from shapebias.data.loading.loader import BatchLoader
+from shapebias.data.splits.partition import Sample
+from shapebias.data.transforms.framing import Framing
+from shapebias.models.classifier import pretrained
 from shapebias.spec import specs
-from shapebias.spec.pictures import DEVICE, HOST, STREAM
-from shapebias.spec.regimes import BASE
-from shapebias.spec.sections import Speed
+from shapebias.spec.config.sections import Speed
+from shapebias.spec.constants import DEVICE, HOST, STREAM
+from shapebias.spec.registry.regimes import BASE
 from shapebias.training.checkpoints import Checkpoints
+from shapebias.training.cuda_graphs import REPLAYED
 from shapebias.training.loop import Trainer
-from shapebias.training.models import pretrained
-from shapebias.training.replay import REPLAYED
 from shapebias.training.stopping import StopRequest
 
 PHOTO = (500, 375)
@@ -64,8 +64,8 @@ def _photos(count: int, size: int, folder: Path) -> Subset:
         grain = Image.fromarray(random.integers(0, 256, (*PHOTO[::-1], 3), np.uint8))
         pictures.append(encode(Image.blend(coarse, grain.filter(ImageFilter.SMOOTH), 0.1), "jpeg"))
     write_shard(folder / "photos.arrow", ((str(n), pictures[n % 16]) for n in range(count)))
-    photos = (Photo(str(n), "", str(n % 2), "", "", "", "", *PHOTO) for n in range(count))
-    examples = [Example(BASE, photo) for photo in photos]
+    photos = (Sample(str(n), "", str(n % 2), "", "", "", "", *PHOTO) for n in range(count))
+    examples = [Example(BASE, sample) for sample in photos]
     return Subset(examples, ["0", "1"], {BASE: Shards([folder])}, Framing(size))
 
 
@@ -95,14 +95,14 @@ def checkup(
 
     checks = {}
     for place in (DEVICE, HOST):
-        feed = Feed(spec, val, val, device, place)
-        checks[f"whole batches from the {place}"] = None if feed.place == place else feed.reason
+        loader = BatchLoader(spec, val, val, device, place)
+        checks[f"whole batches from the {place}"] = None if loader.place == place else loader.reason
     trainer, ours = timed(Speed(), "usual")
     is_gpu, plain = device.type == "cuda", Speed(keep_images=STREAM, replay_steps=False)
     if is_gpu:
-        stepper = trainer.stepper
-        checks["replayed steps"] = None if stepper.kind == REPLAYED else stepper.reason
-    batch = next(trainer.feed.training([train.examples[: spec.batch_size]], 1)).to(device)
+        runner = trainer.runner
+        checks["replayed steps"] = None if runner.kind == REPLAYED else runner.reason
+    batch = next(trainer.loader.training([train.examples[: spec.batch_size]], 1)).to(device)
     trainer.model.train()
 
     def bare_steps() -> None:

@@ -12,29 +12,29 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shapebias.common.devices import channels_last
 from shapebias.common.errors import Interrupted
+from shapebias.common.hardware.devices import channels_last
 from shapebias.common.hashing import derive_seed
 from shapebias.common.progress import track
-from shapebias.data.feed import ALONE, Feed, Shared
-from shapebias.data.loading import Batch, Subset
-from shapebias.spec.optimisation import OPTIMIZERS, SCHEDULES
-from shapebias.spec.records import merit
-from shapebias.spec.sections import Speed
+from shapebias.data.loading.batches import Batch, Subset
+from shapebias.data.loading.loader import ALONE, BatchLoader, Shared
+from shapebias.models.blocks import freeze_stages
+from shapebias.models.classifier import Classifier
+from shapebias.spec.config.sections import Speed
+from shapebias.spec.records import selection_score
+from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
 from shapebias.spec.specs import RunSpec
-from shapebias.style.bank import Painter
+from shapebias.style.bank import StyleSource
 from shapebias.training.averaging import Average
-from shapebias.training.blocks import freeze_stages
 from shapebias.training.checkpoints import Checkpoints
-from shapebias.training.mixing import apply_mix
-from shapebias.training.models import Classifier
-from shapebias.training.objectives import objective_for
+from shapebias.training.cuda_graphs import CudaGraphRunner
 from shapebias.training.progress import Progress
-from shapebias.training.replay import Stepper
+from shapebias.training.regimes.dann import objective_for
+from shapebias.training.regimes.view_mix import apply_mix
+from shapebias.training.regimes.views.shifts import EVEN_MIX
 from shapebias.training.schedules import Milestones
 from shapebias.training.scores import score
 from shapebias.training.stopping import StopRequest
-from shapebias.training.views.shifts import EVEN_MIX
 
 SHOW_SECONDS = 30
 
@@ -47,7 +47,7 @@ def _unchanged(images: Tensor) -> Tensor:
 
 def _class_weights(train: Subset) -> Tensor:
     """So that every class counts alike in the loss."""
-    counts = Counter(example.photo.label for example in train.examples)
+    counts = Counter(example.sample.label for example in train.examples)
     return torch.tensor([1 / counts[label] for label in train.classes])
 
 
@@ -59,14 +59,14 @@ class Trainer:
         train: Subset,
         val: Subset,
         device: torch.device,
-        painter: Painter | None = None,
+        style_source: StyleSource | None = None,
         speed: Speed | None = None,
         shared: Shared = ALONE,
     ) -> None:
         self.speed, self.shared = speed or Speed(), shared
         self.spec, self.model, self.device = spec, model, device
         self.train, self.val = train, val
-        self.objective = objective_for(spec, model, painter).to(device)
+        self.objective = objective_for(spec, model, style_source).to(device)
         channels_last(model, device)
         self.objective.begin(model, train)
         self.average = Average(model) if spec.average_weights else None
@@ -85,7 +85,7 @@ class Trainer:
         )
         schedule = resolve_name(f"shapebias.training.{SCHEDULES[spec.schedule].maker}")
         self.scheduler: Milestones = schedule(self.optimizer, spec)
-        self.stepper, self.progress = Stepper(model, spec.precision), Progress()
+        self.runner, self.progress = CudaGraphRunner(model, spec.precision), Progress()
 
     def fit(
         self, checkpoints: Checkpoints, stop: StopRequest, until: int | None = None
@@ -115,23 +115,23 @@ class Trainer:
         return not self.is_over() and len(self.progress.history) < self.until
 
     def _choose_paths(self) -> None:
-        spec, speed, stepper = self.spec, self.speed, self.stepper
-        feed = self.feed = Feed(
+        spec, speed, runner = self.spec, self.speed, self.runner
+        loader = self.loader = BatchLoader(
             spec, self.train, self.val, self.device, speed.keep_images, self.shared
         )
         if not speed.replay_steps:
-            stepper.reason = "speed.replay_steps is off"
+            runner.reason = "speed.replay_steps is off"
         elif self.objective.changes_network:
-            stepper.reason = "the regime changes the network from step to step"
+            runner.reason = "the regime changes the network from step to step"
         elif self.device.type == "cpu":
-            stepper.reason = "it runs on a CPU"
+            runner.reason = "it runs on a CPU"
         else:
-            (batch,) = feed.training([self.train.examples[: spec.batch_size]], 1)
+            (batch,) = loader.training([self.train.examples[: spec.batch_size]], 1)
             self._train_mode()
-            stepper.try_replay(batch.to(self.device).images, self.checkpoints.folder)
-        log.info("Steps: %s, as %s", stepper.kind, stepper.reason)
-        paths = {"images": feed.place, "images_because": feed.reason}
-        paths |= {"steps": stepper.kind, "steps_because": stepper.reason}
+            runner.try_capture(batch.to(self.device).images, self.checkpoints.folder)
+        log.info("Steps: %s, as %s", runner.kind, runner.reason)
+        paths = {"images": loader.place, "images_because": loader.reason}
+        paths |= {"steps": runner.kind, "steps_because": runner.reason}
         self.progress.paths.append({"from_update": self.progress.updates, **paths})
         self.clock = time.monotonic()
 
@@ -167,7 +167,7 @@ class Trainer:
         todo, self.steps = groups[progress.step :], len(groups)
         self._train_mode()
         asked = time.monotonic()
-        for batch in track(self.feed.training(todo, epoch), len(todo), f"Epoch {epoch}, step"):
+        for batch in track(self.loader.training(todo, epoch), len(todo), f"Epoch {epoch}, step"):
             progress.waiting += time.monotonic() - asked
             stop.check()
             torch.manual_seed(derive_seed(spec.seed, "step", epoch, progress.step))
@@ -188,7 +188,7 @@ class Trainer:
         )
 
     def _step(self, batch: Batch) -> None:
-        logits, features = self.stepper(batch.images)
+        logits, features = self.runner(batch.images)
         loss = cross_entropy(logits, batch.labels, self.class_weights)
         extra, means = self.objective(features, batch.domains)
         self.optimizer.zero_grad()
@@ -213,7 +213,7 @@ class Trainer:
         if self.spec.validation_views == "shifted":
             show = partial(apply_mix, EVEN_MIX)
         torch.manual_seed(derive_seed("validation"))  # the same views in every epoch and run
-        scores = score(self.kept, self.feed.validation(), self.device, stop.check, show)
+        scores = score(self.kept, self.loader.validation(), self.device, stop.check, show)
         balanced = {"balanced": scores.balanced()} if self.spec.select_by == "balanced" else {}
         return {f"val_{name}": value for name, value in (scores.summary() | balanced).items()}
 
@@ -228,13 +228,13 @@ class Trainer:
         progress.step, progress.sums = 0, {}
         if not all(map(math.isfinite, row.values())):
             progress.diverged = True
-        elif not progress.best_epoch or merit(row) > merit(
+        elif not progress.best_epoch or selection_score(row) > selection_score(
             progress.history[progress.best_epoch - 1]
         ):
             progress.best_epoch = len(progress.history)
             weights = self.kept.net.state_dict()
             progress.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
-        self.scheduler.after_epoch(merit(row)[0])
+        self.scheduler.after_epoch(selection_score(row)[0])
         log.info(
             "Epoch %d of at most %d: train loss %.3f, validation top-1 %.1f%%",
             *(row["epoch"], self.spec.max_epochs, row["train_loss"], row["val_top1"]),

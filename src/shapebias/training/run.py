@@ -1,6 +1,5 @@
 """One run, from its checkpoints to the files in its folder."""
 
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -9,24 +8,21 @@ import torch
 from safetensors.torch import save
 
 from shapebias import __version__
-from shapebias.common.devices import describe_device, uses_tf32
 from shapebias.common.digests import digests_of
-from shapebias.common.errors import StartAgain, UserError
+from shapebias.common.errors import StartAgain
 from shapebias.common.files import write_bytes, write_text
+from shapebias.common.hardware.devices import describe_device, uses_tf32
 from shapebias.common.hashing import file_digest
-from shapebias.common.weight_files import load_all, read_state
-from shapebias.data.feed import ALONE, Shared
-from shapebias.data.framing import Framing
-from shapebias.data.loading import Subset
+from shapebias.data.loading.batches import Subset
+from shapebias.data.loading.loader import ALONE, Shared
+from shapebias.models.classifier import Classifier
 from shapebias.spec import records
-from shapebias.spec.pictures import STREAM
-from shapebias.spec.sections import Speed
+from shapebias.spec.config.sections import Speed
+from shapebias.spec.constants import STREAM
 from shapebias.spec.specs import RunSpec
-from shapebias.style.bank import Painter
+from shapebias.style.bank import StyleSource
 from shapebias.training.checkpoints import Checkpoints
-from shapebias.training.libraries import Normalisation
 from shapebias.training.loop import Trainer
-from shapebias.training.models import Classifier
 from shapebias.training.stopping import stop_on_signals
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow")
@@ -40,7 +36,7 @@ def train_run(
     val: Subset,
     device: torch.device,
     folder: Path,
-    painter: Painter | None = None,
+    style_source: StyleSource | None = None,
     speed: Speed | None = None,
     shared: Shared = ALONE,
     until: int | None = None,
@@ -51,7 +47,7 @@ def train_run(
         plainly = {"keep_images": STREAM, "replay_steps": False}
         speed = (speed or Speed()).model_copy(update=plainly)
     with stop_on_signals() as stop:
-        trainer = Trainer(spec, model, train, val, device, painter, speed, shared)
+        trainer = Trainer(spec, model, train, val, device, style_source, speed, shared)
         try:
             progress = trainer.fit(checkpoints, stop, until)
         except torch.OutOfMemoryError as error:
@@ -62,6 +58,7 @@ def train_run(
         progress.write_history(folder)
         (folder / records.LIVE).unlink(missing_ok=True)
         versions = {"shapebias": __version__, "python": python_version()}
+        scaling = model.normalisation
         record = {
             **records.best_of(progress.history),
             "spec": spec.model_dump(),
@@ -75,7 +72,7 @@ def train_run(
             "paths": progress.paths,
             "damaged_checkpoints": checkpoints.damaged(),
             "versions": versions | {name: version(name) for name in LIBRARIES},
-            "normalisation": asdict(model.normalisation),
+            "normalisation": {"mean": scaling.mean, "deviation": scaling.std},
             "model_sha256": None,
             "classes": list(train.classes),
         }
@@ -91,29 +88,3 @@ def train_run(
         records.write_record(folder, record | {"digests": digests_of(folder, left)})
         checkpoints.remove()
     return None
-
-
-def framing_of(spec: RunSpec) -> Framing:
-    """How a run sees validation, test and new photos."""
-    return Framing.named(spec.framing, spec.image_size)
-
-
-def load_trained(folder: Path) -> Classifier:
-    record = records.read_record(folder / records.RUN)
-    assert record
-    if given := record.get("given"):
-        raise UserError(f"{folder} only scored {given['model']}. Use that model itself.")
-    if record["state"] != records.FINISHED:
-        raise UserError(f"The run in {folder} diverged, so it has no model.")
-    if (fault := records.model_fault(folder, record)) and (folder / records.PRUNED).exists():
-        raise UserError(
-            f"The model in {folder} was pruned. If it has become its cell's winner, run the study "
-            "again, and it is trained anew."
-        )
-    if fault:
-        raise UserError(f"{fault}. Restore it from a backup, or delete its folder to train again.")
-    spec, scaling = RunSpec(**record["spec"]), Normalisation(**record["normalisation"])
-    architecture = spec.model.architecture
-    model = Classifier(architecture, len(record["classes"]), scaling, spec.model.config)
-    load_all(model.resized(spec.image_size).net, read_state(folder / records.MODEL), architecture)
-    return model.eval()

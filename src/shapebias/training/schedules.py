@@ -1,4 +1,4 @@
-"""How the learning rates change during a run. `spec/optimisation.py` lists these classes."""
+"""How the learning rates change during a run."""
 
 import math
 from typing import Any

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from shapebias.data.loading import Batch
-from shapebias.spec.regimes import DOMAINS
+from shapebias.data.loading.batches import Batch
+from shapebias.spec.registry.regimes import DOMAINS
 
 
 class Scores(NamedTuple):

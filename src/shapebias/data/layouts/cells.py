@@ -8,7 +8,7 @@ from statistics import median
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.layouts.labelled import Labelled, advice
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,3})?")
 WHOLE = re.compile(r"(-?\d+)[.,]0+")

@@ -9,7 +9,7 @@ from shapebias.common.errors import UserError, suggest
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.sheets import Sheet, SheetRow
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 ID_WORDS = re.compile(r"(image|img|photo|picture|file|)(id|name|path|file|filename|)s?")
 LABEL_WORDS = re.compile(r"(label|class|category|breed|species|target)(name|)s?")
@@ -190,7 +190,7 @@ def _cut_header(
         if title and not title.isdecimal()
     }
 
-    def merit(number: int) -> tuple[int, int, int]:
+    def selection_score(number: int) -> tuple[int, int, int]:
         words = [_word(cell) for cell in rows[number].cells if _word(cell)]
         known = sum(
             w in given or bool(ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
@@ -199,12 +199,12 @@ def _cut_header(
 
     above = [number for number in range(first) if sum(map(bool, rows[number].cells)) > 1]
     # A title such as `Batch 2` may hold a cell that is also an image's id.
-    late = (n for n in range(first, min(len(rows), TITLE_ROWS)) if merit(n)[0] > 1)
-    if not above or merit(max(above, key=merit))[0] < 2:
+    late = (n for n in range(first, min(len(rows), TITLE_ROWS)) if selection_score(n)[0] > 1)
+    if not above or selection_score(max(above, key=selection_score))[0] < 2:
         above = [number for number in late if number < len(rows) / 2][:1] or above
     if not above:
         return None, rows[first:]
-    number = max(above, key=merit)
+    number = max(above, key=selection_score)
     return rows[number], [row for row in rows[number + 1 :] if row.cells != rows[number].cells]
 
 

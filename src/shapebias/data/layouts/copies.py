@@ -5,9 +5,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 
-from shapebias.data.images import UnreadableImage
+from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.labelled import split_named
-from shapebias.data.trees import Tree
 
 
 def second_copies(tree: Tree, images: Sequence[str]) -> dict[str, str]:

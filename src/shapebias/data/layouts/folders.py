@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.data.io.names import wrapper_of
 from shapebias.data.layouts.labelled import (
     SPLIT_WORDS,
     TEST_NAME,
@@ -13,7 +14,6 @@ from shapebias.data.layouts.labelled import (
     clean,
     split_named,
 )
-from shapebias.data.names import wrapper_of
 
 Parts = tuple[str, ...]
 PART = re.compile(

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import yaml
 
 from shapebias.common.errors import UserError, suggest
-from shapebias.data.augmented import named_copies
-from shapebias.data.names import without_wrapper
-from shapebias.data.partition import Photo
+from shapebias.data.io.names import without_wrapper
+from shapebias.data.splits.augmented import named_copies
+from shapebias.data.splits.partition import Sample
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -55,10 +55,10 @@ class Labelled:
         self.groups = self.subjects | self.groups
         self.keep_copies_together("grouped")
 
-    def photos(self, digests: Mapping[str, str]) -> list[Photo]:
+    def samples(self, digests: Mapping[str, str]) -> list[Sample]:
         """As far as they are known before decoding."""
         return [
-            Photo(
+            Sample(
                 key,
                 name,
                 label,

@@ -10,10 +10,10 @@ from functools import cache
 import numpy as np
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.data.images import UnreadableImage, decode
+from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.names import suffix
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.labelled import Labelled, advice
-from shapebias.data.names import suffix
-from shapebias.data.trees import Tree
 
 WORDS = r"masks?|trimaps?|anno(?:t|tations?)?|seg(?:s|mentations?)?|gt|ground_?truths?|labels?"
 FOLDER = re.compile(rf"(?i)(?<![a-z])(?:{WORDS})(?![a-z])|segmentation")
@@ -43,8 +43,8 @@ def find_masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
             kinds[False, f"*{last[0]}{kind}"].append((name, by_stem[stem[: last.start()]][0]))
         elif ask and kind in LOSSLESS:
             ends = (by_stem[stem][0], by_stem[stem][-1])
-            photos = [other for other in ends if suffix(other) != kind]
-            kinds[False, posixpath.join(folder, f"*{kind}")] += [(name, p) for p in photos[:1]]
+            others = [other for other in ends if suffix(other) != kind]
+            kinds[False, posixpath.join(folder, f"*{kind}")] += [(name, p) for p in others[:1]]
     samples = {key: pairs[:SAMPLES] for key, pairs in kinds.items() if pairs}
     colours = _colours(
         tree, [name for pairs in samples.values() for pair in pairs for name in pair]

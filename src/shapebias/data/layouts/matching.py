@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shapebias.data.io.names import is_image, wrapper_of
 from shapebias.data.layouts.labelled import clean
-from shapebias.data.names import is_image, wrapper_of
 
 NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 

@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from unicodedata import normalize
 
 from shapebias.common.errors import UserError, first_few, suggest
-from shapebias.data import names
+from shapebias.data.io import names
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.cells import number_in
 from shapebias.data.layouts.copies import second_copies
 from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
 from shapebias.data.layouts.masks import check_no_class_of_images, find_masks
 from shapebias.data.layouts.readings import LastLabels, choose_reading
 from shapebias.data.layouts.table_files import LISTS, Tables
-from shapebias.data.trees import Tree
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 
 def find_labelled(
@@ -75,8 +75,8 @@ def _anywhere(pattern: str) -> list[str]:
 def _read(tables: Tables, skipped: list[str], last_labels: LastLabels) -> Labelled:
     keys = tables.keys
     if keys.names_a_table and not tables.found:
-        faults = [*tables.doubts, *(str(fault) for _, fault in tables.unread.values())]
-        raise UserError([*faults, "It has keys for a table, but no table. Set `table`."][0])
+        problems = [*tables.doubts, *(str(fault) for _, fault in tables.unread.values())]
+        raise UserError([*problems, "It has keys for a table, but no table. Set `table`."][0])
     reading = choose_reading(tables, last_labels)
     found, extras = reading.found, {}
     for name, columns in tables.found.items():

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from python_calamine import CalamineError, CalamineWorkbook
 
 from shapebias.common.errors import UserError
+from shapebias.data.io.names import JSON_SUFFIXES, TEXT_SUFFIXES, suffix
 from shapebias.data.layouts.labelled import clean
-from shapebias.data.names import JSON_SUFFIXES, TEXT_SUFFIXES, suffix
 
 DELIMITERS = ",;\t"
 

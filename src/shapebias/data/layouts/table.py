@@ -8,13 +8,13 @@ from functools import cache
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.data.io.names import wrapper_of
 from shapebias.data.layouts import columns as finding
 from shapebias.data.layouts.cells import same_groups, same_labels
 from shapebias.data.layouts.labelled import Labelled, in_test_folder, split_named
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.sheets import Sheet, SheetRow, read_sheets
-from shapebias.data.names import wrapper_of
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 
 class Entry(NamedTuple):

@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.data import names
-from shapebias.data.images import UnreadableImage
+from shapebias.data.io import names
+from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts import cells, table
 from shapebias.data.layouts.columns import Columns
 from shapebias.data.layouts.labelled import Labelled
 from shapebias.data.layouts.matching import Matcher
-from shapebias.data.trees import Tree
-from shapebias.spec.datasets import LayoutKeys
+from shapebias.spec.config.datasets import LayoutKeys
 
 OR_IGNORE = " (`layout: folders` or `layout: names` ignores tables.)"
 LISTS = names.TEXT_SUFFIXES | names.JSON_SUFFIXES

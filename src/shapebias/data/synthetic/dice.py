@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from shapebias.common.files import write_bytes
 from shapebias.common.hashing import derive_seed
-from shapebias.data.images import encode
-from shapebias.spec.catalogue import DICE
+from shapebias.data.io.images import encode
+from shapebias.spec.registry.catalogue import DICE
 
 SIZE = 160
 CANVAS = 2 * SIZE  # drawn large and reduced, for smooth edges

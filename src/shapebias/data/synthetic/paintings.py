@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from shapebias.common.files import write_bytes
 from shapebias.common.hashing import derive_seed
-from shapebias.data.images import encode
+from shapebias.data.io.images import encode
 
 SIZE = 256
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from shapebias.evaluation import statistics
-from shapebias.evaluation.probes.evidence import hits_of
-from shapebias.evaluation.probes.items import CLEAN, CONFLICT, CONTROL, Checks
-from shapebias.spec.catalogue import CUES
+from shapebias.evaluation.probes.cues.evidence import hits_of
+from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, CONTROL, Checks
+from shapebias.spec.registry.catalogue import CUES
 
 ALL = "all"
 
 
 class Measure(NamedTuple):
     values: pd.DataFrame  # seeds by images; their mean is the estimate
-    units: list[str]
+    group_ids: list[str]
     trials: float | None  # for one seed, where the estimate is a share of so many
     rests_on: float | None = None  # the hits in a ratio's denominator
     limits: statistics.Limits = statistics.SHARE
@@ -28,15 +28,15 @@ class Measure(NamedTuple):
         values = self.values.to_numpy()
         if self.trials:
             share = statistics.graded_proportion if self.is_graded else statistics.proportion
-            return share(values, self.units, self.trials, self.donors)
-        return statistics.mean(values, self.units, self.limits, self.donors)
+            return share(values, self.group_ids, self.trials, self.donors)
+        return statistics.mean(values, self.group_ids, self.limits, self.donors)
 
     def minus(self, other: "Measure") -> statistics.Estimate | None:
         """Paired by image, over the seeds that both have."""
         if not len(seeds := self.values.index.intersection(other.values.index)):
             return None
         first, second = (each.values.loc[seeds].to_numpy() for each in (self, other))
-        return statistics.difference(first, second, self.units, self.limits, self.donors)
+        return statistics.difference(first, second, self.group_ids, self.limits, self.donors)
 
 
 Measures = dict[tuple[str, str], Measure]  # by condition and name
@@ -65,7 +65,7 @@ def _compared(answers: Mapping[int, pd.DataFrame], followed: Measure) -> dict[st
     """Comparisons come out even for a model that sees neither cue. So the ratio rests on no more
     than the answers that have `followed` one.
     """
-    paths, count = followed.values.columns, len(followed.units)
+    paths, count = followed.values.columns, len(followed.group_ids)
     hits = {
         seed: hits_of(table[table.condition == CONFLICT].set_index("path").loc[paths])
         for seed, table in answers.items()

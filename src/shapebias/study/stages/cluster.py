@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shapebias.spec import specs
-from shapebias.study.damage import read_if_whole
+from shapebias.study.storage.damage import read_if_intact
 from shapebias.study.tasks import Machine, Task
 
 
@@ -23,4 +23,4 @@ class CheckGpu(Task[specs.GpuSpec]):
         return {"key": self.spec.digest}
 
     def is_done(self) -> bool:
-        return bool(read_if_whole(Path(self.output)))
+        return bool(read_if_intact(Path(self.output)))

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from shapebias.common.digests import Fault
+from shapebias.common.digests import Problem
 from shapebias.common.errors import UserError
 from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
-from shapebias.data.split import SHARES
+from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import records, specs
-from shapebias.spec.catalogue import CUES
 from shapebias.spec.frozen import ImageSet
-from shapebias.study import damage
+from shapebias.spec.registry.catalogue import CUES
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import Run
+from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
 PROBE_CONDITIONS = 10  # versions of each photo, on average
@@ -40,7 +40,7 @@ class Predict(CellTask[specs.SelectionSpec]):
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
 
-    def faults(self, record: records.Record) -> Iterator[Fault]:
+    def problems(self, record: records.Record) -> Iterator[Problem]:
         return damage.in_selection(self.folder, record)
 
     def winner(self) -> Run | None:
@@ -71,19 +71,19 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     extra_test: ImageSet | None  # shown as it is, instead of edited test photos
 
     @property
-    def expected_photos(self) -> float:
+    def expected_samples(self) -> float:
         return min(self.spec.most, SHARES["test"] * self.photos.images.count)
 
     @property
     def expected_images(self) -> float:
-        return PROBE_CONDITIONS * self.expected_photos
+        return PROBE_CONDITIONS * self.expected_samples
 
     def cost(self, estimator: Estimator) -> Cost:
         cost = estimator.predicting(self.expected_images, PROBE_IMAGE_BYTES * estimator.scale)
         if self.partner:
-            cost.gpu_seconds += estimator.seconds_to_grow(self.expected_photos)
+            cost.gpu_seconds += estimator.synthesis_seconds(self.expected_samples)
         if bank := self.spec.bank:
-            passes = STYLIZATIONS[self.spec.probe] * self.expected_photos
+            passes = STYLIZATIONS[self.spec.probe] * self.expected_samples
             cost.gpu_seconds += estimator.stylizing(bank.engine, passes, 0).gpu_seconds
         return cost
 
@@ -130,8 +130,8 @@ class Probe(FollowUp[specs.ProbingSpec]):
             study=study, spec=spec, cell=selection.cell, selection=selection, images=probe_images
         )
 
-    def faults(self, record: records.Record) -> Iterator[Fault]:
-        yield from super().faults(record)
+    def problems(self, record: records.Record) -> Iterator[Problem]:
+        yield from super().problems(record)
         for name, file in () if "digests" in record else record["files"].items():
             yield from damage.in_old_table(self.folder.parent / file, self.answers_to(name))
 
@@ -167,4 +167,4 @@ def stored_selections(
 ) -> Iterator[records.Record]:
     """Whichever study file in this folder made them."""
     pattern = Predict.output_path().format(dataset=dataset, model=model, regime=regime, key="*")
-    return filter(None, map(damage.read_if_whole, Path().glob(pattern)))
+    return filter(None, map(damage.read_if_intact, Path().glob(pattern)))

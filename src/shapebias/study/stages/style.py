@@ -71,7 +71,7 @@ class GatherShards(CachedTask[S]):
     """One receipt for all shards, so that what needs them has few inputs."""
 
     rule = "gather_shards"
-    function = "inputs:ready"
+    function = "style:gather_shards"
     inputs = ("shards",)
     machine = Machine.LOGIN
 

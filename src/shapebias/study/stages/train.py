@@ -8,13 +8,14 @@ from pathlib import Path
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json
 from shapebias.common.hashing import digest
-from shapebias.data.split import SHARES
+from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import paths, records, specs
-from shapebias.spec.regimes import KINDS
-from shapebias.study import damage, halving, search
+from shapebias.spec.registry.regimes import KINDS
 from shapebias.study.costs import Cost, Estimator
+from shapebias.study.search import halving, widening
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
+from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
 
 
@@ -72,8 +73,8 @@ class Train(Run):
         record = super().record()
         if record or not (self.until and (run := records.read_record(self.folder / records.RUN))):
             return record
-        for fault in damage.in_history(self.folder, run):
-            raise UserError(f"{fault}. Restore it, or delete its folder to train again.")
+        for problem in damage.in_history(self.folder, run):
+            raise UserError(f"{problem}. Restore it, or delete its folder to train again.")
         with (self.folder / records.HISTORY).open(newline="") as file:
             history = [{k: float(v) for k, v in row.items()} for row in csv.DictReader(file)]
         return records.at_rung(self.until, history, run)
@@ -176,13 +177,13 @@ class Widen(Decide[specs.DecisionSpec]):
     def wildcards(self) -> Mapping[str, object]:
         return self.cell._asdict() | {"key": f"round{self.spec.round}-{self.spec.digest}"}
 
-    def decision(self) -> search.Decision | None:
+    def decision(self) -> widening.Decision | None:
         tried = self.tried()
         paused_at = {run.spec.setting: run.until for run in self.runs if run.until}
         if setting := halving.runner_up(tried, paused_at):
             reason = "all that went on diverged, and it is the best that paused at the latest rung"
-            return search.Decision(None, (search.Step(setting, reason),), None)
-        return search.decide(tried, self.spec.free, self.spec.is_last) if tried else None
+            return widening.Decision(None, (widening.Step(setting, reason),), None)
+        return widening.decide(tried, self.spec.free, self.spec.is_last) if tried else None
 
 
 class Halve(Decide[specs.RungSpec]):
@@ -192,5 +193,5 @@ class Halve(Decide[specs.RungSpec]):
     def wildcards(self) -> Mapping[str, object]:
         return self.cell._asdict() | {"key": f"epoch{self.spec.epochs}-{self.spec.digest}"}
 
-    def rulings(self) -> list[halving.Ruling]:
+    def rung_results(self) -> list[halving.RungResult]:
         return halving.rule(self.tried(), halving.Cut(self.spec.epochs, self.spec.keep))

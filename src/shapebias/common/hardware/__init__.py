@@ -1,0 +1,1 @@
+"""These modules choose a device, and check that PyTorch can use it."""

@@ -1,0 +1,1 @@
+"""These modules read folders, archives, image files and shards."""

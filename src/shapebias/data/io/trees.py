@@ -1,0 +1,194 @@
+"""The files under a `path:`, whether they lie in folders, in an archive, or in archives in one."""
+
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from shapebias.common.errors import UserError, first_line
+from shapebias.data.io import archives
+from shapebias.data.io.archives import Member
+from shapebias.data.io.images import FORMAT_NAMES, UnreadableImage, looks_like_image
+from shapebias.data.io.names import hidden_class, is_hidden, is_image, may_be_image
+
+MAX_FILE_BYTES = 10**9
+MAX_NESTING = 2  # Kaggle's downloads hold zips in a zip
+
+ReadFile = Callable[[], bytes]  # raises UnreadableImage; safe to call from any thread
+
+
+class Tree(ABC):
+    root: Path
+    sizes: dict[str, int]  # of every file, by its name as if all were unpacked
+    images: list[str]  # sorted
+    hidden: set[str]  # skipped folders that may have been meant as classes
+    archives: tuple[str, ...] = ()  # those that it reads as folders
+
+    @abstractmethod
+    def members(self) -> Iterator[Member]: ...
+
+    @abstractmethod
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
+        """The named files, in the order in which they are cheapest to read."""
+
+    @property
+    def is_packed(self) -> bool:
+        """Archives beside images are left alone: most often they were unpacked right there."""
+        return not self.images and any(map(archives.is_archive, self.sizes))
+
+    def _list(self) -> None:
+        self.sizes, images = {}, []
+        for member in self.members():
+            if member.name in self.sizes:
+                raise UserError(f"{self.root} holds two files named {member.name}.")
+            try:
+                member.name.encode()
+            except UnicodeError:
+                name = os.fsencode(member.name).decode(errors="backslashreplace")
+                raise UserError(f"{self.root}: the name {name} is not UTF-8. Rename it.") from None
+            self.sizes[member.name] = member.size
+            if is_image(member.name) or (may_be_image(member.name) and _starts_as_image(member)):
+                images.append(member.name)
+        self.images = sorted(images)
+
+
+class Folder(Tree):
+    """An archive that `path:` names counts as a folder that holds only that file."""
+
+    def __init__(self, root: Path) -> None:
+        self.root, self.hidden = root, set()
+        if root.is_dir():
+            self.base = root
+            try:
+                found = dict(_walk(root, "", frozenset(), self.hidden))
+            except OSError as error:
+                raise UserError(f"Cannot list {error.filename}: {error.strerror}.") from error
+        elif root.is_file() and archives.is_archive(root.name):
+            self.base, found = root.parent, {root.name: signature(root)}
+        else:
+            problem = "is no folder, zip or tar file" if root.exists() else "does not exist"
+            raise UserError(f"{root.absolute()} {problem}.")
+        self.signatures = dict(sorted(found.items()))
+        self._list()
+
+    def _member(self, name: str) -> Member:
+        return Member(name, self.signatures[name][0], lambda: (self.base / name).open("rb"))
+
+    def members(self) -> Iterator[Member]:
+        return map(self._member, self.signatures)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
+        return ((name, partial(_contents, self._member(name))) for name in sorted(names))
+
+
+class Unpacked(Tree):
+    def __init__(self, outer: Tree, packed_bytes: int) -> None:
+        self.root, self.outer, self.packed_bytes = outer.root, outer, packed_bytes
+        self.hidden, alone = set(outer.hidden), len(outer.sizes) == 1
+        self._prefixes = {
+            member.name: "" if alone else self._prefix(member)
+            for member in outer.members()
+            if archives.is_archive(member.name)
+        }
+        self.archives = (*outer.archives, *self._prefixes)
+        self._list()
+
+    def _prefix(self, archive: Member) -> str:
+        """`cats.zip` stands for the folder `cats`, whether or not it holds a folder so named."""
+        parent, stem = posixpath.split(archives.SUFFIX.sub("", archive.name))
+        inside = archives.members(archive, archives.Budget(self.packed_bytes))
+        tops = {member.name.partition("/")[0] for member in inside if not is_hidden(member.name)}
+        return parent if tops == {stem} else posixpath.join(parent, stem)
+
+    def members(self) -> Iterator[Member]:
+        budget = archives.Budget(self.packed_bytes)
+        for outer in self.outer.members():
+            if outer.name not in self._prefixes:
+                yield outer
+                continue
+            for member in archives.members(outer, budget):
+                name = posixpath.join(self._prefixes[outer.name], member.name)
+                if not is_hidden(member.name):
+                    yield member._replace(name=name)
+                elif folder := hidden_class(name):
+                    self.hidden.add(folder)
+
+    def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
+        wanted = set(names)
+        for member in self.members() if wanted else ():
+            if member.name in wanted:
+                try:
+                    yield member.name, partial(bytes, _contents(member))
+                except UnreadableImage as error:
+                    yield member.name, partial(_raise, error)
+
+
+def open_tree(source: Path | Folder) -> Tree:
+    tree: Tree = source if isinstance(source, Folder) else Folder(source)
+    packed_bytes = sum(tree.sizes.values())
+    for _ in range(MAX_NESTING):
+        if tree.is_packed:
+            tree = Unpacked(tree, packed_bytes)
+    if not tree.images:
+        raise UserError(f"{tree.root} holds no images ({FORMAT_NAMES}).")
+    return tree
+
+
+def signature(path: Path | os.DirEntry[str]) -> list[int]:
+    """Size first. The change time gives away an edit that put the old mtime back."""
+    try:
+        stat = path.stat()
+    except OSError:  # a dangling link, which is rejected when it is read
+        return [0]
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def _walk(
+    folder: Path, prefix: str, above: frozenset[Path], hidden: set[str]
+) -> Iterator[tuple[str, list[int]]]:
+    real = folder.resolve()
+    if any(ancestor.is_relative_to(real) for ancestor in above):  # a link back up
+        return
+    with os.scandir(folder) as entries:
+        listed = list(entries)
+    for entry in listed:
+        if is_hidden(entry.name):
+            if hidden_class(f"{entry.name}/any.jpg") and _holds_images(entry.path):
+                hidden.add(prefix + entry.name)
+        elif os.path.isdir(entry):  # noqa: PTH112
+            yield from _walk(Path(entry.path), f"{prefix}{entry.name}/", above | {real}, hidden)
+        else:
+            yield prefix + entry.name, signature(entry)
+
+
+def _holds_images(folder: str) -> bool:
+    first_folders = islice(os.walk(folder), 3)
+    return any(is_image(name) for _, _, files in first_folders for name in files)
+
+
+def _starts_as_image(member: Member) -> bool:
+    if not member.size:
+        return False
+    try:
+        with member.open() as file:
+            return looks_like_image(file.read(16))
+    except archives.DAMAGE:
+        return False
+
+
+def _contents(member: Member) -> bytes:
+    if member.size > MAX_FILE_BYTES:
+        raise UnreadableImage(f"{member.size:,} bytes is over the limit of {MAX_FILE_BYTES:,}")
+    try:
+        with member.open() as file:
+            return file.read()
+    except archives.DAMAGE as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise UnreadableImage(f"cannot be read: {reason}") from error
+
+
+def _raise(error: Exception) -> bytes:
+    raise error

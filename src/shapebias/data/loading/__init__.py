@@ -1,0 +1,1 @@
+"""These modules make batches, on the host or on the device."""

@@ -1,0 +1,18 @@
+"""Drawing some images evenly from all classes, so that nobody picks them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from shapebias.common.hashing import derive_seed
+from shapebias.data.splits.partition import Sample
+
+
+def spread_over_classes(samples: Iterable[Sample], seed: int, count: int) -> list[Sample]:
+    turns: Counter[str] = Counter()
+
+    def turn(sample: Sample) -> int:
+        turns[sample.label] += 1
+        return turns[sample.label]
+
+    drawn = sorted(samples, key=lambda sample: derive_seed(seed, "example", sample.id))
+    return sorted(sorted(drawn, key=turn)[:count], key=lambda sample: sample.label)

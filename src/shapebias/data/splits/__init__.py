@@ -1,0 +1,1 @@
+"""These modules split a dataset, and keep groups and near-duplicates in one split."""

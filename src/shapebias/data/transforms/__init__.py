@@ -1,0 +1,1 @@
+"""These modules augment, resize and crop images."""

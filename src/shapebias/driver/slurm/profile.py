@@ -1,0 +1,108 @@
+"""Checking a SLURM profile for what Snakemake would drop or SLURM would refuse."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from shapebias.common.errors import UserError, suggest
+from shapebias.driver.slurm.queue import slurm
+from shapebias.spec.config.validation import read_study_file
+from shapebias.study.stages import STAGES
+from shapebias.study.tasks import Machine
+
+GPU_RULES = [rule for rule, stage in STAGES.items() if stage.machine is Machine.GPU]
+CLUSTER_RULES = [rule for rule, stage in STAGES.items() if stage.machine is not Machine.LOGIN]
+CLUSTER_KEYS = ("cluster", "clusters", "slurm_cluster")
+DROPPED = {"gpus": "gpu", "nvidia_gpu": "gpu", "slurm_qos": "qos", "time": "runtime"}
+DROPPED |= {"account": "slurm_account", "partition": "slurm_partition"}
+FLAGS = {
+    "slurm_account": "--account",
+    "slurm_partition": "--partition",
+    "qos": "--qos",
+    **dict.fromkeys(CLUSTER_KEYS, "--clusters"),
+    "constraint": "--constraint",
+    "gres": "--gres",
+    "mem_mb": "--mem",
+    "runtime": "--time",
+}
+LEAST_JOB_AGE = 180  # seconds: the plugin's longest pause between looks at the queue
+
+
+def with_every_gpu_rule(set_resources: Mapping[str, Any]) -> dict[str, Any]:
+    """A GPU stage that is newer than the user's profile is treated like an older one."""
+    borrowed = {rule: set_resources.get(STAGES[rule].like) for rule in GPU_RULES}
+    return {rule: given for rule, given in borrowed.items() if given} | dict(set_resources)
+
+
+def check_profile(folder: Path) -> tuple[list[str], list[str]]:
+    """The problems, and notes on what could not be checked."""
+    profile = read_study_file(folder / "config.yaml")
+    sections = {key: profile.get(key) or {} for key in ("default-resources", "set-resources")}
+    if not all(isinstance(section, Mapping) for section in sections.values()):
+        return [], ["The profile's resources are not written as mappings, and were not checked."]
+    defaults, own = sections["default-resources"], with_every_gpu_rule(sections["set-resources"])
+    resources = {rule: {**defaults, **(own.get(rule) or {})} for rule in CLUSTER_RULES}
+    problems = [*_check_names(profile, own), *(p for r in resources.items() for p in _check(*r))]
+    notes = []
+    if "slurm_account" not in resources["train"]:
+        notes.append("slurm_account is not set. Most clusters need it.")
+    if shutil.which("sbatch"):
+        problems += _ask_slurm(profile, resources)
+    else:
+        notes.append("There is no sbatch here, so SLURM was not asked about the requests.")
+    return list(dict.fromkeys(problems)), notes
+
+
+def _check_names(profile: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[str]:
+    for rule in (*own, *(profile.get("set-threads") or {})):
+        if rule not in STAGES:
+            yield f"There is no cluster rule '{rule}'. {suggest(rule, CLUSTER_RULES)}"
+    if "slurm-logdir" in profile:
+        yield "Remove slurm-logdir: shapebias knows a study's jobs by where their logs go."
+
+
+def _check(rule: str, resources: Mapping[str, Any]) -> Iterator[str]:
+    for name in resources.keys() & DROPPED.keys():
+        yield f"The resource '{name}' is silently ignored. Write '{DROPPED[name]}'."
+    if "-" in str(resources.get("gpu_model", "")):
+        yield "The plugin refuses a hyphen in gpu_model. Select that GPU with `constraint`."
+    if re.search(r"--(gres|qos)\b", str(resources.get("slurm_extra", ""))):
+        yield "slurm_extra may not hold --gres or --qos. Use the resources `gres` and `qos`."
+    if rule in GPU_RULES and not (resources.get("gpu") or "gpu" in str(resources.get("gres"))):
+        yield f"{rule} asks for no GPU."
+
+
+def _value(expression: Any, attempt: int) -> Any:
+    """Snakemake too evaluates a resource as Python, and takes it as text if that fails."""
+    try:
+        return eval(str(expression), {"__builtins__": {"min": min, "max": max}, "attempt": attempt})
+    except Exception:
+        return expression
+
+
+def _ask_slurm(profile: Mapping[str, Any], resources: Mapping[str, Any]) -> Iterator[str]:
+    """`sbatch --test-only` submits nothing. The last attempt asks for the most."""
+    try:
+        age = re.search(r"MinJobAge\s*=\s*(\d+)", slurm("scontrol", "show", "config"))
+    except UserError as error:
+        yield str(error)
+        return
+    if profile.get("slurm-status-command") == "squeue" and age and 0 < int(age[1]) <= LEAST_JOB_AGE:
+        yield f"MinJobAge is {age[1]} s, too short for squeue. Set slurm-status-command: sacct."
+    for rule, given in resources.items():
+        for attempt in sorted({1, 1 + int(profile.get("retries", 0))}):
+            values = {name: _value(value, attempt) for name, value in given.items()}
+            request = [f"{flag}={values[name]}" for name, flag in FLAGS.items() if name in values]
+            request.append(f"--cpus-per-task={(profile.get('set-threads') or {}).get(rule, 1)}")
+            if values.get("gpu"):
+                model = f"{values['gpu_model']}:" if "gpu_model" in values else ""
+                request.append(f"--gpus={model}{values['gpu']}")
+            try:
+                slurm("sbatch", "--test-only", f"--output={os.devnull}", *request, "--wrap=true")
+            except UserError as error:
+                yield f"{rule}, attempt {attempt} ({shlex.join(request)}): {error}"
+                break

@@ -1,0 +1,89 @@
+"""Whether a cue is really there: a frozen network tells the classes apart by that cue alone.
+
+It names the class whose other pictures have the nearest mean features. So nothing is trained,
+and the model under test has no say.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import interpolate, normalize
+
+from shapebias.common.errors import UserError
+from shapebias.common.parallel import batched
+from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.evaluation import statistics
+from shapebias.models.classifier import Classifier
+
+# A cue is there if the judge's whole interval lies this share of the way from chance to perfect.
+LEAST_LEAD = 0.1
+UPGRADED = "shapebias was upgraded since the study started. Run the same command again."
+
+
+@dataclass(frozen=True)
+class Judge:
+    model: Classifier  # pretrained; its head is not used
+    size: int
+    partner: Classifier | None = None  # it only helps to grow textures
+
+    @property
+    def synthesis_networks(self) -> list[Classifier]:
+        if not self.partner:
+            raise UserError(UPGRADED)
+        return [self.model, self.partner]
+
+    @torch.no_grad()
+    def embed(self, pictures: Iterable[Image.Image]) -> Tensor:
+        parts = []
+        for batch in batched(pictures, 8):
+            images = to_unit(stack(batch), self.model.mean.device)
+            images = interpolate(images, self.size, mode="bilinear", antialias=True)
+            parts.append(self.model.eval()(images)[1].float().cpu())
+        return torch.cat(parts)
+
+
+class ClassMeans:
+    """Of the judge's features for one cue."""
+
+    def __init__(self, features: Tensor, labels: Sequence[str], group_ids: Sequence[str]) -> None:
+        self.classes, numbers = np.unique(labels, return_inverse=True)
+        self.numbers, self.group_ids = torch.from_numpy(numbers), np.asarray(group_ids)
+        self.features = normalize(features)
+        self.sums = self._sums(torch.ones(len(features), dtype=torch.bool))
+
+    def _sums(self, chosen: Tensor) -> Tensor:
+        """By class. The last column counts the pictures."""
+        rows = torch.nn.functional.pad(self.features[chosen], (0, 1), value=1)
+        return rows.new_zeros(len(self.classes), rows.shape[1]).index_add_(
+            0, self.numbers[chosen], rows
+        )
+
+    def name(self, features: Tensor, leaving_out: Sequence[str]) -> str:
+        """The photos that a picture was made from, and their units, must be left out."""
+        sums = self.sums - self._sums(torch.from_numpy(np.isin(self.group_ids, leaving_out)))
+        if not (present := sums[:, -1] > 0.5).any():
+            return ""
+        means = sums[present, :-1] / sums[present, -1:]
+        centre = means.mean(dim=0)
+        likeness = normalize(means - centre) @ (normalize(features, dim=0) - centre)
+        return str(self.classes[present.numpy()][int(likeness.argmax())])
+
+
+def check_cue(
+    hits: Sequence[bool], labels: Sequence[str], group_ids: Sequence[str]
+) -> dict[str, Any]:
+    """The judge's balanced accuracy and its interval, in percent, and whether that is enough."""
+    chance = 1 / len(set(labels))
+    above = statistics.above_chance(np.array([hits], float), labels)
+    value, low, high = (
+        chance + x for x in statistics.mean(above, group_ids, (-chance, 1 - chance))[:3]
+    )
+    shares = {"value": value, "low": low, "high": high, "chance": chance}
+    return {name: None if np.isnan(x) else 100 * x for name, x in shares.items()} | {
+        "is_there": bool(low > chance + LEAST_LEAD * (1 - chance))
+    }

@@ -1,0 +1,62 @@
+"""A probe's images: one shard, and a list of what each image is."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from shapebias.common.files import check_format, read_json, write_json
+from shapebias.data.io.images import encode
+from shapebias.data.io.shards import write_shard
+from shapebias.spec.records import ITEMS
+
+ITEMS_FORMAT = 1
+CLEAN, CONTROL, CONFLICT = "clean", "control", "conflict"
+ALONE = {cue: f"{cue} alone" for cue in ("shape", "texture", "colour")}
+
+Checks = dict[str, dict[str, dict[str, Any]]]  # what the judge found, by condition and cue
+
+
+class Stimulus(NamedTuple):
+    condition: str
+    path: str
+    unit: str
+    label: str
+    texture: str = ""  # the class of the photo that lent its texture
+    donor: str = ""  # the group of that photo
+
+    @property
+    def key(self) -> str:
+        return f"{self.condition}/{self.path}"
+
+
+Stimuli = Iterator[tuple[Stimulus, Image.Image]]
+
+
+def write_stimuli(
+    folder: Path, made: Iterable[tuple[Stimulus, Image.Image]], checks: Checks
+) -> None:
+    items = []
+
+    def encoded() -> Iterator[tuple[str, bytes]]:
+        for item, image in made:
+            items.append(item)
+            yield item.key, encode(image, "png")
+
+    write_shard(folder / "images.arrow", encoded())
+    write_json(
+        folder / ITEMS, {"format": ITEMS_FORMAT, "items": items, "checks": checks}, indent=None
+    )
+
+
+def read_stimuli(folder: Path) -> list[Stimulus]:
+    raw = read_json(folder / ITEMS)
+    check_format(folder / ITEMS, raw.get("format"), ITEMS_FORMAT)
+    return [Stimulus(*row) for row in raw["items"]]
+
+
+def read_checks(folder: Path) -> Checks:
+    """Entries from before there was a judge have none."""
+    checks: Checks = read_json(folder / ITEMS).get("checks", {})
+    return checks

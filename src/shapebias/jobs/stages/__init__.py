@@ -1,0 +1,1 @@
+"""Each function here does the work of one stage that `study/stages/` declares."""

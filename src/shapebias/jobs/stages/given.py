@@ -1,0 +1,68 @@
+"""The job that scores a model that the user brought, and opening any run's model."""
+
+import logging
+import time
+
+import torch
+from torch import nn
+
+from shapebias import __version__
+from shapebias.common.errors import UserError
+from shapebias.common.hardware.devices import channels_last, choose_device, describe_device
+from shapebias.data.loading.batches import Subset
+from shapebias.data.transforms.framing import Framing
+from shapebias.jobs import inputs
+from shapebias.models.given.row import GivenClassifier
+from shapebias.models.trained import framing_of, load_trained
+from shapebias.spec import records
+from shapebias.spec.registry.regimes import BASE
+from shapebias.study.inputs.weights import identify_given
+from shapebias.study.stages.train import Run, ScoreGiven
+from shapebias.training.scores import score
+
+NEAR_CHANCE = 0.25  # of the way to perfect
+
+log = logging.getLogger(__name__)
+
+
+def open_model(run: Run, classes: list[str], device: torch.device) -> tuple[nn.Module, Framing]:
+    """Trained or given, ready to answer, with how it frames a photo."""
+    if isinstance(run, ScoreGiven):
+        given = _open_given(run, classes, device)
+        return given, given.model.framing
+    channels_last(model := load_trained(run.folder), device)
+    return model, framing_of(run.spec)
+
+
+def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> GivenClassifier:
+    given = task.study.config.given[task.cell.regime]
+    if identify_given(task.cell.regime, given).spec != task.spec.model:
+        raise UserError(f"{given.model} has changed since the study started. Run it again.")
+    return GivenClassifier(given, classes, device)
+
+
+def score_given(task: ScoreGiven) -> None:
+    """On the validation photos, so that it has a record like a run's."""
+    started, device = time.monotonic(), choose_device(task.study.config.train.device)
+    index = inputs.open_index(task.photos)
+    given = _open_given(task, index.classes, device)
+    fed = [*given.model.inputs(), f"Classes: {given.classes.origin}"]
+    log.info("%s", "; ".join(fed))
+    shards = {BASE: inputs.open_shards(task.photos.entries, None)}
+    val = Subset.of(index, "val", task.spec.split, shards, given.model.framing)
+    scored = score(given, val.in_order(task.spec.batch_size, device), device)
+    scores, chance = scored.summary(), 100 / len(index.classes)
+    if near_chance := scored.balanced() < chance + NEAR_CHANCE * (100 - chance):
+        log.warning("It is near chance. Check its classes, normalisation and framing.")
+    record = {
+        "state": records.FINISHED,
+        "spec": task.spec.model_dump(),
+        "given": {"model": given.model.title, "inputs": fed, "near_chance": near_chance},
+        **{f"val_{key}": scores[key] for key in ("top1", "top5", "loss")},
+        **dict.fromkeys(("best_epoch", "epochs", "updates", "images"), 0),
+        "seconds": round(time.monotonic() - started, 2),
+        "device": describe_device(device),
+        "versions": {"shapebias": __version__},
+        "classes": index.classes,
+    }
+    records.write_record(task.folder, record)

@@ -1,0 +1,42 @@
+"""The first job on a cluster: can this installation train on the GPU that it is given?"""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from shapebias.common.errors import UserError, first_line
+from shapebias.common.files import write_json
+from shapebias.common.hardware.builds import describe_build, find_gpu, fitting_install
+from shapebias.common.hardware.devices import choose_device, describe_device
+from shapebias.spec.records import RECORD_FORMAT
+from shapebias.study.stages.cluster import CheckGpu
+
+TOLERANCE = 0.05  # far above what TF32 rounds away
+
+log = logging.getLogger(__name__)
+
+
+def check_gpu(task: CheckGpu) -> None:
+    device = choose_device(task.study.config.train.device)
+    try:
+        # cuDNN and cuBLAS load late, and drop old GPUs on schedules of their own.
+        ours, plain = _gradient(device), _gradient(torch.device("cpu"))
+        if not (ours - plain).norm() < TOLERANCE * plain.norm():
+            raise RuntimeError("Its gradient is not the CPU's.")
+    except RuntimeError as error:
+        raise UserError(
+            f"A training step fails on this GPU: {first_line(error)} {describe_build()} "
+            + fitting_install(find_gpu())
+        ) from error
+    log.info("%s A step works on %s.", build := describe_build(), name := describe_device(device))
+    write_json(Path(task.output), {"format": RECORD_FORMAT, "build": build, "device": name})
+
+
+def _gradient(device: torch.device) -> torch.Tensor:
+    torch.manual_seed(0)
+    first, images = torch.nn.Conv2d(3, 8, 3), torch.rand(4, 3, 10, 10)
+    rest = torch.nn.BatchNorm2d(8), torch.nn.Flatten(), torch.nn.Linear(512, 2)
+    torch.nn.Sequential(first, *rest).to(device)(images.to(device)).square().mean().backward()
+    assert first.weight.grad is not None
+    return first.weight.grad.cpu()

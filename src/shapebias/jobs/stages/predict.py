@@ -1,0 +1,42 @@
+"""The job that chooses a cell's winner on validation data, and then predicts the test sets."""
+
+import logging
+from dataclasses import replace
+
+from shapebias.common.files import write_text
+from shapebias.common.hardware.devices import choose_device
+from shapebias.data.loading.batches import Subset
+from shapebias.data.transforms.framing import Framing
+from shapebias.evaluation.predictions import predict_subset
+from shapebias.jobs import inputs
+from shapebias.jobs.stages.given import open_model
+from shapebias.spec import records
+from shapebias.spec.constants import USUAL_CROP
+from shapebias.spec.registry.regimes import BASE, CROPPED
+from shapebias.study.stages.evaluate import Predict
+
+log = logging.getLogger(__name__)
+
+
+def predict(task: Predict) -> None:
+    subsets = {}
+    if run := task.winner():
+        device = choose_device(task.study.config.train.device)
+        shards, index = inputs.open_domains(task, task.study.domains), task.photos.index()
+        model, framing = open_model(run, index.classes, device)
+        group_ids = index.partition(run.spec.split).group_ids
+        test = Subset.of(index, "test", run.spec.split, shards, framing)
+        subsets = {records.PREDICTIONS: test}
+        if task.stylized:  # which are centre crops: the same unstylized tell style from framing
+            samples = [example for example in test.examples if example.domain == BASE]
+            crop = Framing(task.stylized.spec.bank.size, USUAL_CROP)
+            subsets[records.CONTROL] = replace(test, examples=samples, framing=crop)
+        for name, subset in subsets.items():
+            table = predict_subset(model, subset, run.spec.batch_size, device)
+            table["unit"] = [group_ids[example.sample.id] for example in subset.examples]
+            table = table.assign(test_set=CROPPED) if name == records.CONTROL else table
+            write_text(task.folder / name, table.to_csv(index=False))
+    log.info("Selected %s", run.spec.folder if run else "no run: all diverged")
+    task.write_record(
+        {"winner": run and run.spec.folder, "run": run and run.fingerprint()}, subsets
+    )

@@ -1,0 +1,65 @@
+"""The job that trains one run. It opens the train and validation splits alone."""
+
+import logging
+from pathlib import Path
+
+from shapebias.common.files import locked, remove_partial_files, write_json
+from shapebias.common.hardware.devices import choose_device
+from shapebias.data.loading.batches import Subset
+from shapebias.data.loading.loader import ALONE, Shared
+from shapebias.jobs import inputs
+from shapebias.jobs.stages.style import open_style_source
+from shapebias.models.classifier import pretrained
+from shapebias.models.trained import framing_of
+from shapebias.models.weight_files import read_state
+from shapebias.spec import records
+from shapebias.spec.registry.regimes import KINDS
+from shapebias.study.stages.train import Train
+from shapebias.training.run import train_run
+
+log = logging.getLogger(__name__)
+
+
+def subsets(task: Train) -> tuple[Subset, Subset]:
+    """To train and to validate on."""
+    spec = task.spec
+    own = KINDS[spec.regime].domains
+    uses = {"train": own, "val": spec.validation or own}
+    shards = inputs.open_domains(task, {*own, *uses["val"]})
+    index = inputs.open_index(task.photos)
+    train, val = (
+        Subset.of(index, split, spec.split, {d: shards[d] for d in domains}, framing_of(spec))
+        for split, domains in uses.items()
+    )
+    return train, val
+
+
+def train(task: Train, shared: Shared = ALONE) -> None:
+    spec, config = task.spec, task.study.config
+    with locked(task.folder / ".lock"):
+        if records.restore_record(task.folder):
+            log.info("This run had already finished. Delete its folder to train it again.")
+            return
+        remove_partial_files(task.folder)
+        device, (train, val) = choose_device(config.train.device), subsets(task)
+        style_source = open_style_source(task.stylizer) if task.stylizer else None
+        weights = read_state(inputs.weights_file(task.weights)) if task.weights else None
+        model = pretrained(
+            spec.model.architecture, weights, len(train.classes), spec.seed, spec.model.config
+        )
+        model = model.resized(spec.image_size)
+        log.info("%s on %s, %d training images", spec.setting.label, device, len(train.examples))
+        if rung := train_run(
+            spec,
+            model,
+            train,
+            val,
+            device,
+            task.folder,
+            style_source,
+            config.speed,
+            shared,
+            task.until,
+        ):
+            log.info("Paused after epoch %d", task.until)
+            write_json(Path(task.output), rung)

@@ -1,0 +1,27 @@
+"""Putting weights into the cache, so that compute jobs need no network."""
+
+import shutil
+from pathlib import Path
+
+from shapebias.common.errors import UserError
+from shapebias.common.hashing import file_digest
+from shapebias.jobs import inputs
+from shapebias.spec.registry.engines import shipped_file
+from shapebias.study.stages.data import FetchWeights
+
+
+def fetch_weights(task: FetchWeights) -> None:
+    weights = task.weights
+
+    def make(folder: Path) -> None:
+        if source := weights.path or shipped_file(weights.spec.architecture):
+            suffix = ".safetensors" if source.suffix == ".safetensors" else ".pth"
+            copy = shutil.copyfile(source, folder / f"weights{suffix}")
+            if f"sha256:{file_digest(copy)}" != weights.spec.source:
+                raise UserError(f"{source} has changed since the study started. Run it again.")
+        else:
+            from shapebias.models.published import download  # a copy needs no torch
+
+            download(weights, folder)
+
+    inputs.fill(task, weights.title, make)

@@ -1,0 +1,147 @@
+"""Classifiers from torchvision and timm, with a new head and the input scaling they expect."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+
+import torch
+import torchvision
+from torch import Tensor, nn
+
+from shapebias.common.errors import UserError, first_line, suggest
+from shapebias.common.hashing import derive_seed
+from shapebias.models.libraries import Normalisation, Timm, Torchvision, library_of
+from shapebias.models.weight_files import load_all
+from shapebias.models.weight_names import renamed_for
+from shapebias.spec.specs import TimmConfig
+
+
+@cache
+def check_name(architecture: str) -> None:
+    if architecture not in library_of(architecture).names():
+        known = [*Torchvision.names(), *Timm.names()]
+        raise UserError(
+            f"'{architecture}' is neither a torchvision classifier nor a timm name with its "
+            f"tag, such as resnet18.a1_in1k. {suggest(architecture, known)}"
+        )
+
+
+def expected_normalisation(architecture: str) -> Normalisation:
+    return library_of(architecture).normalisation()
+
+
+def _network(
+    architecture: str, classes: int, config: TimmConfig | None
+) -> tuple[nn.Module, nn.Linear | nn.Conv2d]:
+    check_name(architecture)
+    options = json.loads(config.arguments) if config else {}
+    net, head = library_of(architecture).network(classes, **options)
+    if not isinstance(head, nn.Linear | nn.Conv2d) or len(head.weight) != classes:
+        raise UserError(f"{architecture} has no single last layer that could be replaced.")
+    return net, head
+
+
+class Classifier(nn.Module):
+    """Takes RGB in 0..1, and gives logits and the pooled features that they come from."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        architecture: str,
+        classes: int,
+        normalisation: Normalisation,
+        config: TimmConfig | None = None,
+    ) -> None:
+        super().__init__()
+        self.architecture, self.normalisation = architecture, normalisation
+        self.net, head = _network(architecture, classes, config)
+        self.head_name = next(name for name, m in self.net.named_modules() if m is head)
+        self.width = head.weight.shape[1]
+        for name, values in (("mean", normalisation.mean), ("std", normalisation.std)):
+            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+
+    @property
+    def head(self) -> nn.Module:
+        return self.net.get_submodule(self.head_name)
+
+    def resized(self, size: int) -> "Classifier":
+        library_of(self.architecture).resize(self.net, size)
+        return self
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        seen: list[Tensor] = []
+        # SqueezeNet's dropout lies between its features and its last layer.
+        tap = (
+            self.net.classifier
+            if isinstance(self.net, torchvision.models.SqueezeNet)
+            else self.head
+        )
+        with tap.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+            logits = self.net((images - self.mean) / self.std)
+        return logits, seen[0].mean(dim=(2, 3)) if seen[0].ndim == 4 else seen[0]
+
+
+def pretrained(
+    architecture: str,
+    weights: Mapping[str, Tensor] | None,
+    classes: int,
+    seed: int,
+    config: TimmConfig | None = None,
+) -> Classifier:
+    """Everything but the head comes from `weights`, if any. Runs with one seed share the rest."""
+    check_name(architecture)
+    torch.manual_seed(derive_seed(seed, "head"))
+    scaling = (
+        Normalisation(config.mean, config.std) if config else expected_normalisation(architecture)
+    )
+    model = Classifier(architecture, classes, scaling, config)
+    if weights is None:
+        return model
+    prefix = f"{model.head_name}."
+    weights = renamed_for(model.net.state_dict().keys(), model.head_name, weights)
+    body = {key: value for key, value in weights.items() if not key.startswith(prefix)}
+    load_all(model.net, body | model.head.state_dict(prefix=prefix), architecture)
+    return model
+
+
+def with_own_head(architecture: str, weights: Mapping[str, Tensor]) -> Classifier:
+    """A trained classifier, with as many classes as its weights have."""
+    check_name(architecture)
+    normalisation = expected_normalisation(architecture)
+    with torch.random.fork_rng(devices=[]):
+        model = Classifier(architecture, 2, normalisation)
+        state = renamed_for(model.net.state_dict().keys(), model.head_name, weights)
+        if (classes := len(state.get(f"{model.head_name}.weight", range(2)))) != 2:
+            model = Classifier(architecture, classes, normalisation)
+    load_all(model.net, state, architecture)
+    return model.eval()
+
+
+def check_patches(net: nn.Module, size: int, refusal: str) -> None:
+    """Refuse a size at which a network that cuts images into patches would drop the last ones."""
+    layers = net.named_modules()
+    name, first = next(((n, m) for n, m in layers if isinstance(m, nn.Conv2d)), ("", None))
+    if not first or first.kernel_size != first.stride or any(first.padding):
+        return
+    pads = getattr(net.get_submodule(name.rpartition(".")[0]), "dynamic_img_pad", False)
+    if (unseen := size % (patch := first.stride[0])) and not pads:
+        raise UserError(
+            f"{refusal} {size}: it works on patches of {patch} px, and would never see the right "
+            f"and bottom {unseen} px. Use {size - unseen} or {size - unseen + patch}."
+        )
+
+
+def check_runs(model: Classifier, size: int) -> None:
+    """Refuse networks with a fixed input size, or with extra outputs in training."""
+    check_patches(model.net, size, f"{model.architecture} cannot take train.image_size")
+    try:
+        with torch.no_grad():
+            logits, features = model.resized(size).train()(torch.rand(2, 3, size, size))
+    except (AssertionError, RuntimeError, ValueError) as error:
+        raise UserError(
+            f"{model.architecture} cannot take train.image_size {size}: {first_line(error)}"
+        ) from error
+    if not isinstance(logits, Tensor) or features.shape != (2, model.width):
+        raise UserError(f"{model.architecture} has several heads, which shapebias cannot train.")

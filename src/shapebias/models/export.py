@@ -1,0 +1,62 @@
+"""A trained run as a folder that timm or torchvision opens without shapebias."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from shapebias.common.errors import UserError
+from shapebias.common.files import write_bytes
+from shapebias.models.libraries import Timm, library_of
+from shapebias.models.trained import TrainedModel
+from shapebias.spec import records
+from shapebias.spec.config.rows import training_with
+from shapebias.spec.registry.model_sources import SAVED_TAG
+
+CONFIG, CARD = "config.json", "README.md"
+
+
+def export(model: TrainedModel, destination: Path) -> None:
+    if destination.exists() and (destination.is_file() or any(destination.iterdir())):
+        raise UserError(f"Nothing was written, as {destination} is not an empty folder.")
+    config, library = _config(model), library_of(model.spec.model.architecture)
+    templates = Environment(
+        loader=PackageLoader("shapebias.models", "."), undefined=StrictUndefined, trim_blocks=True
+    )
+    card = templates.get_template("model_card.md").render(
+        model=model,
+        config=config,
+        is_timm=isinstance(library, Timm),
+        training=training_with(model.spec.regime, model.spec.views),
+        shorter=model.framing.shorter_side,
+    )
+    write_bytes(
+        destination / records.MODEL, (model.folder / records.MODEL).read_bytes(), public=True
+    )
+    for name, text in ((CARD, card), (CONFIG, json.dumps(config, indent=2))):
+        write_bytes(destination / name, f"{text}\n".encode(), public=True)
+
+
+def _config(model: TrainedModel) -> dict[str, Any]:
+    spec, framing, scaling = model.spec, model.framing, model.classifier.normalisation
+    library, size = library_of(spec.model.architecture), framing.size
+    arguments = json.loads(spec.model.config.arguments) if spec.model.config else {}
+    return {
+        "architecture": spec.model.architecture.removesuffix(SAVED_TAG).partition(".")[0],
+        "num_classes": len(model.classes),
+        "label_names": model.classes,
+        "model_args": arguments | library.arguments_at(model.classifier.net, size),
+        "pretrained_cfg": {
+            "num_classes": len(model.classes),
+            "input_size": [3, size, size],
+            "interpolation": "bilinear",
+            "crop_mode": "center" if framing.crop else "squash",
+            # Rounded down, since timm rounds down the size that it derives from this.
+            "crop_pct": math.floor(1e4 * size / framing.shorter_side) / 1e4,
+            "mean": scaling.mean,
+            "std": scaling.std,
+            "classifier": model.classifier.head_name,
+        },
+    }

@@ -1,0 +1,108 @@
+"""Which of a model's outputs stand for each class of a dataset."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from shapebias.common.errors import UserError, first_few, suggest
+from shapebias.data.layouts.labelled import clean
+from shapebias.models.given.model import GivenModel
+
+CLASSES = 1000  # ImageNet has this many.
+# Geirhos et al. (2019) assign 207 ImageNet classes to 16 categories, in bethgelab/model-vs-human.
+CATEGORIES = json.loads((files("shapebias.models.given") / "imagenet_classes.json").read_bytes())
+HOW = "Give `classes`: a text file with the class of each of its outputs, one a line."
+
+
+@dataclass(frozen=True)
+class ClassMap:
+    outputs: dict[str, list[int]]  # for each of the dataset's classes, sorted by name
+    count: int  # of all outputs
+    origin: str  # for the user to check
+
+    def choices(self, logits: Tensor) -> Tensor:
+        """Logits for the dataset's classes alone. Several outputs give their mean probability."""
+        pooled = [
+            logits[:, outputs].logsumexp(dim=1) - torch.tensor(len(outputs)).log()
+            for outputs in self.outputs.values()
+        ]
+        return torch.stack(pooled, dim=1)
+
+    def predicted_classes(self, logits: Tensor) -> list[str]:
+        """Among all that the model knows. An answer outside the dataset's classes is empty."""
+        names = {n: name for name, outputs in self.outputs.items() for n in outputs}
+        return [names.get(number, "") for number in logits.argmax(dim=1).tolist()]
+
+
+def read_class_file(path: Path) -> list[str]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeError as error:
+        raise UserError(f"{path} is not UTF-8. Save it as that.") from error
+    return [name for line in lines if (name := clean(line))]
+
+
+def map_classes(
+    model: GivenModel, wanted: Sequence[str], listed: Sequence[str] | None, device: torch.device
+) -> ClassMap:
+    """By the user's list, the model's own names, ImageNet's names, or else by sorted order."""
+    size, wanted = model.framing.size, sorted(wanted)
+    count = model.logits(torch.full((2, 3, size, size), 0.5, device=device)).shape[1]
+    if listed is None and not model.classes and count == len(wanted):
+        outputs = {name: [number] for number, name in enumerate(wanted)}
+        return ClassMap(outputs, count, "in the sorted order of their names (assumed)")
+    names = model.classes if listed is None else listed
+    if names is not None and len(names) != count:
+        raise UserError(
+            f"{model.title} has {count:,} outputs, and {len(names):,} class names. {HOW}"
+        )
+    if listed is None and count == CLASSES and not _has_all(names or (), wanted):
+        spellings, origin = _imagenet_spellings(), "matched to ImageNet's by name (assumed)"
+    elif names is not None:
+        spellings = [[clean(str(name))] for name in names]
+        origin = "as the model names them" if listed is None else "as you listed them"
+    else:
+        raise UserError(
+            f"{model.title} has {count:,} outputs, and the images {len(wanted):,} classes. {HOW}"
+        )
+    exact, loose = defaultdict(list), defaultdict(list)
+    for number, each in enumerate(spellings):
+        for name in dict.fromkeys(each):
+            exact[name].append(number)
+        for name in dict.fromkeys(map(_loosely, each)):
+            loose[name].append(number)
+    outputs = {name: exact.get(name) or loose.get(_loosely(name), []) for name in wanted}
+    if unknown := [name for name in wanted if not outputs[name]]:
+        raise UserError(
+            f"{model.title} has no class {first_few(map(repr, unknown))}. "
+            f"{suggest(unknown[0], exact)} {HOW}"
+        )
+    if len({n for each in outputs.values() for n in each}) < sum(map(len, outputs.values())):
+        raise UserError(f"Two of the images' classes name one output of {model.title}. {HOW}")
+    return ClassMap(outputs, count, origin)
+
+
+def _loosely(name: str) -> str:
+    return " ".join(name.replace("_", " ").casefold().split())
+
+
+def _has_all(names: Sequence[str], wanted: Sequence[str]) -> bool:
+    return set(map(_loosely, wanted)) <= set(map(_loosely, names))
+
+
+def _imagenet_spellings() -> list[list[str]]:
+    """For each class its WordNet id, its synonyms, and its category among Geirhos's sixteen."""
+    from timm.data import ImageNetInfo
+
+    info, spellings = ImageNetInfo(), []
+    for number, synset in enumerate(info.label_names()):
+        synonyms = info.index_to_description(number).split(", ")
+        categories = [name for name, members in CATEGORIES.items() if number in members]
+        spellings.append([synset, *(s for s in synonyms if s not in CATEGORIES), *categories])
+    return spellings

@@ -1,0 +1,216 @@
+"""Opening a trained classifier from whatever names it: a run, a file, a folder or a name."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shapebias.common.errors import UserError, first_few, first_line
+from shapebias.common.files import read_json
+from shapebias.data.transforms.framing import Framing
+from shapebias.models import classifier
+from shapebias.models.given.model import IMAGENET, UNSCALED, GivenModel, architecture_of
+from shapebias.models.libraries import Normalisation, Timm, library_of
+from shapebias.models.published import default_weights
+from shapebias.models.trained import framing_of, load_trained
+from shapebias.models.weight_files import read_state
+from shapebias.spec import records
+from shapebias.spec.config.given import Given
+from shapebias.spec.constants import USUAL_CROP
+from shapebias.spec.specs import RunSpec
+
+BOTH = frozenset({"framing", "normalisation"})
+# Of a transformers image processor: steps beyond resizing, cropping and normalising.
+PLAIN_PROCESSOR = {
+    **dict.fromkeys(("do_flip_channel_order", "rescale_offset", "include_top"), False),
+    **{"do_rescale": True, "rescale_factor": 1 / 255},
+}
+
+
+def open_given(given: Given, device: torch.device) -> GivenModel:
+    """What the user says of size, framing and normalisation wins over what the model says."""
+    opener = _opener(given)
+    if given.architecture and opener is not _checkpoint:
+        raise UserError(f"Only a checkpoint file takes an architecture, and {given.model} is none.")
+    model = opener(given, device)
+    framing, scaling, assumed = model.framing, model.normalisation, model.assumed
+    if given.framing:
+        framing = replace(framing, crop=USUAL_CROP if given.framing == "crop" else None)
+        assumed -= {"framing"}
+    if given.mean or given.std:
+        scaling = Normalisation(given.mean or scaling.mean, given.std or scaling.std)
+        assumed -= {"normalisation"}
+    framing = replace(framing, size=given.size or framing.size)
+    architecture = model.architecture or architecture_of(model.network)
+    if given.size and isinstance(model.network, torch.nn.Module):
+        classifier.check_patches(model.network, given.size, f"{given.model} cannot take the size")
+    return replace(
+        model, framing=framing, normalisation=scaling, assumed=assumed, architecture=architecture
+    )
+
+
+def _opener(given: Given) -> Callable[[Given, torch.device], GivenModel]:
+    path = given.path
+    if not path:
+        if given.architecture or given.model.endswith((".pt", ".pth", ".ckpt", ".onnx", "tensors")):
+            raise UserError(f"{Path(given.model).absolute()} does not exist.")
+        if given.model.startswith(("hf-hub:", "hf_hub:", "timm/")):
+            return _timm
+        if given.model.startswith((".", "/", "~", "local-dir:")) or given.model.count("/") > 1:
+            raise UserError(f"{Path(given.model).absolute()} does not exist.")
+        return _transformers if "/" in given.model else _published
+    if path.name == records.RUN or (path / records.RUN).exists():
+        return _run
+    if path.is_file():
+        return _onnx if path.suffix.lower() == ".onnx" else _checkpoint
+    if not (path / "config.json").exists():
+        raise UserError(f"{path} holds neither a run's {records.RUN} nor a model's config.json.")
+    return _timm if "architecture" in read_json(path / "config.json") else _transformers
+
+
+def _run(given: Given, device: torch.device) -> GivenModel:
+    assert given.path
+    folder = given.path.parent if given.path.is_file() else given.path
+    record = records.read_record(folder / records.RUN)
+    assert record
+    model = load_trained(folder).to(device)
+    framing = framing_of(RunSpec(**record["spec"]))
+    white = record["spec"]["photos"]["source"].get("white_level")
+    scaling, classes = model.normalisation, record["classes"]
+    return GivenModel(
+        given.model, model.net, framing, scaling, classes, frozenset(), white, model.architecture
+    )
+
+
+def _checkpoint(given: Given, device: torch.device) -> GivenModel:
+    assert given.path
+    if not given.architecture:
+        raise UserError(
+            f"A checkpoint does not say which network it is for. Give the architecture of "
+            f"{given.model}, as in `--architecture resnet18`."
+        )
+    return replace(_with_weights(given, given.architecture, given.path, device), assumed=BOTH)
+
+
+def _published(given: Given, device: torch.device) -> GivenModel:
+    classifier.check_name(given.model)
+    return _with_weights(given, given.model, default_weights(given.model, "MODEL"), device)
+
+
+def _with_weights(given: Given, architecture: str, file: Path, device: torch.device) -> GivenModel:
+    if architecture not in library_of(architecture).names():
+        architecture = Timm.with_default_tag(architecture)
+    model = classifier.with_own_head(architecture, read_state(file)).to(device)
+    framing = library_of(architecture).framing()
+    return GivenModel(
+        given.model, model.net, framing, model.normalisation, architecture=architecture
+    )
+
+
+def _timm(given: Given, device: torch.device) -> GivenModel:
+    import timm
+
+    name = f"local-dir:{given.path}" if given.path else given.model
+    try:
+        net: Any = timm.create_model(name if ":" in name else f"hf-hub:{name}", pretrained=True)
+    except Exception as error:  # a missing or foreign file fails in many ways
+        raise UserError(f"timm cannot open {given.model}: {first_line(error)}") from error
+    config = net.pretrained_cfg
+    scaling = Normalisation(tuple(config["mean"]), tuple(config["std"]))
+    framing, names = Timm.framing_in(config), config.get("label_names")
+    return GivenModel(given.model, net.eval().to(device), framing, scaling, names)
+
+
+def _extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This model needs {module}. Install it, or shapebias with its extra `{extra}`."
+        ) from error
+
+
+def _transformers(given: Given, device: torch.device) -> GivenModel:
+    library, name = _extra("transformers", "transformers"), str(given.path or given.model)
+    safely = {"trust_remote_code": False}
+    try:
+        net, loading = library.AutoModelForImageClassification.from_pretrained(
+            name, output_loading_info=True, **safely
+        )
+    except Exception as error:  # a missing or foreign file fails in many ways
+        raise UserError(f"transformers cannot open {name}: {first_line(error)}") from error
+    if any("num_batches_tracked" not in key for key in loading["missing_keys"]):
+        raise UserError(f"{name} is no trained classifier: some of its layers would be random.")
+    names = [label for _, label in sorted(net.config.id2label.items())]
+    framing = Framing(getattr(net.config, "image_size", 224), None, "bilinear")
+    stated = None if names[0] == "LABEL_0" else names
+    model = GivenModel(name, net.eval().to(device), framing, IMAGENET, stated, BOTH)
+    model = replace(model, architecture=net.config.model_type)
+    try:
+        processor = library.AutoImageProcessor.from_pretrained(name, **safely).to_dict()
+    except OSError:  # it was saved without one
+        return model
+    if unusual := [
+        key for key, plain in PLAIN_PROCESSOR.items() if processor.get(key, plain) != plain
+    ]:
+        raise UserError(
+            f"The processor of {name} sets {first_few(unusual)}, which shapebias does not follow. "
+            "Wrap the model and its preprocessing in a function, for `shapebias.audit`."
+        )
+    scaling = UNSCALED
+    if processor.get("do_normalize"):
+        scaling = Normalisation(tuple(processor["image_mean"]), tuple(processor["image_std"]))
+    return replace(
+        model, framing=_framing_of(processor), normalisation=scaling, assumed=frozenset()
+    )
+
+
+def _framing_of(processor: dict[str, Any]) -> Framing:
+    size, resampling = (
+        processor["size"],
+        {3: "bicubic"}.get(processor.get("resample", 2), "bilinear"),
+    )
+    side = size.get("shortest_edge") or size["height"]
+    if processor.get("do_center_crop"):
+        kept = processor["crop_size"]["height"]
+        return Framing(kept, kept / side, resampling)
+    # ConvNeXt's processor, which the ResNets share, crops only below 384 px.
+    share = processor.get("crop_pct") if side < 384 else None
+    return Framing(side, side / int(side / share) if share else None, resampling)
+
+
+def _onnx(given: Given, _: torch.device) -> GivenModel:
+    runtime = _extra("onnxruntime", "onnx")
+    try:
+        options = runtime.SessionOptions()
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        session = runtime.InferenceSession(given.path, options, ["CPUExecutionProvider"])
+        (port,) = session.get_inputs()
+        batch, *shape = port.shape
+        channels_last = shape[0] != 3 and shape[2] == 3
+    except Exception as error:  # onnxruntime has errors of its own
+        raise UserError(
+            f"{given.model} is no ONNX model with one input for images: {first_line(error)}"
+        ) from error
+
+    def network(images: Tensor) -> Tensor:
+        """A model with a fixed batch size gets each batch filled up."""
+        images = (images.permute(0, 2, 3, 1) if channels_last else images).cpu()
+        rows = []
+        for part in images.split(batch if isinstance(batch, int) else len(images)):
+            filled = part[torch.arange(batch) % len(part)] if isinstance(batch, int) else part
+            try:
+                output = session.run(None, {port.name: filled.contiguous().numpy()})[0]
+            except Exception as error:
+                raise RuntimeError(error) from error
+            rows.append(torch.from_numpy(output)[: len(part)])
+        return torch.cat(rows)
+
+    size = shape[1] if isinstance(shape[1], int) else 224
+    return GivenModel(
+        given.model, network, Framing(size, USUAL_CROP, "bilinear"), IMAGENET, None, BOTH
+    )

@@ -1,0 +1,40 @@
+"""Downloading published weights: of models, and of the engines' parts."""
+
+from pathlib import Path
+
+import platformdirs
+from safetensors.torch import save_file
+
+from shapebias.common import cache
+from shapebias.common.errors import UserError
+from shapebias.common.fetching import cause_of, fetch_url
+from shapebias.models.libraries import library_of
+from shapebias.spec.frozen import Weights, published_weights
+from shapebias.spec.registry.engines import published_part, shipped_file
+
+
+def default_weights(architecture: str, flag: str) -> Path:
+    """Published weights outside any study, kept in the user's own cache."""
+    if shipped := shipped_file(architecture):
+        return shipped
+    weights = published_weights(architecture, flag)
+    entry = Path(platformdirs.user_cache_dir("shapebias"), "fetch_weights", weights.spec.digest)
+    cache.fill(entry, {"title": weights.title}, lambda folder: download(weights, folder))
+    return next(entry.glob("weights.*"))
+
+
+def download(weights: Weights, folder: Path) -> None:
+    architecture = weights.spec.architecture
+    part, library = published_part(architecture), library_of(architecture)
+    try:
+        if part:
+            fetched = fetch_url(str(part.url), part.sha256, folder / cache.UNFINISHED)
+            fetched.rename(folder / "weights.pth")
+        else:
+            state = {key: value.contiguous().clone() for key, value in library.download().items()}
+            save_file(state, folder / "weights.safetensors")
+    except Exception as error:  # each client has errors of its own
+        raise UserError(
+            f"Cannot download the weights of {architecture}: {cause_of(error)}\n"
+            f"Fetch {part.url if part else library.address()} and set `{weights.key}` to that file."
+        ) from error

@@ -1,0 +1,44 @@
+"""Models that timm saved, in a folder or on the Hugging Face hub. Their content names them."""
+
+import json
+from pathlib import Path
+
+from shapebias.common.errors import UserError, first_line
+from shapebias.common.files import read_json
+from shapebias.spec.registry.model_sources import SAVED_TAG
+from shapebias.spec.specs import TimmConfig
+
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
+    """The architecture, config and weights file at `local-dir:FOLDER` or `hf-hub:OWNER/NAME`."""
+    kind, _, name = place.partition(":")
+    folder = Path(name).expanduser() if kind == "local-dir" else _download(name)
+    weights = next((folder / file for file in WEIGHT_FILES if (folder / file).exists()), None)
+    saved = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
+    inputs = saved.get("pretrained_cfg", saved)  # older files have no such section
+    if not (weights and "architecture" in saved and {"mean", "std"} <= inputs.keys()):
+        raise UserError(f"{place} should hold timm's config.json and {WEIGHT_FILES[0]}.")
+    size = {"img_size": inputs["input_size"][1:]} if inputs.get("fixed_input_size") else {}
+    arguments = json.dumps(size | saved.get("model_args", {}), sort_keys=True)
+    config = TimmConfig(mean=inputs["mean"], std=inputs["std"], arguments=arguments)
+    return saved["architecture"] + SAVED_TAG, config, weights
+
+
+def _download(name: str) -> Path:
+    """The copy that is at hand counts, so that a new upload renames no finished run."""
+    import huggingface_hub as hub
+
+    repository, _, revision = name.partition("@")
+    try:
+        for file in ("config.json", WEIGHT_FILES[0]):
+            path = hub.try_to_load_from_cache(repository, file, revision=revision or None)
+            if not isinstance(path, str):
+                path = hub.hf_hub_download(repository, file, revision=revision or None)
+    except Exception as error:  # the client has errors of its own
+        raise UserError(
+            f"Cannot download {file} of {name}: {first_line(error)}\n"
+            "Fetch the model's folder, and name it as `local-dir:FOLDER`."
+        ) from error
+    return Path(str(path)).parent

@@ -1,0 +1,78 @@
+"""A finished run's model, for use outside its study."""
+
+from os import PathLike
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from shapebias.common.errors import UserError
+from shapebias.data.io.depth import rescaled
+from shapebias.data.transforms.framing import Framing
+from shapebias.models.classifier import Classifier
+from shapebias.models.libraries import Normalisation
+from shapebias.models.weight_files import load_all, read_state
+from shapebias.spec import records
+from shapebias.spec.specs import RunSpec
+
+
+class TrainedModel(nn.Module):
+    """From RGB floats in 0..1, as (N, 3, `size`, `size`), to a logit for each of `classes`."""
+
+    def __init__(self, folder: Path, record: records.Record) -> None:
+        super().__init__()
+        self.folder, self.record, self.spec = folder, record, RunSpec(**record["spec"])
+        self.classifier = load_trained(folder)
+        self.classes: list[str] = record["classes"]
+        self.framing, self.size = framing_of(self.spec), self.spec.image_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.classifier(images)[0]
+        return logits
+
+    def read(self, path: str | PathLike[str]) -> Tensor:
+        """An image file, framed and scaled as this model was tested, as (3, `size`, `size`)."""
+        return self.pixels(Path(path).read_bytes()) / 255
+
+    def pixels(self, data: bytes) -> Tensor:
+        return self.framing(rescaled(data, self.spec.photos.source.white_level))
+
+
+def load(run: str | PathLike[str]) -> TrainedModel:
+    """The model in a run's folder, on the CPU and in evaluation mode."""
+    path = Path(run).expanduser()
+    folder = path.parent if path.is_file() else path
+    if not (record := records.read_record(folder / records.RUN)):
+        raise UserError(
+            f"{run} holds no {records.RUN}. Give a folder that ends in seed<N>, such as those in "
+            "the `run` column of results/tables/summary.csv."
+        )
+    return TrainedModel(folder, record).eval()
+
+
+def framing_of(spec: RunSpec) -> Framing:
+    """How a run sees validation, test and new photos."""
+    return Framing.named(spec.framing, spec.image_size)
+
+
+def load_trained(folder: Path) -> Classifier:
+    record = records.read_record(folder / records.RUN)
+    assert record
+    if given := record.get("given"):
+        raise UserError(f"{folder} only scored {given['model']}. Use that model itself.")
+    if record["state"] != records.FINISHED:
+        raise UserError(f"The run in {folder} diverged, so it has no model.")
+    if (problem := records.model_problem(folder, record)) and (folder / records.PRUNED).exists():
+        raise UserError(
+            f"The model in {folder} was pruned. If it has become its cell's winner, run the study "
+            "again, and it is trained anew."
+        )
+    if problem:
+        raise UserError(
+            f"{problem}. Restore it from a backup, or delete its folder to train again."
+        )
+    spec, stored = RunSpec(**record["spec"]), record["normalisation"]
+    scaling = Normalisation(stored["mean"], stored["deviation"])
+    architecture = spec.model.architecture
+    model = Classifier(architecture, len(record["classes"]), scaling, spec.model.config)
+    load_all(model.resized(spec.image_size).net, read_state(folder / records.MODEL), architecture)
+    return model.eval()

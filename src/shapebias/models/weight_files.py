@@ -1,0 +1,110 @@
+"""Reading weight files as people save them, and loading them so that nothing is left random."""
+
+import argparse
+import zipfile
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from shapebias.common.errors import UserError, first_few, first_line
+
+State = dict[str, Tensor]
+# Where a checkpoint holds several sets of weights, the first of these names is the model.
+MODEL_KEYS = ("state_dict", "model_state_dict", "model", "net")
+
+
+class _InertType(type):
+    def __call__(cls, *_: object) -> Any:
+        return object.__new__(cls)  # type: ignore[arg-type]
+
+
+class _Inert(metaclass=_InertType):
+    """Stands for each foreign class or function in a pickle, so that none of them ever runs."""
+
+    def __new__(cls, *_: object) -> Any:
+        return OrderedDict()  # takes the attributes, or the items, of what was saved
+
+    def __setstate__(self, _: object) -> None: ...
+
+
+def read_state(path: Path) -> State:
+    """Read a `.safetensors` file, or the model's weights in any file from `torch.save`."""
+    if not path.is_file():
+        raise UserError(f"The weights file {path} does not exist.")
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        content = _unpickle(path)
+    except Exception as error:  # a cut-off pickle fails in many ways
+        raise UserError(
+            f"The weights file {path} ({path.stat().st_size:,} bytes) is cut off, or holds more "
+            "than weights and plain values. Fetch it again, or save `model.state_dict()` alone. "
+            f"({first_line(error).partition('. ')[0]})"
+        ) from error
+    found = dict(_states_in(content, ""))
+    if len(found) > 1:
+        found = next(({key: found[key]} for key in MODEL_KEYS if key in found), found)
+    if len(found) != 1:
+        what = f"several sets of weights ({first_few(found)})" if found else "no weights"
+        raise UserError(f"{path} holds {what}. Save one `model.state_dict()` alone.")
+    return next(iter(found.values()))
+
+
+def _unpickle(path: Path) -> object:
+    """PyTorch's restricted loader does the reading."""
+    names = torch.serialization.get_unsafe_globals_in_checkpoint
+    foreign = names(path) if zipfile.is_zipfile(path) else []
+    allowed: list[Any] = [argparse.Namespace]
+    allowed += [(_empty if name == "collections.defaultdict" else _Inert, name) for name in foreign]
+    with torch.serialization.safe_globals(allowed):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _empty(*_: object) -> dict[object, object]:
+    return {}
+
+
+def _states_in(content: object, name: str) -> Iterator[tuple[str, State]]:
+    """Each mapping from names to tensors, with the key that it lies under."""
+    if hasattr(content, "_modules"):  # a whole model, from `torch.save(model)`
+        yield name, dict(_tensors_of(content, ""))
+    elif isinstance(content, Mapping) and all(isinstance(key, str) for key in content):
+        if content and all(isinstance(value, Tensor) for value in content.values()):
+            if any(value.ndim > 1 for value in content.values()):  # and not a few scores
+                yield name, dict(content)
+        else:
+            for key, value in content.items():
+                yield from _states_in(value, f"{name}.{key}" if name else key)
+
+
+def _tensors_of(module: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
+    for key, value in (*module._parameters.items(), *module._buffers.items()):
+        if value is not None and key not in getattr(module, "_non_persistent_buffers_set", ()):
+            yield prefix + key, value.detach()
+    for key, child in module._modules.items():
+        if child is not None:
+            yield from _tensors_of(child, f"{prefix}{key}.")
+
+
+def load_all(
+    module: nn.Module, state: Mapping[str, Tensor], name: str, unused: tuple[str, ...] = ()
+) -> None:
+    """Fill every tensor of the module. Only keys that start with one of `unused` may be left."""
+    given = {key: value for key, value in state.items() if not key.startswith(unused)}
+    own = module.state_dict()
+    missing = [key for key in own if key not in given and "num_batches_tracked" not in key]
+    problems = {
+        "lack": missing,
+        "have the extra": [key for key in given if key not in own],
+        "have another shape for": [k for k in given if k in own and given[k].shape != own[k].shape],
+        "hold NaN or infinity in": [key for key in given if not given[key].isfinite().all()],
+    }
+    for problem, keys in problems.items():
+        if keys:
+            raise UserError(f"These are not weights for {name}: they {problem} {first_few(keys)}.")
+    module.load_state_dict(given)

@@ -1,0 +1,1 @@
+"""These modules compute a study's numbers from its stored predictions."""

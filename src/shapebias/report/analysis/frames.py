@@ -1,0 +1,226 @@
+"""The tables as numbers, from run records and per-image predictions. Accuracies are in percent."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from shapebias.evaluation import statistics
+from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL, RANKS, Outcome
+from shapebias.spec.frozen import Study
+from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
+
+RECORDED = ("best_epoch", "epochs", "updates", "val_top1", "val_top5", "val_loss", "seconds")
+RUN_COUNTS = ("best_epoch", "epochs", "updates", "round", "rung")
+COUNTS = (*RUN_COUNTS, "n_test", "seeds", "images", "units", "hits")
+CELL = ["dataset", "model", "regime"]
+MEASURES = ("accuracy", "low", "high", "sd", *RANKS, "balanced")
+
+Rows = Iterator[dict[str, Any]]
+
+
+def frame_of(rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    frame = pd.DataFrame(list(rows), columns=columns)
+    counts = (n for n in frame if n in COUNTS or n.endswith(("n_test", "n_left_out")))
+    return frame.astype(dict.fromkeys(counts, "Int64"))
+
+
+def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
+    from_scratch = not outcome.jobs.runs[0].spec.pretrained
+    return {
+        "data": study.datasets[outcome.cell.dataset].title,
+        "weights": "none"
+        if from_scratch
+        else (study.given.get(outcome.cell.regime) or study.models[outcome.cell.model]).title,
+        "stylizer": study.stylizer(outcome.cell.regime),
+    }
+
+
+def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome) -> Rows:
+        rounds = dict.fromkeys(outcome.jobs.at_rungs, 0)
+        rounds |= {run: n for n, one in enumerate(outcome.jobs.rounds) for run in one.runs}
+        for run, record in outcome.runs.items():
+            yield {
+                **outcome.cell._asdict(),
+                **run.spec.setting.model_dump(),
+                "seed": run.spec.seed,
+                "round": rounds.get(run),
+                "state": record["state"] if record else MISSING,
+                "selected": run in outcome.selected,
+                **{key: record[key] if record else None for key in RECORDED},
+                "folder": run.folder.as_posix(),
+                **_provenance(study, outcome),
+            }
+
+    return frame_of(row for outcome in outcomes for row in rows(outcome))
+
+
+def summary_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    return frame_of(_summary_row(study, outcome) for outcome in outcomes)
+
+
+def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
+    row = {**outcome.cell._asdict(), "metric": outcome.metric, "n_test": None}
+    row |= {f"{domain}_{name}": float("nan") for name in MEASURES for domain in DOMAINS}
+    for domain in outcome.domains:
+        hits, images = outcome.hits(domain), outcome.images
+        estimate = statistics.proportion(hits.to_numpy(), images.unit)
+        shares = (
+            *estimate[:3],
+            hits.mean(axis=1).std(ddof=1),
+            *(outcome.hits(domain, metric).to_numpy().mean() for metric in RANKS),
+            hits.mean().groupby(images.label).mean().mean(),
+        )
+        row |= {f"{domain}_{n}": 100 * share for n, share in zip(MEASURES, shares, strict=True)}
+        row["n_test"] = len(images)
+    updates = [record["updates"] for run in outcome.selected if (record := outcome.runs[run])]
+    return row | {
+        "seeds": len(outcome.files),
+        "settings_tried": sum(bool(outcome.runs[run]) for run in outcome.jobs.tried),
+        "updates": round(sum(updates) / len(updates)) if updates else None,
+        "state": outcome.state,
+        "runs_done": outcome.done,
+        "runs_planned": len(outcome.runs),
+        "run": outcome.winner.folder.as_posix() if outcome.winner else None,
+        **_provenance(study, outcome),
+        **_control(outcome),
+        "n_left_out": len(outcome.left_out()),
+        **_extra_tests(study, outcome),
+    }
+
+
+def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
+    """Always in top-1."""
+    row: dict[str, float] = {}
+    for name, probe in study.extra_columns.items():
+        numbers = [float("nan")] * 4
+        if measure := outcome.extra_test(probe):
+            numbers = [
+                100 * x for x in (*measure.estimate()[:3], measure.values.mean(axis=1).std())
+            ]
+        row |= {f"{name}_{end}": x for end, x in zip(MEASURES, numbers, strict=False)}
+        row[f"{name}_n_test"] = len(measure.group_ids) if measure else float("nan")
+        row[f"{name}_n_left_out"] = len(outcome.left_out(probe)) if measure else float("nan")
+    return row
+
+
+def _control(outcome: Outcome) -> dict[str, float]:
+    """The accuracy on unstylized crops, and what stylizing those very crops changes."""
+    names = [f"{CROPPED}_{name}" for name in ("accuracy", "low", "high")]
+    names += [f"stylized_minus_{CROPPED}{end}" for end in ("", "_low", "_high")]
+    if not outcome.files or len(outcome.answers.get(CROPPED, ())) < len(outcome.files):
+        return dict.fromkeys(names, float("nan"))
+    cropped, stylized = (outcome.hits(name).to_numpy() for name in (CROPPED, STYLIZED))
+    group_ids = outcome.images.unit
+    both = (
+        statistics.proportion(cropped, group_ids),
+        statistics.difference(stylized, cropped, group_ids),
+    )
+    return dict(zip(names, (x for one in both for x in one.in_percent().values()), strict=True))
+
+
+def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFrame:
+    """A regime's rows. Where it builds on another regime, with the differences from that."""
+    frame = summary[summary.regime == regime].reset_index(drop=True)
+    if reference := study.config.rows[regime].builds_on:
+        keys = ["dataset", "model"]
+        other = frame[keys].merge(summary[summary.regime == reference], how="left", on=keys)
+        place = frame.columns.get_loc("stylized_accuracy") + 1
+        frame.insert(frame.columns.get_loc("state") + 1, f"{reference}_state", other.state)
+        for domain in reversed(DOMAINS):
+            gain = frame[f"{domain}_accuracy"] - other[f"{domain}_accuracy"]
+            frame.insert(place, f"{domain}_minus_{reference}", gain)
+    return frame
+
+
+def pairs_to_compare(
+    study: Study, outcomes: Sequence[Outcome]
+) -> Iterator[tuple[Outcome, Outcome]]:
+    """Each row against base and against what it builds on, as DANN builds on mixed."""
+    cells = {outcome.cell: outcome for outcome in outcomes}
+    for cell, outcome in cells.items():
+        row = study.config.rows[cell.regime]
+        for name in dict.fromkeys((BASE, row.method.builds_on, row.builds_on)):
+            if name and name != cell.regime and (other := cells.get(cell._replace(regime=name))):
+                yield outcome, other.on_images_of(outcome)
+
+
+def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome, other: Outcome) -> Rows:
+        for test_set in study.test_sets_of(outcome.cell.dataset):
+            first, second = (each.accuracy_on(study, test_set) for each in (outcome, other))
+            row = {**outcome.cell._asdict(), "against": other.cell.regime, "test_set": test_set}
+            row |= {"metric": outcome.metric if test_set in DOMAINS else "top1"}
+            row |= {"seeds": 0, "state": MISSING}
+            if first and second and (gap := first.minus(second)):
+                seeds = len(first.values.index.intersection(second.values.index))
+                row |= dict(
+                    zip(("difference", "low", "high"), gap.in_percent().values(), strict=True)
+                )
+                row |= {"p": gap.p, "seeds": seeds}
+                row |= {"n_test": len(first.group_ids), "units": len(set(first.group_ids))}
+                row["state"] = FINAL if outcome.state == other.state == FINAL else PROVISIONAL
+                row["covers"] = "images and seeds" if seeds > 1 else "images, not training noise"
+            yield row
+
+    columns = [*CELL, "against", "test_set", "metric", "difference", "low", "high", "p", "p_holm"]
+    columns += ["n_test", "units", "seeds", "covers", "state"]
+    pairs = pairs_to_compare(study, outcomes)
+    frame = frame_of((row for pair in pairs for row in rows(*pair)), columns)
+    return frame.assign(p_holm=statistics.holm(frame.p.astype(float)))
+
+
+def per_class_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome, domain: str) -> Rows:
+        hits = pd.DataFrame({metric: outcome.hits(domain, metric).mean() for metric in RANKS})
+        classes = hits.groupby(outcome.images.label)
+        for label, numbers in (100 * classes.mean()).assign(images=classes.size()).iterrows():
+            yield {**outcome.cell._asdict(), "test_set": domain, "label": label, **numbers}
+
+    columns = [*CELL, "test_set", "label", "images", *RANKS]
+    return frame_of((row for o in outcomes for d in o.domains for row in rows(o, d)), columns)
+
+
+def confusion_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Counts are summed over the seeds, and empty cells are left out."""
+
+    def rows(outcome: Outcome, domain: str) -> Rows:
+        counts = pd.concat(outcome.answers[domain].values()).groupby(["label", "predicted"]).size()
+        for (label, predicted), count in counts.items():
+            names = {"test_set": domain, "label": label, "predicted": predicted, "count": count}
+            yield outcome.cell._asdict() | names
+
+    columns = [*CELL, "test_set", "label", "predicted", "count"]
+    return frame_of((row for o in outcomes for d in o.domains for row in rows(o, d)), columns)
+
+
+def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    def rows(outcome: Outcome) -> Rows:
+        scores = {run.spec.setting: outcome.runs[run] for run in outcome.jobs.tuning}
+        for rung in outcome.jobs.rungs:
+            reached = rung.job.tried()
+            for setting, goes_on, reason in rung.rung_results:
+                yield outcome.cell._asdict() | {
+                    "round": 0,
+                    "rung": rung.job.spec.epochs,
+                    "setting": setting.label,
+                    "val_top1": reached[setting]["val_top1"],
+                    "next": "go on" if goes_on else "pause",
+                    "reason": reason,
+                }
+        for number, (_, _, decision) in enumerate(outcome.jobs.rounds):
+            if decision:
+                best = decision.winner and scores[decision.winner]
+                row = outcome.cell._asdict() | {
+                    "round": number,
+                    "val_top1": best and best["val_top1"],
+                }
+                row["winner"] = decision.winner and decision.winner.label
+                for step in decision.steps:
+                    yield row | {"next": step.setting.label, "reason": step.reason}
+                if decision.stop:
+                    yield row | {"next": "stop", "reason": decision.stop}
+
+    columns = [*CELL, "round", "winner", "val_top1", "next", "reason", "rung", "setting"]
+    return frame_of((row for outcome in outcomes for row in rows(outcome)), columns)

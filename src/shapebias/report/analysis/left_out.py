@@ -1,0 +1,58 @@
+"""Which images each row is scored on, from the facts of its data sheet, and sentences about it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from shapebias.report.text.wording import listed
+from shapebias.spec.registry.regimes import BASE
+
+Facts = Mapping[str, Any]  # the content of `datasheet.json`, or empty if it cannot be made
+NOT_CHECKED = (
+    "The test images of {} have not been checked against its training images, so any leak is still "
+    "in its scores. Run the study again."
+)
+
+
+def left_out_of(facts: Facts, test_set: str, rows: Collection[str]) -> set[str]:
+    """Return the paths that cannot score all of these rows.
+
+    `test_set` is `base` for the dataset's test split, or else the name of an extra set's probe.
+    """
+    lists = [facts.get("left_out", {}), *(facts.get("left_out_for", {}).get(r, {}) for r in rows)]
+    return {path for by_set in lists for path in by_set.get(test_set, ())}
+
+
+def groups_scored(facts: Facts, probe: str) -> int | None:
+    """Return how many independent images or groups an extra test set scores, if that is known."""
+    if not facts:
+        return None
+    left_out = facts["left_out"][probe]
+    return len({group for path, group in facts["groups"][probe].items() if path not in left_out})
+
+
+def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
+    """Yield how many images each score leaves out, and why."""
+    if not facts:
+        return
+    for row, by_set in {None: facts["left_out"], **facts["left_out_for"]}.items():
+        for test_set, causes in by_set.items():
+            if causes:
+                total = facts["test_images"][test_set]
+                total -= len(facts["left_out"][test_set]) if row else 0
+                images = f"test images of {dataset}"
+                images = images if test_set == BASE else f"images of {test_set.partition('_')[2]}"
+                counts = (f"{n:,} that {cause}" for cause, n in Counter(causes.values()).items())
+                yield (
+                    f"{row or 'Every model'} is scored on {total - len(causes):,} of the {total:,} "
+                    f"{images}, without {listed(counts)}."
+                    + " Its differences from other rows use the same images."
+                    * bool(row)
+                )
+
+
+def score_notes(dataset: str, facts: Facts) -> list[str]:
+    """Return all that a reader of this dataset's scores must know about its test images."""
+    if not facts:
+        return [NOT_CHECKED.format(dataset)]
+    return [*(f"{dataset}: {leak}" for leak in facts["leaks"]), *left_out_notes(dataset, facts)]

@@ -1,0 +1,116 @@
+"""Our results beside those of Brochu (2019), Tables 1 to 4, which `published.csv` holds."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+
+import pandas as pd
+
+from shapebias.report.analysis.frames import CELL, Rows, frame_of
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.config.sections import Train
+from shapebias.spec.frozen import Study
+from shapebias.spec.registry import catalogue
+from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
+from shapebias.spec.registry.model_sources import torchvision_name
+from shapebias.spec.registry.regimes import DOMAINS
+
+MODELS = ("resnet34", "squeezenet1_1")  # any other stands beside the first
+SIZE_TOLERANCE = 0.05  # the paper gives Dice's size only roughly
+METHOD_KEYS = (
+    "batch_size",
+    "framing",
+    "optimizer",
+    "pretrained",
+    "frozen_stages",
+    "class_weights",
+    "select_by",
+    "average_weights",
+    "equal_updates",
+    "validate_on",
+    "dann_head",
+    "dann_ramp",
+    "precision",
+)
+
+
+def published() -> pd.DataFrame:
+    with (files("shapebias.report.analysis") / "published.csv").open() as file:
+        return pd.read_csv(file, index_col=CELL)
+
+
+def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+    theirs = published()
+
+    def rows() -> Rows:
+        for row in summary.to_dict("records"):
+            architecture = torchvision_name(study.models[row["model"]].spec.architecture)
+            key = (
+                row["dataset"],
+                architecture if architecture in MODELS else MODELS[0],
+                row["regime"],
+            )
+            if key not in theirs.index:
+                continue
+            for domain in DOMAINS:
+                # In the paper's metric, whichever the study reports.
+                ours, paper = row[f"{domain}_{BUILT_IN[key[0]].metric}"], theirs.loc[key, domain]
+                row |= {f"{domain}_ours": ours, f"{domain}_paper": paper}
+                row[f"{domain}_difference"] = ours - paper
+            reasons = "; ".join(differences(study, row["dataset"], row["model"]))
+            metric = BUILT_IN[key[0]].metric
+            row["split"] = study.split(key[0]).name
+            yield row | {"paper_model": key[1], "metric": metric, "not_comparable": reasons}
+
+    numbers = [f"{d}_{name}" for d in DOMAINS for name in ("ours", "paper", "difference")]
+    columns = [*CELL, "paper_model", "metric", *numbers, "state", "not_comparable", "split"]
+    return frame_of(rows(), columns)
+
+
+def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
+    """Whatever keeps a result from being a reproduction."""
+    config, engine, weights = study.config, study.engine, study.models[model]
+    for what, pictures, full in (
+        ("photos", study.datasets[dataset], catalogue.DATASETS[dataset]),
+        ("paintings", study.paintings, catalogue.PAINTINGS),
+    ):
+        if pictures.source.kind == "rendered":
+            yield f"synthetic {what}"
+        elif abs(pictures.count / full.images - 1) > SIZE_TOLERANCE:
+            kind = "a sample of" if pictures.count < full.images else "as many as"
+            yield f"{kind} {pictures.count:,} {what}, not {full.images:,}"
+    if torchvision_name(weights.spec.architecture) not in MODELS:
+        yield f"another model ({weights.spec.architecture})"
+    elif weights.path:
+        yield f"weights from a local file ({weights.path.name})"
+    wanted = ENGINES[PAPERS_ENGINE]
+    papers = [f"sha256:{part.sha256}" for part in (wanted.encoder, wanted.decoder)]
+    if [engine.encoder.spec.source, engine.decoder.spec.source] != papers:
+        yield (
+            "other stylizer weights"
+            if engine.name == PAPERS_ENGINE
+            else f"the {engine.name} stylizer"
+        )
+    if config.styles.alpha != 1:
+        yield f"alpha {config.styles.alpha:g}, not 1"
+    if config.styles.precision != "float32":
+        yield f"stylized in {config.styles.precision}"
+    train, default = config.train, Train()
+    if train.image_size != default.image_size:
+        yield f"{train.image_size} px, not {default.image_size}"
+    if train.max_epochs < default.max_epochs or train.patience < default.patience:
+        yield f"short runs (at most {train.max_epochs} epochs, patience {train.patience})"
+    for key in METHOD_KEYS:
+        if getattr(train, key) != getattr(default, key):
+            yield f"{key} {getattr(train, key)}"
+    if train.schedule == "cosine":
+        yield "the cosine schedule"
+    if config.datasets[dataset].augmentation != BUILT_IN[dataset].augmentation:
+        yield "other augmentation"
+    if (mode := study.split(dataset).name) != "plain":
+        yield f"the {mode} split, not the paper's random one (see config/paper.yaml)"
+    if (
+        not config.search.rounds
+        or config.search.method != "widen"
+        or len(config.grid.learning_rates) == 1
+    ):
+        yield "no search over rates"

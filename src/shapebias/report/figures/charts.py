@@ -1,0 +1,214 @@
+"""The paper's Figures 2 and 4, and our own."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from itertools import cycle, product
+from typing import Any, NamedTuple
+
+import matplotlib
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+
+from shapebias.common.digests import tell_once
+from shapebias.common.files import atomic
+from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL, Outcome
+from shapebias.report.tables.accuracy_tables import METRICS, provenance_notes
+from shapebias.spec import paths, records
+from shapebias.spec.frozen import Study
+from shapebias.spec.registry.regimes import BASE, DOMAINS, REGIMES
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers. A variant has its regime's.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
+# For the regimes after those seven, from Paul Tol's muted scheme.
+MORE_COLOURS = ("#882255", "#999933", "#44AA99", "#332288", "#CC6677")
+GIVEN_COLOUR = "#777777"
+MARKERS, LINES = "s^Dv<>P*", ("--", ":", "-.")
+SHADES = ((1, ""), (0.45, ""), (0.45, "///"), (0.45, "..."), (0.45, "xxx"), (0.45, "---"))
+
+EXAMPLE_ROWS = ("as tested", "centre crop", "stylized")
+
+Example = tuple[str, Sequence[Image.Image]]  # a label, and a picture for each row
+
+matplotlib.rcParams.update(
+    {
+        "text.parse_math": False,  # a `$` in a class name is text
+        "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlesize": 10,
+        "font.size": 9,
+    }
+)
+
+
+class LineStyle(NamedTuple):
+    title: str
+    colour: str
+    marker: str
+    line: str
+
+
+def line_styles(study: Study) -> dict[str, LineStyle]:
+    colours, found = dict(zip(REGIMES, cycle((*COLOURS, *MORE_COLOURS)), strict=False)), {}
+    variants = zip(cycle(MARKERS), cycle(LINES), strict=False)
+    for name, row in study.config.rows.items():
+        marks = ("o", "-") if name == row.regime else next(variants)
+        found[name] = LineStyle(row.title, colours.get(row.regime, GIVEN_COLOUR), *marks)
+    return found
+
+
+def save(figure: Figure, name: str, study: Study) -> None:
+    """Its provenance goes into the file's metadata, which a paper's layout does not show."""
+    metadata = {"Subject": " ".join(provenance_notes(study))}
+    for path in paths.figure_files(name):
+        with atomic(path) as temporary:
+            figure.savefig(
+                temporary, format=path.suffix[1:], dpi=150, bbox_inches="tight", metadata=metadata
+            )
+
+
+def examples_figure(examples: Mapping[str, Sequence[Example]]) -> Figure:
+    columns, rows = max(map(len, examples.values())), len(next(iter(examples.values()))[0][1])
+    figure = Figure((1.3 * columns + 0.4, 1.42 * rows * len(examples)), layout="constrained")
+    grid = figure.subplots(rows * len(examples), columns, squeeze=False)
+    for axes in grid.flat:
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    for (dataset, shown), part in zip(
+        examples.items(), grid.reshape(-1, rows, columns), strict=True
+    ):
+        for axes, name in zip(part[:, 0], EXAMPLE_ROWS, strict=False):
+            axes.set_ylabel(f"{dataset}\n{name}", fontsize=8)
+        for column, (label, pictures) in enumerate(shown):
+            part[0, column].set_title(textwrap.fill(label, 20, max_lines=2), fontsize=8)
+            for axes, picture in zip(part[:, column], pictures, strict=True):
+                axes.imshow(picture)
+    return figure
+
+
+def _panels(
+    study: Study, summary: pd.DataFrame, width: float, height: float
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """One for each dataset and model, with its rows of the summary."""
+    grid = study.config.grid
+    size = (width * len(grid.models), height * len(grid.datasets) + 0.5)
+    figure, panels = Figure(size, layout="constrained"), []
+    places = figure.subplots(len(grid.datasets), len(grid.models), squeeze=False).flat
+    for axes, (dataset, model) in zip(places, product(grid.datasets, grid.models), strict=True):
+        axes.set_title(f"{dataset}, {model}")
+        panels.append((axes, summary[(summary.dataset == dataset) & (summary.model == model)]))
+    return figure, panels
+
+
+def _whiskers(row: dict[str, Any], domain: str) -> list[list[float]]:
+    value = row[f"{domain}_accuracy"]
+    return [[abs(row[f"{domain}_{end}"] - value)] for end in ("low", "high")]
+
+
+def _legend(figure: Figure, study: Study, title: str) -> None:
+    handles = [
+        Line2D([], [], color=look.colour, marker=look.marker, ls=look.line, label=look.title)
+        for look in line_styles(study).values()
+    ]
+    figure.legend(handles=handles, title=title, loc="outside upper center", ncols=4, frameon=False)
+
+
+def accuracy_figure(study: Study, summary: pd.DataFrame) -> Figure:
+    shades = dict(zip(study.test_sets, cycle(SHADES), strict=False))
+    width = max(4.5, max(2, len(shades)) * 0.52 * len(study.config.rows))
+    figure, panels = _panels(study, summary, width, 2.7)
+    for axes, rows in panels:
+        _draw_bars(axes, rows, line_styles(study), shades)
+    legend = [
+        Patch(facecolor="0.3", alpha=alpha, hatch=hatch, label=study.test_sets[name].capitalize())
+        for name, (alpha, hatch) in shades.items()
+    ]
+    title = "Test set, with 95% intervals"
+    figure.legend(handles=legend, title=title, loc="outside upper center", ncols=4, frameon=False)
+    return figure
+
+
+def _draw_bars(
+    axes: Axes,
+    rows: pd.DataFrame,
+    look: Mapping[str, LineStyle],
+    shades: Mapping[str, tuple[float, str]],
+) -> None:
+    step = 0.8 / len(shades)
+    for place, row in enumerate(rows.to_dict("records")):
+        if row["state"] not in (FINAL, PROVISIONAL):
+            axes.text(place, 4, row["state"], ha="center", color="0.4")
+            continue
+        for number, (name, (alpha, hatch)) in enumerate(shades.items()):
+            if pd.isna(height := row[f"{name}_accuracy"]):
+                continue
+            style: Any = {"color": look[row["regime"]].colour, "alpha": alpha, "hatch": hatch}
+            style |= {"yerr": _whiskers(row, name), "error_kw": {"ecolor": "0.4", "lw": 1}}
+            bars = axes.bar(place - 0.4 + step * (number + 0.5), height, 0.95 * step, **style)
+            axes.bar_label(bars, fmt="%.1f", fontsize=8, padding=1)
+    names = [
+        textwrap.fill(look[regime].title, 13) + (f"\n({state})" if state == PROVISIONAL else "")
+        for regime, state in zip(rows.regime, rows.state, strict=True)
+    ]
+    axes.set_xticks(range(len(rows)), names)
+    axes.set(xlim=(-0.6, len(rows) - 0.4), ylim=(0, 108), yticks=range(0, 101, 20))
+    axes.set(xlabel="Training regime", ylabel=f"{METRICS[rows.metric.iloc[0]]} accuracy, %")
+
+
+def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
+    """Against the first test set after the photos, if the study has any."""
+    figure, panels = _panels(study, summary, 5, 3.4)
+    other, words = list(study.test_sets.items())[:2][-1]
+    for axes, rows in panels:
+        for row in rows.dropna(subset="base_accuracy").to_dict("records"):
+            look = line_styles(study)[row["regime"]]
+            axes.errorbar(
+                *(row["base_accuracy"], row[f"{other}_accuracy"]),
+                *(_whiskers(row, other), _whiskers(row, BASE)),
+                color=look.colour,
+                marker=look.marker,
+                markerfacecolor=look.colour if row["state"] == FINAL else "white",
+                elinewidth=0.7,
+            )
+        metric = METRICS[rows.metric.iloc[0]]
+        axes.set(
+            xlabel=f"{metric} on photos, %",
+            ylabel=f"{metric if other in DOMAINS else METRICS['top1']} on {words}, %",
+        )
+        if absent := list(rows.regime[rows.base_accuracy.isna()]):
+            axes.set_title(f"{axes.get_title()}\nmissing: {', '.join(absent)}")
+    hollow = " Hollow marks are provisional." * (PROVISIONAL in set(summary.state))
+    _legend(figure, study, f"Up and to the right is better. Lines are 95% intervals.{hollow}")
+    return figure
+
+
+def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
+    config = study.config
+    curves = {"train_loss": "Training loss", "val_top1": "Validation top-1, %"}
+    if any(row.method.adversarial for row in config.rows.values()):
+        curves["domain_accuracy"] = "Domain head's accuracy, %"
+    pairs = list(product(config.grid.datasets, config.grid.models))
+    figure = Figure((3.2 * len(curves), 2.6 * len(pairs) + 0.6), layout="constrained")
+    panels = dict(zip(pairs, figure.subplots(len(pairs), len(curves), squeeze=False), strict=True))
+    for outcome in outcomes:
+        if outcome.history_problem:
+            tell_once(outcome.history_problem, "Its learning curve is left out.")
+        elif outcome.winner and (record := outcome.runs[outcome.winner]) and record["epochs"]:
+            row, look = panels[outcome.cell[:2]], line_styles(study)[outcome.cell.regime]
+            history = pd.read_csv(outcome.winner.folder / records.HISTORY)
+            for axes, curve in zip(row, curves, strict=True):
+                if curve in history:
+                    axes.plot(history.epoch, history[curve], ".", ls=look.line, c=look.colour, ms=4)
+            row[1].plot(record["best_epoch"], record["val_top1"], look.marker, color=look.colour)
+    for (dataset, model), row in panels.items():
+        for axes, label in zip(row, curves.values(), strict=True):
+            axes.set(title=f"{dataset}, {model}", xlabel="Epoch", ylabel=label)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        for axes in row[2:]:
+            axes.axhline(50, color="0.6", lw=0.8, zorder=0)
+    _legend(figure, study, "Each cell's winner. A large mark shows the epoch that was kept.")
+    return figure

@@ -1,0 +1,306 @@
+"""A dataset's manifest and data sheet: what it holds, and what could spoil results on it."""
+
+import contextlib
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.common.files import read_json, write_json, write_text
+from shapebias.common.spreadsheets import inert, inert_path
+from shapebias.data.index import read_rejected
+from shapebias.data.io.images import decode
+from shapebias.data.io.shards import Shards
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.splits import leaks
+from shapebias.data.splits.augmented import COPIES_OF
+from shapebias.data.splits.leaks import KINDS
+from shapebias.data.splits.partition import Sample, group_of
+from shapebias.data.splits.stratified import SPLITS
+from shapebias.report.analysis.left_out import Facts, left_out_notes, left_out_of
+from shapebias.report.pages import rendering
+from shapebias.report.pages.extra_sheets import extra_facts, extra_gallery, extra_warnings
+from shapebias.spec import paths
+from shapebias.spec.registry.regimes import BASE
+from shapebias.study.graph import Graph
+from shapebias.study.inputs.exclusions import Exclusions, TestSets
+from shapebias.study.inputs.manifests import keep_manifest, moved_tests
+from shapebias.study.inputs.rejects import write_rejected
+from shapebias.study.storage.stamps import is_current, stamped
+
+CONTACT_IMAGES, PAIRS_SHOWN, ROWS_SHOWN = 48, 12, 50
+IMBALANCE = 10
+SPLIT_TITLES = {"test": "test", "val": "validation"}
+
+
+class DataSheet:
+    def __init__(self, graph: Graph, dataset: str) -> None:
+        self.study, self.dataset, self.entry = graph.study, dataset, graph.packs[dataset].folder
+        self.tests, self.spec = TestSets(graph, dataset), graph.study.split(dataset)
+        self.index, self.partition = self.tests.index, self.tests.partition
+        self.splits = self.partition.splits
+        self.rejected = read_rejected(self.entry)[1]
+        # The driver's look is newer than the entry's, which litter and spare rows do not rename.
+        found = self.study.datasets[dataset].found
+        self.layout, self.orphans, self.skipped = (
+            getattr(found or self.index, name) for name in ("layout", "orphans", "skipped")
+        )
+        self.notes = found.notes if found else []
+        self.twins = list(leaks.duplicate_pairs(self.tests.related, self.splits))
+        self.leaks = {split: leaks.leaked(self.twins, self.splits, split) for split in SPLITS[1:]}
+        counts = Counter((sample.label, self.splits[sample.id]) for sample in self.index.samples)
+        self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.index.classes}
+        self.shards, tests = Shards([self.entry]), self.tests
+        self.extra_pairs = {
+            name: list(leaks.duplicate_pairs(extra.related, defaultdict(str)))
+            for name, extra in tests.extras.items()
+        }
+        self.probes = {None: BASE} | {name: f"extra_{name}" for name in tests.extras}
+        self.left_out = {BASE: tests.of_test_split}
+        self.left_out |= {self.probes[name]: tests.of_extra(name) for name in tests.extras}
+        self.left_out_for = {
+            row: {
+                (key := self.probes[name]): {
+                    path: why for path, why in found.items() if path not in self.left_out[key]
+                }
+                for name, found in tests.of_given(row)
+            }
+            for row in tests.given
+        }
+
+    def manifest(self) -> pd.DataFrame:
+        samples = self.index.samples
+        frame = pd.DataFrame(samples)
+        unit_paths = frame.id.map(self.partition.group_ids).map(
+            dict(zip(frame.id, frame.path, strict=True))
+        )
+        frame = frame.assign(
+            split=frame.id.map(self.splits),
+            group=[group_of(sample, self.spec) for sample in samples],
+            unit=unit_paths,
+        )
+        return frame[["path", "label", "split", "group", "unit", "width", "height", "sha256"]]
+
+    def duplicates(self) -> pd.DataFrame:
+        """The images of an extra test set have its name in place of a split."""
+
+        def describe(sample: Sample, test_set: str | None) -> tuple[object, ...]:
+            return inert_path(sample.path), inert(sample.label), test_set or self.splits[sample.id]
+
+        rows = [
+            (pair.kind, pair.conflict, *describe(pair.first, name), *describe(pair.second, name))
+            for name, pairs in ((None, self.twins), *self.extra_pairs.items())
+            for pair in pairs
+        ]
+        sides = [f"{side}{name}" for side in ("", "twin_") for name in ("path", "label", "split")]
+        return pd.DataFrame(rows, columns=["kind", "conflicting_labels", *sides])
+
+    def left_out_table(self) -> pd.DataFrame:
+        rows = [
+            (
+                key.removeprefix("extra_") if key != BASE else "test",
+                row,
+                inert_path(path),
+                why.detail,
+            )
+            for row, by_set in {"all": self.left_out, **self.left_out_for}.items()
+            for key, found in by_set.items()
+            for path, why in sorted(found.items())
+        ]
+        return pd.DataFrame(rows, columns=["test_set", "models", "path", "reason"])
+
+    def facts(self) -> dict[str, Any]:
+        def causes(by_set: Mapping[str, Exclusions]) -> dict[str, dict[str, str]]:
+            return {k: {p: why.cause for p, why in sorted(v.items())} for k, v in by_set.items()}
+
+        tests, sequences = self.tests, self.tests.related.sequences
+        extras = {name: self.probes[name] for name in tests.extras}
+        facts = {
+            "images": len(self.index.samples),
+            "layout": self.layout,
+            "split": self.spec.name,
+            "classes": self.classes,
+            "rejected": len(self.rejected),
+            "pairs": {kind: sum(t.kind == kind for t in self.twins) for kind in KINDS},
+            "conflicting_pairs": {
+                kind: sum(t.kind == kind and t.conflict for t in self.twins) for kind in KINDS
+            },
+            "with_twin_in_training": {
+                split: {kind: len(ids) for kind, ids in found.items()}
+                for split, found in self.leaks.items()
+            },
+            "sequences": {"count": len(sequences), "images": sum(map(len, sequences))},
+            "skipped": self.skipped,
+            "extra_tests": {n: extra_facts(tests, n, self.left_out[k]) for n, k in extras.items()},
+            "leaks": list(self._leaks()),
+            "test_images": {BASE: len(tests.tested.samples)}
+            | {key: len(tests.extras[name].related.samples) for name, key in extras.items()},
+            "left_out": causes(self.left_out),
+            "left_out_for": {row: causes(by_set) for row, by_set in self.left_out_for.items()},
+            "groups": {BASE: tests.groups_in_test_split()}
+            | {key: tests.groups_in(name) for name, key in extras.items()},
+        }
+        notes = left_out_notes(self.dataset, facts)
+        return facts | {"warnings": [*self._leaks(), *notes, *self._warnings()]}
+
+    def _leaks(self) -> Iterator[str]:
+        """Yield what still flatters the scores, which only the user's own choices allow."""
+        tests, sizes = self.tests, Counter(self.splits.values())
+        matches = tests.related.matches(tests.places_in("train"))
+        entry = self.study.config.datasets[self.dataset]
+        for split, title in SPLIT_TITLES.items():
+            own = [matches[place] for place in tests.places_in(split) if place in matches]
+            if own and entry.names_its_split:
+                copies = sum(match.is_copy for match in own)
+                yield (
+                    f"`split: {entry.split}` leaks, which flatters accuracy: {len(own):,} of "
+                    f"{sizes[split]:,} {title} images have a copy in training ({copies:,}), or "
+                    "else come from a video or sequence that is also in training "
+                    f"({len(own) - copies:,}). Remove that key to keep them together."
+                )
+        groups = {sample.id: sample.group for sample in tests.related.samples}
+        places = Counter(g for g, _ in {(g, self.splits[key]) for key, g in groups.items() if g})
+        if torn := [group for group, count in places.items() if count > 1]:
+            yield f"Groups that lie in more than one split: {len(torn):,} ({first_few(torn)})."
+        yield from (f"{row}: {seen.note}" for row, seen in tests.given.items() if seen.note)
+
+    def _warnings(self) -> Iterator[str]:
+        samples = self.index.samples
+        places = {sample: self.splits[sample.id] for sample in samples}
+        can_keep = bool(self.study.datasets[self.dataset].path) and self.spec.mode != "official"
+        manifest = self.manifest().to_csv(index=False)
+        if moved := moved_tests(self.dataset, manifest, places, self.index.kept, can_keep):
+            yield moved
+        yield from self.notes
+        yield from (f"Skipped {line}." for line in self.skipped if "a hidden folder" in line)
+        yield from extra_warnings(self.tests)
+        if conflicts := [f"{t.first.path} and {t.second.path}" for t in self.twins if t.conflict]:
+            examples = first_few(conflicts, 2)
+            yield f"Duplicates with different labels: {len(conflicts):,} ({examples})."
+        if self.rejected:
+            yield f"Rejected images: {len(self.rejected):,} ({first_few(self.rejected)})."
+        if self.orphans:
+            yield f"Rows with no image: {len(self.orphans):,} ({first_few(self.orphans)})."
+        yield from self._group_warnings()
+        for split in SPLITS[1:]:
+            if absent := [label for label, counts in self.classes.items() if not counts[split]]:
+                yield f"The {split} split has no image of {first_few(absent)}."
+        (largest, most), *_, (smallest, least) = Counter(p.label for p in samples).most_common()
+        if most >= IMBALANCE * least:
+            yield f"Classes are uneven: {largest} has {most:,} images, and {smallest} {least:,}."
+        size = self.study.config.train.image_size
+        small = sum(min(sample.width, sample.height) < size for sample in samples)
+        if self.study.config.datasets[self.dataset].augmentation.plain_crop:
+            if 10 * small > len(samples):
+                yield f"{small:,} images are under {size} px, so plain crops are padded black."
+            large = sum(min(sample.width, sample.height) > 4 * size for sample in samples)
+            if 2 * large > len(samples):
+                yield (
+                    f"Most images are over {4 * size} px, so a plain crop of {size} px will often "
+                    "miss the object. Consider `augmentation: {plain_crop: false}`."
+                )
+
+    def _group_warnings(self) -> Iterator[str]:
+        groups = {sample.id: group_of(sample, self.spec) for sample in self.index.samples}
+        are_named = any(group and not group.startswith(COPIES_OF) for group in groups.values())
+        if are_named and (alone := [key for key, group in groups.items() if not group]):
+            yield f"Images with no group, each placed alone: {len(alone):,} ({first_few(alone)})."
+
+    def page(self, facts: dict[str, Any]) -> str:
+        shards, samples = self.shards, self.tests.related.samples
+
+        def show(sample: Sample) -> str:
+            return rendering.thumbnail_uri(decode(shards[sample.id], at_least=rendering.THUMBNAIL))
+
+        def caption(sample: Sample) -> str:
+            return f"{sample.path} ({sample.label}, {self.splits[sample.id]})"
+
+        train = [sample for sample in samples if self.splits[sample.id] == "train"]
+        worst = sorted(
+            self.twins,
+            key=lambda t: (
+                not t.conflict,
+                t.kind,
+                self.splits[t.first.id] == self.splits[t.second.id],
+            ),
+        )
+        totals = {split: sum(c[split] for c in self.classes.values()) for split in SPLITS}
+        sizes = pd.DataFrame(samples)[["width", "height"]].quantile([0, 0.5, 1]).round().astype(int)
+        counts = {"Pairs": facts["pairs"], "Pairs whose labels differ": facts["conflicting_pairs"]}
+        for split, found in facts["with_twin_in_training"].items():
+            counts[f"{SPLIT_TITLES[split].title()} images with a duplicate in training"] = found
+        for name, pairs in self.extra_pairs.items():
+            counts[f"Pairs within {name}"] = {k: sum(t.kind == k for t in pairs) for k in KINDS}
+        return rendering.render(
+            "datasheet.html",
+            name=self.dataset,
+            title=self.study.datasets[self.dataset].title,
+            facts=facts,
+            galleries={name: list(extra_gallery(self.tests, name)) for name in self.tests.extras},
+            sequence_gallery=[
+                ([show(samples[a]), show(samples[b])], [caption(samples[a]), caption(samples[b])])
+                for a, b, *_ in self.tests.related.sequences[:PAIRS_SHOWN]
+            ],
+            left_out=self.left_out_table().to_numpy().tolist(),
+            class_rows=[
+                [label, *c.values(), sum(c.values())]
+                for label, c in (*self.classes.items(), ("All classes", totals))
+            ],
+            size_rows=[[side.title(), *sizes[side]] for side in sizes],
+            contact_sheet=[
+                ([show(sample)], [sample.label])
+                for sample in spread_over_classes(train, self.spec.seed, CONTACT_IMAGES)
+            ],
+            twin_rows=[[title, *found.values()] for title, found in counts.items()],
+            twin_gallery=[
+                ([show(t.first), show(t.second)], [t.kind, caption(t.first), caption(t.second)])
+                for t in worst[:PAIRS_SHOWN]
+            ],
+            rejected=[*self.rejected.items(), *self.orphans.items()],
+            most_rows=ROWS_SHOWN,
+        )
+
+
+def facts_of(graph: Graph, dataset: str) -> Facts:
+    """Return the data sheet's facts. They are empty if it is out of date and cannot be made."""
+    path = Path(paths.DATA_FILES["facts"].format(dataset=dataset))
+    with contextlib.suppress(UserError, OSError):
+        if is_current(graph, "manifest", dataset):
+            return dict(read_json(path))
+    with contextlib.suppress(UserError):  # An extra test set may have been moved since.
+        if graph.packs[dataset].is_done():
+            return DataSheet(graph, dataset).facts()
+    return {}
+
+
+def _check_some_are_left(dataset: str, facts: Facts) -> None:
+    for row in (None, *facts["left_out_for"]):
+        if len(left_out_of(facts, BASE, [row] if row else [])) == facts["test_images"][BASE]:
+            remedy = (
+                f"Put images that {row} has not seen into a `test` folder, with `split: official`."
+                if row
+                else "Keep the test images out of training and out of `styles.path`."
+            )
+            notes = " ".join(left_out_notes(dataset, facts))
+            raise UserError(f"No test image of {dataset} is left to score. {notes} {remedy}")
+
+
+def write_datasheet(graph: Graph, dataset: str) -> None:
+    sheet = DataSheet(graph, dataset)
+    files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
+    _check_some_are_left(dataset, facts := sheet.facts())
+    with stamped(graph, "manifest", dataset):
+        write_text(files["manifest"], sheet.manifest().to_csv(index=False))
+        keep_manifest(dataset)
+        write_rejected(dataset, sheet.rejected | sheet.orphans)
+        write_text(files["duplicates"], sheet.duplicates().to_csv(index=False))
+        write_text(files["left_out"], sheet.left_out_table().to_csv(index=False))
+        write_json(files["facts"], facts)
+        write_text(files["page"], sheet.page(facts))
+    for warning in facts["warnings"]:
+        print(f"warning: {dataset}: {warning}", file=sys.stderr)
+    print(f"The data sheet of {dataset} is {files['page']}", file=sys.stderr)

@@ -1,0 +1,32 @@
+"""Rendering HTML pages that stand alone: no script, and no request to anywhere."""
+
+import base64
+import io
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image, ImageOps
+
+THUMBNAIL = 160
+
+_templates = Environment(
+    loader=PackageLoader("shapebias.report.pages"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(**values)
+
+
+def data_uri(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def thumbnail_uri(image: Image.Image) -> str:
+    buffer = io.BytesIO()
+    ImageOps.contain(image, (THUMBNAIL, THUMBNAIL)).save(buffer, "jpeg", quality=85)
+    return data_uri(buffer.getvalue(), "jpeg")

@@ -1,0 +1,132 @@
+"""`report.html`: the whole study in one file, with links to the files beside it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from shapebias.report.figures import lettering
+from shapebias.report.pages import galleries, probe_sections, rendering
+from shapebias.report.results import Results
+from shapebias.report.tables import page_tables
+from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
+from shapebias.report.text.answer import Answer
+from shapebias.report.text.citations import cited_in
+from shapebias.report.text.methods import methods
+from shapebias.spec import paths
+from shapebias.spec.frozen import names_under_test
+from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.judges import same_family_warnings
+from shapebias.study.graph import Graph
+from shapebias.study.inputs.used_paintings import usage_of
+from shapebias.study.storage.stamps import is_current
+
+
+def report_page(graph: Graph, results: Results, answers: Sequence[Answer]) -> str:
+    study = graph.study
+    records = [record for o in results.outcomes for record in o.runs.values() if record]
+    config = study.config.model_dump(mode="json", exclude_none=True)
+    config["datasets"] = {name: config["datasets"][name] for name in study.datasets}
+    paragraphs = methods(graph, results, any(answer.choice.gain for answer in answers))
+    return rendering.render(
+        "report.html",
+        study=study,
+        parts=[_part(graph, results, answer) for answer in answers],
+        overview=page_tables.overview(answers),
+        caveats=list(_caveats(graph, results)),
+        paper=results.tables["paper"] if "paper" in study.table_names else None,
+        figures={name: _figure(name) for name in ("accuracy", "tradeoff", "learning_curves")},
+        examples=is_current(graph, "examples") and _figure("examples"),
+        class_key={name: lettering.key(classes) for name, classes in results.classes.items()},
+        probes=list(probe_sections.sections(graph, results.frames["probes"])),
+        data_warnings=dict(_data_warnings(results)),
+        data_files={
+            name: _links(Path(p.format(dataset=name)) for p in paths.DATA_FILES.values())
+            for name in graph.packs
+            if is_current(graph, "manifest", name)
+        },
+        table_files={name: _links(paths.table_files(name)) for name in study.table_names},
+        provenance=provenance_notes(study),
+        compute=page_tables.compute(results),
+        versions=sorted({f"{n} {v}" for record in records for n, v in record["versions"].items()}),
+        config=yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None),
+        methods=paragraphs,
+        references=cited_in(" ".join(paragraphs)),
+    )
+
+
+def _part(graph: Graph, results: Results, answer: Answer) -> dict[str, Any]:
+    names = answer.dataset, answer.model
+    per_class = results.part("per_class", *names)
+    return {
+        "answer": answer,
+        "figure": _figure("/".join(["answer", *names])),
+        "accuracies": page_tables.accuracies(answer),
+        "differences": page_tables.differences(answer),
+        "control": page_tables.framing_control(answer),
+        "winners": list(page_tables.winners(answer)),
+        "decisions": page_tables.decisions(results.part("search", *names)),
+        "disagreements": list(galleries.disagreements(graph, answer.outcomes)),
+        "classes": None if per_class.empty else page_tables.classes(answer, per_class),
+        "confusion": _figure("/".join(["confusion", *names])),
+    }
+
+
+def _links(files: Iterable[Path]) -> dict[str, str]:
+    """By file name, for those that exist."""
+    return {f.name: f.relative_to(paths.RESULTS).as_posix() for f in files if f.exists()}
+
+
+def _figure(name: str) -> dict[str, Any] | None:
+    png, *_ = files = paths.figure_files(name)
+    if not png.exists():
+        return None
+    return {"uri": rendering.data_uri(png.read_bytes(), "png"), "files": _links(files)}
+
+
+def _caveats(graph: Graph, results: Results) -> Iterator[str]:
+    study = graph.study
+    if not results.is_complete:
+        yield "The study has not finished. What is missing or provisional is marked."
+    every = {
+        **study.datasets,
+        **({"the paintings": study.paintings} if study.has_paintings else {}),
+    }
+    if made := [name for name, pictures in every.items() if pictures.source.kind == "rendered"]:
+        yield f"These are synthetic: {', '.join(made)}. This is no reproduction of the paper."
+    if (paintings := graph.bank and usage_of(graph.bank)) and paintings.rejected:
+        yield f"{paintings} ({paintings.reasons})."
+    if (results.frames["paper"].not_comparable != "").any():
+        yield "This is no reproduction of the paper: see 'Beside the paper' for what differs."
+    if (results.frames["summary"].seeds == 1).any():
+        yield ONE_SEED
+    if CUES in study.config.probes:
+        yield from same_family_warnings(
+            names_under_test(study.config, study.models.values()),
+            [net.spec.architecture for net in (study.judge, study.partner) if net],
+        )
+    if study.given:
+        yield (
+            f"Trained elsewhere: {', '.join(study.given)}. Only a run's own training images, or "
+            "those marked `train`, are known and left out. If a model saw other test images, "
+            "its row flatters it: data/<dataset>/manifest.csv lists them."
+        )
+    for outcome in results.outcomes:
+        if outcome.history_problem:
+            yield f"{outcome.history_problem}, so its learning curve is left out."
+        given = outcome.winner and (outcome.runs[outcome.winner] or {}).get("given")
+        if given and given["near_chance"]:
+            yield (
+                f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. Check how it was "
+                f"fed. {'. '.join(given['inputs'])}."
+            )
+    yield from results.notes
+    told = " ".join(results.notes)
+    if warned := [n for n, lines in _data_warnings(results) if any(w not in told for w in lines)]:
+        yield f"The data sheet has warnings on {', '.join(warned)}: see 'The data'."
+
+
+def _data_warnings(results: Results) -> Iterator[tuple[str, list[str]]]:
+    for name, facts in results.facts.items():
+        yield name, facts.get("warnings", ["Its data sheet is missing."])

@@ -1,0 +1,1 @@
+"""These modules format a study's numbers as text, Markdown and LaTeX tables."""

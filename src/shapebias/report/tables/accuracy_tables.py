@@ -1,0 +1,179 @@
+"""The tables that people read: the paper's Tables 1 to 4, the summary and the comparisons."""
+
+from typing import Any
+
+import pandas as pd
+
+from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL
+from shapebias.report.tables.formats import GAIN, LOSS, ColouredText, Table
+from shapebias.report.text.wording import SPLITS, listed
+from shapebias.spec.frozen import Study
+from shapebias.spec.registry.regimes import DOMAINS, GIVEN, OWN
+
+METRICS = {"top1": "Top-1", "top5": "Top-5"}
+ONE_SEED = "With one seed, intervals cover the choice of test images but not training noise."
+
+TableRow = dict[str, Any]
+
+
+def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
+    """For people, so that "base" is never both a regime and a test set."""
+    regimes = {name: each.title for name, each in study.config.rows.items()}
+    titles = {"regime": regimes, "against": regimes, "test_set": study.test_sets}
+    return [str(titles.get(key, {}).get(row[key], row[key])) for key in keys]
+
+
+def tone_of(low: float, high: float) -> str:
+    """Of a difference, by its interval."""
+    return GAIN if low > 0 else LOSS if high < 0 else ""
+
+
+def regime_table(study: Study, frame: pd.DataFrame, regime: str) -> Table:
+    rows = study.config.rows
+    row = rows[regime]
+    caption = f"Test accuracy in percent, with 95% intervals, after {row.training}"
+    caption += "." if row.regime in (regime, GIVEN, OWN) else f", variant {regime}."
+    if row.builds_on in rows:
+        caption += f" In parentheses, the difference from {rows[row.builds_on].training}."
+    return _accuracy_table(study, frame, caption, ["dataset", "model"], row.builds_on)
+
+
+def summary_table(study: Study, summary: pd.DataFrame) -> Table:
+    caption = (
+        f"Test accuracy in percent, with 95% intervals, on {listed(study.test_sets.values())}."
+    )
+    return _accuracy_table(study, summary, caption, ["dataset", "model", "regime"], None)
+
+
+def _accuracy_table(
+    study: Study, frame: pd.DataFrame, caption: str, keys: list[str], reference: str | None
+) -> Table:
+    counts = {
+        "n_test": "Photos tested" if study.extra_columns else "Images",
+        **{f"{name}_n_test": f"{name}, images" for name in study.extra_columns},
+        "seeds": "Seeds",
+        "settings_tried": "Settings",
+        "updates": "Updates",
+    }
+    rows = [
+        [
+            *names_in(study, row, keys),
+            METRICS[row["metric"]],
+            *(accuracy_text(row, name, reference) for name in study.test_sets),
+            *("" if pd.isna(row[key]) else str(row[key]) for key in counts),
+        ]
+        for row in frame.to_dict("records")
+    ]
+    header = [
+        *map(str.title, keys),
+        "Metric",
+        *(study.test_sets[name].capitalize() for name in study.domains),
+        *(f"{name}, top-1" for name in study.extra_columns),
+        *counts.values(),
+    ]
+    notes = _caveats(frame, rows)
+    if (frame.seeds > 1).any():
+        notes.append("Over several seeds: the mean ± the sample deviation.")
+    if ((frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
+        notes.append("A row with fewer seeds leaves out seeds that diverged.")
+    return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
+
+
+def _caveats(frame: pd.DataFrame, rows: list[list[str]]) -> list[str]:
+    notes = []
+    if any(cell.endswith(f" {PROVISIONAL}") for row in rows for cell in row):
+        notes.append("Provisional: from a cell's finished runs, while others are missing.")
+    return [*notes, ONE_SEED] if (frame.seeds == 1).any() else notes
+
+
+def accuracy_text(row: TableRow, domain: str, reference: str | None = None, digits: int = 2) -> str:
+    if row["state"] not in (FINAL, PROVISIONAL):
+        return str(row["state"])
+    if pd.isna(row[f"{domain}_accuracy"]):  # another dataset's extra test, or an unfinished one
+        return "no result"
+    text, states = f"{row[f'{domain}_accuracy']:.{digits}f}", [row["state"]]
+    if row["seeds"] > 1:
+        text += f" ± {row[f'{domain}_sd']:.{digits}f}"
+    text += f" {interval(row[f'{domain}_low'], row[f'{domain}_high'])}"
+    if reference and pd.notna(gain := row.get(f"{domain}_minus_{reference}")):
+        text += f" ({gain:+z.2f})"
+        states.append(row[f"{reference}_state"])
+    return f"{text} {PROVISIONAL}" if PROVISIONAL in states else text
+
+
+def interval(low: float, high: float, sign: str = "") -> str:
+    return "[no interval]" if pd.isna(low) else f"[{low:{sign}.1f}, {high:{sign}.1f}]"
+
+
+def p_text(p: float) -> str:
+    return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
+    def difference(row: TableRow) -> str:
+        if pd.isna(row["difference"]):
+            return str(row["state"])
+        text = f"{row['difference']:+z.2f} {interval(row['low'], row['high'], '+')}"
+        text = text if row["state"] == FINAL else f"{text} {PROVISIONAL}"
+        return ColouredText(text, tone_of(row["low"], row["high"]))
+
+    keys = ["dataset", "model", "regime", "against", "test_set"]
+    rows = [
+        [*names_in(study, row, keys), difference(row), p_text(row["p"]), p_text(row["p_holm"])]
+        for row in frame.to_dict("records")
+    ]
+    header = [*(key.replace("_", " ").capitalize() for key in keys), "Difference", "p", "p, Holm"]
+    caption = "Differences in points of test accuracy, paired by image, with 95% intervals."
+    notes = ["Holm's correction is over all rows of this table. The intervals are not corrected."]
+    notes += _caveats(frame, rows)
+    return Table(caption, header, rows, notes, len(keys), provenance_notes(study))
+
+
+def paper_table(study: Study, frame: pd.DataFrame) -> Table:
+    def numbers(row: TableRow, domain: str) -> list[str]:
+        ours, paper, gap = (row[f"{domain}_{name}"] for name in ("ours", "paper", "difference"))
+        if pd.isna(ours):
+            return ["not tested" if row["state"] == FINAL else row["state"], f"{paper:.2f}", ""]
+        mark = "" if row["state"] == FINAL else f" {PROVISIONAL}"
+        return [f"{ours:.2f}{mark}", f"{paper:.2f}", f"{gap:+z.2f}"]
+
+    keys = ["dataset", "model", "paper_model", "regime"]
+    rows = [
+        [
+            *names_in(study, row, keys),
+            METRICS[row["metric"]],
+            *(n for d in DOMAINS for n in numbers(row, d)),
+        ]
+        for row in frame.to_dict("records")
+    ]
+    header = ["Dataset", "Model", "Paper's model", "Regime", "Metric"]
+    header += [f"{d}, {n}" for d in ("Photos", "Stylized") for n in ("ours", "paper", "difference")]
+    reasons = frame[frame.not_comparable != ""].drop_duplicates(["dataset", "model"])
+    notes = [
+        f"Not comparable ({row.dataset}, {row.model}): {row.not_comparable}."
+        for row in reasons.itertuples()
+    ]
+    splits = frame.drop_duplicates("dataset")
+    if used := [f"{row.dataset} was split {SPLITS[row.split]}" for row in splits.itertuples()]:
+        notes.append(f"The paper split at random, as `split: plain` does. Here, {'; '.join(used)}.")
+    notes.append("The paper's splits, milestones and epoch limits are unpublished, so ours differ.")
+    caption = "Test accuracy in percent, beside Brochu (2019)."
+    return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
+
+
+def provenance_notes(study: Study) -> list[str]:
+    data = "; ".join(f"{name}: {pictures.title}" for name, pictures in study.datasets.items())
+    weights = "; ".join(f"{name}: {weights.title}" for name, weights in study.models.items())
+    given = [
+        f"{name} is {model.title}, as it was given. It gets all but the plain photos "
+        f"resized from {study.config.train.image_size} px."
+        for name, model in study.given.items()
+    ]
+    own = {name: study.stylizer(name) for name in study.config.rows}
+    return [
+        f"Data: {data}; at {study.config.train.image_size} px.",
+        f"Pretrained weights: {weights if study.config.train.pretrained else 'none'}.",
+        *given,
+        *[f"Stylizer: {study.stylizer()}."] * study.has_paintings,
+        *(f"{name} trains with {s}." for name, s in own.items() if s != study.stylizer()),
+    ]

@@ -1,0 +1,181 @@
+"""The tables that only the page has. Most are of one dataset and model."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from shapebias.evaluation.statistics import LEVEL
+from shapebias.report.analysis.left_out import left_out_notes
+from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL, Outcome
+from shapebias.report.results import Results
+from shapebias.report.tables.accuracy_tables import (
+    METRICS,
+    TableRow,
+    accuracy_text,
+    interval,
+    tone_of,
+)
+from shapebias.report.tables.formats import ColouredText, Table
+from shapebias.report.text.answer import NO_SHIFT, Answer
+from shapebias.report.text.wording import listed
+from shapebias.spec.registry.regimes import BASE, CROPPED, KINDS, STYLIZED
+from shapebias.spec.specs import RunSpec
+
+MOST_CLASSES = 200
+
+
+def overview(answers: Sequence[Answer]) -> Table:
+    def row(answer: Answer) -> list[str]:
+        choice = answer.choice
+        verdict, gain, cost = answer.verdict(choice.base), ColouredText(""), ColouredText("")
+        if choice.gain and choice.chosen:
+            value, low, high = choice.gain.in_percent().values()
+            gain = ColouredText(f"{value:+.1f} {interval(low, high, '+')}", tone_of(low, high))
+        if choice.in_distribution and choice.targets != [BASE]:
+            value, low, high = choice.in_distribution.in_percent().values()
+            cost = ColouredText(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
+        use = answer.title_of(choice.chosen) if choice.chosen else "no result"
+        use += "" if all(o.is_complete for o in answer.outcomes) else f" ({PROVISIONAL})"
+        leans = verdict.name if verdict else "not measured"
+        return [answer.title, leans, use, answer.targets, gain, cost]
+
+    header = ["Dataset and model", "Base leans on", "Use", "Judged on", "Gain", "On photos"]
+    caption = "Gains over Base in points of top-1, with 95% intervals that allow for the choice."
+    notes = [" ".join(NO_SHIFT)] * any(answer.choice.targets == [BASE] for answer in answers)
+    return Table(caption, header, list(map(row, answers)), notes, 4)
+
+
+def accuracies(answer: Answer) -> Table:
+    rows, images = [], {}
+    for outcome, row in zip(answer.outcomes, answer.summary.to_dict("records"), strict=True):
+        numbers = [accuracy_text(row, name, digits=1) for name in answer.test_sets]
+        rows.append([answer.title_of(outcome), *numbers])
+        for name, words in answer.test_sets.items():
+            if name not in images and (measure := outcome.accuracy_on(answer.study, name)):
+                images[name] = f"{words} {len(measure.group_ids):,}"
+    metric = answer.summary.metric.iloc[0]
+    caption = f"{METRICS[metric]} accuracy in percent, with 95% intervals."
+    has_extras = len(answer.test_sets) > len(answer.study.domains)
+    caption += " Extra test sets are in top-1." * (metric != "top1" and has_extras)
+    notes = [f"Test images: {', '.join(images.values())}."] * bool(images)
+    notes += left_out_notes(answer.dataset, answer.outcomes[0].facts)
+    if (answer.summary.seeds > 1).any():
+        seeds = (f"{answer.title_of(o)} {len(o.files)}" for o in answer.outcomes)
+        notes.append(f"The mean ± the deviation over seeds: {', '.join(seeds)}.")
+    return Table(caption, ["Regime", *_test_sets(answer)], rows, notes, 1)
+
+
+def _test_sets(answer: Answer) -> list[str]:
+    return [words[0].upper() + words[1:] for words in answer.test_sets.values()]
+
+
+def _difference(row: TableRow) -> ColouredText:
+    if pd.isna(row["difference"]):
+        return ColouredText(row["state"])
+    tone = tone_of(row["low"], row["high"])
+    mark = "†" * bool(tone and not row["p_holm"] < LEVEL)
+    text = f"{row['difference']:+z.1f}{mark} {interval(row['low'], row['high'], '+')}"
+    return ColouredText(text if row["state"] == FINAL else f"{text} {PROVISIONAL}", tone)
+
+
+def differences(answer: Answer) -> Table:
+    titles = {name: row.title for name, row in answer.study.config.rows.items()}
+    rows = [
+        [f"{titles[regime]} minus {titles[other]}", *map(_difference, pair.to_dict("records"))]
+        for (regime, other), pair in answer.comparisons.groupby(["regime", "against"], sort=False)
+    ]
+    caption = "Differences in points, paired by image, with 95% intervals."
+    notes = [
+        "A gain is blue and a loss is red, where the interval leaves out zero. Elsewhere the data "
+        "cannot tell. † Not clear after Holm's correction over all differences of this study."
+    ]
+    return Table(caption, ["Regimes", *_test_sets(answer)], rows, notes, 1)
+
+
+def framing_control(answer: Answer) -> Table:
+    def number(row: TableRow, name: str, stem: str, sign: str = "") -> str:
+        if pd.isna(row[name]):
+            return MISSING
+        return f"{row[name]:{sign}z.1f} {interval(row[f'{stem}_low'], row[f'{stem}_high'], sign)}"
+
+    gap = "stylized_minus_cropped"
+    rows = [
+        [
+            answer.title_of(outcome),
+            *(number(row, f"{name}_accuracy", name) for name in (BASE, CROPPED)),
+            number(row, gap, gap, "+"),
+        ]
+        for outcome, row in zip(answer.outcomes, answer.summary.to_dict("records"), strict=True)
+    ]
+    caption = (
+        "Stylized photos are centre crops. The same crops unstylized show what the framing costs, "
+        "and the last column what the style alone does."
+    )
+    return Table(caption, ["Regime", "Photos", "Their crops", "Stylized minus crops"], rows, [], 1)
+
+
+def validation_set(spec: RunSpec) -> str:
+    names = {BASE: "photos", STYLIZED: "stylized photos"}
+    images = listed(names[name] for name in spec.validation or KINDS[spec.regime].domains)
+    if spec.validation_views == "shifted":
+        return f"{images} under transforms that no run trained on"
+    return f"{images} under the regime's own views" if spec.validation_views else images
+
+
+def winners(answer: Answer) -> Iterator[Table]:
+    """One for each validation set, since scores on different images do not compare."""
+    groups: dict[tuple[str, object], list[Outcome]] = {}
+    for outcome in answer.outcomes:
+        spec = outcome.jobs.runs[0].spec
+        stylized = (
+            spec.stylized if STYLIZED in (spec.validation or KINDS[spec.regime].domains) else None
+        )
+        views = spec.views if spec.validation_views == "own" else None
+        groups.setdefault((validation_set(spec), (stylized, views)), []).append(outcome)
+
+    def describe(outcome: Outcome) -> list[str]:
+        if not (outcome.winner and (record := outcome.runs[outcome.winner])):
+            return [outcome.state, "", "", ""]
+        epoch = f"{record['best_epoch']} of {record['epochs']}"
+        tried = str(len(outcome.jobs.tried))
+        return [outcome.winner.spec.setting.label, tried, epoch, f"{record['val_top1']:.1f}"]
+
+    header = ["Regime", "Best setting", "Settings tried", "Epoch", "Validation top-1"]
+    for (images, _), outcomes in groups.items():
+        rows = [[answer.title_of(outcome), *describe(outcome)] for outcome in outcomes]
+        yield Table(f"Validated on {images}.", header, rows, [], 2)
+
+
+def decisions(search: pd.DataFrame) -> Table:
+    search = search[search.next != "pause"]  # search.csv has those too
+    shown = search[["regime", "round", "winner", "next", "reason"]]
+    shown = shown.assign(winner=search.winner.combine_first(search.setting))
+    rows = shown.astype(object).fillna("none").astype(str).to_numpy().tolist()
+    return Table("", list(map(str.title, shown)), rows, [], shown.shape[1])
+
+
+def classes(answer: Answer, per_class: pd.DataFrame) -> Table:
+    shown = per_class.pivot(index="label", columns=["regime", "test_set"], values="top1")
+    regimes, domains = per_class.regime.unique(), answer.study.domains
+    weakest = shown.mean(axis=1).nsmallest(MOST_CLASSES).index
+    rows = [
+        [label, *(" / ".join(f"{row[name, d]:.0f}" for d in domains) for name in regimes)]
+        for label, row in shown.loc[sorted(weakest)].iterrows()
+    ]
+    caption = f"Top-1 in percent, on {' / on '.join(answer.test_sets[d] for d in domains)}."
+    notes = [f"These are the {MOST_CLASSES} weakest; per_class.csv has all {len(shown):,}."]
+    titles = [answer.study.config.rows[name].title for name in regimes]
+    return Table(caption, ["Class", *titles], rows, notes * (len(shown) > MOST_CLASSES), 1)
+
+
+def compute(results: Results) -> Table:
+    records = pd.DataFrame(
+        [{**o.cell._asdict(), **r} for o in results.outcomes for r in o.runs.values() if r],
+        columns=["regime", "device", "updates", "seconds"],
+    )
+    rows = [
+        [*names, f"{len(runs):,}", f"{runs.updates.sum():,}", f"{runs.seconds.sum() / 60:,.1f}"]
+        for names, runs in records.groupby(["regime", "device"], sort=False)
+    ]
+    header = ["Regime", "Device", "Runs", "Updates", "Minutes"]
+    return Table("Training and validation, over all runs of this study.", header, rows, [], 2)

@@ -1,0 +1,82 @@
+"""The probes' numbers for people. Single severities of corruptions are only in the CSV."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from shapebias.evaluation.statistics import FEW_HITS
+from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL
+from shapebias.report.tables.accuracy_tables import ONE_SEED, TableRow, interval, provenance_notes
+from shapebias.report.tables.formats import Table
+from shapebias.spec.frozen import Study
+
+MEASURES = {
+    "accuracy": "top-1",
+    "mean_accuracy": "mean top-1",
+    "kept": "accuracy above chance kept",
+    "lead_over_chance": "lead over chance",
+    "shape_bias": "shape bias",
+    "shape_hits": "shape hits",
+    "texture_hits": "texture hits",
+    "neither_hits": "other answers",
+    "followed_a_cue": "answers that follow a cue",
+}
+
+
+def _value(row: TableRow) -> str:
+    if pd.isna(row["value"]):
+        nothing = "at chance" if row["measure"] == "kept" else "no hits"
+        return "a cue is missing" if row.get("cue_missing") is True else nothing
+    text = f"{row['value']:z.1f} {interval(row['low'], row['high'], 'z')}"
+    text += "*" * bool(row["few_hits"])
+    if pd.notna(row["only_prediction"]):
+        text = f"{row['value']:z.1f}, always {row['only_prediction']}"
+    return text if row["state"] == FINAL else f"{text} {PROVISIONAL}"
+
+
+def _difference(row: TableRow) -> str:
+    if pd.isna(row["minus_base"]):
+        return ""
+    return (
+        f"{row['minus_base']:+z.1f} {interval(row['minus_base_low'], row['minus_base_high'], '+')}"
+    )
+
+
+def _rows(study: Study, frame: pd.DataFrame) -> Iterator[list[str]]:
+    regimes = study.config.rows
+    for names, probe in frame.groupby(["dataset", "model", "probe"], sort=False):
+        if verdicts := dict(probe.dropna(subset="verdict")[["regime", "verdict"]].to_numpy()):
+            yield [*names, "verdict", "", *(verdicts.get(name, MISSING) for name in regimes)]
+        for (condition, measure), part in probe.groupby(["condition", "measure"], sort=False):
+            found = {row["regime"]: row for row in part.to_dict("records")}
+            values = [_value(found[name]) if name in found else MISSING for name in regimes]
+            title = f"{condition}: {MEASURES[measure]}"
+            yield [*names, title, f"{part.images.max():,}", *values]
+            gaps = [_difference(found[name]) if name in found else "" for name in regimes]
+            if any(gaps) and not measure.endswith("_hits"):
+                yield [*names, f"{title}, minus Base", f"{part.images.max():,}", *gaps]
+
+
+def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> Table:
+    """A column for each regime."""
+    shown = frame[
+        frame.probe.notna() & ((frame.probe != "corruptions") | (frame.measure != "accuracy"))
+    ]
+    notes = ["Differences are paired by image, and not corrected for the number of probes."]
+    notes += [f"* This ratio rests on fewer than {FEW_HITS} hits."] * bool(shown.few_hits.any())
+    if shown.only_prediction.notna().any():
+        notes.append(
+            "A model that always predicts one class keeps 0%. That does not show that it ignores "
+            "the cue in whole images."
+        )
+    notes += [ONE_SEED] * bool((shown.seeds == 1).any())
+    header = ["Dataset", "Model", "Probe", "Measure", "Images"]
+    titles = [row.title for row in study.config.rows.values()]
+    return Table(
+        f"{caption}, in percent with 95% intervals.",
+        header + titles,
+        list(_rows(study, shown)),
+        notes,
+        len(header),
+        provenance_notes(study),
+    )

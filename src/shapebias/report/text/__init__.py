@@ -1,0 +1,1 @@
+"""These modules write the report's conclusions and its methods section."""

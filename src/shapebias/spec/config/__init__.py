@@ -1,0 +1,1 @@
+"""These modules define and validate the keys of a study file."""

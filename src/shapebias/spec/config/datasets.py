@@ -1,0 +1,124 @@
+"""The keys of a dataset in a study file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from shapebias.spec.config.fields import (
+    Count,
+    Name,
+    Number,
+    Pattern,
+    Section,
+    Several,
+    Share,
+    UserPath,
+)
+
+SplitName = Literal["auto", "plain", "grouped", "similar", "copies", "video", "official"]
+
+
+class Augmentation(Section):
+    color_jitter: Annotated[Number, Field(le=0.5)] = 0.0
+    rotation: Annotated[Number, Field(le=180)] = 0.0
+    min_crop: Share = 0.33
+    plain_crop: bool = True
+
+
+class PathOrRender(Section):
+    path: UserPath | None = None
+    render: Count | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.render:
+            raise ValueError("has both `path` and `render`; remove `render`, or set it to null")
+        return self
+
+
+LAYOUT_KEYS = {
+    "table": ("label_column",),
+    "folders": ("class_folder",),
+    "names": ("label_pattern",),
+}
+
+
+class LayoutKeys(Section):
+    """How a dataset's files give labels, where `path:` alone does not settle it."""
+
+    layout: Literal["folders", "names", "table"] | None = None
+    class_folder: Literal["outer", "inner"] | None = None
+    label_pattern: Pattern | None = None
+    table: Several[UserPath] = ()
+    sheet: str | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    group_column: str | None = None
+    split_column: str | None = None
+    skip: Several[str] = ()
+    rename: dict[str, str] = {}
+    missing: Several[str] = ()  # labels that mean that there is none
+    combined_labels: bool = False
+
+    def _layouts(self) -> set[str]:
+        implied = {
+            name for name, keys in LAYOUT_KEYS.items() if any(getattr(self, k) for k in keys)
+        }
+        return implied | ({self.layout} if self.layout else set())
+
+    @property
+    def names_a_table(self) -> bool:
+        """A table can also give only groups or splits, beside labels from folders or names."""
+        columns = (self.id_column, self.label_column, self.group_column, self.split_column)
+        return any((self.table, self.sheet, *columns))
+
+    @property
+    def implied_layout(self) -> str | None:
+        return next(iter(self._layouts()), None)
+
+    @model_validator(mode="after")
+    def _one_layout(self) -> Self:
+        if len(layouts := self._layouts()) > 1:
+            raise ValueError(f"has keys of the layouts {' and '.join(sorted(layouts))}; choose one")
+        return self
+
+
+class Dataset(PathOrRender, LayoutKeys):
+    metric: Literal["top1", "top5"] = "top1"
+    augmentation: Augmentation = Augmentation()
+    split: SplitName | None = None
+    group_pattern: Pattern | None = None
+    keep_split: UserPath | None = None
+    white_level: Annotated[Count, Field(le=65535)] | None = None
+    max_rejected: Annotated[Number, Field(le=1)] | None = None
+    extra_tests: dict[Name, UserPath] = {}
+
+    @property
+    def names_its_split(self) -> bool:
+        """Whether the user has chosen a split other than the default."""
+        return self.split not in (None, "auto")
+
+    @model_validator(mode="after")
+    def _no_idle_key(self) -> Self:
+        own_files = (*LayoutKeys.model_fields, "keep_split", "white_level")
+        given = [key for key in own_files if getattr(self, key)]
+        if given and not self.path:
+            raise ValueError(f"has `{given[0]}`, which needs a `path:`")
+        groups = [key for key in ("group_column", "group_pattern") if getattr(self, key)]
+        if len(groups) > 1:
+            raise ValueError("has both `group_column` and `group_pattern`; choose one")
+        if groups and self.split in ("plain", "video"):
+            raise ValueError(f"has `{groups[0]}`, which `split: {self.split}` would ignore")
+        if self.split_column and self.split not in (None, "auto", "official"):
+            raise ValueError(f"has `split_column`, which `split: {self.split}` would ignore")
+        if self.keep_split and (self.split == "official" or self.split_column):
+            raise ValueError("has both `keep_split` and the dataset's own split; choose one")
+        return self
+
+
+BUILT_IN = {
+    "dice": Dataset(augmentation=Augmentation(color_jitter=0.25, rotation=45)),
+    "dvc": Dataset(augmentation=Augmentation(color_jitter=0.25)),
+    "dbi": Dataset(metric="top5", augmentation=Augmentation(min_crop=0.5)),
+    "food101": Dataset(metric="top5"),
+}

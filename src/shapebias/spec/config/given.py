@@ -1,0 +1,47 @@
+"""A trained classifier that a user brings: the arguments of `audit`, and a study's `given`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from shapebias.common.files import read_json
+from shapebias.spec.config.fields import (
+    Name,
+    NonNegativeInt,
+    Number,
+    PositiveNumber,
+    Section,
+    UserPath,
+)
+from shapebias.spec.records import RUN, read_record
+
+
+class Given(Section):
+    model: Annotated[str, Field(min_length=1)]  # a run, a file, a folder or a name
+    architecture: Name | None = None
+    classes: UserPath | None = None
+    size: Annotated[NonNegativeInt, Field(ge=16)] | None = None
+    framing: Literal["squash", "crop"] | None = None
+    mean: tuple[Number, Number, Number] | None = None
+    std: tuple[PositiveNumber, PositiveNumber, PositiveNumber] | None = None
+
+    @property
+    def path(self) -> Path | None:
+        """Unless `model` is a name."""
+        path = Path(self.model.removeprefix("local-dir:")).expanduser()
+        return path if path.exists() else None
+
+    def stated_architecture(self) -> str:
+        """Return it as far as the model states it. The name of a file or folder is no evidence."""
+        if self.architecture or not self.path:
+            return self.architecture or self.model
+        folder = self.path.parent if self.path.name == RUN else self.path
+        if run := folder.is_dir() and read_record(folder / RUN):
+            return str(run["spec"]["model"]["architecture"])
+        config = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
+        return str(config.get("architecture") or config.get("model_type", ""))
+
+
+class GivenRow(Given):
+    dataset: Name | None = None  # None: every dataset of the grid

@@ -1,0 +1,172 @@
+"""A whole study file. See `config/README.md`."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from shapebias.common.errors import suggest
+from shapebias.spec.config.datasets import BUILT_IN, Dataset
+from shapebias.spec.config.fields import (
+    Name,
+    NonNegativeInt,
+    Section,
+    UserPath,
+    merge,
+)
+from shapebias.spec.config.given import GivenRow
+from shapebias.spec.config.rows import GridRow, OwnRegime, Variant
+from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
+from shapebias.spec.paths import TABLE_NAMES
+from shapebias.spec.registry.catalogue import PROBES
+from shapebias.spec.registry.model_sources import TIMM_PLACES
+from shapebias.spec.registry.regimes import FIRST_REGIMES, GIVEN, OWN, REGIMES
+from shapebias.spec.specs import SplitSpec
+
+
+def _default_split(name: str, entry: Dataset) -> str:
+    if entry.split_column:
+        return "official"
+    if name not in BUILT_IN or entry.group_column or entry.group_pattern:
+        return "grouped"
+    if entry.render:  # Each image is drawn independently.
+        return "plain"
+    if name == "dice":
+        return "video"
+    # The images of a download are not there yet, so the job that packs them finds their copies.
+    return "grouped" if entry.path else "copies"
+
+
+class Config(Section):
+    seed: NonNegativeInt = 0
+    cache: UserPath = Path("cache")
+    local_disk: str | None = None
+    datasets: dict[Name, Dataset] = BUILT_IN
+    models: dict[Name, Model] = {}
+    styles: Styles = Styles()
+    grid: Grid = Grid()
+    regimes: dict[Name, OwnRegime] = {}
+    variants: dict[Name, Variant] = {}
+    given: dict[Name, GivenRow] = {}
+    search: Search = Search()
+    train: Train = Train()
+    speed: Speed = Speed()
+    probes: tuple[str, ...] = ()
+    judge: Model | None = None
+    partner: Model | None = None
+    other_engine: EngineFiles | None = None
+    probe_images: Annotated[NonNegativeInt, Field(ge=10)] = 1000
+    probe_images_for: dict[str, Annotated[NonNegativeInt, Field(ge=10)]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_timms_places(cls, raw: Any) -> Any:
+        """`hf-hub:owner/net` in the grid stands for an entry `net`, as a name becomes a folder."""
+        grid = raw.get("grid") if isinstance(raw, Mapping) else None
+        if not isinstance(grid, Mapping) or not isinstance(grid.get("models"), list):
+            return raw
+        names = {
+            place: re.sub(r"[^A-Za-z0-9_.-]", "_", Path(place.partition(":")[2]).name).lstrip("_.-")
+            for place in map(str, grid["models"])
+            if place.startswith(TIMM_PLACES)
+        }
+        entries = {name: {"architecture": place} for place, name in names.items()}
+        listed = [names.get(str(model), model) for model in grid["models"]]
+        return merge(raw, {"models": entries, "grid": {"models": listed}}) if names else raw
+
+    @field_validator("datasets", mode="before")
+    @classmethod
+    def _over_built_in(cls, datasets: Any) -> Any:
+        return merge({name: entry.model_dump() for name, entry in BUILT_IN.items()}, datasets)
+
+    @model_validator(mode="after")
+    def _datasets_are_defined(self) -> Self:
+        for name in self.grid.datasets:
+            if name not in self.datasets:
+                raise ValueError(
+                    f"grid.datasets names '{name}', which is not under `datasets:`. "
+                    + suggest(name, self.datasets)
+                )
+            entry = self.datasets[name]
+            if name not in BUILT_IN and not (entry.path or entry.render):
+                raise ValueError(f"datasets.{name} needs a `path:` to its folder")
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        regimes = [*REGIMES, *self.regimes]
+        wanted = [("grid.regimes", name, [*regimes, *self.variants]) for name in self.grid.regimes]
+        wanted += [(f"variants.{k}.regime", v.regime, regimes) for k, v in self.variants.items()]
+        wanted += [("probes", name, [*PROBES]) for name in self.probes]
+        wanted += [("probe_images_for", name, [*PROBES]) for name in self.probe_images_for]
+        wanted += [
+            (f"given.{name}.dataset", row.dataset, [*self.grid.datasets])
+            for name, row in self.given.items()
+            if row.dataset
+        ]
+        for key, name, known in wanted:
+            if name not in known:
+                raise ValueError(f"{key} has the unknown name '{name}'. {suggest(name, known)}")
+        for name in self.variants.keys() & {*FIRST_REGIMES, *TABLE_NAMES}:
+            raise ValueError(f"variants.{name} has the name of a regime or a table; choose another")
+        for name in self.regimes.keys() & {*REGIMES, *TABLE_NAMES, *self.variants}:
+            raise ValueError(
+                f"regimes.{name} has the name of another row or a table; choose another"
+            )
+        for name in self.given.keys() & {*regimes, *TABLE_NAMES, *self.variants}:
+            raise ValueError(f"given.{name} has the name of another row or a table; choose another")
+        return self
+
+    @model_validator(mode="after")
+    def _baselines_stay_themselves(self) -> Self:
+        mixing = [n for n in self.grid.regimes if n in REGIMES and REGIMES[n].views]
+        for key in ("views", "anchor"):
+            if getattr(self.train, key) is not None and mixing != ["shape"]:
+                raise ValueError(
+                    f"train.{key} would change every row that mixes views; set it in a variant"
+                )
+        return self
+
+    @cached_property
+    def rows(self) -> dict[str, GridRow]:
+        trained = {name: self._row(name) for name in (*self.grid.regimes, *self.variants)}
+        return trained | {
+            name: GridRow(GIVEN, name, None, self.styles, {}, self.grid, self.train)
+            for name in self.given
+        }
+
+    def _row(self, name: str) -> GridRow:
+        variant = self.variants.get(name)
+        regime = variant.regime if variant else name
+        given = variant.model_dump(exclude_none=True) if variant else {}
+        styles = given.get("styles", {})
+        if styles.get("engine", self.styles.engine) != self.styles.engine:
+            styles = {"encoder": None, "decoder": None} | styles
+        known = REGIMES.get(name) if not variant else None
+        # The study's own views and anchor are those of `shape`. A baseline stays itself.
+        baseline = {} if regime == "shape" else {"views": None, "anchor": None}
+        return GridRow(
+            regime=OWN if regime in self.regimes else regime,
+            title=known.title if known else name,
+            builds_on=regime if variant else known.builds_on if known else None,
+            styles=self.styles.model_copy(update=styles),
+            augmentation=given.get("augmentation", {}),
+            grid=self.grid.model_copy(update=given.get("grid")),
+            train=self.train.model_copy(update=baseline | given.get("train", {})),
+        )
+
+    def split(self, name: str) -> SplitSpec:
+        """Return the split as far as the study file settles it. `Study.split` is the final one."""
+        entry = self.datasets[name]
+        mode = entry.split if entry.names_its_split else _default_split(name, entry)
+        return SplitSpec(seed=self.seed, mode=str(mode), group_pattern=entry.group_pattern)
+
+    def probe_limit(self, probe: str) -> int:
+        return self.probe_images_for.get(probe, self.probe_images)
+
+    def model(self, name: str) -> Model:
+        entry = self.models.get(name, Model())
+        return Model(architecture=entry.architecture or name, weights=entry.weights)

@@ -1,0 +1,111 @@
+"""Turning a faulty study file into a few plain lines."""
+
+import types
+import typing
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from shapebias.common.errors import UserError, suggest
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.config.fields import Section
+from shapebias.spec.config.study_file import Config
+
+S = TypeVar("S", bound=Section)
+
+
+def validate(raw: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(raw)
+    except ValidationError as error:
+        lines = list(dict.fromkeys(_explain(fault) for fault in error.errors()))
+        raise UserError("\n  ".join(["The study's config is not valid.", *lines])) from None
+
+
+def validate_section(section: type[S], raw: Mapping[str, Any]) -> S:
+    """For a command's arguments that a study file has too."""
+    try:
+        return section.model_validate(raw)
+    except ValidationError as error:
+        raise UserError(_explain(error.errors()[0])) from None
+
+
+def _explain(fault: ErrorDetails) -> str:
+    place, value, kind = fault["loc"], fault["input"], fault["type"]
+    key = ".".join(part for part in place if isinstance(part, str) and part != "[key]")
+    if kind == "extra_forbidden":
+        return f"Unknown key '{key}'. {_nearest_key(place)}"
+    if kind == "value_error":
+        return f"{key} {fault['ctx']['error']}".strip()
+    if key.endswith("grid.learning_rates") and kind in ("tuple_type", "missing", "too_long"):
+        return f"{key} should list (classifier, backbone) pairs, such as [[1e-3, 1e-4]]"
+    if kind == "tuple_type":
+        return f"{key} should be a list, such as [{'...' if value is None else value}]"
+    if kind in ("model_type", "dict_type"):
+        wanted = "{path: ...}" if len(place) == 2 and place[0] == "datasets" else "{key: value}"
+        found = "is empty" if value is None else f"is {value!r}"
+        return f"{key} should be a mapping, {wanted}, and {found}"
+    if kind in ("string_type", "path_type") and not isinstance(value, list | dict | None):
+        return f"{key}: put the name in quotes. Without them YAML reads it as {value}."
+    if kind == "string_pattern_mismatch":
+        return f"{key}: the name {value!r} becomes a folder; use only letters, digits, _ . and -"
+    return f"{key} {fault['msg'].removeprefix('Input ')}, not {value!r}"
+
+
+def _nearest_key(place: tuple[int | str, ...]) -> str:
+    section: Any = Config
+    for part in place[:-1]:
+        if typing.get_origin(section) is dict:
+            section = typing.get_args(section)[1]
+        else:
+            section = section.model_fields[part].annotation
+            if isinstance(section, types.UnionType):  # a section that may be left out
+                section = typing.get_args(section)[0]
+    key = str(place[-1])
+    if place[0] == "variants":
+        return f"A variant can set: {', '.join(section.model_fields)}."
+    for name, field in Config.model_fields.items():
+        other = field.annotation
+        if isinstance(other, type) and issubclass(other, Section) and key in other.model_fields:
+            return f"Did you mean '{name}.{key}'?"
+    return suggest(key, section.model_fields)
+
+
+def read_study_file(path: Path) -> dict[str, Any]:
+    """Read YAML, refusing a key given twice: YAML would silently drop the first."""
+    try:
+        text = path.read_text(encoding="utf-8")
+        repeated = next(_repeated_keys(yaml.compose(text, yaml.SafeLoader)), None)
+        raw = yaml.safe_load(text)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise UserError(f"Cannot read the study file {path}: {error}") from error
+    if repeated:
+        raise UserError(
+            f"{path}, line {repeated.start_mark.line + 1}: '{repeated.value}' is given twice, "
+            "and only the last would count. Merge the two."
+        )
+    if not isinstance(raw, dict):
+        raise UserError(f"{path} should hold keys such as `datasets:` and `grid:`.")
+    return raw
+
+
+def _repeated_keys(node: Any) -> Iterator[Any]:
+    if isinstance(node, yaml.MappingNode):
+        seen = []
+        for key, value in node.value:
+            if key.value in seen:
+                yield key
+            seen.append(key.value)
+            yield from _repeated_keys(value)
+
+
+def unused_entries(config: Config) -> Iterable[str]:
+    """Notes on catalogue entries that the user wrote and the grid leaves out."""
+    for name in config.datasets.keys() - BUILT_IN.keys() - set(config.grid.datasets):
+        yield f"datasets.{name} is not listed in grid.datasets, so it is not used."
+    for name in config.models.keys() - set(config.grid.models):
+        yield f"models.{name} is not listed in grid.models, so it is not used."

@@ -1,0 +1,49 @@
+"""Settling the default split of a user's files before any job, since runs are named by it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shapebias import __version__
+from shapebias.common.hashing import digest
+from shapebias.data.io.depth import Rescaled
+from shapebias.data.io.trees import Tree
+from shapebias.data.splits.partition import Sample, with_groups
+from shapebias.data.splits.related import Related
+from shapebias.data.splits.safe_split import safe_split, with_pixel_digests
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.specs import SplitSpec
+from shapebias.study.inputs import scan, thumbnails
+
+
+def settle(
+    config: Config,
+    name: str,
+    tree: Tree,
+    samples: Sequence[Sample],
+    subjects: Mapping[str, str],
+    white_level: int | None,
+    kept: Mapping[str, str],
+) -> dict[str, Any]:
+    """Return the fields `split` and `groups` of the dataset's `ImageSet`."""
+    simple = [spec := config.split(name)]
+    if config.datasets[name].names_its_split or spec.mode == "official":
+        return {}
+    if name in BUILT_IN and not any(
+        sample.group for sample in with_groups(samples, spec, subjects)
+    ):
+        simple.insert(0, SplitSpec(seed=spec.seed, mode="plain", group_pattern=None))
+
+    def find() -> dict[str, Any]:
+        images = thumbnails.of_files(tree, sorted(samples), white_level)
+        if {sample.label for sample in images.samples} != {sample.label for sample in samples}:
+            return {}  # The job that packs the dataset names the unreadable class.
+        related = Related(images._replace(samples=with_groups(images.samples, spec, subjects)))
+        exact = with_pixel_digests(images.samples, related, Rescaled(tree, white_level))
+        found = safe_split(exact, related, simple, kept)
+        return {"split": found.spec.model_dump(), "groups": found.groups}
+
+    key = digest(
+        __version__, samples, subjects, white_level, kept, [each.digest for each in simple]
+    )
+    return scan.remembered("splits", key, find)

@@ -1,0 +1,139 @@
+"""Which test images cannot be scored, because a model has seen them or because they repeat."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from shapebias.data.io.paintings import paintings_in
+from shapebias.data.io.trees import Tree, open_tree
+from shapebias.data.layouts.labelled import Labelled, match_classes
+from shapebias.data.layouts.recognise import find_labelled
+from shapebias.data.splits.partition import Sample, with_groups
+from shapebias.data.splits.related import Images, Related, matches_in
+from shapebias.data.splits.seen import Seen, described, only_train_note
+from shapebias.study.graph import Graph
+from shapebias.study.inputs import scan, thumbnails
+from shapebias.study.inputs.trained_on import seen_by
+
+# The causes, which complete the sentence "It is scored without so many images that ...".
+IN_TRAINING = "are copies or video frames of training or validation images"
+IN_PAINTINGS = "are among the paintings"
+REPEATED = "repeat another image of the set"
+CONFLICTING = "have a copy with another label"
+GIVEN_SAW = "are known or marked as its training data"
+
+
+class LeftOut(NamedTuple):
+    cause: str
+    detail: str
+
+
+Exclusions = dict[str, LeftOut]  # by path
+
+
+class ExtraTest(NamedTuple):
+    tree: Tree
+    found: Labelled
+    related: Related  # among its readable images
+
+
+class TestSets:
+    """A dataset's test split and its extra test sets, compared with all that models have seen."""
+
+    def __init__(self, graph: Graph, dataset: str) -> None:
+        self.study, self.dataset = graph.study, dataset
+        pack, spec = graph.packs[dataset], graph.study.split(dataset)
+        self.index = pack.index()
+        self.partition = self.index.partition(spec)
+        images = thumbnails.of_packed(pack.images, self.index.samples, pack.folder)
+        subjects = pack.images.found.subjects if pack.images.found else {}
+        self.related = Related(images._replace(samples=with_groups(images.samples, spec, subjects)))
+        self.tested = images.only(self.places_in("test"))
+        self.extras = {name: self._open(name) for name in self.study.extra_tests[dataset]}
+
+    def places_in(self, *splits: str) -> list[int]:
+        own = self.partition.splits
+        return [n for n, sample in enumerate(self.related.samples) if own[sample.id] in splits]
+
+    def _open(self, name: str) -> ExtraTest:
+        extra = self.study.extra_tests[self.dataset][name]
+        assert extra.path
+        found = find_labelled(tree := open_tree(extra.path))
+        found.join_all_groups()
+        known = match_classes(found.labels.values(), self.index.classes)
+        listed = found.samples(scan.content_digests(tree, list(found.labels)))
+        samples = sorted(sample._replace(label=known[sample.label]) for sample in listed)
+        images = thumbnails.of_files(tree, samples, extra.source.white_level)
+        return ExtraTest(tree, found, Related(images))
+
+    @cached_property
+    def _paintings(self) -> Images | None:
+        if not (self.study.has_paintings and (path := self.study.paintings.path)):
+            return None
+        digests = scan.content_digests(tree := open_tree(path), paintings_in(tree))
+        samples = [Sample(name, name, "", "", "", sha256) for name, sha256 in digests.items()]
+        return thumbnails.of_files(tree, samples, None)
+
+    def _painted(self, images: Images) -> Exclusions:
+        found = matches_in(self._paintings, images, False) if self._paintings else {}
+        return {path: LeftOut(IN_PAINTINGS, described(m, "painting")) for path, m in found.items()}
+
+    @cached_property
+    def of_test_split(self) -> Exclusions:
+        """A split that the study file names is scored whole, and the report states its leaks."""
+        found = self._painted(self.tested)
+        if not self.study.config.datasets[self.dataset].names_its_split:
+            for place, match in self.related.matches(self.places_in("train", "val")).items():
+                found[self.related.samples[place].path] = LeftOut(IN_TRAINING, described(match))
+        return found
+
+    def of_extra(self, name: str) -> Exclusions:
+        related = self.extras[name].related
+        found = {
+            sample.path: LeftOut(
+                CONFLICTING if differ else REPEATED,
+                f"a copy of {other.path}" + ", which has another label" * differ,
+            )
+            for sample, other, differ in related.repeats()
+        }
+        seen = self.related.images.only(self.places_in("train", "val"))
+        leaks = matches_in(seen, related.images)
+        found |= self._painted(related.images)
+        return found | {path: LeftOut(IN_TRAINING, described(m)) for path, m in leaks.items()}
+
+    def groups_in_test_split(self) -> dict[str, str]:
+        """Return each test image's group, by path, where the split itself may know too few.
+
+        A split that the user chose for its groups keeps those.
+        """
+        if self.study.config.datasets[self.dataset].split not in (None, "auto", "official"):
+            return {}
+        group_ids = self.related.group_ids(self.partition.group_ids)
+        return {sample.path: group_ids[sample.id] for sample in self.tested.samples}
+
+    def groups_in(self, name: str) -> dict[str, str]:
+        """Return the group of each image of an extra test set, by path."""
+        related = self.extras[name].related
+        group_ids = related.group_ids()
+        return {sample.path: group_ids[sample.id] for sample in related.samples}
+
+    @cached_property
+    def given(self) -> dict[str, Seen]:
+        """What each given model has seen: a run's own images, or else those marked `train`."""
+        marked = [n for n, sample in enumerate(self.related.samples) if sample.official == "train"]
+        images = self.related.images.only(marked)
+        seen = Seen({sample.sha256 for sample in images.samples}, images if marked else None)
+        seen = seen._replace(note=only_train_note(self.index.samples))
+        found = {}
+        for name, row in self.study.config.given.items():
+            if row.dataset in (None, self.dataset):
+                own = seen_by(row.path) or seen
+                found[name] = own if own.digests else seen._replace(note=own.note)
+        return found
+
+    def of_given(self, name: str) -> Iterator[tuple[str | None, Exclusions]]:
+        """Yield what the model must not be scored on, in the test split (None) and each extra."""
+        extras = ((key, extra.related.images) for key, extra in self.extras.items())
+        for test_set, images in ((None, self.tested), *extras):
+            reasons = self.given[name].among(images)
+            yield test_set, {path: LeftOut(GIVEN_SAW, why) for path, why in reasons.items()}

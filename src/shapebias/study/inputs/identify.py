@@ -1,0 +1,146 @@
+"""From a config to a study: look at every input once, and refuse the bad ones before any job."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.config.sections import Model, Styles
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.frozen import EngineWeights, Study, Weights, names_under_test
+from shapebias.spec.registry import catalogue, judges
+from shapebias.spec.registry.engines import ENGINES
+from shapebias.spec.registry.regimes import OWN
+from shapebias.spec.specs import OwnRegimeSpec
+from shapebias.study.inputs import image_sets
+from shapebias.study.inputs.weights import check_weights, identify_given, identify_weights
+from shapebias.study.stages.evaluate import stored_selections
+
+
+def identify(config: Config, is_preview: bool = False) -> Study:
+    """A preview writes nothing under `results/`."""
+    datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
+    models = {name: _model(config, name) for name in config.grid.models}
+    variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
+    other, judge = _other_engine(config), _judge(config, list(models.values()))
+    study = Study(
+        config=config,
+        datasets=datasets,
+        paintings=image_sets.paintings(config),
+        models=models,
+        engine=_engine(config.styles, "styles"),
+        variant_engines=variants,
+        extra_tests={
+            name: image_sets.extra_tests(config, name, datasets[name]) for name in datasets
+        },
+        other_engine=other,
+        own_regimes={
+            name: _own_regime(config, name)
+            for name, row in config.rows.items()
+            if row.regime == OWN
+        },
+        with_control=True,
+        has_paintings=_has_paintings(config),
+        judge=judge,
+        partner=_partner(config, list(models.values()), judge),
+        given={name: identify_given(name, given) for name, given in config.given.items()},
+    )
+    engines = filter(None, (study.engine, other, *variants.values()))
+    parts = [weights for engine in engines for weights in (engine.encoder, engine.decoder)]
+    check_weights([*models.values(), *parts, *filter(None, [study.judge, study.partner])], study)
+    return study
+
+
+def _has_paintings(config: Config) -> bool:
+    """Nobody should wait for their download merely to get a stylized test set unasked."""
+    users = [name for name, row in config.rows.items() if row.needs_paintings]
+    users += [name for name in config.probes if name in catalogue.PROBES_WITH_PAINTINGS]
+    styles = config.styles
+    if styles.test is False and users:
+        raise UserError(f"styles.test is false, but paintings are needed for {first_few(users)}.")
+    if styles.test is not None:
+        return styles.test
+    is_papers = BUILT_IN.keys() & set(config.grid.datasets)
+    return bool(users or styles.path or styles.render or is_papers or _had_paintings())
+
+
+def _had_paintings() -> bool:
+    """A study that was tested with the download keeps those columns."""
+    tests = (record["spec"]["stylized"] for record in stored_selections())
+    return any(test and test["bank"]["paintings"]["kind"] == "download" for test in tests)
+
+
+def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
+    name = config.variants[row].regime if row in config.variants else row
+    file, _, class_name = config.regimes[name].place.rpartition(":")
+    try:
+        source = Path(file).expanduser().read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"regimes.{name}: cannot read {file}: {error}") from error
+    return OwnRegimeSpec(name=class_name, source=source)
+
+
+def _model(config: Config, name: str) -> Weights:
+    model = config.model(name)
+    return identify_weights(model.architecture or name, model.weights, f"models.{name}.weights")
+
+
+def _judge(config: Config, models: list[Weights]) -> Weights | None:
+    """`cue_conflict` alone downloads nothing more: the first model judges, as it was pretrained."""
+    if not {catalogue.CUES, "cue_conflict"} & set(config.probes):
+        return None
+    if not (config.judge or catalogue.CUES in config.probes):
+        return models[0]
+    entry = config.judge or Model()
+    names = names_under_test(config, models)
+    default = judges.JUDGE if entry.weights else judges.judge_for(names)
+    return identify_weights(entry.architecture or default, entry.weights, "judge.weights")
+
+
+def _partner(config: Config, models: list[Weights], judge: Weights | None) -> Weights | None:
+    if not (judge and catalogue.CUES in config.probes):
+        return None
+    entry = config.partner or Model()
+    taken = [*names_under_test(config, models), judge.spec.architecture]
+    name = entry.architecture or (judges.PARTNER if entry.weights else judges.partner_for(taken))
+    if name == judge.spec.architecture:
+        raise UserError(f"partner: {name} is the judge already. Name another architecture.")
+    return identify_weights(name, entry.weights, "partner.weights")
+
+
+def _engine(styles: Styles, key: str) -> EngineWeights:
+    encoder, decoder = ENGINES[styles.engine].encoder, ENGINES[styles.engine].decoder
+    return EngineWeights(
+        name=styles.engine,
+        encoder=identify_weights(encoder.architecture, styles.encoder, f"{key}.encoder"),
+        decoder=identify_weights(decoder.architecture, styles.decoder, f"{key}.decoder"),
+    )
+
+
+def _other_engine(config: Config) -> EngineWeights | None:
+    """A shipped engine is always at hand. The weights of another are where the user says so."""
+    name = ENGINES[config.styles.engine].tested_with
+    if "unseen_styles" not in config.probes or not (
+        ENGINES[name].decoder.shipped or config.other_engine
+    ):
+        return None
+    files = config.other_engine.model_dump() if config.other_engine else {}
+    return _engine(Styles(engine=name, **files), "other_engine")
+
+
+def recognised(study: Study) -> Iterator[str]:
+    """What was made of each `path:`, for the user to check."""
+    for name, pictures in study.datasets.items():
+        if found := pictures.found:
+            classes = len(found.classes)
+            yield f"{name}: {pictures.count:,} images in {classes} classes ({found.layout})"
+            if found.orphans:
+                yield f"  rows with no image: {first_few(found.orphans)}"
+            yield from (f"  skipped {line}" for line in found.skipped)
+            yield from (f"  {line}" for line in found.notes)
+    for name, weights in study.models.items():
+        if weights.path:
+            yield (
+                f"{name}: the last layer of {weights.path.name} is replaced by a new one. "
+                "To test a trained model as it is, list it under `given:`."
+            )

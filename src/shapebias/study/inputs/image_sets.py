@@ -1,0 +1,176 @@
+"""Identifying a study's datasets, extra test sets and paintings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from shapebias.common.errors import UserError
+from shapebias.common.hashing import UNREADABLE
+from shapebias.data.io.depth import FULL_RANGE, Survey
+from shapebias.data.io.paintings import paintings_in
+from shapebias.data.io.trees import Tree
+from shapebias.data.layouts.labelled import Labelled, match_classes
+from shapebias.data.layouts.recognise import find_labelled
+from shapebias.data.splits.kept_split import EarlierSplit
+from shapebias.data.splits.partition import partition
+from shapebias.data.splits.stratified import check_classes, check_metric
+from shapebias.spec import paths
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.frozen import FoundLayout, ImageSet
+from shapebias.spec.registry import catalogue
+from shapebias.spec.specs import RENDER_VERSION, Source
+from shapebias.study.inputs import default_split, manifests, scan
+from shapebias.study.inputs.rejects import check_rejected
+
+RENDERED_BYTES = 10_000
+
+
+@contextmanager
+def _under(key: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from error
+
+
+def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
+    """The driver and the job that packs must read it alike."""
+    found = find_labelled(tree, config.datasets[name], partial(manifests.last_labels, name))
+    split = config.split(name)
+    if not split.group_pattern:
+        found.keep_copies_together(split.mode)
+    return found
+
+
+def earlier_split(config: Config, name: str) -> EarlierSplit | None:
+    if not (manifest := config.datasets[name].keep_split):
+        return None
+    if manifest.resolve() == Path(paths.DATA_FILES["manifest"].format(dataset=name)).resolve():
+        raise UserError(
+            f"`keep_split` names {manifest}, which this study replaces. Name a copy of it, such "
+            f"as the last one in {paths.MANIFESTS.format(dataset=name)}."
+        )
+    return EarlierSplit(manifest)
+
+
+def extra_tests(config: Config, dataset: str, samples: ImageSet) -> dict[str, ImageSet]:
+    def examine(tree: Tree) -> dict[str, Any]:
+        found = find_labelled(tree)
+        if samples.found:
+            match_classes(found.labels.values(), samples.found.classes)
+        digests = scan.content_digests(tree, list(found.labels))
+        pixels = scan.surveyed(tree, digests)
+        white = pixels.white_level
+        if pixels.brightness and (theirs := samples.source.white_level):
+            is_set = config.datasets[dataset].white_level
+            white = theirs if is_set or pixels.peak <= theirs else white
+        identity = scan.dataset_identity(found, digests)
+        return _facts(tree, digests, pixels, identity, white_level=white)
+
+    tests = {}
+    for name, path in config.datasets[dataset].extra_tests.items():
+        with _under(f"datasets.{dataset}.extra_tests.{name}"):
+            tests[name] = _own(path, scan.examined(path, samples.source.digest, (), examine))
+    return tests
+
+
+def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
+    entry = config.datasets[name]
+
+    def examine(tree: Tree) -> dict[str, Any]:
+        found = read_dataset(config, name, tree)
+        check_rejected(config, name, len(found.labels), found.rejected, is_preview)
+        classes = sorted(set(found.labels.values()))
+        check_classes(found.labels.values())
+        check_metric(entry.metric, len(classes))
+        digests = scan.content_digests(tree, list(found.labels))
+        readable = [p for p in found.samples(digests) if p.sha256 != UNREADABLE]
+        if not (kept := earlier.of(readable) if earlier else {}) and earlier:
+            raise UserError(f"`keep_split`: {entry.keep_split} lists none of these images.")
+        partition(readable, config.split(name), kept=kept)  # a trial, before any job
+        pixels = scan.surveyed(tree, digests)
+        white = entry.white_level or pixels.white_level
+        if not entry.white_level:
+            pixels.check_visible()
+        white = white if pixels.brightness and white != FULL_RANGE else None
+        notes = [*found.notes, *pixels.notes(white)]
+        if earlier:
+            notes.append(f"{len(kept):,} images keep their split from {entry.keep_split}.")
+        layout = FoundLayout(
+            layout=found.layout,
+            classes=classes,
+            orphans=found.orphans,
+            skipped=found.skipped,
+            notes=notes,
+            subjects=found.subjects,
+        )
+        identity, manifest = scan.dataset_identity(found, digests), earlier and earlier.digest
+        facts = _facts(tree, digests, pixels, identity, white_level=white, kept_split=manifest)
+        facts |= default_split.settle(config, name, tree, readable, found.subjects, white, kept)
+        return facts | {"seen": layout.model_dump()}
+
+    with _under(f"datasets.{name}"):
+        if entry.path:
+            earlier = earlier_split(config, name)
+            options = [name, entry.model_dump(mode="json"), config.split(name).digest]
+            tables = [*entry.table, *filter(None, [entry.keep_split])]
+            return _own(entry.path, scan.examined(entry.path, options, tables, examine))
+        if entry.render:
+            check_classes(catalogue.DICE * entry.render)
+            return _rendered("dice", entry.render, len(catalogue.DICE) * entry.render)
+        check_metric(entry.metric, catalogue.DATASETS[name].classes)
+        return _download(catalogue.DATASETS[name])
+
+
+def paintings(config: Config) -> ImageSet:
+    styles = config.styles
+
+    def examine(tree: Tree) -> dict[str, Any]:
+        names = paintings_in(tree)
+        digests = scan.content_digests(tree, names)
+        count = styles.shards_for(len(digests))
+        parts = ({name: digests[name] for name in names[n::count]} for n in range(count))
+        shards = {"shards": [scan.paintings_identity(part) for part in parts]}
+        pixels = scan.surveyed(tree, digests)
+        facts = _facts(tree, digests, pixels, scan.paintings_identity(digests)) | shards
+        if others := len(tree.images) - len(names):
+            facts["remark"] = f", without {others:,} that are Kaggle's copies or test paintings"
+        return facts
+
+    if styles.path:
+        with _under("styles.path"):
+            return _own(styles.path, scan.examined(styles.path, styles.shard_size, (), examine))
+    if styles.render:
+        return _rendered("paintings", styles.render, styles.render)
+    return _download(catalogue.PAINTINGS)
+
+
+def _facts(
+    tree: Tree, digests: dict[str, str], pixels: Survey, identity: str, **more: object
+) -> dict[str, Any]:
+    reader = 2 if pixels.was_misread else 1
+    source = {"kind": "folder", "id": identity, "reader": reader, **more}
+    return {
+        "source": source,
+        "count": len(digests),
+        "size": sum(map(tree.sizes.__getitem__, digests)),
+    }
+
+
+def _own(path: Path, facts: dict[str, Any]) -> ImageSet:
+    title = f"{facts['count']:,} files in {path.resolve().name}{facts.pop('remark', '')}"
+    return ImageSet(title=title, path=path, **facts)
+
+
+def _rendered(what: str, number: int, count: int) -> ImageSet:
+    source = Source(kind="rendered", id=f"{what}-{number}-v{RENDER_VERSION}")
+    title = f"{count:,} synthetic {what}"
+    return ImageSet(source=source, count=count, size=count * RENDERED_BYTES, title=title)
+
+
+def _download(download: catalogue.Download) -> ImageSet:
+    source = Source(kind="download", id=download.handle)
+    size = int(download.gigabytes * 1e9)
+    return ImageSet(source=source, count=download.images, size=size, title=download.title)

@@ -1,0 +1,53 @@
+"""The manifests that a study has had, and the test images that a change has moved."""
+
+import contextlib
+import csv
+from collections.abc import Mapping
+from pathlib import Path
+
+from shapebias.common.errors import UserError
+from shapebias.common.files import write_bytes
+from shapebias.data.splits.kept_split import EarlierSplit
+from shapebias.data.splits.partition import Sample
+from shapebias.spec import paths
+
+
+def _kept(dataset: str) -> list[Path]:
+    files = Path(paths.MANIFESTS.format(dataset=dataset)).glob("*.csv")
+    return sorted((file for file in files if file.stem.isdecimal()), key=lambda f: int(f.stem))
+
+
+def last_labels(dataset: str) -> dict[str, str]:
+    """By path. Snakemake removes the current manifest just before a job makes it again."""
+    for file in (Path(paths.DATA_FILES["manifest"].format(dataset=dataset)), *_kept(dataset)[-1:]):
+        if file.exists():
+            with file.open(encoding="utf-8", errors="replace", newline="") as lines:
+                return {row.get("path", ""): row.get("label", "") for row in csv.DictReader(lines)}
+    return {}
+
+
+def keep_manifest(dataset: str) -> None:
+    """Give the current manifest the next number, unless the last one is the same."""
+    current, kept = Path(paths.DATA_FILES["manifest"].format(dataset=dataset)), _kept(dataset)
+    if current.exists() and not (kept and kept[-1].read_bytes() == current.read_bytes()):
+        number = int(kept[-1].stem) + 1 if kept else 1
+        folder = Path(paths.MANIFESTS.format(dataset=dataset))
+        write_bytes(folder / f"{number}.csv", current.read_bytes())
+
+
+def moved_tests(
+    dataset: str, manifest: str, splits: dict[Sample, str], kept: Mapping[str, str], can_keep: bool
+) -> str | None:
+    """A warning, if the split before this manifest tested on images that now train or validate."""
+    earlier = [file for file in _kept(dataset) if file.read_bytes() != manifest.encode()]
+    with contextlib.suppress(UserError, IndexError):
+        before = EarlierSplit(earlier[-1]).of(splits)
+        if any(before.get(key, split) != split for key, split in kept.items()):
+            return None  # `keep_split` has just undone that split
+        tested = [sample for sample in splits if before.get(sample.id) == "test"]
+        if moved := sum(splits[sample] != "test" for sample in tested):
+            return (
+                f"{moved:,} of the {len(tested):,} test images of the last split have moved into "
+                "training or validation, so results from before and after are not comparable."
+            ) + f" To keep that split, set `keep_split: {earlier[-1]}`." * can_keep
+    return None

@@ -1,0 +1,45 @@
+"""Too many rejected images stop a study."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.common.files import write_text
+from shapebias.common.spreadsheets import inert_path
+from shapebias.data.index import read_rejected
+from shapebias.spec import paths
+from shapebias.spec.config.study_file import Config
+
+DEFAULT_SHARE = 0.05
+ALWAYS_ALLOWED = 5  # by default, so that a few bad files never stop a small dataset
+
+
+def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool = False) -> Path:
+    path, text = Path(paths.DATA_FILES["rejected"].format(dataset=dataset)), io.StringIO()
+    path = paths.STATE / "preview" / dataset / path.name if is_preview else path
+    rows = ((inert_path(name), reason) for name, reason in rejected.items())
+    csv.writer(text, lineterminator="\n").writerows([("path", "reason"), *rows])
+    write_text(path, text.getvalue())
+    return path
+
+
+def check_rejected(
+    config: Config, dataset: str, kept: int, rejected: Mapping[str, str], is_preview: bool
+) -> None:
+    limit, total = config.datasets[dataset].max_rejected, kept + len(rejected)
+    allowed = max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
+    if len(rejected) > allowed:
+        listing = write_rejected(dataset, rejected, is_preview)
+        examples = first_few(f"{name} ({reason})" for name, reason in rejected.items())
+        raise UserError(
+            f"{len(rejected):,} of {total:,} images ({len(rejected) / total:.1%}) are rejected: "
+            f"{examples}. {listing} lists them all. Mend them, or set "
+            f"`datasets.{dataset}.max_rejected` to a higher share."
+        )
+
+
+def check_packed(config: Config, dataset: str, entry: Path, is_preview: bool = False) -> None:
+    kept, rejected = read_rejected(entry)
+    check_rejected(config, dataset, kept, rejected, is_preview)

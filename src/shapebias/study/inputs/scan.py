@@ -1,0 +1,87 @@
+"""Identifying users' files by their contents. Only the driver scans."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from shapebias import __version__
+from shapebias.common.files import write_text
+from shapebias.common.hashing import UNREADABLE, digest, file_digest
+from shapebias.common.progress import track
+from shapebias.data.io.depth import Survey, survey
+from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.trees import MAX_FILE_BYTES, Folder, Tree, open_tree, signature
+from shapebias.data.layouts.labelled import Labelled
+from shapebias.spec.paths import STATE
+
+
+def _read_memo(path: Path) -> dict[str, Any]:
+    try:
+        memo: dict[str, Any] = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return memo
+
+
+def file_digests(root: Path, signatures: Mapping[str, list[int]]) -> dict[str, str]:
+    """Each file's SHA-256, remembered for as long as its size and times stay the same."""
+    memo_file = STATE / "hashes" / f"{digest(str(root.resolve()))[:16]}.json"
+    memo, digests, changed = _read_memo(memo_file), {}, False
+    for name, current in track(signatures.items(), len(signatures), f"Scanning {root}"):
+        try:
+            if memo.get(name, [])[1:] != current:
+                memo[name], changed = [file_digest(root / name), *current], True
+            digests[name] = memo[name][0]
+        except OSError:
+            digests[name] = UNREADABLE
+    if changed:
+        write_text(memo_file, json.dumps(memo))
+    return digests
+
+
+def content_digests(tree: Tree, names: Sequence[str]) -> dict[str, str]:
+    """As a job would find them, so a file that it will not read counts as unreadable."""
+    digests = dict.fromkeys(names, UNREADABLE)
+    if isinstance(tree, Folder):
+        sane = {name: tree.signatures[name] for name in names if tree.sizes[name] <= MAX_FILE_BYTES}
+        return digests | file_digests(tree.base, sane)
+    for name, load in track(tree.read(names), len(names), f"Scanning {tree.root}"):
+        with contextlib.suppress(UnreadableImage):
+            digests[name] = hashlib.sha256(load()).hexdigest()
+    return digests
+
+
+def remembered(kind: str, key: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return what `find` gave when it was last called under this key, or else call it now."""
+    memo_file = STATE / kind / f"{key[:16]}.json"
+    if not (result := _read_memo(memo_file)):
+        result = find()
+        write_text(memo_file, json.dumps(result))
+    return result
+
+
+def surveyed(tree: Tree, digests: Mapping[str, str]) -> Survey:
+    """Remembered for as long as the files stay the same."""
+    return Survey(**remembered("pixels", digest(digests), lambda: survey(tree, digests)._asdict()))
+
+
+def examined(
+    path: Path, options: object, tables: Iterable[Path], examine: Callable[[Tree], dict[str, Any]]
+) -> dict[str, Any]:
+    """What `examine` finds, remembered for archives, as even listing one can take minutes."""
+    folder = Folder(path)
+    if not folder.is_packed:
+        return examine(open_tree(folder))
+    key = digest(__version__, folder.signatures, options, [signature(table) for table in tables])
+    return remembered("archives", key, lambda: examine(open_tree(folder)))
+
+
+def dataset_identity(found: Labelled, digests: Mapping[str, str]) -> str:
+    return digest(found.labels, sorted(found.rejected), found.groups, found.official, digests)
+
+
+def paintings_identity(digests: Mapping[str, str]) -> str:
+    return digest(digests)

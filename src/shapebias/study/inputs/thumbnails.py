@@ -1,0 +1,55 @@
+"""A study's store of thumbnails, so that each image is decoded only once to look for duplicates."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from shapebias.common.errors import UserError
+from shapebias.common.hashing import digest
+from shapebias.data.io.depth import Rescaled
+from shapebias.data.io.shards import Shards, read_shard, write_shard
+from shapebias.data.io.trees import ReadFile, Tree
+from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.related import Images
+from shapebias.data.splits.thumbnails import readable, thumbnails_of
+from shapebias.spec.frozen import ImageSet
+from shapebias.spec.paths import STATE
+
+VERSION = 1
+
+Read = Callable[[Collection[str]], Iterator[tuple[str, ReadFile]]]
+
+
+def of_files(tree: Tree, samples: Sequence[Sample], white_level: int | None) -> Images:
+    """Return the readable ones among a tree's images. Each needs its `sha256`."""
+    file = _file(STATE, str(tree.root.resolve()), white_level)
+    return _remembered(file, samples, Rescaled(tree, white_level).read)
+
+
+def of_packed(
+    dataset: ImageSet, samples: Sequence[Sample], entry: Path, folder: Path = Path()
+) -> Images:
+    """Return a packed dataset's images. `folder` is that of the study."""
+
+    def read(paths: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
+        shards = Shards([entry])
+        return ((p.path, partial(shards.__getitem__, p.id)) for p in samples if p.path in paths)
+
+    origin = str((folder / dataset.path).resolve()) if dataset.path else dataset.source.id
+    return _remembered(_file(folder / STATE, origin, dataset.source.white_level), samples, read)
+
+
+def _file(state: Path, origin: str, white_level: int | None) -> Path:
+    return state / "thumbnails" / f"{digest(VERSION, origin, white_level)[:16]}.arrow"
+
+
+def _remembered(file: Path, samples: Sequence[Sample], read: Read) -> Images:
+    known: dict[str, bytes] = {}
+    with contextlib.suppress(UserError):  # A missing or damaged store is only made again.
+        known = {key: rows[row].as_py() for key, (rows, row) in read_shard(file, validate=True)}
+    if new := {sample.path: sample.sha256 for sample in samples if sample.sha256 not in known}:
+        known |= {new[path]: small for path, small in thumbnails_of(read(new), len(new))}
+        with contextlib.suppress(OSError):  # This may be a colleague's study.
+            write_shard(file, known.items())
+    return readable(samples, {sample.path: known[sample.sha256] for sample in samples})

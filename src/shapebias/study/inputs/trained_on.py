@@ -1,0 +1,76 @@
+"""Finding the images that a finished run has trained or validated on, from its study's folder."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from shapebias.common import cache
+from shapebias.common.errors import UserError
+from shapebias.data.index import read_index
+from shapebias.data.splits.kept_split import EarlierSplit
+from shapebias.data.splits.related import Images
+from shapebias.data.splits.seen import Seen
+from shapebias.spec import paths, records
+from shapebias.spec.specs import RunSpec
+from shapebias.study.inputs import thumbnails
+from shapebias.study.storage.frozen_files import read_study
+
+DEPTH = len(("results", "runs", "dataset", "model", "regime", "setting", "seed"))
+NO_MANIFEST = (
+    "The manifest of the run behind {} cannot be found, so its training images cannot be left out, "
+    "and any that are among these flatter it. Use the run inside its study's folder."
+)
+
+
+def run_folder(path: Path | None) -> Path | None:
+    """Return the folder of the run that a user's path names, or None if it names no run."""
+    folder = path.parent if path and path.name in (records.RUN, records.MODEL) else path
+    return folder if folder and (folder / records.RUN).exists() else None
+
+
+def seen_by(model: Path | None) -> Seen | None:
+    """Return what a model has seen if shapebias trained it, and otherwise None."""
+    if run := run_folder(model):
+        return trained_on(run)
+    card = model / "README.md" if model else None
+    is_export = card and card.is_file() and b"Made by shapebias" in card.read_bytes()
+    return Seen(set(), None, NO_MANIFEST.format(model)) if is_export else None
+
+
+def trained_on(run: Path) -> Seen:
+    """Return what the run has seen, as far as its study can still tell."""
+    record, parents = records.read_record(run / records.RUN), run.resolve().parents
+    assert record
+    if len(parents) >= DEPTH:
+        folder, dataset = parents[DEPTH - 1], parents[3].name
+        if images := next(_from_the_cache(folder, dataset, RunSpec(**record["spec"])), None):
+            return Seen({sample.sha256 for sample in images.samples}, images)
+        if digests := _from_the_manifests(folder, dataset):
+            note = (
+                "The run's dataset is no longer in the cache. So every file that any manifest of "
+                "its study trains or validates on is left out, but resized copies are not found."
+            )
+            return Seen(digests, None, note)
+    return Seen(set(), None, NO_MANIFEST.format(run))
+
+
+def _from_the_cache(folder: Path, dataset: str, spec: RunSpec) -> Iterator[Images]:
+    for file in sorted((folder / paths.STATE / "studies").glob("*.json")):
+        with contextlib.suppress(UserError, OSError):
+            study = read_study(file)
+            if dataset not in study.datasets or study.split(dataset) != spec.split:
+                continue
+            entry = folder / study.config.cache / "pack" / spec.photos.digest
+            if not cache.missing_in(entry, cache.read_marker(entry)):
+                index = replace(read_index(entry), groups=study.datasets[dataset].groups)
+                splits = index.partition(spec.split).splits
+                seen = [sample for sample in index.samples if splits[sample.id] != "test"]
+                yield thumbnails.of_packed(study.datasets[dataset], seen, entry, folder)
+
+
+def _from_the_manifests(folder: Path, dataset: str) -> set[str]:
+    """A manifest does not say which runs it belongs to, so all of them count."""
+    current = folder.glob(paths.DATA_FILES["manifest"].format(dataset=dataset))
+    files = (*current, *(folder / paths.MANIFESTS.format(dataset=dataset)).glob("*.csv"))
+    return {row.sha256 for file in files for row in EarlierSplit(file).rows if row.split != "test"}

@@ -1,0 +1,108 @@
+"""Identifying weights, and trying unfamiliar ones before any job."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+from shapebias import __version__
+from shapebias.common.errors import UserError
+from shapebias.common.files import write_text
+from shapebias.common.hashing import UNREADABLE, digest
+from shapebias.data.io.trees import Folder, signature
+from shapebias.models.timm_folders import find_saved
+from shapebias.spec.config.given import GivenRow
+from shapebias.spec.frozen import Study, Weights, published_weights
+from shapebias.spec.paths import STATE
+from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.engines import PARTS, shipped_file
+from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_PLACES
+from shapebias.spec.registry.regimes import GIVEN
+from shapebias.spec.specs import WeightsSpec
+from shapebias.study.inputs import scan
+
+
+def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
+    if architecture.startswith(TIMM_PLACES):
+        saved, config, own = find_saved(architecture)
+        weights = identify_weights(saved, path or own, key)
+        title = f"timm {saved.removesuffix(SAVED_TAG)} from {architecture}, {weights.title}"
+        spec = WeightsSpec(architecture=saved, source=weights.spec.source, config=config)
+        return weights.model_copy(update={"spec": spec, "title": title})
+    if not (file := path or shipped_file(architecture)):
+        return published_weights(architecture, key)
+    if file.is_dir():
+        raise UserError(f"{key}: {file.absolute()} is not a readable file.")
+    sha256 = _digest_of(file, key)
+    title = f"{f'local file {file.name}' if path else 'shipped'}, sha256 {sha256[:8]}"
+    spec = WeightsSpec(architecture=architecture, source=f"sha256:{sha256}")
+    return Weights(spec=spec, title=title, key=key, path=path)
+
+
+def identify_given(name: str, given: GivenRow) -> Weights:
+    """By the content of its files, or else by its name; and by how it is fed."""
+    key = f"given.{name}"
+    files = {"model": given.path, "classes": given.classes}
+    if given.path and given.path.suffix == ".onnx":  # its weights may lie beside it
+        files |= {file.name: file for file in given.path.parent.glob("*.onnx?*data*")}
+    contents = {part: _digest_of(path, f"{key}.{part}") for part, path in files.items() if path}
+    identity = digest(given.model_dump(mode="json", exclude={"dataset"}) | contents)
+    title = f"{given.path.name}, digest {contents['model'][:8]}" if given.path else given.model
+    spec = WeightsSpec(architecture=given.architecture or GIVEN, source=f"given:{identity}")
+    return Weights(spec=spec, title=title, key=key)
+
+
+def _digest_of(path: Path, key: str) -> str:
+    if path.is_dir():
+        return digest(scan.file_digests(path, Folder(path).signatures))
+    sha256 = scan.file_digests(path.parent, {path.name: signature(path)})[path.name]
+    if sha256 == UNREADABLE:
+        problem = "is not a readable file" if path.exists() else "does not exist"
+        raise UserError(f"{key}: {path.absolute()} {problem}.")
+    return sha256
+
+
+def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
+    """Try new files and unfamiliar names once, in a process that may import torch."""
+    built_in, size = {*KNOWN_MODELS, *PARTS}, study.config.train.image_size
+    trials: dict[str, dict[str, object]] = {
+        digest(weights.spec.digest, size): {"weights": weights.model_dump_json(), "size": size}
+        for weights in all_weights
+        if weights.path or weights.spec.architecture not in built_in
+    }
+    for (name, given), (dataset, images) in product(
+        study.config.given.items(), study.datasets.items()
+    ):
+        if given.dataset in (None, dataset):
+            classes = images.found and images.found.classes  # not yet known of a download
+            trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
+            trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
+    for key, grower in (("judge", study.judge), ("partner", study.partner)):
+        if grower and getattr(study.config, key) and CUES in study.config.probes:
+            trial = {"key": f"{key}.architecture", "grower": grower.spec.architecture}
+            trials[digest(grower.spec.digest, "judge")] = trial
+    needs = {
+        (row.regime == "mixstyle", row.train.frozen_stages) for row in study.config.rows.values()
+    }
+    for weights, (mixes, frozen) in product(study.models.values(), needs - {(False, 0)}):
+        trial = {"weights": weights.model_dump_json(), "size": size, "stages": [mixes, frozen]}
+        trials[digest(weights.spec.digest, size, mixes, frozen)] = trial
+    for name, own in study.own_regimes.items():
+        trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
+    marks = {
+        STATE / "checked" / digest(key, __version__)[:16]: trial for key, trial in trials.items()
+    }
+    if not (new := {mark: trial for mark, trial in marks.items() if not mark.exists()}):
+        return
+    result = subprocess.run(
+        [sys.executable, "-m", "shapebias.evaluation.preflight"],
+        input=json.dumps(list(new.values())),
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        raise UserError(result.stdout.strip() or f"Checking the weights failed:\n{result.stderr}")
+    for mark in new:
+        write_text(mark, "")

@@ -1,0 +1,1 @@
+"""These modules choose the hyperparameters to try next, from validation results alone."""

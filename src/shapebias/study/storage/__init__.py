@@ -1,0 +1,1 @@
+"""These modules check, prune and migrate what a study has stored."""

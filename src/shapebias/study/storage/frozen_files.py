@@ -1,0 +1,34 @@
+"""Saving a study to the file that its jobs read, and reading it back."""
+
+import os
+from pathlib import Path
+
+from shapebias.common.errors import UserError
+from shapebias.common.files import check_format, read_json, write_text
+from shapebias.common.hashing import digest
+from shapebias.spec.frozen import STUDY_FORMAT, Study
+from shapebias.spec.paths import STATE
+from shapebias.study.storage.migrations import migrate_study
+
+VARIABLE = "SHAPEBIAS_STUDY"
+
+
+def freeze(study: Study) -> None:
+    """Write the study to a file that never changes, and point all jobs to it."""
+    text = study.model_dump_json(indent=2, by_alias=True)
+    path = STATE / "studies" / f"{digest(text)[:16]}.json"
+    if not path.exists() or path.read_bytes() != text.encode():
+        write_text(path, text)
+    os.environ[VARIABLE] = str(path)
+
+
+def read_study(path: Path) -> Study:
+    raw = migrate_study(read_json(path))
+    check_format(path, raw.get("format"), STUDY_FORMAT)
+    return Study.model_validate(raw)
+
+
+def thaw() -> Study:
+    if VARIABLE not in os.environ:
+        raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")
+    return read_study(Path(os.environ[VARIABLE]))

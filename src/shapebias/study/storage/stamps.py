@@ -1,0 +1,81 @@
+"""Stamps say which study the cheap products were last made for.
+
+Their paths do not change with the study, and Snakemake notices a change only while it has its
+own metadata. A stamp is a further output, named by a digest, so a new study finds it missing.
+It holds the digests of the product's files.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from shapebias import __version__
+from shapebias.common.digests import Problem, digests_of, problems_in
+from shapebias.common.files import noting_writes, write_json
+from shapebias.common.hashing import digest
+from shapebias.spec import paths
+from shapebias.study.graph import Graph
+from shapebias.study.storage.damage import read_if_intact
+
+FORMAT = 1
+
+
+def stamp(graph: Graph, product: str, part: str = "all") -> str:
+    study = graph.study
+    facts: list[object] = [task.output for task in graph.packs.values()]
+    facts += [study.split(name).digest for name in study.datasets]
+    if product != "examples":
+        facts += [
+            pictures.found and pictures.found.model_dump() for pictures in study.datasets.values()
+        ]
+        facts += [__version__, study.config.train.image_size]
+        facts += [
+            {n: t.source.id for n, t in tests.items()} for tests in study.extra_tests.values()
+        ]
+        facts += [study.has_paintings and study.paintings.source.id]
+        facts += [(n, w.spec.digest, study.config.given[n].dataset) for n, w in study.given.items()]
+        facts += [study.config.datasets[name].names_its_split for name in study.datasets]
+        facts += [study.config.datasets[name].augmentation.plain_crop for name in study.datasets]
+    if product != "manifest":
+        facts += [
+            __version__,
+            study.config.train.framing,
+            study.config.train.image_size,
+            study.stylizer(),
+            [task.spec.digest for task in graph.stylized.values()],
+        ]
+        facts += [pictures.title for pictures in study.datasets.values()]
+        facts += [weights.title for weights in study.models.values()]
+    if product == "tables":
+        facts += [graph.recipe(cell) for cell in graph.cells]
+        facts += [[study.config.datasets[name].metric for name in study.datasets]]
+    return f"results/receipts/{product}/{part}/{digest(*facts)[:16]}.stamp"
+
+
+def is_current(graph: Graph, product: str, part: str = "all") -> bool:
+    return Path(stamp(graph, product, part)).exists()
+
+
+@contextmanager
+def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True) -> Iterator[None]:
+    path = Path(stamp(graph, product, part))
+    for earlier in path.parent.glob("*.stamp"):
+        earlier.unlink()
+    with noting_writes() as written:
+        yield
+    if complete:
+        names = {str(file) for file in written if file.is_relative_to(paths.RESULTS)}
+        write_json(path, {"format": FORMAT, "digests": digests_of(Path(), sorted(names))})
+
+
+def all_stamps() -> list[Path]:
+    return sorted(paths.RESULTS.glob("receipts/*/*/*.stamp"))
+
+
+def problems_under(path: Path) -> Iterator[Problem]:
+    """In the files that were made with this stamp. Those of version 0.1 are empty."""
+    if path.stat().st_size:
+        record = read_if_intact(path)
+        yield from (
+            problems_in(Path(), record["digests"]) if record else [Problem(path, "is damaged")]
+        )

@@ -1,0 +1,70 @@
+"""Reading all that a study has stored, and saying how to mend each fault."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from shapebias.common.digests import MISSING, Problem
+from shapebias.spec import paths, records
+from shapebias.study.graph import Graph
+from shapebias.study.storage import damage, entries, stamps
+from shapebias.study.tasks import CachedTask
+
+RUN_AGAIN = "Run the study again: it makes this anew, and trains nothing."
+FROM_SPARE = f"Delete it if it is there, and run the study: {records.SPARE} restores it."
+RETRAIN = "Restore it from a backup, or delete its folder and run the study to train it again."
+NO_CURVE = "Restore it from a backup. Until then the report lacks this run's learning curve."
+REFILL = "The study fills this entry again when it needs it, and trains nothing."
+
+
+class Finding(NamedTuple):
+    problem: Problem
+    remedy: str
+
+
+def in_runs() -> Iterator[Finding]:
+    """Of every run in the folder. This needs no graph, which a damaged record would stop."""
+    for folder in sorted(
+        f for kind in ("runs", "given") for f in paths.RESULTS.glob(f"{kind}/*/*/*/*/seed*")
+    ):
+        own, spare = (folder / records.RUN, folder / records.SPARE)
+        record, copy = map(damage.read_if_intact, (own, spare))
+        if not record and (own.exists() or spare.exists()):
+            problem = Problem(own, "is damaged" if own.exists() else MISSING)
+            yield Finding(problem, FROM_SPARE if copy else RETRAIN)
+        elif record and spare.exists() and not copy:
+            yield Finding(Problem(spare, "is damaged"), f"Copy {records.RUN} over it.")
+        for rung in folder.glob("run-epoch*.json"):
+            if not damage.read_if_intact(rung):
+                yield Finding(Problem(rung, "is damaged"), "Delete it, and run the study.")
+        if record := record or copy:
+            yield from (Finding(problem, NO_CURVE) for problem in damage.in_history(folder, record))
+            lost = records.model_problem(folder, record)
+            if lost and not (lost.what == MISSING and (folder / records.PRUNED).exists()):
+                yield Finding(lost, RETRAIN)
+
+
+def in_results(graph: Graph) -> Iterator[Finding]:
+    problems = [
+        problem for stamp in stamps.all_stamps() for problem in stamps.problems_under(stamp)
+    ]
+    for task in (task for task in graph.goals if not task.is_costly):
+        if record := task.record():
+            problems += task.problems(record)
+        elif task.folder.exists():
+            path = Path(task.output)
+            problems.append(Problem(path, "is damaged" if path.exists() else MISSING))
+    yield from (Finding(problem, RUN_AGAIN) for problem in problems)
+
+
+def cache_entries(graph: Graph) -> list[Path]:
+    """One that is gone altogether is no fault."""
+    cached = (task for task in graph.tasks.values() if isinstance(task, CachedTask))
+    return sorted({entry for task in cached for entry in task.entries if entry.exists()})
+
+
+def in_cache(folders: Iterable[Path]) -> Iterator[Finding]:
+    for entry in folders:
+        entries.distrust(entry)
+        if problem := entries.problem_in(entry):
+            yield Finding(problem, REFILL)

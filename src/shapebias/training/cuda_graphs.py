@@ -1,0 +1,108 @@
+"""Replaying the network's forward and backward pass as CUDA graphs, which spares their launches.
+
+The loss and the optimiser stay outside, so every regime and schedule works as it is.
+"""
+
+import gc
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from shapebias.common.errors import StartAgain, first_line
+from shapebias.common.files import write_text
+from shapebias.common.hardware.devices import autocast
+from shapebias.models.classifier import Classifier
+
+REPLAYED, PLAIN = "replayed", "plain"
+TRIAL = ".replay-trial"  # stays behind if a capture takes the process with it
+TOLERANCE = 1e-3  # of each result's norm
+
+Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
+
+
+class Pass(nn.Module):
+    def __init__(self, model: Classifier, precision: str) -> None:
+        super().__init__()
+        self.model, self.precision = model, precision
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        with autocast(images.device, self.precision):
+            logits, features = self.model(images)
+        return logits.float(), features.float()
+
+
+def capture(module: Pass, images: Tensor) -> Forward:
+    if not images.is_cuda:
+        raise RuntimeError("it needs a GPU")
+    graphed: Forward = torch.cuda.make_graphed_callables(  # type: ignore[assignment]
+        module, (images.clone(),), allow_unused_input=True
+    )
+    return graphed
+
+
+class CudaGraphRunner:
+    """Logits and features of a training batch. Batches of another shape run plainly."""
+
+    def __init__(self, model: Classifier, precision: str) -> None:
+        self.plain, self.kind, self.reason = Pass(model, precision), PLAIN, "it was not tried"
+        self._replay: Forward = self.plain
+        self._shape = torch.Size()
+
+    def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        fits = images.shape == self._shape and not images.requires_grad
+        if not fits:
+            return self.plain.forward(images)
+        logits, features = self._replay(images)
+        return logits.clone(), features.clone()  # the next replay writes over its own
+
+    def try_capture(self, images: Tensor, folder: Path) -> None:
+        """Keep the replay only if it gives the plain results. The model is left as it was."""
+        if (folder / TRIAL).exists():
+            self.reason = f"an earlier capture ended its job: {(folder / TRIAL).read_text()}"
+            return
+        model = self.plain.model
+        buffers = [buffer.clone() for buffer in model.buffers()]
+        write_text(folder / TRIAL, "it was killed")
+        try:
+            replay = capture(Pass(model, self.plain.precision), images)
+            # On other batches than the captured one, so that a stale input or draw shows.
+            trials = enumerate((images.flip(0), 1 - images))
+            if all(self._agrees(replay, batch, buffers, seed) for seed, batch in trials):
+                self._replay, self._shape = replay, images.shape
+                self.kind, self.reason = REPLAYED, "it matched the plain step"
+            else:
+                self.reason = "the replay did not match the plain step"
+        except Exception as error:  # a capture fails in many ways
+            self.reason = f"the capture failed: {first_line(error)}"
+        try:
+            self._reset(buffers)
+            replay = self.plain
+            gc.collect()  # a graph that was turned down refers to itself, and holds its memory
+            torch.cuda.empty_cache()
+            torch.rand(1, device=images.device).item()
+        except RuntimeError as error:
+            write_text(folder / TRIAL, self.reason)
+            raise StartAgain(self.reason) from error
+        (folder / TRIAL).unlink()
+
+    def _agrees(self, replay: Forward, images: Tensor, buffers: list[Tensor], seed: int) -> bool:
+        model, results = self.plain.model, []
+        for forward in (self.plain, replay):
+            self._reset(buffers)
+            torch.manual_seed(seed)
+            logits, features = forward(images)
+            (logits.square().mean() + features.mean()).backward()
+            gradients = [p.grad for p in model.parameters() if p.grad is not None]
+            parts = ([logits], [features], gradients, [*model.buffers()])
+            results.append([torch.cat([t.detach().flatten().float() for t in p]) for p in parts])
+        return all(
+            plain.shape == ours.shape and bool((ours - plain).norm() <= TOLERANCE * plain.norm())
+            for plain, ours in zip(*results, strict=True)
+        )
+
+    def _reset(self, buffers: list[Tensor]) -> None:
+        self.plain.zero_grad()
+        for buffer, saved in zip(self.plain.model.buffers(), buffers, strict=True):
+            buffer.copy_(saved)

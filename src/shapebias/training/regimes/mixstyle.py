@@ -1,0 +1,44 @@
+"""MixStyle (Zhou et al., 2021): early feature statistics, mixed between the images of a batch."""
+
+import torch
+from torch import Tensor, nn
+
+from shapebias.common.errors import UserError
+from shapebias.models.blocks import last_block_by_stride
+from shapebias.models.classifier import Classifier
+from shapebias.spec.specs import RunSpec
+from shapebias.style.adain import moments
+from shapebias.style.bank import StyleSource
+from shapebias.training.regimes.dann import Objective
+
+PROBABILITY, CONCENTRATION = 0.5, 0.1  # the authors' values
+STRIDES = (4, 8)
+
+
+class MixStyle(Objective):
+    changes_network = True
+
+    def __init__(self, spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> None:
+        super().__init__(spec, model, style_source)
+        for stage in early_stages(model, spec.image_size):
+            stage.register_forward_hook(lambda module, _, out: mix(out) if module.training else out)
+
+
+def mix(features: Tensor) -> Tensor:
+    if torch.rand(()) >= PROBABILITY:
+        return features
+    own, count = moments(features.detach()), len(features)
+    share = torch.distributions.Beta(CONCENTRATION, CONCENTRATION).sample((count, 1, 1))
+    others = own[torch.randperm(count, device=own.device)]
+    mean, std = own[..., None, None].unbind(1)
+    new = own.lerp(others, share.to(own.device, non_blocking=True))
+    new_mean, new_deviation = new[..., None, None].unbind(1)
+    return ((features - mean) * (new_deviation / std) + new_mean).to(features.dtype)
+
+
+def early_stages(model: Classifier, size: int) -> list[nn.Module]:
+    """The last block at a quarter and at an eighth of the input's size: ResNet's layer1, layer2."""
+    last = last_block_by_stride(model, size)
+    if not all(stride in last for stride in STRIDES):
+        raise UserError(f"mixstyle needs a convolutional network, unlike {model.architecture}.")
+    return [last[stride] for stride in STRIDES]

@@ -1,0 +1,76 @@
+"""What a view is, and the simple ones."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d, pad
+from torchvision.transforms import v2
+
+from shapebias.common.hardware.devices import autocast
+from shapebias.spec.specs import RunSpec
+from shapebias.style.bank import StyleSource
+
+
+class View:
+    """Takes and gives RGB in 0..1, as (N, 3, H, W), on any device. This one changes nothing.
+
+    Draw random numbers from PyTorch's generator on the CPU. It is seeded before each step, so a
+    run resumes exactly, and draws the same on every device.
+    """
+
+    def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
+        self.spec, self.style_source = spec, style_source
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return images
+
+
+def uniform(images: Tensor, low: float, high: float, *shape: int) -> Tensor:
+    """A number for each image, as (N, 1, 1, 1); or several, as (N, *shape)."""
+    drawn = torch.empty(len(images), *(shape or (1, 1, 1))).uniform_(low, high)
+    return drawn.to(images.device, non_blocking=True)
+
+
+class Greyscale(View):
+    def __call__(self, images: Tensor) -> Tensor:
+        return v2.functional.rgb_to_grayscale(images, 3)
+
+
+class TrivialAugment(View):
+    """torchvision's own (Müller and Hutter, 2021). It would give a whole batch one operation."""
+
+    def __call__(self, images: Tensor) -> Tensor:
+        augment = v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)
+        return torch.stack([augment(image) for image in images.mul(255).round().byte()]) / 255
+
+
+class RandomConvolution(View):
+    """A fresh filter of side 1, 3, 5 or 7 for each image (Xu et al., 2021), blended with it."""
+
+    def __call__(self, images: Tensor) -> Tensor:
+        count, away = len(images), torch.arange(-3, 4).abs()
+        inside = torch.maximum(away[:, None], away) <= torch.randint(4, (count, 1, 1, 1))
+        filters = (torch.randn(count, 9, 7, 7) * inside).view(3 * count, 3, 7, 7)
+        filters = filters.to(images.device, non_blocking=True)
+        padded = pad(images.reshape(1, 3 * count, *images.shape[2:]), (3, 3, 3, 3), mode="reflect")
+        made = conv2d(padded, filters, groups=count).reshape(images.shape)
+        centred = made - made.mean(dim=(2, 3), keepdim=True)
+        scaled = 0.5 + 0.25 * centred / (made.std(dim=(1, 2, 3), keepdim=True) + 1e-5)
+        return images.lerp(scaled, uniform(images, 0.5, 1)).clamp(0, 1)
+
+
+class Stylized(View):
+    """By the study's engine, with a fresh painting and strength for each image."""
+
+    def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
+        assert spec.online
+        assert style_source
+        self.online, (self.stylizer, self.bank) = spec.online, style_source
+        self.pool = self.bank.pool()
+
+    def __call__(self, images: Tensor) -> Tensor:
+        drawn = torch.randint(len(self.pool), (len(images),)).tolist()
+        styles = torch.stack([self.bank[self.pool[number]] for number in drawn])
+        alpha = uniform(images, *self.online.alpha, 1, 1)
+        with autocast(images.device, self.online.precision):
+            styles = styles.to(images.device, non_blocking=True)
+            return self.stylizer.engine.stylize(images, styles, alpha).float()
