@@ -22,13 +22,14 @@ from shapebias.evaluation.audit_images import audit_images
 from shapebias.evaluation.probes.cues import conflicts
 from shapebias.evaluation.probes.cues.judge import Judge
 from shapebias.evaluation.probes.cues.verdict import verdict_of
-from shapebias.evaluation.probes.measures import measures_of
+from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimulus
 from shapebias.models.given.classes import map_classes
 from shapebias.models.given.sources import open_given
 from shapebias.spec.config.given import Given
-from shapebias.spec.registry.catalogue import CUES
-from shapebias.spec.registry.judges import judge_for, partner_for
+from shapebias.spec.config.sections import Model
+from shapebias.spec.registry.judges import choose
+from shapebias.spec.registry.probes import CUES
 
 # The measure's constants and its way of counting were chosen on the first part alone.
 MODELS = {
@@ -80,7 +81,7 @@ def main() -> None:
     parser.add_argument("--keep", action="store_true", help="the scores on the stimuli in --out")
     arguments, device = parser.parse_args(), choose_device("auto")
 
-    tree, stimuli = open_tree(arguments.samples), open_tree(arguments.stimuli)
+    tree, stimuli = open_tree(arguments.photos), open_tree(arguments.stimuli)
     _, every, group_ids, *_ = audit_images(tree, None, None)
     photos = spread_over_classes(every, audit.SEED, arguments.images)
     alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
@@ -90,7 +91,7 @@ def main() -> None:
         material = audit.probe_inputs_from(tree, photos, group_ids, framing, judge)
         made = [
             (item, picture)
-            for item, picture in conflicts.calibrated(material)
+            for item, picture in conflicts.cue_images(material)
             if item.condition == CONFLICT or item.path in alone
         ]
         count = sum(item.condition == CONFLICT for item, _ in made)
@@ -102,9 +103,10 @@ def main() -> None:
         pd.read_csv(arguments.out, index_col="model").geirhos.to_dict() if arguments.keep else {}
     )
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
-        model = replace(open_given(Given(model=name), device), framing=framing)
+        model = open_given(Given(model=name), device)
+        model = replace(model, preprocessing=replace(model.preprocessing, framing=framing))
         classes = map_classes(model, list({photo.label for photo in every}), None, device)
-        synthesis_networks = judge_for([model.architecture]), partner_for([model.architecture])
+        synthesis_networks = choose([model.architecture], Model(), Model())
         if synthesis_networks not in made_by:
             made_by[synthesis_networks] = pictures(open_judge([model.architecture], device))
         made, checks = made_by[synthesis_networks]

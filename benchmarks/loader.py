@@ -64,7 +64,7 @@ def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, objec
 
 def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=1280))
-    device, photos, epochs = arguments.device, harness.samples(arguments), count()
+    device, photos, epochs = arguments.device, harness.photos(arguments), count()
     subset = feeds.our_subset(arguments.data, photos, folder)
     plain = feeds.plain_loader(photos, True, arguments.workers, device)
     mean = std = torch.full((3, 1, 1), 0.5, device=device)

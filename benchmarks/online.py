@@ -25,7 +25,7 @@ def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=feeds.BATCH))
     device, subset = (
         arguments.device,
-        feeds.our_subset(arguments.data, harness.samples(arguments), folder),
+        feeds.our_subset(arguments.data, harness.photos(arguments), folder),
     )
     print(
         "ResNet-34 at 224 px and the compact engine, with random weights and generated paintings."
@@ -50,7 +50,9 @@ def main(folder: Path) -> None:
         trainer = Trainer(
             spec, model.train(), subset, subset, device, StyleSource(stylizer, bank.Bank([folder]))
         )
-        return lambda: [trainer._step(trainer.objective.prepare(b.to(device), 0)) for b in batches]
+        return lambda: [
+            trainer._step(trainer.regime.prepare_batch(b.to(device), 0)) for b in batches
+        ]
 
     torch.manual_seed(0)
     rates = harness.race(arguments, len(subset.examples), online=steps(online), plain=steps(plain))

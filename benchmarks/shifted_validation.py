@@ -47,7 +47,7 @@ def main() -> None:
     for study in arguments.studies:
         for _, row in pd.read_csv(study / "results/tables/summary.csv").iterrows():
             manifest = study / paths.DATA_FILES["manifest"].format(dataset=row.dataset)
-            scores = validate(study / row.run, arguments.samples, pd.read_csv(manifest, dtype=str))
+            scores = validate(study / row.run, arguments.photos, pd.read_csv(manifest, dtype=str))
             tests = row[[f"{name}_accuracy" for name in arguments.tests]].mean()
             rows[row.regime] = scores | {"tests": tests}
     table = pd.DataFrame(rows).T

@@ -75,7 +75,7 @@ def main(folder: Path) -> None:
     parser.add_argument("--styles", type=Path, help="paintings; default: generated ones")
     parser.add_argument("--precision", type=commands.Precision, default="float32")
     arguments = harness.parse(parser)
-    photos, weights = harness.samples(arguments), random_weights(folder)
+    photos, weights = harness.photos(arguments), random_weights(folder)
     for name in ("photos", "reference"):
         (folder / name).mkdir()
     for number, path in enumerate(photos):

@@ -21,7 +21,7 @@ def main(folder: Path) -> None:
     parser.add_argument("--model", help="default: squeezenet1_1 on a CPU, resnet34 on a GPU")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     arguments = harness.parse(parser)
-    device, photos = arguments.device, harness.samples(arguments)
+    device, photos = arguments.device, harness.photos(arguments)
     architecture = arguments.model or ("resnet34" if device.type == "cuda" else "squeezenet1_1")
     print(f"{architecture} with seeded random weights; {len(photos)} photos, a fifth to validate.")
     torch.manual_seed(0)

@@ -19,7 +19,7 @@ SIZE, BATCH = 128, 32
 
 def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=BATCH))
-    device, photos = arguments.device, harness.samples(arguments)
+    device, photos = arguments.device, harness.photos(arguments)
     subset = replace(feeds.our_subset(arguments.data, photos, folder), framing=Framing(SIZE))
     print(f"ResNet-18 with random weights, at {SIZE} px and {BATCH} images a step.")
     model = classifier.pretrained("resnet18", torchvision.models.resnet18().state_dict(), 2, seed=0)
@@ -35,7 +35,9 @@ def main(folder: Path) -> None:
         spec = run_spec("resnet18", "float32").model_copy(update=fields)
         trainer = Trainer(spec, model, subset, subset, device)
         model.train()
-        return lambda: [trainer._step(trainer.objective.prepare(b.to(device), 0)) for b in batches]
+        return lambda: [
+            trainer._step(trainer.regime.prepare_batch(b.to(device), 0)) for b in batches
+        ]
 
     mixing = [name for name, kind in REGIMES.items() if kind.views]
     rates = harness.race(arguments, len(photos), **{n: steps(n) for n in ("base", *mixing)})

@@ -19,7 +19,7 @@ from shapebias.evaluation.probes.measures import measures_of
 from shapebias.evaluation.probes.probe import texture_donors
 from shapebias.evaluation.probes.stimuli import read_stimuli
 from shapebias.report.tables import probe_tables
-from shapebias.spec.registry.catalogue import PROBES
+from shapebias.spec.registry.probes import PROBES
 from shapebias.style.bank import Bank
 from shapebias.style.crops import is_held_out
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from support import ROOT, job_counts, make_photos, picture, save
 
-from shapebias.spec.registry.catalogue import PROBES
+from shapebias.spec.registry.probes import PROBES
 
 
 def test_a_repeat_runs_nothing(finished_once):

@@ -17,9 +17,11 @@ from shapebias.commands.images import Device, Overwrite
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
 from shapebias.data.io.trees import open_tree
-from shapebias.spec.config.given import Given
+from shapebias.spec.config.given import Given, InputOptions
+from shapebias.spec.config.sections import Model
 from shapebias.spec.config.validation import validate_section
-from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, PARTNER, judge_for, partner_for
+from shapebias.spec.frozen import published_weights
+from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, PARTNER, choose
 from shapebias.study.inputs.trained_on import run_folder, seen_by, trained_on
 
 if TYPE_CHECKING:
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
 
     from shapebias.evaluation.audit import Audit
     from shapebias.evaluation.probes.cues.judge import Judge
-    from shapebias.models.classifier import Classifier
 
 FramingName = StrEnum("FramingName", ["squash", "crop"])
 PerChannel = Annotated[tuple[float, float, float] | None, typer.Option(help="Of inputs in 0..1.")]
@@ -40,24 +41,17 @@ def open_judge(
     judge_weights: Path | None = None,
     partner_weights: Path | None = None,
 ) -> "Judge":
-    from shapebias.common.hardware.devices import channels_last
+    """Open the two networks that synthesise textures, from the user's files or a download."""
     from shapebias.evaluation.probes.cues.judge import Judge
-    from shapebias.models.classifier import with_own_head
     from shapebias.models.published import default_weights
-    from shapebias.models.weight_files import read_state
 
-    def network(name: str, weights: Path | None, flag: str) -> "Classifier":
-        model = with_own_head(name, read_state(weights or default_weights(name, flag)))
-        channels_last(model, device)
-        return model
-
-    judge = JUDGE if judge_weights else judge_for(under_test)
-    partner = PARTNER if partner_weights else partner_for(under_test)
-    return Judge(
-        network(judge, judge_weights, "--judge-weights"),
-        JUDGE_SIZE,
-        network(partner, partner_weights, "--partner-weights"),
-    )
+    files = {"--judge-weights": judge_weights, "--partner-weights": partner_weights}
+    names = choose(under_test, *(Model(weights=file) for file in files.values()))
+    networks = [
+        (published_weights(name, flag).spec, file or default_weights(name, flag))
+        for name, (flag, file) in zip(names, files.items(), strict=True)
+    ]
+    return Judge.load(networks, JUDGE_SIZE, device)
 
 
 def audit_command(
@@ -155,31 +149,27 @@ def audit(
     from shapebias.evaluation.audit import run_audit
     from shapebias.evaluation.probes.cues.verdict import Limit
     from shapebias.models.given.model import (
-        UNSCALED,
         GivenModel,
         architecture_of,
         evaluation_mode,
     )
+    from shapebias.models.preprocessing import UNSCALED, Preprocessing
     from shapebias.models.trained import TrainedModel
 
     name = getattr(model, "__name__", type(model).__name__)
-    validate_section(Given, {"model": name, "size": size, "framing": framing})
+    options = validate_section(InputOptions, {"size": size, "framing": framing})
     if not callable(model) or isinstance(classes, str) or (images is not None and images < 2):
         raise UserError("`model` must be callable, `classes` a list, and `images` at least 2.")
     parameters = model.parameters() if isinstance(model, torch.nn.Module) else iter(())
     device = next(parameters, torch.empty(0)).device
-    frame, seen = Framing.named(framing or "squash", size or 224, "bilinear"), None
-    stated, architecture = getattr(model, "classes", None), architecture_of(model)
-    given = GivenModel(name, model, frame, UNSCALED, stated, architecture=architecture)
-    if isinstance(model, TrainedModel):
-        spec, seen = model.spec, trained_on(model.folder)
-        given = replace(
-            given,
-            title=str(model.folder),
-            framing=Framing.named(framing or spec.framing, size or model.size),
-            white_level=spec.photos.source.white_level,
-            architecture=spec.model.architecture,
-        )
+    preprocessing, seen = Preprocessing(Framing(224, None, "bilinear"), UNSCALED), None
+    architecture = architecture_of(model)
+    if isinstance(model, TrainedModel):  # It normalises its input itself.
+        name, architecture = str(model.folder), model.spec.model.architecture
+        preprocessing = replace(model.preprocessing, normalisation=UNSCALED)
+        seen = trained_on(model.folder)
+    stated = getattr(model, "classes", None)
+    given = GivenModel(name, model, preprocessing.with_options(options), stated, architecture)
     tree, limit = open_tree(Path(data).expanduser()), Limit("`images`", images or DEFAULT_IMAGES)
     with (
         torch.inference_mode(False),  # Conflicts need the judge's gradient.

@@ -92,7 +92,7 @@ def cue_conflict(
     device: Device = Device.auto,
 ) -> None:
     """Measure an ImageNet classifier's shape bias by the protocol of Geirhos et al. (2019)."""
-    from shapebias.common.hardware.devices import channels_last, choose_device
+    from shapebias.common.hardware.devices import choose_device
     from shapebias.evaluation import geirhos
     from shapebias.report.figures.geirhos import draw, text
 
@@ -101,9 +101,8 @@ def cue_conflict(
     identity = outputs.identity_of(model, weights, stimuli)
     outputs.check_own([] if overwrite else [plot], identity, "--plot")
     trials = geirhos.find_trials(tree)
-    classifier = geirhos.imagenet_classifier(model, weights)
-    channels_last(classifier, chosen)
-    result = geirhos.measure(lambda images: classifier(images)[0], tree, trials, chosen)
+    classifier = geirhos.imagenet_classifier(model, weights, chosen)
+    result = geirhos.measure(classifier.logits, tree, trials, chosen)
     draw(result, model, plot, identity)
     print(json.dumps(result, indent=2) if as_json else text(result))
     print(f"Wrote {plot}", file=sys.stderr)

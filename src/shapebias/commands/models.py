@@ -43,7 +43,9 @@ def predict(
 def export(run: Run, directory: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
     """Write a run's model as a folder that timm or torchvision opens without shapebias."""
     from shapebias.models import export, trained
+    from shapebias.training.regimes.regime import caption_of
 
     model = trained.load(run)
-    export.export(model, directory)
-    print(f"Wrote {directory}. Its input is {model.framing}; {export.CARD} shows how to use it.")
+    export.export(model, directory, caption_of(model.spec.regime, model.spec.views))
+    framing = model.preprocessing.framing
+    print(f"Wrote {directory}. Its input is {framing}; {export.CARD} shows how to use it.")

@@ -20,6 +20,7 @@ from shapebias.spec import paths
 from shapebias.spec.config.fields import merge
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.config.validation import read_study_file, validate
+from shapebias.spec.migrations import migrate_folders
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.identify import identify, recognised
 from shapebias.study.repeats import repeat_notes
@@ -45,6 +46,7 @@ def _config(files: list[Path] | None) -> Config:
 
 def graph_of(files: list[Path] | None) -> Graph:
     """The study as it was last started, unless files are given or it never was."""
+    migrate_folders()
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
     return Graph(
         identify(_config(files), is_preview=True) if files or unstarted else launch.last_study()

@@ -50,10 +50,14 @@ def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
 
 
 def problem_in(entry: Path) -> Problem | None:
-    """It reads every file. Version 0.1 stored no digests, so there only sizes count."""
+    """Return what is wrong with an entry, after comparing every file with its stored digest."""
     if (problem := missing_in(entry, marker := read_marker(entry))) or not marker:
         return problem
-    digests = {name: [0, sha256] for name, sha256 in marker.get("sha256", {}).items()}
+    return changed_in(entry, marker)
+
+
+def changed_in(entry: Path, marker: dict[str, Any]) -> Problem | None:
+    digests = {name: [0, sha256] for name, sha256 in marker["sha256"].items()}
     return next(problems_in(entry, digests), None)
 
 

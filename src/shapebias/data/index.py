@@ -6,12 +6,11 @@ from pathlib import Path
 
 from shapebias.common.files import check_format, read_json, write_json
 from shapebias.data.splits.partition import Partition, Sample, digest_of_groups, pairs_in, partition
+from shapebias.spec.migrations import migrate_index
 from shapebias.spec.specs import SplitSpec
 
-INDEX_FORMAT = 1
+INDEX_FORMAT = 2
 INDEX, REJECTED = "index.json", "rejected.json"
-# Apart from the index, which version 0.1 can then still read in a shared cache.
-TURNED, KEPT = "turned.json", "kept.json"
 
 
 @dataclass(frozen=True)
@@ -47,24 +46,16 @@ class Index:
 
 def write_index(folder: Path, index: Index, rejected: dict[str, str]) -> None:
     values = {f.name: getattr(index, f.name) for f in fields(index) if f.name != "groups"}
-    values["photos"] = values.pop("samples")
-    write_json(folder / TURNED, values.pop("turned"), indent=None)
-    write_json(folder / KEPT, values.pop("kept"), indent=None)
     write_json(folder / INDEX, {"format": INDEX_FORMAT, **values}, indent=None)
     # Apart, so that the driver can check them without reading a large index.
     write_json(folder / REJECTED, {"kept": len(index.samples), "rejected": rejected})
 
 
 def read_index(folder: Path) -> Index:
-    raw = read_json(folder / INDEX)
+    raw = migrate_index(read_json(folder / INDEX), folder)
     check_format(folder / INDEX, raw.pop("format", None), INDEX_FORMAT)
-    raw["samples"] = [Sample(*row) for row in raw.pop("photos")]
-    kept = read_json(folder / KEPT) if (folder / KEPT).exists() else {}
-    return Index(**raw, turned=read_turned(folder), kept=kept)
-
-
-def read_turned(folder: Path) -> list[list[int]]:
-    return list(read_json(folder / TURNED)) if (folder / TURNED).exists() else []
+    raw["samples"] = [Sample(*row) for row in raw["samples"]]
+    return Index(**raw)
 
 
 def read_rejected(folder: Path) -> tuple[int, dict[str, str]]:

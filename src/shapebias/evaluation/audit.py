@@ -33,13 +33,13 @@ from shapebias.evaluation.probes.cues.verdict import (
     only_predictions,
     verdict_of,
 )
-from shapebias.evaluation.probes.measures import Measures, measures_of
-from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.evaluation.probes.measures import Measures
+from shapebias.evaluation.probes.probe import ProbeInputs, measures_of
 from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, Checks, Stimulus
 from shapebias.models.given.classes import ClassMap, map_classes
 from shapebias.models.given.model import GivenModel
-from shapebias.spec.registry.catalogue import CUES
 from shapebias.spec.registry.judges import same_family_warnings
+from shapebias.spec.registry.probes import CUES
 
 BATCH_SIZE, EXAMPLES, SEED = 16, 4, 0
 
@@ -83,7 +83,7 @@ def run_audit(
 ) -> Audit:
     """`seen` is what the model has trained on, where that is known."""
     tree, samples, group_ids, left_out, rejected, notes = audit_images(
-        tree, model.white_level, seen
+        tree, model.preprocessing.white_level, seen
     )
     labels = {sample.label for sample in samples}
     classes = map_classes(model, sorted(labels), listed, device)
@@ -93,8 +93,8 @@ def run_audit(
         raise UserError(f"No image of the class {first_few(lost)} can be read.")
 
     probed = spread_over_classes(samples, SEED, limit.images)
-    material = probe_inputs_from(tree, probed, group_ids, model.framing, judge)
-    answers, examples = answer_all(model, classes, conflicts.calibrated(material), device)
+    material = probe_inputs_from(tree, probed, group_ids, model.preprocessing.framing, judge)
+    answers, examples = answer_all(model, classes, conflicts.cue_images(material), device)
     measures = measures_of(CUES, {SEED: answers}, material.checks)
     hits = np.array([[said[sample.path] == sample.label for sample in samples]], float)
     accuracy = statistics.proportion(hits, groups := [group_ids[sample.id] for sample in samples])
@@ -115,7 +115,10 @@ def run_audit(
         groups=len(set(groups)),
         left_out=left_out,
         model=model.title,
-        inputs=[*model.inputs(), f"Classes: {len(labels):,}{subset}, {classes.origin}"],
+        inputs=[
+            *model.preprocessing.lines(),
+            f"Classes: {len(labels):,}{subset}, {classes.origin}",
+        ],
         warnings=warnings,
         examples=examples,
     )
@@ -143,7 +146,7 @@ def _own_answers(
 ) -> dict[str, str]:
     def load(file: tuple[str, ReadFile]) -> tuple[str, torch.Tensor] | None:
         try:
-            return file[0], model.framing(file[1]())
+            return file[0], model.preprocessing.framing(file[1]())
         except UnreadableImage as error:
             rejected[file[0]] = str(error)
             return None

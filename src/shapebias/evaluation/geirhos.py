@@ -18,9 +18,10 @@ from shapebias.data.transforms.tensors import stack, to_unit, whole_image
 from shapebias.evaluation.statistics import FEW_HITS, proportion
 from shapebias.models import classifier
 from shapebias.models.given.classes import CATEGORIES, CLASSES
+from shapebias.models.given.model import GivenModel
+from shapebias.models.given.sources import open_weights
 from shapebias.models.libraries import library_of
 from shapebias.models.published import default_weights
-from shapebias.models.weight_files import read_state
 
 STIMULUS = re.compile(r"(?:.*/)?([a-z]+)/\1\d+-([a-z]+)\d+\.\w+")
 SOURCES = re.compile(r"([a-z]+\d+)-([a-z]+\d+)\.\w+$")  # the images of the shape and the texture
@@ -47,16 +48,15 @@ def find_trials(tree: Tree) -> dict[str, tuple[str, str]]:
     return trials
 
 
-def imagenet_classifier(name: str, weights: Path | None) -> classifier.Classifier:
+def imagenet_classifier(name: str, weights: Path | None, device: torch.device) -> GivenModel:
+    """Open a torchvision or timm model, and refuse it unless it has ImageNet's classes."""
     if Path(name).exists():
         raise UserError(f"{name} is a file or a trained run, not a model's name. {INSTEAD}")
     classifier.check_name(name)
     if not weights and (count := library_of(name).published_classes()) != CLASSES:
         raise UserError(f"{name} has {count:,} classes. {INSTEAD}")
-    model = classifier.with_own_head(
-        name, read_state(weights or default_weights(name, "--weights"))
-    )
-    if (count := len(model.net.get_parameter(f"{model.head_name}.weight"))) != CLASSES:
+    model = open_weights(name, name, weights or default_weights(name, "--weights"), device)
+    if (count := model.logits(torch.zeros(1, 3, SIZE, SIZE, device=device)).shape[1]) != CLASSES:
         raise UserError(f"{weights} has {count:,} classes. {INSTEAD}")
     return model
 

@@ -10,11 +10,16 @@ from torch import nn
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last
 from shapebias.common.parallel import batched
-from shapebias.data.io.images import UnreadableImage, read_file
+from shapebias.data.io.images import UnreadableImage, decode, read_file
+from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
+from shapebias.evaluation.probes.cues.evidence import prediction_rows
+from shapebias.evaluation.probes.stimuli import read_stimuli
 from shapebias.models.trained import TrainedModel
 from shapebias.training.scores import score
+
+PROBE_BATCH_SIZE = 32
 
 
 def predict_subset(
@@ -45,7 +50,7 @@ def predict_files(
 
     def load(path: Path) -> tuple[Path, torch.Tensor] | None:
         try:
-            return path, model.pixels(read_file(path))
+            return path, model.preprocessing.pixels(read_file(path))
         except UnreadableImage as error:
             rejected[path] = str(error)
             return None
@@ -57,3 +62,17 @@ def predict_files(
             best = model(to_unit(stack(images), device)).softmax(dim=1).max(dim=1)
         labels = [model.classes[number] for number in best.indices.tolist()]
         yield from zip(paths, labels, best.values.tolist(), strict=True)
+
+
+@torch.no_grad()
+def predict_stimuli(
+    model: torch.nn.Module, classes: Sequence[str], entry: Path, device: torch.device
+) -> pd.DataFrame:
+    """Return a model's prediction for each image in a probe's cache entry."""
+    items, shards = read_stimuli(entry), Shards([entry])
+    batches, rows = list(batched(items, PROBE_BATCH_SIZE)), []
+    pictures = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
+    for batch, images in zip(batches, pictures, strict=True):
+        logits = model(to_unit(images, device))[0]
+        rows += prediction_rows(batch, logits.float().cpu().numpy(), classes)
+    return pd.DataFrame(rows)

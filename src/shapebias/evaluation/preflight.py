@@ -17,8 +17,8 @@ from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Weights
 from shapebias.spec.registry.engines import PARTS
 from shapebias.spec.specs import OwnRegimeSpec
-from shapebias.training.regimes.mixstyle import early_stages
-from shapebias.training.regimes.regime import load_regime
+from shapebias.training.regimes.own import load_regime
+from shapebias.training.regimes.regime import regime_class
 
 GROWERS = ("judge.weights", "partner.weights")
 
@@ -40,12 +40,11 @@ def check(weights: Weights, image_size: int) -> None:
         resolve_name(f"shapebias.style.{PARTS[architecture].load}")(path)
 
 
-def check_stages(weights: Weights, size: int, mixes_styles: bool, frozen: int) -> None:
+def check_stages(weights: Weights, size: int, regime: str, frozen: int) -> None:
     spec = weights.spec
     model = classifier.pretrained(spec.architecture, None, 2, 0, spec.config).resized(size)
     freeze_stages(model, frozen, size)
-    if mixes_styles:
-        early_stages(model, size)
+    regime_class(regime).check_model(model, size)
 
 
 def check_given(given: GivenRow, classes: list[str] | None) -> None:

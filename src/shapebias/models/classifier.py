@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from shapebias.common.errors import UserError, first_line, suggest
 from shapebias.common.hashing import derive_seed
-from shapebias.models.libraries import Normalisation, Timm, Torchvision, library_of
+from shapebias.models.libraries import Timm, Torchvision, library_of
+from shapebias.models.preprocessing import Normalisation
 from shapebias.models.weight_files import load_all
 from shapebias.models.weight_names import renamed_for
 from shapebias.spec.specs import TimmConfig
@@ -27,7 +28,7 @@ def check_name(architecture: str) -> None:
 
 
 def expected_normalisation(architecture: str) -> Normalisation:
-    return library_of(architecture).normalisation()
+    return library_of(architecture).preprocessing().normalisation
 
 
 def _network(

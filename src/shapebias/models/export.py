@@ -12,13 +12,13 @@ from shapebias.common.files import write_bytes
 from shapebias.models.libraries import Timm, library_of
 from shapebias.models.trained import TrainedModel
 from shapebias.spec import records
-from shapebias.spec.config.rows import training_with
 from shapebias.spec.registry.model_sources import SAVED_TAG
 
 CONFIG, CARD = "config.json", "README.md"
 
 
-def export(model: TrainedModel, destination: Path) -> None:
+def export(model: TrainedModel, destination: Path, training: str) -> None:
+    """Write the weights, a config and a model card, which says `training` of how it was made."""
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UserError(f"Nothing was written, as {destination} is not an empty folder.")
     config, library = _config(model), library_of(model.spec.model.architecture)
@@ -29,8 +29,8 @@ def export(model: TrainedModel, destination: Path) -> None:
         model=model,
         config=config,
         is_timm=isinstance(library, Timm),
-        training=training_with(model.spec.regime, model.spec.views),
-        shorter=model.framing.shorter_side,
+        training=training,
+        shorter=model.preprocessing.framing.shorter_side,
     )
     write_bytes(
         destination / records.MODEL, (model.folder / records.MODEL).read_bytes(), public=True
@@ -40,7 +40,7 @@ def export(model: TrainedModel, destination: Path) -> None:
 
 
 def _config(model: TrainedModel) -> dict[str, Any]:
-    spec, framing, scaling = model.spec, model.framing, model.classifier.normalisation
+    spec, framing, scaling = model.spec, model.preprocessing.framing, model.classifier.normalisation
     library, size = library_of(spec.model.architecture), framing.size
     arguments = json.loads(spec.model.config.arguments) if spec.model.config else {}
     return {

@@ -11,6 +11,7 @@ from torch import nn
 
 from shapebias.common.errors import first_line
 from shapebias.data.transforms.framing import Framing
+from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import State
 from shapebias.spec.constants import USUAL_CROP
 from shapebias.spec.registry.model_sources import (
@@ -24,12 +25,6 @@ from shapebias.spec.registry.model_sources import (
 INCEPTION = {"aux_logits": False, "transform_input": True, "init_weights": False}
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Normalisation:
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -54,11 +49,8 @@ class Library(ABC):
         """With which the library itself makes the network that we trained at this size."""
 
     @abstractmethod
-    def normalisation(self) -> Normalisation: ...
-
-    @abstractmethod
-    def framing(self) -> Framing:
-        """With which its published accuracy was measured."""
+    def preprocessing(self) -> Preprocessing:
+        """Return the preprocessing with which the model's published accuracy was measured."""
 
     @abstractmethod
     def published_classes(self) -> int: ...
@@ -99,14 +91,11 @@ class Torchvision(Library):
         # In SqueezeNet the last layer is a convolution.
         return net, [m for m in net.modules() if isinstance(m, nn.Linear | nn.Conv2d)][-1]
 
-    def normalisation(self) -> Normalisation:
-        preset = self._weights.transforms()
-        return Normalisation(tuple(preset.mean), tuple(preset.std))
-
-    def framing(self) -> Framing:
+    def preprocessing(self) -> Preprocessing:
         preset = self._weights.transforms()
         size = preset.crop_size[0]
-        return Framing(size, size / preset.resize_size[0], preset.interpolation.value)
+        framing = Framing(size, size / preset.resize_size[0], preset.interpolation.value)
+        return Preprocessing(framing, Normalisation(tuple(preset.mean), tuple(preset.std)))
 
     def published_classes(self) -> int:
         return len(self._weights.meta["categories"])
@@ -161,17 +150,16 @@ class Timm(Library):
         is_resized = self._config.fixed_input_size and hasattr(net, "set_input_size")
         return {"img_size": [size, size]} if is_resized else {}
 
-    def normalisation(self) -> Normalisation:
-        return Normalisation(tuple(self._config.mean), tuple(self._config.std))
-
-    def framing(self) -> Framing:
-        return self.framing_in(self._config.to_dict())
+    def preprocessing(self) -> Preprocessing:
+        return self.preprocessing_in(self._config.to_dict())
 
     @staticmethod
-    def framing_in(config: dict[str, Any]) -> Framing:
+    def preprocessing_in(config: dict[str, Any]) -> Preprocessing:
+        """Return the preprocessing that timm's `pretrained_cfg` describes."""
         size, share = config["input_size"][-1], config.get("crop_pct") or USUAL_CROP
         crop = None if config.get("crop_mode") == "squash" else size / int(size / share)
-        return Framing(size, crop, config.get("interpolation", "bicubic"))
+        framing = Framing(size, crop, config.get("interpolation", "bicubic"))
+        return Preprocessing(framing, Normalisation(tuple(config["mean"]), tuple(config["std"])))
 
     @staticmethod
     def with_default_tag(name: str) -> str:

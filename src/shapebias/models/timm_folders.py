@@ -1,7 +1,9 @@
 """Models that timm saved, in a folder or on the Hugging Face hub. Their content names them."""
 
+import contextlib
 import json
 from pathlib import Path
+from typing import Any
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.files import read_json
@@ -14,7 +16,7 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
     """The architecture, config and weights file at `local-dir:FOLDER` or `hf-hub:OWNER/NAME`."""
     kind, _, name = place.partition(":")
-    folder = Path(name).expanduser() if kind == "local-dir" else _download(name)
+    folder = Path(name).expanduser() if kind == "local-dir" else download(name)
     weights = next((folder / file for file in WEIGHT_FILES if (folder / file).exists()), None)
     saved = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
     inputs = saved.get("pretrained_cfg", saved)  # older files have no such section
@@ -26,19 +28,31 @@ def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
     return saved["architecture"] + SAVED_TAG, config, weights
 
 
-def _download(name: str) -> Path:
-    """The copy that is at hand counts, so that a new upload renames no finished run."""
+def download(name: str) -> Path:
+    """Return the local folder of a model on the hub, and download the model if it is not there.
+
+    A copy that is already there is never updated, so that a new upload renames no finished run.
+    """
     import huggingface_hub as hub
 
     repository, _, revision = name.partition("@")
+
+    def fetch(*files: str) -> str:
+        """Return the path of the first of these files that the repository has."""
+        options: dict[str, Any] = {"repo_id": repository, "revision": revision or None}
+        for file in files:
+            if isinstance(path := hub.try_to_load_from_cache(filename=file, **options), str):
+                return path
+        for file in files[:-1]:
+            with contextlib.suppress(hub.errors.EntryNotFoundError):
+                return str(hub.hf_hub_download(filename=file, **options))
+        return str(hub.hf_hub_download(filename=files[-1], **options))
+
     try:
-        for file in ("config.json", WEIGHT_FILES[0]):
-            path = hub.try_to_load_from_cache(repository, file, revision=revision or None)
-            if not isinstance(path, str):
-                path = hub.hf_hub_download(repository, file, revision=revision or None)
+        fetch("config.json")
+        return Path(fetch(*WEIGHT_FILES)).parent
     except Exception as error:  # the client has errors of its own
         raise UserError(
-            f"Cannot download {file} of {name}: {first_line(error)}\n"
+            f"Cannot download {name}: {first_line(error)}\n"
             "Fetch the model's folder, and name it as `local-dir:FOLDER`."
         ) from error
-    return Path(str(path)).parent

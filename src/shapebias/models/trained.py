@@ -6,10 +6,9 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from shapebias.common.errors import UserError
-from shapebias.data.io.depth import rescaled
 from shapebias.data.transforms.framing import Framing
 from shapebias.models.classifier import Classifier
-from shapebias.models.libraries import Normalisation
+from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import load_all, read_state
 from shapebias.spec import records
 from shapebias.spec.specs import RunSpec
@@ -20,10 +19,13 @@ class TrainedModel(nn.Module):
 
     def __init__(self, folder: Path, record: records.Record) -> None:
         super().__init__()
-        self.folder, self.record, self.spec = folder, record, RunSpec(**record["spec"])
+        self.folder, self.record, self.spec = folder, record, records.spec_of(record)
         self.classifier = load_trained(folder)
         self.classes: list[str] = record["classes"]
-        self.framing, self.size = framing_of(self.spec), self.spec.image_size
+        self.size, white_level = self.spec.image_size, self.spec.photos.source.white_level
+        self.preprocessing = Preprocessing(
+            framing_of(self.spec), self.classifier.normalisation, white_level=white_level
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.classifier(images)[0]
@@ -31,10 +33,7 @@ class TrainedModel(nn.Module):
 
     def read(self, path: str | PathLike[str]) -> Tensor:
         """An image file, framed and scaled as this model was tested, as (3, `size`, `size`)."""
-        return self.pixels(Path(path).read_bytes()) / 255
-
-    def pixels(self, data: bytes) -> Tensor:
-        return self.framing(rescaled(data, self.spec.photos.source.white_level))
+        return self.preprocessing.pixels(Path(path).read_bytes()) / 255
 
 
 def load(run: str | PathLike[str]) -> TrainedModel:
@@ -70,7 +69,7 @@ def load_trained(folder: Path) -> Classifier:
         raise UserError(
             f"{problem}. Restore it from a backup, or delete its folder to train again."
         )
-    spec, stored = RunSpec(**record["spec"]), record["normalisation"]
+    spec, stored = records.spec_of(record), record["normalisation"]
     scaling = Normalisation(stored["mean"], stored["deviation"])
     architecture = spec.model.architecture
     model = Classifier(architecture, len(record["classes"]), scaling, spec.model.config)

@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.sections import Styles
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.paths import TABLE_NAMES
+from shapebias.spec.registry import probes
 from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
-from shapebias.spec.specs import PROBE_REVISION, OwnRegimeSpec, Source, SplitSpec, WeightsSpec
+from shapebias.spec.specs import OwnRegimeSpec, Source, SplitSpec, WeightsSpec
 
 STUDY_FORMAT = 2
 
@@ -38,7 +39,7 @@ class ImageSet(BaseModel):
     size: int  # in bytes; estimated unless the pictures are in a folder
     title: str
     path: Path | None = None
-    found: FoundLayout | None = Field(None, alias="seen")  # its name in format 1
+    found: FoundLayout | None = None
     shards: tuple[str, ...] = ()  # of paintings in a folder: the identity of each bank shard
     split: SplitSpec | None = None  # of a dataset, where the driver settled it from the images
     groups: list[list[str]] = []  # the ids that this split's `found_groups` stands for
@@ -88,13 +89,12 @@ class Study(BaseModel):
     variant_engines: dict[str, EngineWeights] = {}
     extra_tests: dict[str, dict[str, ImageSet]] = {}  # by dataset and name
     other_engine: EngineWeights | None = None  # for the probe of unseen styles
-    judge: Weights | None = None  # for the probes with conflicts
+    judge: Weights | None = None  # for the probe `cues`
     partner: Weights | None = None  # of the judge, for the probe `cues`
     given: dict[str, Weights] = {}
     own_regimes: dict[str, OwnRegimeSpec] = {}  # by row
-    # False as version 0.1 froze a study, whose queued jobs and results must keep their names.
-    with_control: bool = False
-    probe_revision: int = PROBE_REVISION
+    # The version of each probe when the study was started, which is part of its results' names.
+    probe_versions: dict[str, int] = {name: kind.version for name, kind in probes.KINDS.items()}
     has_paintings: bool = True  # without them there is no stylized test set
     gpu_setup: str | None = None  # a digest of the installation and the GPU that jobs ask for
     # For each cell that was partly trained at the start, its finished runs.

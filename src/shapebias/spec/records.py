@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from shapebias.common.digests import Problem, problems_in
 from shapebias.common.files import check_format, read_json, write_json
+from shapebias.spec.migrations import migrate_run_spec
+from shapebias.spec.specs import RunSpec
 
 RECORD_FORMAT = 1
 RUN, HISTORY, MODEL = "run.json", "history.csv", "model.safetensors"
@@ -38,6 +40,11 @@ def read_record(path: Path) -> Record | None:
         return None
     check_format(path, record.get("format"), RECORD_FORMAT)
     return record
+
+
+def spec_of(record: Record) -> RunSpec:
+    """Return the spec that a run's record holds."""
+    return RunSpec(**migrate_run_spec(record["spec"]))
 
 
 def restore_record(folder: Path) -> bool:

@@ -11,7 +11,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from shapebias.common.hashing import digest
-from shapebias.spec.registry.optimisation import SCHEDULES
 
 RENDER_VERSION = 1
 PACK_VERSION = 1
@@ -20,11 +19,9 @@ STYLIZE_VERSION = 1
 TRAIN_VERSION = 1
 PREDICT_VERSION = 1
 SEARCH_VERSION = 1
-PROBE_VERSION = 2
-JUDGED_PROBE_VERSION = PROBE_VERSION + 2  # of those that take the cues apart
-# Raise it when the conflicts or separability give other results. A frozen study keeps its own.
-PROBE_REVISION = 1
-EVIDENCE_VERSION = 1  # of what is stored of a model's logits on the conflicts of `cues`
+
+
+Views = tuple[tuple[str, float], ...]  # Each view's name, with its share of the images.
 
 
 class Spec(BaseModel):
@@ -32,7 +29,7 @@ class Spec(BaseModel):
 
     @cached_property
     def digest(self) -> str:
-        return digest(self.model_dump(exclude_defaults=True))[:16]
+        return digest(self.model_dump(exclude_defaults=True, exclude={"schedule"}))[:16]
 
 
 class Source(Spec):
@@ -41,7 +38,7 @@ class Source(Spec):
     kind: Literal["folder", "download", "rendered"]
     id: str
     white_level: int | None = None  # of its 16-bit files, where they use less than their range
-    reader: int = 1  # 2 if it has files that version 0.1 rejected or inverted
+    reader: int = 1  # It is 2 if there are AVIF or WhiteIsZero files, whose decoding was corrected.
     kept_split: str | None = None  # the digest of the manifest whose split it keeps
 
 
@@ -62,7 +59,7 @@ class WeightsSpec(Spec):
 class PackSpec(Spec):
     source: Source
     version: int
-    needs_turned: bool = False  # an entry made by version 0.1 lists no flipped or turned copies
+    needs_turned: bool = False  # Whether the index must list flipped and turned copies.
 
 
 class SplitSpec(Spec):
@@ -145,6 +142,8 @@ class RunSpec(Spec):
     batch_size: int
     max_epochs: int
     patience: int
+    # The fields of each schedule already tell it from the others, so it is left out of digests.
+    schedule: str = "milestones"
     milestones: tuple[int, ...]  # empty under another schedule
     seed: int
     version: int
@@ -158,7 +157,7 @@ class RunSpec(Spec):
     optimizer: str = "adam"
     framing: str = "squash"
     warmup_epochs: float | None = None  # instead of milestones: the cosine schedule
-    views: tuple[tuple[str, float], ...] | None = None  # with shares that add up to 1
+    views: Views | None = None
     validation_views: str | None = None  # own or shifted
     anchor: float = 0
     average_weights: bool = False
@@ -169,20 +168,10 @@ class RunSpec(Spec):
     pretrained: bool = True
     max_batches: int | None = None  # of training and of validation; set by pilot runs alone
 
-    @property
-    def schedule(self) -> str:
-        """The one whose key is set. Every spec has milestones, so they come last."""
-        given = (
-            name
-            for name, kind in reversed(SCHEDULES.items())
-            if getattr(self, kind.key) is not None
-        )
-        return next(given)
-
     @cached_property
     def folder(self) -> str:
         """Readable first. The seeds of one setting share its folder."""
-        identity = digest(self.model_dump(exclude_defaults=True, exclude={"seed"}))
+        identity = digest(self.model_dump(exclude_defaults=True, exclude={"seed", "schedule"}))
         return f"{self.setting.label}_{identity[:10]}/seed{self.seed}"
 
 

@@ -234,7 +234,7 @@ class Graph:
             runs=folders,
             stylized=stylized.spec if stylized else None,
             version=specs.PREDICT_VERSION,
-            with_control=self.study.with_control and bool(stylized),
+            with_control=bool(stylized),
         )
         task = Predict(
             study=self.study,

@@ -107,7 +107,9 @@ def run_specs(
             include={"image_size", "batch_size", "max_epochs", "patience", "precision"}
         ),
         "milestones": (),
-        **train.model_dump(include={"optimizer", "framing", SCHEDULES[train.schedule].key}),
+        **train.model_dump(
+            include={"optimizer", "framing", "schedule", SCHEDULES[train.schedule].key}
+        ),
         "equal_updates": train.equal_updates and len(method.domains) > 1,
         "validation": None if validation == method.domains else validation,
         **train.model_dump(include={"dann_head", "dann_ramp"} if method.adversarial else set()),
@@ -156,4 +158,5 @@ def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
 
 
 def pilot_spec(run: specs.RunSpec) -> specs.RunSpec:
-    return specs.RunSpec(**run.model_dump() | {"max_epochs": 1, "max_batches": PILOT_BATCHES})
+    shorter = {"max_epochs": 1, "max_batches": PILOT_BATCHES}
+    return specs.RunSpec(**run.model_dump() | shorter)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shapebias.spec import records
-from shapebias.spec.specs import RunSpec, SplitSpec
+from shapebias.spec.specs import SplitSpec
 from shapebias.study.graph import Graph
 from shapebias.study.stages.train import Train
 from shapebias.study.storage import damage
@@ -31,7 +31,7 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
         for path in sorted(run.folder.parents[1].glob(pattern)):
             if not (record := damage.read_if_intact(path)):
                 continue
-            earlier = RunSpec(**record["spec"])
+            earlier = records.spec_of(record)
             rest = [spec.model_dump(exclude=DATA_FIELDS) for spec in (earlier, run.spec)]  # type: ignore[arg-type]
             # Copies that are known by their names count in the source, except in a plain split.
             same_images = earlier.photos.source == run.spec.photos.source

@@ -6,15 +6,13 @@ from typing import TypeVar
 
 from shapebias.spec import specs
 from shapebias.spec.frozen import EngineWeights, ImageSet, Study, Weights
-from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.probes import EXTRA, KINDS, OTHER_ENGINE, PROBES
 from shapebias.study import grid
 from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, Render
 from shapebias.study.stages.evaluate import ProbeImages
 from shapebias.study.stages.style import GatherShards, Shard, StyleBank, Stylize, StylizerParts
 from shapebias.study.tasks import CachedTask, S, Task
 
-NEED_AN_ENGINE = ("cue_conflict", "unseen_styles")
-NEED_A_JUDGE = (CUES, "cue_conflict")
 GETTERS: dict[str, type[GetImages]] = {"download": Download, "rendered": Render}
 
 T = TypeVar("T", bound=Task[specs.Spec])
@@ -87,22 +85,22 @@ class SharedTasks:
         return self._in_shards(shard, self.study.datasets[dataset])
 
     def _probe_images(self, dataset: str) -> dict[str, ProbeImages]:
-        """By the name of the probe in the tables. Separability has no images of its own."""
+        """By the name of the probe in the tables. A probe of features has no images."""
         study, config = self.study, self.study.config
-        judged_version = specs.JUDGED_PROBE_VERSION + study.probe_revision
 
         def make(
             probe: str, engine: EngineWeights | None, extra: ImageSet | None = None
         ) -> ProbeImages:
-            judge = study.judge if probe in NEED_A_JUDGE else None
-            partner = study.partner if probe == CUES else None
+            judge, partner = (
+                (study.judge, study.partner) if KINDS[probe].needs_judge else [None] * 2
+            )
             spec = specs.ProbeImagesSpec(
                 probe=probe,
                 photos=self.pack(dataset).spec,
                 split=study.split(dataset),
                 size=config.train.image_size,
                 most=config.probe_limit(probe),
-                version=judged_version if judge else specs.PROBE_VERSION,
+                version=study.probe_versions[probe],
                 bank=engine and grid.bank_spec(study, engine),
                 source=extra and extra.source,
                 judge=judge and judge.spec,
@@ -121,13 +119,11 @@ class SharedTasks:
             )
             return self.add(task)
 
-        tasks = {
-            probe: make(probe, study.engine if probe in NEED_AN_ENGINE else None)
-            for probe in config.probes
-            if probe != "separability"
-        }
-        if "unseen_styles" in tasks and study.other_engine:
-            tasks["other_engine"] = make("unseen_styles", study.other_engine)
+        tasks = {}
+        for probe in (name for name in config.probes if not PROBES[name].uses_features):
+            tasks[probe] = make(probe, study.engine if PROBES[probe].stylizations else None)
+            if PROBES[probe].repeats_with_other_engine and study.other_engine:
+                tasks[OTHER_ENGINE] = make(probe, study.other_engine)
         for name, images in study.extra_tests[dataset].items():
-            tasks[f"extra_{name}"] = make("extra", None, images)
+            tasks[f"extra_{name}"] = make(EXTRA, None, images)
         return tasks

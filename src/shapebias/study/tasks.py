@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from shapebias.common.digests import MISSING, Problem, digests_of, problems_in, tell_once
+from shapebias.common.digests import MISSING, Problem, digests_of, tell_once
 from shapebias.common.files import write_json
 from shapebias.common.hashing import digest, file_digest
 from shapebias.spec import paths, records
@@ -172,14 +172,14 @@ class CellTask(Task[S]):
 
     def problems(self, record: records.Record) -> Iterator[Problem]:
         """In the files that the job left beside its record."""
-        return problems_in(self.folder, record.get("digests", {}))
+        return damage.in_outputs(Path(self.output), record)
 
     def write_record(self, facts: dict[str, Any], files: Iterable[str] = ()) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)  # a name may start with `..`
         record = {
             "format": records.RECORD_FORMAT,
             **facts,
-            **({"digests": digests} if (digests := digests_of(self.folder, files)) else {}),
+            "digests": digests_of(self.folder, files),
             "inputs": self._digest_of_inputs(),
             "spec": self.spec.model_dump(),
         }

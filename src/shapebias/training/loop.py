@@ -29,7 +29,7 @@ from shapebias.training.averaging import Average
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.cuda_graphs import CudaGraphRunner
 from shapebias.training.progress import Progress
-from shapebias.training.regimes.dann import objective_for
+from shapebias.training.regimes.regime import TrainingRun, regime_class
 from shapebias.training.regimes.view_mix import apply_mix
 from shapebias.training.regimes.views.shifts import EVEN_MIX
 from shapebias.training.schedules import Milestones
@@ -66,13 +66,16 @@ class Trainer:
         self.speed, self.shared = speed or Speed(), shared
         self.spec, self.model, self.device = spec, model, device
         self.train, self.val = train, val
-        self.objective = objective_for(spec, model, style_source).to(device)
         channels_last(model, device)
-        self.objective.begin(model, train)
+        regime = regime_class(spec.regime)
+        torch.manual_seed(derive_seed(spec.seed, "objective"))
+        self.regime = regime()
+        self.regime.before_training(TrainingRun(spec, model, train, style_source))
+        self.regime.to(device)
         self.average = Average(model) if spec.average_weights else None
         self.frozen = freeze_stages(model, spec.frozen_stages, spec.image_size)
         self.class_weights = _class_weights(train).to(device) if spec.class_weights else None
-        head = [*model.head.parameters(), *self.objective.parameters()]
+        head = [*model.head.parameters(), *self.regime.parameters()]
         backbone = [p for p in model.parameters() if all(p is not other for other in head)]
         optimizer = OPTIMIZERS[spec.optimizer]
         self.optimizer: torch.optim.Optimizer = resolve_name(optimizer.maker)(
@@ -121,7 +124,7 @@ class Trainer:
         )
         if not speed.replay_steps:
             runner.reason = "speed.replay_steps is off"
-        elif self.objective.changes_network:
+        elif self.regime.changes_network:
             runner.reason = "the regime changes the network from step to step"
         elif self.device.type == "cpu":
             runner.reason = "it runs on a CPU"
@@ -148,7 +151,7 @@ class Trainer:
 
     def _train_mode(self) -> None:
         self.model.train()
-        self.objective.train()
+        self.regime.train()
         for block in self.frozen:
             block.eval()
 
@@ -173,7 +176,7 @@ class Trainer:
             torch.manual_seed(derive_seed(spec.seed, "step", epoch, progress.step))
             done = progress.updates / (spec.max_epochs * len(groups))
             self.scheduler.before_step(done)
-            self._step(self.objective.prepare(batch.to(self.device), done))
+            self._step(self.regime.prepare_batch(batch.to(self.device), done))
             self._tend()
             asked = time.monotonic()
         count = sum(map(len, groups))
@@ -190,7 +193,7 @@ class Trainer:
     def _step(self, batch: Batch) -> None:
         logits, features = self.runner(batch.images)
         loss = cross_entropy(logits, batch.labels, self.class_weights)
-        extra, means = self.objective(features, batch.domains)
+        extra, means = self.regime.batch_loss(batch, logits, features)
         self.optimizer.zero_grad()
         (loss + extra).backward()
         self.optimizer.step()
@@ -209,7 +212,7 @@ class Trainer:
             self.average.update(progress.updates)
 
     def _validate(self, stop: StopRequest) -> dict[str, float]:
-        show = self.objective.show if self.spec.validation_views == "own" else _unchanged
+        show = self.regime.transform if self.spec.validation_views == "own" else _unchanged
         if self.spec.validation_views == "shifted":
             show = partial(apply_mix, EVEN_MIX)
         torch.manual_seed(derive_seed("validation"))  # the same views in every epoch and run
@@ -241,9 +244,9 @@ class Trainer:
         )
 
     def _parts(self) -> dict[str, Any]:
-        names = ("model", "objective", "optimizer", "scheduler")
+        parts = {name: getattr(self, name) for name in ("model", "optimizer", "scheduler")}
         average = {"average": self.average.model} if self.average else {}
-        return {name: getattr(self, name) for name in names} | average
+        return parts | {"objective": self.regime} | average
 
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self._parts().items()}

@@ -26,7 +26,7 @@ class Progress:
     images: int = 0
     seconds: float = 0.0
     waiting: float = 0.0  # of those seconds, for training batches
-    # How each job of this run was fed and stepped, and why. Checkpoints of 0.1 have none.
+    # How each job of this run was fed and stepped, and why.
     paths: list[dict[str, str | int]] = field(default_factory=list)
 
     def write_history(self, folder: Path) -> None:

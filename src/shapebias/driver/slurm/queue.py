@@ -64,8 +64,7 @@ def _drivers() -> set[tuple[str, str]]:
     if not USED_SLURM.exists():
         return set()
     lines = (line.partition(" ") for line in USED_SLURM.read_text(errors="replace").splitlines())
-    found = {(user, cluster) for user, _, cluster in lines if user.isdecimal()}
-    return found or {(str(USED_SLURM.stat().st_uid), "")}  # version 0.1 left it empty
+    return {(user, cluster) for user, _, cluster in lines if user.isdecimal()}
 
 
 def jobs(ids: Collection[str] = ()) -> list[Job]:

@@ -1,55 +1,18 @@
-"""Edits of one square picture: those that suppress a cue, and common corruptions.
+"""This module holds the probe `corruptions`, which adds noise, blur and other common defects.
 
 Lengths are shares of the picture's side, so that a strength means the same at every size.
 """
 
 import io
-import math
-from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageEnhance, ImageFilter
 
-from shapebias.evaluation.probes.stimuli import CLEAN
-
-GUIDED_PASSES = 4
-EDGE = 25  # colours that differ by more, in levels summed over the channels, hardly mix
-
-Edit = Callable[[Image.Image, Generator], Image.Image]
-
-
-def shuffle_patches(grid: int, image: Image.Image, random: Generator) -> Image.Image:
-    side = image.width // grid
-    edges = list(pairwise(range(0, side * grid + 1, side)))
-    boxes = [(left, top, right, bottom) for top, bottom in edges for left, right in edges]
-    order = random.permutation(len(boxes))
-    shuffled = image.copy()
-    for source, target in zip(order, np.roll(order, 1), strict=True):  # no patch stays in place
-        shuffled.paste(image.crop(boxes[source]), boxes[target])
-    return shuffled
-
-
-def smooth(percent: int, image: Image.Image, _: Generator) -> Image.Image:
-    """The rolling guidance filter (Zhang et al., 2014): blur, then bring back the large edges.
-
-    A median or a bilateral filter would keep stripes, and any other texture with strong contrast.
-    So does OpenCV's own `rollingGuidanceFilter`, which leaves out the blur.
-    """
-    from shapebias.common.opencv import cv2  # no other probe needs it
-
-    pixels, sigma = np.asarray(image), image.width * percent / 100
-    window = 2 * math.ceil(2 * sigma) + 1
-    guide = cv2.GaussianBlur(pixels, (0, 0), sigma)
-    for _pass in range(GUIDED_PASSES):
-        guide = cv2.ximgproc.jointBilateralFilter(guide, pixels, window, EDGE, sigma)
-    return Image.fromarray(guide)
-
-
-def desaturate(percent: int, image: Image.Image, _: Generator) -> Image.Image:
-    return ImageEnhance.Color(image).enhance(1 - percent / 100)
+from shapebias.evaluation.probes.measures import Measures, Predictions
+from shapebias.evaluation.probes.probe import Edit, Probe
+from shapebias.evaluation.probes.stimuli import Checks, Stimulus
 
 
 def noise(std: float, image: Image.Image, random: Generator) -> Image.Image:
@@ -77,12 +40,6 @@ def jpeg(quality: float, image: Image.Image, _: Generator) -> Image.Image:
     return Image.open(data)
 
 
-SUPPRESSIONS: dict[str, Edit] = {
-    CLEAN: lambda image, _: image,
-    **{f"patch shuffle {n}x{n}": partial(shuffle_patches, n) for n in (2, 4, 8)},
-    **{f"smoothing {n}%": partial(smooth, n) for n in (1, 2, 4)},
-    **{f"greyscale {n}%": partial(desaturate, n) for n in (50, 75, 100)},
-}
 CORRUPTIONS: dict[str, Edit] = {
     f"{edit.__name__} {severity}": partial(edit, strength)
     for edit, strengths in (
@@ -94,3 +51,31 @@ CORRUPTIONS: dict[str, Edit] = {
     )
     for severity, strength in enumerate(strengths, start=1)
 }
+
+
+class Corruptions(Probe):
+    """Measure accuracy under five kinds of corruption, each at five severities."""
+
+    title = "Common corruptions"
+    explanation = (
+        "Each figure is the mean accuracy over five severities of one corruption, so higher is "
+        "more robust. The corruptions are shapebias's own, and not those of ImageNet-C."
+    )
+    caption = "Mean top-1 under each corruption"
+    method = "applied our own common corruptions at five severities"
+    edits = CORRUPTIONS
+
+    def measures(self, predictions: Predictions, checks: Checks) -> Measures:
+        kinds: dict[str, list[str]] = {}
+        for condition in predictions.conditions:
+            kinds.setdefault(condition.rpartition(" ")[0], []).append(condition)
+        return super().measures(predictions, checks) | {
+            (kind, "mean_accuracy"): predictions.mean(predictions.hits(conditions))
+            for kind, conditions in (kinds | {"all": predictions.conditions}).items()
+        }
+
+    def in_gallery(self, stimulus: Stimulus) -> bool:
+        return stimulus.condition.endswith(("1", "5"))
+
+    def in_table(self, measure: str) -> bool:
+        return measure != "accuracy"

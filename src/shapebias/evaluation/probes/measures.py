@@ -1,17 +1,12 @@
 """From a model's answers on a probe to its measures. Studies and audits share this."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from shapebias.evaluation import statistics
-from shapebias.evaluation.probes.cues.evidence import hits_of
-from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, CONTROL, Checks
-from shapebias.spec.registry.catalogue import CUES
-
-ALL = "all"
+from shapebias.evaluation.probes.stimuli import CLEAN
 
 
 class Measure(NamedTuple):
@@ -46,125 +41,46 @@ def by_seed(values: Mapping[int, "pd.Series | statistics.Values"]) -> pd.DataFra
     return pd.DataFrame(values).T.astype(float)
 
 
-def has_both_cues(checks: Checks, condition: str) -> bool:
-    """A conflict that no judge has seen does not pass."""
-    return condition in checks and all(cue["is_there"] for cue in checks[condition].values())
+class Predictions:
+    """This class turns a model's predictions on a probe, one table for each seed, into measures."""
 
+    def __init__(self, tables: Mapping[int, pd.DataFrame]) -> None:
+        self.tables = tables
+        self.rows = next(iter(tables.values()))  # Every seed has the same rows, in the same order.
+        self.images = self.rows.groupby("path").first()
+        self.conditions: list[str] = list(self.rows.condition.unique())
 
-def measures_of(probe: str, answers: Mapping[int, pd.DataFrame], checks: Checks) -> Measures:
-    """From the answers of each seed. A conflict that lacks a cue gets no shape bias."""
-    found = {(condition, name): measure for condition, name, measure in _all(probe, answers)}
-    for condition, name in found:
-        if name == "shape_bias" and not has_both_cues(checks, condition):
-            measure = found[condition, name]
-            found[condition, name] = measure._replace(values=measure.values * float("nan"))
-    return found
-
-
-def _compared(answers: Mapping[int, pd.DataFrame], followed: Measure) -> dict[str, Measure]:
-    """Comparisons come out even for a model that sees neither cue. So the ratio rests on no more
-    than the answers that have `followed` one.
-    """
-    paths, count = followed.values.columns, len(followed.group_ids)
-    hits = {
-        seed: hits_of(table[table.condition == CONFLICT].set_index("path").loc[paths])
-        for seed, table in answers.items()
-    }
-
-    def share(cue: int, of_hits: bool = False) -> Measure:
-        """Of the conflicts, or else of both cues' hits."""
-        values = {}
-        for seed, (whole, without) in hits.items():
-            total, rest = (whole.sum(), without.sum(axis=1)) if of_hits else (count, count - 1)
-            with np.errstate(invalid="ignore"):  # no hits give no ratio
-                values[seed] = statistics.jackknifed(whole[cue] / total, without[:, cue] / rest)
-        return followed._replace(values=by_seed(values).set_axis(paths, axis=1), is_graded=True)
-
-    bias, shape, texture = share(0, of_hits=True), share(0), share(1)
-    counts = (each.sum(axis=1).mean() for each in (shape.values + texture.values, followed.values))
-    return {
-        "shape_bias": bias._replace(rests_on=round(min(counts))),
-        "shape_hits": shape,
-        "texture_hits": texture,
-        "followed_a_cue": followed,
-    }
-
-
-def _only_prediction(answers: Mapping[int, pd.DataFrame], condition: str) -> str | None:
-    """Return the class that the model predicts for every image of a condition, if there is one."""
-    said = {
-        name for table in answers.values() for name in table.predicted[table.condition == condition]
-    }
-    return said.pop() if len(said) == 1 else None
-
-
-def _all(probe: str, answers: Mapping[int, pd.DataFrame]) -> Iterator[tuple[str, str, Measure]]:
-    first = next(iter(answers.values()))
-    images = first.groupby("path").first()
-
-    def per_image(rows: pd.Series, cue: str = "label") -> pd.DataFrame:
-        """The share of an image's versions on which the answer is that cue."""
-        hits = {
-            s: (a.predicted == a[cue])[rows].groupby(a.path[rows]).mean()
-            for s, a in answers.items()
-        }
-        return by_seed(hits)
-
-    def measure(values: pd.DataFrame, is_share: bool, condition: str = "") -> Measure:
-        own = first[first.condition == condition].set_index("path")
-        has_donors = "donor" in own and len(own) and own.donor.astype(bool).all()
-        return Measure(
-            values,
-            list(images.unit[values.columns]),
-            values.shape[1] if is_share else None,
-            donors=list(own.donor[values.columns]) if has_donors else None,
+    def hits(self, conditions: Collection[str], column: str = "label") -> pd.DataFrame:
+        """Return the share of each image's versions on which the prediction equals the column."""
+        rows = self.rows.condition.isin(conditions)
+        return by_seed(
+            {
+                seed: (table.predicted == table[column])[rows].groupby(table.path[rows]).mean()
+                for seed, table in self.tables.items()
+            }
         )
 
-    def above_chance(hits: pd.DataFrame) -> pd.DataFrame:
-        values = statistics.above_chance(hits.to_numpy(), list(images.label[hits.columns]))
+    def mean(self, values: pd.DataFrame) -> Measure:
+        """Return the measure that is the mean of these values, of which each image has one."""
+        return Measure(values, list(self.images.unit[values.columns]), None)
+
+    def accuracy(self, condition: str) -> Measure:
+        hits = self.hits([condition])
+        return self.mean(hits)._replace(trials=hits.shape[1])
+
+    def above_chance(self, condition: str) -> pd.DataFrame:
+        """Return a value for each image, whose mean is the balanced accuracy minus chance."""
+        hits = self.hits([condition])
+        values = statistics.above_chance(hits.to_numpy(), list(self.images.label[hits.columns]))
         return pd.DataFrame(values, hits.index, hits.columns)
 
-    def ratio(above: pd.DataFrame, below: pd.DataFrame, condition: str) -> Measure:
-        values = statistics.linearised(above.to_numpy(), below.to_numpy())
-        whole = measure(pd.DataFrame(values, above.index, above.columns), False, condition)
-        return whole._replace(rests_on=float(below.sum(axis=1).mean()))
-
-    def kept(hits: pd.DataFrame, condition: str) -> Measure:
-        """The share of the balanced accuracy above chance that is left."""
-        clean = above_chance(per_image(first.condition == CLEAN))
-        return ratio(above_chance(hits), clean, condition)._replace(
-            limits=statistics.UNLIMITED, only_prediction=_only_prediction(answers, condition)
+    def kept(self, condition: str) -> Measure:
+        """Return the share of the clean images' accuracy above chance that a condition leaves."""
+        above, clean = self.above_chance(condition), self.above_chance(CLEAN)
+        values = statistics.linearised(above.to_numpy(), clean.to_numpy())
+        said = {n for t in self.tables.values() for n in t.predicted[t.condition == condition]}
+        return self.mean(pd.DataFrame(values, above.index, above.columns))._replace(
+            rests_on=float(clean.sum(axis=1).mean()),
+            limits=statistics.UNLIMITED,
+            only_prediction=said.pop() if len(said) == 1 else None,
         )
-
-    for condition in first.condition.unique():
-        hits = per_image(rows := first.condition == condition)
-        if probe == CUES and condition == CONFLICT:
-            followed = measure(hits + per_image(rows, "texture"), True, condition)
-            for name, found in _compared(answers, followed).items():
-                yield condition, name, found
-        elif probe == "cue_conflict" and not condition.endswith(CONTROL):
-            texture = per_image(rows, "texture")
-            bias = ratio(hits, hits + texture, condition)
-            yield condition, "shape_bias", bias._replace(trials=bias.rests_on)
-            for name, part in (
-                ("shape", hits),
-                ("texture", texture),
-                ("neither", 1 - hits - texture),
-            ):
-                yield condition, f"{name}_hits", measure(part, True, condition)
-        elif probe == CUES:
-            yield condition, "accuracy", measure(hits, True)
-            if condition == CLEAN:
-                chance = 1 / first.label.nunique()
-                lead = measure(above_chance(hits) / (1 - chance), False)._replace(limits=(-1, 1))
-                yield condition, "lead_over_chance", lead
-            else:
-                yield condition, "kept", kept(hits, condition)
-        elif probe == "suppression" and condition != CLEAN:
-            yield condition, "kept", kept(hits, condition)
-        else:
-            yield condition, "accuracy", measure(hits, probe != "separability")
-    if probe == "corruptions":
-        kinds = first.condition.str.rpartition(" ")[0]
-        for kind in (*kinds.unique(), ALL):
-            yield kind, "mean_accuracy", measure(per_image((kinds == kind) | (kind == ALL)), False)

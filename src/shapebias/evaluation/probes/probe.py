@@ -1,55 +1,119 @@
-"""What a probe's images are made from."""
+"""This module defines `Probe`, the one interface through which studies and the report use any."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
+import numpy as np
+import pandas as pd
 from PIL import Image
 
+from shapebias.common.hashing import derive_seed
+from shapebias.data.index import Index
 from shapebias.data.io.shards import Shards
 from shapebias.data.splits.partition import Sample
-from shapebias.evaluation.probes.cues.judge import Judge
-from shapebias.evaluation.probes.stimuli import Checks, Stimulus
-from shapebias.style.bank import StyleSource
+from shapebias.data.transforms.tensors import tensor_map
+from shapebias.evaluation.probes.measures import Measures, Predictions
+from shapebias.evaluation.probes.stimuli import Checks, Stimuli, Stimulus
+from shapebias.spec.frozen import Study
+from shapebias.spec.registry.probes import kind_of
+from shapebias.spec.specs import RunSpec
+
+if TYPE_CHECKING:  # The report reads the probes' text, and should not wait for these imports.
+    from shapebias.evaluation.probes.cues.judge import Judge
+    from shapebias.models.classifier import Classifier
+    from shapebias.style.bank import StyleSource
+
+Edit = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
 @dataclass(frozen=True)
 class ProbeInputs:
-    samples: Sequence[Sample]
-    group_ids: Mapping[str, str]  # by id
-    framed: Callable[[Sample], Image.Image]  # as the model sees a test photo
-    seed: int
-    judge: Judge | None = None
-    style_source: StyleSource | None = None
-    shards: Shards | None = None  # of the photos' own files
-    checks: Checks = field(default_factory=dict)  # a probe with conflicts fills it as it ends
+    """A probe makes its images from these test images and tools."""
 
-    def item(self, sample: Sample, condition: str, donor: Sample | None = None) -> Stimulus:
+    samples: Sequence[Sample]
+    group_ids: Mapping[str, str]  # The group of each image, by its id.
+    framed: Callable[[Sample], Image.Image]  # Returns an image as the model sees it in a test.
+    seed: int
+    judge: "Judge | None" = None
+    style_source: "StyleSource | None" = None
+    shards: Shards | None = None  # The images' original files.
+    checks: Checks = field(default_factory=dict)  # A probe with a judge fills this as it works.
+
+    def stimulus(self, sample: Sample, condition: str, donor: Sample | None = None) -> Stimulus:
+        """Describe one version of an image. `donor` is the source of a cue conflict's texture."""
         texture = (donor.label, self.group_ids[donor.id]) if donor else ()
         return Stimulus(condition, sample.path, self.group_ids[sample.id], sample.label, *texture)
 
 
-def by_class(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    classes = defaultdict(list)
-    for sample in samples:
-        classes[sample.label].append(sample)
-    return dict(sorted(classes.items()))
+@dataclass(frozen=True)
+class FeatureInputs:
+    """A probe of a model's features gets the whole dataset, in place of images of its own."""
+
+    run: RunSpec
+    index: Index
+    shards: Mapping[str, Shards]  # The original and the stylized images, by domain.
+    limit: int  # The most images to use from each split.
 
 
-def texture_donors(
-    shapes: Sequence[Sample], textures: Sequence[Sample]
-) -> Iterator[tuple[Sample, Sample, Sample]]:
-    """Each of the shapes, with a texture of another class and one of its own.
+class Probe:
+    """A probe shows altered test images to a trained model, and measures how the model reacts.
 
-    Every class lends as many shapes as textures, so a model that favours a class gains no bias.
+    The simplest subclass sets the four texts and `edits`. Each edit then gets an accuracy, an
+    interval and a difference from the base regime.
     """
-    forms, donors = by_class(shapes), by_class(textures)
-    for turn in count():
-        present = [label for label in forms if turn < len(forms[label]) and label in donors]
-        if len(present) < 2:
-            return
-        shift = 1 + turn % (len(present) - 1)
-        for place, label in enumerate(present):
-            own, other = donors[label], donors[present[(place + shift) % len(present)]]
-            yield forms[label][turn], other[turn % len(other)], own[(turn + 1) % len(own)]
+
+    title = ""  # This is the heading of the probe's section in the report.
+    explanation = ""  # This paragraph tells a reader how to interpret the probe.
+    caption = "Top-1 accuracy"  # This starts the caption of the probe's table.
+    method = ""  # This completes "The probe NAME ..." in the methods section.
+    edits: Mapping[str, Edit] = {}  # Each condition's name, with how it changes an image.
+    has_references = False  # Whether the report shows ImageNet classifiers for comparison.
+
+    def images(self, inputs: ProbeInputs) -> Stimuli:
+        """Yield the probe's images, each with its description. All models see the same ones."""
+
+        def versions(sample: Sample) -> Iterator[tuple[Stimulus, Image.Image]]:
+            image = inputs.framed(sample)
+            for name, edit in self.edits.items():
+                random = np.random.default_rng(derive_seed(inputs.seed, name, sample.id))
+                yield inputs.stimulus(sample, name), edit(image, random)
+
+        return chain.from_iterable(tensor_map(lambda s: list(versions(s)), inputs.samples))
+
+    def predict_from_features(self, model: "Classifier", inputs: FeatureInputs) -> pd.DataFrame:
+        """Return a row for each prediction, if the probe's entry sets `uses_features`."""
+        raise NotImplementedError
+
+    def measures(self, predictions: Predictions, checks: Checks) -> Measures:
+        """Return the probe's numbers, each under its condition and its name."""
+        return {(name, "accuracy"): predictions.accuracy(name) for name in predictions.conditions}
+
+    def verdict(self, measures: Measures) -> str | None:
+        """Return one word that sums the measures up, if the probe has such a rule."""
+        return None
+
+    def in_gallery(self, stimulus: Stimulus) -> bool:
+        """Return whether the report may show this image as an example."""
+        return True
+
+    def in_table(self, measure: str) -> bool:
+        """Return whether the report's table shows this measure. The CSV file holds all of them."""
+        return True
+
+    def methods_text(self, study: Study) -> Iterator[str]:
+        """Yield any further sentences for the methods section."""
+        yield from ()
+
+
+def probe_named(name: str) -> Probe:
+    """Return the probe that has this name in the tables."""
+    probe: Probe = resolve_name(f"shapebias.evaluation.probes.{kind_of(name).class_path}")()
+    return probe
+
+
+def measures_of(name: str, tables: Mapping[int, pd.DataFrame], checks: Checks) -> Measures:
+    """Return a probe's measures, from the table of predictions of each seed."""
+    return probe_named(name).measures(Predictions(tables), checks)

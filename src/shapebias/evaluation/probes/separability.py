@@ -1,38 +1,68 @@
-"""A trained model's answers on a probe."""
+"""This module holds the probe `separability`, which tests how much features show the style."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from shapebias.common.parallel import batched
-from shapebias.data.io.images import decode
+from shapebias.data.io.images import encode
 from shapebias.data.io.shards import Shards
-from shapebias.data.loading.batches import Subset
-from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
-from shapebias.evaluation.probes.cues.evidence import prediction_rows
-from shapebias.evaluation.probes.stimuli import Stimulus, read_stimuli
+from shapebias.data.loading.batches import Example, Subset
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.transforms.framing import Framing
+from shapebias.evaluation.probes.measures import Measures, Predictions
+from shapebias.evaluation.probes.probe import FeatureInputs, Probe
+from shapebias.evaluation.probes.stimuli import Checks, Stimulus
 from shapebias.models.classifier import Classifier
-from shapebias.spec.registry.regimes import DOMAINS
+from shapebias.spec.registry.regimes import BASE, DOMAINS
+from shapebias.style.crops import crop_content
 
 BATCH_SIZE = 32
+CONDITION = "linear probe"
 PENALTY = 1.0  # on the squared weights of the linear probe, against the summed loss
 
 
-@torch.no_grad()
-def answer(
-    model: torch.nn.Module, classes: Sequence[str], entry: Path, device: torch.device
-) -> pd.DataFrame:
-    items, shards = read_stimuli(entry), Shards([entry])
-    batches, rows = list(batched(items, BATCH_SIZE)), []
-    pictures = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
-    for batch, images in zip(batches, pictures, strict=True):
-        logits = model(to_unit(images, device))[0]
-        rows += prediction_rows(batch, logits.float().cpu().numpy(), classes)
-    return pd.DataFrame(rows)
+class Separability(Probe):
+    """Measure how well a linear classifier tells original from stylized images by features."""
+
+    title = "Domain separability"
+    explanation = (
+        "A new linear classifier tries to tell the centre crops of images from their stylized "
+        "versions, by the model's frozen features. At 50% the two domains look alike to the "
+        "model, and at 100% they are fully apart."
+    )
+    caption = "Accuracy of telling original images from stylized ones"
+    method = (
+        "fitted a linear classifier to the features, to tell the centre crops of images from "
+        "their stylized versions"
+    )
+
+    def predict_from_features(self, model: Classifier, inputs: FeatureInputs) -> pd.DataFrame:
+        index, split, size = inputs.index, inputs.run.split, inputs.run.image_size
+        shards = {**inputs.shards, BASE: _Crops(inputs.shards[BASE], size)}
+
+        def subset(name: str) -> Subset:
+            samples = spread_over_classes(index.samples_in(name, split), split.seed, inputs.limit)
+            examples = [Example(domain, sample) for domain in DOMAINS for sample in samples]
+            return Subset(examples, index.classes, shards, Framing(size))
+
+        groups = index.partition(split).group_ids
+        return separability(model, subset("train"), subset("test"), groups)
+
+    def measures(self, predictions: Predictions, checks: Checks) -> Measures:
+        return {(CONDITION, "accuracy"): predictions.mean(predictions.hits([CONDITION]))}
+
+
+class _Crops(Shards):
+    """Photos that are cropped and compressed as stylized ones are, so only the style differs."""
+
+    def __init__(self, samples: Shards, size: int) -> None:
+        self.samples, self.size = samples, size
+
+    def __getitem__(self, image_id: str) -> bytes:
+        return encode(crop_content(self.samples[image_id], self.size), "jpeg")
 
 
 @torch.no_grad()
@@ -68,7 +98,6 @@ def separability(
     optimizer.step(loss)
     said = (linear((unseen - mean) / std)[:, 0] > 0).tolist()
     items = [
-        Stimulus("linear probe", sample.path, group_ids[sample.id], d)
-        for d, sample in test.examples
+        Stimulus(CONDITION, sample.path, group_ids[sample.id], d) for d, sample in test.examples
     ]
     return pd.DataFrame(items).assign(predicted=[DOMAINS[stylized] for stylized in said])

@@ -12,7 +12,7 @@ from shapebias.data.io.shards import write_shard
 from shapebias.spec.records import ITEMS
 
 ITEMS_FORMAT = 1
-CLEAN, CONTROL, CONFLICT = "clean", "control", "conflict"
+CLEAN, CONFLICT = "clean", "conflict"
 ALONE = {cue: f"{cue} alone" for cue in ("shape", "texture", "colour")}
 
 Checks = dict[str, dict[str, dict[str, Any]]]  # what the judge found, by condition and cue
@@ -57,6 +57,6 @@ def read_stimuli(folder: Path) -> list[Stimulus]:
 
 
 def read_checks(folder: Path) -> Checks:
-    """Entries from before there was a judge have none."""
-    checks: Checks = read_json(folder / ITEMS).get("checks", {})
+    """Return how well the judge recognised each cue, for a probe that has a judge."""
+    checks: Checks = read_json(folder / ITEMS)["checks"]
     return checks

@@ -1,60 +1,54 @@
-"""Making each probe's images from held-out photos."""
+"""This module holds the probe `unseen_styles`, which stylizes images with held-out paintings."""
 
-from collections.abc import Callable, Mapping
-from itertools import chain
+from collections.abc import Iterator
 
-import numpy as np
-from PIL import Image
-
-from shapebias.common.hashing import derive_seed
-from shapebias.data.splits.partition import Sample
-from shapebias.data.transforms.tensors import tensor_map
-from shapebias.evaluation.probes import corruptions
-from shapebias.evaluation.probes.cues import conflicts
-from shapebias.evaluation.probes.probe import ProbeInputs
-from shapebias.evaluation.probes.stimuli import Stimuli, Stimulus
-from shapebias.spec.registry.catalogue import CUES
+from shapebias.evaluation.probes.probe import Probe, ProbeInputs
+from shapebias.evaluation.probes.stimuli import Stimuli
+from shapebias.spec.frozen import Study
 from shapebias.style.crops import choose_painting, crop_content
 
 
-def edited(conditions: Mapping[str, corruptions.Edit]) -> Callable[[ProbeInputs], Stimuli]:
-    def make(material: ProbeInputs) -> Stimuli:
-        def versions(sample: Sample) -> list[tuple[Stimulus, Image.Image]]:
-            image = material.framed(sample)
-            return [
-                (
-                    material.item(sample, name),
-                    edit(image, np.random.default_rng(derive_seed(material.seed, name, sample.id))),
-                )
-                for name, edit in conditions.items()
-            ]
+class UnseenStyles(Probe):
+    """Measure whether a model has learnt the particular paintings that it trained with."""
 
-        return chain.from_iterable(tensor_map(versions, material.samples))
-
-    return make
-
-
-def unseen_styles(material: ProbeInputs) -> Stimuli:
-    assert material.style_source
-    (stylizer, bank), shards = material.style_source, material.shards
-    assert shards
-    pools = {"held-out paintings": bank.pool(held_out=True), "training paintings": bank.pool()}
-    samples = (
-        (
-            material.item(sample, condition),
-            crop_content(shards[sample.id], stylizer.size),
-            bank[choose_painting(sample.id, pool, material.seed)],
-        )
-        for sample in material.samples
-        for condition, pool in pools.items()
+    title = "Unseen styles"
+    explanation = (
+        "The same test images are stylized with training paintings, and with paintings that no "
+        "run has seen. A drop between the two means that a model learnt the training paintings."
     )
-    return stylizer.stylize(samples, 1.0, "float32")
+    caption = "Top-1 under paintings that were seen or held out"
+    method = "stylized images with held-out paintings"
+
+    def images(self, inputs: ProbeInputs) -> Stimuli:
+        assert inputs.style_source
+        (stylizer, bank), shards = inputs.style_source, inputs.shards
+        assert shards
+        pools = {"held-out paintings": bank.pool(held_out=True), "training paintings": bank.pool()}
+        work = (
+            (
+                inputs.stimulus(sample, condition),
+                crop_content(shards[sample.id], stylizer.size),
+                bank[choose_painting(sample.id, pool, inputs.seed)],
+            )
+            for sample in inputs.samples
+            for condition, pool in pools.items()
+        )
+        return stylizer.stylize(work, 1.0, "float32")
+
+    def methods_text(self, study: Study) -> Iterator[str]:
+        if other := study.other_engine:
+            yield (
+                f"Unseen styles were also made with the engine {other.name} "
+                f"(encoder: {other.encoder.title}; decoder: {other.decoder.title})."
+            )
 
 
-MAKERS: dict[str, Callable[[ProbeInputs], Stimuli]] = {
-    CUES: conflicts.calibrated,
-    "cue_conflict": conflicts.stylized,
-    "suppression": edited(corruptions.SUPPRESSIONS),
-    "unseen_styles": unseen_styles,
-    "corruptions": edited(corruptions.CORRUPTIONS),
-}
+class OtherEngine(UnseenStyles):
+    """Measure the same with the stylization engine that the study did not train with."""
+
+    title = "Another stylizer"
+    explanation = (
+        "The same images and paintings go through the other stylization engine. A large drop "
+        "suggests that a model learnt the artefacts of the engine that it trained with."
+    )
+    caption = "Top-1 under the other stylizer"

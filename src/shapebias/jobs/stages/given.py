@@ -29,7 +29,7 @@ def open_model(run: Run, classes: list[str], device: torch.device) -> tuple[nn.M
     """Trained or given, ready to answer, with how it frames a photo."""
     if isinstance(run, ScoreGiven):
         given = _open_given(run, classes, device)
-        return given, given.model.framing
+        return given, given.model.preprocessing.framing
     channels_last(model := load_trained(run.folder), device)
     return model, framing_of(run.spec)
 
@@ -46,10 +46,10 @@ def score_given(task: ScoreGiven) -> None:
     started, device = time.monotonic(), choose_device(task.study.config.train.device)
     index = inputs.open_index(task.photos)
     given = _open_given(task, index.classes, device)
-    fed = [*given.model.inputs(), f"Classes: {given.classes.origin}"]
+    fed = [*given.model.preprocessing.lines(), f"Classes: {given.classes.origin}"]
     log.info("%s", "; ".join(fed))
     shards = {BASE: inputs.open_shards(task.photos.entries, None)}
-    val = Subset.of(index, "val", task.spec.split, shards, given.model.framing)
+    val = Subset.of(index, "val", task.spec.split, shards, given.model.preprocessing.framing)
     scored = score(given, val.in_order(task.spec.batch_size, device), device)
     scores, chance = scored.summary(), 100 / len(index.classes)
     if near_chance := scored.balanced() < chance + NEAR_CHANCE * (100 - chance):

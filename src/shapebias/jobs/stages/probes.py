@@ -4,41 +4,33 @@ import hashlib
 import logging
 from pathlib import Path
 
-import pandas as pd
-import torch
-
 from shapebias.common.digests import problems_in
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_text
-from shapebias.common.hardware.devices import channels_last, choose_device
+from shapebias.common.hardware.devices import choose_device
 from shapebias.common.hashing import digest
 from shapebias.data.io.depth import rescaled
-from shapebias.data.io.images import UnreadableImage, encode
+from shapebias.data.io.images import UnreadableImage
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import open_tree
 from shapebias.data.layouts.labelled import match_classes
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.sampling import spread_over_classes
 from shapebias.data.transforms.framing import Framing
-from shapebias.evaluation.probes import separability, unseen_styles
+from shapebias.evaluation.predictions import predict_stimuli
 from shapebias.evaluation.probes.cues.judge import Judge
-from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.evaluation.probes.probe import FeatureInputs, ProbeInputs, probe_named
 from shapebias.evaluation.probes.stimuli import Stimuli, Stimulus, read_checks, write_stimuli
 from shapebias.jobs import inputs
 from shapebias.jobs.stages.given import open_model
 from shapebias.jobs.stages.style import open_style_source
-from shapebias.models.classifier import Classifier, pretrained
-from shapebias.models.weight_files import read_state
+from shapebias.models.classifier import Classifier
 from shapebias.spec.frozen import ImageSet
-from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, SECOND_JUDGE
-from shapebias.spec.registry.regimes import BASE, DOMAINS, STYLIZED
+from shapebias.spec.registry.probes import kind_of
+from shapebias.spec.registry.regimes import DOMAINS
 from shapebias.study.inputs import scan
-from shapebias.study.stages.data import FetchWeights
 from shapebias.study.stages.evaluate import Probe, ProbeImages
-from shapebias.study.stages.train import Run
 from shapebias.study.storage import damage
-from shapebias.style.crops import crop_content
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +40,6 @@ def probe_images(task: ProbeImages) -> None:
     framing = Framing.named(spec.framing, spec.size)
 
     def make(folder: Path) -> None:
-        device = choose_device(task.study.config.train.device)
         index, shards = inputs.open_index(task.photos), Shards(task.photos.entries)
         if task.extra_test:
             write_stimuli(folder, _extra_test(task.extra_test, index.classes, framing), {})
@@ -58,29 +49,19 @@ def probe_images(task: ProbeImages) -> None:
             index.partition(spec.split).group_ids,
             lambda sample: framing.image(shards[sample.id]),
             spec.split.seed,
-            _open_judge(task.judge, task.partner, spec.size, device) if task.judge else None,
+            _open_judge(task),
             open_style_source(task.stylizer) if task.stylizer else None,
             shards,
         )
-        write_stimuli(folder, unseen_styles.MAKERS[spec.probe](material), material.checks)
+        write_stimuli(folder, probe_named(spec.probe).images(material), material.checks)
 
     inputs.fill(task, f"{spec.probe}: {task.photos.dataset}", make)
 
 
-def _open_judge(
-    judge: FetchWeights, partner: FetchWeights | None, size: int, device: torch.device
-) -> Judge:
-    size = JUDGE_SIZE if judge.spec.architecture in (JUDGE, SECOND_JUDGE) else size
-    return Judge(
-        _frozen(judge, device).resized(size), size, _frozen(partner, device) if partner else None
-    )
-
-
-def _frozen(weights: FetchWeights, device: torch.device) -> Classifier:
-    spec, state = weights.spec, read_state(inputs.weights_file(weights))
-    model = pretrained(spec.architecture, state, classes=2, seed=0, config=spec.config)
-    channels_last(model, device)
-    return model
+def _open_judge(task: ProbeImages) -> Judge | None:
+    networks = [(w.spec, inputs.weights_file(w)) for w in (task.judge, task.partner) if w]
+    device = choose_device(task.study.config.train.device)
+    return Judge.load(networks, task.spec.size, device) if networks else None
 
 
 def _extra_test(pictures: ImageSet, classes: list[str], framing: Framing) -> Stimuli:
@@ -111,59 +92,29 @@ def probe(task: Probe) -> None:
         for name, identity in task.spec.probes:
             files[name] = f"answers/{name}-{digest(run.fingerprint(), test_set, identity)[:16]}.csv"
             path = task.folder.parent / files[name]
-            if name in task.images:
+            if kind_of(name).needs_judge:
                 checks[name] = read_checks(inputs.ready(task.images[name]).folder)
-            if _is_whole(task, name, files[name]):
+            if _is_intact(task, files[name]):
                 continue
-            if name == "separability":
-                assert isinstance(model, Classifier)
-                table = _separability(task, run, model)
+            if name in task.images:
+                table = predict_stimuli(model, record["classes"], task.images[name].folder, device)
             else:
-                table = separability.answer(
-                    model, record["classes"], task.images[name].folder, device
+                assert isinstance(model, Classifier)
+                shards, index = inputs.open_domains(selection, DOMAINS), selection.photos.index()
+                dataset = FeatureInputs(
+                    run.spec, index, shards, task.study.config.probe_limit(name)
                 )
+                table = probe_named(name).predict_from_features(model, dataset)
             write_text(path, table.to_csv(index=False))
             log.info("%s: %d images", name, len(table))
     left = [f"../{file}" for file in files.values()]
     task.write_record({"seed": run and run.spec.seed, "files": files, "checks": checks}, left)
 
 
-def _is_whole(task: Probe, probe: str, file: str) -> bool:
-    """By the record of a job that wrote it. Without one it is not trusted."""
-    path = task.folder.parent / file
+def _is_intact(task: Probe, file: str) -> bool:
+    """Return whether an earlier job wrote this file of predictions, and it has not changed."""
     for other in task.folder.parent.glob(f"*/{Path(task.output).name}"):
-        record = damage.read_if_intact(other) or {}
-        if stored := record.get("digests", {}).get(f"../{file}"):
-            return not any(problems_in(path.parent, {path.name: stored}))
-        if file in record.get("files", {}).values() and (rows := task.answers_to(probe)):
-            return not any(damage.in_old_table(path, rows))
+        record = damage.read_if_intact(other)
+        if record and (stored := damage.digests_in(other, record).get(f"../{file}")):
+            return not any(problems_in(task.folder.parent, {file: stored}))
     return False
-
-
-class _Crops(Shards):
-    """Photos that are cropped and compressed as stylized ones are, so only the style differs."""
-
-    def __init__(self, samples: Shards, size: int) -> None:
-        self.samples, self.size = samples, size
-
-    def __getitem__(self, image_id: str) -> bytes:
-        return encode(crop_content(self.samples[image_id], self.size), "jpeg")
-
-
-def _separability(task: Probe, run: Run, model: Classifier) -> pd.DataFrame:
-    shards, split = inputs.open_domains(task.selection, DOMAINS), run.spec.split
-    index = task.selection.photos.index()
-
-    size = run.spec.image_size
-    like_stylized = {BASE: _Crops(shards[BASE], size), STYLIZED: shards[STYLIZED]}
-
-    def subset(name: str) -> Subset:
-        samples = spread_over_classes(
-            index.samples_in(name, split), split.seed, task.study.config.probe_limit("separability")
-        )
-        examples = [Example(domain, sample) for domain in DOMAINS for sample in samples]
-        return Subset(examples, index.classes, like_stylized, Framing(size))
-
-    return separability.separability(
-        model, subset("train"), subset("test"), index.partition(split).group_ids
-    )

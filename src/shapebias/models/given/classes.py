@@ -52,7 +52,7 @@ def map_classes(
     model: GivenModel, wanted: Sequence[str], listed: Sequence[str] | None, device: torch.device
 ) -> ClassMap:
     """By the user's list, the model's own names, ImageNet's names, or else by sorted order."""
-    size, wanted = model.framing.size, sorted(wanted)
+    size, wanted = model.preprocessing.framing.size, sorted(wanted)
     count = model.logits(torch.full((2, 3, size, size), 0.5, device=device)).shape[1]
     if listed is None and not model.classes and count == len(wanted):
         outputs = {name: [number] for number, name in enumerate(wanted)}

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from shapebias.common.errors import UserError, first_line
-from shapebias.data.transforms.framing import Framing
-from shapebias.models.libraries import Normalisation
+from shapebias.models.preprocessing import Preprocessing
 
-IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-UNSCALED = Normalisation((0, 0, 0), (1, 1, 1))
 HALF_PRECISION = 1e-3  # how far such numbers can round a sum of one
 
 
@@ -21,11 +18,8 @@ HALF_PRECISION = 1e-3  # how far such numbers can round a sum of one
 class GivenModel:
     title: str
     network: Callable[[Tensor], object]  # from normalised images to logits
-    framing: Framing
-    normalisation: Normalisation
+    preprocessing: Preprocessing
     classes: Sequence[str] | None = None  # in the order of its outputs, where it states them
-    assumed: frozenset[str] = field(default_factory=frozenset)  # what neither it nor the user says
-    white_level: int | None = None  # of the 16-bit files that a run trained on
     architecture: str = ""  # as the model itself states it; a file's name is no evidence
 
     @torch.no_grad()
@@ -34,13 +28,9 @@ class GivenModel:
 
         Probabilities, as from a network that ends in a softmax, give their logarithms.
         """
-        mean, std = (
-            images.new_tensor(values).view(3, 1, 1)
-            for values in (self.normalisation.mean, self.normalisation.std)
-        )
         try:
             # Contiguous, as users' networks may call `view`.
-            output = self.network(((images - mean) / std).contiguous())
+            output = self.network(self.preprocessing.normalisation(images).contiguous())
         except (AssertionError, RuntimeError) as error:
             raise UserError(
                 f"{self.title} cannot take images of {images.shape[2]} px: {first_line(error)}"
@@ -56,18 +46,6 @@ class GivenModel:
         if logits.min() >= 0 and (logits.sum(dim=1) - 1).abs().max() < HALF_PRECISION:
             return logits.clamp_min(torch.finfo(logits.dtype).tiny).log()
         return logits
-
-    def inputs(self) -> list[str]:
-        """For the user to check."""
-        mean, std = (
-            " ".join(f"{value:g}" for value in values)
-            for values in (self.normalisation.mean, self.normalisation.std)
-        )
-        lines = {"framing": str(self.framing), "normalisation": f"mean {mean}, std {std}"}
-        return [
-            f"{name.title()}: {text}" + " (assumed)" * (name in self.assumed)
-            for name, text in lines.items()
-        ]
 
 
 def architecture_of(network: object) -> str:

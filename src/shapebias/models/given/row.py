@@ -22,6 +22,6 @@ class GivenClassifier(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, None]:
         """It has no features that we could know of."""
-        if images.shape[2] != (size := self.model.framing.size):
+        if images.shape[2] != (size := self.model.preprocessing.framing.size):
             images = interpolate(images, size, mode="bilinear", antialias=True)
         return self.classes.choices(self.model.logits(images)).to(images.device), None

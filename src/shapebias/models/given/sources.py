@@ -12,18 +12,16 @@ from torch import Tensor
 from shapebias.common.errors import UserError, first_few, first_line
 from shapebias.common.files import read_json
 from shapebias.data.transforms.framing import Framing
-from shapebias.models import classifier
-from shapebias.models.given.model import IMAGENET, UNSCALED, GivenModel, architecture_of
-from shapebias.models.libraries import Normalisation, Timm, library_of
+from shapebias.models import classifier, timm_folders, trained
+from shapebias.models.given.model import GivenModel, architecture_of
+from shapebias.models.libraries import Timm, library_of
+from shapebias.models.preprocessing import GUESSED, IMAGENET, UNSCALED, Normalisation, Preprocessing
 from shapebias.models.published import default_weights
-from shapebias.models.trained import framing_of, load_trained
 from shapebias.models.weight_files import read_state
 from shapebias.spec import records
 from shapebias.spec.config.given import Given
 from shapebias.spec.constants import USUAL_CROP
-from shapebias.spec.specs import RunSpec
 
-BOTH = frozenset({"framing", "normalisation"})
 # Of a transformers image processor: steps beyond resizing, cropping and normalising.
 PLAIN_PROCESSOR = {
     **dict.fromkeys(("do_flip_channel_order", "rescale_offset", "include_top"), False),
@@ -37,19 +35,12 @@ def open_given(given: Given, device: torch.device) -> GivenModel:
     if given.architecture and opener is not _checkpoint:
         raise UserError(f"Only a checkpoint file takes an architecture, and {given.model} is none.")
     model = opener(given, device)
-    framing, scaling, assumed = model.framing, model.normalisation, model.assumed
-    if given.framing:
-        framing = replace(framing, crop=USUAL_CROP if given.framing == "crop" else None)
-        assumed -= {"framing"}
-    if given.mean or given.std:
-        scaling = Normalisation(given.mean or scaling.mean, given.std or scaling.std)
-        assumed -= {"normalisation"}
-    framing = replace(framing, size=given.size or framing.size)
-    architecture = model.architecture or architecture_of(model.network)
     if given.size and isinstance(model.network, torch.nn.Module):
         classifier.check_patches(model.network, given.size, f"{given.model} cannot take the size")
     return replace(
-        model, framing=framing, normalisation=scaling, assumed=assumed, architecture=architecture
+        model,
+        preprocessing=model.preprocessing.with_options(given),
+        architecture=model.architecture or architecture_of(model.network),
     )
 
 
@@ -74,16 +65,9 @@ def _opener(given: Given) -> Callable[[Given, torch.device], GivenModel]:
 
 def _run(given: Given, device: torch.device) -> GivenModel:
     assert given.path
-    folder = given.path.parent if given.path.is_file() else given.path
-    record = records.read_record(folder / records.RUN)
-    assert record
-    model = load_trained(folder).to(device)
-    framing = framing_of(RunSpec(**record["spec"]))
-    white = record["spec"]["photos"]["source"].get("white_level")
-    scaling, classes = model.normalisation, record["classes"]
-    return GivenModel(
-        given.model, model.net, framing, scaling, classes, frozenset(), white, model.architecture
-    )
+    run = trained.load(given.path).to(device)
+    net, architecture = run.classifier.net, run.classifier.architecture
+    return GivenModel(given.model, net, run.preprocessing, run.classes, architecture)
 
 
 def _checkpoint(given: Given, device: torch.device) -> GivenModel:
@@ -93,36 +77,36 @@ def _checkpoint(given: Given, device: torch.device) -> GivenModel:
             f"A checkpoint does not say which network it is for. Give the architecture of "
             f"{given.model}, as in `--architecture resnet18`."
         )
-    return replace(_with_weights(given, given.architecture, given.path, device), assumed=BOTH)
+    model = open_weights(given.model, given.architecture, given.path, device)
+    return replace(model, preprocessing=replace(model.preprocessing, assumed=GUESSED))
 
 
 def _published(given: Given, device: torch.device) -> GivenModel:
     classifier.check_name(given.model)
-    return _with_weights(given, given.model, default_weights(given.model, "MODEL"), device)
+    return open_weights(given.model, given.model, default_weights(given.model, "MODEL"), device)
 
 
-def _with_weights(given: Given, architecture: str, file: Path, device: torch.device) -> GivenModel:
+def open_weights(title: str, architecture: str, file: Path, device: torch.device) -> GivenModel:
+    """Open a file of weights for a torchvision or timm architecture, with its own last layer."""
     if architecture not in library_of(architecture).names():
         architecture = Timm.with_default_tag(architecture)
-    model = classifier.with_own_head(architecture, read_state(file)).to(device)
-    framing = library_of(architecture).framing()
-    return GivenModel(
-        given.model, model.net, framing, model.normalisation, architecture=architecture
-    )
+    net = classifier.with_own_head(architecture, read_state(file)).to(device).net
+    return GivenModel(title, net, library_of(architecture).preprocessing(), None, architecture)
 
 
 def _timm(given: Given, device: torch.device) -> GivenModel:
     import timm
 
-    name = f"local-dir:{given.path}" if given.path else given.model
+    folder = given.path or timm_folders.download(given.model.rpartition(":")[2])
     try:
-        net: Any = timm.create_model(name if ":" in name else f"hf-hub:{name}", pretrained=True)
+        net: Any = timm.create_model(f"local-dir:{folder}", pretrained=True)
     except Exception as error:  # a missing or foreign file fails in many ways
         raise UserError(f"timm cannot open {given.model}: {first_line(error)}") from error
-    config = net.pretrained_cfg
-    scaling = Normalisation(tuple(config["mean"]), tuple(config["std"]))
-    framing, names = Timm.framing_in(config), config.get("label_names")
-    return GivenModel(given.model, net.eval().to(device), framing, scaling, names)
+    preprocessing, names = (
+        Timm.preprocessing_in(net.pretrained_cfg),
+        net.pretrained_cfg.get("label_names"),
+    )
+    return GivenModel(given.model, net.eval().to(device), preprocessing, names)
 
 
 def _extra(module: str, extra: str) -> Any:
@@ -148,8 +132,8 @@ def _transformers(given: Given, device: torch.device) -> GivenModel:
     names = [label for _, label in sorted(net.config.id2label.items())]
     framing = Framing(getattr(net.config, "image_size", 224), None, "bilinear")
     stated = None if names[0] == "LABEL_0" else names
-    model = GivenModel(name, net.eval().to(device), framing, IMAGENET, stated, BOTH)
-    model = replace(model, architecture=net.config.model_type)
+    guess = Preprocessing(framing, IMAGENET, GUESSED)
+    model = GivenModel(name, net.eval().to(device), guess, stated, net.config.model_type)
     try:
         processor = library.AutoImageProcessor.from_pretrained(name, **safely).to_dict()
     except OSError:  # it was saved without one
@@ -164,9 +148,7 @@ def _transformers(given: Given, device: torch.device) -> GivenModel:
     scaling = UNSCALED
     if processor.get("do_normalize"):
         scaling = Normalisation(tuple(processor["image_mean"]), tuple(processor["image_std"]))
-    return replace(
-        model, framing=_framing_of(processor), normalisation=scaling, assumed=frozenset()
-    )
+    return replace(model, preprocessing=Preprocessing(_framing_of(processor), scaling))
 
 
 def _framing_of(processor: dict[str, Any]) -> Framing:
@@ -211,6 +193,5 @@ def _onnx(given: Given, _: torch.device) -> GivenModel:
         return torch.cat(rows)
 
     size = shape[1] if isinstance(shape[1], int) else 224
-    return GivenModel(
-        given.model, network, Framing(size, USUAL_CROP, "bilinear"), IMAGENET, None, BOTH
-    )
+    guess = Preprocessing(Framing(size, USUAL_CROP, "bilinear"), IMAGENET, GUESSED)
+    return GivenModel(given.model, network, guess)

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from shapebias.common.digests import Problem, tell_once
-from shapebias.evaluation.probes.measures import Measure, Measures, by_seed, measures_of
+from shapebias.evaluation.probes.measures import Measure, Measures, by_seed
+from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.report.analysis.left_out import Facts, left_out_of
 from shapebias.spec import records
@@ -101,7 +102,7 @@ class Outcome:
         """By test set and seed, always in one order of images."""
         found: dict[str, dict[int, pd.DataFrame]] = {}
         for seed, path in self.files.items():
-            files = (path, path.with_name(records.CONTROL))  # earlier releases made no control
+            files = (path, path.with_name(records.CONTROL))
             answers = pd.concat(self.read(file) for file in files if file.exists())
             for test_set, rows in answers.groupby("test_set"):
                 found.setdefault(test_set, {})[seed] = rows.reset_index(drop=True)
@@ -113,8 +114,8 @@ class Outcome:
         found: dict[str, tuple[dict[int, pd.DataFrame], Checks]] = {}
         for task in self.jobs.probings:
             if task.is_done() and (record := task.record()):
-                for probe, name in record["files"].items():
-                    if len(rows := self.read(task.folder.parent / name, probe)):
+                for probe in (name for name, _ in task.spec.probes if name in record["files"]):
+                    if len(rows := self.read(task.folder.parent / record["files"][probe], probe)):
                         checks = record.get("checks", {}).get(probe, {})
                         found.setdefault(probe, ({}, checks))[0][record["seed"]] = rows
         return found
@@ -192,7 +193,7 @@ def _predictions(run: Run, test_set: StylizedSpec | None) -> Path | None:
             and _digest_of(record["spec"]["stylized"]) == (test_set and test_set.digest)
             and record["run"] == run.fingerprint()
         ):
-            if not (problem := next(damage.in_selection(path.parent, record), None)):
+            if not (problem := next(damage.in_outputs(path, record), None)):
                 return path.with_name(records.PREDICTIONS)
             tell_once(problem, "`shapebias run` makes it again.")
         elif not record:

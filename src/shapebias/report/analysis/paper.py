@@ -49,7 +49,7 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
                 architecture if architecture in MODELS else MODELS[0],
                 row["regime"],
             )
-            if key not in theirs.index:
+            if key not in theirs.index or not study.config.rows[row["regime"]].is_built_in:
                 continue
             for domain in DOMAINS:
                 # In the paper's metric, whichever the study reports.

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from shapebias.evaluation.probes.cues.verdict import verdict_of
-from shapebias.evaluation.probes.measures import Measure, has_both_cues
+from shapebias.evaluation.probes.cues.evidence import has_both_cues
+from shapebias.evaluation.probes.measures import Measure
+from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.evaluation.statistics import FEW_HITS
 from shapebias.report.analysis.frames import CELL, Rows, frame_of
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL, Outcome
-from shapebias.spec.registry.catalogue import CUES
 from shapebias.spec.registry.regimes import BASE
 
 
@@ -34,8 +34,7 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             base = of_base.get(probe)
             final = whole[cell] and (not base or whole[base_cell])
             shared = cell._asdict() | {"probe": probe, "state": FINAL if final else PROVISIONAL}
-            if probe == CUES:
-                shared["verdict"] = verdict_of(measures).name
+            shared["verdict"] = probe_named(probe).verdict(measures)
             for key, measure in measures.items():
                 yield shared | _numbers(key, measure, base[0].get(key) if base else None, checks)
 
@@ -63,6 +62,6 @@ def _numbers(
         names = ("minus_base", "minus_base_low", "minus_base_high")
         row |= dict(zip(names, gap.in_percent().values(), strict=True))
     if name == "shape_bias" or name.endswith("_hits"):
-        row["cue_missing"] = not has_both_cues(checks, condition)
+        row["cue_missing"] = not has_both_cues(checks)
         row |= {f"judge_{cue}": check["value"] for cue, check in checks.get(condition, {}).items()}
     return row

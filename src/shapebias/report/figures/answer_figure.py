@@ -10,7 +10,7 @@ from shapebias.evaluation.probes.stimuli import ALONE
 from shapebias.report.tables.accuracy_tables import tone_of
 from shapebias.report.tables.formats import GAIN, LOSS
 from shapebias.report.text.answer import Answer
-from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE
 
 TONES = {GAIN: "#0b5fa5", LOSS: "#b3261e", "": "#6b6b6b"}

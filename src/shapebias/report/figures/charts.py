@@ -18,6 +18,7 @@ from shapebias.common.digests import tell_once
 from shapebias.common.files import atomic
 from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL, Outcome
 from shapebias.report.tables.accuracy_tables import METRICS, provenance_notes
+from shapebias.report.text.rows import row_titles
 from shapebias.spec import paths, records
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS, REGIMES
@@ -58,7 +59,9 @@ def line_styles(study: Study) -> dict[str, LineStyle]:
     variants = zip(cycle(MARKERS), cycle(LINES), strict=False)
     for name, row in study.config.rows.items():
         marks = ("o", "-") if name == row.regime else next(variants)
-        found[name] = LineStyle(row.title, colours.get(row.regime, GIVEN_COLOUR), *marks)
+        found[name] = LineStyle(
+            row_titles(study)[name], colours.get(row.regime, GIVEN_COLOUR), *marks
+        )
     return found
 
 

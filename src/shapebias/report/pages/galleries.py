@@ -9,10 +9,12 @@ from shapebias.common.hashing import derive_seed
 from shapebias.data.index import read_index
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
+from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.probes.stimuli import Stimulus, read_stimuli
 from shapebias.report.analysis.left_out import left_out_of
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.pages import rendering
+from shapebias.report.text.rows import row_titles
 from shapebias.spec.registry.regimes import BASE, STYLIZED
 from shapebias.study.graph import Graph
 
@@ -27,7 +29,7 @@ def probe_examples(graph: Graph, probe: str) -> Gallery:
         if probe not in tasks or not tasks[probe].is_done():
             continue
         items, shards = read_stimuli(tasks[probe].folder), Shards(tasks[probe].entries)
-        items = [i for i in items if probe != "corruptions" or i.condition.endswith(("1", "5"))]
+        items = list(filter(probe_named(probe).in_gallery, items))
         conditions = len({item.condition for item in items})
         for path in _drawn(items, graph.study.config.seed)[: max(2, PROBE_IMAGES // conditions)]:
             for item in (item for item in items if item.path == path):
@@ -55,7 +57,7 @@ def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:
         return
     tasks = {BASE: graph.packs[dataset], STYLIZED: graph.stylized[dataset]}
     answers = {
-        config.rows[o.cell.regime].title: next(iter(o.answers[STYLIZED].values()))
+        row_titles(graph.study)[o.cell.regime]: next(iter(o.answers[STYLIZED].values()))
         for o in outcomes
         if o.answers and o.left_out() == left_out_of(o.facts, BASE, ())
     }

@@ -16,7 +16,6 @@ from shapebias.report.text.citations import cited_in
 from shapebias.report.text.methods import methods
 from shapebias.spec import paths
 from shapebias.spec.frozen import names_under_test
-from shapebias.spec.registry.catalogue import CUES
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import usage_of
@@ -101,7 +100,7 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield "This is no reproduction of the paper: see 'Beside the paper' for what differs."
     if (results.frames["summary"].seeds == 1).any():
         yield ONE_SEED
-    if CUES in study.config.probes:
+    if study.judge:
         yield from same_family_warnings(
             names_under_test(study.config, study.models.values()),
             [net.spec.architecture for net in (study.judge, study.partner) if net],

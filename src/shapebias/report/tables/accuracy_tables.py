@@ -6,6 +6,7 @@ import pandas as pd
 
 from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL
 from shapebias.report.tables.formats import GAIN, LOSS, ColouredText, Table
+from shapebias.report.text.rows import row_caption, row_titles
 from shapebias.report.text.wording import SPLITS, listed
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import DOMAINS, GIVEN, OWN
@@ -18,7 +19,7 @@ TableRow = dict[str, Any]
 
 def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
     """For people, so that "base" is never both a regime and a test set."""
-    regimes = {name: each.title for name, each in study.config.rows.items()}
+    regimes = row_titles(study)
     titles = {"regime": regimes, "against": regimes, "test_set": study.test_sets}
     return [str(titles.get(key, {}).get(row[key], row[key])) for key in keys]
 
@@ -31,10 +32,10 @@ def tone_of(low: float, high: float) -> str:
 def regime_table(study: Study, frame: pd.DataFrame, regime: str) -> Table:
     rows = study.config.rows
     row = rows[regime]
-    caption = f"Test accuracy in percent, with 95% intervals, after {row.training}"
+    caption = f"Test accuracy in percent, with 95% intervals, after {row_caption(study, regime)}"
     caption += "." if row.regime in (regime, GIVEN, OWN) else f", variant {regime}."
-    if row.builds_on in rows:
-        caption += f" In parentheses, the difference from {rows[row.builds_on].training}."
+    if row.builds_on and row.builds_on in rows:
+        caption += f" In parentheses, the difference from {row_caption(study, row.builds_on)}."
     return _accuracy_table(study, frame, caption, ["dataset", "model"], row.builds_on)
 
 

@@ -17,6 +17,7 @@ from shapebias.report.tables.accuracy_tables import (
 )
 from shapebias.report.tables.formats import ColouredText, Table
 from shapebias.report.text.answer import NO_SHIFT, Answer
+from shapebias.report.text.rows import row_titles
 from shapebias.report.text.wording import listed
 from shapebias.spec.registry.regimes import BASE, CROPPED, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
@@ -79,7 +80,7 @@ def _difference(row: TableRow) -> ColouredText:
 
 
 def differences(answer: Answer) -> Table:
-    titles = {name: row.title for name, row in answer.study.config.rows.items()}
+    titles = row_titles(answer.study)
     rows = [
         [f"{titles[regime]} minus {titles[other]}", *map(_difference, pair.to_dict("records"))]
         for (regime, other), pair in answer.comparisons.groupby(["regime", "against"], sort=False)
@@ -164,7 +165,7 @@ def classes(answer: Answer, per_class: pd.DataFrame) -> Table:
     ]
     caption = f"Top-1 in percent, on {' / on '.join(answer.test_sets[d] for d in domains)}."
     notes = [f"These are the {MOST_CLASSES} weakest; per_class.csv has all {len(shown):,}."]
-    titles = [answer.study.config.rows[name].title for name in regimes]
+    titles = [row_titles(answer.study)[name] for name in regimes]
     return Table(caption, ["Class", *titles], rows, notes * (len(shown) > MOST_CLASSES), 1)
 
 

@@ -4,21 +4,18 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.statistics import FEW_HITS
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL
 from shapebias.report.tables.accuracy_tables import ONE_SEED, TableRow, interval, provenance_notes
 from shapebias.report.tables.formats import Table
+from shapebias.report.text.rows import row_titles
 from shapebias.spec.frozen import Study
 
 MEASURES = {
     "accuracy": "top-1",
     "mean_accuracy": "mean top-1",
     "kept": "accuracy above chance kept",
-    "lead_over_chance": "lead over chance",
-    "shape_bias": "shape bias",
-    "shape_hits": "shape hits",
-    "texture_hits": "texture hits",
-    "neither_hits": "other answers",
     "followed_a_cue": "answers that follow a cue",
 }
 
@@ -50,7 +47,7 @@ def _rows(study: Study, frame: pd.DataFrame) -> Iterator[list[str]]:
         for (condition, measure), part in probe.groupby(["condition", "measure"], sort=False):
             found = {row["regime"]: row for row in part.to_dict("records")}
             values = [_value(found[name]) if name in found else MISSING for name in regimes]
-            title = f"{condition}: {MEASURES[measure]}"
+            title = f"{condition}: {MEASURES.get(measure, measure.replace('_', ' '))}"
             yield [*names, title, f"{part.images.max():,}", *values]
             gaps = [_difference(found[name]) if name in found else "" for name in regimes]
             if any(gaps) and not measure.endswith("_hits"):
@@ -59,9 +56,9 @@ def _rows(study: Study, frame: pd.DataFrame) -> Iterator[list[str]]:
 
 def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> Table:
     """A column for each regime."""
-    shown = frame[
-        frame.probe.notna() & ((frame.probe != "corruptions") | (frame.measure != "accuracy"))
-    ]
+    known = frame.dropna(subset="probe")
+    pairs = zip(known.probe, known.measure, strict=True)
+    shown = known.loc[[probe_named(probe).in_table(measure) for probe, measure in pairs]]
     notes = ["Differences are paired by image, and not corrected for the number of probes."]
     notes += [f"* This ratio rests on fewer than {FEW_HITS} hits."] * bool(shown.few_hits.any())
     if shown.only_prediction.notna().any():
@@ -71,7 +68,7 @@ def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> 
         )
     notes += [ONE_SEED] * bool((shown.seeds == 1).any())
     header = ["Dataset", "Model", "Probe", "Measure", "Images"]
-    titles = [row.title for row in study.config.rows.values()]
+    titles = list(row_titles(study).values())
     return Table(
         f"{caption}, in percent with 95% intervals.",
         header + titles,

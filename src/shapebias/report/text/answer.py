@@ -14,9 +14,10 @@ from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL, Outcome
 from shapebias.report.results import Results
 from shapebias.report.tables.accuracy_tables import METRICS, tone_of
 from shapebias.report.tables.formats import GAIN, LOSS, ColouredText
+from shapebias.report.text.rows import row_titles
 from shapebias.report.text.wording import listed
 from shapebias.spec.frozen import Study
-from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE
 
 LEANS = {
@@ -50,7 +51,7 @@ class Answer:
         return f"{self.dataset}, {self.model}"
 
     def title_of(self, outcome: Outcome) -> str:
-        return self.study.config.rows[outcome.cell.regime].title
+        return row_titles(self.study)[outcome.cell.regime]
 
     def verdict(self, outcome: Outcome | None) -> Verdict | None:
         if not (outcome and CUES in outcome.probes):

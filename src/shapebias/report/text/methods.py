@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from shapebias import __version__
 from shapebias.data.splits.stratified import SPLITS as SPLIT_NAMES
+from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.statistics import is_plain
 from shapebias.report.analysis.left_out import groups_scored, score_notes
 from shapebias.report.analysis.outcomes import Outcome
@@ -11,22 +12,10 @@ from shapebias.report.results import Results
 from shapebias.report.text.methods_of_training import search_sentences, training_sentences
 from shapebias.report.text.wording import SPLITS, counted, listed
 from shapebias.spec.frozen import ImageSet, Study
-from shapebias.spec.registry.catalogue import CUES
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import Usage, usage_of
 
 MOST_CLASSES = 30  # that are named
-PROBES = {
-    CUES: "showed shape, texture and colour alone, and one photo's shape under the texture of "
-    "another class (after Geirhos et al., 2019), grown by matching a second network's Gram "
-    "matrices (after Gatys et al., 2016)",
-    "cue_conflict": "gave each photo the texture of another class by stylization",
-    "suppression": "shuffled patches, smoothed texture and removed colour",
-    "unseen_styles": "stylized photos with held-out paintings",
-    "corruptions": "applied our own common corruptions at five severities",
-    "separability": "fitted a linear classifier to tell the centre crops of photos from their "
-    "stylized versions by features",
-}
 
 
 def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[str]:
@@ -105,27 +94,10 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
         inputs = config.given[name].model_dump(mode="json", exclude_none=True, exclude={"model"})
         how = "".join(f"; {key}: {value}" for key, value in inputs.items())
         yield f"{name} ({model.title}{how}) was trained elsewhere, and only evaluated."
-    for probe in config.probes:
-        most = counted(config.probe_limit(probe), "test photo")
-        yield f"The probe {probe} {PROBES[probe]}, on at most {most}."
-    if study.judge:
-        yield (
-            f"A second network ({study.judge.title}) checked that shape alone and texture alone "
-            "each tell the classes apart."
-        )
-    if study.partner:
-        yield f"In turns with a third ({study.partner.title}), it grew the textures of {CUES}."
-        yield (
-            "There, shape bias is how often a class's logit, less the mean logit, was higher in a "
-            "conflict with its shape than in one with its texture, ties left out. Classes were "
-            "weighted by their numbers of conflicts, and the variance is the jackknife's, with "
-            "the conflicts clustered both by shape and by texture (Cameron et al., 2011)."
-        )
-    if other := study.other_engine:
-        yield (
-            f"Unseen styles were also made with the engine {other.name} "
-            f"(encoder: {other.encoder.title}; decoder: {other.decoder.title})."
-        )
+    for name in config.probes:
+        probe, most = probe_named(name), counted(config.probe_limit(name), "test image")
+        yield f"The probe {name} {probe.method}, on at most {most}."
+        yield from probe.methods_text(study)
 
 
 def _statistics(study: Study, outcomes: Sequence[Outcome], has_chosen: bool) -> Iterator[str]:

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from shapebias.common.hashing import digest
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.tables.page_tables import validation_set
+from shapebias.report.text.rows import row_titles
 from shapebias.report.text.wording import counted, listed
 from shapebias.spec.constants import STREAM, STYLIZED_MIN_CROP, USUAL_CROP
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
 from shapebias.spec.registry.regimes import KINDS, STYLIZED
-from shapebias.spec.registry.views import VIEWS
 from shapebias.spec.specs import RunSpec, Setting
+from shapebias.training.regimes.regime import regime_class
 
 AXES = {"weight_decay": "weight decay", "gamma": "gamma", "dann_lambda": "lambda"}
 
 # What was done in one cell, as the end of a sentence about it. None says nothing.
-Fact = Callable[[Study, Outcome], str | None]
+Fact = Callable[[Study, Outcome], str | list[str] | None]
 
 
 def training_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    facts = (_start, _regime, _stylizer, _adversary, _views, _anchor, _average, _augmentation)
+    facts = (_start, _regime, _stylizer, _average, _augmentation)
     more = (_optimiser, _frozen, _class_weights, _epochs, _equal_updates, _devices, _tf32, _feed)
     return _sentences(study, outcomes, (*facts, *more))
 
@@ -36,7 +36,8 @@ def _sentences(study: Study, outcomes: Sequence[Outcome], facts: Iterable[Fact])
     for fact in facts:
         groups: dict[str, list[Outcome]] = {}
         for outcome in outcomes:
-            if words := fact(study, outcome):
+            found = fact(study, outcome) or []
+            for words in [found] if isinstance(found, str) else found:
                 groups.setdefault(words, []).append(outcome)
         for words, group in groups.items():
             yield f"{_subject(study, group, outcomes)} {words}."
@@ -45,7 +46,7 @@ def _sentences(study: Study, outcomes: Sequence[Outcome], facts: Iterable[Fact])
 def _subject(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -> str:
     if len(group) == len(every):
         return "All runs"
-    titles = {name: row.title for name, row in study.config.rows.items()}
+    titles = row_titles(study)
     own, known = (
         [list(dict.fromkeys(axis)) for axis in zip(*(o.cell for o in each), strict=True)]
         for each in (group, every)
@@ -70,18 +71,8 @@ def _start(study: Study, outcome: Outcome) -> str:
     return f"fine-tuned {spec.model.architecture} ({weights}) with a new last layer"
 
 
-def _regime(_: Study, outcome: Outcome) -> str | None:
-    spec = _spec(outcome)
-    if own := spec.own_regime:
-        return f"used our own regime {own.name} (digest {digest(own.source)[:8]})"
-    if spec.regime == "mixstyle":
-        return "trained on photos, and mixed their feature statistics (Zhou et al., 2021)"
-    if spec.views:
-        return None
-    if spec.online:
-        return f"stylized {spec.online.share * 100:g}% of each batch of photos anew"
-    names = ("stylized photos" if d == STYLIZED else "photos" for d in KINDS[spec.regime].domains)
-    return f"trained on {listed(names)}"
+def _regime(_: Study, outcome: Outcome) -> list[str]:
+    return regime_class(_spec(outcome).regime).methods_text(_spec(outcome))
 
 
 def _stylizer(study: Study, outcome: Outcome) -> str | None:
@@ -93,33 +84,6 @@ def _stylizer(study: Study, outcome: Outcome) -> str | None:
     if spec.online:
         return "stylized with {}, drawing alpha from {:g} to {:g}".format(own, *spec.online.alpha)
     return f"stylized with {own}"
-
-
-def _adversary(_: Study, outcome: Outcome) -> str | None:
-    if not KINDS[(spec := _spec(outcome)).regime].adversarial:
-        return None
-    head = "linear" if spec.dann_head == "linear" else "three-layer"
-    strength = "rose from 0 towards lambda" if spec.dann_ramp else "was lambda"
-    return (
-        f"added a {head} domain classifier behind a gradient reversal (Ganin et al., 2016), "
-        f"whose strength {strength}"
-    )
-
-
-def _views(_: Study, outcome: Outcome) -> str | None:
-    shares = [
-        f"{100 * share:.3g}% {VIEWS[name].title}" for name, share in _spec(outcome).views or ()
-    ]
-    return f"saw the photos {listed(shares)}" if shares else None
-
-
-def _anchor(_: Study, outcome: Outcome) -> str | None:
-    if not (anchor := _spec(outcome).anchor):
-        return None
-    return (
-        f"added to the loss {anchor:g} times the cosine distance of each image's features from "
-        "those that the pretrained network gave its photo"
-    )
 
 
 def _average(_: Study, outcome: Outcome) -> str | None:
@@ -202,11 +166,9 @@ def _devices(_: Study, outcome: Outcome) -> str | None:
 
 
 def _tf32(_: Study, outcome: Outcome) -> str | None:
-    on_gpus = [r for r in outcome.runs.values() if r and r["device"] != "cpu"]
-    if any(record.get("tf32") for record in on_gpus):
-        return "computed float32 convolutions in TF32, as PyTorch does on such a GPU"
-    if any("tf32" not in record for record in on_gpus):  # of version 0.1
-        return "allowed TF32 for float32 convolutions, on a GPU that has it"
+    on_gpus = (r for r in outcome.runs.values() if r and r["device"] != "cpu")
+    if any(record.get("tf32", True) for record in on_gpus):
+        return "allowed TF32 for float32 convolutions, as PyTorch does by default"
     return None
 
 

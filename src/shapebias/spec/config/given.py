@@ -17,14 +17,19 @@ from shapebias.spec.config.fields import (
 from shapebias.spec.records import RUN, read_record
 
 
-class Given(Section):
-    model: Annotated[str, Field(min_length=1)]  # a run, a file, a folder or a name
-    architecture: Name | None = None
-    classes: UserPath | None = None
+class InputOptions(Section):
+    """These keys let a user state how images must be prepared for their model."""
+
     size: Annotated[NonNegativeInt, Field(ge=16)] | None = None
     framing: Literal["squash", "crop"] | None = None
     mean: tuple[Number, Number, Number] | None = None
     std: tuple[PositiveNumber, PositiveNumber, PositiveNumber] | None = None
+
+
+class Given(InputOptions):
+    model: Annotated[str, Field(min_length=1)]  # a run, a file, a folder or a name
+    architecture: Name | None = None
+    classes: UserPath | None = None
 
     @property
     def path(self) -> Path | None:

@@ -21,9 +21,9 @@ from shapebias.spec.config.given import GivenRow
 from shapebias.spec.config.rows import GridRow, OwnRegime, Variant
 from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
 from shapebias.spec.paths import TABLE_NAMES
-from shapebias.spec.registry.catalogue import PROBES
 from shapebias.spec.registry.model_sources import TIMM_PLACES
-from shapebias.spec.registry.regimes import FIRST_REGIMES, GIVEN, OWN, REGIMES
+from shapebias.spec.registry.probes import PROBES
+from shapebias.spec.registry.regimes import BASE, GIVEN, KINDS, OWN, REGIMES
 from shapebias.spec.specs import SplitSpec
 
 
@@ -97,6 +97,11 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
+        if "cue_conflict" in (*self.probes, *self.probe_images_for):
+            raise ValueError(
+                "The probe `cue_conflict` was removed, because it flatters a model. Use the probe "
+                "`cues` instead, which measures shape bias and is calibrated."
+            )
         regimes = [*REGIMES, *self.regimes]
         wanted = [("grid.regimes", name, [*regimes, *self.variants]) for name in self.grid.regimes]
         wanted += [(f"variants.{k}.regime", v.regime, regimes) for k, v in self.variants.items()]
@@ -110,19 +115,28 @@ class Config(Section):
         for key, name, known in wanted:
             if name not in known:
                 raise ValueError(f"{key} has the unknown name '{name}'. {suggest(name, known)}")
-        for name in self.variants.keys() & {*FIRST_REGIMES, *TABLE_NAMES}:
-            raise ValueError(f"variants.{name} has the name of a regime or a table; choose another")
-        for name in self.regimes.keys() & {*REGIMES, *TABLE_NAMES, *self.variants}:
-            raise ValueError(
-                f"regimes.{name} has the name of another row or a table; choose another"
-            )
-        for name in self.given.keys() & {*regimes, *TABLE_NAMES, *self.variants}:
-            raise ValueError(f"given.{name} has the name of another row or a table; choose another")
+        taken = {*TABLE_NAMES}
+        for key in ("variants", "regimes", "given"):
+            taken |= {BASE, *self.grid.regimes} if key == "given" else set()
+            for name in taken & getattr(self, key).keys():
+                raise ValueError(f"{key}.{name} has the name of another row or a table; rename it")
+            taken |= getattr(self, key).keys()
+        return self
+
+    @model_validator(mode="after")
+    def _variants_use_their_keys(self) -> Self:
+        for name, variant in self.variants.items():
+            method = REGIMES.get(variant.regime) if variant.regime not in self.regimes else None
+            if method and (key := variant.unused_key(method)):
+                hint = "; set train.online_alpha" * (method.online and key == "styles.alpha")
+                raise ValueError(
+                    f"variants.{name} sets {key}, which {variant.regime} does not use{hint}"
+                )
         return self
 
     @model_validator(mode="after")
     def _baselines_stay_themselves(self) -> Self:
-        mixing = [n for n in self.grid.regimes if n in REGIMES and REGIMES[n].views]
+        mixing = [n for n in self.grid.regimes if n in REGIMES and self._row(n).views]
         for key in ("views", "anchor"):
             if getattr(self.train, key) is not None and mixing != ["shape"]:
                 raise ValueError(
@@ -130,11 +144,15 @@ class Config(Section):
                 )
         return self
 
+    def _is_built_in(self, name: str | None) -> bool:
+        """Return whether the name means a built-in regime, which a user's own row would hide."""
+        return name in REGIMES and name not in {*self.variants, *self.regimes, *self.given}
+
     @cached_property
     def rows(self) -> dict[str, GridRow]:
         trained = {name: self._row(name) for name in (*self.grid.regimes, *self.variants)}
         return trained | {
-            name: GridRow(GIVEN, name, None, self.styles, {}, self.grid, self.train)
+            name: GridRow(GIVEN, False, None, self.styles, {}, self.grid, self.train)
             for name in self.given
         }
 
@@ -145,13 +163,15 @@ class Config(Section):
         styles = given.get("styles", {})
         if styles.get("engine", self.styles.engine) != self.styles.engine:
             styles = {"encoder": None, "decoder": None} | styles
-        known = REGIMES.get(name) if not variant else None
+        kind = OWN if regime in self.regimes else regime
+        builds_on = regime if variant else KINDS[kind].builds_on
+        is_hidden = builds_on in self.variants or (not variant and not self._is_built_in(builds_on))
         # The study's own views and anchor are those of `shape`. A baseline stays itself.
-        baseline = {} if regime == "shape" else {"views": None, "anchor": None}
+        baseline = {} if kind == "shape" else {"views": None, "anchor": None}
         return GridRow(
-            regime=OWN if regime in self.regimes else regime,
-            title=known.title if known else name,
-            builds_on=regime if variant else known.builds_on if known else None,
+            regime=kind,
+            is_built_in=self._is_built_in(name),
+            builds_on=None if is_hidden else builds_on,
             styles=self.styles.model_copy(update=styles),
             augmentation=given.get("augmentation", {}),
             grid=self.grid.model_copy(update=given.get("grid")),

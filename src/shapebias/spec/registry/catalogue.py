@@ -59,7 +59,3 @@ DICE = ("d4", "d6", "d8", "d10", "d12", "d20")
 PAINTINGS = Download(
     "Painter by Numbers", "kaggle competition", "painter-by-numbers", 79_433, 38, "train.zip"
 )
-
-CUES = "cues"  # the calibrated probe, which `shapebias audit` runs too
-PROBES = (CUES, "cue_conflict", "suppression", "unseen_styles", "corruptions", "separability")
-PROBES_WITH_PAINTINGS = ("cue_conflict", "unseen_styles", "separability")

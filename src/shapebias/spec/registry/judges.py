@@ -6,6 +6,12 @@ started from the weights of either would see more texture than others do, so eac
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from shapebias.common.errors import UserError
+
+if TYPE_CHECKING:
+    from shapebias.spec.config.sections import Model
 
 JUDGE, SECOND_JUDGE, JUDGE_SIZE = "efficientnet_b0.ra_in1k", "mobilenetv3_large_100.ra_in1k", 224
 PARTNER, SECOND_PARTNER = "densenet121.ra_in1k", "resnet18.tv_in1k"
@@ -19,14 +25,19 @@ def _any_is(pattern: str, names: Sequence[str]) -> bool:
     return any(re.search(pattern, name, re.IGNORECASE) for name in names)
 
 
-def judge_for(names: Sequence[str]) -> str:
-    """The bare name is that of torchvision's class, which does not tell B0 from the others."""
-    return SECOND_JUDGE if _any_is(r"efficientnet(.b0|$)", names) else JUDGE
+def choose(under_test: Sequence[str], judge: "Model", partner: "Model") -> tuple[str, str]:
+    """Return the architectures of the judge and its partner, given those of the tested models.
 
-
-def partner_for(names: Sequence[str]) -> str:
-    """`names` hold the judge's too. If they rule out all, the warning on relatives is left."""
-    return next((name for name, kin in PARTNERS.items() if not _any_is(kin, names)), PARTNER)
+    Local weights without an architecture are those of the usual network, so it is not replaced.
+    """
+    # torchvision's class is called `EfficientNet`, which does not tell B0 from the others.
+    is_taken = _any_is(r"efficientnet(.b0|$)", under_test) and not judge.weights
+    first = judge.architecture or (SECOND_JUDGE if is_taken else JUDGE)
+    free = (name for name, same in PARTNERS.items() if not _any_is(same, [*under_test, first]))
+    second = partner.architecture or (PARTNER if partner.weights else next(free, PARTNER))
+    if first == second:
+        raise UserError(f"partner: {second} is the judge already. Name another architecture.")
+    return first, second
 
 
 def _family_of(architecture: str) -> str:

@@ -8,13 +8,13 @@ from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.sections import Model, Styles
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import EngineWeights, Study, Weights, names_under_test
-from shapebias.spec.registry import catalogue, judges
+from shapebias.spec.registry import judges
 from shapebias.spec.registry.engines import ENGINES
+from shapebias.spec.registry.probes import PROBES
 from shapebias.spec.registry.regimes import OWN
 from shapebias.spec.specs import OwnRegimeSpec
 from shapebias.study.inputs import image_sets
 from shapebias.study.inputs.weights import check_weights, identify_given, identify_weights
-from shapebias.study.stages.evaluate import stored_selections
 
 
 def identify(config: Config, is_preview: bool = False) -> Study:
@@ -22,7 +22,8 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
     models = {name: _model(config, name) for name in config.grid.models}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
-    other, judge = _other_engine(config), _judge(config, list(models.values()))
+    other = _other_engine(config)
+    judge, partner = _judge_and_partner(config, list(models.values()))
     study = Study(
         config=config,
         datasets=datasets,
@@ -39,10 +40,9 @@ def identify(config: Config, is_preview: bool = False) -> Study:
             for name, row in config.rows.items()
             if row.regime == OWN
         },
-        with_control=True,
         has_paintings=_has_paintings(config),
         judge=judge,
-        partner=_partner(config, list(models.values()), judge),
+        partner=partner,
         given={name: identify_given(name, given) for name, given in config.given.items()},
     )
     engines = filter(None, (study.engine, other, *variants.values()))
@@ -54,20 +54,14 @@ def identify(config: Config, is_preview: bool = False) -> Study:
 def _has_paintings(config: Config) -> bool:
     """Nobody should wait for their download merely to get a stylized test set unasked."""
     users = [name for name, row in config.rows.items() if row.needs_paintings]
-    users += [name for name in config.probes if name in catalogue.PROBES_WITH_PAINTINGS]
+    users += [name for name in config.probes if PROBES[name].needs_paintings]
     styles = config.styles
     if styles.test is False and users:
         raise UserError(f"styles.test is false, but paintings are needed for {first_few(users)}.")
     if styles.test is not None:
         return styles.test
     is_papers = BUILT_IN.keys() & set(config.grid.datasets)
-    return bool(users or styles.path or styles.render or is_papers or _had_paintings())
-
-
-def _had_paintings() -> bool:
-    """A study that was tested with the download keeps those columns."""
-    tests = (record["spec"]["stylized"] for record in stored_selections())
-    return any(test and test["bank"]["paintings"]["kind"] == "download" for test in tests)
+    return bool(users or styles.path or styles.render or is_papers)
 
 
 def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
@@ -85,27 +79,16 @@ def _model(config: Config, name: str) -> Weights:
     return identify_weights(model.architecture or name, model.weights, f"models.{name}.weights")
 
 
-def _judge(config: Config, models: list[Weights]) -> Weights | None:
-    """`cue_conflict` alone downloads nothing more: the first model judges, as it was pretrained."""
-    if not {catalogue.CUES, "cue_conflict"} & set(config.probes):
-        return None
-    if not (config.judge or catalogue.CUES in config.probes):
-        return models[0]
-    entry = config.judge or Model()
-    names = names_under_test(config, models)
-    default = judges.JUDGE if entry.weights else judges.judge_for(names)
-    return identify_weights(entry.architecture or default, entry.weights, "judge.weights")
-
-
-def _partner(config: Config, models: list[Weights], judge: Weights | None) -> Weights | None:
-    if not (judge and catalogue.CUES in config.probes):
-        return None
-    entry = config.partner or Model()
-    taken = [*names_under_test(config, models), judge.spec.architecture]
-    name = entry.architecture or (judges.PARTNER if entry.weights else judges.partner_for(taken))
-    if name == judge.spec.architecture:
-        raise UserError(f"partner: {name} is the judge already. Name another architecture.")
-    return identify_weights(name, entry.weights, "partner.weights")
+def _judge_and_partner(config: Config, models: list[Weights]) -> list[Weights | None]:
+    """Return the weights of the two networks that synthesise textures, if a probe needs them."""
+    if not any(PROBES[name].needs_judge for name in config.probes):
+        return [None, None]
+    entries = {"judge": config.judge or Model(), "partner": config.partner or Model()}
+    names = judges.choose(names_under_test(config, models), *entries.values())
+    return [
+        identify_weights(name, entry.weights, f"{key}.weights")
+        for name, (key, entry) in zip(names, entries.items(), strict=True)
+    ]
 
 
 def _engine(styles: Styles, key: str) -> EngineWeights:
@@ -120,9 +103,8 @@ def _engine(styles: Styles, key: str) -> EngineWeights:
 def _other_engine(config: Config) -> EngineWeights | None:
     """A shipped engine is always at hand. The weights of another are where the user says so."""
     name = ENGINES[config.styles.engine].tested_with
-    if "unseen_styles" not in config.probes or not (
-        ENGINES[name].decoder.shipped or config.other_engine
-    ):
+    is_wanted = any(PROBES[probe].repeats_with_other_engine for probe in config.probes)
+    if not (is_wanted and (ENGINES[name].decoder.shipped or config.other_engine)):
         return None
     files = config.other_engine.model_dump() if config.other_engine else {}
     return _engine(Styles(engine=name, **files), "other_engine")

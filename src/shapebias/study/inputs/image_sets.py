@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import FoundLayout, ImageSet
 from shapebias.spec.registry import catalogue
 from shapebias.spec.specs import RENDER_VERSION, Source
-from shapebias.study.inputs import default_split, manifests, scan
+from shapebias.study.inputs import default_split, scan
 from shapebias.study.inputs.rejects import check_rejected
 
 RENDERED_BYTES = 10_000
@@ -37,7 +36,7 @@ def _under(key: str) -> Iterator[None]:
 
 def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
     """The driver and the job that packs must read it alike."""
-    found = find_labelled(tree, config.datasets[name], partial(manifests.last_labels, name))
+    found = find_labelled(tree, config.datasets[name])
     split = config.split(name)
     if not split.group_pattern:
         found.keep_copies_together(split.mode)
@@ -109,7 +108,7 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
         identity, manifest = scan.dataset_identity(found, digests), earlier and earlier.digest
         facts = _facts(tree, digests, pixels, identity, white_level=white, kept_split=manifest)
         facts |= default_split.settle(config, name, tree, readable, found.subjects, white, kept)
-        return facts | {"seen": layout.model_dump()}
+        return facts | {"found": layout.model_dump()}
 
     with _under(f"datasets.{name}"):
         if entry.path:

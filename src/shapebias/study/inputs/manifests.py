@@ -1,7 +1,6 @@
 """The manifests that a study has had, and the test images that a change has moved."""
 
 import contextlib
-import csv
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,15 +14,6 @@ from shapebias.spec import paths
 def _kept(dataset: str) -> list[Path]:
     files = Path(paths.MANIFESTS.format(dataset=dataset)).glob("*.csv")
     return sorted((file for file in files if file.stem.isdecimal()), key=lambda f: int(f.stem))
-
-
-def last_labels(dataset: str) -> dict[str, str]:
-    """By path. Snakemake removes the current manifest just before a job makes it again."""
-    for file in (Path(paths.DATA_FILES["manifest"].format(dataset=dataset)), *_kept(dataset)[-1:]):
-        if file.exists():
-            with file.open(encoding="utf-8", errors="replace", newline="") as lines:
-                return {row.get("path", ""): row.get("label", "") for row in csv.DictReader(lines)}
-    return {}
 
 
 def keep_manifest(dataset: str) -> None:

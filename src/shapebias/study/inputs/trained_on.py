@@ -44,7 +44,7 @@ def trained_on(run: Path) -> Seen:
     assert record
     if len(parents) >= DEPTH:
         folder, dataset = parents[DEPTH - 1], parents[3].name
-        if images := next(_from_the_cache(folder, dataset, RunSpec(**record["spec"])), None):
+        if images := next(_from_the_cache(folder, dataset, records.spec_of(record)), None):
             return Seen({sample.sha256 for sample in images.samples}, images)
         if digests := _from_the_manifests(folder, dataset):
             note = (

@@ -16,10 +16,9 @@ from shapebias.models.timm_folders import find_saved
 from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Study, Weights, published_weights
 from shapebias.spec.paths import STATE
-from shapebias.spec.registry.catalogue import CUES
 from shapebias.spec.registry.engines import PARTS, shipped_file
 from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_PLACES
-from shapebias.spec.registry.regimes import GIVEN
+from shapebias.spec.registry.regimes import BASE, GIVEN
 from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
 
@@ -80,15 +79,14 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
             trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
     for key, grower in (("judge", study.judge), ("partner", study.partner)):
-        if grower and getattr(study.config, key) and CUES in study.config.probes:
+        if grower and getattr(study.config, key):
             trial = {"key": f"{key}.architecture", "grower": grower.spec.architecture}
             trials[digest(grower.spec.digest, "judge")] = trial
-    needs = {
-        (row.regime == "mixstyle", row.train.frozen_stages) for row in study.config.rows.values()
-    }
-    for weights, (mixes, frozen) in product(study.models.values(), needs - {(False, 0)}):
-        trial = {"weights": weights.model_dump_json(), "size": size, "stages": [mixes, frozen]}
-        trials[digest(weights.spec.digest, size, mixes, frozen)] = trial
+    rows = study.config.rows.values()
+    needs = {(r.regime if r.method.checks_model else BASE, r.train.frozen_stages) for r in rows}
+    for weights, stages in product(study.models.values(), needs - {(BASE, 0)}):
+        trial = {"weights": weights.model_dump_json(), "size": size, "stages": stages}
+        trials[digest(weights.spec.digest, size, stages)] = trial
     for name, own in study.own_regimes.items():
         trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
     marks = {

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from shapebias.common.digests import Problem
 from shapebias.common.errors import UserError
-from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
 from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import records, specs
 from shapebias.spec.frozen import ImageSet
-from shapebias.spec.registry.catalogue import CUES
+from shapebias.spec.registry.probes import PROBES, kind_of
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
@@ -22,9 +20,6 @@ from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
 PROBE_CONDITIONS = 10  # versions of each photo, on average
 PROBE_IMAGE_BYTES = 1e5  # at 224 px
-# For each photo. A conflict and its control both take one pass of AdaIN, and 40 steps of the Gram
-# transfer, of which each is about as much work.
-STYLIZATIONS = {"unseen_styles": 2, "cue_conflict": 2 * (1 + 40)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,9 +34,6 @@ class Predict(CellTask[specs.SelectionSpec]):
     runs: tuple[Run, ...]
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
-
-    def problems(self, record: records.Record) -> Iterator[Problem]:
-        return damage.in_selection(self.folder, record)
 
     def winner(self) -> Run | None:
         """By the runs' records. None if all diverged."""
@@ -83,7 +75,7 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
         if self.partner:
             cost.gpu_seconds += estimator.synthesis_seconds(self.expected_samples)
         if bank := self.spec.bank:
-            passes = STYLIZATIONS[self.spec.probe] * self.expected_samples
+            passes = PROBES[self.spec.probe].stylizations * self.expected_samples
             cost.gpu_seconds += estimator.stylizing(bank.engine, passes, 0).gpu_seconds
         return cost
 
@@ -115,12 +107,14 @@ class Probe(FollowUp[specs.ProbingSpec]):
     def after(cls, selection: Predict, probe_images: Mapping[str, ProbeImages]) -> Self | None:
         study = selection.study
         probes = {name: task.spec.digest for name, task in probe_images.items()}
-        if CUES in probes:
-            probes[CUES] = digest(probes[CUES], specs.EVIDENCE_VERSION)[:16]
-        # It needs a model's features, which a given one does not show.
-        if "separability" in study.config.probes and selection.cell.regime not in study.given:
-            limit = study.config.probe_limit("separability")
-            probes["separability"] = digest(limit, specs.PROBE_VERSION + study.probe_revision)[:16]
+        for name in study.config.probes:
+            if version := PROBES[name].predictions_version:
+                probes[name] = digest(probes[name], version)[:16]
+            # A given model does not show its features.
+            if PROBES[name].uses_features and selection.cell.regime not in study.given:
+                probes[name] = digest(study.config.probe_limit(name), study.probe_versions[name])[
+                    :16
+                ]
         if not probes:
             return None
         spec = specs.ProbingSpec(
@@ -130,35 +124,25 @@ class Probe(FollowUp[specs.ProbingSpec]):
             study=study, spec=spec, cell=selection.cell, selection=selection, images=probe_images
         )
 
-    def problems(self, record: records.Record) -> Iterator[Problem]:
-        yield from super().problems(record)
-        for name, file in () if "digests" in record else record["files"].items():
-            yield from damage.in_old_table(self.folder.parent / file, self.answers_to(name))
-
-    def answers_to(self, probe: str) -> int | None:
-        """How many there are, as long as the cache has the probe's images."""
-        images = self.images.get(probe)
-        is_there = images and images.is_done()
-        return (
-            len(read_json(images.folder / records.ITEMS)["items"]) if images and is_there else None
-        )
-
     @property
     def probe_images(self) -> list[ProbeImages]:
         return list(self.images.values())
 
     @property
+    def feature_probes(self) -> list[str]:
+        return [name for name, _ in self.spec.probes if kind_of(name).uses_features]
+
+    @property
     def test_sets(self) -> list[CachedTask[specs.Spec]]:
-        """Separability has no images of its own."""
-        wanted = "separability" in dict(self.spec.probes)
-        return [self.selection.photos, *filter(None, [self.selection.stylized])] if wanted else []
+        """Return the dataset's original and stylized images, if a probe of features needs them."""
+        both = (self.selection.photos, self.selection.stylized)
+        return [task for task in both if task and self.feature_probes]
 
     def cost(self, estimator: Estimator) -> Cost:
         count = sum(task.expected_images for task in self.probe_images)
-        if self.test_sets:  # both domains, to fit and to test
-            photos = self.selection.photos.images.count
-            limit = self.study.config.probe_limit("separability")
-            count += 2 * sum(min(limit, SHARES[split] * photos) for split in ("train", "test"))
+        for name in self.feature_probes:  # Each uses both domains, to fit and to test.
+            images, limit = self.selection.photos.images.count, self.study.config.probe_limit(name)
+            count += 2 * sum(min(limit, SHARES[split] * images) for split in ("train", "test"))
         return estimator.predicting(count)
 
 

@@ -1,16 +1,12 @@
-"""Whether the files beside a record are those that its job left.
+"""This module checks that the files beside a job's record are those that the job wrote."""
 
-A record of version 0.1 has a digest only for a model, so its tables are judged by their form.
-"""
-
-import csv
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from shapebias.common.digests import MISSING, Problem, problems_in
+from shapebias.common.digests import Digests, Problem, problems_in
 from shapebias.common.errors import UserError
 from shapebias.spec import records
+from shapebias.spec.migrations import migrate_record
 
 
 def read_if_intact(path: Path) -> records.Record | None:
@@ -23,32 +19,17 @@ def read_if_intact(path: Path) -> records.Record | None:
         raise
 
 
+def digests_in(path: Path, record: records.Record) -> Digests:
+    """Return the digests of the files that a job wrote beside its record, which is at `path`."""
+    return dict(migrate_record(record, path.parent)["digests"])
+
+
+def in_outputs(path: Path, record: records.Record) -> Iterator[Problem]:
+    """Yield a problem for each missing or changed file that the record at `path` lists."""
+    return problems_in(path.parent, digests_in(path, record))
+
+
 def in_history(folder: Path, record: records.Record) -> Iterator[Problem]:
-    if stored := record.get("digests"):
-        yield from problems_in(folder, {records.HISTORY: stored[records.HISTORY]})
-    elif "given" not in record:
-        yield from in_old_table(folder / records.HISTORY, record["epochs"])
-
-
-def in_selection(folder: Path, record: records.Record) -> Iterator[Problem]:
-    path = folder / records.PREDICTIONS
-    if "digests" in record:
-        yield from problems_in(folder, record["digests"])
-    elif record["winner"] and (problem := next(in_old_table(path), None)):
-        yield problem
-    elif record["winner"]:
-        with path.open(newline="", encoding="utf-8") as file:
-            counts = [*Counter(row["test_set"] for row in csv.DictReader(file)).values()]
-        if len(counts) != 1 + bool(record["spec"]["stylized"]) or len(set(counts)) > 1:
-            yield Problem(path, "is damaged: its last rows are missing")
-
-
-def in_old_table(path: Path, rows: int | None = None) -> Iterator[Problem]:
-    if not path.exists():
-        yield Problem(path, MISSING)
-    elif b"\0" in (data := path.read_bytes()) or not data.endswith(b"\n"):
-        yield Problem(path, "is damaged: it is cut off or holds zeros")
-    elif rows is not None:
-        with path.open(newline="", encoding="utf-8", errors="replace") as file:
-            if (found := sum(1 for _ in csv.reader(file)) - 1) != rows:
-                yield Problem(path, f"is damaged: it has {found:,} rows instead of {rows:,}")
+    """Yield a problem if a run's `history.csv` is missing or has changed."""
+    digests = digests_in(folder / records.RUN, record)
+    return problems_in(folder, {k: v for k, v in digests.items() if k == records.HISTORY})

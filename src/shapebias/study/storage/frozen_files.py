@@ -7,15 +7,15 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import check_format, read_json, write_text
 from shapebias.common.hashing import digest
 from shapebias.spec.frozen import STUDY_FORMAT, Study
+from shapebias.spec.migrations import migrate_study
 from shapebias.spec.paths import STATE
-from shapebias.study.storage.migrations import migrate_study
 
 VARIABLE = "SHAPEBIAS_STUDY"
 
 
 def freeze(study: Study) -> None:
     """Write the study to a file that never changes, and point all jobs to it."""
-    text = study.model_dump_json(indent=2, by_alias=True)
+    text = study.model_dump_json(indent=2)
     path = STATE / "studies" / f"{digest(text)[:16]}.json"
     if not path.exists() or path.read_bytes() != text.encode():
         write_text(path, text)

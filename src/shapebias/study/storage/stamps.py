@@ -73,8 +73,8 @@ def all_stamps() -> list[Path]:
 
 
 def problems_under(path: Path) -> Iterator[Problem]:
-    """In the files that were made with this stamp. Those of version 0.1 are empty."""
-    if path.stat().st_size:
+    """Yield a problem for each file that was made with this stamp, and is missing or changed."""
+    if path.stat().st_size:  # An empty stamp lists no files.
         record = read_if_intact(path)
         yield from (
             problems_in(Path(), record["digests"]) if record else [Problem(path, "is damaged")]

@@ -1,52 +1,25 @@
-"""What a regime does to a batch, and adds to the class loss. The loop knows only `Objective`."""
+"""This module implements domain-adversarial training, or DANN (Ganin et al., 2016)."""
 
 import math
 from itertools import pairwise
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from shapebias.common.hashing import derive_seed
-from shapebias.data.loading.batches import Batch, Subset
-from shapebias.models.classifier import Classifier
-from shapebias.spec.registry.regimes import DOMAINS, KINDS
+from shapebias.data.loading.batches import Batch
+from shapebias.spec.registry.regimes import DOMAINS
 from shapebias.spec.specs import RunSpec
-from shapebias.style.bank import StyleSource
+from shapebias.training.regimes.regime import Losses, TrainingRun
+from shapebias.training.regimes.supervised import Mixed
 
 MLP_WIDTH = 1024
 
 
-class Objective(nn.Module):
-    """Changes nothing. A subclass's parameters train at the classifier's rate.
-
-    PyTorch's generator is seeded before each step, so a regime that draws from it resumes exactly.
-    """
-
-    changes_network = False  # whether it hooks into the model, whose step then cannot be replayed
-
-    def __init__(self, spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> None:
-        super().__init__()
-
-    def begin(self, model: Classifier, train: Subset) -> None:
-        """Called while the model is still as it was pretrained, also when a run resumes."""
-
-    def show(self, images: Tensor) -> Tensor:
-        """Validation photos as this regime's own views."""
-        return images
-
-    def prepare(self, batch: Batch, done: float) -> Batch:
-        """Called before each step, with the share of the epoch limit that is done."""
-        return batch
-
-    def forward(self, features: Tensor, domains: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The extra loss, and batch means to show in the history."""
-        return features.new_zeros(()), {}
-
-
 class ReverseGradient(torch.autograd.Function):
+    """Pass features on unchanged, and multiply their gradient by minus `strength`."""
+
     @staticmethod
     def forward(context: Any, features: Tensor, strength: float) -> Tensor:
         context.strength = strength
@@ -57,13 +30,19 @@ class ReverseGradient(torch.autograd.Function):
         return -context.strength * gradient, None
 
 
-class DomainAdversary(Objective):
-    """Lambda acts in the reversal. In the loss, the head's gradient would drown in weight decay."""
+class Dann(Mixed):
+    """Train features from which a second head cannot tell original images from stylized ones.
 
-    def __init__(self, spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> None:
-        super().__init__(spec, model, style_source)
+    Lambda scales the reversed gradient and not the loss. If it scaled the loss, the domain head's
+    own gradient would be far smaller than its weight decay, and the head would learn nothing.
+    """
+
+    title, caption = "DANN", "domain-adversarial training"
+
+    def before_training(self, run: TrainingRun) -> None:
+        spec = run.spec
         assert spec.setting.dann_lambda is not None
-        widths = [model.width, *([MLP_WIDTH] * 2 if spec.dann_head == "mlp" else [])]
+        widths = [run.model.width, *([MLP_WIDTH] * 2 if spec.dann_head == "mlp" else [])]
         self.head = nn.Sequential()
         for inputs, outputs in pairwise(widths):
             self.head.extend([nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()])
@@ -71,21 +50,23 @@ class DomainAdversary(Objective):
         self.strength = self.full_strength = spec.setting.dann_lambda
         self.ramp = spec.dann_ramp
 
-    def prepare(self, batch: Batch, done: float) -> Batch:
-        if self.ramp:  # Ganin's 2 / (1 + exp(-10 p)) - 1
-            self.strength = self.full_strength * math.tanh(5 * done)
-        return super().prepare(batch, done)
+    def prepare_batch(self, batch: Batch, progress: float) -> Batch:
+        if self.ramp:  # This equals Ganin's schedule, 2 / (1 + exp(-10 p)) - 1.
+            self.strength = self.full_strength * math.tanh(5 * progress)
+        return batch
 
-    def forward(self, features: Tensor, domains: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        logits = self.head(ReverseGradient.apply(features, self.strength))
-        loss = cross_entropy(logits, domains)
-        accuracy = 100 * (logits.argmax(dim=1) == domains).float().mean()
+    def batch_loss(self, batch: Batch, logits: Tensor, features: Tensor) -> Losses:
+        domain_logits = self.head(ReverseGradient.apply(features, self.strength))
+        loss = cross_entropy(domain_logits, batch.domains)
+        accuracy = 100 * (domain_logits.argmax(dim=1) == batch.domains).float().mean()
         return loss, {"domain_loss": loss, "domain_accuracy": accuracy}
 
-
-def objective_for(spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> Objective:
-    kind: type[Objective] = resolve_name(
-        f"shapebias.training.regimes.{KINDS[spec.regime].objective}"
-    )
-    torch.manual_seed(derive_seed(spec.seed, "objective"))
-    return kind(spec, model, style_source)
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        head = "linear" if spec.dann_head == "linear" else "three-layer"
+        strength = "rose from 0 towards lambda" if spec.dann_ramp else "was lambda"
+        return [
+            *super().methods_text(spec),
+            f"added a {head} domain classifier behind a gradient reversal (Ganin et al., 2016), "
+            f"whose strength {strength}",
+        ]

@@ -8,20 +8,29 @@ from shapebias.models.blocks import last_block_by_stride
 from shapebias.models.classifier import Classifier
 from shapebias.spec.specs import RunSpec
 from shapebias.style.adain import moments
-from shapebias.style.bank import StyleSource
-from shapebias.training.regimes.dann import Objective
+from shapebias.training.regimes.regime import Regime, TrainingRun
 
 PROBABILITY, CONCENTRATION = 0.5, 0.1  # the authors' values
 STRIDES = (4, 8)
 
 
-class MixStyle(Objective):
+class MixStyle(Regime):
+    """Mix the channel statistics of the images in a batch, after the network's first two stages."""
+
+    title, caption = "MixStyle", "training with MixStyle"
     changes_network = True
 
-    def __init__(self, spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> None:
-        super().__init__(spec, model, style_source)
-        for stage in early_stages(model, spec.image_size):
+    def before_training(self, run: TrainingRun) -> None:
+        for stage in early_stages(run.model, run.spec.image_size):
             stage.register_forward_hook(lambda module, _, out: mix(out) if module.training else out)
+
+    @classmethod
+    def check_model(cls, model: Classifier, size: int) -> None:
+        early_stages(model, size)
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        return ["mixed the feature statistics of the original images (Zhou et al., 2021)"]
 
 
 def mix(features: Tensor) -> Tensor:

@@ -1,28 +1,40 @@
-"""Stylizing a share of each batch, with a fresh painting and strength for every image."""
+"""These regimes stylize part of each batch, with a new painting and strength for every image."""
 
 import torch
 
 from shapebias.data.loading.batches import Batch
-from shapebias.models.classifier import Classifier
 from shapebias.spec.registry.regimes import DOMAINS, STYLIZED
 from shapebias.spec.specs import RunSpec
-from shapebias.style.bank import StyleSource
-from shapebias.training.regimes.dann import DomainAdversary, Objective
+from shapebias.training.regimes.dann import Dann
+from shapebias.training.regimes.regime import TrainingRun
+from shapebias.training.regimes.supervised import Base
 from shapebias.training.regimes.views.basic import Stylized
 
 
-class Online(Objective):
-    def __init__(self, spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> None:
-        super().__init__(spec, model, style_source)
-        self.view = Stylized(spec, style_source)
+class Online(Base):
+    """Stylize a share of each batch during training, and mark those images as stylized."""
 
-    def prepare(self, batch: Batch, done: float) -> Batch:
-        """The batch is shuffled, so its first images are a random share."""
+    title, caption = "Online", "stylizing during training"
+
+    def before_training(self, run: TrainingRun) -> None:
+        super().before_training(run)
+        self.view = Stylized(run.spec, run.style_source)
+
+    def prepare_batch(self, batch: Batch, progress: float) -> Batch:
+        # The batch is shuffled, so its first images are a random share of it.
         if count := int(self.view.online.share * len(batch.images) + torch.rand(())):
             batch.images[:count] = self.view(batch.images[:count])
             batch.domains[:count] = DOMAINS.index(STYLIZED)
-        return super().prepare(batch, done)
+        return super().prepare_batch(batch, progress)
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        assert spec.online
+        _, *others = super().methods_text(spec)
+        return [f"stylized {spec.online.share * 100:g}% of each batch anew", *others]
 
 
-class OnlineAdversary(Online, DomainAdversary):
-    """The domain head learns to tell the images that were just stylized from the others."""
+class OnlineDann(Online, Dann):
+    """Train as DANN does, with the images that were just stylized as the second domain."""
+
+    title, caption = "Online DANN", "domain-adversarial training with online stylization"

@@ -1,67 +1,90 @@
-"""Regimes that users write, in a file beside their study."""
+"""This module defines `Regime`, the one interface through which the loop trains in any way."""
 
-import sys
-import types
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from shapebias.common.errors import UserError, first_line
-from shapebias.data.loading.batches import Batch
-from shapebias.spec.specs import OwnRegimeSpec, RunSpec
-from shapebias.training.regimes.dann import Objective
+from shapebias.common.errors import UserError
+from shapebias.spec.registry.regimes import KINDS
+from shapebias.spec.specs import RunSpec, Views
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # The report reads the regimes' text, and should not wait for these imports.
+    from shapebias.data.loading.batches import Batch, Subset
     from shapebias.models.classifier import Classifier
     from shapebias.style.bank import StyleSource
 
+Losses = tuple[Tensor, dict[str, Tensor]]
+
+
+class TrainingRun(NamedTuple):
+    """This is what a regime may know about the run that it is part of."""
+
+    spec: RunSpec
+    model: "Classifier"
+    train: "Subset"
+    style_source: "StyleSource | None" = None  # Only a regime that stylizes online gets one.
+
 
 class Regime(nn.Module):
-    """Subclass it, and override either method or both. It trains on the photos.
+    """A regime is a way of training. This base class is plain training with cross-entropy.
 
-    Its own parameters train at the classifier's rate, and are checkpointed. Draw random numbers
-    from PyTorch's generator, which is seeded before each step, and a run resumes exactly.
+    Most subclasses override only `transform`, `loss` or both. A regime's own parameters train at
+    the classifier's learning rate, and are checkpointed. PyTorch's generator is seeded before each
+    step, so a run resumes exactly if its regime draws all random numbers from there.
     """
 
+    title = ""  # Tables and figures show this name for a built-in regime.
+    caption = "training with a custom regime"  # This completes "Test accuracy after ...".
+    changes_network = False  # Hooks in the model cannot be captured as a CUDA graph.
+
     def transform(self, images: Tensor) -> Tensor:
-        """What the network sees of an augmented batch: RGB in 0..1, as (N, 3, H, W)."""
+        """Return what the network sees of an augmented batch: RGB in 0..1, as (N, 3, H, W)."""
         return images
 
     def loss(self, features: Tensor, labels: Tensor) -> Tensor:
-        """What to add to the cross-entropy, from the pooled features and the class numbers."""
+        """Return a term to add to the cross-entropy, from the pooled features and class indices."""
         return features.new_zeros(())
 
+    def before_training(self, run: TrainingRun) -> None:
+        """Set the regime up. The model has its initial weights here, even when a run resumes."""
 
-def load_regime(spec: OwnRegimeSpec) -> Regime:
-    """From the text that the driver read, so that an edit changes no queued job."""
-    module = sys.modules["own_regime"] = types.ModuleType("own_regime")
-    try:
-        exec(compile(spec.source, f"<the file of {spec.name}>", "exec"), vars(module))
-        kind = getattr(module, spec.name, None)
-        if isinstance(kind, type) and issubclass(kind, Regime):
-            return kind()
-    except Exception as error:  # whatever the user's code raises
-        raise UserError(f"Its file fails: {type(error).__name__}: {first_line(error)}") from error
-    raise UserError(f"Its file has no subclass of shapebias.Regime named {spec.name}.")
-
-
-class OwnRegime(Objective):
-    def __init__(
-        self, spec: RunSpec, model: "Classifier", style_source: "StyleSource | None"
-    ) -> None:
-        super().__init__(spec, model, style_source)
-        assert spec.own_regime
-        self.regime = load_regime(spec.own_regime)
-
-    def prepare(self, batch: Batch, done: float) -> Batch:
-        images, self.labels = self.regime.transform(batch.images), batch.labels
+    def prepare_batch(self, batch: "Batch", progress: float) -> "Batch":
+        """Return the batch to train on. `progress` rises from 0 to 1 at the epoch limit."""
+        images = self.transform(batch.images)
         if not isinstance(images, Tensor) or images.shape != batch.images.shape:
             raise UserError("The regime's `transform` must return a tensor of its input's shape.")
         return batch._replace(images=images)
 
-    def forward(self, features: Tensor, domains: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        loss = torch.as_tensor(self.regime.loss(features, self.labels), device=features.device)
+    def batch_loss(self, batch: "Batch", logits: Tensor, features: Tensor) -> Losses:
+        """Return a term to add to the cross-entropy, and batch means to log in `history.csv`."""
+        loss = torch.as_tensor(self.loss(features, batch.labels), device=features.device)
         if loss.ndim:
             raise UserError("The regime's `loss` must return one number, such as a mean.")
-        return loss, {"regime_loss": loss}
+        return loss, {}
+
+    @classmethod
+    def check_model(cls, model: "Classifier", size: int) -> None:
+        """Raise a `UserError` if this regime cannot train the model at this image size."""
+
+    @classmethod
+    def caption_for(cls, regime: str, views: Views | None) -> str:
+        """Return the words for a table's caption, given the views that the row trains on."""
+        return cls.caption
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        """Return phrases for the report's methods section. Each completes "The runs ..."."""
+        return [f"used {cls.caption}"]
+
+
+def regime_class(name: str) -> type[Regime]:
+    """Return the class of a regime that the table in `spec/registry/regimes.py` lists."""
+    found: type[Regime] = resolve_name(f"shapebias.training.regimes.{KINDS[name].class_path}")
+    return found
+
+
+def caption_of(name: str, views: Views | None) -> str:
+    """Return the words that describe a regime with these views, such as "mixed training"."""
+    return regime_class(name).caption_for(name, views)

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
 from shapebias.common.progress import track
-from shapebias.data.loading.batches import Batch, Subset
-from shapebias.models.classifier import Classifier
+from shapebias.data.loading.batches import Batch
+from shapebias.spec.config.rows import as_shares
+from shapebias.spec.registry.regimes import KINDS
 from shapebias.spec.registry.views import VIEWS
-from shapebias.spec.specs import RunSpec
-from shapebias.style.bank import StyleSource
-from shapebias.training.regimes.dann import Objective
+from shapebias.spec.specs import RunSpec, Views
+from shapebias.training.regimes.regime import Losses, Regime, TrainingRun
 
 Mix = Sequence[tuple[Callable[[Tensor], Tensor], float]]  # views with shares that add up to 1
 
@@ -31,45 +31,57 @@ def apply_mix(mix: Mix, images: Tensor) -> Tensor:
     return result
 
 
-class ViewMix(Objective):
-    """With an anchor, each view is also pulled towards the pretrained features of its photo.
+class ViewMix(Regime):
+    """Show each image in one of several views, such as greyscale or outlines, chosen at random.
 
-    A drawing then means to the network what the photo did, and photos lose little. The features
-    are taken once, before training, so a step costs no second network.
+    With an anchor, the loss also pulls the features of each view towards those that the pretrained
+    network gave the original image. That keeps accuracy on original images high. These target
+    features are computed once before training, so a step needs no second network.
     """
 
-    def __init__(self, spec: RunSpec, model: Classifier, style_source: StyleSource | None) -> None:
-        super().__init__(spec, model, style_source)
-        assert spec.views
-        self.anchor, self.batch_size = spec.anchor, spec.batch_size
-        self.mix = [
-            (
-                resolve_name(f"shapebias.training.regimes.views.{VIEWS[name].maker}")(
-                    spec, style_source
-                ),
-                share,
-            )
-            for name, share in spec.views
-        ]
-
     @torch.no_grad()
-    def begin(self, model: Classifier, train: Subset) -> None:
+    def before_training(self, run: TrainingRun) -> None:
+        spec, model, self.anchor = run.spec, run.model, run.spec.anchor
+        self.mix = []
+        for name, share in spec.views or ():
+            view = resolve_name(f"shapebias.training.regimes.views.{VIEWS[name].maker}")
+            self.mix.append((view(spec, run.style_source), share))
         if self.anchor:
-            device, count = model.mean.device, -(-len(train.examples) // self.batch_size)
-            batches = track(train.in_order(self.batch_size, device), count, "Anchors")
+            device, count = model.mean.device, -(-len(run.train.examples) // spec.batch_size)
+            batches = track(run.train.in_order(spec.batch_size, device), count, "Anchors")
             features = [model.eval()(batch.to(device).images)[1].cpu() for batch in batches]
             self.anchors = torch.cat(features).bfloat16()
 
-    def show(self, images: Tensor) -> Tensor:
+    def transform(self, images: Tensor) -> Tensor:
         return apply_mix(self.mix, images)
 
-    def prepare(self, batch: Batch, done: float) -> Batch:
-        if self.anchor:
-            self.targets = self.anchors[batch.places].to(batch.images.device, non_blocking=True)
-        return batch._replace(images=self.show(batch.images))
-
-    def forward(self, features: Tensor, domains: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def batch_loss(self, batch: Batch, logits: Tensor, features: Tensor) -> Losses:
         if not self.anchor:
-            return super().forward(features, domains)
-        distance = 1 - cosine_similarity(features, self.targets.float()).mean()
+            return super().batch_loss(batch, logits, features)
+        targets = self.anchors[batch.places].to(features.device, non_blocking=True)
+        distance = 1 - cosine_similarity(features, targets.float()).mean()
         return self.anchor * distance, {"anchor_distance": distance}
+
+    @classmethod
+    def caption_for(cls, regime: str, views: Views | None) -> str:
+        is_default = views == as_shares(KINDS[regime].views or {})
+        return cls.caption if is_default else f"training on images that were shown {_listed(views)}"
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        anchor = (
+            f"added to the loss {spec.anchor:g} times the cosine distance of each view's features "
+            "from those that the pretrained network gave the original image"
+        )
+        return [f"saw the images {_listed(spec.views)}", *[anchor] * bool(spec.anchor)]
+
+
+def _listed(views: Views | None) -> str:
+    return ", ".join(f"{100 * share:.3g}% {VIEWS[name].title}" for name, share in views or ())
+
+
+class Shape(ViewMix):
+    """Train on views that keep an object's shape and change its texture, with an anchor."""
+
+    title = "Shape"
+    caption = "training on original images, outlines, flat colours and random convolutions"

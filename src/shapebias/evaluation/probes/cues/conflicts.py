@@ -1,164 +1,119 @@
-"""The probes that set shape against texture. A judge checks that both cues are really there."""
+"""This module makes the images of the probe `cues`: each cue alone, and then cue conflicts.
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
-from typing import TypeVar
+A cue conflict has the shape of an image from one class, and the texture of one from another class.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, count
 
 import torch
 from PIL import Image
-from torch import Tensor
 
-from shapebias.common.errors import UserError
 from shapebias.common.hashing import derive_seed
-from shapebias.common.parallel import batched, ordered_map
+from shapebias.common.parallel import batched
 from shapebias.common.progress import track
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.tensors import stack, tensor_map, to_images, to_unit
 from shapebias.evaluation.probes.cues import isolation
-from shapebias.evaluation.probes.cues.judge import UPGRADED, ClassMeans, check_cue
+from shapebias.evaluation.probes.cues.evidence import has_both_cues
+from shapebias.evaluation.probes.cues.judge import ClassMeans, Judge, check_cue
 from shapebias.evaluation.probes.cues.synthesis import synthesise_texture
-from shapebias.evaluation.probes.measures import has_both_cues
-from shapebias.evaluation.probes.probe import ProbeInputs, texture_donors
-from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, CONTROL, Stimuli, Stimulus
-from shapebias.style.gram import transfer_texture
+from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, Stimuli, Stimulus
 
-GRAM_BATCH = {"cpu": 2, "cuda": 32}
-ONLY_TO_SHOW = 8  # conflicts are slow to make, and give no ratio where a cue is missing
+BATCH_SIZE = {"cpu": 2, "cuda": 32}
+# Conflicts are slow to make, and give no shape bias if a cue is missing. Then only a few are made.
+ONLY_TO_SHOW = 8
 JUDGED = ("shape", "texture")
-
-T = TypeVar("T")
-Triple = tuple[Sample, Sample, Sample]  # a shape, a donor from another class, and one from its own
+Pair = tuple[Sample, Sample]  # These are the sources of a conflict's shape and of its texture.
 
 
-def _seed(material: ProbeInputs, sample: Sample) -> int:
-    return derive_seed(material.seed, "cues", sample.id)
-
-
-def _judged_cues(material: ProbeInputs, sample: Sample, picture: Image.Image) -> list[Image.Image]:
-    return [
-        isolation.shape_alone(picture),
-        isolation.texture_alone(picture, _seed(material, sample)),
-    ]
-
-
-def _class_means(material: ProbeInputs, features: Tensor) -> dict[str, ClassMeans]:
-    """From the features of each photo's judged cues."""
-    labels = [sample.label for sample in material.samples]
-    group_ids = [material.group_ids[sample.id] for sample in material.samples]
-    return {cue: ClassMeans(features[:, n], labels, group_ids) for n, cue in enumerate(JUDGED)}
-
-
-def calibrated(material: ProbeInputs) -> Stimuli:
-    """Each cue alone. Then conflicts, from those shapes and textures that the judge recognised."""
-    assert material.judge
-    samples, group_ids = (
-        material.samples,
-        [material.group_ids[sample.id] for sample in material.samples],
-    )
+def cue_images(inputs: ProbeInputs) -> Stimuli:
+    """Yield each cue alone, and then conflicts of the shapes and textures that the judge knew."""
+    judge, samples = inputs.judge, inputs.samples
+    assert judge
 
     def versions(sample: Sample) -> list[Image.Image]:
-        picture = material.framed(sample)
-        colour = isolation.colour_alone(picture, _seed(material, sample))
-        return [picture, *_judged_cues(material, sample, picture), colour]
+        image, seed = inputs.framed(sample), _seed(inputs, sample)
+        texture, colour = isolation.texture_alone(image, seed), isolation.colour_alone(image, seed)
+        return [image, isolation.shape_alone(image), texture, colour]
 
-    shapes, described = {}, []
+    shapes, embedded = {}, []
     made = zip(samples, tensor_map(versions, samples), strict=True)
     for batch in batched(track(made, len(samples), "Taking the cues apart"), 8):
-        described.append(material.judge.embed(p for _, pictures in batch for p in pictures[1:3]))
-        for sample, pictures in batch:
-            shapes[sample] = pictures[1].convert("L")
-            for condition, picture in zip((CLEAN, *ALONE.values()), pictures, strict=True):
-                yield material.item(sample, condition), picture
+        embedded.append(judge.embed(image for _, images in batch for image in images[1:3]))
+        for sample, images in batch:
+            shapes[sample] = images[1].convert("L")
+            for condition, image in zip((CLEAN, *ALONE.values()), images, strict=True):
+                yield inputs.stimulus(sample, condition), image
 
-    features, recognised = torch.cat(described).unflatten(0, (len(samples), len(JUDGED))), {}
-    for place, (cue, means) in enumerate(_class_means(material, features).items()):
-        hits = [
-            means.name(row, [unit]) == sample.label
-            for row, unit, sample in zip(features[:, place], group_ids, samples, strict=True)
-        ]
-        recognised[cue] = [sample for sample, hit in zip(samples, hits, strict=True) if hit]
-        check = check_cue(hits, [sample.label for sample in samples], group_ids)
-        material.checks.setdefault(CONFLICT, {})[cue] = check
+    features = torch.cat(embedded).unflatten(0, (len(samples), len(JUDGED)))
+    recognised = [_recognised(inputs, cue, features[:, n]) for n, cue in enumerate(JUDGED)]
+    pairs = list(texture_donors(*recognised))
+    if not has_both_cues(inputs.checks):
+        pairs = pairs[:ONLY_TO_SHOW]
+    yield from track(_conflicts(inputs, judge, pairs, shapes), len(pairs), "Making conflicts")
 
-    synthesis_networks, device = material.judge.synthesis_networks, material.judge.model.mean.device
+
+def _seed(inputs: ProbeInputs, sample: Sample) -> int:
+    return derive_seed(inputs.seed, "cues", sample.id)
+
+
+def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[Sample]:
+    """Return the images that the judge classifies by one cue alone, and record its accuracy."""
+    labels = [sample.label for sample in inputs.samples]
+    groups = [inputs.group_ids[sample.id] for sample in inputs.samples]
+    means = ClassMeans(features, labels, groups)
+    hits = [
+        means.name(row, [group]) == label
+        for row, group, label in zip(features, groups, labels, strict=True)
+    ]
+    inputs.checks.setdefault(CONFLICT, {})[cue] = check_cue(hits, labels, groups)
+    return [sample for sample, hit in zip(inputs.samples, hits, strict=True) if hit]
+
+
+def _conflicts(
+    inputs: ProbeInputs, judge: Judge, pairs: list[Pair], shapes: dict[Sample, Image.Image]
+) -> Stimuli:
+    device = judge.model.mean.device
 
     def ingredients(sample: Sample, donor: Sample) -> tuple[Image.Image, ...]:
-        picture = material.framed(donor)
-        pattern = isolation.regular_pattern(picture, _seed(material, donor))
-        return shapes[sample].convert("RGB"), picture, pattern
+        image = inputs.framed(donor)
+        pattern = isolation.regular_pattern(image, _seed(inputs, donor))
+        return shapes[sample].convert("RGB"), image, pattern
 
-    def grow(batch: list[Triple]) -> list[tuple[Stimulus, Image.Image]]:
-        kinds = zip(*(ingredients(sample, donor) for sample, donor, _ in batch), strict=True)
-        grown = synthesise_texture(
-            synthesis_networks, *(to_unit(stack(pictures), device) for pictures in kinds)
-        )
-        items = (material.item(sample, CONFLICT, donor) for sample, donor, _ in batch)
-        return list(zip(items, to_images(grown), strict=True))
+    def synthesise(batch: list[Pair]) -> list[tuple[Stimulus, Image.Image]]:
+        kinds = zip(*(ingredients(*pair) for pair in batch), strict=True)
+        tensors = (to_unit(stack(images), device) for images in kinds)
+        made = to_images(synthesise_texture(judge.synthesis_networks, *tensors))
+        stimuli = (inputs.stimulus(sample, CONFLICT, donor) for sample, donor in batch)
+        return list(zip(stimuli, made, strict=True))
 
-    triples = list(texture_donors(recognised["shape"], recognised["texture"]))
-    if not has_both_cues(material.checks, CONFLICT):
-        triples = triples[:ONLY_TO_SHOW]
-    yield from track(_in_batches(grow, triples, device), len(triples), "Making conflicts")
-
-
-def stylized(material: ProbeInputs) -> Stimuli:
-    """Conflicts by AdaIN and by Gram matrices. The judge gets each cue of the finished picture."""
-    judge, samples = material.judge, material.samples
-    if not judge:
-        raise UserError(UPGRADED)
-    triples = list(texture_donors(samples, samples))
-
-    def embed(pictures: Iterable[tuple[Sample, Image.Image]]) -> Tensor:
-        apart = ordered_map(lambda pair: _judged_cues(material, *pair), pictures)
-        return judge.embed(chain.from_iterable(apart)).unflatten(0, (-1, len(JUDGED)))
-
-    means = _class_means(material, embed((sample, material.framed(sample)) for sample in samples))
-    hits: dict[tuple[str, str], list[bool]] = {}
-    for (sample, donor, _), made in zip(triples, _transfers(material, triples), strict=True):
-        yield from made
-        conflicts = [(item, image) for item, image in made if not item.condition.endswith(CONTROL)]
-        sources = [material.group_ids[sample.id], material.group_ids[donor.id]]
-        features = embed((sample, image) for _, image in conflicts)
-        for (item, _), pair in zip(conflicts, features, strict=True):
-            for cue, row, truth in zip(JUDGED, pair, (sample, donor), strict=True):
-                hit = means[cue].name(row, sources) == truth.label
-                hits.setdefault((item.condition, cue), []).append(hit)
-    for (condition, cue), found in hits.items():
-        labels = [triple[JUDGED.index(cue)].label for triple in triples]
-        group_ids = [material.group_ids[sample.id] for sample, *_ in triples]
-        material.checks.setdefault(condition, {})[cue] = check_cue(found, labels, group_ids)
-
-
-def _transfers(
-    material: ProbeInputs, triples: list[Triple]
-) -> Iterable[list[tuple[Stimulus, Image.Image]]]:
-    """For each triple, its conflicts and their controls."""
-    assert material.style_source
-    engine, device = material.style_source.stylizer.engine, material.style_source.stylizer.device
-
-    def work(batch: list[Triple]) -> list[list[tuple[Stimulus, Image.Image]]]:
-        pairs = [(sample, donor) for sample, *donors in batch for donor in donors]
-        samples, donors = (
-            to_unit(stack(map(material.framed, side)), device) for side in zip(*pairs, strict=True)
-        )
-        transfers = {
-            "adain": to_images(engine.stylize(samples, engine.embed(donors))),
-            "gram": to_images(transfer_texture(engine, samples, donors)),
-        }
-        made = (
-            (material.item(sample, f"{name} {CONTROL}" if n % 2 else name, donor), images[n])
-            for n, (sample, donor) in enumerate(pairs)
-            for name, images in transfers.items()
-        )
-        return list(batched(made, 2 * len(transfers)))
-
-    return _in_batches(work, triples, device)
-
-
-def _in_batches(
-    work: Callable[[list[Triple]], list[T]], triples: list[Triple], device: torch.device
-) -> Iterator[T]:
-    batches = batched(triples, GRAM_BATCH[device.type])
+    batches = batched(pairs, BATCH_SIZE[device.type])
     return chain.from_iterable(
-        tensor_map(work, batches) if device.type == "cpu" else map(work, batches)
+        tensor_map(synthesise, batches) if device.type == "cpu" else map(synthesise, batches)
     )
+
+
+def _by_class(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
+    classes = defaultdict(list)
+    for sample in samples:
+        classes[sample.label].append(sample)
+    return dict(sorted(classes.items()))
+
+
+def texture_donors(shapes: Sequence[Sample], textures: Sequence[Sample]) -> Iterator[Pair]:
+    """Pair each source of a shape with the source of a texture from another class.
+
+    Every class gives as many shapes as textures, so a model that favours a class gains no bias.
+    """
+    forms, donors = _by_class(shapes), _by_class(textures)
+    for turn in count():
+        present = [label for label in forms if turn < len(forms[label]) and label in donors]
+        if len(present) < 2:
+            return
+        shift = 1 + turn % (len(present) - 1)
+        for place, label in enumerate(present):
+            other = donors[present[(place + shift) % len(present)]]
+            yield forms[label][turn], other[turn % len(other)]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shapebias.evaluation.probes.stimuli import CONFLICT, Stimulus
+from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimulus
 from shapebias.evaluation.statistics import Values
 
 SHAPE_EVIDENCE, TEXTURE_EVIDENCE = "shape_evidence", "texture_evidence"
@@ -36,6 +36,11 @@ def prediction_rows(
             for column, name in ((SHAPE_EVIDENCE, item.label), (TEXTURE_EVIDENCE, item.texture)):
                 rows[-1][column] = scores[classes.index(name)] - scores.mean()
     return rows
+
+
+def has_both_cues(checks: Checks) -> bool:
+    """Return whether the judge could tell the classes apart by shape alone and by texture alone."""
+    return CONFLICT in checks and all(cue["is_there"] for cue in checks[CONFLICT].values())
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:

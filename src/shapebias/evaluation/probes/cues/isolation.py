@@ -4,7 +4,6 @@ No network takes part, so the pictures favour no architecture. Lengths are share
 The split into a smoothed picture and shuffled Voronoi cells follows Heinert et al. (2025).
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shapebias.common.opencv import cv2
+from shapebias.evaluation.probes.smoothing import smooth
 
 SMOOTHING = 0.025  # what is coarser counts as shape; at 0.015 a giraffe would keep its patches
 DETAIL = 0.015  # what is finer counts as detail
 SMOOTHING_OF_PATTERNS = 0.04
 PATTERN_WAVES, PATTERN_SHARE, SLOWEST_PATTERN = 20, 0.25, 7  # the last in cycles a side
+EDGE = 10  # Smoothing hardly mixes grey levels that differ by more than this.
 CELLS = 48
 CELL_REACH = 0.25  # cells are cut from this near the centre, where the object most often is
 
@@ -26,9 +27,9 @@ Pixels = NDArray[Any]
 def shape_alone(picture: Image.Image) -> Image.Image:
     """Grey, with outlines kept sharp and the texture between them smoothed away."""
     grey = np.asarray(picture.convert("L"))
-    smoothed = _smooth(grey, SMOOTHING, passes=4)
+    smoothed = smooth(grey, SMOOTHING * len(grey), passes=4, edge=EDGE)
     if _is_mostly_pattern(smoothed):  # as bold stripes are, which outlast the finer smoothing
-        smoothed = _smooth(grey, SMOOTHING_OF_PATTERNS, passes=3)
+        smoothed = smooth(grey, SMOOTHING_OF_PATTERNS * len(grey), passes=3, edge=EDGE)
     return Image.fromarray(smoothed).convert("RGB")
 
 
@@ -54,17 +55,6 @@ def colour_alone(picture: Image.Image, seed: int) -> Image.Image:
     pixels = np.asarray(picture)
     shuffled = np.random.default_rng(seed).permutation(pixels.reshape(-1, 3))
     return Image.fromarray(shuffled.reshape(pixels.shape))
-
-
-def _smooth(grey: Pixels, scale: float, passes: int) -> Pixels:
-    """The rolling guidance filter (Zhang et al., 2014): blur, then bring back the large edges."""
-    sigma = scale * len(grey)
-    guide = cv2.GaussianBlur(grey, (0, 0), sigma)
-    for _ in range(passes):
-        guide = cv2.ximgproc.jointBilateralFilter(
-            guide, grey, 2 * math.ceil(2 * sigma) + 1, 10, sigma
-        )
-    return np.asarray(guide)
 
 
 def _is_mostly_pattern(grey: Pixels) -> bool:

@@ -6,6 +6,7 @@ and the model under test has no say.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,42 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
-from shapebias.common.errors import UserError
+from shapebias.common.hardware.devices import channels_last
 from shapebias.common.parallel import batched
 from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.evaluation import statistics
-from shapebias.models.classifier import Classifier
+from shapebias.models.classifier import Classifier, pretrained
+from shapebias.models.weight_files import read_state
+from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, SECOND_JUDGE
+from shapebias.spec.specs import WeightsSpec
 
 # A cue is there if the judge's whole interval lies this share of the way from chance to perfect.
 LEAST_LEAD = 0.1
-UPGRADED = "shapebias was upgraded since the study started. Run the same command again."
 
 
 @dataclass(frozen=True)
 class Judge:
     model: Classifier  # pretrained; its head is not used
     size: int
-    partner: Classifier | None = None  # it only helps to grow textures
+    partner: Classifier  # It only helps to synthesise textures.
+
+    @classmethod
+    def load(
+        cls, networks: Sequence[tuple[WeightsSpec, Path]], size: int, device: torch.device
+    ) -> "Judge":
+        """Open the judge and its partner. A judge that the user chose gets images of `size` px."""
+        with torch.random.fork_rng(devices=[]):
+            model, partner = (
+                pretrained(spec.architecture, read_state(file), 2, 0, spec.config).eval()
+                for spec, file in networks
+            )
+        size = JUDGE_SIZE if model.architecture in (JUDGE, SECOND_JUDGE) else size
+        for network in (model.resized(size), partner):
+            channels_last(network, device)
+        return cls(model, size, partner)
 
     @property
     def synthesis_networks(self) -> list[Classifier]:
-        if not self.partner:
-            raise UserError(UPGRADED)
         return [self.model, self.partner]
 
     @torch.no_grad()

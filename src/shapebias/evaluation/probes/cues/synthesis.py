@@ -18,7 +18,6 @@ from torch.nn.functional import interpolate, normalize, pad
 from shapebias.common.errors import UserError
 from shapebias.models.classifier import Classifier
 from shapebias.spec.registry.judges import JUDGE
-from shapebias.style.gram import gram, relative_error
 
 SIZE = 224  # smaller pictures are enlarged meanwhile, so that the texture is as fine for all
 DONOR_MARGIN = 0.2  # cut from each side, as the object is most often near the centre
@@ -63,6 +62,18 @@ def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
     return list(
         net.forward_intermediates(scaled, indices=indices, stop_early=True, intermediates_only=True)
     )
+
+
+def gram(features: Tensor) -> Tensor:
+    flat = features.flatten(2)
+    return flat @ flat.mT / flat.shape[2]
+
+
+def relative_error(made: Tensor, goal: Tensor) -> Tensor:
+    """Summed over the images, so that none depends on the others in its batch."""
+    return (
+        (made - goal).flatten(1).square().sum(1) / (goal.flatten(1).square().sum(1) + 1e-8)
+    ).sum()
 
 
 class Goal:

@@ -1,0 +1,137 @@
+"""This module brings all that earlier releases stored up to today's formats.
+
+Other modules know only today's formats, and pass what they read through a function here. No stored
+file is rewritten, because the names of later results are derived from the digests of earlier files.
+"""
+
+import contextlib
+import csv
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from shapebias.common.digests import Digests, digests_of
+from shapebias.common.errors import UserError
+from shapebias.common.files import read_json, write_json
+from shapebias.common.hashing import digest
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.paths import RESULTS, STATE
+from shapebias.spec.specs import ProbingSpec, SelectionSpec
+
+Json = dict[str, Any]
+REMOVED_PROBE = "cue_conflict"
+FIRST_PROBE_VERSIONS = {"cues": 4} | dict.fromkeys(
+    ("suppression", "unseen_styles", "corruptions", "separability", "extra"), 2
+)
+
+
+def migrate_study(raw: Json) -> Json:
+    """Return a frozen study in format 2, such that its jobs and results keep their names."""
+    if raw.get("format") != 1:
+        return raw
+    config = raw["config"]
+    for name, entry in config["datasets"].items():  # Format 1 had other default splits.
+        is_papers = name in BUILT_IN and not (entry["group_column"] or entry["group_pattern"])
+        default = "official" if entry["split_column"] else "plain" if is_papers else "grouped"
+        entry["split"] = entry["split"] or default
+    for images in raw["datasets"].values():
+        images["found"] = images.pop("seen", None)
+    config["probes"] = [name for name in config["probes"] if name != REMOVED_PROBE]
+    config.get("probe_images_for", {}).pop(REMOVED_PROBE, None)
+    judge = raw.get("judge") if "cues" in config["probes"] else None
+    return raw | {"format": 2, "judge": judge, "probe_versions": FIRST_PROBE_VERSIONS}
+
+
+def migrate_index(raw: Json, folder: Path) -> Json:
+    """Return a dataset's index in format 2. Format 1 kept two of its parts in files beside it."""
+    if raw.get("format") != 1:
+        return raw
+    for part, empty in (("turned", list), ("kept", dict)):
+        file = folder / f"{part}.json"
+        raw[part] = read_json(file) if file.exists() else empty()
+    raw["samples"] = raw.pop("photos")
+    return raw | {"format": 2}
+
+
+def migrate_run_spec(spec: Json) -> Json:
+    """Return the spec from a run's record, with the name of its learning-rate schedule."""
+    is_cosine, is_plateau = spec.get("warmup_epochs") is not None, spec.get("plateau_epochs")
+    return {"schedule": "cosine" if is_cosine else "plateau" if is_plateau else "milestones"} | spec
+
+
+def migrate_marker(marker: Json, entry: Path) -> Json:
+    """Return a cache entry's marker with the digests of its files, which release 0.1 left out."""
+    if "sha256" in marker:
+        return marker
+    digests = _first_seen(entry, list(marker["files"]), [entry.name, marker])
+    return marker | {"sha256": {name: sha256 for name, (_, sha256) in digests.items()}}
+
+
+def migrate_record(record: Json, folder: Path) -> Json:
+    """Return a job's record with the digests of its tables, which release 0.1 left out."""
+    if "digests" in record:
+        return record
+    names = [f"../{file}" for file in record.get("files", {}).values()]
+    names += ["history.csv"] * bool(record.get("epochs"))
+    names += ["predictions.csv"] * ("run" in record and bool(record["winner"]))
+    return record | {"digests": _first_seen(folder, names, record, record) if names else {}}
+
+
+def _first_seen(folder: Path, names: list[str], key: object, record: Json | None = None) -> Digests:
+    """Return the digests that files had when this release first saw them in a complete state."""
+    memo = STATE / "migrated" / f"{digest(key)[:20]}.json"
+    with contextlib.suppress(OSError, UserError):
+        return dict(read_json(memo))
+    if broken := [name for name in names if record and not _is_complete(folder / name, record)]:
+        return dict.fromkeys(broken, (0, "no file has this digest"))
+    digests = digests_of(folder, names)
+    with contextlib.suppress(OSError):  # This may be a colleague's study.
+        write_json(memo, digests)
+    return digests
+
+
+def _is_complete(table: Path, record: Json) -> bool:
+    if not table.exists() or b"\0" in (data := table.read_bytes()) or not data.endswith(b"\n"):
+        return False
+    with table.open(newline="", encoding="utf-8", errors="replace") as file:
+        sizes = list(Counter(row.get("test_set") for row in csv.DictReader(file)).values())
+    if "epochs" in record:
+        return sizes == [record["epochs"]]
+    test_sets = 1 + bool(record["spec"].get("stylized"))
+    return bool(sizes) and sizes == sizes[:1] * test_sets
+
+
+def migrate_folders() -> None:
+    """Give the test results in the current study's folder the names that today's specs give them.
+
+    A selection's name says whether it has control crops, which release 0.1 did not make. The name
+    of a set of probes depends on its selection, and on whether it holds the removed probe.
+    """
+    renamed = {}
+    for path, spec in _specs("selected/*/*/*/*/selection.json"):
+        if spec["stylized"] and not spec.get("with_control"):
+            new = SelectionSpec(**spec | {"with_control": True}).digest
+            renamed[SelectionSpec(**spec).digest] = new
+            _place(path.parent, new, keep=False)
+    for path, spec in _specs("probes/*/*/*/*/probes.json"):
+        probes = tuple(tuple(pair) for pair in spec["probes"] if pair[0] != REMOVED_PROBE)
+        selection = renamed.get(spec["selection"], spec["selection"])
+        new = ProbingSpec.model_validate({"selection": selection, "probes": probes}).digest
+        if probes and (selection != spec["selection"] or len(probes) < len(spec["probes"])):
+            _place(path.parent, new, keep=len(probes) < len(spec["probes"]))
+
+
+def _specs(pattern: str) -> Iterator[tuple[Path, Json]]:
+    for path in sorted(RESULTS.glob(pattern)):
+        with contextlib.suppress(OSError, ValueError):  # A damaged record is made again anyway.
+            yield path, json.loads(path.read_bytes())["spec"]
+
+
+def _place(folder: Path, name: str, keep: bool) -> None:
+    """Move or copy a folder to a new name, unless results with that name exist."""
+    if not (target := folder.with_name(name)).exists():
+        with contextlib.suppress(OSError):  # This may be a colleague's study.
+            (shutil.copytree if keep else shutil.move)(folder, target)

@@ -1,0 +1,49 @@
+"""This table lists the probes, which are the tests of what a trained model relies on.
+
+An entry holds only what is needed to plan a study without importing torch. The probe's class, in
+`evaluation/probes/`, holds its images, its measures and the text that describes it.
+"""
+
+from dataclasses import dataclass
+
+CUES = "cues"  # This is the calibrated probe, which `shapebias audit` runs too.
+
+
+@dataclass(frozen=True)
+class ProbeKind:
+    """This record says which class implements a probe, and what its jobs need."""
+
+    class_path: str  # The class as "module:Class", relative to `shapebias.evaluation.probes`.
+    version: int = 1  # Raise it when the probe's images change, so that they are made again.
+    predictions_version: int | None = None  # Raise it when only its stored predictions change.
+    needs_judge: bool = False  # Whether it needs the two networks that synthesise textures.
+    stylizations: int = 0  # How many stylized versions it makes of each test image.
+    repeats_with_other_engine: bool = False  # The repeat is listed as the probe `other_engine`.
+    uses_features: bool = False  # It reads a model's features on the original and stylized images.
+
+    @property
+    def needs_paintings(self) -> bool:
+        return bool(self.stylizations or self.uses_features)
+
+
+PROBES = {
+    CUES: ProbeKind("cues.probe:Cues", 5, predictions_version=1, needs_judge=True),
+    "suppression": ProbeKind("suppression:Suppression", 2),
+    "unseen_styles": ProbeKind(
+        "unseen_styles:UnseenStyles", 2, stylizations=2, repeats_with_other_engine=True
+    ),
+    "corruptions": ProbeKind("corruptions:Corruptions", 2),
+    "separability": ProbeKind("separability:Separability", 3, uses_features=True),
+}
+
+# A study file cannot name these two. An extra test set is stored as a probe's images are.
+OTHER_ENGINE, EXTRA = "other_engine", "extra"
+KINDS = PROBES | {
+    OTHER_ENGINE: ProbeKind("unseen_styles:OtherEngine"),
+    EXTRA: ProbeKind("probe:Probe", 2),
+}
+
+
+def kind_of(name: str) -> ProbeKind:
+    """Return the entry for a probe's name in the tables, where `extra_NAME` is an extra set."""
+    return KINDS[name if name in KINDS else name.partition("_")[0]]

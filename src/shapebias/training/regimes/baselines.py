@@ -1,0 +1,19 @@
+"""These baselines each add one common augmentation, so that `shape` can be compared with it."""
+
+from shapebias.training.regimes.view_mix import ViewMix
+
+
+class Greyscale(ViewMix):
+    title, caption = "Greyscale", "training partly in greyscale"
+
+
+class TrivialAugment(ViewMix):
+    title, caption = "TrivialAugment", "training with TrivialAugment"
+
+
+class RandConv(ViewMix):
+    title, caption = "RandConv", "training with random convolutions"
+
+
+class Outline(ViewMix):
+    title, caption = "Outline", "training partly on outlines"

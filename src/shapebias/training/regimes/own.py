@@ -1,0 +1,51 @@
+"""This module runs a regime that a user wrote, in a file beside their study."""
+
+import sys
+import types
+from typing import TYPE_CHECKING
+
+from torch import Tensor
+
+from shapebias.common.errors import UserError, first_line
+from shapebias.common.hashing import digest
+from shapebias.spec.specs import OwnRegimeSpec, RunSpec
+from shapebias.training.regimes.regime import Losses, Regime, TrainingRun
+
+if TYPE_CHECKING:
+    from shapebias.data.loading.batches import Batch
+
+
+def load_regime(spec: OwnRegimeSpec) -> Regime:
+    """Build the user's regime from the stored text of its file, which later edits leave alone."""
+    module = sys.modules["own_regime"] = types.ModuleType("own_regime")
+    try:
+        exec(compile(spec.source, f"<the file of {spec.name}>", "exec"), vars(module))
+        kind = getattr(module, spec.name, None)
+        if isinstance(kind, type) and issubclass(kind, Regime):
+            return kind()
+    except Exception as error:  # whatever the user's code raises
+        raise UserError(f"Its file fails: {type(error).__name__}: {first_line(error)}") from error
+    raise UserError(f"Its file has no subclass of shapebias.Regime named {spec.name}.")
+
+
+class Own(Regime):
+    """Pass every call on to the user's regime, which is loaded when training starts."""
+
+    def before_training(self, run: TrainingRun) -> None:
+        assert run.spec.own_regime
+        self.regime = load_regime(run.spec.own_regime)
+        self.regime.before_training(run)
+        self.changes_network = self.regime.changes_network
+
+    def prepare_batch(self, batch: "Batch", progress: float) -> "Batch":
+        return self.regime.prepare_batch(batch, progress)
+
+    def batch_loss(self, batch: "Batch", logits: Tensor, features: Tensor) -> Losses:
+        loss, means = self.regime.batch_loss(batch, logits, features)
+        return loss, {"regime_loss": loss, **means}
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        own = spec.own_regime
+        assert own
+        return [f"used our own regime {own.name} (digest {digest(own.source)[:8]})"]

@@ -1,0 +1,34 @@
+"""These regimes train with plain cross-entropy, and differ only in the images that they use."""
+
+from shapebias.spec.registry.regimes import BASE, KINDS, STYLIZED
+from shapebias.spec.specs import RunSpec
+from shapebias.training.regimes.regime import Regime
+
+
+class Base(Regime):
+    """Train on the dataset's original images."""
+
+    title, caption = "Base", "training on the original images"
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        names = {BASE: "the original images", STYLIZED: "stylized images"}
+        return [f"trained on {' and '.join(names[name] for name in KINDS[spec.regime].domains)}"]
+
+
+class Stylized(Base):
+    """Train on one stylized version of each image, which was made before training."""
+
+    title, caption = "Stylized", "training on stylized images"
+
+
+class Mixed(Base):
+    """Train on each original image and on its stylized version."""
+
+    title, caption = "Mixed", "mixed training"
+
+
+class Given(Regime):
+    """This class only describes a model that the user trained elsewhere, which is never trained."""
+
+    caption = "no training, for a model that was given"
