@@ -1,10 +1,10 @@
-"""Denormal floats are zero wherever a network runs."""
+"""These tests check that denormal floats count as zero wherever a network runs."""
 
 import os
 import subprocess
 import sys
 
-# It counts the denormals that outlast a product that is large enough for all threads.
+# This counts the denormals that survive a multiplication large enough to use all threads.
 COUNT = """
 import sys, torch
 def denormals(_=None):
@@ -19,7 +19,7 @@ def printed(code, *arguments):
     return subprocess.check_output(command, env=environment, text=True).splitlines()[-1]
 
 
-def test_a_command_flushes_them_on_every_thread(finished_once):
+def test_a_command_flushes_denormals_on_every_thread(finished_once):
     code = """
 from shapebias.cli import app
 app(["predict", *sys.argv[1:]], standalone_mode=False)
@@ -28,7 +28,7 @@ print(denormals())
     assert printed(code, finished_once.runs()[0], finished_once.folder / "photos/dog") == "0"
 
 
-def test_workers_and_an_audited_model_flush_them_and_the_caller_is_left_as_it_was():
+def test_workers_and_an_audited_model_flush_denormals_and_the_caller_does_not():
     code = """
 from shapebias.common.hardware.denormals import without_denormals
 from shapebias.data.transforms.tensors import tensor_map

@@ -1,4 +1,4 @@
-"""Choosing a device."""
+"""These tests check the choice between CPU and GPU."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The fast augmentation against torchvision's."""
+"""These tests compare the fast augmentation with torchvision's."""
 
 import itertools
 from collections import Counter
@@ -34,17 +34,17 @@ def jittered(image, jitter):
 
 
 def test_every_order_of_colour_steps_matches_torchvision_alone_and_in_one_batch():
-    parameters = list(itertools.permutations(range(4)))
-    jitters = [Jitter(o, Jitter.draw(0.25, Random(n)).changes) for n, o in enumerate(parameters)]
+    orders = list(itertools.permutations(range(4)))
+    jitters = [Jitter(o, Jitter.draw(0.25, Random(n)).changes) for n, o in enumerate(orders)]
     images = stack(picture(n, (32, 32)) for n in range(24))
-    images[:, :, 0, :3] = torch.tensor([0, 128, 255], dtype=torch.uint8)  # greys have no hue
+    images[:, :, 0, :3] = torch.tensor([0, 128, 255], dtype=torch.uint8)  # Greys have no hue.
     together = Batch(images, torch.zeros(24), torch.zeros(24), (images, jitters)).to(images.device)
     for image, jitter, batched in zip(images, jitters, together.images, strict=True):
         expected = 255 * jittered(image / 255, jitter)
         alone = recolour(image[None], image[None], [jitter])[0]
         assert (alone - expected).abs().max() < 0.6
         assert (255 * batched - expected).abs().max() < 0.6
-        # These two round after each step, and ours strays less than the paper's.
+        # Both of these round after each step, and ours has a smaller error than the paper's.
         ours = (recolour_one(image, image, jitter) - expected).abs()
         papers = (pixels_of(jittered(functional.to_pil_image(image), jitter)) - expected).abs()
         assert ours.max() <= min(5, papers.max())
@@ -52,7 +52,7 @@ def test_every_order_of_colour_steps_matches_torchvision_alone_and_in_one_batch(
     assert torch.equal(recolour(images, images, [NO_JITTER] * 24), images)
 
 
-def the_papers_way(image, choices, size):
+def reference_augmentation(image, choices, size):
     image = jittered(pixels_of(image) / 255, choices.jitter)
     image = functional.to_pil_image((image * 255).round().byte())
     image = functional.hflip(image) if choices.flip else image
@@ -63,16 +63,17 @@ def the_papers_way(image, choices, size):
 
 
 @pytest.mark.parametrize("shape", [(200, 150), (50, 90)])
-def test_geometry_before_colour_gives_the_papers_picture(shape):
+def test_geometry_before_colour_gives_the_papers_image(shape):
     image = picture(0, shape)
-    image.paste("white", (0, 0, shape[0] // 3, shape[1]))  # a crop's mean is far from the whole's
+    # This makes a crop's mean differ from the image's.
+    image.paste("white", (0, 0, shape[0] // 3, shape[1]))
     seen = set()
     for seed in range(40):
         choices = augment.choose(shape, "base", DICE, 64, Random(seed))
-        pixels, sample, jitter = augment.cut(encode(image, "png"), choices, 64)
-        ours = recolour(pixels[None], sample[None], [jitter])[0].int()
-        assert (recolour_one(pixels, sample, jitter) - ours).abs().max() <= 5
-        expected = pixels_of(the_papers_way(image, choices, 64))
+        pixels, thumbnail, jitter = augment.apply_geometry(encode(image, "png"), choices, 64)
+        ours = recolour(pixels[None], thumbnail[None], [jitter])[0].int()
+        assert (recolour_one(pixels, thumbnail, jitter) - ours).abs().max() <= 5
+        expected = pixels_of(reference_augmentation(image, choices, 64))
         assert (ours - expected).abs().float().mean() < 1.5, choices
         if choices.geometry in (augment.PLAIN_CROP, augment.ROTATION):
             assert (ours - expected).abs().max() <= 2
@@ -91,8 +92,10 @@ def test_a_large_jpeg_is_decoded_small_except_for_plain_crops():
     assert (whole_image(data, 64).int() - full).abs().max() <= 3
     for seed in range(12):
         choices = augment.choose(image.size, "base", recipe, 64, Random(seed))
-        expected = pixels_of(the_papers_way(decode(data), choices, 64))
-        gap = (augment.cut(data, choices, 64).pixels.int() - expected).abs().float().mean()
+        expected = pixels_of(reference_augmentation(decode(data), choices, 64))
+        gap = (
+            (augment.apply_geometry(data, choices, 64).pixels.int() - expected).abs().float().mean()
+        )
         assert gap <= (0 if choices.geometry in (augment.PLAIN_CROP, augment.ROTATION) else 1.5)
 
 
@@ -125,9 +128,9 @@ def test_random_choices_follow_the_papers_distribution():
         assert stats.ks_2samp(ours, reference).pvalue > 0.001
 
 
-def test_stylized_images_are_left_whole_or_cropped_to_half_or_more():
+def test_stylized_images_are_uncropped_or_cropped_to_half_or_more():
     drawn = [augment.choose((224, 224), "stylized", DICE, 224, Random(n)) for n in range(500)]
-    assert {c.geometry for c in drawn} == {augment.WHOLE, augment.RESIZED_CROP}
+    assert {c.geometry for c in drawn} == {augment.UNCROPPED, augment.RESIZED_CROP}
     areas = [(c.box[2] - c.box[0]) * (c.box[3] - c.box[1]) / 224**2 for c in drawn]
     assert min(areas) == pytest.approx(0.5, abs=0.02)
 
@@ -143,7 +146,7 @@ def test_workers_use_one_thread_each_and_the_caller_keeps_its_own():
 
 
 def test_jitter_draws_what_the_standard_library_would():
-    """Finished runs, and those that resume, depend on these very numbers."""
+    """Finished and resumed runs are reproducible only if these exact numbers stay the same."""
     for seed in range(300):
         ours, plain = Random(seed), Random(seed)
         changes = tuple(plain.uniform(-0.3, 0.3) for _ in range(4))

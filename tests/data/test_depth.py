@@ -1,4 +1,4 @@
-"""Images of more than 8 bits, and AVIF."""
+"""These tests cover images with more than 8 bits per channel, and AVIF files."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.trees import open_tree
 
 
-def deep(path, image, white, **options):
+def save_16_bit(path, image, white, **options):
     values = np.rint(np.asarray(image) / 255 * white).astype("u2")
     if image.mode == "RGB":
         cv2.imwrite(str(path), values[..., ::-1])
@@ -25,10 +25,10 @@ def pixels(tree):
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
-def test_a_set_has_one_range_so_a_dark_image_stays_dark(tmp_path, bits, mode):
+def test_a_set_shares_one_white_level_so_a_dark_image_stays_dark(tmp_path, bits, mode):
     images = [picture(0).convert(mode), picture(1).convert(mode).point(lambda value: value // 5)]
     for image, name in zip(images, ("a.png", "b.tif"), strict=True):
-        deep(tmp_path / name, image, 2**bits - 1)
+        save_16_bit(tmp_path / name, image, 2**bits - 1)
     tree, notes = in_its_range(open_tree(tmp_path))
     assert bool(notes) == (bits < 16)
     for found, image in zip(pixels(tree), images, strict=True):
@@ -36,9 +36,9 @@ def test_a_set_has_one_range_so_a_dark_image_stays_dark(tmp_path, bits, mode):
 
 
 @pytest.mark.parametrize("white", [4095, 65535])
-def test_white_is_zero(tmp_path, white):
+def test_a_tiff_in_which_zero_is_white_is_inverted(tmp_path, white):
     image = picture(0).convert("L")
-    deep(tmp_path / "a.tif", image, white, tiffinfo={262: 0})
+    save_16_bit(tmp_path / "a.tif", image, white, tiffinfo={262: 0})
     tree = open_tree(tmp_path)
     assert survey(tree, tree.images).was_misread
     assert (pixels(in_its_range(tree)[0])[0][..., 0] == 255 - np.asarray(image)).all()
@@ -48,13 +48,13 @@ def test_white_is_zero(tmp_path, white):
 def test_a_scaled_image_is_upright(tmp_path, name):
     image, exif = picture(0).convert("L"), Image.Exif()
     exif[274] = 6
-    data = deep(tmp_path / name, image, 4095, exif=exif).read_bytes()
+    data = save_16_bit(tmp_path / name, image, 4095, exif=exif).read_bytes()
     assert decode(rescaled(data, 4095)).convert("L") == image.rotate(-90, expand=True)
 
 
-def test_mixed_depths_are_named_and_never_clipped_in_silence(tmp_path):
-    deep(tmp_path / "a.png", picture(0).convert("L"), 4095)
-    full = deep(tmp_path / "b.png", picture(1).convert("L"), 65535)
+def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
+    save_16_bit(tmp_path / "a.png", picture(0).convert("L"), 4095)
+    full = save_16_bit(tmp_path / "b.png", picture(1).convert("L"), 65535)
     (note,) = in_its_range(open_tree(tmp_path))[1]
     assert note.startswith("1 16-bit files are nearly black")
     with pytest.raises(UnreadableImage, match="white is 4095"):

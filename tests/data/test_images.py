@@ -1,4 +1,4 @@
-"""Decoding, archives, and their limits."""
+"""These tests cover image decoding, archives, size limits and near-duplicate detection."""
 
 import io
 import struct
@@ -103,7 +103,7 @@ def test_a_link_in_a_tar_is_never_followed(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "kept"), [("a.zip", 200), ("a.tar", 1024), ("a.tar.gz", -20)])
-def test_a_cut_off_archive_does_not_pass_for_a_smaller_dataset(tmp_path, name, kept):
+def test_a_truncated_archive_is_not_mistaken_for_a_smaller_dataset(tmp_path, name, kept):
     names = [f"cat/{number}.jpg" for number in range(5)]
     if name.endswith("zip"):
         zipped(tmp_path / name, names)
@@ -139,13 +139,13 @@ def test_resized_copies_are_found_among_other_images():
     assert pairs.tolist() == [[number, 400 + number] for number in range(30)]
 
 
-def test_a_still_video_gives_every_frame_a_twin_without_all_pairs():
+def test_every_frame_of_a_still_video_is_matched_without_listing_all_pairs():
     pairs = near_identical.near_identical([near_identical.thumbnail(picture(0))] * 2000)
     assert len(np.unique(pairs)) == 2000
     assert len(pairs) < 2000 * 20
 
 
-def test_small_different_objects_on_one_background_are_no_twins():
+def test_small_different_objects_on_one_background_are_not_near_duplicates():
     images = [picture(0, (96, 96), tint=0) for _ in range(2)]
     images[1].paste("black", (40, 40, 52, 52))
     assert not len(

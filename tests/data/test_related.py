@@ -1,4 +1,4 @@
-"""Finding duplicates and sequences from the images themselves."""
+"""These tests check that duplicates and video frames are found from the images themselves."""
 
 import io
 from random import Random
@@ -14,14 +14,14 @@ from shapebias.data.splits.related import Images, Related, matches_in
 
 
 def images_of(files):
-    """`files` holds each image by its path, whose first folder is its class."""
+    """Return samples and thumbnails for images given by path, whose first folder is the class."""
 
     def saved(image):
         image.save(file := io.BytesIO(), "jpeg")
         return thumbnail(file.getvalue())
 
-    photos = [Sample(name, name, name.partition("/")[0], "", "", name) for name in files]
-    return Images(photos, stacked(map(saved, files.values())))
+    samples = [Sample(name, name, name.partition("/")[0], "", "", name) for name in files]
+    return Images(samples, stacked(map(saved, files.values())))
 
 
 def groups_in(files):
@@ -30,14 +30,14 @@ def groups_in(files):
 
 @pytest.mark.parametrize("turn", [None, *Image.Transpose])
 @pytest.mark.parametrize("side", [33, 90])
-def test_resized_and_turned_copies_are_found(turn, side):
+def test_resized_and_rotated_copies_are_found(turn, side):
     files = {f"a/{n}.jpg": picture(n, (200, 150)) for n in range(30)}
     small = {name: image.resize((side, side)) for name, image in files.items()}
     copies = {f"b{n[1:]}": i if turn is None else i.transpose(turn) for n, i in small.items()}
     assert groups_in(files | copies) == sorted(map(list, zip(files, copies, strict=True)))
 
 
-def test_thin_drawings_on_white_are_no_copies_of_each_other():
+def test_thin_drawings_on_white_are_not_copies_of_each_other():
     random, files = Random(0), {}
     for number in range(200):
         files[f"a/{number}.jpg"] = image = Image.new("RGB", (224, 224), "white")
@@ -69,15 +69,15 @@ def test_each_video_is_one_group_however_its_frames_are_named(name, videos, leng
     assert groups_in(files) == sorted(map(sorted, expected))
 
 
-def test_a_video_among_photos_is_found_and_one_with_two_labels_stays_whole():
+def test_a_video_with_two_labels_among_still_images_is_one_group():
     files = {f"{label}/IMG_{n}.jpg": picture((label, n)) for label in "ab" for n in range(60)}
     video = {f"{'ab'[n // 12]}/clip_{n}.jpg": image for n, image in enumerate(frames(0, 24))}
     assert groups_in(files | video) == [sorted(video)]
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_series_of_two_cameras_are_no_videos(seed):
-    """Each camera has its own colour cast, so its photos are far more alike than the class's."""
+def test_numbered_images_from_two_cameras_are_not_videos(seed):
+    """Each camera has its own colour cast, so its images are far more alike than the class's."""
     files = {
         f"a/{camera}_{n:04}.jpg": picture((seed, camera, n)).point(lambda v, up=up: v // 3 + up)
         for camera, up in (("IMG", 0), ("DSC", 160))

@@ -1,4 +1,4 @@
-"""The stylize command, shard jobs, and the compact engine."""
+"""These tests cover the `stylize` command, the stylization jobs and the compact engine."""
 
 import json
 import shutil
@@ -42,7 +42,7 @@ def test_the_tree_and_stems_are_kept_and_no_result_overwrites_another(stylize, t
         stylize(tmp_path / "in", "in/out")
 
 
-def test_rotated_and_16_bit_files_stylize_like_their_plain_twins(stylize, tmp_path):
+def test_rotated_and_16_bit_files_stylize_like_their_plain_versions(stylize, tmp_path):
     upright, exif = picture(0, (90, 60)), Image.Exif()
     exif[0x0112] = 6
     grey = upright.convert("L")
@@ -55,7 +55,7 @@ def test_rotated_and_16_bit_files_stylize_like_their_plain_twins(stylize, tmp_pa
     assert all(np.array_equal(plain[name], odd[name]) for name in plain)
 
 
-def test_photos_and_paintings_can_be_archives(stylize, inputs, tmp_path):
+def test_images_and_paintings_can_be_archives(stylize, inputs, tmp_path):
     photos = shutil.make_archive(tmp_path / "photos", "gztar", inputs, "photos")
     paintings = shutil.make_archive(tmp_path / "train", "zip", inputs, "paintings")
     plain, packed = stylize(inputs / "photos")[1], stylize(photos, "packed", paintings)[1]
@@ -96,14 +96,14 @@ def test_a_sharded_bank_gives_each_painting_its_own_row(inputs, tmp_path):
     stylizer = Stylizer("vgg", *weights, 32, torch.device("cpu"))
     shards = [tmp_path / "0", tmp_path / "1"]
     for number, folder in enumerate(shards):
-        described = bank.embed_paintings(tree, tree.images[number::2], stylizer)
-        assert len({row.untyped_storage().data_ptr() for row in described.moments.values()}) == 1
-        bank.write_shard(folder, described)
-    whole = bank.Bank(shards)
+        embedded = bank.embed_paintings(tree, tree.images[number::2], stylizer)
+        assert len({row.untyped_storage().data_ptr() for row in embedded.moments.values()}) == 1
+        bank.write_shard(folder, embedded)
+    combined = bank.Bank(shards)
     for name in tree.images[1:]:
         alone = bank.embed_paintings(tree, [name], stylizer).moments[name]
-        assert torch.equal(whole[name], alone)
-    assert len({float(whole[name].sum()) for name in tree.images[1:]}) == 6
+        assert torch.equal(combined[name], alone)
+    assert len({float(combined[name].sum()) for name in tree.images[1:]}) == 6
 
 
 def test_a_tenth_of_paintings_is_held_out():
@@ -118,7 +118,7 @@ def test_the_shipped_decoder_is_small_and_says_how_it_was_made():
 
 
 def test_compact_takes_the_paintings_colour_and_keeps_the_photos_shape(cli, tmp_path):
-    """This downloads resnet18.a1_in1k once."""
+    """This test downloads the weights of resnet18.a1_in1k on its first run."""
     disc = np.hypot(*np.mgrid[-64:64, -64:64]) < 36
     noise = np.random.default_rng(0).normal(0, 8, (128, 128, 3))
     photo = np.where(disc[..., None], (230, 200, 200), (90, 20, 20)) + noise
@@ -138,7 +138,7 @@ def test_the_shipped_decoder_refuses_another_encoder(cli, inputs):
         cli("stylize", inputs / "photos", "out", "--engine=compact", *options)
 
 
-def test_decoder_training_sees_no_test_photo_and_no_held_out_painting(
+def test_decoder_training_sees_no_test_image_and_no_held_out_painting(
     cli, study, inputs, tmp_path, monkeypatch
 ):
     paintings, photos = make_paintings(tmp_path / "art", 30), make_photos(tmp_path / "photos")

@@ -1,4 +1,4 @@
-"""The vgg engine against AdaIN written out plainly from its description."""
+"""These tests compare the `vgg` engine with a plain reference implementation of AdaIN."""
 
 import numpy as np
 import pytest
@@ -43,8 +43,8 @@ def plain_adain(inputs, photo, painting, size, alpha):
     def statistics(x):
         return x.mean((2, 3), keepdim=True), (x.var((2, 3), keepdim=True) + 1e-5).sqrt()
 
-    (mean, std), (new_mean, new_deviation) = statistics(content), statistics(style)
-    target = (content - mean) / std * new_deviation + new_mean
+    (mean, std), (new_mean, new_std) = statistics(content), statistics(style)
+    target = (content - mean) / std * new_std + new_mean
     made = decode(decoder, alpha * target + (1 - alpha) * content).clamp(0, 1)
     return 255 * made[0, :, :size, :size].permute(1, 2, 0).numpy()
 
@@ -67,7 +67,7 @@ def stylize(cli, inputs, tmp_path_factory):
 def test_every_pixel_is_within_2_of_255(stylize, inputs, size, alpha):
     photo, painting = picture("photo", (401, 300)), picture("painting", (250, 333))
     expected = plain_adain(inputs, photo, painting, size, alpha)
-    assert expected.std(axis=(0, 1)).min() > 10, "a flat picture would pass whatever the code does"
+    assert expected.std(axis=(0, 1)).min() > 10, "a flat image would pass whatever the code does"
     assert ((expected > 0) & (expected < 255)).mean() > 0.9
     assert np.abs(stylize(photo, painting, size, alpha) - expected).max() <= 2
 

@@ -1,1 +1,1 @@
-"""What every layer may use: errors, files, hashing, threads, devices and weight files."""
+"""These modules hold helpers for every layer: errors, files, hashing, threads and devices."""

@@ -1,4 +1,4 @@
-"""The size and digest of each file that a stage leaves, so that readers can check it."""
+"""This module records the size and SHA-256 of output files, and later checks them for damage."""
 
 import os
 import sys
@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from shapebias.common.hashing import file_digest
 
-Digests = Mapping[str, Sequence[int | str]]  # by relative name: bytes, and SHA-256
+# This maps each file's relative path to its size in bytes and its SHA-256.
+Digests = Mapping[str, Sequence[int | str]]
 MISSING = "is missing"
 
 
 class Problem(NamedTuple):
+    """A `Problem` names a file that is missing or damaged, and says what is wrong with it."""
+
     path: Path
     what: str
 
@@ -22,10 +25,12 @@ class Problem(NamedTuple):
 
 
 def digests_of(folder: Path, names: Iterable[str]) -> Digests:
+    """Return the size and SHA-256 of each named file in a folder."""
     return {name: [(folder / name).stat().st_size, file_digest(folder / name)] for name in names}
 
 
 def problems_in(folder: Path, digests: Digests) -> Iterator[Problem]:
+    """Yield a problem for each file that is missing or differs from its recorded size or hash."""
     for name, (size, sha256) in digests.items():
         try:
             file = (path := folder / name).stat()
@@ -40,9 +45,11 @@ def problems_in(folder: Path, digests: Digests) -> Iterator[Problem]:
 
 @lru_cache(4096)
 def _digest(path: Path, *_version: int) -> str:
+    """Return a file's SHA-256, cached for as long as its inode and change time stay the same."""
     return file_digest(path)
 
 
 @cache
 def tell_once(problem: Problem, consequence: str) -> None:
+    """Print a warning about a missing or damaged file, at most once in each process."""
     print(f"warning: {problem}. {consequence}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Errors that the user can fix, shown without a traceback."""
+"""This module defines errors that are shown without a traceback, and helps to word messages."""
 
 import difflib
 import sys
@@ -7,43 +7,46 @@ from contextlib import contextmanager
 
 
 class UserError(Exception):
-    """Bad input or a missing resource. The message names the cause and the fix."""
+    """The input is bad or a resource is missing. The message names the cause and the fix."""
 
 
 class Interrupted(Exception):
-    """The job was told to stop, and can go on later."""
+    """The job was told to stop, for example by a signal, and can be resumed later."""
 
 
 class StartAgain(Exception):
-    """The job's process is of no more use, and a new one will do better."""
+    """The job must restart in a new process, for example after a failed CUDA graph capture."""
 
 
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
+    """Turn a `UserError` or `OSError` into a short message and the exit status 1."""
     try:
         yield
-    except (UserError, OSError) as error:  # a full disk or a missing permission is no bug either
+    # A full disk or a missing permission is not a bug, so it needs no traceback.
+    except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest choice, or all of them when none is near."""
+    """Return a sentence that suggests the choice closest to a mistyped word, or lists them all."""
     known = sorted(choices)
-    cutoff = 0.6 if len(known) <= 20 else 0  # a long list helps less than a far guess
+    # With many choices, even a poor guess helps more than the full list.
+    cutoff = 0.6 if len(known) <= 20 else 0
     if nearest := difflib.get_close_matches(word.lower(), known, n=1, cutoff=cutoff):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(known)}."
 
 
 def first_line(error: BaseException) -> str:
-    """The start of a library's message, short enough to quote in one of ours."""
+    """Return the first line of an exception's message, cut short enough to quote in ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
 
 
 def describe_failure(error: Exception) -> str:
-    """One line for `shapebias status`."""
+    """Return a one-line description of a job's exception, which `shapebias status` shows."""
     if isinstance(error, UserError | Interrupted):
         return " ".join(str(error).splitlines())
     line = f"{type(error).__name__}: {first_line(error)}"
@@ -53,7 +56,7 @@ def describe_failure(error: Exception) -> str:
 
 
 def first_few(names: Iterable[str], most: int = 3) -> str:
-    """The first few names and a count of the rest."""
+    """Return the first few names in sorted order, followed by a count of the others."""
     listed = sorted(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest

@@ -1,4 +1,4 @@
-"""Downloads that outlast a bad connection, and that say why they failed."""
+"""This module downloads files, resumes after a dropped connection, and explains failures."""
 
 import errno
 import logging
@@ -15,15 +15,17 @@ from shapebias.common.hashing import file_digest
 
 T = TypeVar("T")
 STALL_SECONDS = 60
-FRUITLESS_TRIES = 8  # in a row, without a new byte
-FIRST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # seconds
+FRUITLESS_TRIES = 8  # A download is given up after this many tries in a row that bring no new byte.
+FIRST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # These pauses between tries are in seconds.
 CHUNK = 2**16
-BROKEN = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
+CONNECTION_ERRORS = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
 
 log = logging.getLogger(__name__)
 
 
 class WrongContent(Exception):
+    """A download finished, but its content is not the expected file."""
+
     pass
 
 
@@ -32,11 +34,13 @@ def bytes_in(folder: Path) -> int:
 
 
 def status_of(error: BaseException) -> int:
+    """Return the HTTP status code that caused an exception, or 0 if there is none."""
     response = getattr(error, "response", None)
     return response.status_code if isinstance(response, requests.Response) else 0
 
 
 def cause_of(error: BaseException) -> str:
+    """Return a short phrase that tells the user why a download failed."""
     if status := status_of(error):
         names = {known.value: known.phrase for known in HTTPStatus}
         return f"the server answered {status} {names.get(status, '')}".strip()
@@ -44,60 +48,65 @@ def cause_of(error: BaseException) -> str:
         return "the connection stalled"
     if isinstance(error, requests.exceptions.SSLError):
         return f"the server's certificate was not accepted ({first_line(error)})"
-    if isinstance(error, BROKEN):
+    if isinstance(error, CONNECTION_ERRORS):
         return f"the connection failed or dropped ({first_line(error)})"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return f"the disk is full ({error.strerror})"
     return first_line(error)
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
+    """Return whether a download error may go away, so that another try is worthwhile."""
     status = status_of(error)
-    is_network = isinstance(error, (*BROKEN, requests.Timeout))
-    is_for_good = isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE" in str(error)
-    return status in (408, 429) or status >= 500 or (is_network and not is_for_good)
+    is_network = isinstance(error, (*CONNECTION_ERRORS, requests.Timeout))
+    is_permanent = isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE" in str(error)
+    return status in (408, 429) or status >= 500 or (is_network and not is_permanent)
 
 
 def with_retries(attempt: Callable[[], T], folder: Path) -> T:
-    """Try again for as long as `folder` grows, and a few times more."""
-    most, fruitless = bytes_in(folder), 0
+    """Call a download function, and retry it with growing pauses after transient errors.
+
+    Retries go on for as long as the files in `folder` grow. They stop after several tries in a row
+    that bring no new byte.
+    """
+    largest, failures = bytes_in(folder), 0
 
     def pause(state: tenacity.RetryCallState) -> float:
-        nonlocal most, fruitless
+        nonlocal largest, failures
         error = state.outcome and state.outcome.exception()
         assert error
         size = bytes_in(folder)
-        most, fruitless = max(most, size), 0 if size > most else fruitless + 1
+        largest, failures = max(largest, size), 0 if size > largest else failures + 1
         asked = getattr(getattr(error, "response", None), "headers", {}).get("Retry-After", "")
-        seconds = float(asked) if asked.isdecimal() else FIRST_PAUSE * 2 ** min(fruitless, 5)
-        log.warning("With %.0f MB fetched, %s.", size / 1e6, cause_of(error))
+        seconds = float(asked) if asked.isdecimal() else FIRST_PAUSE * 2 ** min(failures, 5)
+        log.warning("The download stopped after %.0f MB: %s.", size / 1e6, cause_of(error))
         return min(seconds, LONGEST_PAUSE)
 
     return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
+        retry=tenacity.retry_if_exception(_is_transient),
         wait=pause,
-        stop=lambda _: fruitless >= FRUITLESS_TRIES,
+        stop=lambda _: failures >= FRUITLESS_TRIES,
         reraise=True,
     )(attempt)
 
 
 def fetch_url(url: str, sha256: str | None, folder: Path) -> Path:
-    """Into that folder, going on from the part that it holds."""
+    """Download a URL into `folder`, resuming a partial file there, and return the file's path."""
     folder.mkdir(exist_ok=True)
     (path := folder / url.rpartition("/")[2]).touch()
 
-    def rest() -> None:
+    def fetch_remainder() -> None:
         headers = {"Range": f"bytes={path.stat().st_size}-", "Accept-Encoding": "identity"}
         with requests.get(url, headers=headers, stream=True, timeout=STALL_SECONDS) as response:
             if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                return  # it was complete
+                return  # The file was already complete.
             response.raise_for_status()
             is_part = response.status_code == HTTPStatus.PARTIAL_CONTENT
             with path.open("ab" if is_part else "wb") as file:
                 file.writelines(response.iter_content(CHUNK))
 
-    with_retries(rest, folder)
+    with_retries(fetch_remainder, folder)
     if sha256 and file_digest(path) != sha256:
         path.unlink()
-        raise WrongContent("what arrived does not have the published SHA-256")
+        raise WrongContent("the downloaded file does not have the published SHA-256")
     return path

@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk never leaves one that looks finished."""
+"""This module writes files so that a crash or a full disk never leaves a half-written one."""
 
 import json
 import logging
@@ -23,10 +23,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def atomic(path: Path, keep_old_as: Path | None = None, public: bool = False) -> Iterator[Path]:
-    """Yield a temporary name, which becomes `path` if the block ends without an error.
+    """Yield a temporary path, and rename it to `path` if the block ends without an error.
 
-    Most of our files show users' images or derive from them. So unless it is `public`, the file is
-    closed to everyone outside its folder's group.
+    Most output files show users' images or derive from them. So unless `public` is set, the file is
+    closed to everyone outside its folder's Unix group. A file already at `path` is moved to
+    `keep_old_as`, if that is given.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -47,13 +48,16 @@ def atomic(path: Path, keep_old_as: Path | None = None, public: bool = False) ->
 
 
 def keep_to_group(path: Path, group: int, shared: int = 0) -> None:
-    """Let nobody outside `group` use a path that we own. That group gains the bits `shared`."""
+    """Restrict a file or folder to its owner and one Unix group.
+
+    The group also gains the permission bits in `shared`.
+    """
     status = path.stat()
     mode = stat.S_IMODE(status.st_mode) & ~0o007 | shared
     if status.st_gid != group:
         try:
             os.chown(path, -1, group)
-        except OSError:  # We are not in that group, and our own may hold every user.
+        except OSError:  # We are not in that group, and our own may include every user.
             mode &= ~0o070
     if mode != stat.S_IMODE(status.st_mode):
         with suppress(PermissionError):  # Some file systems have no modes.
@@ -62,7 +66,7 @@ def keep_to_group(path: Path, group: int, shared: int = 0) -> None:
 
 @contextmanager
 def noting_writes() -> Iterator[list[Path]]:
-    """The list fills with the files that the block writes."""
+    """Yield a list that collects the path of every file that the block writes through `atomic`."""
     token = WRITTEN.set([])
     try:
         yield WRITTEN.get()
@@ -71,24 +75,31 @@ def noting_writes() -> Iterator[list[Path]]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Clear what killed writers left. Only the holder of the folder's lock may."""
+    """Delete the temporary files that killed processes left in a folder.
+
+    The caller must hold the folder's lock, or it could delete a file that is being written.
+    """
     for path in folder.glob(".*.partial"):
         path.unlink()
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait for a lock. It only saves work: without `flock` it may let two hosts in, or go stale."""
+    """Wait for a file lock, and hold it for the duration of the block.
+
+    Use the lock only to avoid duplicate work. On a file system without `flock`, two hosts may hold
+    it at once, or it may outlive its holder.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock, patience = FileLock(path, mode=0o660), 0
+    lock, timeout = FileLock(path, mode=0o660), 0
     while not lock.is_locked:
         try:
-            lock.acquire(timeout=patience, poll_interval=1)
+            lock.acquire(timeout=timeout, poll_interval=1)
         except Timeout:
             log.info("Waiting for another job that holds %s. If none runs, delete that file.", path)
-            patience = REMINDER_SECONDS
+            timeout = REMINDER_SECONDS
     try:
-        with suppress(OSError):  # It may be a colleague's file.
+        with suppress(OSError):  # The lock file may belong to another user.
             os.chown(path, -1, path.parent.stat().st_gid)
         yield
     finally:
@@ -109,6 +120,7 @@ def write_json(path: Path, value: object, indent: int | None = 2) -> None:
 
 
 def read_json(path: Path) -> Any:
+    """Return the content of a JSON file, or raise a `UserError` if the file is damaged."""
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -116,7 +128,7 @@ def read_json(path: Path) -> Any:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    """Refuse a stored file whose format this release does not know."""
+    """Raise a `UserError` if a stored file's format number is not the one that we can read."""
     if str(found) != str(known):
         raise UserError(
             f"{path} has format {found}, and this shapebias reads format {known}. "

@@ -1,4 +1,7 @@
-"""Digests and seeds derived from names, so that nothing depends on order or on a global state."""
+"""This module derives hashes and random seeds from names and values.
+
+A derived seed depends neither on the order of the work nor on a global random generator.
+"""
 
 import hashlib
 import json
@@ -6,22 +9,22 @@ from collections.abc import Callable
 from json.encoder import encode_basestring_ascii
 from pathlib import Path
 
-UNREADABLE = "unreadable"  # in place of the digest of a file that cannot be opened
+UNREADABLE = "unreadable"  # This stands in for the hash of a file that cannot be opened.
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 def digest(*parts: object) -> str:
-    """SHA-256 of the parts as canonical JSON."""
+    """Return the SHA-256 of the arguments, encoded as canonical JSON."""
     return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()
 
 
 def derive_seed(*parts: object) -> int:
-    """A 60-bit number fixed by the parts."""
+    """Return a 60-bit random seed that depends only on the arguments."""
     return int(digest(*parts)[:15], 16)
 
 
 def seeds_under(*parts: object) -> Callable[[str], int]:
-    """`derive_seed(*parts, name)` as a function of the name, for when there are many."""
+    """Return a faster equivalent of `lambda name: derive_seed(*parts, name)`, for many names."""
     start, quoted = _CANONICAL.encode([*parts, 0]).removesuffix("0]"), encode_basestring_ascii
 
     def seed(name: str) -> int:

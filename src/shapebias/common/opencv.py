@@ -1,4 +1,7 @@
-"""OpenCV without threads of its own: callers have theirs, sized from the job's allocation."""
+"""This module imports OpenCV and turns its thread pool off.
+
+Callers run their own threads, whose number matches the cores that the job was given.
+"""
 
 import cv2
 

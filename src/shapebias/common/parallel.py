@@ -1,4 +1,4 @@
-"""Working ahead on a few threads. Pillow and PyTorch release the interpreter's lock."""
+"""This module runs work on a thread pool, which helps as Pillow and PyTorch release the GIL."""
 
 import os
 import sys
@@ -17,19 +17,29 @@ def usable_cores() -> int:
 
 
 def thread_count() -> int:
-    """The job's allocation, which Snakemake puts in OMP_NUM_THREADS, and not the node's cores."""
+    """Return the number of threads that this job should use.
+
+    Snakemake puts the job's allocated cores in OMP_NUM_THREADS. If that is not set, the count is
+    the number of usable cores, up to 8.
+    """
     return int(os.environ.get("OMP_NUM_THREADS") or min(usable_cores(), 8))
 
 
 def let_waiting_threads_sleep() -> None:
-    """Call it before torch is imported. docs/speed.md has what spinning costs on a busy machine."""
+    """Make idle OpenMP threads sleep instead of spin. Call this before torch is imported.
+
+    Spinning threads are slow on a busy machine, as docs/speed.md shows.
+    """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], prepare: Callable[[], None] | None = None
 ) -> Iterator[R]:
-    """Like `map`, with only a few results held in memory."""
+    """Apply a function to the items on a thread pool, and yield the results in order.
+
+    Only a few results are held in memory at a time. Each worker thread first calls `prepare`.
+    """
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, initializer=prepare)
     pending: deque[Future[R]] = deque()
@@ -51,7 +61,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """Each item is handed on only once the next one has been made."""
+    """Yield each item only after the next has been produced, so that their work can overlap."""
     held: deque[T] = deque()
     for item in items:
         held.append(item)

@@ -1,4 +1,4 @@
-"""Progress bars. Away from a terminal they redraw rarely, so that a job's log stays short."""
+"""This module shows progress bars. Outside a terminal they redraw rarely, to keep logs short."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,5 +10,6 @@ T = TypeVar("T")
 
 
 def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
+    """Iterate over the items while showing a progress bar with the label `what`."""
     seconds = 1 if sys.stderr.isatty() else 20
     return iter(tqdm(items, what, total, leave=False, delay=2, mininterval=seconds, maxinterval=60))

@@ -1,1 +1,1 @@
-"""Finding, splitting, packing, augmenting and loading images."""
+"""These modules find, split, pack, augment and load the images of a dataset."""

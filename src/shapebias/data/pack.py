@@ -1,4 +1,7 @@
-"""Packing a dataset's files into a few shards and an index. Only a white level changes any."""
+"""This module packs a dataset's images into an index and a few shards (Arrow files).
+
+Files are stored byte for byte, except for 16-bit images that have to be rescaled.
+"""
 
 import hashlib
 import logging
@@ -33,7 +36,7 @@ def pack(
     white_level: int | None = None,
     earlier: EarlierSplit | None = None,
 ) -> dict[str, str]:
-    """Write shards and index into `folder`. Return the digest of each file as it was read."""
+    """Write a dataset's shards and index into `folder`, and return each input file's SHA-256."""
     digests = dict.fromkeys(found.labels, UNREADABLE)
     listed, rejected = (
         {sample.path: sample for sample in found.samples(digests)},
@@ -79,6 +82,7 @@ def pack(
 def _check_enough_is_left(
     found: Labelled, samples: list[Sample], rejected: Mapping[str, str]
 ) -> None:
+    """Raise a `UserError` if, without the unreadable files, a class is too small to split."""
     try:
         if lost := set(found.labels.values()) - {sample.label for sample in samples}:
             raise UserError(f"No image of the class {first_few(lost)} can be read.")

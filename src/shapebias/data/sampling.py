@@ -1,4 +1,4 @@
-"""Drawing some images evenly from all classes, so that nobody picks them."""
+"""This module draws example images at random, and evenly from all classes."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from shapebias.data.splits.partition import Sample
 
 
 def spread_over_classes(samples: Iterable[Sample], seed: int, count: int) -> list[Sample]:
+    """Draw up to `count` images, taking from each class in turn, and sort them by class."""
     turns: Counter[str] = Counter()
 
     def turn(sample: Sample) -> int:

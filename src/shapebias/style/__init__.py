@@ -1,1 +1,1 @@
-"""AdaIN stylization: the two engines, the style bank and decoder training."""
+"""These modules stylize images with AdaIN, embed the paintings, and train a decoder."""

@@ -1,4 +1,7 @@
-"""Adaptive instance normalisation (Huang and Belongie, 2017), shared by both engines."""
+"""This module implements style transfer by adaptive instance normalisation (AdaIN).
+
+The method is that of Huang and Belongie (2017). The `vgg` and `compact` engines both build on it.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -9,7 +12,7 @@ EPSILON = 1e-5
 
 
 def moments(features: Tensor) -> Tensor:
-    """Each channel's mean and deviation, as (N, 2, C)."""
+    """Return the mean and standard deviation of each feature channel, with the shape (N, 2, C)."""
     features = features.float()
     mean = features.mean(dim=(2, 3), keepdim=True)
     count = features.shape[2] * features.shape[3]
@@ -18,37 +21,35 @@ def moments(features: Tensor) -> Tensor:
 
 
 def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-    """Move the features' moments a share `alpha` of the way to the style's."""
+    """Move each channel's mean and standard deviation a fraction `alpha` towards the style's."""
     own = moments(features)
     mean, std = own[..., None, None].unbind(1)
-    new_mean, new_deviation = torch.lerp(own, style, alpha)[..., None, None].unbind(1)
-    scale = new_deviation / std
+    new_mean, new_std = torch.lerp(own, style, alpha)[..., None, None].unbind(1)
+    scale = new_std / std
     return torch.addcmul(new_mean - mean * scale, features, scale)
 
 
 class Engine(nn.Module, ABC):
-    """An encoder and a decoder with AdaIN between them, on RGB in 0..1."""
+    """An `Engine` is a style transfer network: an encoder, AdaIN and a decoder, on RGB in 0..1."""
 
     @abstractmethod
     def encode(self, images: Tensor) -> list[Tensor]:
-        """The feature maps at which AdaIN is applied."""
+        """Return the encoder's feature maps at which AdaIN is applied."""
 
     @abstractmethod
-    def levels(self, images: Tensor) -> list[Tensor]:
-        """Feature maps from fine to coarse, whose statistics describe a texture."""
-
-    @abstractmethod
-    def decode(self, features: list[Tensor]) -> Tensor: ...
+    def decode(self, features: list[Tensor]) -> Tensor:
+        """Return the RGB images that the decoder makes from the encoder's feature maps."""
 
     @torch.inference_mode()
     def embed(self, paintings: Tensor) -> Tensor:
-        """All that stylization needs of each painting: its row in a style bank."""
+        """Return each painting's style embedding: its features' means and standard deviations."""
         return torch.cat([moments(level) for level in self.encode(paintings)], dim=2)
 
     @torch.inference_mode()
-    def stylize(self, samples: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-        levels = self.encode(samples)
+    def stylize(self, images: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
+        """Render each image in the style of its row of `styles`, with the strength `alpha`."""
+        levels = self.encode(images)
         parts = styles.split([level.shape[1] for level in levels], dim=2)
         moved = [adain(level, part, alpha) for level, part in zip(levels, parts, strict=True)]
-        # Sizes that are no multiple of the stride come back rounded up.
-        return self.decode(moved)[..., : samples.shape[2], : samples.shape[3]].clamp(0, 1)
+        # The decoder rounds sizes up to a multiple of its stride, so crop the excess.
+        return self.decode(moved)[..., : images.shape[2], : images.shape[3]].clamp(0, 1)

@@ -1,4 +1,8 @@
-"""The style bank: each painting's feature means and deviations, computed once, in shards."""
+"""This module computes and stores the style bank, which holds an embedding of every painting.
+
+The embedding is the mean and standard deviation of each encoder channel, which is all that AdaIN
+needs of a painting.
+"""
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
@@ -24,17 +28,21 @@ from shapebias.style.stylizer import Stylizer
 
 BANK_FORMAT = 1
 MOMENTS = "moments.safetensors"
-# A painting of hundreds of megapixels is decoded smaller, but far above the size that is used.
+# A very large painting is decoded at a reduced size, of at least this many times the size needed.
 OVERSAMPLING = 8
 
 
 class Embedded(NamedTuple):
-    moments: dict[str, Tensor]  # by name: (mean or deviation, channel)
-    rejected: dict[str, str]
-    digests: dict[str, str]  # of each file as it was read
+    """This holds the style embeddings of some paintings, and says which files were unusable."""
+
+    # Each painting's tensor has the shape (2, channels): means, then standard deviations.
+    moments: dict[str, Tensor]
+    rejected: dict[str, str]  # This holds the reason why each unusable file was rejected.
+    digests: dict[str, str]  # This holds the SHA-256 of each file as it was read.
 
 
 def embed_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -> Embedded:
+    """Compute the style embedding of each named painting, skipping unreadable or small ones."""
     rejected, digests = {}, dict.fromkeys(names, UNREADABLE)
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image] | None:
@@ -49,10 +57,11 @@ def embed_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -> E
 
     loaded = track(ordered_map(load, tree.read(names)), len(names), "Paintings")
     moments: dict[str, Tensor] = {}
-    for place, (name, row) in enumerate(stylizer.embed(filter(None, loaded))):
-        if place == 0:  # one table: rows kept apart would each pin 170 kB of freed heap
+    for position, (name, row) in enumerate(stylizer.embed(filter(None, loaded))):
+        # All rows share one tensor, since separate ones would each pin 170 kB of freed heap.
+        if position == 0:
             table = row.new_empty(len(names), *row.shape)
-        moments[name] = table[place].copy_(row)
+        moments[name] = table[position].copy_(row)
     return Embedded(moments, dict(sorted(rejected.items())), digests)
 
 
@@ -61,26 +70,30 @@ def no_usable_painting(rejected: Mapping[str, str]) -> UserError:
     return UserError(f"There is no usable painting: {reasons}.")
 
 
-def write_shard(folder: Path, described: Embedded) -> None:
-    names = sorted(described.moments)
-    rows = torch.stack([described.moments[name] for name in names]) if names else torch.empty(0)
+def write_shard(folder: Path, embedded: Embedded) -> None:
+    """Write one part of the style bank: the embeddings, and a JSON list of their paintings."""
+    names = sorted(embedded.moments)
+    rows = torch.stack([embedded.moments[name] for name in names]) if names else torch.empty(0)
     write_bytes(folder / MOMENTS, save({"moments": rows}))
-    about = {"names": names, "held_out": list(filter(is_held_out, names))}
-    write_json(folder / PAINTINGS, {"format": BANK_FORMAT, **about, "rejected": described.rejected})
+    lists = {"names": names, "held_out": list(filter(is_held_out, names))}
+    write_json(folder / PAINTINGS, {"format": BANK_FORMAT, **lists, "rejected": embedded.rejected})
 
 
 class Bank:
-    """All shards through memory maps, so that a job holds only the rows that it uses."""
+    """A `Bank` looks up the style embeddings of paintings by name.
+
+    Its files are memory-mapped, so a job loads only the embeddings that it uses.
+    """
 
     def __init__(self, folders: Iterable[Path]) -> None:
         self._rows: dict[str, tuple[Any, int]] = {}
         rejected: dict[str, str] = {}
         for folder in folders:
-            about = read_json(folder / PAINTINGS)
-            check_format(folder / PAINTINGS, about.get("format"), BANK_FORMAT)
+            metadata = read_json(folder / PAINTINGS)
+            check_format(folder / PAINTINGS, metadata.get("format"), BANK_FORMAT)
             rows = safe_open(folder / MOMENTS, "pt").get_slice("moments")
-            self._rows |= {name: (rows, row) for row, name in enumerate(about["names"])}
-            rejected |= about["rejected"]
+            self._rows |= {name: (rows, row) for row, name in enumerate(metadata["names"])}
+            rejected |= metadata["rejected"]
         if not self._rows:
             raise no_usable_painting(rejected)
 
@@ -90,19 +103,19 @@ class Bank:
         return moments
 
     def pool(self, held_out: bool = False) -> list[str]:
-        """The paintings that a study trains with, or those that it keeps unseen."""
+        """Return the names of the paintings used in training, or of those held out for testing."""
         names = sorted(name for name in self._rows if is_held_out(name) == held_out)
         if not names:
             raise UserError(
-                f"A study holds a tenth of all paintings out, by name, and that takes "
-                f"{'none' if held_out else 'all'} of these: {first_few(self._rows)}. "
+                f"A tenth of all paintings, chosen by file name, are held out for testing. That "
+                f"includes {'none' if held_out else 'all'} of these: {first_few(self._rows)}. "
                 "Add more paintings."
             )
         return names
 
 
 class StyleSource(NamedTuple):
-    """An engine with the paintings that it can imitate."""
+    """This pairs a style transfer network with the embeddings of the paintings that it imitates."""
 
     stylizer: Stylizer
     bank: Bank

@@ -1,4 +1,4 @@
-"""The `compact` engine: AdaIN at layer1 and layer2 of ResNet-18, with a small decoder."""
+"""This module defines the `compact` engine: AdaIN on ResNet-18 features, with a small decoder."""
 
 import hashlib
 from collections.abc import Mapping
@@ -17,11 +17,15 @@ from shapebias.models.weight_files import load_all, read_state
 from shapebias.style.adain import Engine
 
 DECODER_FORMAT = 1
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Encoder(nn.Module):
-    """The frozen early stages of ResNet-18, padded by reflection so that borders leave no frame."""
+    """This encoder consists of the frozen early stages of ResNet-18, up to layer2.
+
+    Its convolutions pad by reflection, since zero padding would leave a frame around stylized
+    images.
+    """
 
     mean: Tensor
     std: Tensor
@@ -45,11 +49,11 @@ class Encoder(nn.Module):
         self.layer1 = nn.Sequential(net.maxpool, net.layer1)
         self.layer2 = net.layer2
         self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
-        self.register_buffer("std", torch.tensor(DEVIATION).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(STD).view(3, 1, 1))
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """The normalised pixels, the stem, layer1 and layer2."""
+        """Return the normalised pixels, and the feature maps of the stem, layer1 and layer2."""
         levels = [(images - self.mean) / self.std]
         for stage in (self.stem, self.layer1, self.layer2):
             levels.append(stage(levels[-1]))
@@ -61,7 +65,10 @@ def _conv(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class Decoder(nn.Module):
-    """Layer2 brings the brushwork, and a narrow path from layer1 keeps outlines in place."""
+    """This decoder turns ResNet-18's layer1 and layer2 features back into an RGB image.
+
+    Layer2 supplies the brushwork, and a narrow skip connection from layer1 keeps outlines in place.
+    """
 
     scale1: Tensor
     scale2: Tensor
@@ -86,6 +93,8 @@ class Decoder(nn.Module):
 
 
 class CompactEngine(Engine):
+    """This style transfer network applies AdaIN at layer1 and layer2 of ResNet-18."""
+
     def __init__(self, encoder: Encoder, decoder: Decoder) -> None:
         super().__init__()
         self.encoder = encoder
@@ -95,18 +104,15 @@ class CompactEngine(Engine):
         *_, layer1, layer2 = self.encoder(images)
         return [layer1 / self.decoder.scale1, layer2 / self.decoder.scale2]
 
-    def levels(self, images: Tensor) -> list[Tensor]:
-        levels: list[Tensor] = self.encoder(images)
-        return levels
-
     def decode(self, features: list[Tensor]) -> Tensor:
         return self.decoder(*features)
 
 
 def save_decoder(path: Path, decoder: Decoder, encoder: Encoder, how_made: str) -> None:
+    """Save a decoder as safetensors, with a hash of its encoder and a record of its training."""
     tensors = {key: value.cpu().contiguous() for key, value in decoder.state_dict().items()}
-    about = {"format": str(DECODER_FORMAT), "encoder": encoder.fingerprint, "how_made": how_made}
-    write_bytes(path, save(tensors, about))
+    metadata = {"format": str(DECODER_FORMAT), "encoder": encoder.fingerprint, "how_made": how_made}
+    write_bytes(path, save(tensors, metadata))
 
 
 def load_encoder(path: Path) -> Encoder:
@@ -114,23 +120,24 @@ def load_encoder(path: Path) -> Encoder:
 
 
 def load_decoder(path: Path) -> tuple[Decoder, str]:
-    """The decoder, and the fingerprint of the encoder that it was trained on."""
+    """Return a saved decoder, and the hash of the encoder weights that it was trained with."""
     decoder = Decoder()
     load_all(decoder, read_state(path), "the compact decoder")
     if path.suffix != ".safetensors":
         raise UserError(f"{path} must be the .safetensors file of `shapebias train-decoder`.")
     with safe_open(path, "pt") as file:
-        about = file.metadata() or {}
-    check_format(path, about.get("format"), DECODER_FORMAT)
-    return decoder, about["encoder"]
+        metadata = file.metadata() or {}
+    check_format(path, metadata.get("format"), DECODER_FORMAT)
+    return decoder, metadata["encoder"]
 
 
 def load_compact(encoder_file: Path, decoder_file: Path) -> CompactEngine:
+    """Load the `compact` style transfer network, checking that its decoder fits its encoder."""
     encoder = load_encoder(encoder_file)
     decoder, fingerprint = load_decoder(decoder_file)
     if fingerprint != encoder.fingerprint:
         raise UserError(
             "The compact decoder was trained on other encoder weights than those given, and "
-            "would paint noise. The shipped one needs resnet18.a1_in1k."
+            "would output noise. The shipped decoder needs resnet18.a1_in1k."
         )
     return CompactEngine(encoder, decoder)

@@ -1,4 +1,4 @@
-"""How photos and paintings are cut to size for AdaIN, and which painting a photo gets."""
+"""This module crops images and paintings for style transfer, and picks each image's painting."""
 
 import posixpath
 from collections.abc import Sequence
@@ -15,25 +15,31 @@ PAPER_SHORTER_SIDE = 256
 
 
 def crop_content(data: bytes, size: int) -> Image.Image:
-    """Shorter side to 256/224 of the size, then the centre square."""
+    """Decode an image, resize its shorter side to 256/224 of `size`, and crop the centre square."""
     return Framing(size, USUAL_CROP).image(data)
 
 
 def crop_painting(image: Image.Image, size: int) -> Image.Image:
-    """The largest centre square. Paintings too small to show their brushwork are refused."""
-    side, least = min(image.size), min(size, PAPER_SIZE)
-    if side < least:
-        raise UnreadableImage(f"{image.width} x {image.height} is under {least} px on a side")
+    """Crop a painting's largest centre square, and resize it to `size`.
+
+    A painting too small to show its brushwork is rejected with `UnreadableImage`.
+    """
+    side, min_side = min(image.size), min(size, PAPER_SIZE)
+    if side < min_side:
+        raise UnreadableImage(f"{image.width} x {image.height} is under {min_side} px on a side")
     left, top = (image.width - side) // 2, (image.height - side) // 2
     square = image.crop((left, top, left + side, top + side))
     return square.resize((size, size), Image.Resampling.LANCZOS)
 
 
 def is_held_out(painting: str) -> bool:
-    """A tenth of all paintings, by file name alone, are kept for tests on unseen styles."""
+    """Return whether a painting is among the tenth that is reserved for tests on unseen styles.
+
+    The choice depends only on the painting's file name.
+    """
     return derive_seed("held out", posixpath.basename(painting)) % 10 == 0
 
 
 def choose_painting(image_id: str, paintings: Sequence[str], seed: int) -> str:
-    """A uniform draw with replacement from the paintings in order of name."""
+    """Draw an image's painting uniformly from a sorted list, seeded by `seed` and the image id."""
     return paintings[derive_seed(seed, "painting", image_id) % len(paintings)]

@@ -1,4 +1,4 @@
-"""Training the `compact` engine's decoder against its frozen encoder."""
+"""This module trains the decoder of the `compact` style transfer network, with a frozen encoder."""
 
 import copy
 import random
@@ -16,20 +16,24 @@ from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.style.adain import adain, moments
 from shapebias.style.compact import Decoder, Encoder
 
-LEVEL_WEIGHTS = (4, 2, 2, 2)  # of the style loss: pixels (the palette), stem, layer1, layer2
+# These weight the style loss on the pixels (the palette), the stem, layer1 and layer2.
+LEVEL_WEIGHTS = (4, 2, 2, 2)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A `Recipe` holds the hyperparameters for training the style transfer decoder."""
+
     steps: int = 20_000
     batch_size: int = 8
     crop: int = 96
     learning_rate: float = 1e-3
     style_weight: float = 2.0
-    layer1_weight: float = 0.3  # of the content loss; more keeps the photo's fur and grain
+    # This weights layer1 in the content loss. Higher values keep more of the original texture.
+    layer1_weight: float = 0.3
     smoothness: float = 2.0
-    mesh_weight: float = 300.0
-    style_views: int = 4_000
+    mesh_weight: float = 300.0  # This weights the penalty on grid artefacts.
+    style_views: int = 4_000  # This many random crops of paintings are embedded as styles.
     validations: int = 12
     bfloat16: bool = False
     seed: int = 0
@@ -37,20 +41,26 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Fitted:
+    """This holds the best decoder of a training run, with its step and validation loss."""
+
     decoder: Decoder
     step: int
     validation_loss: float
 
 
 class DecoderLoss:
-    """The loss, on feature channels brought to a common scale."""
+    """This computes the decoder's content and style losses, and penalties on artefacts.
 
-    def __init__(self, encoder: Encoder, sample: Tensor, recipe: Recipe) -> None:
+    Each feature channel is first divided by its typical size on a reference batch.
+    """
+
+    def __init__(self, encoder: Encoder, reference: Tensor, recipe: Recipe) -> None:
         self.encoder, self.recipe = encoder, recipe
-        # ResNet's channels differ a hundredfold in size, and a few would rule the loss.
+        # ResNet's channels differ a hundredfold in size, so a few would otherwise dominate the
+        # loss.
         self.scales = [
             (level.std(dim=(0, 2, 3)) + 0.2 * level.std())[:, None, None]
-            for level in encoder(sample)
+            for level in encoder(reference)
         ]
 
     def features(self, images: Tensor) -> list[Tensor]:
@@ -60,46 +70,50 @@ class DecoderLoss:
     def embed(self, paintings: Tensor) -> Tensor:
         return torch.cat([moments(level) for level in self.features(paintings)], dim=2)
 
-    def __call__(self, decoder: Decoder, samples: Tensor, styles: Tensor, alpha: Tensor) -> Tensor:
+    def __call__(self, decoder: Decoder, images: Tensor, styles: Tensor, alpha: Tensor) -> Tensor:
         with torch.no_grad():
-            content = self.features(samples)
+            content = self.features(images)
             parts = styles.split([level.shape[1] for level in content], dim=2)
-            goals = [moments(c).lerp(s, alpha) for c, s in zip(content, parts, strict=True)]
-            layer1, layer2 = adain(content[2], goals[2]), adain(content[3], goals[3])
+            targets = [moments(c).lerp(s, alpha) for c, s in zip(content, parts, strict=True)]
+            layer1, layer2 = adain(content[2], targets[2]), adain(content[3], targets[3])
         output = decoder(layer1, layer2)
-        made = self.features(output)
+        actual = self.features(output)
         recipe = self.recipe
-        loss = mse_loss(made[3], layer2) + recipe.layer1_weight * mse_loss(made[2], layer1)
-        for level, goal, weight in zip(made, goals, LEVEL_WEIGHTS, strict=True):
-            loss = loss + recipe.style_weight * weight * mse_loss(moments(level), goal)
+        loss = mse_loss(actual[3], layer2) + recipe.layer1_weight * mse_loss(actual[2], layer1)
+        for level, target, weight in zip(actual, targets, LEVEL_WEIGHTS, strict=True):
+            loss = loss + recipe.style_weight * weight * mse_loss(moments(level), target)
         roughness = output.diff(dim=2).square().mean() + output.diff(dim=3).square().mean()
         overshoot = mse_loss(output, output.detach().clamp(0, 1))
         loss = loss + recipe.smoothness * roughness + 10 * overshoot
-        return loss + recipe.mesh_weight * _mesh(output)
+        return loss + recipe.mesh_weight * _grid_artefacts(output)
 
 
-def _mesh(images: Tensor) -> Tensor:
-    """How much fine detail repeats every 8 pixels: the decoder's cheapest way to fake texture."""
+def _grid_artefacts(images: Tensor) -> Tensor:
+    """Measure fine detail that repeats every 8 pixels, a decoder's cheapest way to fake texture."""
     detail = images - avg_pool2d(images, 5, stride=1, padding=2, count_include_pad=False)
     return pixel_unshuffle(detail, 8).mean(dim=(2, 3)).square().mean()
 
 
-def _view(image: Image.Image, size: int, least: float, draw: random.Random) -> Image.Image:
-    """A random square of at least a share `least` of the shorter side, perhaps mirrored."""
-    side = min(image.size) * draw.uniform(least, 1)
-    left, top = draw.uniform(0, image.width - side), draw.uniform(0, image.height - side)
+def _random_crop(image: Image.Image, size: int, min_side: float, rng: random.Random) -> Image.Image:
+    """Return a random square crop, resized to `size` and flipped half of the time.
+
+    The crop's side is at least `min_side` times the image's shorter side.
+    """
+    side = min(image.size) * rng.uniform(min_side, 1)
+    left, top = rng.uniform(0, image.width - side), rng.uniform(0, image.height - side)
     box = (left, top, min(left + side, image.width), min(top + side, image.height))
     view = image.resize((size, size), Image.Resampling.BILINEAR, box)
-    return view.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if draw.random() < 0.5 else view
+    return view.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.random() < 0.5 else view
 
 
 def _new_decoder(loss_of: DecoderLoss) -> Decoder:
+    """Return a randomly initialised decoder that stores the loss's channel scales."""
     decoder = Decoder()
     convolutions = [m for m in decoder.modules() if isinstance(m, nn.Conv2d)]
     with torch.no_grad():
         for convolution in convolutions:
             nn.init.kaiming_normal_(convolution.weight, nonlinearity="relu")
-        # Equal weights for the four pixels of a shuffle start it free of checkerboards.
+        # Equal weights for the four outputs of a pixel shuffle avoid checkerboards at the start.
         for index in (-2, -1):
             weight = convolutions[index].weight
             weight.copy_(weight[::4].repeat_interleave(4, dim=0))
@@ -117,25 +131,25 @@ def fit_decoder(
     device: torch.device,
     report: Callable[[str], None],
 ) -> Fitted:
-    """Return the decoder that had the lowest loss on the validation photos."""
+    """Train a style transfer decoder, and return the checkpoint with the lowest validation loss."""
     torch.manual_seed(recipe.seed)
-    draw = random.Random(recipe.seed)
+    rng = random.Random(recipe.seed)
     batch = recipe.batch_size
 
-    def views(images: Sequence[Image.Image], count: int, size: int, least: float) -> Tensor:
-        chosen = draw.choices(images, k=count)
-        return to_unit(stack(_view(image, size, least, draw) for image in chosen), device)
+    def views(images: Sequence[Image.Image], count: int, size: int, min_side: float) -> Tensor:
+        chosen = rng.choices(images, k=count)
+        return to_unit(stack(_random_crop(image, size, min_side, rng) for image in chosen), device)
 
     def style_batch() -> Tensor:
-        pixels = views(paintings, batch, draw.choice((128, 160, 224)), 0.6)
-        # Swapped channels give palettes that a few hundred paintings lack.
-        return pixels[:, draw.sample(range(3), 3)] if draw.random() < 0.25 else pixels
+        pixels = views(paintings, batch, rng.choice((128, 160, 224)), 0.6)
+        # Swapping colour channels gives palettes that a few hundred paintings lack.
+        return pixels[:, rng.sample(range(3), 3)] if rng.random() < 0.25 else pixels
 
     channels_last(encoder, device)
-    sample = torch.cat([views(train, 64, 128, 0.6), views(paintings, 64, 128, 0.6)])
-    loss_of = DecoderLoss(encoder, sample, recipe)
+    reference = torch.cat([views(train, 64, 128, 0.6), views(paintings, 64, 128, 0.6)])
+    loss_of = DecoderLoss(encoder, reference, recipe)
     styles = torch.cat([loss_of.embed(style_batch()) for _ in range(0, recipe.style_views, batch)])
-    checks = [
+    val_set = [
         (views(val, batch, 128, 0.8), styles[torch.randint(len(styles), (batch,))])
         for _ in range(0, min(len(val), 256), batch)
     ]
@@ -148,11 +162,12 @@ def fit_decoder(
     full = torch.ones(batch, 1, 1, device=device)
     best, started = Fitted(decoder, 0, float("inf")), time.monotonic()
     for step in range(1, recipe.steps + 1):
-        samples = views(train, batch, recipe.crop, 0.35)
+        content = views(train, batch, recipe.crop, 0.35)
         alpha = full.clone()
-        alpha[0] = draw.random()  # so that `alpha` below 1 is within what the decoder has seen
+        # One image in each batch teaches the decoder style strengths below 1.
+        alpha[0] = rng.random()
         with torch.autocast(device.type, torch.bfloat16, enabled=recipe.bfloat16):
-            loss = loss_of(decoder, samples, styles[torch.randint(len(styles), (batch,))], alpha)
+            loss = loss_of(decoder, content, styles[torch.randint(len(styles), (batch,))], alpha)
         optimizer.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(decoder.parameters(), 5.0)
@@ -160,7 +175,7 @@ def fit_decoder(
         schedule.step()
         if step % max(1, recipe.steps // recipe.validations) == 0 or step == recipe.steps:
             with torch.no_grad():
-                score = sum(float(loss_of(decoder, *c, full)) for c in checks) / len(checks)
+                score = sum(float(loss_of(decoder, *c, full)) for c in val_set) / len(val_set)
             minutes = (time.monotonic() - started) / 60
             report(f"step {step}/{recipe.steps}: validation loss {score:.4f}, {minutes:.1f} min")
             if score < best.validation_loss:

@@ -1,4 +1,7 @@
-"""Decoder training from folders. It never sees a test photo or a held-out painting."""
+"""This module trains the style transfer decoder on folders of images and paintings.
+
+Test images and held-out paintings are never used for that training.
+"""
 
 import contextlib
 import json
@@ -28,7 +31,7 @@ from shapebias.style.fit import Recipe, fit_decoder
 
 
 def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.Image]]:
-    """Each readable image with the digest of its pixels."""
+    """Yield each readable image's name, the hash of its pixels, and a resized copy."""
     for name, read in tree.read(names):
         with contextlib.suppress(UnreadableImage):
             image = decode(read())
@@ -39,7 +42,7 @@ def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.
 def load_content_images(
     root: Path, seed: int, mode: str
 ) -> tuple[list[Image.Image], list[Image.Image]]:
-    """The train and val photos of a dataset, split as a study with this seed splits it."""
+    """Return a dataset's training and validation images, split as a study with this seed would."""
     tree = open_tree(root)
     found, (tree, _) = find_labelled(tree), in_its_range(tree)
     found.keep_copies_together(mode)
@@ -59,6 +62,7 @@ def load_content_images(
 
 
 def load_paintings(root: Path) -> list[Image.Image]:
+    """Return the readable paintings in a folder, except those that are held out for testing."""
     tree = open_tree(root)
     return [
         image for *_, image in _load(tree, [n for n in paintings_in(tree) if not is_held_out(n)])
@@ -74,13 +78,14 @@ def train_decoder(
     recipe: Recipe,
     device: torch.device,
 ) -> None:
+    """Train a decoder for the `compact` engine, and save it with a record of how it was made."""
     paintings = load_paintings(styles)
     if not paintings:
         raise UserError(f"{styles} has no readable painting besides the held-out tenth.")
     loaded = [load_content_images(root, recipe.seed, split) for root in datasets]
-    train = [image for samples, _ in loaded for image in samples]
-    val = [image for _, samples in loaded for image in samples]
-    print(f"{len(train)} train photos, {len(val)} val photos, {len(paintings)} paintings")
+    train = [image for images, _ in loaded for image in images]
+    val = [image for _, images in loaded for image in images]
+    print(f"{len(train)} training images, {len(val)} validation images, {len(paintings)} paintings")
     output.parent.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
     fitted = fit_decoder(

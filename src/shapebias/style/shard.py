@@ -1,4 +1,4 @@
-"""Stylizing one shard of a packed dataset."""
+"""This module stylizes a packed dataset, one shard (an Arrow file of images) at a time."""
 
 from pathlib import Path
 
@@ -27,15 +27,19 @@ def stylize_shard(
     stylizer: Stylizer,
     folder: Path,
 ) -> None:
+    """Stylize one part of a dataset, and write its images and each one's choice of painting.
+
+    `shard` holds the number of this part and the total number of parts.
+    """
     number, count = shard
     ids = [sample.id for sample in read_index(packed).samples][number::count]
-    samples, pool = Shards([packed]), bank.pool()
+    originals, pool = Shards([packed]), bank.pool()
     paintings = {key: choose_painting(key, pool, spec.seed) for key in ids}
 
     def load(key: str) -> tuple[str, Image.Image, Tensor]:
-        return key, crop_content(samples[key], stylizer.size), bank[paintings[key]]
+        return key, crop_content(originals[key], stylizer.size), bank[paintings[key]]
 
-    made = stylizer.stylize(ordered_map(load, ids), spec.alpha, spec.precision)
-    encoded = ordered_map(lambda pair: (pair[0], encode(pair[1], "jpeg")), made)
+    stylized = stylizer.stylize(ordered_map(load, ids), spec.alpha, spec.precision)
+    encoded = ordered_map(lambda pair: (pair[0], encode(pair[1], "jpeg")), stylized)
     write_shard(folder / "images.arrow", track(encoded, len(ids), "Stylized"))
     write_json(folder / PAIRS, paintings)

@@ -1,4 +1,4 @@
-"""Stylizing a tree of image files into another."""
+"""This module stylizes a folder or archive of images into a new folder of the same structure."""
 
 import os
 import posixpath
@@ -22,20 +22,23 @@ from shapebias.style.crops import choose_painting, crop_content
 from shapebias.style.stylizer import Stylizer
 
 SUFFIXES = {"png": ".png", "jpeg": ".jpg"}
-MOST_PIXELS, LEAST_SIDE = 2_000_000, 32  # of a whole picture, as the engine sees it
+# An uncropped image is resized to within these limits before it is stylized.
+MAX_PIXELS, MIN_SIDE = 2_000_000, 32
 
 
 def check_apart(destination: Path, *inputs: Path) -> None:
+    """Raise a `UserError` if the output folder contains an input folder, or lies inside one."""
     for folder in inputs:
         there, here = destination.resolve(), folder.resolve()
         if there.is_relative_to(here) or here.is_relative_to(there):
             raise UserError(
-                f"{destination} overlaps {folder}, so results could replace or pass for its "
-                "images. Choose a folder outside it."
+                f"{destination} overlaps {folder}, so results could replace its images or be "
+                "mistaken for them. Choose a folder outside it."
             )
 
 
 def check_new(targets: Iterable[Path]) -> None:
+    """Raise a `UserError` if any of the output files already exists."""
     if present := [str(path) for path in targets if os.path.lexists(path)]:
         raise UserError(
             f"Nothing was written, as it would replace {first_few(present)}. Choose another "
@@ -44,7 +47,10 @@ def check_new(targets: Iterable[Path]) -> None:
 
 
 def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
-    """Stems are kept. `a.jpg` and `a.png` become `a.jpg.png` and `a.png.png`."""
+    """Map each input file name to an output name with the same stem and the new suffix.
+
+    Where stems clash, the old suffix stays: `a.jpg` and `a.png` become `a.jpg.png` and `a.png.png`.
+    """
     stems = {name: posixpath.splitext(name)[0] if is_image(name) else name for name in names}
     uses = Counter(stem.casefold() for stem in stems.values())
     targets = {
@@ -53,14 +59,17 @@ def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
     }
     counts = Counter(targets.values())
     if clashes := [name for name, target in targets.items() if counts[target] > 1]:
-        raise UserError(f"{first_few(clashes)} would get one name. Rename one of them.")
+        raise UserError(f"{first_few(clashes)} would get the same output name. Rename one.")
     return targets
 
 
 def choose_styles(
     images: Sequence[str], paintings: Tree, stylizer: Stylizer, seed: int
 ) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Each image's style, and the unusable paintings. Only those drawn are ever encoded."""
+    """Draw a painting for each image, and return the style embeddings and the unusable paintings.
+
+    Only the paintings that are drawn get embedded. An image whose painting is unusable draws again.
+    """
     waiting = dict(zip(images, without_wrapper(images), strict=True))
     listed = paintings_in(paintings)
     styles: dict[str, Tensor] = {}
@@ -70,16 +79,16 @@ def choose_styles(
         if not (pool := [name for name in listed if name not in rejected]):
             raise no_usable_painting(rejected)
         drawn = {name: choose_painting(key, pool, seed) for name, key in waiting.items()}
-        described = embed_paintings(paintings, set(drawn.values()) - known.keys(), stylizer)
-        known, rejected = known | described.moments, rejected | described.rejected
+        embedded = embed_paintings(paintings, set(drawn.values()) - known.keys(), stylizer)
+        known, rejected = known | embedded.moments, rejected | embedded.rejected
         styles |= {name: known[painting] for name, painting in drawn.items() if painting in known}
         waiting = {name: f"{key} again" for name, key in waiting.items() if name not in styles}
     return styles, rejected
 
 
 def _working_size(width: int, height: int) -> tuple[int, int]:
-    scale = min(1, (MOST_PIXELS / (width * height)) ** 0.5)
-    return max(LEAST_SIDE, round(scale * width)), max(LEAST_SIDE, round(scale * height))
+    scale = min(1, (MAX_PIXELS / (width * height)) ** 0.5)
+    return max(MIN_SIDE, round(scale * width)), max(MIN_SIDE, round(scale * height))
 
 
 def stylize_tree(
@@ -92,7 +101,7 @@ def stylize_tree(
     file_format: str,
     keep_size: bool = False,
 ) -> dict[str, str]:
-    """Write each source image's target. Return the unreadable ones, with reasons."""
+    """Stylize each image and write it to its target path. Return why any image was unreadable."""
     rejected, sizes = {}, {}
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image, Tensor] | None:
@@ -107,12 +116,12 @@ def stylize_tree(
             rejected[name] = str(error)
             return None
 
-    def write(made: tuple[str, Image.Image]) -> None:
-        name, image = made
+    def write(stylized: tuple[str, Image.Image]) -> None:
+        name, image = stylized
         write_bytes(targets[name], encode(image.resize(sizes.get(name, image.size)), file_format))
 
-    samples = filter(None, ordered_map(load, source.read(targets)))
-    made = stylizer.stylize(samples, alpha, precision, one_size=not keep_size)
-    for _ in track(ordered_map(write, made), len(targets), "Stylized"):
+    items = filter(None, ordered_map(load, source.read(targets)))
+    stylized = stylizer.stylize(items, alpha, precision, one_size=not keep_size)
+    for _ in track(ordered_map(write, stylized), len(targets), "Stylized"):
         pass
     return dict(sorted(rejected.items()))

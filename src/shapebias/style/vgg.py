@@ -1,6 +1,8 @@
-"""The `vgg` engine: the paper's AdaIN at relu4_1, in the layout of the published weight files."""
+"""This module defines the `vgg` engine, which is the paper's AdaIN style transfer network.
 
-from itertools import pairwise
+Its layers are numbered as in the published weight files, so that those load unchanged.
+"""
+
 from pathlib import Path
 
 import torch
@@ -12,8 +14,8 @@ from shapebias.style.adain import Engine
 
 ENCODER = (64, 64, "pool", 128, 128, "pool", 256, 256, 256, 256, "pool", 512)
 DECODER = (256, "up", 256, 256, 256, 128, "up", 128, 64, "up", 64, 3)
-FIRST_RELUS = (0, 4, 11, 18, 31)  # cuts after relu1_1, relu2_1, relu3_1 and relu4_1
-UNUSED = tuple(f"{index}." for index in (32, 35, 38, 42, 45, 48, 51))  # past relu4_1
+# The weight file also has these layers, which come after relu4_1.
+UNUSED = tuple(f"{index}." for index in (32, 35, 38, 42, 45, 48, 51))
 
 
 def _layers(channels: int, plan: tuple[int | str, ...]) -> list[nn.Module]:
@@ -50,10 +52,11 @@ def load_decoder(path: Path) -> nn.Sequential:
 
 
 class UpsampledConvolution(nn.Module):
-    """Doubling, reflection and a 3x3 convolution in one step, with 4/9 of the products.
+    """This layer fuses 2x upsampling, reflection padding and a 3x3 convolution.
 
-    Doubled pixels come in equal pairs, so the weights that meet one pair can be added first.
-    A reflection of the doubled picture repeats the edge of the small one.
+    It needs 4/9 of the multiplications: upsampled pixels come in equal pairs, so the weights that
+    meet one pair can be added beforehand. Reflecting the upsampled image is the same as repeating
+    the edge of the small one.
     """
 
     def __init__(self, convolution: nn.Conv2d) -> None:
@@ -68,6 +71,7 @@ class UpsampledConvolution(nn.Module):
 
 
 def _fold_upsampling(decoder: nn.Sequential) -> nn.Sequential:
+    """Return an equivalent, faster decoder, with each upsampling fused into its convolution."""
     layers: list[nn.Module] = []
     for layer in decoder:
         if isinstance(layer, nn.Conv2d) and len(layers) > 1 and isinstance(layers[-2], nn.Upsample):
@@ -78,6 +82,8 @@ def _fold_upsampling(decoder: nn.Sequential) -> nn.Sequential:
 
 
 class VggEngine(Engine):
+    """This style transfer network applies AdaIN at the layer relu4_1 of VGG-19."""
+
     def __init__(self, encoder_file: Path, decoder_file: Path) -> None:
         super().__init__()
         self.encoder = load_encoder(encoder_file)
@@ -85,12 +91,6 @@ class VggEngine(Engine):
 
     def encode(self, images: Tensor) -> list[Tensor]:
         return [self.encoder(images)]
-
-    def levels(self, images: Tensor) -> list[Tensor]:
-        levels = [images]
-        for start, end in pairwise(FIRST_RELUS):
-            levels.append(self.encoder[start:end](levels[-1]))
-        return levels
 
     def decode(self, features: list[Tensor]) -> Tensor:
         return self.decoder(features[0])

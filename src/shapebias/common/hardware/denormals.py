@@ -1,8 +1,8 @@
-"""Taking denormal floats for zero.
+"""This module makes the CPU treat denormal floats (those under about 1e-38) as zero.
 
-Some trained networks, such as `densenet121.ra_in1k`, have weights under 1e-38. Intel processors
-compute with those many times slower. The setting belongs to one thread, and the threads that it
-starts afterwards inherit it.
+Some trained networks, such as `densenet121.ra_in1k`, have weights that small, and Intel processors
+compute with them many times slower. The setting applies to one thread, and to the threads that this
+thread starts afterwards.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,13 +16,19 @@ Network = Callable[[Tensor], object]
 
 
 def flush_denormals() -> None:
-    """Call it before this thread's first computation, which starts PyTorch's own threads."""
+    """Treat denormal floats as zero on the calling thread.
+
+    Call this before the thread's first computation, so that PyTorch's worker threads inherit it.
+    """
     torch.set_flush_denormal(True)
 
 
 @contextmanager
 def without_denormals(network: Network) -> Iterator[Network]:
-    """Yield the network as it runs on a new thread, so that the caller's threads stay unchanged."""
+    """Yield a wrapper that runs a network on a new thread, where denormal floats count as zero.
+
+    The floating-point settings of the caller's own threads stay unchanged.
+    """
 
     def run(images: Tensor) -> object:
         with torch.no_grad():

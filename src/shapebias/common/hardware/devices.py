@@ -1,4 +1,4 @@
-"""Choosing the device and the number of threads."""
+"""This module chooses between CPU and GPU, and reports the memory that a job may use."""
 
 import os
 from collections.abc import Callable
@@ -15,13 +15,15 @@ from shapebias.common.hardware.denormals import flush_denormals
 from shapebias.common.parallel import thread_count
 
 T = TypeVar("T")
-UNSTATED_JOB_MEMORY = 4e9
+DEFAULT_JOB_MEMORY = 4e9  # This many bytes are assumed if SLURM does not state a job's memory.
 
 
 def choose_device(wanted: str) -> torch.device:
-    """Resolve `auto`, `cpu` or `cuda`. A cluster job never leaves its GPU idle unasked.
+    """Return the torch device for the setting `auto`, `cpu` or `cuda`.
 
-    Every job and command calls this before it computes, so denormals are turned off here too.
+    If a cluster job was given a GPU that does not work, `auto` raises an error instead of falling
+    back to the CPU. Every job and command calls this function before it computes, so it also turns
+    denormal floats off.
     """
     flush_denormals()
     if wanted == "cpu":
@@ -41,32 +43,40 @@ def choose_device(wanted: str) -> torch.device:
 
 
 def expects_gpu(wanted: str) -> bool:
-    """Without touching CUDA, after which a process can no longer fork."""
-    has_one = _was_given_gpu() or Path("/dev/nvidiactl").exists()
-    return wanted == "cuda" or (wanted == "auto" and has_one)
+    """Return whether a job will probably run on a GPU, without initialising CUDA.
+
+    A process that has initialised CUDA cannot safely fork.
+    """
+    has_gpu = _was_given_gpu() or Path("/dev/nvidiactl").exists()
+    return wanted == "cuda" or (wanted == "auto" and has_gpu)
 
 
 def host_memory() -> float:
-    """The bytes that this job may use. A node's free memory is not the job's."""
+    """Return the bytes of RAM that this job may use, within its SLURM allocation if it has one."""
     free = float(psutil.virtual_memory().available)
     if "SLURM_JOB_ID" not in os.environ:
         return free
     per_core = int(_from_slurm("SLURM_MEM_PER_CPU"))
     megabytes = int(_from_slurm("SLURM_MEM_PER_NODE")) or per_core * thread_count()
-    return min(free, megabytes * 2**20 or UNSTATED_JOB_MEMORY)
+    return min(free, megabytes * 2**20 or DEFAULT_JOB_MEMORY)
 
 
 def _from_slurm(name: str) -> str:
-    """Snakemake's job step drops it, so `driver/slurm/cluster.py` keeps a copy."""
+    """Return the value of a SLURM environment variable, or "0" if it is not set.
+
+    Snakemake's job step removes these variables, so `driver/slurm/cluster.py` keeps copies with the
+    prefix `SHAPEBIAS_`.
+    """
     return os.environ.get(name) or os.environ.get(f"SHAPEBIAS_{name}", "0")
 
 
 def device_memory(device: torch.device) -> float:
+    """Return the total bytes of a GPU's memory, or for a CPU the RAM that this job may use."""
     return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else host_memory()
 
 
 def copy_to_host(tensors: T, device: torch.device) -> Callable[[], T]:
-    """Start copying a nest of tensors. The function waits for the copies, and gives them."""
+    """Start copying nested tensors to the CPU, and return a function that waits for the copies."""
     copies: T = tree_map_only(
         torch.Tensor, lambda t: t.detach().to("cpu", non_blocking=True, copy=True), tensors
     )
@@ -87,14 +97,20 @@ def _was_given_gpu() -> bool:
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
-    """Without its cache of weights, which a captured step would keep for ever."""
+    """Return the mixed-precision context for a precision setting.
+
+    Autocast's weight cache is turned off, because a CUDA graph would keep using the stale copies.
+    """
     return torch.autocast(device.type, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
 
 
 def uses_tf32(device: torch.device) -> bool:
-    """From Ampere on, PyTorch rounds the inputs of a float32 convolution to 10 bits of mantissa."""
-    has_it = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-    return has_it and torch.backends.cudnn.allow_tf32 and os.getenv("NVIDIA_TF32_OVERRIDE") != "0"
+    """Return whether float32 convolutions on a device are computed in TensorFloat-32.
+
+    On Ampere and later GPUs, PyTorch by default rounds their inputs to 10 bits of mantissa.
+    """
+    ampere = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return ampere and torch.backends.cudnn.allow_tf32 and os.getenv("NVIDIA_TF32_OVERRIDE") != "0"
 
 
 def describe_device(device: torch.device) -> str:
@@ -102,5 +118,5 @@ def describe_device(device: torch.device) -> str:
 
 
 def channels_last(module: torch.nn.Module, device: torch.device) -> None:
-    """Move a network to the device, in the memory layout that our batches have."""
+    """Move a network to a device, in the channels-last memory layout that our batches have."""
     module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

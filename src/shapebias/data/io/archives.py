@@ -1,4 +1,4 @@
-"""Reading zip and tar files in place. Nothing is unpacked, so nothing can be written anywhere."""
+"""This module reads zip and tar archives in place, without unpacking anything to disk."""
 
 import io
 import lzma
@@ -16,30 +16,37 @@ from shapebias.common.errors import UserError, first_line
 SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)$", re.IGNORECASE)
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 500 * 10**9
-MAX_EXPANSION = 100  # times the archive's own size, once past FREE_BYTES
-FREE_BYTES = 2 * 10**9
+# An archive may unpack to this many times its own size, or to ALWAYS_ALLOWED_BYTES if that is more.
+MAX_EXPANSION = 100
+ALWAYS_ALLOWED_BYTES = 2 * 10**9
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
 
 
 class Member(NamedTuple):
+    """A `Member` is one file in a folder or an archive, with a function that opens it."""
+
     name: str
     size: int
     open: Callable[[], IO[bytes]]
 
 
 class Budget:
-    """The limits, shared by an archive and those inside it."""
+    """A `Budget` limits the entries and unpacked bytes of an archive, to guard against zip bombs.
+
+    An archive shares one budget with the archives inside it.
+    """
 
     def __init__(self, packed_bytes: int) -> None:
-        self.most_bytes = min(MAX_BYTES, max(FREE_BYTES, MAX_EXPANSION * packed_bytes))
+        self.max_bytes = min(MAX_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * packed_bytes))
         self.entries = self.bytes = 0
 
     def spend(self, archive: str, entries: int, size: int) -> None:
+        """Count further entries and bytes, and raise a `UserError` if they exceed a limit."""
         self.entries, self.bytes = self.entries + entries, self.bytes + size
         if self.entries > MAX_ENTRIES:
             problem = f"has more than {MAX_ENTRIES:,} entries"
-        elif self.bytes > self.most_bytes:
-            problem = f"unpacks to more than {self.most_bytes / 1e9:,.0f} GB"
+        elif self.bytes > self.max_bytes:
+            problem = f"unpacks to more than {self.max_bytes / 1e9:,.0f} GB"
         else:
             return
         raise UserError(f"{archive} {problem}, which is over the limit. Unpack it yourself.")
@@ -50,12 +57,12 @@ def is_archive(name: str) -> bool:
 
 
 def members(archive: Member, budget: Budget) -> Iterator[Member]:
-    """The files in stored order. Open each before asking for the next."""
+    """Yield an archive's files in stored order. Open each file before asking for the next."""
     read = _zip_members if archive.name.lower().endswith(".zip") else _tar_members
     try:
         with archive.open() as file:
             for member in read(file, archive, budget):
-                yield member._replace(name=_inside(archive.name, member.name))
+                yield member._replace(name=_normalised_name(archive.name, member.name))
     except UnicodeDecodeError as error:
         raise UserError(
             f"{archive.name} has names that are not UTF-8. Unpack it yourself, or zip it again."
@@ -66,7 +73,8 @@ def members(archive: Member, budget: Budget) -> Iterator[Member]:
         ) from error
 
 
-def _inside(archive: str, name: str) -> str:
+def _normalised_name(archive: str, name: str) -> str:
+    """Return the normalised path of an archived file, refusing one that leaves the archive."""
     normal = posixpath.normpath(name.replace("\\", "/")).lstrip("/")
     if normal.partition("/")[0] == "..":
         raise UserError(f"{archive} holds '{name}', which points outside it.")
@@ -74,7 +82,7 @@ def _inside(archive: str, name: str) -> str:
 
 
 def _zip_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[Member]:
-    # zipfile loads the whole directory at once, so look at its stated length first.
+    # `zipfile` loads the entire directory at once, so check its stated length first.
     Budget(0).spend(archive.name, _stated_entries(file, archive.size), 0)
     with zipfile.ZipFile(file, metadata_encoding="utf-8") as opened:
         entries = sorted(opened.infolist(), key=lambda entry: entry.header_offset)
@@ -87,7 +95,10 @@ def _zip_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[M
 
 
 def _stated_entries(file: IO[bytes], size: int) -> int:
-    """From the ZIP64 end record. A zip without one has at most 65,535 entries."""
+    """Return the number of entries that a zip file's ZIP64 end record states.
+
+    A zip file without that record has at most 65,535 entries, and the result is then 0.
+    """
     file.seek(max(0, size - 2**16 - 100))
     record = file.read().rpartition(b"PK\x05\x06")[0][-76:]
     return int.from_bytes(record[32:40], "little") if record.startswith(b"PK\x06\x06") else 0
@@ -96,7 +107,7 @@ def _stated_entries(file: IO[bytes], size: int) -> int:
 def _open_zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
     try:
         return archive.open(entry)
-    except NotImplementedError as error:  # Windows packs large files with Deflate64
+    except NotImplementedError as error:  # Windows compresses large files with Deflate64.
         raise UserError(f"Cannot open {entry.filename}: {error}. Unpack it yourself.") from error
 
 
@@ -107,11 +118,12 @@ def _tar_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[M
             budget.spend(archive.name, 1, entry.size)
             if not entry.isdir():
                 yield Member(entry.name, entry.size, partial(_open_tarred, opened, entry))
-        # tarfile takes a file cut at a header for a shorter archive.
+        # `tarfile` mistakes an archive that is cut off at a header for a shorter, valid one.
         opened.fileobj.seek(opened.offset)
         if opened.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("it has no end mark")
-        while opened.fileobj.read(io.DEFAULT_BUFFER_SIZE):  # gzip's checksum comes last
+            raise EOFError("it has no end-of-archive marker")
+        # Read to the end, because that is where gzip verifies its checksum.
+        while opened.fileobj.read(io.DEFAULT_BUFFER_SIZE):
             budget.spend(archive.name, 0, io.DEFAULT_BUFFER_SIZE)
 
 

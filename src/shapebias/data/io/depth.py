@@ -1,4 +1,8 @@
-"""Images of more than 8 bits. A set of them has one white level, so that brightness stays a cue."""
+"""This module converts images with more than 8 bits per channel to 8 bits.
+
+All images of a set share one white level (the 16-bit value that maps to 255), so that differences
+in brightness between them are kept.
+"""
 
 import contextlib
 import io
@@ -18,29 +22,37 @@ from shapebias.data.io.trees import MAX_FILE_BYTES, ReadFile, Tree
 FULL_RANGE = 65535
 USUAL_WHITES = tuple(2**bits - 1 for bits in (8, 10, 12, 14, 16))
 HEADER_BYTES, BITS_TAG = 64, 258
-MOST_CLIPPED = 0.1  # of an image's values
-NEARLY_BLACK = 1 / 15  # of white, for all but the brightest thousandth
+# An image is rejected if more than this share of its values exceed the white level.
+MAX_CLIPPED_SHARE = 0.1
+# An image is nearly black if its 99.9th percentile is under this share of the white level.
+NEARLY_BLACK = 1 / 15
 
 
 class Survey(NamedTuple):
-    """What a set's headers and deep images show."""
+    """A `Survey` summarises the bit depths and brightness of a set of image files."""
 
-    peak: int  # the largest value in a deep image
-    brightness: list[int]  # of each deep image: the value that a thousandth exceeds
-    was_misread: bool  # whether version 0.1 rejected or inverted some of its files
+    peak: int  # This is the largest value in any 16-bit image.
+    brightness: list[int]  # This holds the 99.9th percentile of each 16-bit image's values.
+    # This is true if the set has an AVIF file, or a 16-bit greyscale TIFF in which 0 means white.
+    was_misread: bool
 
     @property
     def white_level(self) -> int | None:
-        """None where no scaling is needed."""
+        """Return the value that should map to 255, such as 4095 if the files use only 12 bits.
+
+        The result is None if there are no 16-bit files, or if they use the full range.
+        """
         white = min(white for white in USUAL_WHITES if white >= self.peak)
         return white if self.brightness and white < FULL_RANGE else None
 
     def check_visible(self) -> None:
-        """Refuse a set that is mostly black, as one hot pixel in 12-bit files would make it."""
+        """Raise a `UserError` if most 16-bit images would be nearly black after scaling.
+
+        One hot pixel in a set of 12-bit files is enough to cause that.
+        """
         white = self.white_level or FULL_RANGE
-        if 2 * sum(value < NEARLY_BLACK * white for value in self.brightness) > len(
-            self.brightness
-        ):
+        dark = sum(value < NEARLY_BLACK * white for value in self.brightness)
+        if 2 * dark > len(self.brightness):
             raise UserError(
                 f"Most of its 16-bit files would be nearly black, with {white} as white. Set "
                 f"`white_level` to the value that is white, such as 4095 for 12 bits, or to "
@@ -48,6 +60,7 @@ class Survey(NamedTuple):
             )
 
     def notes(self, white: int | None) -> Iterator[str]:
+        """Yield notes for the user on how 16-bit files are scaled, and how many are very dark."""
         if white and self.brightness:
             yield f"{len(self.brightness):,} 16-bit files are scaled so that {white} is white."
         limit = NEARLY_BLACK * (white or FULL_RANGE)
@@ -59,34 +72,38 @@ class Survey(NamedTuple):
 
 
 def survey(tree: Tree, names: Collection[str]) -> Survey:
+    """Read the headers of the named files, and measure the brightness of the 16-bit images."""
     wanted, peak, brightness, was_misread = set(names), 0, [], False
     for member in tree.members():
         if member.name in wanted and member.size <= MAX_FILE_BYTES:
             with contextlib.suppress(UnreadableImage, *DAMAGE), member.open() as file:
                 start = file.read(HEADER_BYTES)
                 was_misread |= is_avif(start)
-                if _may_be_deep(start) and (deep := _open_deep(start + file.read())):
-                    peak = max(peak, int(deep.values.max()))
-                    brightness.append(int(np.quantile(deep.values, 0.999)))
-                    was_misread |= deep.is_negative
+                if _may_be_16_bit(start) and (image16 := _open_16_bit(start + file.read())):
+                    peak = max(peak, int(image16.values.max()))
+                    brightness.append(int(np.quantile(image16.values, 0.999)))
+                    was_misread |= image16.is_negative
     return Survey(peak, brightness, was_misread)
 
 
 def rescaled(data: bytes, white: int | None) -> bytes:
-    """A deep image as an 8-bit PNG, and any other file as it is."""
-    if not (white and _may_be_deep(data) and (deep := _open_deep(data))):
+    """Convert a 16-bit image file to an 8-bit PNG in which the value `white` maps to 255.
+
+    Any other file is returned unchanged, and so is every file if `white` is None.
+    """
+    if not (white and _may_be_16_bit(data) and (image16 := _open_16_bit(data))):
         return data
-    if (deep.values > white).mean() > MOST_CLIPPED:
-        raise UnreadableImage(f"its values reach {deep.values.max()}, and white is {white}")
-    levels = np.rint(deep.values.clip(max=white) * (255 / white)).astype(np.uint8)
-    image = Image.fromarray(255 - levels if deep.is_negative else levels)
-    if deep.alpha:
-        image.putalpha(deep.alpha)
+    if (image16.values > white).mean() > MAX_CLIPPED_SHARE:
+        raise UnreadableImage(f"its values reach {image16.values.max()}, and white is {white}")
+    levels = np.rint(image16.values.clip(max=white) * (255 / white)).astype(np.uint8)
+    image = Image.fromarray(255 - levels if image16.is_negative else levels)
+    if image16.alpha:
+        image.putalpha(image16.alpha)
     return encode(image, "png")
 
 
 class Rescaled(Tree):
-    """A tree whose deep images are read under one white level."""
+    """This file tree wraps another, and scales its 16-bit images to 8 bits as they are read."""
 
     def __init__(self, tree: Tree, white: int | None) -> None:
         self._tree, self.white_level, self.hidden = tree, white, tree.hidden
@@ -103,38 +120,45 @@ class Rescaled(Tree):
 
 
 def in_its_range(tree: Tree, white: int | None = None) -> tuple[Rescaled, list[str]]:
-    """For a command outside any study. Also what the user should know of that."""
+    """Return a file tree that scales 16-bit images to 8 bits, and notes on that for the user.
+
+    The white level (the value that maps to 255) is detected from the images, unless it is given.
+    """
     found = survey(tree, tree.images)
     white = white or found.white_level
     return Rescaled(tree, white), list(found.notes(white))
 
 
-class _Deep(NamedTuple):
-    values: NDArray[np.uint16]  # upright, in grey or RGB
+class _Image16(NamedTuple):
+    """This holds the decoded pixels of a 16-bit image."""
+
+    values: NDArray[np.uint16]  # These are grey or RGB values, with EXIF orientation applied.
     is_negative: bool
     alpha: Image.Image | None
 
 
-def _may_be_deep(start: bytes) -> bool:
+def _may_be_16_bit(start: bytes) -> bool:
+    """Return whether a file's first bytes are those of a 16-bit PNG, or of any TIFF."""
     is_deep_png = start.startswith(b"\x89PNG") and start[24:25] == b"\x10"
     return is_deep_png or start.startswith((b"II", b"MM"))
 
 
-def _open_deep(data: bytes) -> _Deep | None:
+def _open_16_bit(data: bytes) -> _Image16 | None:
+    """Decode a PNG or TIFF file with more than 8 bits per channel, or else return None."""
     try:
         image = Image.open(io.BytesIO(data), formats=("PNG", "TIFF"))
-    except Exception:  # `decode` names the fault, when the image is needed
+    except Exception:  # `decode` reports the error later, when the image is needed.
         return None
     if image.format == "TIFF" and max(getattr(image, "tag_v2", {}).get(BITS_TAG, [1])) <= 8:
         return None
-    decode(data)  # which refuses what is damaged, too large or signed
+    decode(data)  # This raises an error if the image is damaged, too large or has signed pixels.
     negative, upright = is_negative(image), ImageOps.exif_transpose(image)
     if image.mode.startswith("I;16"):
-        return _Deep(np.asarray(upright).astype(np.uint16), negative, None)
-    from shapebias.common.opencv import cv2  # Pillow keeps only the high byte of a colour
+        return _Image16(np.asarray(upright).astype(np.uint16), negative, None)
+    from shapebias.common.opencv import cv2  # Pillow reads only 8 bits of a colour channel.
 
     values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
     if values is None or values.dtype != np.uint16:
         raise UnreadableImage("its 16-bit colours cannot be read; save it as PNG")
     alpha = upright.getchannel("A") if image.mode == "RGBA" else None
-    return _Deep(values[..., ::-1].astype(np.uint16), False, alpha)
+    return _Image16(values[..., ::-1].astype(np.uint16), False, alpha)

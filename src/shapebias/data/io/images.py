@@ -1,4 +1,4 @@
-"""The one place where bytes become an RGB picture, and back."""
+"""This module decodes image files to 8-bit RGB, and encodes images as PNG or JPEG."""
 
 import hashlib
 import io
@@ -11,17 +11,17 @@ from shapebias.common.errors import UserError, first_line
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, BMP, GIF or TIFF"
-PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # a TIFF tag, and one of its values
+PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # These are a TIFF tag and one of its values.
 MAX_PIXELS = 1_000_000_000
 JPEG_QUALITY = 95
 FAST_PNG = {"compress_level": 1}
 
-# Painter by Numbers has paintings past Pillow's own limit; `decode` applies ours.
+# Some paintings in Painter by Numbers exceed Pillow's size limit, so `decode` applies its own.
 Image.MAX_IMAGE_PIXELS = None
 
 
 class UnreadableImage(Exception):
-    """The message is the reason given in `rejected.csv`."""
+    """An image file cannot be read. The message is the reason that `rejected.csv` gives."""
 
 
 def read_file(path: Path) -> bytes:
@@ -32,6 +32,7 @@ def read_file(path: Path) -> bytes:
 
 
 def looks_like_image(start: bytes) -> bool:
+    """Return whether a file's first bytes match one of the supported image formats."""
     Image.init()
     return any((accept := Image.OPEN[name][1]) and accept(start) for name in FORMATS)
 
@@ -41,7 +42,11 @@ def is_avif(start: bytes) -> bool:
 
 
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:
-    """Decode fully, to upright 8-bit RGB. A JPEG may come smaller, with sides of `at_least`."""
+    """Decode an image file to 8-bit RGB, and apply its EXIF orientation.
+
+    If `at_least` is given, a large JPEG may be decoded at a reduced size to save time. Its sides
+    are never reduced below that many pixels.
+    """
     if not data:
         raise UnreadableImage("empty file")
     try:
@@ -54,23 +59,27 @@ def decode(data: bytes, at_least: int | None = None) -> Image.Image:
         ImageOps.exif_transpose(image, in_place=True)
         return _to_rgb(image)
     except UnidentifiedImageError as error:
-        if is_avif(data) and not features.check("avif"):  # or results would depend on the build
-            raise UserError("This build of Pillow cannot read AVIF. Install pip's.") from error
+        # Skipping the file would make results depend on how Pillow was built.
+        if is_avif(data) and not features.check("avif"):
+            raise UserError("This Pillow build cannot read AVIF. Use the one on PyPI.") from error
         raise UnreadableImage(f"not a {FORMAT_NAMES} image") from error
     except MemoryError:
         raise
-    except Exception as error:  # Pillow's decoders raise many types on damaged files
+    except Exception as error:  # Pillow raises many types of exception on damaged files.
         raise UnreadableImage(first_line(error)) from error
 
 
 def is_negative(image: Image.Image) -> bool:
-    """Pillow turns a WhiteIsZero TIFF the right way only if it has 8 bits or fewer."""
+    """Return whether an image is a 16-bit TIFF in which 0 means white.
+
+    Pillow inverts such files by itself only if they have 8 bits or fewer.
+    """
     tags = getattr(image, "tag_v2", {})
     return image.mode.startswith("I;16") and tags.get(PHOTOMETRIC) == WHITE_IS_ZERO
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):  # Pillow's own conversion clips at 255
+    if image.mode.startswith("I;16"):  # Pillow's own conversion would clip at 255.
         levels = np.rint(np.asarray(image) / 257).astype(np.uint8)
         image = Image.fromarray(255 - levels if is_negative(image) else levels)
     elif image.mode in ("I", "F"):
@@ -82,11 +91,12 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def pixel_digest(image: Image.Image) -> str:
+    """Return a hash of an image's size and pixels, which does not depend on its file format."""
     return hashlib.sha256(str(image.size).encode() + image.tobytes()).hexdigest()[:32]
 
 
 def encode(image: Image.Image, file_format: str) -> bytes:
-    """Encode as `png`, or as `jpeg` with no chroma subsampling."""
+    """Encode an image as `png`, or as `jpeg` without chroma subsampling."""
     buffer = io.BytesIO()
     options = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else FAST_PNG
     image.save(buffer, file_format, **options)

@@ -1,4 +1,4 @@
-"""What a file's relative name says about it."""
+"""This module tells from a file's path whether it is an image, a label table or hidden."""
 
 import posixpath
 import re
@@ -6,21 +6,23 @@ from collections.abc import Sequence
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
-    # Listed although they cannot be decoded, so that they are rejected and not overlooked.
+    # These cannot be decoded, but are listed so that they are reported as rejected, not ignored.
     | {".heic", ".heif"}
 )
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"})
-# These may be label tables too, but are most often something else.
+# Files with these suffixes may be label tables, but are usually something else.
 TEXT_SUFFIXES = frozenset({".txt", ".tab", ".lst"})
 JSON_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson"})
-# Not opened to see whether they are images. Camera raw files begin like TIFF.
+# Files with these suffixes are never opened to see whether they are images. Camera raw files are
+# among them because they start with a TIFF header.
 OTHER_SUFFIXES = frozenset(
     {".txt", ".md", ".json", ".xml", ".yaml", ".html", ".h5", ".mat", ".npy", ".zip", ".gz", ".tar"}
     | {".arw", ".cr2", ".dng", ".nef"}
 )
-LITTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
-HIDDEN = re.compile(r"\.(?!\d{1,3}(?!\d))|~\$")  # `.22` is a calibre
-TOOLS_FOLDERS = re.compile(
+SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+# A name such as `.22` may be a class (a calibre), so it does not count as hidden.
+HIDDEN = re.compile(r"\.(?!\d{1,3}(?!\d))|~\$")
+TOOL_FOLDERS = re.compile(
     r"(?i)[^.].*|\.(?:_.*|git|svn|hg|dvc|venv|idea|vscode|snakemake|shapebias|appledouble)"
     r"|\.(?:.*[_.-])?(?:checkpoints|cache|thumb(?:s|nails)?|trash(?:es)?|snapshots?|te?mp)(?:\W.*)?"
 )
@@ -35,35 +37,43 @@ def is_image(name: str) -> bool:
 
 
 def may_be_image(name: str) -> bool:
+    """Return whether a file's suffix leaves open the possibility that it is an image."""
     return suffix(name) not in OTHER_SUFFIXES and suffix(name) not in TABLE_SUFFIXES
 
 
 def is_hidden(name: str) -> bool:
-    """Whether any part is hidden, or is left by a file manager or by an open spreadsheet."""
+    """Return whether any part of a path is hidden, a system file or a spreadsheet's lock file."""
     return any(map(_hides, name.split("/")))
 
 
 def _hides(part: str) -> bool:
-    return bool(HIDDEN.match(part)) or part.lower() in LITTER
+    return bool(HIDDEN.match(part)) or part.lower() in SYSTEM_FILES
 
 
 def hidden_class(name: str) -> str | None:
-    """The hidden folder of an image, unless a known tool made it."""
+    """Return the hidden folder that holds an image, since the user may have meant it as a class.
+
+    The result is None if there is no such folder, or if a known tool such as git made it.
+    """
     *folders, base = name.split("/")
     hidden = [depth for depth, part in enumerate(folders) if _hides(part)]
     if not hidden or _hides(base) or not is_image(base):
         return None
-    by_tool = any(TOOLS_FOLDERS.fullmatch(folders[depth]) for depth in hidden)
+    by_tool = any(TOOL_FOLDERS.fullmatch(folders[depth]) for depth in hidden)
     return None if by_tool else "/".join(folders[: hidden[0] + 1])
 
 
 def wrapper_of(names: Sequence[str]) -> str:
-    """The deepest folder that holds them all, with its slash."""
+    """Return the deepest folder that contains all the paths, with a trailing slash, or ""."""
     wrapper = posixpath.commonpath(list({posixpath.dirname(name) for name in names}))
     return f"{wrapper}/" if wrapper else ""
 
 
 def without_wrapper(names: Sequence[str]) -> list[str]:
-    """The ids that seed every draw, so that it does not matter which wrapper `path:` names."""
+    """Remove the common parent folder from the paths, which gives the images' ids.
+
+    The ids seed every random choice, so results do not depend on which enclosing folder the study
+    file's `path:` names.
+    """
     wrapper = wrapper_of(names)
     return [name.removeprefix(wrapper) for name in names]

@@ -1,4 +1,4 @@
-"""Shards: Arrow IPC files of encoded images by id, read through a memory map."""
+"""This module writes and reads shards: memory-mapped Arrow files of encoded images by id."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,6 +16,7 @@ SCHEMA = pa.schema(
 
 
 def write_shard(path: Path, images: Iterable[tuple[str, bytes]]) -> None:
+    """Write pairs of an image id and an encoded image to an Arrow file."""
     with (
         atomic(path) as temporary,
         temporary.open("wb") as file,
@@ -26,7 +27,7 @@ def write_shard(path: Path, images: Iterable[tuple[str, bytes]]) -> None:
 
 
 def read_shard(path: Path, validate: bool = False) -> Iterator[tuple[str, tuple[pa.Array, int]]]:
-    """Each image's id and place. No image is read."""
+    """Yield each image's id in an Arrow file, with its array and row, without loading images."""
     try:
         reader = pa.ipc.open_file(pa.memory_map(str(path)))
         check_format(path, reader.schema.metadata[b"format"].decode(), SHARD_FORMAT)
@@ -39,17 +40,17 @@ def read_shard(path: Path, validate: bool = False) -> Iterator[tuple[str, tuple[
 
 
 class Shards:
-    """The images in all shards of some folders."""
+    """This class looks up encoded images by id in all the Arrow files of some folders."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
-        self._places: dict[str, tuple[pa.Array, int]] = {}
+        self._locations: dict[str, tuple[pa.Array, int]] = {}
         for path in (path for folder in folders for path in sorted(folder.glob("*.arrow"))):
-            self._places.update(read_shard(path))
+            self._locations.update(read_shard(path))
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._locations)
 
     def __getitem__(self, image_id: str) -> bytes:
-        images, row = self._places[image_id]
+        images, row = self._locations[image_id]
         data: bytes = images[row].as_py()
         return data

@@ -1,4 +1,4 @@
-"""The files under a `path:`, whether they lie in folders, in an archive, or in archives in one."""
+"""This module lists and reads a dataset's files, in folders, archives or nested archives."""
 
 import os
 import posixpath
@@ -15,28 +15,34 @@ from shapebias.data.io.images import FORMAT_NAMES, UnreadableImage, looks_like_i
 from shapebias.data.io.names import hidden_class, is_hidden, is_image, may_be_image
 
 MAX_FILE_BYTES = 10**9
-MAX_NESTING = 2  # Kaggle's downloads hold zips in a zip
+MAX_NESTING = 2  # Kaggle's downloads have zip files inside a zip file.
 
-ReadFile = Callable[[], bytes]  # raises UnreadableImage; safe to call from any thread
+# A `ReadFile` returns a file's bytes or raises `UnreadableImage`. Any thread may call it.
+ReadFile = Callable[[], bytes]
 
 
 class Tree(ABC):
+    """A `Tree` is a read-only set of files, named by their paths as if archives were folders."""
+
     root: Path
-    sizes: dict[str, int]  # of every file, by its name as if all were unpacked
-    images: list[str]  # sorted
-    hidden: set[str]  # skipped folders that may have been meant as classes
-    archives: tuple[str, ...] = ()  # those that it reads as folders
+    sizes: dict[str, int]  # This holds every file's size in bytes, by name.
+    images: list[str]  # These are the names of the image files, sorted.
+    hidden: set[str]  # These hidden folders were skipped, but may have been meant as classes.
+    archives: tuple[str, ...] = ()  # These archives are read as if they were folders.
 
     @abstractmethod
     def members(self) -> Iterator[Member]: ...
 
     @abstractmethod
     def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
-        """The named files, in the order in which they are cheapest to read."""
+        """Yield each named file with a function that reads it, in the fastest order to read."""
 
     @property
     def is_packed(self) -> bool:
-        """Archives beside images are left alone: most often they were unpacked right there."""
+        """Return whether the tree has archives and no images, so that its archives must be read.
+
+        Archives that lie beside images are ignored, since they have usually been unpacked there.
+        """
         return not self.images and any(map(archives.is_archive, self.sizes))
 
     def _list(self) -> None:
@@ -50,13 +56,13 @@ class Tree(ABC):
                 name = os.fsencode(member.name).decode(errors="backslashreplace")
                 raise UserError(f"{self.root}: the name {name} is not UTF-8. Rename it.") from None
             self.sizes[member.name] = member.size
-            if is_image(member.name) or (may_be_image(member.name) and _starts_as_image(member)):
+            if is_image(member.name) or (may_be_image(member.name) and _has_image_header(member)):
                 images.append(member.name)
         self.images = sorted(images)
 
 
 class Folder(Tree):
-    """An archive that `path:` names counts as a folder that holds only that file."""
+    """This file tree is a folder on disk, or one archive treated as a folder's only file."""
 
     def __init__(self, root: Path) -> None:
         self.root, self.hidden = root, set()
@@ -69,7 +75,7 @@ class Folder(Tree):
         elif root.is_file() and archives.is_archive(root.name):
             self.base, found = root.parent, {root.name: signature(root)}
         else:
-            problem = "is no folder, zip or tar file" if root.exists() else "does not exist"
+            problem = "is not a folder, zip or tar file" if root.exists() else "does not exist"
             raise UserError(f"{root.absolute()} {problem}.")
         self.signatures = dict(sorted(found.items()))
         self._list()
@@ -85,6 +91,8 @@ class Folder(Tree):
 
 
 class Unpacked(Tree):
+    """This file tree presents the archives in another tree as folders, without extracting them."""
+
     def __init__(self, outer: Tree, packed_bytes: int) -> None:
         self.root, self.outer, self.packed_bytes = outer.root, outer, packed_bytes
         self.hidden, alone = set(outer.hidden), len(outer.sizes) == 1
@@ -97,7 +105,10 @@ class Unpacked(Tree):
         self._list()
 
     def _prefix(self, archive: Member) -> str:
-        """`cats.zip` stands for the folder `cats`, whether or not it holds a folder so named."""
+        """Return the folder under which an archive's files appear.
+
+        The files of `cats.zip` appear in `cats/`, whether or not the archive has that folder.
+        """
         parent, stem = posixpath.split(archives.SUFFIX.sub("", archive.name))
         inside = archives.members(archive, archives.Budget(self.packed_bytes))
         tops = {member.name.partition("/")[0] for member in inside if not is_hidden(member.name)}
@@ -127,6 +138,7 @@ class Unpacked(Tree):
 
 
 def open_tree(source: Path | Folder) -> Tree:
+    """Open a folder or an archive as a file tree, and raise a `UserError` if it has no images."""
     tree: Tree = source if isinstance(source, Folder) else Folder(source)
     packed_bytes = sum(tree.sizes.values())
     for _ in range(MAX_NESTING):
@@ -138,10 +150,13 @@ def open_tree(source: Path | Folder) -> Tree:
 
 
 def signature(path: Path | os.DirEntry[str]) -> list[int]:
-    """Size first. The change time gives away an edit that put the old mtime back."""
+    """Return a file's size, modification time and change time, which show if it was edited.
+
+    The change time reveals even an edit that restored the old modification time.
+    """
     try:
         stat = path.stat()
-    except OSError:  # a dangling link, which is rejected when it is read
+    except OSError:  # This is a dangling link, which is rejected when it is read.
         return [0]
     return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
 
@@ -149,8 +164,13 @@ def signature(path: Path | os.DirEntry[str]) -> list[int]:
 def _walk(
     folder: Path, prefix: str, above: frozenset[Path], hidden: set[str]
 ) -> Iterator[tuple[str, list[int]]]:
+    """Yield the path, size and timestamps of every visible file below a folder, following links.
+
+    Hidden folders that hold images and may be classes are added to `hidden`.
+    """
     real = folder.resolve()
-    if any(ancestor.is_relative_to(real) for ancestor in above):  # a link back up
+    # A link to an enclosing folder would make the walk loop forever.
+    if any(ancestor.is_relative_to(real) for ancestor in above):
         return
     with os.scandir(folder) as entries:
         listed = list(entries)
@@ -169,7 +189,7 @@ def _holds_images(folder: str) -> bool:
     return any(is_image(name) for _, _, files in first_folders for name in files)
 
 
-def _starts_as_image(member: Member) -> bool:
+def _has_image_header(member: Member) -> bool:
     if not member.size:
         return False
     try:

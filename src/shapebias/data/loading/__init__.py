@@ -1,1 +1,1 @@
-"""These modules make batches, on the host or on the device."""
+"""These modules build training and evaluation batches, on the CPU or on the GPU."""

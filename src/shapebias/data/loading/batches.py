@@ -1,4 +1,7 @@
-"""Batches from shards. What a batch holds depends on seed, epoch and step, and on nothing else."""
+"""This module builds batches from shards (Arrow files of encoded images).
+
+The content of a training batch depends only on the seed, the epoch and the step.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,34 +27,44 @@ from shapebias.spec.specs import AugmentationSpec, SplitSpec
 
 
 class Example(NamedTuple):
+    """An `Example` is one image of a dataset in one domain: original (`base`) or stylized."""
+
     domain: str
     sample: Sample
 
 
 class Batch(NamedTuple):
+    """A `Batch` holds images with their class indices and domain indices."""
+
     images: Tensor
     labels: Tensor
     domains: Tensor
-    # Colour jitter that is left to the device, with the samples that it needs.
+    # This is colour jitter that has yet to be applied on the device: a thumbnail of each uncropped
+    # image, and each image's jitter parameters.
     colour: tuple[Tensor, Sequence[Jitter]] | None = None
-    places: Tensor | None = None  # of a training batch's examples in their subset, on the CPU
+    # For a training batch, this CPU tensor holds each example's position in its `Subset`.
+    places: Tensor | None = None
 
     def to(self, device: torch.device) -> "Batch":
+        """Move the batch to a device, apply any pending colour jitter, and scale pixels to 0..1."""
         images, labels, domains = (part.to(device, non_blocking=True) for part in self[:3])
         if self.colour:
-            samples, jitters = self.colour
-            images = recolour(images, samples.to(device, non_blocking=True), jitters)
+            thumbnails, jitters = self.colour
+            images = recolour(images, thumbnails.to(device, non_blocking=True), jitters)
         return Batch(to_unit(images, device), labels, domains, places=self.places)
 
 
 @dataclass(frozen=True)
 class Subset:
-    """One split in some domains. A stylized image has its photo's id, and so its split."""
+    """A `Subset` holds the images of one split, in one or more domains (original or stylized).
+
+    A stylized image has the id of its original, so both are always in the same split.
+    """
 
     examples: Sequence[Example]
-    classes: Sequence[str]  # sorted
+    classes: Sequence[str]  # These are the class names, sorted.
     shards: Mapping[str, Shards]
-    framing: Framing  # of photos that are not augmented
+    framing: Framing  # This resizes and crops the original images when they are not augmented.
 
     @classmethod
     def of(
@@ -62,6 +75,7 @@ class Subset:
         shards: Mapping[str, Shards],
         framing: Framing,
     ) -> "Subset":
+        """Return the examples of one split of a packed dataset, in every domain of `shards`."""
         samples = index.samples_in(split, spec)
         examples = [Example(d, sample) for d in DOMAINS if d in shards for sample in samples]
         return cls(examples, index.classes, shards, framing)
@@ -71,88 +85,105 @@ class Subset:
         return self.framing.size
 
     def in_order(self, batch_size: int, device: torch.device) -> Iterator[Batch]:
-        frames = {BASE: self.framing, STYLIZED: Framing(self.size)}  # those are square already
+        """Yield all examples in a fixed order and without augmentation, for evaluation."""
+        # Stylized images are already square, so they need no crop.
+        framings = {BASE: self.framing, STYLIZED: Framing(self.size)}
 
-        def load(group: Sequence[Example]) -> Batch:
-            return self._batch(group, [frames[e.domain](self.data(e)) for e in group], device)
+        def load(examples: Sequence[Example]) -> Batch:
+            return self._batch(
+                examples, [framings[e.domain](self.data(e)) for e in examples], device
+            )
 
         return tensor_map(load, batched(self.examples, batch_size))
 
     def epoch(
         self, seed: int, epoch: int, batch_size: int, shorten: bool = False
     ) -> list[list[Example]]:
-        """Every example once, shuffled across domains. Shortened, that takes an epoch a domain."""
+        """Return the examples of each batch in one epoch, shuffled across domains.
+
+        An epoch normally has every example once. With `shorten`, one pass over the examples is
+        spread over as many epochs as there are domains, so that stylized copies add no steps.
+        """
         examples, parts = list(self.examples), len(self.shards) if shorten else 1
         passes, part = divmod(epoch - 1, parts)
         Random(derive_seed(seed, "order", passes + 1)).shuffle(examples)
-        groups = list(batched(examples[part::parts], batch_size))
-        if len(groups) > 1 and len(groups[-1]) == 1:  # batch norm cannot train on one image
-            groups[-2:] = [groups[-2] + groups[-1]]
-        return groups
+        batches = list(batched(examples[part::parts], batch_size))
+        if len(batches) > 1 and len(batches[-1]) == 1:  # Batch norm cannot train on one image.
+            batches[-2:] = [batches[-2] + batches[-1]]
+        return batches
 
     def augmented(
         self,
-        groups: Sequence[Sequence[Example]],
+        batches: Sequence[Sequence[Example]],
         recipe: AugmentationSpec,
         seed: int,
         epoch: int,
         device: torch.device,
     ) -> Iterator[Batch]:
-        """A GPU jitters whole batches. A CPU is faster on one image, which stays in its cache."""
+        """Yield an augmented batch for each list of examples, decoding the images one by one.
 
-        def prepare(example: Example, choices: augment.Choices) -> augment.Cut:
-            made = augment.cut(self.data(example), choices, self.size)
-            if device.type != "cpu" or made.jitter == NO_JITTER:
-                return made
-            from shapebias.data.transforms.colour_cpu import (
-                recolour_one,
-            )  # a GPU job needs no OpenCV
+        On a GPU, colour jitter is deferred and applied to the entire batch. On a CPU it is applied
+        to each image at once, which is faster because the image is still in the cache.
+        """
 
-            return made._replace(pixels=recolour_one(*made), jitter=NO_JITTER)
+        def prepare(example: Example, choices: augment.Choices) -> augment.Cropped:
+            cropped = augment.apply_geometry(self.data(example), choices, self.size)
+            if device.type != "cpu" or cropped.jitter == NO_JITTER:
+                return cropped
+            # This is imported here so that a GPU job does not need OpenCV.
+            from shapebias.data.transforms.colour_cpu import recolour_one
 
-        def load(group: Sequence[Example]) -> Batch:
-            cuts = map(prepare, group, self.choices(group, recipe, seed, epoch))
-            images, samples, jitters = zip(*cuts, strict=True)
-            batch = self._batch(group, images, device)
-            batch = batch._replace(places=torch.tensor([self.places[e] for e in group]))
+            return cropped._replace(pixels=recolour_one(*cropped), jitter=NO_JITTER)
+
+        def load(examples: Sequence[Example]) -> Batch:
+            crops = map(prepare, examples, self.choices(examples, recipe, seed, epoch))
+            images, thumbnails, jitters = zip(*crops, strict=True)
+            batch = self._batch(examples, images, device)
+            batch = batch._replace(places=torch.tensor([self.places[e] for e in examples]))
             if set(jitters) == {NO_JITTER}:
                 return batch
-            return batch._replace(colour=(stack(samples, device.type == "cuda"), jitters))
+            return batch._replace(colour=(stack(thumbnails, device.type == "cuda"), jitters))
 
-        return tensor_map(load, groups)
+        return tensor_map(load, batches)
 
     def shape(self, example: Example) -> tuple[int, int]:
+        """Return the width and height at which an example's image is stored."""
         domain, sample = example
         return (sample.width, sample.height) if domain == BASE else (self.size, self.size)
 
     def choices(
-        self, group: Sequence[Example], recipe: AugmentationSpec, seed: int, epoch: int
+        self, examples: Sequence[Example], recipe: AugmentationSpec, seed: int, epoch: int
     ) -> list[augment.Choices]:
+        """Draw each example's random augmentation, seeded by the run's seed, epoch and image id."""
         seeds = {domain: seeds_under(seed, "augment", epoch, domain) for domain in self.shards}
-        size, draw, made = self.size, Random(0), []
-        reseed, square = super(Random, draw).seed, (size, size)  # without its checks of type
-        for domain, sample in group:
+        size, rng, drawn = self.size, Random(0), []
+        # The base class's `seed` is faster, because it skips the type checks.
+        reseed, square = super(Random, rng).seed, (size, size)
+        for domain, sample in examples:
             reseed(seeds[domain](sample.id))
             shape = (sample.width, sample.height) if domain == BASE else square
-            made.append(augment.choose(shape, domain, recipe, size, draw))
-        return made
+            drawn.append(augment.choose(shape, domain, recipe, size, rng))
+        return drawn
 
     def label(self, example: Example) -> int:
+        """Return the class index of an example."""
         return bisect_left(self.classes, example.sample.label)
 
     @cached_property
     def places(self) -> dict[Example, int]:
-        return {example: place for place, example in enumerate(self.examples)}
+        """Return a mapping from each example to its position in `examples`."""
+        return {example: position for position, example in enumerate(self.examples)}
 
     def data(self, example: Example) -> bytes:
+        """Return the encoded image file of an example."""
         return self.shards[example.domain][example.sample.id]
 
     def _batch(
-        self, group: Sequence[Example], images: Sequence[Tensor], device: torch.device
+        self, examples: Sequence[Example], images: Sequence[Tensor], device: torch.device
     ) -> Batch:
         pinned = device.type == "cuda"
-        labels = list(map(self.label, group))
-        domains = [DOMAINS.index(example.domain) for example in group]
+        labels = list(map(self.label, examples))
+        domains = [DOMAINS.index(example.domain) for example in examples]
         return Batch(
             stack(images, pinned),
             torch.tensor(labels, pin_memory=pinned),

@@ -1,4 +1,7 @@
-"""Where a run's images stay between epochs: on the device, on the host, or only in their shards."""
+"""This module supplies a training run with batches, by the fastest way that fits in memory.
+
+Decoded images are kept in GPU memory or in RAM, or else streamed: decoded again in every epoch.
+"""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,26 +14,29 @@ import torch
 from shapebias.common.errors import first_line
 from shapebias.common.hardware.devices import device_memory, host_memory
 from shapebias.data.loading.batches import Batch, Example, Subset
-from shapebias.data.loading.decoded import NATIVE, SAMPLE, SMALL, Layout
+from shapebias.data.loading.decoded import NATIVE, SMALL, THUMBNAIL, Layout
 from shapebias.data.transforms import batch_augment
-from shapebias.data.transforms.colour import SAMPLE_SIDE
+from shapebias.data.transforms.colour import THUMBNAIL_SIDE
 from shapebias.data.transforms.tensors import send, tensor_map
 from shapebias.spec.constants import DEVICE, HOST, STREAM
 from shapebias.spec.registry.regimes import DOMAINS
 from shapebias.spec.specs import RunSpec
 
-# Of the device's and the job's memory. The rest is for the network.
+# Training images may take these shares of the GPU's memory and of the job's RAM, and validation
+# images the third share of the RAM. The rest is left for the network.
 DEVICE_SHARE, HOST_SHARE, VALIDATION_SHARE = 0.4, 0.5, 0.15
-MOST_ERROR = 6  # an image's mean, of 255. A wrong crop or colour is several times that
+# Batched augmentation may differ from the per-image one by this much, as an image's mean absolute
+# error on the scale 0..255. A wrong crop or colour gives several times as much.
+MAX_PIXEL_ERROR = 6
 
 log = logging.getLogger(__name__)
 
 
 class Shared(NamedTuple):
-    """What a run has in common with the others of its job."""
+    """This describes what a training run shares with the other runs in the same job."""
 
-    neighbours: int  # the runs that train at once, this one too
-    decoded: np.ndarray | None  # its training images, on the host
+    neighbours: int  # This is the number of runs that train at once, including this one.
+    decoded: np.ndarray | None  # These are the decoded training images, in RAM.
 
 
 ALONE = Shared(1, None)
@@ -39,9 +45,9 @@ ALONE = Shared(1, None)
 def choose_place(
     needed: float, wanted: str, device: torch.device, neighbours: int
 ) -> tuple[str, str]:
-    """With the reason."""
+    """Return where to keep the training images (`device`, `host` or `stream`), and the reason."""
     if wanted != "auto":
-        return wanted, "speed.keep_images says so"
+        return wanted, "speed.keep_images is set to that"
     if device.type == "cpu":
         return STREAM, "a CPU is faster on one image at a time"
     budgets = {
@@ -50,12 +56,18 @@ def choose_place(
     }
     place = next((name for name, budget in budgets.items() if needed <= budget), STREAM)
     return place, (
-        f"they take {needed / 1e9:.1f} GB, with {budgets[DEVICE] / 1e9:.1f} to spare on the device "
-        f"and {budgets[HOST] / 1e9:.1f} on the host"
+        f"they take {needed / 1e9:.1f} GB, with {budgets[DEVICE] / 1e9:.1f} GB available on the "
+        f"device and {budgets[HOST] / 1e9:.1f} GB on the host"
     )
 
 
 class BatchLoader:
+    """A `BatchLoader` yields the training and validation batches of one run.
+
+    If the decoded images fit in memory, it augments entire batches on the device. Otherwise, or if
+    that fails a self-check, it decodes and augments the images one by one.
+    """
+
     def __init__(
         self,
         spec: RunSpec,
@@ -74,7 +86,7 @@ class BatchLoader:
         self.place, self.reason = choose_place(self.layout.bytes, wanted, device, neighbours)
         if (self.place, wanted) == (STREAM, "auto") and decoded is not None:
             self.place, self.reason = HOST, "the runs of this job share them"
-        if self.place != STREAM and (problem := self._decode_and_prove(decoded)):
+        if self.place != STREAM and (problem := self._decode_and_verify(decoded)):
             self.place, self.reason, self.pixels = STREAM, problem, torch.empty(0)
         log.info("Training images: %s, as %s", self.place, self.reason)
         needed = 3 * val.size**2 * len(val.examples)
@@ -83,34 +95,38 @@ class BatchLoader:
         )
         self._val_batches: list[Batch] = []
 
-    def _decode_and_prove(self, decoded: np.ndarray | None) -> str | None:
-        """Why this path cannot be trusted, if it fails against the plain one."""
+    def _decode_and_verify(self, decoded: np.ndarray | None) -> str | None:
+        """Decode the images, and compare batched with per-image augmentation on the first batch.
+
+        Return None if the two agree, and otherwise the reason why batched augmentation is unusable.
+        """
         try:
             self.pixels = self._decode(decoded)
-            group = self.train.epoch(self.spec.seed, 1, self.spec.batch_size)[:1]
-            ours, plain = (
-                next(path(group, 1)).to(self.device).images
-                for path in (self._gathered, self._streamed)
+            first_batch = self.train.epoch(self.spec.seed, 1, self.spec.batch_size)[:1]
+            fast, reference = (
+                next(path(first_batch, 1)).to(self.device).images
+                for path in (self._from_memory, self._streamed)
             )
-            error = 255 * (ours - plain).abs().mean(dim=(1, 2, 3)).max().item()
-        except Exception as failure:  # whatever the device cannot do, the plain path is still there
+            error = 255 * (fast - reference).abs().mean(dim=(1, 2, 3)).max().item()
+        except Exception as failure:  # After any failure, streaming is still possible.
             return f"augmenting whole batches failed: {first_line(failure)}"
-        return None if error < MOST_ERROR else f"whole batches were off by {error:.1f} of 255"
+        return None if error < MAX_PIXEL_ERROR else f"whole batches were off by {error:.1f} of 255"
 
     def _decode(self, decoded: np.ndarray | None) -> torch.Tensor:
         if decoded is not None or self.place == HOST:
             on_host = torch.from_numpy(self.layout.on_host() if decoded is None else decoded)
             return on_host if self.place == HOST else on_host.to(self.device)
         pixels = torch.empty((self.layout.pixels, 3), dtype=torch.uint8, device=self.device)
-        for place, part in self.layout.decode():
-            pixels[place] = torch.from_numpy(part)
+        for span, part in self.layout.decode():
+            pixels[span] = torch.from_numpy(part)
         return pixels
 
-    def training(self, groups: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
-        return (self._streamed if self.place == STREAM else self._gathered)(groups, epoch)
+    def training(self, batches: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
+        """Yield an augmented training batch for each list of examples."""
+        return (self._streamed if self.place == STREAM else self._from_memory)(batches, epoch)
 
     def validation(self) -> Iterable[Batch]:
-        """They never change, so they are resized once."""
+        """Return the validation batches, which are computed only once if they fit in RAM."""
         batches = islice(
             self.val.in_order(self.spec.batch_size, self.device), self.spec.max_batches
         )
@@ -119,36 +135,40 @@ class BatchLoader:
         self._val_batches = self._val_batches or list(batches)
         return self._val_batches
 
-    def _streamed(self, groups: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
+    def _streamed(self, batches: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
         spec = self.spec
-        return self.train.augmented(groups, spec.augmentation, spec.seed, epoch, self.device)
+        return self.train.augmented(batches, spec.augmentation, spec.seed, epoch, self.device)
 
-    def _gathered(self, groups: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
-        each = tensor_map if self.place == HOST else map  # threads pay only for copying pixels
-        for batch, parameters in each(lambda group: self.draw(group, epoch), groups):
+    def _from_memory(self, batches: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
+        # Threads help only when pixels have to be copied on the host.
+        mapper = tensor_map if self.place == HOST else map
+        for batch, parameters in mapper(lambda examples: self.draw(examples, epoch), batches):
             pixels = batch.images.to(self.device, non_blocking=True)
             yield batch._replace(
                 images=batch_augment.augment_batch(pixels, parameters, self.train.size)
             )
 
     def draw(
-        self, group: Sequence[Example], epoch: int
+        self, items: Sequence[Example], epoch: int
     ) -> tuple[Batch, batch_augment.AugmentationParameters]:
-        """The host's work for a batch, which has raw pixels in place of its images."""
+        """Do the CPU's share of the work for one batch, and draw its augmentation parameters.
+
+        In the returned batch, `images` is a flat array of pixels that are not yet augmented.
+        """
         spec, train, layout = self.spec, self.train, self.layout
-        choices = batch_augment.table_of(train.choices(group, spec.augmentation, spec.seed, epoch))
-        places = np.fromiter(map(train.places.__getitem__, group), int, len(group))
+        choices = batch_augment.table_of(train.choices(items, spec.augmentation, spec.seed, epoch))
+        positions = np.fromiter(map(train.places.__getitem__, items), int, len(items))
         kinds = np.where(choices[:, batch_augment.IS_NATIVE], NATIVE, SMALL)
-        starts, shapes = layout.starts[places, kinds], layout.shapes[places, kinds]
-        copies = np.column_stack([starts, shapes, layout.starts[places, SAMPLE]])
+        starts, shapes = layout.starts[positions, kinds], layout.shapes[positions, kinds]
+        copies = np.column_stack([starts, shapes, layout.starts[positions, THUMBNAIL]])
         pixels, copies = self._pinned(copies) if self.place == HOST else (self.pixels, copies)
-        labels, domains = send(self._targets.take(places, axis=1), self.device)
-        batch = Batch(pixels, labels, domains, places=torch.from_numpy(places))
+        labels, domains = send(self._targets.take(positions, axis=1), self.device)
+        batch = Batch(pixels, labels, domains, places=torch.from_numpy(positions))
         return batch, batch_augment.draw_parameters(copies, choices, self.device)
 
     def _pinned(self, copies: np.ndarray) -> tuple[torch.Tensor, np.ndarray]:
-        """Only one batch's pixels, ready to be sent, and their places there."""
-        areas = np.column_stack([copies[:, 1] * copies[:, 2], [SAMPLE_SIDE**2] * len(copies)])
+        """Copy one batch's pixels to pinned memory, and return them with their new offsets."""
+        areas = np.column_stack([copies[:, 1] * copies[:, 2], [THUMBNAIL_SIDE**2] * len(copies)])
         pieces = zip(copies[:, [0, 3]].flat, areas.flat, strict=True)
         pinned = self.device.type == "cuda"
         pixels = torch.empty((int(areas.sum()), 3), dtype=torch.uint8, pin_memory=pinned)

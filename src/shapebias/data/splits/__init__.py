@@ -1,1 +1,1 @@
-"""These modules split a dataset, and keep groups and near-duplicates in one split."""
+"""These modules split a dataset, keeping near-duplicates and other related images together."""

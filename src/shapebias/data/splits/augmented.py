@@ -1,4 +1,4 @@
-"""Augmented copies of one photo, known by their names."""
+"""This module recognises augmented copies of an image by their names, such as `cat1_flip.jpg`."""
 
 import posixpath
 import re
@@ -8,45 +8,50 @@ from collections.abc import Mapping
 from shapebias.data.io.names import is_image
 
 COPIES_OF = "copies of"
+# These words in a file name mark the file as an augmented copy.
 MARK = (
     r"aug(?:mented|mentation)?|(?:[hv]_?)?flip(?:ped)?(?:_?(?:lr|tb|ud|h|v))?|mirror(?:ed)?"
     r"|rot(?:ated?|ation)?|turned|(?:new)?\d+deg(?:flip(?:lr|tb))?"
     r"|(?:horizontal|vertical)(?:ly|_flip)?|blur(?:red)?|nois[ey]|zoom(?:ed)?|shear(?:ed)?"
     r"|shift(?:ed)?|bright(?:ness)?|contrast"
 )
-MARKS = rf"(?:{MARK})(?:[ _-]?-?\d+(?:_\d+)?)?"
-# The first parentheses of each hold the photo's own name.
-BY_TOOLS = [
+NUMBERED_MARK = rf"(?:{MARK})(?:[ _-]?-?\d+(?:_\d+)?)?"
+# In each pattern below, the first capture group is the name of the original image.
+TOOL_PATTERNS = [
     re.compile(r"(.+?)(?:_(?:jpe?g|png|bmp|webp|tiff?))?\.rf\.\w+", re.IGNORECASE),  # Roboflow
     re.compile(r".+?_original_(.+)\.\w+_[0-9a-f-]{36}"),  # Augmentor
 ]
-BY_HAND = [
-    re.compile(rf"(.+?)(?:[ ._-]+{MARKS})+", re.IGNORECASE),
+GENERIC_PATTERNS = [
+    re.compile(rf"(.+?)(?:[ ._-]+{NUMBERED_MARK})+", re.IGNORECASE),
     re.compile(rf"(?:(?:{MARK})(?:\d*|_by_\d+)[ _-]+(?:\d+_(?=[a-z]))?)+(.+)", re.IGNORECASE),
 ]
 
 
 def named_copies(labels: Mapping[str, str]) -> dict[str, str]:
-    """A group for each image that shares its photo with another of its class."""
+    """Return a group name for each file that shares its original image with another file.
+
+    Files are matched by name alone, and only within one class. `labels` holds the class of each
+    file.
+    """
     stems = {name: _stem(name) for name in labels}
     originals = {(labels[name], stem) for name, stem in stems.items()}
-    families, has_copy = defaultdict(list), set()
+    copies, has_copy = defaultdict(list), set()
     for name, stem in stems.items():
         source = _source(stem, labels[name], originals)
-        families[labels[name], source or stem].append(name)
+        copies[labels[name], source or stem].append(name)
         if source:
             has_copy.add((labels[name], source))
     return {
         name: f"{COPIES_OF} {label}/{source}"
         for label, source in sorted(has_copy)
-        if len(families[label, source]) > 1
-        for name in families[label, source]
+        if len(copies[label, source]) > 1
+        for name in copies[label, source]
     }
 
 
 def own_name(file: str) -> str:
-    """Return a file's stem, without what a tool such as Roboflow has added to it."""
-    matches = (pattern.fullmatch(_stem(file)) for pattern in BY_TOOLS)
+    """Return a file's stem, without the parts that a tool such as Roboflow has added to it."""
+    matches = (pattern.fullmatch(_stem(file)) for pattern in TOOL_PATTERNS)
     return next((match[1] for match in matches if match), _stem(file))
 
 
@@ -56,12 +61,13 @@ def _stem(name: str) -> str:
 
 
 def _source(stem: str, label: str, originals: set[tuple[str, str]]) -> str | None:
-    for pattern in BY_TOOLS:
+    """Return the name of the original if a file's stem marks it as an augmented copy, or None."""
+    for pattern in TOOL_PATTERNS:
         if match := pattern.fullmatch(stem):
             return match[1]
-    for pattern in BY_HAND:
+    for pattern in GENERIC_PATTERNS:
         if match := pattern.fullmatch(stem):
-            # `car_mirror_1` and `leaf3_rot_2` may only name their class.
+            # In `car_mirror_1` or `leaf3_rot_2`, the word may be part of the class name.
             words = re.findall(MARK, stem.replace(match[1], "", 1), re.IGNORECASE)
             is_class = {w.casefold() for w in words} & set(re.findall(r"[a-z]+", label.casefold()))
             if (label, match[1]) in originals or (re.search(r"\d", match[1]) and not is_class):

@@ -1,7 +1,7 @@
-"""Finding copies of an image that were resized, saved again, flipped or turned.
+"""This module finds copies of an image that were resized, re-encoded, flipped or rotated.
 
 Images are compared by their thumbnails. A nearest-neighbour search proposes a few candidates for
-each image, so that not all pairs are compared.
+each image, so that not all pairs have to be compared.
 """
 
 from collections.abc import Iterable, Sequence
@@ -19,27 +19,28 @@ from shapebias.data.io.images import decode
 COLOUR_SIDE, GREY_SIDE = 16, 32
 COLOUR_BYTES = 3 * COLOUR_SIDE**2
 THUMBNAIL_BYTES = COLOUR_BYTES + GREY_SIDE**2
-# Of 255, between the colour thumbnails.
+# Two copies' colour thumbnails may differ by this much on average and at most, out of 255.
 MAX_MEAN_DIFFERENCE, MAX_DIFFERENCE = 8, 64
-# Two line drawings on white pass that test too, so the fine detail must also agree. Its difference
-# may be this share of the detail itself, plus some levels of compression noise.
+# Two different line drawings on white pass that test too, so the fine detail must also agree. The
+# difference in detail may be this share of the detail itself, plus an allowance for compression
+# noise.
 DETAIL_SHARE, NOISE = 0.45, 0.5
 CANDIDATES, SEARCH_RADIUS = 12, 6.0
 CHUNK = 2000
 
-Thumbnails = NDArray[np.uint8]  # one row for each image
+Thumbnails = NDArray[np.uint8]  # The array has one flattened row for each image.
 
 
 class Pair(NamedTuple):
-    """The positions of two images that are copies of each other."""
+    """A `Pair` holds the positions of two images that are copies of each other."""
 
     first: int
     second: int
-    is_turned: bool  # They match only after a flip or a turn by right angles.
+    is_turned: bool  # The two match only after a flip or a rotation by a multiple of 90 degrees.
 
 
 def thumbnail(data: bytes) -> bytes:
-    """Return a colour thumbnail of an image file, followed by a larger grey one."""
+    """Return the raw pixels of an image file's colour thumbnail, followed by a larger grey one."""
     image = decode(data, at_least=4 * GREY_SIDE)
     colour = image.resize((COLOUR_SIDE,) * 2, Image.Resampling.BILINEAR)
     grey = image.resize((GREY_SIDE,) * 2, Image.Resampling.BILINEAR).convert("L")
@@ -47,44 +48,48 @@ def thumbnail(data: bytes) -> bytes:
 
 
 def stacked(thumbnails: Iterable[bytes]) -> Thumbnails:
+    """Stack the raw bytes of thumbnails into an array with one row for each image."""
     return np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, THUMBNAIL_BYTES)
 
 
 def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
-    """Return the colour thumbnails as an array of shape (N, side, side, 3)."""
+    """Return the colour thumbnails as a float array of shape (N, side, side, 3)."""
     pixels = thumbnails[:, :COLOUR_BYTES].astype(np.float32)
     return pixels.reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
 
 
 def find_duplicates(thumbnails: Thumbnails) -> list[Pair]:
-    """Return sorted pairs that connect all copies of each image, though not every two of them."""
+    """Return sorted pairs of positions of images that are copies of each other.
+
+    All copies of an image are connected through the pairs, but not every two of them are listed.
+    """
     if len(thumbnails) < 2:
         return []
-    # Equal thumbnails are searched once, or they would fill each other's lists of candidates.
+    # Equal thumbnails are searched only once, or they would fill each other's candidate lists.
     seen: dict[bytes, int] = {}
-    firsts = [seen.setdefault(row.tobytes(), place) for place, row in enumerate(thumbnails)]
-    pairs = [Pair(first, place, False) for place, first in enumerate(firsts) if first != place]
+    firsts = [seen.setdefault(row.tobytes(), n) for n, row in enumerate(thumbnails)]
+    pairs = [Pair(first, n, False) for n, first in enumerate(firsts) if first != n]
     distinct = np.array(list(seen.values()))
     keys = np.concatenate([_search_keys(thumbnails[part]) for part in _chunks(distinct)])
     near = KDTree(keys).query(keys, CANDIDATES + 1, distance_upper_bound=SEARCH_RADIUS)[1]
     rows, ranks = np.nonzero((near < len(keys)) & (near != np.arange(len(keys))[:, None]))
     candidates = np.unique(np.sort(distinct[np.c_[rows, near[rows, ranks]]]), axis=0)
     for part in _chunks(candidates):
-        matches = _matching_turns(thumbnails[part[:, 0]], thumbnails[part[:, 1]])
+        matches = _matching_orientations(thumbnails[part[:, 0]], thumbnails[part[:, 1]])
         found = matches.any(axis=0)
         pairs += map(Pair, *part[found].T.tolist(), (~matches[0, found]).tolist())
     return sorted(pairs)
 
 
 def connected(count: int, pairs: Iterable[Sequence[int]]) -> list[int]:
-    """Return, for each of `count` positions, the lowest position that the pairs connect it to."""
-    from scipy.sparse import coo_array, csgraph  # It is slow to import, and few jobs need it.
+    """Return the lowest node in each node's connected component, for a graph with `count` nodes."""
+    from scipy.sparse import coo_array, csgraph  # This import is slow, and few jobs need it.
 
     links = np.array([pair[:2] for pair in pairs], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(count, count))
     components = csgraph.connected_components(graph, directed=False)[1].tolist()
     lowest: dict[int, int] = {}
-    return [lowest.setdefault(component, place) for place, component in enumerate(components)]
+    return [lowest.setdefault(component, position) for position, component in enumerate(components)]
 
 
 def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:
@@ -92,35 +97,41 @@ def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:
 
 
 def _search_keys(thumbnails: Thumbnails) -> NDArray[np.float32]:
-    """Return the mean colour and the strength of the coarsest waves, which no turn changes."""
+    """Return features for the neighbour search that no flip or quarter rotation changes.
+
+    The features are the magnitudes of the lowest DCT frequencies, and the mean colour.
+    """
     pixels = colours(thumbnails)
-    waves = np.abs(dctn(pixels.mean(axis=3), axes=(1, 2), norm="ortho")[:, :5, :5]) / COLOUR_SIDE
+    spectrum = np.abs(dctn(pixels.mean(axis=3), axes=(1, 2), norm="ortho")[:, :5, :5]) / COLOUR_SIDE
     rows, columns = (axis[1:] for axis in np.triu_indices(5))
-    strengths = waves[:, rows, columns] + waves[:, columns, rows]
-    return np.c_[strengths, pixels.mean(axis=(1, 2)) / 3].astype(np.float32)
+    magnitudes = spectrum[:, rows, columns] + spectrum[:, columns, rows]
+    return np.c_[magnitudes, pixels.mean(axis=(1, 2)) / 3].astype(np.float32)
 
 
-def _turns(images: NDArray[Any]) -> list[NDArray[Any]]:
-    """Return the images in all eight orientations, starting with the present one."""
+def orientations(images: NDArray[Any]) -> list[NDArray[Any]]:
+    """Return the images in all eight flips and quarter rotations, starting with the original."""
     sides = (images, images[:, :, ::-1])
     return [np.rot90(side, quarters, (1, 2)) for side in sides for quarters in range(4)]
 
 
 def _detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
+    """Return the fine detail of the grey thumbnails: each one minus its Gaussian blur."""
     grey = thumbnails[:, COLOUR_BYTES:].astype(np.float32).reshape(-1, GREY_SIDE, GREY_SIDE)
     return np.asarray(grey - gaussian_filter(grey, (0, 1.5, 1.5)))
 
 
-def _matching_turns(first: Thumbnails, second: Thumbnails) -> NDArray[np.bool_]:
-    """Return whether each pair matches in each orientation, as an array of shape (8, N)."""
+def _matching_orientations(first: Thumbnails, second: Thumbnails) -> NDArray[np.bool_]:
+    """Return whether each of N image pairs matches in each orientation, with the shape (8, N)."""
     colour, detail, other_detail = colours(first), _detail(first), _detail(second)
     allowed = DETAIL_SHARE * np.maximum(detail.std(axis=(1, 2)), other_detail.std(axis=(1, 2)))
     matches = []
-    for turned, turned_detail in zip(_turns(colours(second)), _turns(other_detail), strict=True):
-        gap = np.abs(colour - turned)
+    for other, its_detail in zip(
+        orientations(colours(second)), orientations(other_detail), strict=True
+    ):
+        difference = np.abs(colour - other)
         matches.append(
-            (gap.mean(axis=(1, 2, 3)) <= MAX_MEAN_DIFFERENCE)
-            & (gap.max(axis=(1, 2, 3), initial=0) <= MAX_DIFFERENCE)
-            & ((detail - turned_detail).std(axis=(1, 2)) <= allowed + NOISE)
+            (difference.mean(axis=(1, 2, 3)) <= MAX_MEAN_DIFFERENCE)
+            & (difference.max(axis=(1, 2, 3), initial=0) <= MAX_DIFFERENCE)
+            & ((detail - its_detail).std(axis=(1, 2)) <= allowed + NOISE)
         )
     return np.array(matches)

@@ -1,4 +1,4 @@
-"""Duplicates in a dataset, and those that cross from training into a held-out split."""
+"""This module lists a dataset's duplicates, and finds those that leak out of the training set."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,17 +11,24 @@ KINDS = IDENTICAL, SIMILAR, TURNED = "identical", "near-identical", "flipped or 
 
 
 class DuplicatePair(NamedTuple):
+    """A `DuplicatePair` holds two images that are copies, and says how closely they match."""
+
     kind: str
     first: Sample
     second: Sample
 
     @property
     def conflict(self) -> bool:
+        """Return whether the two copies have different labels."""
         return self.first.label != self.second.label
 
 
 def duplicate_pairs(related: Related, splits: Mapping[str, str]) -> Iterator[DuplicatePair]:
-    """Each identical image is paired with the first of its kind, a training image if any is."""
+    """Yield the pairs of identical, near-identical, and flipped or rotated images in a dataset.
+
+    In a set of identical images, all are paired with the same one, which is a training image if the
+    set has any.
+    """
     same, samples = defaultdict(list), related.samples
     for sample in sorted(samples, key=lambda sample: splits[sample.id] != "train"):
         same[sample.pixels or sample.sha256].append(sample)
@@ -33,11 +40,14 @@ def duplicate_pairs(related: Related, splits: Mapping[str, str]) -> Iterator[Dup
 
 
 def leaked(
-    twins: list[DuplicatePair], splits: Mapping[str, str], split: str
+    pairs: list[DuplicatePair], splits: Mapping[str, str], split: str
 ) -> dict[str, set[str]]:
-    """Return the ids in a split that have a duplicate in training, by the closest kind."""
+    """Return the ids of a split's images that have a duplicate in the training set.
+
+    The ids are grouped by the kind of duplicate, and each is listed only under its closest kind.
+    """
     found: dict[str, set[str]] = {kind: set() for kind in KINDS}
-    for kind, first, second in twins:
+    for kind, first, second in pairs:
         for one, other in ((first, second), (second, first)):
             if (splits[one.id], splits[other.id]) == (split, "train"):
                 found[kind].add(one.id)

@@ -1,4 +1,7 @@
-"""A dataset's splits as its study asks for them: plain, by group, or the dataset's own."""
+"""This module assigns a dataset's images to the training, validation and test splits.
+
+The split is random by image, random by group of related images, or the dataset's official one.
+"""
 
 import posixpath
 import re
@@ -13,32 +16,39 @@ from shapebias.common.hashing import digest
 from shapebias.data.splits.stratified import SPLITS, check_classes, split_images
 from shapebias.spec.specs import SplitSpec
 
-VIDEO = re.compile(r"[ _-]*\(?\d*\)?\.\w+$")  # what follows the video's name in a frame's
+# This matches what follows the video's name in a frame's file name.
+FRAME_SUFFIX = re.compile(r"[ _-]*\(?\d*\)?\.\w+$")
 
 
 class Sample(NamedTuple):
+    """A `Sample` describes one labelled image of a dataset, without holding its pixels."""
+
     id: str
     path: str
     label: str
-    group: str  # from a label table, or empty
-    official: str  # the dataset's own split, or empty
+    group: str  # This names the image's group, such as a patient from a label table, or is empty.
+    official: str  # This is the split that the dataset's authors gave the image, or is empty.
     sha256: str
-    pixels: str = ""  # a digest of the decoded picture
+    pixels: str = ""  # This is a hash of the decoded pixels.
     width: int = 0
     height: int = 0
 
 
 @dataclass(frozen=True)
 class Partition:
-    splits: dict[str, str]  # by id
-    group_ids: dict[str, str]  # by id: the first id of the images that were kept together
+    """A `Partition` records the split and the group of every image in a dataset."""
+
+    splits: dict[str, str]  # This maps each image id to "train", "val" or "test".
+    # This maps each image id to the first id of the group that was kept together.
+    group_ids: dict[str, str]
 
 
 def group_of(sample: Sample, spec: SplitSpec) -> str:
+    """Return the name of an image's group, such as its video or patient, or "" if it has none."""
     if spec.mode == "video":
-        return VIDEO.sub("", posixpath.basename(sample.id)) or posixpath.dirname(sample.id)
+        return FRAME_SUFFIX.sub("", posixpath.basename(sample.id)) or posixpath.dirname(sample.id)
     if not spec.group_pattern:
-        return sample.group.casefold()  # `P1` and `p1` are safer together
+        return sample.group.casefold()  # `P1` and `p1` may be one patient, so ignore case.
     if not ((match := re.search(spec.group_pattern, sample.path)) and match[1]):
         raise UserError(f"`group_pattern` finds no group in {sample.path}.")
     return match[1]
@@ -47,38 +57,48 @@ def group_of(sample: Sample, spec: SplitSpec) -> str:
 def with_groups(
     samples: Iterable[Sample], spec: SplitSpec, subjects: Mapping[str, str]
 ) -> list[Sample]:
-    """Return the images, each with its subject, such as a patient, or else this split's group."""
+    """Return the samples with their `group` field filled in.
+
+    An image's entry in `subjects`, such as its patient, is used unless the split has a
+    `group_pattern`. Other images get the group that the split's settings give them.
+    """
     known = {} if spec.group_pattern else subjects
-    return [p._replace(group=known.get(p.path) or group_of(p, spec)) for p in samples]
+    return [s._replace(group=known.get(s.path) or group_of(s, spec)) for s in samples]
 
 
 def digest_of_groups(groups: Sequence[Sequence[str]]) -> str | None:
+    """Return a short hash of lists of image ids, or None if there are no lists."""
     return digest(groups)[:16] if groups else None
 
 
 def pairs_in(groups: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
+    """Return pairs that link the first image id of each group to every other id in that group."""
     return [(first, other) for first, *others in groups for other in others]
 
 
 def partition(
     samples: Sequence[Sample],
     spec: SplitSpec,
-    twins: Iterable[tuple[str, str]] = (),
+    pairs: Iterable[tuple[str, str]] = (),
     kept: Mapping[str, str] | None = None,
 ) -> Partition:
-    """`twins` are further pairs that stay together, and `kept` the places that are settled."""
+    """Assign every image to the training, validation or test split, as `spec` asks.
+
+    `pairs` lists further pairs of image ids that must share a split. `kept` maps ids to the splits
+    that they had earlier, and must keep.
+    """
     labels = {sample.id: sample.label for sample in samples}
     check_classes(labels.values())
     if spec.mode == "plain":
         return Partition(split_images(labels, spec.seed, kept=kept), {key: key for key in labels})
-    group_ids = _units(samples, spec, twins)
+    group_ids = _group_ids(samples, spec, pairs)
     if spec.mode == "official":
         splits = _official(samples, spec.seed, group_ids)
         advice = "The dataset's own split cannot be used; try `split: grouped`."
     else:
         splits = split_images(labels, spec.seed, group_ids, kept=kept)
         count = len(set(group_ids.values()))
-        advice = f"Groups and identical images leave only {count} groups to place."
+        advice = f"With related and identical images kept together, there are only {count} groups."
     if empty := set(SPLITS) - set(splits.values()):
         raise UserError(f"No image is left for {' or '.join(sorted(empty))}. {advice}")
     trained = {labels[key] for key, split in splits.items() if split == "train"}
@@ -87,13 +107,18 @@ def partition(
     return Partition(splits, group_ids)
 
 
-def _units(
+def _group_ids(
     samples: Sequence[Sample], spec: SplitSpec, pairs: Iterable[tuple[str, str]]
 ) -> dict[str, str]:
-    from scipy.sparse import coo_array, csgraph  # slow to import, and the paper's split needs none
+    """Map each image id to the first id of the images that must share a split with it.
+
+    Images are linked by a shared group name, by identical pixels, or by one of the `pairs`.
+    """
+    # This is slow to import, and the plain random split does not need it.
+    from scipy.sparse import coo_array, csgraph
 
     ids = sorted(sample.id for sample in samples)
-    places = {key: place for place, key in enumerate(ids)}
+    rows = {key: row for row, key in enumerate(ids)}
     firsts: dict[tuple[str, str], str] = {}
     shared = [
         (firsts.setdefault((kind, value), sample.id), sample.id)
@@ -104,15 +129,19 @@ def _units(
         )
         if value
     ]
-    links = np.array([(places[a], places[b]) for a, b in (*shared, *pairs)], int).reshape(-1, 2)
+    links = np.array([(rows[a], rows[b]) for a, b in (*shared, *pairs)], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(ids), len(ids)))
     components = csgraph.connected_components(graph, directed=False)[1].tolist()
-    leaders: dict[int, str] = {}
-    return {key: leaders.setdefault(c, key) for key, c in zip(ids, components, strict=True)}
+    first_ids: dict[int, str] = {}
+    return {key: first_ids.setdefault(c, key) for key, c in zip(ids, components, strict=True)}
 
 
 def _official(samples: Sequence[Sample], seed: int, group_ids: dict[str, str]) -> dict[str, str]:
-    """Of only two splits, the held-out one is for test, and validation comes out of train."""
+    """Return the split that the dataset's authors gave each image.
+
+    If the dataset has only two splits, the second is the test set, and a validation set is taken
+    out of the training set.
+    """
     if lacking := [sample.path for sample in samples if not sample.official]:
         raise UserError(
             f"`split: official` needs train, val or test for every image, from a folder above "

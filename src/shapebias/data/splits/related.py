@@ -1,4 +1,4 @@
-"""Images that must not be on both sides of a split: duplicates, and the frames of one sequence."""
+"""This module groups the images that must share a split: duplicates, and frames of one video."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,24 +14,28 @@ from shapebias.data.splits.sequences import find_sequences
 
 
 class Images(NamedTuple):
-    """Labelled images, each with its row of `thumbnails`."""
+    """This holds labelled images, with one row of `thumbnails` for each."""
 
     samples: Sequence[Sample]
     thumbnails: Thumbnails
 
-    def only(self, places: Sequence[int]) -> "Images":
-        return Images([self.samples[place] for place in places], self.thumbnails[list(places)])
+    def only(self, positions: Sequence[int]) -> "Images":
+        """Return the images at the given positions."""
+        return Images([self.samples[n] for n in positions], self.thumbnails[list(positions)])
 
 
 class Match(NamedTuple):
-    """The image of another set that an image is related to."""
+    """A `Match` names the image in another set that an image duplicates or shares a video with."""
 
     sample: Sample
-    is_copy: bool  # Otherwise the two are in one sequence.
+    is_copy: bool  # If this is false, the two images are frames of one sequence.
 
 
 class Related:
-    """The duplicates and the sequences in one set of images, by position."""
+    """This class finds the duplicates and the sequences (such as video frames) in a set of images.
+
+    Images are referred to by their positions in the set.
+    """
 
     def __init__(self, images: Images) -> None:
         self.images, self.samples = images, images.samples
@@ -42,39 +46,47 @@ class Related:
 
     @cached_property
     def sequences(self) -> list[list[int]]:
-        """Images whose group the user has named are not searched, as the user knows better."""
-        places = [
-            place
-            for place, sample in enumerate(self.samples)
+        """Return the positions of the images in each sequence, such as the frames of a video.
+
+        Images to which the user has given a group are not searched, since that group is more
+        reliable.
+        """
+        rows = [
+            row
+            for row, sample in enumerate(self.samples)
             if not sample.group or sample.group.startswith(COPIES_OF)
         ]
-        return [[places[n] for n in found] for found in find_sequences(*self.images.only(places))]
+        return [[rows[n] for n in found] for found in find_sequences(*self.images.only(rows))]
 
     @cached_property
     def first_copy(self) -> list[int]:
-        """For each image, the position of the first of its copies, which may be its own."""
+        """Return the position of each image's first copy, which may be the image itself."""
         return connected(len(self.samples), self.duplicates)
 
     @cached_property
     def first_in_group(self) -> list[int]:
-        """For each image, the first position in its group of duplicates and sequences."""
+        """Return for each image the first position in its group of duplicates and video frames."""
         links = [(first, other) for first, *others in self.sequences for other in others]
         return connected(len(self.samples), [*self.duplicates, *links])
 
     def groups(self) -> list[list[str]]:
-        """Return the ids in each group of two images or more."""
+        """Return the image ids in each group of two or more related images."""
         members = defaultdict(list)
-        for key, unit in self.group_ids().items():
-            members[unit].append(key)
+        for key, group_id in self.group_ids().items():
+            members[group_id].append(key)
         return sorted(sorted(ids) for ids in members.values() if len(ids) > 1)
 
     def group_ids(self, known: Mapping[str, str] | None = None) -> dict[str, str]:
-        """Return a name for each image's group, by id. Named groups count too, and `known` ones."""
+        """Map each image id to the id of the first image in its group of related images.
+
+        Images are grouped if they are duplicates, are in one sequence, have the same `group` field,
+        or have the same group name in `known`.
+        """
         named: dict[tuple[int, str], int] = {}
         links = list(enumerate(self.first_in_group))
         links += [
-            (named.setdefault((kind, name), place), place)
-            for place, sample in enumerate(self.samples)
+            (named.setdefault((kind, name), position), position)
+            for position, sample in enumerate(self.samples)
             for kind, name in enumerate((sample.group.casefold(), (known or {}).get(sample.id)))
             if name
         ]
@@ -84,19 +96,22 @@ class Related:
         }
 
     def matches(self, seen: Sequence[int]) -> dict[int, Match]:
-        """Return every other position that is related to one of those in `seen`."""
+        """Find the other images that are copies of, or in a sequence with, those in `seen`.
+
+        Both `seen` and the keys of the result are positions in this set of images.
+        """
         found: dict[int, Match] = {}
         for firsts, is_copy in ((self.first_in_group, False), (self.first_copy, True)):
-            known = {firsts[place]: self.samples[place] for place in reversed(seen)}
+            known = {firsts[position]: self.samples[position] for position in reversed(seen)}
             found |= {n: Match(known[f], is_copy) for n, f in enumerate(firsts) if f in known}
         own = set(seen)
-        return {place: match for place, match in found.items() if place not in own}
+        return {position: match for position, match in found.items() if position not in own}
 
     def repeats(self) -> Iterator[tuple[Sample, Sample, bool]]:
-        """Yield each image that a test set should not count, with a copy of it.
+        """Yield each duplicate that a test set should leave out, together with one of its copies.
 
-        The third value tells whether the copies have different labels. Then none of them counts,
-        and otherwise the first does.
+        The third value says whether the copies have conflicting labels. If they do, all of them are
+        left out. Otherwise the first copy stays in.
         """
         copies = defaultdict(list)
         for sample, first in zip(self.samples, self.first_copy, strict=True):
@@ -110,8 +125,9 @@ class Related:
 
 
 def matches_in(seen: Images, new: Images, with_sequences: bool = True) -> dict[str, Match]:
-    """Return, by path, the new images that are related to an image that a model has seen."""
-    # With these folders, names that both sets use are taken for separate numberings.
+    """Return, by path, the new images that duplicate or share a video with an image in `seen`."""
+    # With these folder prefixes, a file name that occurs in both sets is taken as a sign that the
+    # sets are numbered separately.
     samples = [
         sample._replace(id=f"{folder}/{sample.id}", group="" if with_sequences else "named")
         for folder, images in (("train", seen), ("test", new))

@@ -1,4 +1,4 @@
-"""The default split, in which no duplicate or sequence lies on both sides."""
+"""This module makes the default split, which keeps duplicates and video frames in one split."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,9 +14,12 @@ from shapebias.spec.specs import SplitSpec
 
 
 class SafeSplit(NamedTuple):
+    """This holds a split that separates no related images, and the settings that reproduce it."""
+
     spec: SplitSpec
-    groups: list[list[str]]  # These are the ids that `spec.found_groups` keeps together.
-    splits: dict[str, str]  # by id
+    # These are the groups of image ids that `spec.found_groups` keeps together.
+    groups: list[list[str]]
+    splits: dict[str, str]  # This maps each image id to "train", "val" or "test".
 
 
 def safe_split(
@@ -25,9 +28,11 @@ def safe_split(
     simple: Sequence[SplitSpec],
     kept: Mapping[str, str],
 ) -> SafeSplit:
-    """Return the first of the `simple` splits that tears no group, or else one that joins them.
+    """Return a split in which all duplicates, and all frames of one video, stay together.
 
-    A run is named by its split's spec, so it keeps its name wherever its split does not change.
+    The first of the `simple` splits that separates no related images is preferred, because a run's
+    name depends on its split's settings and should change only if the split does. If there is none,
+    the last one is recomputed with the related images grouped.
     """
     groups = related.groups()
     for spec in simple:
@@ -39,23 +44,26 @@ def safe_split(
         after = partition(samples, joined, pairs_in(groups), kept).splits
     except UserError as error:
         raise _too_few(related, {sample.label for sample in samples}) from error
-    if after == before:  # `keep_split` has settled every image.
+    if after == before:  # `keep_split` has already fixed the split of every image.
         return SafeSplit(spec, [], before)
     had, has = _splits_by_class(samples, before), _splits_by_class(samples, after)
-    filmed = {related.samples[place].label for places in related.sequences for place in places}
-    needed = {label: own if label in filmed else own - {"val"} for label, own in had.items()}
+    with_video = {related.samples[n].label for frames in related.sequences for n in frames}
+    needed = {label: own if label in with_video else own - {"val"} for label, own in had.items()}
     if short := {label for label in had if needed[label] - has[label]}:
         raise _too_few(related, short)
     return SafeSplit(joined, groups, after)
 
 
 def with_pixel_digests(samples: Sequence[Sample], related: Related, tree: Tree) -> list[Sample]:
-    """Decode the duplicates in full, as a simple split joins those whose pixels are equal."""
+    """Return the samples, with a hash of the decoded pixels added to those that have duplicates.
+
+    A grouped split needs these hashes, since it keeps images with equal pixels together.
+    """
 
     def pixels(file: tuple[str, ReadFile]) -> tuple[str, str]:
         return file[0], pixel_digest(decode(file[1]()))
 
-    paths = {samples[place].path for pair in related.duplicates for place in pair[:2]}
+    paths = {samples[position].path for pair in related.duplicates for position in pair[:2]}
     digests = dict(ordered_map(pixels, tree.read(paths)))
     return [sample._replace(pixels=digests.get(sample.path, "")) for sample in samples]
 
@@ -68,6 +76,7 @@ def _splits_by_class(samples: Sequence[Sample], splits: Mapping[str, str]) -> di
 
 
 def _too_few(related: Related, classes: set[str]) -> UserError:
+    """Return the error for classes that have too few independent images to fill every split."""
     samples = {sample.id: sample for sample in related.samples}
     groups = related.groups()
     own = [group for group in groups if any(samples[key].label in classes for key in group)]
@@ -75,8 +84,7 @@ def _too_few(related: Related, classes: set[str]) -> UserError:
     return UserError(
         f"The class {first_few(classes)} has too few independent images for training, validation "
         f"and test. Files such as {samples[first].path} and {samples[second].path} are video "
-        "frames, copies, or of one patient, so they must stay in one split. Give each class at "
-        "least three separate videos, scenes or patients. "
-        "If these images really are independent, set "
-        "`split: grouped`."
+        "frames, copies, or images of one patient, so they must stay in one split. Give each "
+        "class at least three separate videos, scenes or patients. If these images really are "
+        "independent, set `split: grouped`."
     )

@@ -1,4 +1,4 @@
-"""The images that a model is known to have seen, and those of a test set that give them away."""
+"""This module finds the test images that a model has already seen in training or validation."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -10,12 +10,17 @@ from shapebias.data.splits.related import Images, Match, matches_in
 
 
 class Seen(NamedTuple):
-    digests: Collection[str]  # of the files
-    images: Images | None = None  # Without thumbnails, only equal files can be found.
+    """This records what is known about the images that a model was trained or validated on."""
+
+    digests: Collection[str]  # These are the SHA-256 hashes of the files.
+    images: Images | None = None  # Without these thumbnails, only identical files can be found.
     note: str = ""  # This tells the user what could not be checked.
 
     def among(self, new: Images) -> dict[str, str]:
-        """Return, by path, why each of the new images cannot test the model."""
+        """Return, by path, the new images that duplicate or share a video with a seen image.
+
+        Each value is a phrase that tells the user why the image cannot test the model.
+        """
         matches = matches_in(self.images, new) if self.images else {}
         equal = (sample.path for sample in new.samples if sample.sha256 in self.digests)
         found = {path: described(match) for path, match in matches.items()}
@@ -23,7 +28,10 @@ class Seen(NamedTuple):
 
 
 def only_train_note(samples: Sequence[Sample]) -> str:
-    """Return a sentence if every image lies in a training folder, as Kaggle's labelled ones do."""
+    """Return a warning if all images are marked as training data, and otherwise "".
+
+    This is common in Kaggle datasets, where only the training images have labels.
+    """
     folders = wrapper_of([sample.path for sample in samples]).split("/")
     if "train" in map(split_named, folders) or {sample.official for sample in samples} == {"train"}:
         return (
@@ -34,5 +42,6 @@ def only_train_note(samples: Sequence[Sample]) -> str:
 
 
 def described(match: Match, what: str = "training or validation image") -> str:
+    """Return a phrase such as "a copy of the training or validation image cat/1.jpg"."""
     relation = "a copy of" if match.is_copy else "in one sequence with"
     return f"{relation} the {what} {match.sample.path}"

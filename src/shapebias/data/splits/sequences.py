@@ -1,8 +1,9 @@
-"""Finding sequences, such as video frames: files that follow each other by name and look alike.
+"""This module finds sequences, such as video frames: similar images with consecutive names.
 
-Two neighbours are alike if their thumbnails are far closer to each other than to the rest of their
-class. That also happens by chance, so it counts only where it happens more often than among random
-pairs of the class. A series is the files whose names differ only in a frame number.
+Two neighbours in name order count as alike if their thumbnails are far closer to each other than to
+the rest of their class. That also happens by chance, so it is taken as evidence only where it
+happens more often than among random pairs of the class. A series is a set of files whose names
+differ only in a frame number.
 """
 
 import posixpath
@@ -22,52 +23,63 @@ from shapebias.data.splits.augmented import own_name
 from shapebias.data.splits.duplicates import COLOUR_BYTES, Thumbnails, colours, connected
 from shapebias.data.splits.partition import Sample
 
-# These are shares of the distance from an image to a typical other one of its class.
+# Two images are alike, or very alike, if their distance is under this share of the typical distance
+# to the other images of their class.
 ALIKE, VERY_ALIKE = 0.5, 0.25
-SAMPLE = 128  # images of a class, from which the typical distances and the chance rate come
-SIGNIFICANCE, SIGNIFICANCE_IF_EXPECTED = 1e-4, 0.02
-# The least share of alike neighbours: in a class that is mostly video, and in one video's series.
-IN_A_CLASS, IN_A_SERIES = 0.25, 0.4
-MOST_OF_A_CLASS = 0.75  # A larger series is only a numbering, and may hold several videos.
+# Typical distances and the chance rate are estimated from this many images of a class.
+REFERENCE_IMAGES = 128
+# These are limits on the p-value. The weak one applies once some class is known to be video.
+SIGNIFICANCE, WEAK_SIGNIFICANCE = 1e-4, 0.02
+# These shares of neighbours must be alike for a class to count as mostly video, and for a series to
+# count as one video.
+MIN_CLASS_SHARE, MIN_SERIES_SHARE = 0.25, 0.4
+# A series with more than this share of its class is only a numbering, and may hold several videos.
+MAX_SERIES_SHARE = 0.75
 LONG_SERIES = 12
-MANY_SCENES = 4  # Fewer stretches of alike images may only be batches from other sources.
-# In one recording, neighbours differ by less than these shares of how distant frames differ, or of
-# a frame's own contrast.
+# Fewer stretches of similar images than this may only be batches from different sources.
+MANY_SCENES = 4
+# In one recording, the difference between neighbours is under the first share of the difference
+# between distant frames, or under the second share of a frame's own contrast.
 GRADUAL, STILL = 0.7, 0.3
-LEAP = 10  # Frames this far apart are distant. Images much further apart may be of another batch.
-TIME_OF_DAY = re.compile(r"(?<!\d)([0-2]\d)[-_:.]([0-5]\d)[-_:.]([0-5]\d)(?=\D*$)")  # one number
-SAME_SETTING = 35  # in colour levels. Two unrelated photos differ by about 60.
+# Frames this far apart count as distant. Images much further apart may come from another batch.
+DISTANT_LAG = 10
+# A time such as `12-30-05` in a file name is read as one frame number.
+TIME_OF_DAY = re.compile(r"(?<!\d)([0-2]\d)[-_:.]([0-5]\d)[-_:.]([0-5]\d)(?=\D*$)")
+# Images that differ by less than this, out of 255, show the same setting. Two unrelated images
+# differ by about 60.
+SAME_SETTING = 35
 
 
 def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[list[int]]:
-    """Return the positions of the images in each sequence."""
+    """Return the positions of the images in each sequence, such as the frames of one video."""
     by_label = defaultdict(list)
-    for place, sample in enumerate(samples):
-        by_label[sample.label].append(place)
+    for row, sample in enumerate(samples):
+        by_label[sample.label].append(row)
     classes = []
-    for places in (places for places in by_label.values() if len(places) >= 4):
-        names = _names([samples[place].id for place in places])
+    for rows in (rows for rows in by_label.values() if len(rows) >= 4):
+        names = _names([samples[row].id for row in rows])
         keys = (map(_by_number, _series(names)), map(_by_number, names))
-        series, _, ordered = map(list, zip(*sorted(zip(*keys, places, strict=True)), strict=True))
+        series, _, ordered = map(list, zip(*sorted(zip(*keys, rows, strict=True)), strict=True))
         classes.append((ordered, _OneClass(series, thumbnails[ordered])))
     has_video = any(images.is_video(is_expected=False) for _, images in classes)
     links: list[tuple[int, int]] = []
     close: dict[int, float] = {}
-    for places, images in classes:
+    for rows, images in classes:
         for first, second in images.links(images.is_video(is_expected=has_video)):
-            links.append((places[first], places[second]))
-            close |= {places[n]: ALIKE * images.typical[n] for n in (first, second)}
+            links.append((rows[first], rows[second]))
+            close |= {rows[n]: ALIKE * images.typical[n] for n in (first, second)}
     links += _across_classes(samples, thumbnails, close)
     sequences = defaultdict(list)
-    for place, first in enumerate(connected(len(samples), links)):
-        sequences[first].append(place)
-    return [places for places in sequences.values() if len(places) > 1]
+    for row, first in enumerate(connected(len(samples), links)):
+        sequences[first].append(row)
+    return [rows for rows in sequences.values() if len(rows) > 1]
 
 
 def _names(ids: Sequence[str]) -> list[str]:
-    """Drop split folders, since a dataset's `train` and `test` may hold frames of one video.
+    """Remove folders such as `train` and `test` from image ids, as one video may span both.
 
-    If the splits use the same names, they are numbered separately, and their folders stay.
+    If the splits reuse the same file names, they are numbered separately, and the ids stay
+    unchanged.
     """
     short = ["/".join(part for part in key.split("/") if not split_named(part)) for key in ids]
     return short if len(set(short)) > 0.9 * len(short) else list(ids)
@@ -79,7 +91,10 @@ def _by_number(name: str) -> list[Any]:
 
 
 def _series(names: Sequence[str]) -> list[str]:
-    """Return each name without the last number that varies among names of the same form."""
+    """Return a key for each file name, which is equal for names that differ in a frame number.
+
+    The frame number is the last number that varies among names of the same form.
+    """
     stems = (TIME_OF_DAY.sub(r"\1\2\3", own_name(posixpath.basename(name))) for name in names)
     parts = [re.split(r"([0-9]+)", stem) for stem in stems]
     forms = [(posixpath.dirname(n), *own[::2]) for n, own in zip(names, parts, strict=True)]
@@ -94,57 +109,64 @@ def _series(names: Sequence[str]) -> list[str]:
 
 
 def _distances(first: Thumbnails, second: Thumbnails) -> NDArray[np.float64]:
-    """Return the mean difference in colour levels between each two corresponding rows."""
+    """Return the mean absolute colour difference between corresponding thumbnails, out of 255."""
     one, other = first[:, :COLOUR_BYTES], second[:, :COLOUR_BYTES]
     return np.asarray((np.maximum(one, other) - np.minimum(one, other)).mean(axis=1))
 
 
 class _OneClass:
-    """The images of one class, in the order of their names."""
+    """This class finds the video frames among one class's images, which are sorted by name."""
 
     def __init__(self, series: Sequence[object], thumbnails: Thumbnails) -> None:
         self.thumbnails, count = thumbnails, len(series)
-        sample = np.random.RandomState(0).permutation(count)[:SAMPLE]
+        reference = np.random.RandomState(0).permutation(count)[:REFERENCE_IMAGES]
         pixels = thumbnails[:, :COLOUR_BYTES]
         parts = np.split(pixels, range(4096, count, 4096))
-        to_sample = np.vstack([cdist(part, pixels[sample], "cityblock") for part in parts])
-        to_sample /= COLOUR_BYTES
-        # Just above the median, so that it is a distance to another video if the class has two.
-        self.typical = np.quantile(to_sample, 0.6, axis=1) + 1e-6
-        ratios = to_sample / np.minimum(self.typical[:, None], self.typical[sample])
-        others = np.arange(count)[:, None] != sample
+        distances = np.vstack([cdist(part, pixels[reference], "cityblock") for part in parts])
+        distances /= COLOUR_BYTES
+        # The quantile is just above the median, so that in a class of two videos it is a distance
+        # to the other video.
+        self.typical = np.quantile(distances, 0.6, axis=1) + 1e-6
+        ratios = distances / np.minimum(self.typical[:, None], self.typical[reference])
+        others = np.arange(count)[:, None] != reference
         self.chance = max(float((ratios[others] < ALIKE).mean()), 0.01)
-        # These two hold a flag for each image and the next.
+        # These two arrays hold one flag for each pair of consecutive images.
         self.in_series = np.array([a == b for a, b in pairwise(series)])
         self.alike = self._ratios(1) < np.where(self.in_series, ALIKE, VERY_ALIKE)
 
     def _gaps(self, step: int) -> NDArray[np.float64]:
+        """Return each image's distance to the image `step` positions later."""
         return _distances(self.thumbnails[:-step], self.thumbnails[step:])
 
     def _ratios(self, step: int) -> NDArray[np.float64]:
-        """Return each image's distance to the one `step` places on, as a share of the typical."""
+        """Return each image's distance to the one `step` later, divided by its typical distance."""
         return np.asarray(self._gaps(step) / np.minimum(self.typical[:-step], self.typical[step:]))
 
     def is_video(self, is_expected: bool) -> bool:
-        """Return whether much of the class is video. It takes less if another class clearly is."""
+        """Return whether much of the class consists of video frames.
+
+        Weaker evidence is enough if `is_expected`, which means that some class of the dataset
+        clearly consists of video.
+        """
         counted = self.in_series.copy() if self.in_series.mean() > 0.5 else np.ones_like(self.alike)
         if is_expected:
-            return self._is_above_chance(self.alike[counted], IN_A_CLASS, SIGNIFICANCE_IF_EXPECTED)
+            return self._is_above_chance(self.alike[counted], MIN_CLASS_SHARE, WEAK_SIGNIFICANCE)
         for start, end in _stretches(self.in_series):
             # The images of such a series may be alike only because they share a camera or a site.
             if end - start >= LONG_SERIES and not self._is_one_recording(start, end):
                 counted[start:end] = False
         scenes = _stretches(self.alike & counted)
-        return self._is_above_chance(self.alike[counted], IN_A_CLASS) and (
+        return self._is_above_chance(self.alike[counted], MIN_CLASS_SHARE) and (
             len(scenes) >= MANY_SCENES or any(self._is_one_recording(*scene) for scene in scenes)
         )
 
     def links(self, is_video: bool) -> Iterator[tuple[int, int]]:
-        """Yield the neighbours that belong to one sequence."""
+        """Yield the pairs of consecutive positions whose images belong to the same sequence."""
         count, in_series, alike = len(self.alike) + 1, self.in_series, self.alike
         linked = alike & is_video
         if is_video:
-            # A video goes on while its setting stays, and also past one odd frame, such as a flash.
+            # A video continues while its setting stays the same, even past one odd frame such as a
+            # flash.
             linked |= in_series & (self._gaps(1) < SAME_SETTING)
             bridged = (self._ratios(2) < ALIKE) | (self._gaps(2) < SAME_SETTING)
             bridged &= in_series[:-1] & in_series[1:]
@@ -154,35 +176,36 @@ class _OneClass:
             is_unlikely = count * self.chance ** (end - start) < SIGNIFICANCE
             linked[start:end] |= is_unlikely and self._is_one_recording(start, end)
         for start, end in _stretches(in_series):
-            if end - start >= MOST_OF_A_CLASS * count:
+            if end - start >= MAX_SERIES_SHARE * count:
                 continue
             if is_video:
-                linked[start:end] |= linked[start:end].mean() >= IN_A_SERIES
-            elif self._is_above_chance(alike[start:end], IN_A_SERIES):
+                linked[start:end] |= linked[start:end].mean() >= MIN_SERIES_SHARE
+            elif self._is_above_chance(alike[start:end], MIN_SERIES_SHARE):
                 linked[start:end] |= self._is_one_recording(start, end)
-        return ((place, place + 1) for place in np.flatnonzero(linked).tolist())
+        return ((position, position + 1) for position in np.flatnonzero(linked).tolist())
 
     def _is_above_chance(
-        self, alike: NDArray[np.bool_], least_share: float, significance: float = SIGNIFICANCE
+        self, alike: NDArray[np.bool_], min_share: float, significance: float = SIGNIFICANCE
     ) -> bool:
-        if not alike.any() or alike.mean() < least_share:
+        """Return whether enough neighbours are alike, and more than chance by a binomial test."""
+        if not alike.any() or alike.mean() < min_share:
             return False
         return bool(bdtrc(alike.sum() - 1, len(alike), self.chance) < significance)
 
     def _is_one_recording(self, start: int, end: int) -> bool:
-        """Return whether some images change gradually, or else show one still scene throughout."""
+        """Return whether images `start` to `end` change gradually or show one still scene."""
         frames = self.thumbnails[start : end + 1]
         steps = _distances(frames[:-1], frames[1:])
-        leap = min(LEAP, (len(frames) + 1) // 2)
-        leaps = _distances(frames[:-leap], frames[leap:])
-        pixels = colours(frames[:SAMPLE])
+        lag = min(DISTANT_LAG, (len(frames) + 1) // 2)
+        distant = _distances(frames[:-lag], frames[lag:])
+        pixels = colours(frames[:REFERENCE_IMAGES])
         contrast = np.abs(pixels - pixels.mean(axis=(1, 2), keepdims=True)).mean()
         step = np.median(steps)
-        return bool(step < GRADUAL * np.median(leaps) or step < STILL * contrast)
+        return bool(step < GRADUAL * np.median(distant) or step < STILL * contrast)
 
 
 def _stretches(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """Return where each stretch of true flags starts and ends."""
+    """Return the start and the exclusive end of each run of true values in a boolean array."""
     edges = np.flatnonzero(np.diff(np.r_[False, flags, False])).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
@@ -190,19 +213,21 @@ def _stretches(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
 def _across_classes(
     samples: Sequence[Sample], thumbnails: Thumbnails, close: dict[int, float]
 ) -> Iterator[tuple[int, int]]:
-    """Join the parts of a video whose frames have different labels.
+    """Yield pairs of positions that link the parts of a video whose frames differ in label.
 
-    `close` holds the images that are in a sequence, each with the distance that counts as alike.
+    `close` holds the images that are already in a sequence, each with the distance under which
+    another image counts as alike.
     """
-    files = {place: posixpath.basename(samples[place].id) for place in close}
+    files = {row: posixpath.basename(samples[row].id) for row in close}
     series = defaultdict(list)
-    ordered = sorted(close, key=lambda place: _by_number(files[place]))
-    for place, name in zip(ordered, _series([files[place] for place in ordered]), strict=True):
-        series[name].append(place)
-    for places in series.values():
-        if len({files[place] for place in places}) < len(places):  # Each class counts for itself.
+    ordered = sorted(close, key=lambda row: _by_number(files[row]))
+    for row, name in zip(ordered, _series([files[row] for row in ordered]), strict=True):
+        series[name].append(row)
+    for rows in series.values():
+        # File names repeat, so each class is numbered separately.
+        if len({files[row] for row in rows}) < len(rows):
             continue
-        for first, second in pairwise(places):
+        for first, second in pairwise(rows):
             if samples[first].label != samples[second].label:
                 (gap,) = _distances(thumbnails[[first]], thumbnails[[second]])
                 if gap < min(close[first], close[second]):

@@ -1,7 +1,7 @@
-"""The paper's split: per class, 20% for test, then 20% of the rest for validation.
+"""This module splits each class at random: 20% for test, and 20% of the rest for validation.
 
-Images that belong together are placed first, as units. Single images then fill each class's
-quotas, so a dataset without such units gets exactly the paper's plain split.
+Groups of images that must stay together are assigned first. Single images then fill each class's
+quotas, so a dataset without groups gets exactly the paper's stratified random split.
 """
 
 from collections import Counter, defaultdict
@@ -12,11 +12,13 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.common.hashing import derive_seed
 
 SPLITS = ("train", "val", "test")
-SHARES = {"train": 0.64, "test": 0.2, "val": 0.16}  # in the order in which a class needs them
-SMALLEST_CLASS = 4  # the fewest images that leave one in every split
+# The splits are listed by priority, for a class with too few groups to reach all three.
+SHARES = {"train": 0.64, "test": 0.2, "val": 0.16}
+SMALLEST_CLASS = 4  # This is the fewest images that leave one in every split.
 
 
 def check_classes(labels: Iterable[str]) -> None:
+    """Raise a `UserError` unless there are at least two classes, each large enough to split."""
     counts = Counter(labels)
     if len(counts) < 2:
         raise UserError(f"A dataset needs two classes or more, and this has {len(counts)}.")
@@ -28,6 +30,7 @@ def check_classes(labels: Iterable[str]) -> None:
 
 
 def check_metric(metric: str, classes: int) -> None:
+    """Raise a `UserError` if top-5 accuracy is asked for with five classes or fewer."""
     if metric == "top5" and classes <= 5:
         raise UserError(f"With {classes} classes top-5 is always 100%. Set `metric: top1`.")
 
@@ -39,76 +42,78 @@ def split_images(
     with_test: bool = True,
     kept: Mapping[str, str] | None = None,
 ) -> dict[str, str]:
-    """Map each image id to its split. Images with one name in `units` stay together.
+    """Map each image id to its split, keeping images with the same group id together.
 
-    Those in `kept` stay where they are, and the new images of their units join them.
+    Images in `kept` stay in the split given there, and new images of their groups join them.
     """
     members = defaultdict(list)
     for image in sorted(labels):
         members[(group_ids or {}).get(image, image)].append(image)
-    placer = _Placer(labels, list(members.values()), with_test)
-    for name, unit in list(members.items()) if kept else ():
-        if kept and any(image in kept for image in unit):
-            placer.keep_unit(members.pop(name), kept)
+    assigner = _Assigner(labels, list(members.values()), with_test)
+    for name, group in list(members.items()) if kept else ():
+        if kept and any(image in kept for image in group):
+            assigner.keep_group(members.pop(name), kept)
 
-    def roughly_largest_first(unit: list[str]) -> float:
-        return -len(unit) * Random(derive_seed(seed, "unit", unit[0])).uniform(1, 2)
+    def roughly_largest_first(group: list[str]) -> float:
+        return -len(group) * Random(derive_seed(seed, "unit", group[0])).uniform(1, 2)
 
-    for unit in sorted((u for u in members.values() if len(u) > 1), key=roughly_largest_first):
-        placer.place_unit(unit)
+    for group in sorted((g for g in members.values() if len(g) > 1), key=roughly_largest_first):
+        assigner.assign_group(group)
     singles = defaultdict(list)
     for image, *others in members.values():
         if not others:
             singles[labels[image]].append(image)
     for label, images in singles.items():
-        placer.fill(label, sorted(images, key=lambda image: derive_seed(seed, "split", image)))
-    return placer.splits
+        assigner.fill(label, sorted(images, key=lambda image: derive_seed(seed, "split", image)))
+    return assigner.splits
 
 
-class _Placer:
-    def __init__(
-        self, labels: Mapping[str, str], group_ids: list[list[str]], with_test: bool
-    ) -> None:
+class _Assigner:
+    """This class assigns images to splits greedily, keeping a count for each class and split."""
+
+    def __init__(self, labels: Mapping[str, str], groups: list[list[str]], with_test: bool) -> None:
         self.labels, self.sizes = labels, Counter(labels.values())
         self.open = [split for split in SHARES if with_test or split != "test"]
-        self.units_left = Counter(
-            label for unit in group_ids for label in {labels[i] for i in unit}
-        )
+        self.groups_left = Counter(label for ids in groups for label in {labels[i] for i in ids})
         self.counts: Counter[tuple[str, str]] = Counter()
         self.splits: dict[str, str] = {}
 
-    def keep_unit(self, unit: Sequence[str], kept: Mapping[str, str]) -> None:
-        self.units_left.subtract({self.labels[image] for image in unit})
-        first = min((kept[image] for image in unit if image in kept), key=SPLITS.index)
-        for image in unit:
+    def keep_group(self, group: Sequence[str], kept: Mapping[str, str]) -> None:
+        """Keep a group's images in their earlier splits, and add its new images to one of those."""
+        self.groups_left.subtract({self.labels[image] for image in group})
+        first = min((kept[image] for image in group if image in kept), key=SPLITS.index)
+        for image in group:
             self._assign([image], kept.get(image, first))
 
-    def place_unit(self, unit: Sequence[str]) -> None:
-        held = Counter(self.labels[image] for image in unit)
-        self.units_left.subtract(held.keys())
+    def assign_group(self, group: Sequence[str]) -> None:
+        """Assign a group of images to the split that best preserves the class proportions."""
+        counts = Counter(self.labels[image] for image in group)
+        self.groups_left.subtract(counts.keys())
 
         def cost(split: str) -> tuple[float, ...]:
-            """First leave no class out of a split; then keep to the shares."""
-            starved = Counter(s for label in held for s in self._starved(label, split))
+            """Rank a split first by the classes left out of a split, and then by imbalance."""
+            left_empty = Counter(s for label in counts for s in self._left_empty(label, split))
             imbalance = sum(
                 count * (2 * self.counts[label, split] + count) / self.sizes[label] ** 2
-                for label, count in sorted(held.items())
+                for label, count in sorted(counts.items())
             )
-            return *(starved[s] for s in self.open), imbalance / SHARES[split]
+            return *(left_empty[s] for s in self.open), imbalance / SHARES[split]
 
-        self._assign(unit, min(self.open, key=cost))
+        self._assign(group, min(self.open, key=cost))
 
-    def _starved(self, label: str, chosen: str) -> list[str]:
+    def _left_empty(self, label: str, chosen: str) -> list[str]:
+        """Return the splits that a class can never reach if its current group goes to `chosen`."""
         empty = [s for s in self.open if s != chosen and not self.counts[label, s]]
-        return empty[self.units_left[label] :]
+        return empty[self.groups_left[label] :]
 
     def fill(self, label: str, images: list[str]) -> None:
+        """Fill a class's test and validation quotas with single images, and train on the rest."""
         test = max(1, round(self.sizes[label] / 5)) if "test" in self.open else 0
         quotas = {"test": test, "val": max(1, round((self.sizes[label] - test) / 5))}
         for split, quota in quotas.items():
             empty = [s for s in self.open if not self.counts[label, s]]
-            spare = len(images) - len([s for s in empty[: len(images)] if s != split])
-            taken = max(0, min(quota - self.counts[label, split], spare))
+            available = len(images) - len([s for s in empty[: len(images)] if s != split])
+            taken = max(0, min(quota - self.counts[label, split], available))
             self._assign(images[:taken], split)
             images = images[taken:]
         self._assign(images, "train")

@@ -1,4 +1,4 @@
-"""Making the thumbnails by which images are compared, from files or from shards."""
+"""This module makes the thumbnails by which images are compared in the search for duplicates."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -24,6 +24,6 @@ def thumbnails_of(files: Iterable[tuple[str, ReadFile]], count: int) -> Iterator
 
 
 def readable(samples: Sequence[Sample], thumbnails: dict[str, bytes]) -> Images:
-    """Return the images that have a thumbnail, which `thumbnails` holds by path."""
+    """Return the samples whose files could be read, with their thumbnails (given by path)."""
     kept = [sample for sample in samples if thumbnails.get(sample.path)]
     return Images(kept, stacked(thumbnails[sample.path] for sample in kept))

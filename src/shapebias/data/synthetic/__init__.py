@@ -1,1 +1,1 @@
-"""Dice and paintings drawn from a seed, so that the demo and the tests need no data."""
+"""These modules render dice and paintings from a seed, so the demo and tests need no data."""

@@ -1,4 +1,4 @@
-"""The six polyhedral dice, in varied pose, colour and background."""
+"""This module renders the six polyhedral dice, in random poses, colours and backgrounds."""
 
 import colorsys
 import math
@@ -17,16 +17,18 @@ from shapebias.data.io.images import encode
 from shapebias.spec.registry.catalogue import DICE
 
 SIZE = 160
-CANVAS = 2 * SIZE  # drawn large and reduced, for smooth edges
+CANVAS = 2 * SIZE  # Dice are drawn at twice the size and then reduced, to smooth their edges.
 GOLDEN = (1 + math.sqrt(5)) / 2
 
 
 def _signed_cycles(*point: float) -> list[np.ndarray]:
+    """Return every cyclic permutation of a point's coordinates, with every choice of signs."""
     return [np.roll(point, n) * signs for n in range(3) for signs in product((1, -1), repeat=3)]
 
 
 def _corners(die: str) -> np.ndarray:
-    if die == "d10":  # two tips and a zigzag, at the height that makes each kite flat
+    # A d10 has two tips and a zigzag ring, whose height makes each kite-shaped face flat.
+    if die == "d10":
         turn = math.pi / 5
         rise = (1 - math.cos(turn)) / (1 + math.cos(turn))
         ring = [(math.cos(n * turn), math.sin(n * turn), rise * (-1) ** n) for n in range(10)]
@@ -44,7 +46,7 @@ def _corners(die: str) -> np.ndarray:
 
 @cache
 def faces(die: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each face's outward normal, and its corners in order around it."""
+    """Return, for each face of a die, its outward normal and its corners in order."""
     corners = _corners(die)
     corners = corners / np.linalg.norm(corners, axis=1).max()
     found = []
@@ -56,16 +58,16 @@ def faces(die: str) -> list[tuple[np.ndarray, np.ndarray]]:
     return found
 
 
-def _colour(draw: np.random.Generator, darkest: float, lightest: float) -> np.ndarray:
-    hue, saturation = draw.random(), draw.uniform(0.1, 0.9)
-    return 255 * np.array(colorsys.hsv_to_rgb(hue, saturation, draw.uniform(darkest, lightest)))
+def _colour(rng: np.random.Generator, darkest: float, lightest: float) -> np.ndarray:
+    hue, saturation = rng.random(), rng.uniform(0.1, 0.9)
+    return 255 * np.array(colorsys.hsv_to_rgb(hue, saturation, rng.uniform(darkest, lightest)))
 
 
-def _table(draw: np.random.Generator, darkest: float, lightest: float) -> Image.Image:
-    """Two colours mixed by stretched noise: felt, wood or marble."""
-    grain = Image.fromarray(draw.integers(0, 256, draw.choice([3, 8, 40], 2), dtype=np.uint8))
+def _background(rng: np.random.Generator, darkest: float, lightest: float) -> Image.Image:
+    """Return a background of two colours mixed by stretched noise, like felt, wood or marble."""
+    grain = Image.fromarray(rng.integers(0, 256, rng.choice([3, 8, 40], 2), dtype=np.uint8))
     first, second = (
-        Image.new("RGB", (CANVAS, CANVAS), _rgb(_colour(draw, darkest, lightest))) for _ in range(2)
+        Image.new("RGB", (CANVAS, CANVAS), _rgb(_colour(rng, darkest, lightest))) for _ in range(2)
     )
     return Image.composite(first, second, grain.resize(first.size, Image.Resampling.BICUBIC))
 
@@ -75,15 +77,16 @@ def _rgb(colour: np.ndarray) -> tuple[int, ...]:
 
 
 def render_die(die: str, number: int) -> Image.Image:
-    draw = np.random.default_rng(derive_seed("die", die, number))
-    light_die = draw.random() < 0.5
-    image = _table(draw, *((0.1, 0.45) if light_die else (0.75, 1.0)))
-    body = _colour(draw, *((0.85, 1.0) if light_die else (0.4, 0.65)))
-    ink = _rgb(body * 0.25 if light_die else body * 0.3 + 180)
-    pose = Rotation.from_quat(draw.normal(size=4))
-    lamp = np.array([*draw.uniform(-0.8, 0.8, 2), 1])
-    radius, centre = CANVAS * draw.uniform(0.32, 0.41), CANVAS * draw.uniform(0.46, 0.54, 2)
-    pen = ImageDraw.Draw(image)
+    """Render one image of a die, such as "d6". The same `number` always gives the same image."""
+    rng = np.random.default_rng(derive_seed("die", die, number))
+    light_die = rng.random() < 0.5
+    image = _background(rng, *((0.1, 0.45) if light_die else (0.75, 1.0)))
+    body = _colour(rng, *((0.85, 1.0) if light_die else (0.4, 0.65)))
+    line_colour = _rgb(body * 0.25 if light_die else body * 0.3 + 180)
+    pose = Rotation.from_quat(rng.normal(size=4))
+    lamp = np.array([*rng.uniform(-0.8, 0.8, 2), 1])
+    radius, centre = CANVAS * rng.uniform(0.32, 0.41), CANVAS * rng.uniform(0.46, 0.54, 2)
+    canvas = ImageDraw.Draw(image)
     for value, (normal, corners) in enumerate(faces(die), start=1):
         facing = pose.apply(normal)
         if facing[2] <= 0:
@@ -91,14 +94,15 @@ def render_die(die: str, number: int) -> Image.Image:
         outline = pose.apply(corners)[:, :2] * radius + centre
         shade = 0.55 + 0.45 * max(0, facing @ lamp / np.linalg.norm(lamp))
         points = [tuple(point) for point in outline]
-        pen.polygon(points, fill=_rgb(body * shade))
-        pen.line([*points, points[0]], fill=ink, width=4, joint="curve")
+        canvas.polygon(points, fill=_rgb(body * shade))
+        canvas.line([*points, points[0]], fill=line_colour, width=4, joint="curve")
         if facing[2] > 0.6:
             font = ImageFont.load_default(radius * 0.25 * facing[2])
-            pen.text(tuple(outline.mean(axis=0)), str(value), ink, font, anchor="mm")
-    return image.filter(ImageFilter.GaussianBlur(draw.uniform(0, 1.2))).reduce(2)
+            canvas.text(tuple(outline.mean(axis=0)), str(value), line_colour, font, anchor="mm")
+    return image.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.2))).reduce(2)
 
 
 def render_dice(folder: Path, per_class: int) -> None:
+    """Write a dataset of rendered dice, with one subfolder for each class."""
     for die, number in product(DICE, range(per_class)):
         write_bytes(folder / die / f"{number:05d}.jpg", encode(render_die(die, number), "jpeg"))

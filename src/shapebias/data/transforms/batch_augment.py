@@ -1,6 +1,7 @@
-"""The geometry of `augment` for a whole batch, from pixels that lie on the device.
+"""This module augments an entire batch at once, from decoded pixels that are on the device.
 
-The host sends a few numbers for each image, and nothing here waits for the device.
+It gives nearly the same images as `augment`, which works on one image at a time. The CPU sends only
+a few numbers for each image, and never waits for the GPU.
 """
 
 from collections.abc import Sequence
@@ -11,82 +12,96 @@ import torch
 from torch import Tensor
 
 from shapebias.data.transforms.augment import PLAIN_CROP, ROTATION, Choices
-from shapebias.data.transforms.colour import SAMPLE_SIDE, Steps, apply_steps, steps_of
+from shapebias.data.transforms.colour import THUMBNAIL_SIDE, Steps, apply_steps, steps_of
 from shapebias.data.transforms.tensors import send
 
-IS_NATIVE = -1  # a column of `table_of`
+IS_NATIVE = -1  # This column of `table_of` says whether a crop is at native resolution.
 
 
 def table_of(choices: Sequence[Choices]) -> np.ndarray:
-    """A row each: box, flip, angle, shape, the jitter's order and changes, and whether native."""
+    """Return the augmentation choices of a batch as an array with one row for each image.
+
+    The columns are the crop box, flip, angle, image shape, the colour jitter's order and amounts,
+    and whether the crop is at native resolution.
+    """
     numbers: list[float] = []
     for shape, flip, (order, changes), geometry, box, angle in choices:
-        numbers += box + (flip, angle) + shape + order + changes  # noqa: RUF005 - far quicker
+        numbers += box + (flip, angle) + shape + order + changes  # noqa: RUF005 (for speed)
         numbers.append(geometry in (PLAIN_CROP, ROTATION))
     return np.fromiter(numbers, float, len(numbers)).reshape(len(choices), -1)
 
 
 class AugmentationParameters(NamedTuple):
-    """All that the device needs to know of a batch. The resized images come before the cropped."""
+    """This holds everything that the device needs to augment one batch.
 
-    where: Tensor  # in the pixels: each picture's start, width and height, and its sample's start
-    how: Tensor  # its box, flip and angle
+    The rows are sorted, so that images to be resized come before those cropped at native
+    resolution.
+    """
+
+    # Each row has an image's offset in the pixel array, width, height, and thumbnail's offset.
+    locations: Tensor
+    geometry: Tensor  # Each row has an image's crop box, flip, angle and native shape.
     colour: Steps | None
-    resized: int
-    window: int  # the side of a square that holds the largest box
-    back: Tensor  # to the batch's own order
+    resized: int  # This is the number of images to be resized.
+    window: int  # This is the side of a square that can hold the largest crop box.
+    unsort: Tensor  # These indices restore the batch's original order.
 
 
 def draw_parameters(
     copies: np.ndarray, choices: np.ndarray, device: torch.device
 ) -> AugmentationParameters:
-    """The host's part, from `table_of` the choices. `copies` becomes `where`."""
+    """Turn a batch's augmentation choices into tensors, and send them to the device.
+
+    `choices` comes from `table_of`. `copies` says where each image lies in the flat pixel array.
+    """
     order = choices[:, IS_NATIVE].argsort(kind="stable")
     choices, copies = choices[order], copies[order]
     resized, jitters = len(choices) - int(choices[:, IS_NATIVE].sum()), choices[:, 8:16]
-    how = choices[:, :8].astype(np.float32)
-    scale = copies[:, 1:3] / how[:, 6:]
-    how[:, :2] *= scale
-    how[:, 2:4] *= scale
-    spans = np.ceil(how[:resized, 2:4]) - np.floor(how[:resized, :2])
+    geometry = choices[:, :8].astype(np.float32)
+    scale = copies[:, 1:3] / geometry[:, 6:]
+    geometry[:, :2] *= scale
+    geometry[:, 2:4] *= scale
+    spans = np.ceil(geometry[:resized, 2:4]) - np.floor(geometry[:resized, :2])
     return AugmentationParameters(
-        where=send(copies, device),
-        how=send(how, device),
+        locations=send(copies, device),
+        geometry=send(geometry, device),
         colour=steps_of(jitters, device) if jitters[:, 4:].any() else None,
         resized=resized,
         window=int(spans.max(initial=0)),
-        back=send(order.argsort(), device),
+        unsort=send(order.argsort(), device),
     )
 
 
 def augment_batch(pixels: Tensor, parameters: AugmentationParameters, size: int) -> Tensor:
-    """The device's part. Bytes, as (N, 3, size, size)."""
-    where, how, colour, resized, window, back = parameters
+    """Crop, resize and colour-jitter a batch on its device, giving uint8 (N, 3, size, size)."""
+    locations, geometry, colour, resized, window, unsort = parameters
     parts, inside = [], None
     if resized:
-        parts.append(_resize(pixels, where[:resized], how[:resized], window, size))
-    if resized < len(where):
-        cropped, inside = _crop(pixels, where[resized:], how[resized:], size)
+        parts.append(_resize(pixels, locations[:resized], geometry[:resized], window, size))
+    if resized < len(locations):
+        cropped, inside = _crop(pixels, locations[resized:], geometry[resized:], size)
         parts.append(cropped)
     images = torch.cat(parts)
     if colour:
-        samples = pixels[where[:, 3:] + torch.arange(SAMPLE_SIDE**2, device=pixels.device)]
-        images = apply_steps(images, samples.transpose(1, 2), colour)
-    if inside is not None:  # after the jitter, so that padding stays black
+        thumbnails = locations[:, 3:] + torch.arange(THUMBNAIL_SIDE**2, device=pixels.device)
+        images = apply_steps(images, pixels[thumbnails].transpose(1, 2), colour)
+    # The padding is blacked out after the jitter, which would otherwise colour it.
+    if inside is not None:
         images[resized:].mul_(inside[:, None])
-    return images[back].contiguous(memory_format=torch.channels_last)
+    return images[unsort].contiguous(memory_format=torch.channels_last)
 
 
-def _resize(pixels: Tensor, where: Tensor, how: Tensor, window: int, size: int) -> Tensor:
-    """An antialiased bilinear resize of each box, as a product of three matrices."""
-    kind = torch.float16 if pixels.is_cuda else torch.float32  # it holds a byte to an eighth
-    start, width = where[:, :2, None].unbind(1)
-    places, weights = _filters(
-        how[:, :2, None], how[:, 2:4, None], where[:, 1:3, None], window, size
+def _resize(pixels: Tensor, locations: Tensor, geometry: Tensor, window: int, size: int) -> Tensor:
+    """Resize each image's crop box with an antialiased bilinear filter, by two matrix products."""
+    # float16 represents values up to 255 to within one eighth.
+    dtype = torch.float16 if pixels.is_cuda else torch.float32
+    start, width = locations[:, :2, None].unbind(1)
+    positions, weights = _filters(
+        geometry[:, :2, None], geometry[:, 2:4, None], locations[:, 1:3, None], window, size
     )
-    (columns, rows), (across, down) = places.unbind(1), weights.to(kind).unbind(1)
-    columns = torch.where(how[:, 4:5] > 0, width - 1 - columns, columns)
-    box = pixels[(start + rows * width)[:, :, None] + columns[:, None]].flatten(2).to(kind)
+    (columns, rows), (across, down) = positions.unbind(1), weights.to(dtype).unbind(1)
+    columns = torch.where(geometry[:, 4:5] > 0, width - 1 - columns, columns)
+    box = pixels[(start + rows * width)[:, :, None] + columns[:, None]].flatten(2).to(dtype)
     lower = torch.bmm(down, box).unflatten(2, (-1, 3)).permute(0, 3, 1, 2).flatten(1, 2)
     resized = torch.bmm(lower, across.transpose(1, 2))
     return resized.round_().clamp_(0, 255).byte().unflatten(1, (3, size))
@@ -95,19 +110,25 @@ def _resize(pixels: Tensor, where: Tensor, how: Tensor, window: int, size: int) 
 def _filters(
     first: Tensor, last: Tensor, side: Tensor, window: int, size: int
 ) -> tuple[Tensor, Tensor]:
-    """Along both axes: the pixels to read, and their weights as (N, 2, size, window)."""
-    places = first.floor() + torch.arange(window, device=first.device) + 0.5
+    """Return the pixel positions that a resize reads along both axes, and their weights.
+
+    The weights have the shape (N, 2, size, window).
+    """
+    positions = first.floor() + torch.arange(window, device=first.device) + 0.5
     scale = (last - first) / size
     centres = first + scale * (torch.arange(size, device=first.device) + 0.5)
-    distances = (centres[..., None] - places[:, :, None]).abs_() / scale.clamp_min(1)[..., None]
-    weights = (1 - distances).clamp_min_(0) * (places < last + 0.499)[:, :, None]
-    return places.long().clamp_max(side - 1), weights / weights.sum(dim=3, keepdim=True)
+    distances = (centres[..., None] - positions[:, :, None]).abs_() / scale.clamp_min(1)[..., None]
+    weights = (1 - distances).clamp_min_(0) * (positions < last + 0.499)[:, :, None]
+    return positions.long().clamp_max(side - 1), weights / weights.sum(dim=3, keepdim=True)
 
 
-def _crop(pixels: Tensor, where: Tensor, how: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """At native resolution, turned by nearest pixels as Pillow does; and what is no padding."""
-    start, width, height = where[:, :3, None, None].unbind(1)
-    left, top, _, _, flip, angle = how[:, :6, None, None].unbind(1)
+def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """Crop and rotate images at native resolution, sampling the nearest pixel as Pillow does.
+
+    The second result is a mask that is true inside the image and false on the padding.
+    """
+    start, width, height = locations[:, :3, None, None].unbind(1)
+    left, top, _, _, flip, angle = geometry[:, :6, None, None].unbind(1)
     steps = torch.arange(size, device=pixels.device) + 0.5
     middle_x, middle_y, angle = width / 2, height / 2, angle.deg2rad()
     x, y, cos, sin = (
@@ -120,5 +141,5 @@ def _crop(pixels: Tensor, where: Tensor, how: Tensor, size: int) -> tuple[Tensor
     inside = (x.abs().maximum(source_x.abs()) < middle_x) & (
         y.abs().maximum(source_y.abs()) < middle_y
     )
-    places = start + (source_y + middle_y).long() * width + (source_x + middle_x).long()
-    return pixels[places * inside].permute(0, 3, 1, 2), inside
+    positions = start + (source_y + middle_y).long() * width + (source_x + middle_x).long()
+    return pixels[positions * inside].permute(0, 3, 1, 2), inside

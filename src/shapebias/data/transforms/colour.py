@@ -1,8 +1,8 @@
-"""Colour jitter for a batch, each image with its own strengths and order, on any device.
+"""This module applies colour jitter to a batch, with separate parameters for each image.
 
-The paper jitters before it crops, at full resolution. Jittering afterwards is several times
-cheaper, and the same but for contrast, which pivots on the whole picture's mean. So a small
-sample of the whole picture goes through the same steps, and gives that mean.
+The paper jitters before it crops, at full resolution. Jittering after the crop is several times
+cheaper, and gives the same result except for contrast, which depends on the uncropped image's mean.
+So a thumbnail of the uncropped image goes through the same steps, and supplies that mean.
 """
 
 from collections.abc import Sequence
@@ -16,25 +16,35 @@ from torch import Tensor
 from shapebias.data.transforms.tensors import send
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
-SAMPLE_SIDE = 32
+THUMBNAIL_SIDE = 32
 GREY = (0.299, 0.587, 0.114)
 
 
 class Jitter(NamedTuple):
+    """This holds one image's colour jitter: the order of the four steps, and the amount of each."""
+
     order: tuple[int, ...]
-    changes: tuple[float, ...]  # by step; 0 changes nothing
+    # The amounts are for brightness, contrast, saturation and hue. An amount of 0 changes nothing.
+    changes: tuple[float, ...]
 
     @classmethod
-    def draw(cls, strength: float, draw: Random) -> "Jitter":
-        """The very numbers of four `uniform` and one `sample`, at half the host's time."""
-        unit, pick, span = draw.random, draw.choice, 2 * strength
-        first, second = span * unit() - strength, span * unit() - strength
-        changes = (first, second, span * unit() - strength, span * unit() - strength)
+    def draw(cls, strength: float, rng: Random) -> "Jitter":
+        """Draw the amounts and the order of one image's colour jitter.
+
+        The result equals that of four `Random.uniform` calls and one `Random.sample`, in half the
+        time.
+        """
+        uniform, pick, span = rng.random, rng.choice, 2 * strength
+        first, second = span * uniform() - strength, span * uniform() - strength
+        changes = (first, second, span * uniform() - strength, span * uniform() - strength)
         return cls(pick(pick(pick(pick(_ORDERS)))), changes)
 
 
 def _orders(left: tuple[int, ...], taken: tuple[int, ...] = ()) -> Any:
-    """As nested lists. As in `Random.sample`, the last step fills the place of one taken."""
+    """Return all orders of the jitter steps as nested lists, with one level for each choice.
+
+    As in `Random.sample`, the last remaining step takes the position of the one that was chosen.
+    """
     rests = ((*left[:n], left[-1], *left[n + 1 :])[:-1] for n in range(len(left)))
     return [_orders(rest, (*taken, step)) for rest, step in zip(rests, left, strict=True)] or taken
 
@@ -44,17 +54,24 @@ _ORDERS = _orders(NO_JITTER.order)
 
 
 class Steps(NamedTuple):
-    """Three slots for blends on each side of the hue step: every order takes the same kernels."""
+    """This holds a batch's colour jitter as colour matrices and hue shifts on the device.
 
-    blends: Tensor  # by slot and image
-    turns: Tensor
+    There are three slots for matrices before the hue shift and three after it, so that the same GPU
+    kernels serve every order of the steps.
+    """
+
+    blends: Tensor  # This holds the result of `blend` for each slot and image.
+    hue_shifts: Tensor
 
 
 def steps_of(jitters: np.ndarray, device: torch.device) -> Steps:
-    """From a row for each image: its order, and then its changes."""
-    parameters, changes = jitters[:, :4], jitters[:, 4:]
-    places = parameters.argsort(axis=1)
-    slots = places[:, :HUE] + 2 * (places[:, :HUE] > places[:, HUE:])
+    """Convert colour jitter parameters to colour matrices and hue shifts on a device.
+
+    `jitters` has one row for each image: the order of its four steps, and then their amounts.
+    """
+    orders, changes = jitters[:, :4], jitters[:, 4:]
+    positions = orders.argsort(axis=1)
+    slots = positions[:, :HUE] + 2 * (positions[:, :HUE] > positions[:, HUE:])
     blends = np.empty((2 * HUE, len(jitters), *_UNCHANGED.shape), np.float32)
     blends[:] = _UNCHANGED
     changed = _UNCHANGED + changes[:, :HUE, None, None] * _PER_CHANGE
@@ -62,22 +79,30 @@ def steps_of(jitters: np.ndarray, device: torch.device) -> Steps:
     return Steps(send(blends, device), send(changes[:, HUE].astype(np.float32), device))
 
 
-def apply_steps(images: Tensor, samples: Tensor, steps: Steps) -> Tensor:
-    """Bytes in, as (N, 3, H, W), and bytes out. Nothing here waits for the device."""
+def apply_steps(images: Tensor, thumbnails: Tensor, steps: Steps) -> Tensor:
+    """Apply colour jitter to uint8 images of shape (N, 3, H, W), without waiting for the GPU."""
     area = images.shape[2] * images.shape[3]
-    pixels = torch.cat([images.flatten(2), samples.flatten(2)], dim=2).float()
+    pixels = torch.cat([images.flatten(2), thumbnails.flatten(2)], dim=2).float()
     for slot, blends in enumerate(steps.blends):
-        pixels = _mix(_turn_hue(pixels, steps.turns) if slot == HUE else pixels, blends, area)
+        pixels = _mix(_shift_hue(pixels, steps.hue_shifts) if slot == HUE else pixels, blends, area)
     return pixels[..., :area].round_().byte().unflatten(2, images.shape[2:])
 
 
-def recolour(images: Tensor, samples: Tensor, jitters: Sequence[Jitter]) -> Tensor:
+def recolour(images: Tensor, thumbnails: Tensor, jitters: Sequence[Jitter]) -> Tensor:
+    """Apply each image's own colour jitter to a uint8 batch.
+
+    `thumbnails` show the uncropped images, whose mean colour the contrast step needs.
+    """
     rows = np.array([(*jitter.order, *jitter.changes) for jitter in jitters])
-    return apply_steps(images, samples, steps_of(rows, images.device))
+    return apply_steps(images, thumbnails, steps_of(rows, images.device))
 
 
 def blend(step: int, change: float) -> list[list[float]]:
-    """Three rows of a colour matrix, and how much of the picture's mean colour to add."""
+    """Return a brightness, contrast or saturation change as four rows of three numbers.
+
+    The first three rows are a colour matrix. The fourth weights the image's mean colour, to give an
+    offset that is added to every channel.
+    """
     grey, mean = (-change * (step == kind) for kind in (SATURATION, CONTRAST))
     matrix = [[(1 + change) * (i == j) + grey * w for j, w in enumerate(GREY)] for i in range(3)]
     return [*matrix, [mean * weight for weight in GREY]]
@@ -88,19 +113,24 @@ _PER_CHANGE = np.array([blend(step, 1.0) for step in range(HUE)]) - _UNCHANGED
 
 
 def _mix(pixels: Tensor, blends: Tensor, area: int) -> Tensor:
+    """Apply each image's colour matrix and offset. Pixels from `area` on are its thumbnail."""
     matrix, of_mean = blends.split(3, dim=1)
     offset = (of_mean.mT * pixels[..., area:].mean(dim=2, keepdim=True)).sum(dim=1, keepdim=True)
     return torch.bmm(matrix, pixels).add_(offset).clamp_(0, 255)
 
 
-def _turn_hue(pixels: Tensor, turns: Tensor) -> Tensor:
-    """A turn keeps each pixel's highest and lowest channel, so HSV need not be spelled out."""
+def _shift_hue(pixels: Tensor, hue_shifts: Tensor) -> Tensor:
+    """Shift each image's hue by a fraction of the colour circle, overwriting `pixels`.
+
+    A hue shift preserves each pixel's highest and lowest value, so no full HSV conversion is
+    needed.
+    """
     red, green, blue = pixels.unbind(1)
     high = torch.maximum(red, green).clamp_min_(blue)
     spread = (high - torch.minimum(red, green).clamp_max_(blue)).clamp_min_(1e-6)
-    # The distance from red in sixths of a turn, and then the way round.
+    # The hue is found as a distance from red in sixths of the circle, and is then given its sign.
     hue = (green + blue).sub_(red).sub_(high).div_(spread).add_(2)
-    hue = hue.copysign_(green - blue).div_(6).add_(turns[:, None])
+    hue = hue.copysign_(green - blue).div_(6).add_(hue_shifts[:, None])
     primaries = torch.arange(3, device=pixels.device)[:, None] / 3
     away = torch.sub(hue[:, None], primaries, out=pixels)
     away = away.sub_(away.round()).abs_().mul_(6).sub_(1).clamp_(0, 1)

@@ -1,4 +1,4 @@
-"""How a photo of any shape becomes a model's square input."""
+"""This module resizes and crops an image of any shape to a model's square input."""
 
 from dataclasses import dataclass
 
@@ -12,35 +12,42 @@ from shapebias.spec.constants import USUAL_CROP
 
 @dataclass(frozen=True)
 class Framing:
+    """A `Framing` says how an image is resized, and perhaps centre-cropped, to a square input."""
+
     size: int
-    crop: float | None = None  # the share of the shorter side that is kept; None squashes it all
-    # Pillow's filter, to repeat another program pixel for pixel. None is our own faster squash.
+    # The centre crop keeps this share of the shorter side. With None, the entire image is squashed
+    # to a square.
+    crop: float | None = None
+    # This names a Pillow filter, to match another program's preprocessing pixel for pixel. With
+    # None the filter is bilinear, and a squash uses our faster implementation.
     resampling: str | None = None
 
     @classmethod
     def named(cls, name: str, size: int, resampling: str | None = None) -> "Framing":
-        """`squash` or `crop`."""
+        """Return the preprocessing called `squash` (resize only) or `crop` (resize, then crop)."""
         return cls(size, USUAL_CROP if name == "crop" else None, resampling)
 
     @property
     def shorter_side(self) -> int:
-        """After resizing, and before any crop."""
+        """Return the length of an image's shorter side after resizing, and before any crop."""
         return round(self.size / (self.crop or 1))
 
     def __call__(self, data: bytes) -> Tensor:
-        """Bytes, as (3, size, size)."""
+        """Decode an image file, and resize and crop it to a uint8 tensor (3, size, size)."""
         if not (self.crop or self.resampling):
             return whole_image(data, self.size)
         return pixels_of(self.image(data))
 
     def image(self, data: bytes) -> Image.Image:
+        """Decode an image file, and resize and crop it to a square Pillow image."""
         if not (self.crop or self.resampling):
             return Image.fromarray(self(data).permute(1, 2, 0).numpy())
-        image, size = decode(data), self.size  # in full: a reduced decoding gives other pixels
+        # The image is decoded at full size, since reduced decoding gives different pixels.
+        image, size = decode(data), self.size
         resampling = Image.Resampling[(self.resampling or "bilinear").upper()]
         if not self.crop:
             return image.resize((size, size), resampling)
-        shorter = self.shorter_side  # from here on rounded as torchvision does
+        shorter = self.shorter_side  # The sizes below are rounded as torchvision rounds them.
         width, height = (int(shorter * side / min(image.size)) for side in image.size)
         left, top = round((width - size) / 2), round((height - size) / 2)
         return image.resize((width, height), resampling).crop((left, top, left + size, top + size))

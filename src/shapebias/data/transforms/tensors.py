@@ -1,4 +1,4 @@
-"""Between pictures and batches of RGB in 0..1."""
+"""This module converts between Pillow images, uint8 tensors and batches of RGB floats in 0..1."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -21,59 +21,71 @@ R = TypeVar("R")
 
 
 def pixels_of(image: Image.Image) -> Tensor:
-    """Bytes, as (3, H, W) with the channels last in memory."""
+    """Return an image as a uint8 tensor of shape (3, H, W), with the channels last in memory."""
     return torch.from_numpy(np.array(image)).permute(2, 0, 1)
 
 
 def squash(image: Image.Image, size: int) -> Tensor:
-    """Pillow's bilinear resize, within one level and three times as fast."""
+    """Resize an image to a square uint8 tensor, without keeping its aspect ratio.
+
+    The result is within 1/255 of Pillow's bilinear resize, and takes a third of the time.
+    """
     if image.size == (size, size):
         return pixels_of(image)
-    # The batch axis comes first, or PyTorch misses that the channels are last, and transposes.
+    # The batch axis is added before the permutation. Otherwise PyTorch does not notice the
+    # channels-last layout, and transposes the data.
     batch = torch.from_numpy(np.array(image))[None].permute(0, 3, 1, 2)
     return interpolate(batch, (size, size), mode="bilinear", antialias=True)[0]
 
 
 def whole_image(data: bytes, size: int) -> Tensor:
-    """As a model sees validation, test and new images."""
+    """Decode an image file and resize all of it to a square, as is done for evaluation."""
     return squash(decode(data, at_least=OVERSAMPLING * size), size)
 
 
 def stack(images: Iterable[Image.Image | Tensor], pinned: bool = False) -> Tensor:
-    """Bytes, as (N, 3, H, W), laid out in memory as the first image is."""
+    """Stack images into a uint8 batch (N, 3, H, W) with the first image's memory layout."""
     parts = [image if isinstance(image, Tensor) else pixels_of(image) for image in images]
     layout = torch.contiguous_format if parts[0].is_contiguous() else torch.channels_last
     shape = (len(parts), *parts[0].shape)
     batch = torch.empty(shape, dtype=torch.uint8, pin_memory=pinned, memory_format=layout)
-    for place, part in zip(batch, parts, strict=True):
-        place.copy_(part)
+    for row, part in zip(batch, parts, strict=True):
+        row.copy_(part)
     return batch
 
 
 def send(numbers: np.ndarray, device: torch.device) -> Tensor:
-    """Without waiting for the device."""
+    """Copy a NumPy array to a device, without waiting for the copy to finish."""
     tensor = torch.from_numpy(numbers)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def to_unit(pixels: Tensor, device: torch.device) -> Tensor:
+    """Move uint8 pixels to a device, and convert them to floats in 0..1."""
     if device.type != "cpu":
         return pixels.to(device, non_blocking=True).float().div_(255)
-    # NumPy asks for huge pages. Faulting in small ones takes longer than the arithmetic.
+    # NumPy allocates huge pages. With small pages, the page faults take longer than the division.
     return torch.from_numpy(np.divide(pixels.numpy(), 255, dtype=np.float32))
 
 
 def to_bytes(batch: Tensor) -> Tensor:
+    """Convert float pixels in 0..1 to uint8, clipping values outside that range."""
     return batch.float().clamp(0, 1).mul_(255).round_().byte()
 
 
 def to_images(batch: Tensor) -> list[Image.Image]:
+    """Convert a batch of RGB floats in 0..1 to Pillow images."""
     return [Image.fromarray(array) for array in to_bytes(batch).permute(0, 2, 3, 1).cpu().numpy()]
 
 
 def tensor_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`ordered_map`, with PyTorch on one thread in each worker and unchanged in the caller."""
-    torch.get_num_threads()  # a thread takes its count from the last setting, on its first use
+    """Apply a PyTorch function to the items on a thread pool, and yield the results in order.
+
+    Each worker runs PyTorch on one thread, and the caller's thread count stays unchanged.
+    """
+    # A thread adopts the latest global thread count on its first use, so fix the caller's before
+    # the workers change it.
+    torch.get_num_threads()
 
     def use_one_thread() -> None:
         torch.get_num_threads()

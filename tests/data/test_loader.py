@@ -1,4 +1,4 @@
-"""Whole batches on a device against the loader that streams, image by image."""
+"""These tests compare batched augmentation on a device with loading image by image."""
 
 import numpy as np
 import pytest
@@ -29,10 +29,10 @@ def subset():
         "base": {key: encode(picture(key, shape), "png") for key, shape in shapes.items()},
         "stylized": {key: encode(picture((key, 1), (32, 32)), "png") for key in shapes},
     }
-    photos = [
+    samples = [
         Sample(k, "", "ab"[int(k) % 2], "", "", "", "", *shape) for k, shape in shapes.items()
     ]
-    examples = [Example(domain, photo) for domain in shards for photo in photos]
+    examples = [Example(domain, sample) for domain in shards for sample in samples]
     return Subset(examples, ["a", "b"], shards, Framing(32))
 
 
@@ -40,13 +40,13 @@ def subset():
 @pytest.mark.parametrize(
     "recipe", [{}, {"color_jitter": 0}, {"plain_crop": False, "rotation": 0}], ids=str
 )
-def test_each_image_is_the_streamed_one(subset, place, recipe):
+def test_batched_augmentation_matches_streaming(subset, place, recipe):
     augmentation = SPEC.augmentation.model_copy(update=recipe)
     spec = SPEC.model_copy(update={"augmentation": augmentation})
     kept, streamed = (BatchLoader(spec, subset, subset, CPU, each) for each in (place, STREAM))
     assert kept.place == place
-    groups = subset.epoch(0, 2, 19)
-    for ours, plain in zip(kept.training(groups, 2), streamed.training(groups, 2), strict=True):
+    batches = subset.epoch(0, 2, 19)
+    for ours, plain in zip(kept.training(batches, 2), streamed.training(batches, 2), strict=True):
         errors = 255 * (ours.to(CPU).images - plain.to(CPU).images).abs()
         assert errors.mean(dim=(1, 2, 3)).max() < 2.5
         for part in ("labels", "domains", "places"):
@@ -54,7 +54,7 @@ def test_each_image_is_the_streamed_one(subset, place, recipe):
 
 
 @pytest.mark.parametrize("problem", ["mirrored", "raises"])
-def test_a_path_that_fails_its_proof_is_not_used(subset, monkeypatch, problem):
+def test_batched_augmentation_is_not_used_if_it_fails_its_check(subset, monkeypatch, problem):
     right = batch_augment.augment_batch
     wrong = {"mirrored": lambda *given: right(*given).flip(3), "raises": lambda *_: 1 / 0}
     monkeypatch.setattr(batch_augment, "augment_batch", wrong[problem])
@@ -67,15 +67,17 @@ def test_a_path_that_fails_its_proof_is_not_used(subset, monkeypatch, problem):
     ("gigabytes", "gpu", "job", "neighbours", "place"),
     [(7, 40, 16, 1, DEVICE), (7, 40, 64, 4, HOST), (46, 80, 128, 1, HOST), (46, 80, 16, 1, STREAM)],
 )
-def test_the_budget_decides(monkeypatch, gigabytes, gpu, job, neighbours, place):
+def test_available_memory_decides_where_images_are_kept(
+    monkeypatch, gigabytes, gpu, job, neighbours, place
+):
     monkeypatch.setattr(loader, "device_memory", lambda _: gpu * 1e9)
     monkeypatch.setattr(loader, "host_memory", lambda: job * 1e9)
     chosen, reason = loader.choose_place(gigabytes * 1e9, "auto", torch.device("cuda"), neighbours)
-    assert (chosen, f"they take {gigabytes}.0 GB" in reason) == (place, True)
+    assert (chosen, f"{gigabytes}.0 GB" in reason) == (place, True)
 
 
-def test_the_devices_part_stays_on_it_and_never_waits(subset):
-    """Fake tensors refuse both a mix of devices and a look at their values."""
+def test_batched_augmentation_stays_on_the_device_and_never_synchronises(subset):
+    """Fake tensors raise an error if devices are mixed, or if their values are read."""
     kept = BatchLoader(SPEC, subset, subset, CPU, DEVICE)
     _, parameters = kept.draw(subset.examples[:48], 1)
     assert 0 < parameters.resized < 48
@@ -93,6 +95,6 @@ def test_the_devices_part_stays_on_it_and_never_waits(subset):
     )
 
 
-def test_the_quick_seeds_are_the_usual_ones():
+def test_seeds_under_equals_derive_seed():
     for name in ("a", 'é"\\', *map(str, np.arange(20))):
         assert seeds_under(0, "augment", 10)(name) == derive_seed(0, "augment", 10, name)
