@@ -1,8 +1,9 @@
-# The paper's grid: 864 training runs, on splits without leaks. paper.yaml has its random split.
-# Lay your own file over it with --configfile.
+# This file holds the default study, which is that of Brochu (2019): 864 training runs.
+# Unlike the paper, it keeps duplicates and the frames of one video in the same split; paper.yaml
+# restores the paper's random split. A file that you pass with --configfile overrides these values.
 # config/README.md explains every key.
 
-datasets:  # each downloads unless you give it a `path:`
+datasets:  # Each dataset is downloaded unless you give it a `path:`.
   dice:
     metric: top1
     augmentation: {color_jitter: 0.25, rotation: 45, min_crop: 0.33}
@@ -16,7 +17,7 @@ datasets:  # each downloads unless you give it a `path:`
     metric: top5
     augmentation: {min_crop: 0.33}
 
-styles:  # Painter by Numbers downloads unless you give a `path:`
+styles:  # Kaggle's Painter by Numbers is downloaded unless you give a `path:` to paintings.
   engine: vgg
   alpha: 1.0
 
@@ -28,15 +29,15 @@ grid:
   weight_decay: [1e-3, 1e-4, 1e-5]
   gamma: [0.2, 0.5]
   dann_lambda: [1e-3, 1e-4, 1e-5]
-  seeds: [0]  # the first tunes; further ones repeat the winner
+  seeds: [0]  # Tuning uses the first seed, and any others repeat the best run.
 
 search:
-  rounds: 4  # of widening the grid around each cell's winner
+  rounds: 4  # Each round tries new hyperparameter values around the best run so far.
 
 train:
   image_size: 224
   batch_size: 64
-  patience: 20  # the paper's varied from 20 to 50
-  # The paper gives neither of these, so they are our choice.
+  patience: 20  # In the paper, the patience of early stopping varied from 20 to 50.
+  # The paper gives no epoch limit and no epochs for learning-rate decay, so we chose them.
   max_epochs: 100
   milestones: [10, 20, 30, 40]

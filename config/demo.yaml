@@ -1,4 +1,5 @@
-# `make demo`: the paper's four regimes and `shape`, on rendered dice and generated paintings, sized for two cores.
+# `make demo` runs this study, which is small enough for two CPU cores. It compares the paper's four
+# regimes (training methods) and `shape`, on synthetic images of dice and synthetic paintings.
 
 datasets:
   synthetic_dice:

@@ -1,5 +1,5 @@
-# Train on the photos of PACS (Li et al., 2017), and test on its paintings, cartoons and sketches.
-# Put your own download into data/pacs. It needs no paintings. docs/results.md has what it gave.
+# This study trains on the photos of the PACS dataset (Li et al., 2017), and tests on its paintings,
+# cartoons and sketches. Download PACS into data/pacs first. docs/results.md has our results.
 #   shapebias run --cores 2 --configfile config/pacs.yaml
 
 datasets:
@@ -12,7 +12,7 @@ datasets:
 grid:
   datasets: [pacs]
   models: [resnet18.tv_in1k]
-  regimes: [base, shape]  # the baselines are greyscale, trivial_augment, randconv and outline
+  regimes: [base, shape]  # For baselines, add greyscale, trivial_augment, randconv or outline.
   learning_rates: [[1e-3, 1e-4]]
   weight_decay: [1e-4]
   gamma: [0.5]

@@ -1,7 +1,7 @@
-# The paper's study exactly, for comparing with its tables:
+# This study splits each dataset at random, as the paper did, so that you can compare with its tables.
+# Duplicates and frames of one video then end up in both training and test, which inflates accuracy.
+# The report says how many test images are affected.
 #   snakemake --profile profiles/slurm --configfile config/paper.yaml
-# It splits at random, as the paper did. Duplicates, and the frames of Dice's videos, then lie in
-# both training and test, which flatters accuracy. The report says how many do.
 
 datasets:
   dice: {split: plain}

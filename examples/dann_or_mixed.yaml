@@ -1,4 +1,5 @@
-# Does DANN beat mixed training on the dog breeds? Lay it over samples.yaml.
+# This study tests whether domain-adversarial training beats mixed training on the dog breeds.
+# Pass it to --configfile after samples.yaml.
 grid:
   datasets: [dbi]
   regimes: [mixed, dann]

@@ -1,4 +1,5 @@
-# What the plain split of video frames hides. Lay it over samples.yaml.
+# This study shows how much a random split of video frames inflates accuracy, by comparing it with a
+# split that keeps each video together. Pass it to --configfile after samples.yaml.
 datasets:
   dice_by_video:
     path: data/dice

@@ -1,5 +1,6 @@
-# The paper's 18 settings on two samples, first in full. With `search.method: halving` in a second
-# file, the same folder then replays the rungs from these runs' histories.
+# This study trains the paper's 18 hyperparameter settings in full, on two samples. To see which
+# setting successive halving would pick, run it again in the same folder, with a second study file
+# that sets `search.method: halving`. That reuses these runs' learning curves.
 datasets:
   dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
   pacs: {path: data/pacs/photo, augmentation: {plain_crop: false}}

@@ -1,5 +1,5 @@
-# The paper's four regimes and its ResNet-34, on a sample of Dogs vs. Cats and a very short budget.
-datasets:  # crops at native resolution are made for 224 px, and at 96 would miss the animal
+# This study briefly trains the paper's ResNet-34 with its four regimes, on a sample of Dogs vs. Cats.
+datasets:  # plain_crop is off, because a 96 px crop at native resolution would often miss the animal.
   dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
 styles: {path: data/paintings, engine: compact}
 grid:

@@ -1,4 +1,5 @@
-# The paper's four regimes on a sample of Dogs vs. Cats. docs/results.md has what it gave.
+# This study trains ResNet-18 with the paper's four regimes and three seeds, on a sample of
+# Dogs vs. Cats. docs/results.md has our results.
 datasets:
   pets: {path: data/dogs-vs-cats}
 styles: {path: data/paintings, engine: compact}

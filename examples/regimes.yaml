@@ -1,4 +1,5 @@
-# Seven regimes with equal updates, three seeds and the probes, on a short budget.
+# This study compares seven regimes in short runs with equal numbers of updates, over three seeds.
+# It also tests each model on unseen styles and on corrupted images.
 datasets:
   dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
   food101: {path: data/food-101, metric: top1, augmentation: {plain_crop: false}}
@@ -20,6 +21,6 @@ train:
   milestones: [4]
   equal_updates: true
   validate_on: both
-  precision: bfloat16   # slow on a CPU that lacks it; use float32 there
+  precision: bfloat16   # Use float32 on a CPU without bfloat16 support, where this is slow.
 probes: [unseen_styles, corruptions]
 probe_images_for: {corruptions: 60}

@@ -1,6 +1,6 @@
-# The four regimes on samples of the other three datasets, each with its own metric and
-# the paper's random split.
-datasets:  # crops at native resolution are made for 224 px, and at 96 would miss the object
+# This study runs the paper's four regimes on samples of Dice, Dog Breed Identification and Food-101,
+# with the paper's metrics and random split. Three other examples in this folder build on it.
+datasets:  # plain_crop is off, because a 96 px crop at native resolution would often miss the object.
   dice: {path: data/dice, split: plain, augmentation: {plain_crop: false, rotation: 0}}
   dbi: {path: data/dog-breed-identification, split: plain, augmentation: {plain_crop: false}}
   food101: {path: data/food-101, split: plain, augmentation: {plain_crop: false}}

@@ -1,4 +1,5 @@
-# The search, started from rates that are far too low. Lay it over samples.yaml.
+# This study tests whether the hyperparameter search recovers from learning rates that are far too low.
+# Pass it to --configfile after samples.yaml.
 grid:
   datasets: [food101]
   regimes: [base]

@@ -1,4 +1,5 @@
-# What `shape` costs on photos, on samples that played no part in choosing its defaults.
+# This study measures how much in-distribution accuracy the `shape` regime costs, on two samples that
+# played no part in choosing its defaults.
 datasets:
   dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
   food101: {path: data/food-101, metric: top1, augmentation: {plain_crop: false}}
