@@ -28,9 +28,9 @@ def stripes(random, upright):
     return np.sin(2 * np.pi * (x if upright else y) / random.uniform(4, 6) + random.uniform(0, 6))
 
 
-def render(root, cue, count):
+def render(root, cue, count, seed=0):
     for number in range(2 * count):
-        random, label = np.random.default_rng([len(cue), number]), number % 2
+        random, label = np.random.default_rng([len(cue), number + 1000 * seed]), number % 2
         mask = blobs(random) if cue == "texture" else oval(random, label)
         if cue == "shape":
             wave = random.choice([0, 0.5, 1]) * stripes(random, random.integers(2))

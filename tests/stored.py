@@ -7,6 +7,8 @@ import re
 import numpy as np
 import pandas as pd
 
+from shapebias.common.digests import digests_of
+from shapebias.common.files import write_text
 from shapebias.common.hashing import derive_seed
 from shapebias.report.publish import write_tables
 from shapebias.spec import records
@@ -52,9 +54,10 @@ def _runs(jobs, diverged, classes):
         counts = {"best_epoch": 1, "epochs": 1, "updates": 9, "seconds": 1.0}
         facts = {"device": "cpu", "versions": {}, "classes": sorted(set(classes))}
         state = records.DIVERGED if diverged else records.FINISHED
-        records.write_record(run.folder, {"state": state, **scores, **counts, **facts})
         history = pd.DataFrame([{"epoch": 1, "train_loss": 1, **scores}])
-        history.to_csv(run.folder / records.HISTORY, index=False)
+        write_text(run.folder / records.HISTORY, history.to_csv(index=False))
+        facts["digests"] = digests_of(run.folder, [records.HISTORY])
+        records.write_record(run.folder, {"state": state, **scores, **counts, **facts})
 
 
 def _tests(study, jobs, wanted, classes):
@@ -62,13 +65,14 @@ def _tests(study, jobs, wanted, classes):
         if not all(run.is_done() for run in task.runs):
             return
         run = task.winner()
-        task.write_record({"winner": run and run.spec.folder, "run": run and run.fingerprint()})
         if run:
             tables = [
                 answers(wanted[name], (jobs.cell, run.spec.seed), classes).assign(test_set=name)
                 for name in study.domains
             ]
-            pd.concat(tables).to_csv(task.folder / records.PREDICTIONS, index=False)
+            write_text(task.folder / records.PREDICTIONS, pd.concat(tables).to_csv(index=False))
+        facts = {"winner": run and run.spec.folder, "run": run and run.fingerprint()}
+        task.write_record(facts, [records.PREDICTIONS] * bool(run))
     for task in jobs.probings:
         run, files = task.selection.winner(), {}
         task.folder.mkdir(parents=True, exist_ok=True)
@@ -79,7 +83,8 @@ def _tests(study, jobs, wanted, classes):
             )
             table = table.assign(condition="all images", texture="")
             table.to_csv(task.folder.parent / files[probe], index=False)
-        task.write_record({"seed": run and run.spec.seed, "files": files})
+        written = [f"../{file}" for file in files.values()]
+        task.write_record({"seed": run and run.spec.seed, "files": files, "checks": {}}, written)
 
 
 def text_of(page, section=None):

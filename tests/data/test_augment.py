@@ -18,7 +18,7 @@ from shapebias.data.loading.batches import Batch
 from shapebias.data.transforms import augment
 from shapebias.data.transforms.colour import NO_JITTER, Jitter, recolour
 from shapebias.data.transforms.colour_cpu import recolour_one
-from shapebias.data.transforms.tensors import pixels_of, stack, tensor_map, whole_image
+from shapebias.data.transforms.tensors import decode_and_squash, pixels_of, stack, tensor_map
 from shapebias.spec.specs import AugmentationSpec
 
 DICE = AugmentationSpec(color_jitter=0.25, rotation=45, min_crop=0.33, plain_crop=True)
@@ -89,7 +89,7 @@ def test_a_large_jpeg_is_decoded_small_except_for_plain_crops():
     data, recipe = encode(image, "jpeg"), DICE.model_copy(update={"color_jitter": 0})
     assert decode(data, at_least=128).size == (200, 150)
     full = pixels_of(decode(data).resize((64, 64), Image.Resampling.BILINEAR))
-    assert (whole_image(data, 64).int() - full).abs().max() <= 3
+    assert (decode_and_squash(data, 64).int() - full).abs().max() <= 3
     for seed in range(12):
         choices = augment.choose(image.size, "base", recipe, 64, Random(seed))
         expected = pixels_of(reference_augmentation(decode(data), choices, 64))
@@ -101,7 +101,7 @@ def test_a_large_jpeg_is_decoded_small_except_for_plain_crops():
 
 @pytest.mark.parametrize("shape", [(64, 64), (200, 150)])
 def test_resizing_keeps_the_channels_last_so_that_nothing_transposes_them_back(shape):
-    assert whole_image(encode(picture(0, shape), "png"), 64).stride() == (1, 3 * 64, 3)
+    assert decode_and_squash(encode(picture(0, shape), "png"), 64).stride() == (1, 3 * 64, 3)
 
 
 def test_random_choices_follow_the_papers_distribution():

@@ -6,7 +6,7 @@ from PIL import Image
 from support import picture, save
 
 from shapebias.common.opencv import cv2
-from shapebias.data.io.depth import in_its_range, rescaled, survey
+from shapebias.data.io.depth import rescaled, scaled_to_8_bits, survey
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.trees import open_tree
 
@@ -29,7 +29,7 @@ def test_a_set_shares_one_white_level_so_a_dark_image_stays_dark(tmp_path, bits,
     images = [picture(0).convert(mode), picture(1).convert(mode).point(lambda value: value // 5)]
     for image, name in zip(images, ("a.png", "b.tif"), strict=True):
         save_16_bit(tmp_path / name, image, 2**bits - 1)
-    tree, notes = in_its_range(open_tree(tmp_path))
+    tree, notes = scaled_to_8_bits(open_tree(tmp_path))
     assert bool(notes) == (bits < 16)
     for found, image in zip(pixels(tree), images, strict=True):
         assert np.abs(found - np.asarray(image.convert("RGB"))).max() <= 1
@@ -41,7 +41,7 @@ def test_a_tiff_in_which_zero_is_white_is_inverted(tmp_path, white):
     save_16_bit(tmp_path / "a.tif", image, white, tiffinfo={262: 0})
     tree = open_tree(tmp_path)
     assert survey(tree, tree.images).was_misread
-    assert (pixels(in_its_range(tree)[0])[0][..., 0] == 255 - np.asarray(image)).all()
+    assert (pixels(scaled_to_8_bits(tree)[0])[0][..., 0] == 255 - np.asarray(image)).all()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
@@ -55,7 +55,7 @@ def test_a_scaled_image_is_upright(tmp_path, name):
 def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
     save_16_bit(tmp_path / "a.png", picture(0).convert("L"), 4095)
     full = save_16_bit(tmp_path / "b.png", picture(1).convert("L"), 65535)
-    (note,) = in_its_range(open_tree(tmp_path))[1]
+    (note,) = scaled_to_8_bits(open_tree(tmp_path))[1]
     assert note.startswith("1 16-bit files are nearly black")
     with pytest.raises(UnreadableImage, match="white is 4095"):
         rescaled(full.read_bytes(), 4095)

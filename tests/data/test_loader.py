@@ -68,11 +68,13 @@ def test_batched_augmentation_is_not_used_if_it_fails_its_check(subset, monkeypa
     [(7, 40, 16, 1, DEVICE), (7, 40, 64, 4, HOST), (46, 80, 128, 1, HOST), (46, 80, 16, 1, STREAM)],
 )
 def test_available_memory_decides_where_images_are_kept(
-    monkeypatch, gigabytes, gpu, job, neighbours, place
+    monkeypatch, gigabytes, gpu, job, concurrent_runs, place
 ):
     monkeypatch.setattr(loader, "device_memory", lambda _: gpu * 1e9)
     monkeypatch.setattr(loader, "host_memory", lambda: job * 1e9)
-    chosen, reason = loader.choose_place(gigabytes * 1e9, "auto", torch.device("cuda"), neighbours)
+    chosen, reason = loader.choose_place(
+        gigabytes * 1e9, "auto", torch.device("cuda"), concurrent_runs
+    )
     assert (chosen, f"{gigabytes}.0 GB" in reason) == (place, True)
 
 

@@ -7,7 +7,6 @@ import pytest
 
 from shapebias.driver.plan import plan_text, study_plan
 from shapebias.study.costs import Estimator
-from shapebias.style import gram
 
 
 def test_plan_guesses_until_runs_have_finished(study, finished, cli):
@@ -37,7 +36,7 @@ def test_plan_counts_each_probe_at_its_own_limit(study):
 
 
 def test_plan_counts_the_steps_that_make_conflicts(study):
-    probes = ["suppression", "unseen_styles", "cue_conflict", "cues"]
+    probes = ["suppression", "unseen_styles", "cues"]
     (tasks,) = study.change(probes=probes).graph().probe_images.values()
 
     def extra_seconds(size):
@@ -45,11 +44,10 @@ def test_plan_counts_the_steps_that_make_conflicts(study):
         plain, *others = (tasks[probe].cost(Estimator(size)).gpu_seconds for probe in probes)
         return [seconds - plain for seconds in others]
 
-    stylized, transferred, grown = extra_seconds(224)
-    assert transferred / stylized == pytest.approx(1 + gram.STEPS)
-    assert grown > 0
-    assert extra_seconds(64)[2] == pytest.approx(grown)
-    assert extra_seconds(448)[2] == pytest.approx(4 * grown)
+    stylized, grown = extra_seconds(224)
+    assert grown > stylized > 0
+    assert extra_seconds(64)[1] == pytest.approx(grown)
+    assert extra_seconds(448)[1] == pytest.approx(4 * grown)
 
 
 @pytest.mark.parametrize("search", [{"rounds": 4}, {"method": "halving"}])

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from shapebias.common.errors import UserError
-from shapebias.common.hardware.builds import Gpu, fitting_install
+from shapebias.common.hardware.builds import Gpu, install_advice
 from shapebias.driver.slurm import cluster, queue, watch
 
 
@@ -25,7 +25,7 @@ from shapebias.driver.slurm import cluster, queue, watch
     ],
 )
 def test_the_install_that_would_fit(gpu, advice):
-    assert re.search(advice, fitting_install(gpu))
+    assert re.search(advice, install_advice(gpu))
 
 
 def test_every_wait_ends_or_is_explained(monkeypatch, capsys):

@@ -10,10 +10,11 @@ from scipy.stats import mannwhitneyu, norm
 
 from shapebias.data.transforms.framing import Framing
 from shapebias.evaluation.probes.cues.evidence import hits_of, prediction_rows
-from shapebias.evaluation.probes.measures import measures_of
+from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import CONFLICT, Stimulus
 from shapebias.evaluation.statistics import FEW_HITS
-from shapebias.models.given.model import UNSCALED, GivenModel
+from shapebias.models.given.model import GivenModel
+from shapebias.models.preprocessing import UNSCALED, Preprocessing
 from shapebias.report.analysis.outcomes import read_predictions
 
 CHECKS = {CONFLICT: {"shape": {"is_there": True}, "texture": {"is_there": True}}}
@@ -136,7 +137,7 @@ def test_probabilities_give_what_their_logits_give():
     items, logits = model(np.random.default_rng(0), 100, 10, 1, 2)
     logits[:, 0] += 5
     chances = torch.from_numpy(logits).softmax(dim=1)
-    given = GivenModel("softmax", lambda _: chances, Framing(8, None, "bilinear"), UNSCALED)
+    given = GivenModel("softmax", lambda _: chances, Preprocessing(Framing(8), UNSCALED))
     seen = given.logits(torch.zeros(100, 3, 8, 8)).numpy()
     expected = bias(answers(items, logits)).estimate().value
     assert bias(answers(items, seen)).estimate().value == pytest.approx(expected)

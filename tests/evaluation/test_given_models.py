@@ -15,8 +15,9 @@ from shapebias.common.errors import UserError
 from shapebias.data.io.images import encode
 from shapebias.data.transforms.framing import Framing
 from shapebias.models.given.classes import map_classes, read_class_file
-from shapebias.models.given.model import UNSCALED, GivenModel
+from shapebias.models.given.model import GivenModel
 from shapebias.models.given.sources import open_given
+from shapebias.models.preprocessing import UNSCALED, Preprocessing
 from shapebias.spec.config.given import Given
 
 CPU = torch.device("cpu")
@@ -25,7 +26,9 @@ PHOTO = picture(0, (152, 101))
 
 def logits_of(model, count=1, **keys):
     given = open_given(Given(model=str(model), **keys), CPU)
-    return given, given.logits(given.framing(encode(PHOTO, "png")).expand(count, -1, -1, -1) / 255)
+    return given, given.logits(
+        given.preprocessing.framing(encode(PHOTO, "png")).expand(count, -1, -1, -1) / 255
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,7 @@ def test_a_timm_folder_brings_its_size_crop_scaling_and_classes(tmp_path):
     given, logits = logits_of(tmp_path)
     assert torch.allclose(logits, net(timm.data.create_transform(**stated)(PHOTO)[None]), atol=1e-5)
     assert map_classes(given, ["cat", "dog"], None, CPU).outputs == {"cat": [1], "dog": [0]}
-    assert "assumed" not in " ".join(given.inputs())
+    assert "assumed" not in " ".join(given.preprocessing.lines())
 
 
 def test_a_transformers_folder_does_too(tmp_path):
@@ -65,7 +68,10 @@ def test_a_transformers_folder_does_too(tmp_path):
         part.save_pretrained(tmp_path)
     given, logits = logits_of(tmp_path)
     assert torch.allclose(logits, net(**processor(PHOTO, return_tensors="pt")).logits, atol=2e-3)
-    assert (given.classes, given.framing) == (["dog", "cat"], Framing(56, 0.875, "bicubic"))
+    assert (given.classes, given.preprocessing.framing) == (
+        ["dog", "cat"],
+        Framing(56, 0.875, "bicubic"),
+    )
 
 
 @pytest.mark.parametrize(("shape", "axes"), [(["N", 3, 40, 40], [2, 3]), ([2, 40, 40, 3], [1, 2])])
@@ -81,13 +87,13 @@ def test_an_onnx_file_with_any_batch_size_and_channel_order(tmp_path, shape, axe
     onnx.save(model, tmp_path / "net.onnx")
     keys = {"framing": "squash", "mean": (0, 0, 0), "std": (1, 1, 1)}
     given, logits = logits_of(tmp_path / "net.onnx", 3, **keys)
-    assert given.framing.size == 40
+    assert given.preprocessing.framing.size == 40
     assert np.allclose(logits, [np.mean(PHOTO, axis=(0, 1)) / 255] * 3, atol=0.01)
 
 
 def test_a_checkpoint_says_what_was_assumed_and_needs_its_architecture(inputs):
     given, _ = logits_of(inputs / "squeezenet1_1.pth", architecture="squeezenet1_1")
-    assert given.inputs() == [
+    assert given.preprocessing.lines() == [
         "Framing: shorter side to 256 px, then the centre 224 (assumed)",
         "Normalisation: mean 0.485 0.456 0.406, std 0.229 0.224 0.225 (assumed)",
     ]
@@ -98,7 +104,9 @@ def test_a_checkpoint_says_what_was_assumed_and_needs_its_architecture(inputs):
 
 
 def with_outputs(count):
-    return GivenModel("net", lambda images: torch.zeros(len(images), count), Framing(32), UNSCALED)
+    return GivenModel(
+        "net", lambda images: torch.zeros(len(images), count), Preprocessing(Framing(32), UNSCALED)
+    )
 
 
 def test_classes_may_be_a_subset_and_several_outputs_may_share_one(tmp_path):

@@ -15,9 +15,10 @@ from shapebias.common.errors import UserError
 from shapebias.data.splits.partition import Sample
 from shapebias.evaluation import geirhos
 from shapebias.evaluation.probes import corruptions
-from shapebias.evaluation.probes.measures import measures_of
-from shapebias.evaluation.probes.probe import texture_donors
+from shapebias.evaluation.probes.cues.conflicts import texture_donors
+from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import read_stimuli
+from shapebias.evaluation.probes.suppression import Suppression
 from shapebias.report.tables import probe_tables
 from shapebias.spec.registry.probes import PROBES
 from shapebias.style.bank import Bank
@@ -25,10 +26,7 @@ from shapebias.style.crops import is_held_out
 
 
 def estimates(probe, table):
-    checks = {"gram": {"shape": {"is_there": True}, "texture": {"is_there": True}}}
-    return {
-        k: m.values.to_numpy().mean() for k, m in measures_of(probe, {0: table}, checks).items()
-    }
+    return {k: m.values.to_numpy().mean() for k, m in measures_of(probe, {0: table}, {}).items()}
 
 
 def test_unseen_styles_set_held_out_beside_training_paintings(study, tmp_path, monkeypatch):
@@ -62,22 +60,16 @@ def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):
         study.change(datasets={"pets": {"extra_tests": {"x": str(sketches)}}}).graph()
 
 
-def test_cue_conflict_is_balanced_over_pairs_and_classes():
+def test_conflicts_are_balanced_over_pairs_and_classes():
     sizes = {"a": 6, "b": 6, "c": 6, "d": 20}
     photos = [
         Sample(f"{c}{n}", "", c, "", "", "") for c, size in sizes.items() for n in range(size)
     ]
-    triples = list(texture_donors(photos, photos))
-    pairs = Counter((photo.label, other.label) for photo, other, _ in triples)
+    pairs = Counter((shape.label, donor.label) for shape, donor in texture_donors(photos, photos))
     assert pairs == {(a, b): 2 for a in sizes for b in sizes if a != b}
-    assert all(same.label == photo.label and same != photo for photo, _, same in triples)
 
 
 def test_ratios_from_known_answers():
-    rows = [("gram", n, "a", "b", said) for n, said in enumerate("abbbcccc")]
-    table = pd.DataFrame(rows, columns=["condition", "path", "label", "texture", "predicted"])
-    found = estimates("cue_conflict", table.assign(unit=table.path))
-    assert (found["gram", "shape_bias"], found["gram", "neither_hits"]) == (0.25, 0.5)
     rows = [
         (c, n, "abab"[n], said[n])
         for c, said in (("clean", "abab"), ("x", "abaa"))
@@ -92,15 +84,13 @@ def test_smoothing_removes_stripes_and_keeps_an_outline_sharp(percent):
     y, x = np.mgrid[:128, :128]
     disc = np.where(np.hypot(x - 64, y - 64) < 40, 190, 60)
     striped = Image.fromarray((disc + np.where(y % 2, 25, -25)).astype("u1")).convert("RGB")
-    smoothed = np.asarray(corruptions.SUPPRESSIONS[f"smoothing {percent}%"](striped, None), float)[
-        ..., 0
-    ]
+    smoothed = np.asarray(Suppression.edits[f"smoothing {percent}%"](striped, None), float)[..., 0]
     assert np.ptp(smoothed[50:78, 50:78]) < 5
     assert (smoothed[60:68, 26] - smoothed[60:68, 23]).mean() > 0.9 * (190 - 60)
 
 
 def test_accuracy_kept_is_the_one_measure_without_limits():
-    rows = [(c, n, "ab"[n], "ba"[n], "a", n) for c in ("clean", "x 1") for n in range(2)]
+    rows = [(c, n, "ab"[n], "ba"[n], "a", n) for c in ("clean", "linear probe") for n in range(2)]
     columns = ["condition", "path", "label", "texture", "predicted", "unit"]
     table = pd.DataFrame(rows, columns=columns)
     found = [each for probe in PROBES for each in measures_of(probe, {0: table}, {}).items()]
@@ -137,11 +127,11 @@ def test_each_severity_changes_the_picture_more():
 def test_the_standard_measure_takes_the_mean_of_a_categorys_classes(cli, tmp_path, monkeypatch):
     """Summed, 109 dog classes would always win."""
 
-    class Fixed(torch.nn.Module):
-        def forward(self, images):
+    class Fixed:
+        def logits(self, images):
             logits = torch.zeros(len(images), 1000)
             logits[:, geirhos.CATEGORIES["dog"]], logits[:, geirhos.CATEGORIES["knife"]] = 2, 3
-            return logits, None
+            return logits
 
     monkeypatch.setattr(geirhos, "imagenet_classifier", lambda *_: Fixed())
     for name in (

@@ -10,7 +10,7 @@ from support import ROOT
 from shapebias.evaluation.probes.cues.evidence import prediction_rows
 from shapebias.evaluation.probes.cues.judge import ClassMeans, check_cue
 from shapebias.evaluation.probes.cues.verdict import Limit, verdict_of
-from shapebias.evaluation.probes.measures import measures_of
+from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import Stimulus
 from shapebias.report.tables.references import references
 
@@ -100,7 +100,10 @@ def test_the_judge_finds_a_cue_only_where_other_photos_share_it(signal, is_there
 def test_the_shipped_calibration_agrees_with_geirhoss_stimuli():
     table = references()
     assert len(table) >= 6
-    ranks, manual = spearmanr(table.geirhos, table.shape_bias), (ROOT / "docs/audit.md").read_text()
+    ranks, manual = (
+        spearmanr(table.geirhos, table.shape_bias),
+        (ROOT / "docs/calibration.md").read_text(),
+    )
     assert ranks.statistic >= 0.8
     assert f"Spearman's correlation is {ranks.statistic:.2f}" in manual
     for row in table.itertuples():

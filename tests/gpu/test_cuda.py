@@ -49,7 +49,7 @@ def test_every_kind_of_regime_trains_is_probed_and_repeats(study, precision):
         datasets={"pets": {"augmentation": {"color_jitter": 0.25}}},
         grid={"regimes": ["dann", "online_dann", "mixstyle", "shape", "trivial_augment"]},
         train={"device": "cuda", "precision": precision},
-        probes=["cues", "cue_conflict", "separability"],
+        probes=["cues", "separability"],
     )
     models = []
     for _ in range(2):

@@ -135,7 +135,7 @@ def test_a_download_goes_on_after_each_passing_fault(study, server, dataset):
 
 @pytest.mark.parametrize("dataset", ["food101", "dvc"])
 def test_a_failed_download_names_its_cause_and_the_next_command_resumes(study, server, dataset):
-    server.problems += ["drop", *[503] * fetching.FRUITLESS_TRIES]
+    server.problems += ["drop", *[503] * fetching.MAX_STALLED_TRIES]
     with pytest.raises(JobFailed, match="503 Service Unavailable") as failure:
         pack(study, dataset)
     assert f"`datasets.{dataset}.path`" in str(failure.value)

@@ -8,11 +8,16 @@ from shapebias.common.errors import UserError
 from shapebias.spec.config.fields import Section
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.config.validation import read_study_file, validate
+from shapebias.spec.registry.regimes import REGIMES
+from shapebias.training.regimes.regime import caption_of
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("probes: [cue_conflict]", "Use the probe `cues`"),
+        ("variants: {summary: {regime: base}}", "variants.summary has the name"),
+        ("given: {dann: {model: resnet18}}", "given.dann has the name"),
         ("gird: {}", "Unknown key 'gird'. Did you mean 'grid'"),
         ("batch_size: 3", "Did you mean 'train.batch_size'"),
         ("datasets: {x: {pth: a}}", "Did you mean 'path'"),
@@ -73,4 +78,15 @@ def test_the_studys_views_and_anchor_leave_a_baseline_as_it_is():
     mixed = validate(keys | {"train": {"views": {"outline": 1}, "anchor": 2}}).rows
     assert mixed["grey"] == plain["grey"]
     assert (mixed["shape"].views, mixed["shape"].train.anchor) == ((("outline", 1),), 2)
-    assert mixed["shape"].training.endswith("100% as outlines")
+    assert caption_of("shape", mixed["shape"].views).endswith("100% as outlines")
+
+
+@pytest.mark.parametrize("name", REGIMES)
+def test_a_users_own_row_hides_the_built_in_regime_of_its_name(name):
+    grid = {"regimes": list(dict.fromkeys([name, "dann", "online"]))}
+    own = validate({"grid": grid, "regimes": {name: {"class": "mine.py:Mine"}}}).rows
+    variant = validate({"grid": grid, "variants": {name: {"regime": "mixstyle"}}}).rows
+    assert (own[name].regime, variant[name].regime) == ("own", "mixstyle")
+    for rows in (own, variant):
+        assert not rows[name].is_built_in
+        assert name not in {row.builds_on for row in rows.values()}

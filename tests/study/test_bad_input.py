@@ -31,10 +31,6 @@ def test_a_judge_must_have_feature_maps_of_every_scale(study):
         study.change(probes=["cues"], judge={"architecture": "resnet34"}).graph()
     with pytest.raises(UserError, match=r"partner\.architecture: resnet34 cannot grow"):
         study.change(judge={"architecture": JUDGE}, partner={"architecture": "resnet34"}).graph()
-    study.change(judge={"architecture": "resnet34"})
-    stylized = study.change(probes=["cue_conflict"]).graph()  # there the judge grows nothing
-    assert stylized.study.partner is None
-    assert stylized.study.judge.spec.architecture == "resnet34"
 
 
 def test_a_study_of_the_growers_architectures_gets_their_deputies(study):

@@ -36,27 +36,116 @@ class Noisy(shapebias.Regime):
     def loss(self, features, labels):
         return (self.scale * features).square().mean()
 """
-REGIMES = ("online", "online_dann", "mixstyle", "shape", "greyscale", "trivial_augment")
-ROWS = {name: {"regime": name} for name in (*REGIMES, "randconv", "outline")}
-ROWS["painted"] = {"regime": "shape", "train": {"views": {"stylized": 1, "outline": 1}}}
-ROWS |= {
-    str(keys): {"regime": "base", "train": keys}
-    for keys in (
-        {"optimizer": "adamw"},
+
+
+class Watched:
+    """This records the batches that a run's regime got, and those that its network saw."""
+
+    def __init__(self, monkeypatch):
+        self.before, self.after, self.mixes = [], [], 0
+        run_epoch, step, mix = Trainer._run_epoch, Trainer._step, mixstyle.mix
+
+        def watched_epoch(trainer, stop):
+            self.trainer, prepare = trainer, type(trainer.regime).prepare_batch
+            trainer.regime.prepare_batch = lambda batch, progress: (
+                self.before.append(batch.images.clone()) or prepare(trainer.regime, batch, progress)
+            )
+            run_epoch(trainer, stop)
+
+        def counted_mix(features):
+            self.mixes += 1
+            return mix(features)
+
+        monkeypatch.setattr(Trainer, "_run_epoch", watched_epoch)
+        monkeypatch.setattr(Trainer, "_step", lambda t, b: self.after.append(b) or step(t, b))
+        monkeypatch.setattr(mixstyle, "mix", counted_mix)
+
+    def facts(self):
+        """Return what the run did. Shares are of all images that the network saw."""
+        before, after = torch.cat(self.before), torch.cat([batch.images for batch in self.after])
+        changed = (before != after).flatten(1).any(dim=1)
+        grey = (after - after[:, :1]).abs().flatten(1).amax(dim=1) < 1e-6
+        white = after.flatten(1).median(dim=1).values > 0.9
+        marked = torch.cat([batch.domains for batch in self.after]).bool()
+        trainer, first = self.trainer, self.trainer.progress.history[0]
+        return {
+            "changed": changed.float().mean().item(),
+            "grey": grey.float().mean().item(),
+            "line_drawings": (grey & white).float().mean().item(),
+            "marked_as_stylized": (marked & changed).float().mean().item(),
+            "mixes_in_a_step": self.mixes / len(self.after),
+            "extra_losses": {
+                k for k in ("domain_loss", "anchor_distance", "regime_loss") if first.get(k)
+            },
+            "averages": trainer.average is not None,
+            "optimizer": type(trainer.optimizer).__name__,
+            "schedule": type(trainer.scheduler).__name__,
+            "frozen": bool(trainer.frozen),
+            "balanced": trainer.class_weights is not None and "val_balanced" in first,
+        }
+
+
+def share(value):
+    """A batch of six images holds a share only to within one image."""
+    return pytest.approx(value, abs=0.1)
+
+
+LIKE_BASE = dict.fromkeys(("changed", "grey", "line_drawings", "marked_as_stylized"), 0) | {
+    "mixes_in_a_step": 0,
+    "extra_losses": set(),
+    **dict.fromkeys(("averages", "frozen", "balanced"), False),
+    "optimizer": "Adam",
+    "schedule": "Milestones",
+}
+ONLINE = {"changed": 0.5, "marked_as_stylized": 0.5}
+OUTLINES = {"grey": 0.5, "line_drawings": share(0.5)}
+SHAPE = {"extra_losses": {"anchor_distance"}, "averages": True}
+# Each row has a regime, its `train:` keys, and all in which it must differ from base.
+ROWS = {
+    "online": ("online", {}, ONLINE),
+    "online_dann": ("online_dann", {}, ONLINE | {"extra_losses": {"domain_loss"}}),
+    "mixstyle": ("mixstyle", {}, {"mixes_in_a_step": 2}),
+    "shape": (
+        "shape",
+        {},
+        SHAPE | {"changed": share(0.65), "grey": share(0.25), "line_drawings": share(0.25)},
+    ),
+    "greyscale": ("greyscale", {}, {"changed": 0.5, "grey": 0.5}),
+    "trivial_augment": ("trivial_augment", {}, {"changed": share(1), "grey": share(0)}),
+    "randconv": ("randconv", {}, {"changed": 0.5}),
+    "outline": ("outline", {}, OUTLINES | {"changed": 0.5}),
+    "painted": (
+        "shape",
+        {"views": {"stylized": 1, "outline": 1}},
+        SHAPE | OUTLINES | {"changed": 1},
+    ),
+    "own": ("mine", {}, {"changed": 1, "extra_losses": {"regime_loss"}}),
+    "adamw": ("base", {"optimizer": "adamw"}, {"optimizer": "AdamW"}),
+    "sgd": (
+        "base",
         {"optimizer": "sgd", "schedule": "cosine"},
+        {"optimizer": "SGD", "schedule": "Cosine"},
+    ),
+    "balanced": (
+        "base",
         {"frozen_stages": 1, "class_weights": True, "select_by": "balanced"},
-        {"pretrained": False, "validate_on": "shifted"},
-    )
+        {"frozen": True, "balanced": True},
+    ),
+    "from_scratch": ("base", {"pretrained": False, "validate_on": "shifted"}, {}),
 }
 
 
-@pytest.mark.parametrize("row", [*ROWS, "own"])
-def test_it_needs_no_stylized_shards_differs_from_base_and_resumes_exactly(study, monkeypatch, row):
+@pytest.mark.parametrize("row", ROWS)
+def test_a_regime_does_what_it_says_and_resumes_exactly(study, monkeypatch, row):
+    regime, keys, differences = ROWS[row]
     if row == "own":
         (study.folder / "mine.py").write_text(OWN_REGIME)
         study.change(regimes={"mine": {"class": "mine.py:Noisy"}})
-    study.change(grid={"regimes": ["base"]}, variants={"other": ROWS.get(row, {"regime": "mine"})})
-    study.work(runs)
+    study.change(grid={"regimes": ["base"]}).work(runs)
+    with monkeypatch.context() as patches:
+        watched = Watched(patches)
+        study.change(variants={"other": {"regime": regime, "train": keys}}).work(runs)
+    assert watched.facts() == LIKE_BASE | differences
     assert not (study.folder / "cache/stylize").exists()
     base, whole = (path.with_name(records.MODEL).read_bytes() for path in study.runs())
     assert base != whole
@@ -75,9 +164,9 @@ def test_it_needs_no_stylized_shards_differs_from_base_and_resumes_exactly(study
 
 
 def test_online_stylizes_its_share_and_tells_the_domain_head_which(study, monkeypatch):
-    seen, prepare, step = [], Online.prepare, Trainer._step
+    seen, prepare, step = [], Online.prepare_batch, Trainer._step
     monkeypatch.setattr(
-        Online, "prepare", lambda o, b, d: seen.append(b.images.clone()) or prepare(o, b, d)
+        Online, "prepare_batch", lambda o, b, d: seen.append(b.images.clone()) or prepare(o, b, d)
     )
     monkeypatch.setattr(Trainer, "_step", lambda t, b: seen.append(b) or step(t, b))
     study.change(grid={"regimes": ["online_dann"]}, train={"batch_size": 8, "online_share": 0.25})

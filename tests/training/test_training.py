@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import types
 
 import pandas as pd
 import pytest
@@ -26,7 +27,7 @@ from shapebias.spec.specs import RunSpec
 from shapebias.study.grid import Cell
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.loop import Trainer
-from shapebias.training.regimes.dann import DomainAdversary, ReverseGradient
+from shapebias.training.regimes.dann import ReverseGradient
 from shapebias.training.run import train_run
 from shapebias.training.scores import judge, score
 from shapebias.training.stopping import StopRequest
@@ -68,21 +69,21 @@ def test_reversal_passes_features_on_and_negates_and_scales_the_gradient():
 
 
 def test_lambda_scales_what_reaches_the_backbone_and_not_the_domain_head(parts):
-    spec, model, *_ = parts("dann", setting={"dann_lambda": 1e-5})
-    adversary, domains = DomainAdversary(spec, model, None), torch.tensor([0, 1, 0, 1])
+    adversary = Trainer(*parts("dann", setting={"dann_lambda": 1e-5})).regime
+    batch = types.SimpleNamespace(domains=(domains := torch.tensor([0, 1, 0, 1])))
     features = torch.randn(4, 512, requires_grad=True)
     wanted = [features, adversary.head[0].weight]
     plain = torch.autograd.grad(cross_entropy(adversary.head(features), domains), wanted)
-    ours = torch.autograd.grad(adversary(features, domains)[0], wanted)
+    ours = torch.autograd.grad(adversary.batch_loss(batch, None, features)[0], wanted)
     assert torch.allclose(ours[0], -1e-5 * plain[0], atol=1e-12)
     assert torch.equal(ours[1], plain[1])
 
 
 def test_fault_1_the_domain_head_learns(parts, tmp_path):
     trainer = Trainer(*parts("dann", max_epochs=1, setting={"weight_decay": 0}))
-    before = trainer.objective.head[0].weight.clone()
+    before = trainer.regime.head[0].weight.clone()
     fit(trainer, tmp_path)
-    assert (trainer.objective.head[0].weight - before).abs().max() > 1e-3
+    assert (trainer.regime.head[0].weight - before).abs().max() > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -212,16 +213,17 @@ def test_weights_of_another_network_are_refused(inputs):
 def test_a_plateau_decays_the_rates_and_survives_a_restart(parts, tmp_path, monkeypatch):
     script_validation(monkeypatch, [50, 60, 60, 55, 70, 70])
     for until in (3, 6):
-        trainer = Trainer(*parts("base", "squeezenet1_1", max_epochs=6, plateau_epochs=2))
+        trainer = Trainer(
+            *parts("base", "squeezenet1_1", max_epochs=6, schedule="plateau", plateau_epochs=2)
+        )
         history = pd.DataFrame(trainer.fit(Checkpoints(tmp_path), StopRequest(), until).history)
     assert history.classifier_rate.tolist() == [1e-3] * 4 + [5e-4] * 2
 
 
 def test_lambda_ramps_by_ganins_schedule(parts):
-    spec, model, *_ = parts("dann", dann_ramp=True)
-    adversary = DomainAdversary(spec, model, None)
+    adversary = Trainer(*parts("dann", dann_ramp=True)).regime
     for done in (0, 0.1, 1):
-        adversary.prepare(None, done)
+        adversary.prepare_batch(None, done)
         assert adversary.strength == pytest.approx(0.1 * (2 / (1 + math.exp(-10 * done)) - 1))
 
 
@@ -241,7 +243,9 @@ def test_bfloat16_is_a_recorded_setting_that_repeats(parts, tmp_path):
 
 
 def test_cosine_rates_warm_up_and_then_fall(parts, tmp_path):
-    arguments = parts("base", "squeezenet1_1", max_epochs=4, milestones=(), warmup_epochs=2)
+    arguments = parts(
+        "base", "squeezenet1_1", max_epochs=4, schedule="cosine", milestones=(), warmup_epochs=2
+    )
     history = pd.DataFrame(fit(Trainer(*arguments), tmp_path).history)
     # An epoch has three steps, and the history holds the rate of its last.
     falling = [(1 + math.cos(math.pi * step / 6)) / 2 for step in (2, 5)]
@@ -283,9 +287,10 @@ def test_each_view_is_anchored_to_the_pretrained_features_of_its_own_photo(parts
     group = train.epoch(0, 1, 6)[0]
     (batch,) = train.augmented([group], spec.augmentation, 0, 1, CPU)
     (photos,) = dataclasses.replace(train, examples=group).in_order(6, CPU)
-    trainer.objective.prepare(batch.to(CPU), 0)
     features = model.eval()(photos.to(CPU).images)[1]
-    own, swapped = (trainer.objective(f, None)[0] for f in (features, features.flip(0)))
+    own, swapped = (
+        trainer.regime.batch_loss(batch, None, f)[0] for f in (features, features.flip(0))
+    )
     assert own < 1e-4 < swapped
 
 

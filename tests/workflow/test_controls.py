@@ -7,8 +7,8 @@ import cues
 import pandas as pd
 import torch
 
-from shapebias.evaluation.probes import separability
-from shapebias.evaluation.probes.measures import measures_of
+from shapebias.evaluation.predictions import predict_stimuli
+from shapebias.evaluation.probes.probe import measures_of, probe_named
 from shapebias.evaluation.probes.stimuli import read_checks
 from shapebias.models.trained import load_trained
 
@@ -22,7 +22,6 @@ def test_the_controls(study, tmp_path, cli):
     }
     graph = study.change(
         datasets=datasets,
-        styles={"engine": "compact", "encoder": None, "decoder": None},
         grid={
             "datasets": list(datasets),
             "models": ["resnet18.a1_in1k"],
@@ -30,29 +29,31 @@ def test_the_controls(study, tmp_path, cli):
             "learning_rates": [[1e-2, 1e-3]],
         },
         train={"image_size": 64, "batch_size": 16, "max_epochs": 4},
-        probe_images_for={"cue_conflict": 16},
-        probes=["cue_conflict", "suppression"],
+        probe_images_for={"cues": 40},
+        probes=["cues", "suppression"],
     ).work(lambda graph: [*graph.all_runs, *graph.probe_images["both"].values()])
     found, verdicts = {}, {}
     with contextlib.chdir(study.folder):
         for cue, run in zip(datasets, graph.all_runs, strict=True):
             found[cue], model = {}, load_trained(run.folder)
             for probe, task in graph.probe_images["both"].items():
-                table = separability.answer(model, cues.CLASSES, task.folder, torch.device("cpu"))
+                table = predict_stimuli(model, cues.CLASSES, task.folder, torch.device("cpu"))
                 measures = measures_of(probe, {0: table}, read_checks(task.folder))
+                verdicts[cue, probe] = probe_named(probe).verdict(measures)
                 found[cue] |= {key: measure.estimate().value for key, measure in measures.items()}
+    # An audit would leave out the images that a run has seen, so it gets new ones.
     for cue, run in zip(("shape", "texture"), graph.all_runs, strict=False):
-        for data in (cue, "both"):
-            arguments = [run.folder, tmp_path / data, "--images=40", "--json"]
-            result = json.loads(cli("audit", *arguments, cwd=study.folder).stdout)
-            verdicts[cue, data] = result["verdict"]
-    assert verdicts == {(cue, data): cue for cue, data in verdicts}
+        new = cues.render(tmp_path / f"new_{cue}", cue, 20, seed=1)
+        result = cli("audit", run.folder, new, "--json", f"--out={cue}", cwd=study.folder)
+        assert json.loads(result.stdout)["verdict"] == cue
+    assert [verdicts[cue, "cues"] for cue in ("shape", "texture")] == ["shape", "texture"]
     found = pd.DataFrame(found)
     assert found.loc["clean", "accuracy"].min() > 0.9
-    assert found.loc["gram control", "accuracy"].min() > 0.8
-    hits, kept = found.loc["gram", "shape_hits"], found.loc["patch shuffle 4x4", "kept"]
-    assert hits["shape"] > hits["texture"] + 0.5
-    assert hits["shape"] >= hits["both"] >= hits["texture"]
+    bias, kept = found.loc["conflict", "shape_bias"], found.loc["patch shuffle 4x4", "kept"]
+    assert bias["shape"] > bias["texture"] + 0.5
+    for cue, other in (("shape", "texture"), ("texture", "shape")):
+        alone = found.loc[f"{cue} alone", "kept"]
+        assert alone[cue] > alone[other] + 0.3
     assert kept["shape"] < kept["texture"] - 0.5
     smoothed = found.loc["smoothing 4%", "kept"]
     assert smoothed["texture"] < smoothed["shape"] - 0.3

@@ -1,5 +1,6 @@
 """What a released version stored and documented goes on working, and nothing is trained again."""
 
+import contextlib
 import io
 import json
 import os
@@ -12,24 +13,27 @@ import pytest
 from damaging import every_damage, named_by_verify
 from support import ROOT, frames, job_counts, save
 
+from shapebias.common.errors import UserError
+from shapebias.driver import launch
 from shapebias.spec import records
 
-RELEASES = ["7c87ce8"]
-# Run by the release's own Python code. Of DANN's first run it leaves a checkpoint in mid-epoch.
+# Each release, with the names that its own code has for a module of errors and a graph's cells.
+RELEASES = {"7c87ce8": ("errors", "courses"), "ad9e4eb": ("common.errors", "cell_jobs")}
+# The release's own code runs this. It leaves a checkpoint in mid-epoch of DANN's first run.
 MAKE_A_STUDY = """
 import pathlib, yaml
 from support import JobFailed, StudyFolder
-from shapebias.errors import Interrupted
+from shapebias.{0} import Interrupted
 from shapebias.training.stopping import StopRequest
 study = StudyFolder(pathlib.Path.cwd(), yaml.safe_load(open("study.yaml")))
-study.work(lambda graph: [*graph.courses[0].goals(), *graph.downloads])
+study.work(lambda graph: [*graph.{1}[0].goals(), *graph.downloads])
 checks = iter(range(99))
 def check(_):
     if next(checks) == 10:
         raise Interrupted("time limit")
 StopRequest.check = check
 try:
-    study.work(lambda graph: graph.courses[1].runs)
+    study.work(lambda graph: graph.{1}[1].runs)
 except JobFailed:
     print(__import__("shapebias").__file__)
 """
@@ -55,18 +59,15 @@ def unpacked(commit, folder):
     return folder
 
 
-@pytest.fixture(params=RELEASES)
-def release(request, tmp_path):
-    return unpacked(request.param, tmp_path / "release")
-
-
-def test_a_study_in_mid_run_goes_on_and_a_finished_one_trains_nothing(release, new_study, cli):
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_paused_study_goes_on_and_a_finished_one_trains_nothing(commit, new_study, cli, tmp_path):
+    release, script = unpacked(commit, tmp_path / "release"), MAKE_A_STUDY.format(*RELEASES[commit])
     study = new_study().change(
         grid={"weight_decay": [1e-4, 1e-3], "seeds": [0]},
         search={"rounds": 1},
         probes=["suppression"],
     )
-    assert str(release) in run_release(release, study, "-c", MAKE_A_STUDY)
+    assert str(release) in run_release(release, study, "-c", script)
     (checkpoint,) = study.folder.glob("results/runs/*/*/dann/*/*/checkpoint.pt")
 
     # With base alone the study is finished. The release's Snakemake leaves its own notes on it.
@@ -75,7 +76,7 @@ def test_a_study_in_mid_run_goes_on_and_a_finished_one_trains_nothing(release, n
     run_release(release, study, "-m", "shapebias", "run", "--cores=2", "--set-threads=train=1")
     before = study.table("tables/summary.csv")
     assert named_by_verify(study, cli) == []
-    for name, _ in every_damage(study):  # its records and entries lack most digests
+    for name, _ in every_damage(study):
         assert name in named_by_verify(study, cli)
     stored = {
         path: (path.stat().st_mtime_ns, path.read_bytes())
@@ -87,7 +88,6 @@ def test_a_study_in_mid_run_goes_on_and_a_finished_one_trains_nothing(release, n
     assert (cell["done"], cell["test"]) == (3, "done")
     planned = job_counts(study.snakemake("-n", "--profile", release / "profiles/slurm"))
     assert planned.keys() <= {
-        *("predict", "probe"),  # they add the control crops, and leave their earlier files
         "finish_cell",
         "write_manifest",
         "draw_examples",
@@ -154,3 +154,23 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
     assert "train" not in job_counts(study.snakemake("--cores=2"))
     assert study.table("tables/summary.csv")[before.columns].equals(before)
     assert "flatters accuracy" in (study.folder / "results/report.html").read_text()
+
+
+def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tmp_path):
+    study.change(grid={"regimes": ["base"]}, probes=["cue_conflict", "suppression"])
+    publish = "import pathlib, support as s; s.StudyFolder.at(pathlib.Path.cwd()).publish()"
+    run_release(unpacked("ad9e4eb", tmp_path / "release"), study, "-c", publish)
+    (frozen,) = study.folder.glob(".shapebias/studies/*.json")
+    (study.folder / launch.LAST_STARTED).write_text(json.dumps({"study": str(frozen)}))
+    before = study.table("tables/probes.csv").query("probe == 'suppression'")
+    files = {path: path.read_bytes() for path in study.folder.glob("results/probes/**/*.*[nv]")}
+
+    cli("tables", cwd=study.folder)
+    after = study.table("tables/probes.csv")
+    assert list(after.probe + after.state) == list(before.probe + before.state)
+    with pytest.raises(UserError, match="`cues`"):
+        study.graph()
+    graph = study.change(probes=["suppression"]).graph()
+    with contextlib.chdir(study.folder):
+        assert all(task.is_done() for task in graph.goals)
+    assert files == {path: path.read_bytes() for path in files}

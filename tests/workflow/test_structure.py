@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, job_counts
+from support import ROOT, job_counts, read_csv
 
 DECLARATION = """
 
@@ -80,7 +80,7 @@ def test_an_upward_import_and_torch_in_the_graph_fail_the_lint(checkout):
 
 def test_a_new_gpu_stage_runs_and_gets_its_gpu_from_a_released_profile(checkout, finished):
     append(checkout / "src/shapebias/study/stages/evaluate.py", DECLARATION)
-    append(checkout / "src/shapebias/jobs/counting.py", FUNCTION)
+    append(checkout / "src/shapebias/jobs/stages/counting.py", FUNCTION)
     append(checkout / "workflow/rules/evaluate.smk", RULE)
     released = subprocess.check_output(
         ["git", "show", "7c87ce8:profiles/slurm/config.yaml"], cwd=ROOT, text=True
@@ -103,3 +103,30 @@ def test_a_new_gpu_stage_runs_and_gets_its_gpu_from_a_released_profile(checkout,
     run("--cores=1")
     assert len(list(finished.folder.glob("results/counts/pets/squeezenet1_1/base/*.json"))) == 1
     assert len(list(finished.folder.glob("logs/count_weights/**/*.log"))) == 1
+
+
+def test_a_regime_and_a_probe_are_added_as_the_manual_says(checkout, study):
+    manual = (ROOT / "docs/extending.md").read_text()
+    files = re.findall(r"```python\n# (\S+)\n(.*?)```", manual, re.DOTALL)
+    lines = re.findall(r"the table `(\w+)` in `(\S+)`:\s+```python\n(.*)\n```", manual)
+    assert len(files) == len(lines) == 2
+    for name, code in files:
+        with (checkout / "src/shapebias" / name).open("x") as file:
+            file.write(code)
+    for table, name, line in lines:
+        path, start = checkout / "src/shapebias" / name, f"\n{table} = {{\n"
+        path.write_text(path.read_text().replace(start, f"{start}    {line}\n"))
+
+    study.change(
+        grid={"regimes": ["base", "smooth"]}, probes=["upside_down"], styles={"test": False}
+    )
+    command = [sys.executable, "-m", "shapebias", "run", "--cores=2", "--set-threads=train=1"]
+    subprocess.run(command, cwd=study.folder, check=True)
+    probes = study.table("tables/probes.csv").set_index("regime")
+    assert list(probes.condition.items()) == [("base", "upside down"), ("smooth", "upside down")]
+    assert probes.minus_base["smooth"]
+    history = read_csv(study.runs()[1].with_name("history.csv"))
+    assert history.uniform_loss.astype(float).min() > 0
+    page = (study.folder / "results/report.html").read_text()
+    for text in ("training with label smoothing", "turned each image", "probe-upside_down"):
+        assert text in page

@@ -11,7 +11,7 @@ import typer
 
 from shapebias.commands import outputs
 from shapebias.common.errors import UserError
-from shapebias.data.io.depth import in_its_range
+from shapebias.data.io.depth import scaled_to_8_bits
 from shapebias.data.io.trees import open_tree
 from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
 
@@ -60,7 +60,7 @@ def stylize(
 
     processor = choose_device(device)
     tree.check_apart(destination, source, styles)
-    (photos, notes), paintings = in_its_range(open_tree(source)), open_tree(styles)
+    (photos, notes), paintings = scaled_to_8_bits(open_tree(source)), open_tree(styles)
     names = tree.target_names(photos.images, file_format)
     targets = {name: destination / target for name, target in names.items()}
     if not overwrite:

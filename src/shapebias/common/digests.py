@@ -50,6 +50,6 @@ def _digest(path: Path, *_version: int) -> str:
 
 
 @cache
-def tell_once(problem: Problem, consequence: str) -> None:
+def warn_once(problem: Problem, consequence: str) -> None:
     """Print a warning about a missing or damaged file, at most once in each process."""
     print(f"warning: {problem}. {consequence}", file=sys.stderr)

@@ -14,7 +14,7 @@ class Interrupted(Exception):
     """The job was told to stop, for example by a signal, and can be resumed later."""
 
 
-class StartAgain(Exception):
+class RestartNeeded(Exception):
     """The job must restart in a new process, for example after a failed CUDA graph capture."""
 
 

@@ -15,7 +15,9 @@ from shapebias.common.hashing import file_digest
 
 T = TypeVar("T")
 STALL_SECONDS = 60
-FRUITLESS_TRIES = 8  # A download is given up after this many tries in a row that bring no new byte.
+MAX_STALLED_TRIES = (
+    8  # A download is given up after this many tries in a row that bring no new byte.
+)
 FIRST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # These pauses between tries are in seconds.
 CHUNK = 2**16
 CONNECTION_ERRORS = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
@@ -85,7 +87,7 @@ def with_retries(attempt: Callable[[], T], folder: Path) -> T:
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_is_transient),
         wait=pause,
-        stop=lambda _: failures >= FRUITLESS_TRIES,
+        stop=lambda _: failures >= MAX_STALLED_TRIES,
         reraise=True,
     )(attempt)
 

@@ -65,7 +65,7 @@ def keep_to_group(path: Path, group: int, shared: int = 0) -> None:
 
 
 @contextmanager
-def noting_writes() -> Iterator[list[Path]]:
+def recording_writes() -> Iterator[list[Path]]:
     """Yield a list that collects the path of every file that the block writes through `atomic`."""
     token = WRITTEN.set([])
     try:

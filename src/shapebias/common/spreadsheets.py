@@ -3,11 +3,11 @@
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def inert(value: object) -> object:
+def escape_formula(value: object) -> object:
     """Put an apostrophe before a string that a spreadsheet program would take for a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
-def inert_path(path: str) -> str:
+def escape_path(path: str) -> str:
     """Put `./` before a relative path that a spreadsheet program would take for a formula."""
     return f"./{path}" if path.startswith(FORMULA_STARTS) else path

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from shapebias.common.digests import MISSING, tell_once
+from shapebias.common.digests import MISSING, warn_once
 from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.driver import launch, overrules
 from shapebias.driver.loading import load_study
@@ -103,7 +103,7 @@ class Driver:
         for stamp in stamps.all_stamps():
             if problem := next(stamps.problems_under(stamp), None):
                 if problem.what != MISSING:
-                    tell_once(problem, "It is made again.")
+                    warn_once(problem, "It is made again.")
                 self.outputs.remove(str(stamp))
 
     @cached_property

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.data.io.depth import in_its_range, rescaled
+from shapebias.data.io.depth import rescaled, scaled_to_8_bits
 from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.partition import Sample
@@ -27,7 +27,7 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
     """`seen` is known of a run. Any other model is taken to have seen the split called `train`."""
     found = find_labelled(files)
     found.join_all_groups()
-    tree, notes = in_its_range(files, white_level)
+    tree, notes = scaled_to_8_bits(files, white_level)
     notes += [f"Skipped {line}" for line in found.skipped if not line.startswith("files that")]
     digests = dict.fromkeys(found.labels, "")
 

@@ -14,7 +14,7 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.common.parallel import batched
 from shapebias.data.io.images import UnreadableImage
 from shapebias.data.io.trees import Tree
-from shapebias.data.transforms.tensors import stack, to_unit, whole_image
+from shapebias.data.transforms.tensors import decode_and_squash, stack, to_unit
 from shapebias.evaluation.statistics import FEW_HITS, proportion
 from shapebias.models import classifier
 from shapebias.models.given.classes import CATEGORIES, CLASSES
@@ -73,7 +73,7 @@ def measure(
         images = []
         for name, read in batch:
             try:
-                images.append(whole_image(read(), SIZE))
+                images.append(decode_and_squash(read(), SIZE))
             except UnreadableImage as error:
                 raise UserError(f"{tree.root / name}: {error}") from error
         chances = logits_of(to_unit(stack(images), device)).softmax(dim=1)

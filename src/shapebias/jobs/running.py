@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from shapebias.common.errors import Interrupted, StartAgain, UserError, describe_failure
+from shapebias.common.errors import Interrupted, RestartNeeded, UserError, describe_failure
 from shapebias.jobs import attempts
 from shapebias.spec.specs import Spec
 from shapebias.study.tasks import Task
@@ -32,7 +32,7 @@ def attempt(task: Task[Spec], work: Callable[[], None], within: Task[Spec] | Non
         attempts.started(task.output, (within or task).output)
         work()
         task.align_output(done=True)
-    except StartAgain as error:
+    except RestartNeeded as error:
         log.warning("Starting again, as %s", error)
         return START_AGAIN
     except Exception as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from shapebias.common.files import write_bytes, write_text
-from shapebias.common.spreadsheets import inert
+from shapebias.common.spreadsheets import escape_formula
 from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
 from shapebias.report.figures.answer_figure import answer_figure
@@ -23,7 +23,10 @@ from shapebias.study.storage.stamps import stamped
 
 def _write_csv(path: Path, frame: pd.DataFrame) -> None:
     write_text(
-        path, frame.apply(lambda c: c.map(inert) if c.dtype.kind == "O" else c).to_csv(index=False)
+        path,
+        frame.apply(lambda c: c.map(escape_formula) if c.dtype.kind == "O" else c).to_csv(
+            index=False
+        ),
     )
 
 

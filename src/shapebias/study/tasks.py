@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from shapebias.common.digests import MISSING, Problem, digests_of, tell_once
+from shapebias.common.digests import MISSING, Problem, digests_of, warn_once
 from shapebias.common.files import write_json
 from shapebias.common.hashing import digest, file_digest
 from shapebias.spec import paths, records
@@ -129,7 +129,7 @@ class CachedTask(Task[S]):
 
     def is_done(self) -> bool:
         if (problem := self.problem()) and problem.what != MISSING:
-            tell_once(problem, "It is made again when it is needed.")
+            warn_once(problem, "It is made again when it is needed.")
         return not problem
 
     def problem(self) -> Problem | None:
@@ -191,7 +191,7 @@ class CellTask(Task[S]):
         if record is None or record["inputs"] != self._digest_of_inputs():
             return False
         if problem := next(self.problems(record), None):
-            tell_once(problem, "`shapebias run` makes it again.")
+            warn_once(problem, "`shapebias run` makes it again.")
         return not problem
 
     def fingerprint(self) -> str | None:

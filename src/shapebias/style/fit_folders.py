@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import describe_device
-from shapebias.data.io.depth import in_its_range
+from shapebias.data.io.depth import scaled_to_8_bits
 from shapebias.data.io.images import UnreadableImage, decode, pixel_digest
 from shapebias.data.io.paintings import paintings_in
 from shapebias.data.io.trees import Tree, open_tree
@@ -44,7 +44,7 @@ def load_content_images(
 ) -> tuple[list[Image.Image], list[Image.Image]]:
     """Return a dataset's training and validation images, split as a study with this seed would."""
     tree = open_tree(root)
-    found, (tree, _) = find_labelled(tree), in_its_range(tree)
+    found, (tree, _) = find_labelled(tree), scaled_to_8_bits(tree)
     found.keep_copies_together(mode)
     digests, images = dict.fromkeys(found.labels, ""), {}
     for name, pixels, image in _load(tree, found.labels):

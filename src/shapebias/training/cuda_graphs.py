@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from shapebias.common.errors import StartAgain, first_line
+from shapebias.common.errors import RestartNeeded, first_line
 from shapebias.common.files import write_text
 from shapebias.common.hardware.devices import autocast
 from shapebias.models.classifier import Classifier
@@ -84,7 +84,7 @@ class CudaGraphRunner:
             torch.rand(1, device=images.device).item()
         except RuntimeError as error:
             write_text(folder / TRIAL, self.reason)
-            raise StartAgain(self.reason) from error
+            raise RestartNeeded(self.reason) from error
         (folder / TRIAL).unlink()
 
     def _agrees(self, replay: Forward, images: Tensor, buffers: list[Tensor], seed: int) -> bool:

@@ -9,7 +9,7 @@ from safetensors.torch import save
 
 from shapebias import __version__
 from shapebias.common.digests import digests_of
-from shapebias.common.errors import StartAgain
+from shapebias.common.errors import RestartNeeded
 from shapebias.common.files import write_bytes, write_text
 from shapebias.common.hardware.devices import describe_device, uses_tf32
 from shapebias.common.hashing import file_digest
@@ -51,10 +51,10 @@ def train_run(
         try:
             progress = trainer.fit(checkpoints, stop, until)
         except torch.OutOfMemoryError as error:
-            if was_short or shared.neighbours > 1:  # it is then tried alone
+            if was_short or shared.concurrent_runs > 1:  # it is then tried alone
                 raise
             write_text(folder / SHORT_OF_MEMORY, "")
-            raise StartAgain("the fast paths may have taken the memory that it needs") from error
+            raise RestartNeeded("the fast paths may have taken the memory that it needs") from error
         progress.write_history(folder)
         (folder / records.LIVE).unlink(missing_ok=True)
         versions = {"shapebias": __version__, "python": python_version()}

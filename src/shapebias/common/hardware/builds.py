@@ -39,7 +39,7 @@ def describe_build() -> str:
     return f"{build}; {gpu.name} (compute capability {gpu.capability}) with driver {gpu.driver}."
 
 
-def fitting_install(gpu: Gpu | None) -> str:
+def install_advice(gpu: Gpu | None) -> str:
     """Return a sentence that tells the user how to get a PyTorch build for a GPU and its driver."""
     if not gpu:
         return "Ask for a node that has an NVIDIA GPU and its driver."

@@ -10,7 +10,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from shapebias.common.errors import UserError, first_line
-from shapebias.common.hardware.builds import describe_build, find_gpu, fitting_install
+from shapebias.common.hardware.builds import describe_build, find_gpu, install_advice
 from shapebias.common.hardware.denormals import flush_denormals
 from shapebias.common.parallel import thread_count
 
@@ -36,7 +36,7 @@ def choose_device(wanted: str) -> torch.device:
         situation = "The device is cuda" if wanted == "cuda" else "This job was given a GPU"
         raise UserError(
             f"{situation}, but PyTorch {torch.__version__} cannot use one: {first_line(error)} "
-            f"{describe_build()} {fitting_install(find_gpu())} Or set the device to cpu."
+            f"{describe_build()} {install_advice(find_gpu())} Or set the device to cpu."
         ) from error
     torch.backends.cudnn.deterministic = True
     return torch.device("cuda")

@@ -119,7 +119,7 @@ class Rescaled(Tree):
         return rescaled(load(), self.white_level)
 
 
-def in_its_range(tree: Tree, white: int | None = None) -> tuple[Rescaled, list[str]]:
+def scaled_to_8_bits(tree: Tree, white: int | None = None) -> tuple[Rescaled, list[str]]:
     """Return a file tree that scales 16-bit images to 8 bits, and notes on that for the user.
 
     The white level (the value that maps to 255) is detected from the images, unless it is given.

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 class Shared(NamedTuple):
     """This describes what a training run shares with the other runs in the same job."""
 
-    neighbours: int  # This is the number of runs that train at once, including this one.
+    concurrent_runs: int  # This is the number of runs that train at once, including this one.
     decoded: np.ndarray | None  # These are the decoded training images, in RAM.
 
 
@@ -43,7 +43,7 @@ ALONE = Shared(1, None)
 
 
 def choose_place(
-    needed: float, wanted: str, device: torch.device, neighbours: int
+    needed: float, wanted: str, device: torch.device, concurrent_runs: int
 ) -> tuple[str, str]:
     """Return where to keep the training images (`device`, `host` or `stream`), and the reason."""
     if wanted != "auto":
@@ -51,8 +51,8 @@ def choose_place(
     if device.type == "cpu":
         return STREAM, "a CPU is faster on one image at a time"
     budgets = {
-        DEVICE: DEVICE_SHARE * device_memory(device) / neighbours,
-        HOST: HOST_SHARE * host_memory() / neighbours,
+        DEVICE: DEVICE_SHARE * device_memory(device) / concurrent_runs,
+        HOST: HOST_SHARE * host_memory() / concurrent_runs,
     }
     place = next((name for name, budget in budgets.items() if needed <= budget), STREAM)
     return place, (
@@ -77,13 +77,13 @@ class BatchLoader:
         wanted: str = "auto",
         shared: Shared = ALONE,
     ) -> None:
-        neighbours, decoded = shared
+        concurrent_runs, decoded = shared
         self.spec, self.train, self.val, self.device = spec, train, val, device
         self.layout = Layout(train, spec.augmentation)
         self._targets = np.array(
             [(train.label(e), DOMAINS.index(e.domain)) for e in train.examples]
         ).T
-        self.place, self.reason = choose_place(self.layout.bytes, wanted, device, neighbours)
+        self.place, self.reason = choose_place(self.layout.bytes, wanted, device, concurrent_runs)
         if (self.place, wanted) == (STREAM, "auto") and decoded is not None:
             self.place, self.reason = HOST, "the runs of this job share them"
         if self.place != STREAM and (problem := self._decode_and_verify(decoded)):
@@ -91,7 +91,7 @@ class BatchLoader:
         log.info("Training images: %s, as %s", self.place, self.reason)
         needed = 3 * val.size**2 * len(val.examples)
         self._keeps_val = (
-            wanted != STREAM and needed < VALIDATION_SHARE * host_memory() / neighbours
+            wanted != STREAM and needed < VALIDATION_SHARE * host_memory() / concurrent_runs
         )
         self._val_batches: list[Batch] = []
 

@@ -23,7 +23,7 @@ class Seen(NamedTuple):
         """
         matches = matches_in(self.images, new) if self.images else {}
         equal = (sample.path for sample in new.samples if sample.sha256 in self.digests)
-        found = {path: described(match) for path, match in matches.items()}
+        found = {path: describe_match(match) for path, match in matches.items()}
         return dict.fromkeys(equal, "a file that the model has trained or validated on") | found
 
 
@@ -41,7 +41,7 @@ def only_train_note(samples: Sequence[Sample]) -> str:
     return ""
 
 
-def described(match: Match, what: str = "training or validation image") -> str:
+def describe_match(match: Match, what: str = "training or validation image") -> str:
     """Return a phrase such as "a copy of the training or validation image cat/1.jpg"."""
     relation = "a copy of" if match.is_copy else "in one sequence with"
     return f"{relation} the {what} {match.sample.path}"

@@ -6,7 +6,7 @@ from PIL import Image
 from torch import Tensor
 
 from shapebias.data.io.images import decode
-from shapebias.data.transforms.tensors import pixels_of, whole_image
+from shapebias.data.transforms.tensors import decode_and_squash, pixels_of
 from shapebias.spec.constants import USUAL_CROP
 
 
@@ -35,7 +35,7 @@ class Framing:
     def __call__(self, data: bytes) -> Tensor:
         """Decode an image file, and resize and crop it to a uint8 tensor (3, size, size)."""
         if not (self.crop or self.resampling):
-            return whole_image(data, self.size)
+            return decode_and_squash(data, self.size)
         return pixels_of(self.image(data))
 
     def image(self, data: bytes) -> Image.Image:

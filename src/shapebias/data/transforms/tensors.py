@@ -38,7 +38,7 @@ def squash(image: Image.Image, size: int) -> Tensor:
     return interpolate(batch, (size, size), mode="bilinear", antialias=True)[0]
 
 
-def whole_image(data: bytes, size: int) -> Tensor:
+def decode_and_squash(data: bytes, size: int) -> Tensor:
     """Decode an image file and resize all of it to a square, as is done for evaluation."""
     return squash(decode(data, at_least=OVERSAMPLING * size), size)
 

@@ -7,7 +7,7 @@ import torch
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.files import write_json
-from shapebias.common.hardware.builds import describe_build, find_gpu, fitting_install
+from shapebias.common.hardware.builds import describe_build, find_gpu, install_advice
 from shapebias.common.hardware.devices import choose_device, describe_device
 from shapebias.spec.records import RECORD_FORMAT
 from shapebias.study.stages.cluster import CheckGpu
@@ -27,7 +27,7 @@ def check_gpu(task: CheckGpu) -> None:
     except RuntimeError as error:
         raise UserError(
             f"A training step fails on this GPU: {first_line(error)} {describe_build()} "
-            + fitting_install(find_gpu())
+            + install_advice(find_gpu())
         ) from error
     log.info("%s A step works on %s.", build := describe_build(), name := describe_device(device))
     write_json(Path(task.output), {"format": RECORD_FORMAT, "build": build, "device": name})

@@ -81,7 +81,7 @@ def _train(job: TrainTogether, runs: list[Train], shared: Shared, stop: StopRequ
     waiting, failed = deque(runs), []
     running: dict[BaseProcess, Train] = {}
     while running or (waiting and not stop.reason):
-        while waiting and len(running) < shared.neighbours and not stop.reason:
+        while waiting and len(running) < shared.concurrent_runs and not stop.reason:
             run = waiting.popleft()
             child = multiprocessing.get_context("fork").Process(
                 target=_one, args=(job, run, shared)

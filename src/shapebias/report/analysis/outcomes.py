@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from shapebias.common.digests import Problem, tell_once
+from shapebias.common.digests import Problem, warn_once
 from shapebias.evaluation.probes.measures import Measure, Measures, by_seed
 from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import Checks
@@ -195,7 +195,7 @@ def _predictions(run: Run, test_set: StylizedSpec | None) -> Path | None:
         ):
             if not (problem := next(damage.in_outputs(path, record), None)):
                 return path.with_name(records.PREDICTIONS)
-            tell_once(problem, "`shapebias run` makes it again.")
+            warn_once(problem, "`shapebias run` makes it again.")
         elif not record:
-            tell_once(Problem(path, "is damaged"), "`shapebias run` makes it again.")
+            warn_once(Problem(path, "is damaged"), "`shapebias run` makes it again.")
     return None

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
-from shapebias.common.digests import tell_once
+from shapebias.common.digests import warn_once
 from shapebias.common.files import atomic
 from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL, Outcome
 from shapebias.report.tables.accuracy_tables import METRICS, provenance_notes
@@ -199,7 +199,7 @@ def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
     panels = dict(zip(pairs, figure.subplots(len(pairs), len(curves), squeeze=False), strict=True))
     for outcome in outcomes:
         if outcome.history_problem:
-            tell_once(outcome.history_problem, "Its learning curve is left out.")
+            warn_once(outcome.history_problem, "Its learning curve is left out.")
         elif outcome.winner and (record := outcome.runs[outcome.winner]) and record["epochs"]:
             row, look = panels[outcome.cell[:2]], line_styles(study)[outcome.cell.regime]
             history = pd.read_csv(outcome.winner.folder / records.HISTORY)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import read_json, write_json, write_text
-from shapebias.common.spreadsheets import inert, inert_path
+from shapebias.common.spreadsheets import escape_formula, escape_path
 from shapebias.data.index import read_rejected
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
@@ -89,7 +89,11 @@ class DataSheet:
         """The images of an extra test set have its name in place of a split."""
 
         def describe(sample: Sample, test_set: str | None) -> tuple[object, ...]:
-            return inert_path(sample.path), inert(sample.label), test_set or self.splits[sample.id]
+            return (
+                escape_path(sample.path),
+                escape_formula(sample.label),
+                test_set or self.splits[sample.id],
+            )
 
         rows = [
             (pair.kind, pair.conflict, *describe(pair.first, name), *describe(pair.second, name))
@@ -104,7 +108,7 @@ class DataSheet:
             (
                 key.removeprefix("extra_") if key != BASE else "test",
                 row,
-                inert_path(path),
+                escape_path(path),
                 why.detail,
             )
             for row, by_set in {"all": self.left_out, **self.left_out_for}.items()

@@ -10,7 +10,7 @@ from shapebias.data.layouts.labelled import Labelled, match_classes
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.partition import Sample, with_groups
 from shapebias.data.splits.related import Images, Related, matches_in
-from shapebias.data.splits.seen import Seen, described, only_train_note
+from shapebias.data.splits.seen import Seen, describe_match, only_train_note
 from shapebias.study.graph import Graph
 from shapebias.study.inputs import scan, thumbnails
 from shapebias.study.inputs.trained_on import seen_by
@@ -76,7 +76,9 @@ class TestSets:
 
     def _painted(self, images: Images) -> Exclusions:
         found = matches_in(self._paintings, images, False) if self._paintings else {}
-        return {path: LeftOut(IN_PAINTINGS, described(m, "painting")) for path, m in found.items()}
+        return {
+            path: LeftOut(IN_PAINTINGS, describe_match(m, "painting")) for path, m in found.items()
+        }
 
     @cached_property
     def of_test_split(self) -> Exclusions:
@@ -84,7 +86,9 @@ class TestSets:
         found = self._painted(self.tested)
         if not self.study.config.datasets[self.dataset].names_its_split:
             for place, match in self.related.matches(self.places_in("train", "val")).items():
-                found[self.related.samples[place].path] = LeftOut(IN_TRAINING, described(match))
+                found[self.related.samples[place].path] = LeftOut(
+                    IN_TRAINING, describe_match(match)
+                )
         return found
 
     def of_extra(self, name: str) -> Exclusions:
@@ -99,7 +103,7 @@ class TestSets:
         seen = self.related.images.only(self.places_in("train", "val"))
         leaks = matches_in(seen, related.images)
         found |= self._painted(related.images)
-        return found | {path: LeftOut(IN_TRAINING, described(m)) for path, m in leaks.items()}
+        return found | {path: LeftOut(IN_TRAINING, describe_match(m)) for path, m in leaks.items()}
 
     def groups_in_test_split(self) -> dict[str, str]:
         """Return each test image's group, by path, where the split itself may know too few.

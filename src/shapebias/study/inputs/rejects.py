@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import write_text
-from shapebias.common.spreadsheets import inert_path
+from shapebias.common.spreadsheets import escape_path
 from shapebias.data.index import read_rejected
 from shapebias.spec import paths
 from shapebias.spec.config.study_file import Config
@@ -19,7 +19,7 @@ ALWAYS_ALLOWED = 5  # by default, so that a few bad files never stop a small dat
 def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool = False) -> Path:
     path, text = Path(paths.DATA_FILES["rejected"].format(dataset=dataset)), io.StringIO()
     path = paths.STATE / "preview" / dataset / path.name if is_preview else path
-    rows = ((inert_path(name), reason) for name, reason in rejected.items())
+    rows = ((escape_path(name), reason) for name, reason in rejected.items())
     csv.writer(text, lineterminator="\n").writerows([("path", "reason"), *rows])
     write_text(path, text.getvalue())
     return path

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from shapebias import __version__
 from shapebias.common.digests import Problem, digests_of, problems_in
-from shapebias.common.files import noting_writes, write_json
+from shapebias.common.files import recording_writes, write_json
 from shapebias.common.hashing import digest
 from shapebias.spec import paths
 from shapebias.study.graph import Graph
@@ -61,7 +61,7 @@ def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True
     path = Path(stamp(graph, product, part))
     for earlier in path.parent.glob("*.stamp"):
         earlier.unlink()
-    with noting_writes() as written:
+    with recording_writes() as written:
         yield
     if complete:
         names = {str(file) for file in written if file.is_relative_to(paths.RESULTS)}

@@ -1,4 +1,4 @@
-"""The one rule that says what a model leans on. docs/audit.md states it in words."""
+"""The one rule that says what a model leans on. docs/calibration.md states it in words."""
 
 import math
 from collections.abc import Iterator

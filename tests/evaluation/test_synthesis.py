@@ -14,9 +14,9 @@ from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.evaluation.probes.cues import isolation, synthesis
 from shapebias.models.classifier import pretrained
 from shapebias.models.given.model import architecture_of
+from shapebias.spec.config.sections import Model
 from shapebias.spec.registry import judges
 from shapebias.spec.registry.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_PARTNER
-from shapebias.style.gram import relative_error
 
 CPU = torch.device("cpu")
 OVAL = rendered.oval(np.random.default_rng(0), lying=True)
@@ -69,7 +69,11 @@ def test_a_conflict_comes_near_its_donor_in_the_eyes_of_both_growers(judge, monk
         )
         goal = synthesis.Goal(model, donor)
         return sum(
-            map(relative_error, goal.grams_of(synthesis.levels_of(model, grown)), goal.grams)
+            map(
+                synthesis.relative_error,
+                goal.grams_of(synthesis.levels_of(model, grown)),
+                goal.grams,
+            )
         )
 
     first, second = judge.synthesis_networks
@@ -111,7 +115,7 @@ def test_each_grower_that_we_name_has_its_levels(name):
 )
 def test_no_model_meets_conflicts_that_its_own_architecture_grew(make, chosen):
     names = [architecture_of(make())]
-    assert (judges.judge_for(names), judges.partner_for(names)) == chosen
+    assert judges.choose(names, Model(), Model()) == chosen
 
 
 @pytest.mark.parametrize(
@@ -133,7 +137,7 @@ def test_a_growers_relatives_are_warned_of(name, grower, is_related):
 
 
 def test_the_deputy_partner_is_not_under_test_either():
-    assert judges.partner_for(["densenet201", "resnet18"]) == "resnet50.a1_in1k"
+    assert judges.choose(["densenet201", "resnet18"], Model(), Model())[1] == "resnet50.a1_in1k"
 
 
 @pytest.mark.parametrize("name", ["coatnet_nano_rw_224.sw_in1k", "convnext_atto.d2_in1k"])

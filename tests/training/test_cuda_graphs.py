@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from shapebias.common.errors import StartAgain
+from shapebias.common.errors import RestartNeeded
 from shapebias.models.classifier import pretrained
 from shapebias.training import cuda_graphs
 
@@ -52,7 +52,7 @@ def test_a_capture_that_breaks_the_device_is_not_tried_again(monkeypatch, tmp_pa
 
     monkeypatch.setattr(cuda_graphs, "capture", breaks)
     runner = cuda_graphs.CudaGraphRunner(pretrained("resnet18", None, 2, 0), "float32")
-    with pytest.raises(StartAgain):
+    with pytest.raises(RestartNeeded):
         runner.try_capture(IMAGES, tmp_path)
     runner.try_capture(IMAGES, tmp_path)
     assert runner.reason.endswith("ended its job: the capture failed: an illegal memory access")
