@@ -1,7 +1,8 @@
-"""A label table as people save it gives what a clean one gives, or a message with the cause."""
+"""These tests check that an untidy table gives the clean table's labels, or a clear error."""
 
 import csv
 import io
+from itertools import product
 from random import Random
 
 import openpyxl
@@ -12,9 +13,10 @@ from support import save
 
 from shapebias.common.errors import UserError
 from shapebias.data.io.trees import open_tree
-from shapebias.data.layouts import table
+from shapebias.data.layouts.columns import open_table
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.recognise import find_labelled
+from shapebias.data.layouts.rows import from_tables
 from shapebias.spec.config.datasets import LayoutKeys
 
 LABELS = {
@@ -73,6 +75,30 @@ def test_forms_of_one_table(read, form):
     assert (found.labels, found.rejected, found.orphans) == (LABELS, {}, {})
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["great dane", "big cat"],
+        ["tench, Tinca tinca", "shark, white"],
+        ["1,5", "2,5"],
+        ["l'âne", "'x'", "a 'b', 'c'"],
+        ['12" disc', 'the "big" one'],
+        ["a;b", "c"],
+    ],
+)
+def test_punctuation_in_labels_does_not_hide_the_separator(labels, separator):
+    for count, title, blank, padding in product((4, 40), (0, 1), (0, 1), (0, 2)):
+        truth = {f"im{n}.jpg": labels[n * len(labels) // count] for n in range(count)}
+        lines = [["My pets, 2024"], ["Exported", "today"], []] * title + [["id", "label"]]
+        for row in truth.items():
+            lines += [[*row] + [""] * padding] + [["", ""]] * blank
+        text, match, keys = io.StringIO(), Matcher(list(truth)), LayoutKeys()
+        csv.writer(text, delimiter=separator).writerows([*lines, ["End of table"]])
+        table = open_table("t.csv", text.getvalue().encode(), match, keys)
+        assert from_tables({"t.csv": table}, list(truth), match, keys).labels == truth
+
+
 ROWS = [["Pets"], [], ["ID", "Label"], [7, "NA"], ["Ab", "None"], ["c.1", "007"], ["é", "a, b"]]
 
 
@@ -95,16 +121,19 @@ def test_a_table_outside_the_dataset(read, tmp_path_factory):
     [
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.replace('"', ""), "line 5 has more cells than the header"),
+        (CLEAN.replace('"', ""), "quote any cell with a comma"),
+        (CLEAN.replace('"', "") + "gone,x\n" * 60, "line 5 has more cells than the header"),
         (CLEAN.replace("None", '"None'), "line 3 .* quotation mark"),
-        (CLEAN.replace(",", "|"), "no column that names the images"),
+        (CLEAN.replace(",", "|"), "commas, semicolons or tabs"),
         ("id,size,colour\n007,1,red\nAb,2,blue\n", "set `label_column` to one of"),
         ("id,label,class\n007,1,red\nAb,2,blue\n", "set `label_column` to one of 'label', 'class'"),
         ("id,file,label\n007,Ab,red\nAb,007,blue\n", "set `id_column` to one of 'id', 'file'"),
-        ("", "no column that names the images"),
+        ("", "cannot be split into columns"),
+        ("id\n007\nAb\n", "cannot be split into columns"),
+        ("id,label\n", "no column that names the images"),
     ],
 )
-def test_a_faulty_table_names_its_fault(read, content, message):
+def test_an_invalid_table_stops_and_names_the_cause(read, content, message):
     with pytest.raises(UserError, match=message):
         read(content)
 
@@ -137,7 +166,7 @@ def test_group_and_split_columns(read):
         read(group_column="grop")
 
 
-def test_one_table_for_each_split_but_not_two_rivals(read, tmp_path):
+def test_one_table_for_each_split_but_not_two_for_the_same_images(read, tmp_path):
     save(tmp_path / "test/007.jpg")
     read(CLEAN, "train.csv")
     found = read("id,label\n007,None\n", "test.csv")
@@ -152,7 +181,7 @@ def test_a_table_that_disagrees_with_the_class_folders_stops(tmp_path):
         save(tmp_path / name)
     for rows in ("1,cat\n2,dog\n3,dog", "1,dog\n2,dog\n3,cat"):
         (tmp_path / "x.csv").write_text(f"id,label\n{rows}")
-        with pytest.raises(UserError, match="`layout: table` or `layout: folders`"):
+        with pytest.raises(UserError, match=r"(?s)`layout: folders`.*`layout: table`"):
             find_labelled(open_tree(tmp_path))
     assert (
         find_labelled(open_tree(tmp_path), LayoutKeys(layout="table")).labels["dog/3.jpg"] == "cat"
@@ -172,8 +201,14 @@ def test_every_image_is_placed_once_whatever_the_order(labels, delimiter, random
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("id", "label"), *rows])
     match = Matcher(images)
-    columns = table.open_table("t.csv", text.getvalue().encode(), match, LayoutKeys())
-    found = table.from_tables({"t.csv": columns}, images, match)
+    try:
+        table = open_table("t.csv", text.getvalue().encode(), match, LayoutKeys())
+    except UserError:
+        # Unquoted semicolons in the rows of a comma-separated file may be taken for the separator.
+        assert delimiter == ","
+        assert any(";" in label for label in labels)
+        return
+    found = from_tables({"t.csv": table}, images, match, LayoutKeys())
     assert (found.labels, list(found.rejected)) == (truth, ["set/unlisted.jpg"])
 
 
@@ -214,7 +249,7 @@ def test_rows_never_label_the_other_folders_images_of_the_same_number(tmp_path, 
         (rows("id,label,note", str, pet, lambda n: '"big' * (n == 2)), "line 4 .* quotation mark"),
     ],
 )
-def test_a_doubtful_column_is_never_taken_on_trust(tmp_path, text, message):
+def test_a_doubtful_column_stops_the_study(tmp_path, text, message):
     numbered(tmp_path, "train")
     (tmp_path / "table.csv").write_text(text)
     with pytest.raises(UserError, match=message):
@@ -225,7 +260,7 @@ def test_a_doubtful_column_is_never_taken_on_trust(tmp_path, text, message):
     "text",
     ["Batch,2\n" + rows("label,id", pet, str), rows(",fname,label", lambda n: 5 - n, str, pet)],
 )
-def test_numbers_in_a_title_or_an_index_are_no_ids(tmp_path, text):
+def test_numbers_in_a_title_or_an_index_are_not_ids(tmp_path, text):
     numbered(tmp_path, "train", "test")
     (tmp_path / "train.csv").write_text(text)
     (tmp_path / "test.csv").write_text(rows("id,site", str, lambda n: f"site{n % 2}"))

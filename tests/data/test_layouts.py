@@ -1,4 +1,4 @@
-"""One set of photos gives the same labels in every layout, or a message that names the key."""
+"""These tests check that every layout gives the same labels, or a message that names a key."""
 
 import shutil
 from collections import Counter
@@ -11,11 +11,11 @@ from shapebias.data.io.trees import open_tree
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.spec.config.datasets import LayoutKeys
 
-PHOTOS = [(label, number) for label in ("cat", "dog") for number in range(4)]
+IMAGES = [(label, number) for label in ("cat", "dog") for number in range(4)]
 
 
 def lay_out(root, *patterns):
-    for label, number in PHOTOS:
+    for label, number in IMAGES:
         for pattern in patterns:
             split = ("train", "train", "valid", "test")[number]
             name = pattern.format(label=label, Label=label.title(), n=number, split=split)
@@ -61,11 +61,11 @@ FORMS = [
 def test_every_form_gives_the_same_images_and_labels(tmp_path, expected, form, packing):
     root = lay_out(tmp_path / "set", form)
     deepest = max(root.rglob("*"), key=lambda path: len(path.parts)).parent
-    for litter in ("__MACOSX/cat/1.jpg", ".ipynb_checkpoints/1.jpg", "._1.jpg"):
-        save(root / litter)
-        save(deepest / litter)
-    for litter in ("Thumbs.db", ".DS_Store", "notes.txt", "food_c101.h5"):
-        (deepest / litter).write_text("litter")
+    for junk in ("__MACOSX/cat/1.jpg", ".ipynb_checkpoints/1.jpg", "._1.jpg"):
+        save(root / junk)
+        save(deepest / junk)
+    for junk in ("Thumbs.db", ".DS_Store", "notes.txt", "food_c101.h5"):
+        (deepest / junk).write_text("junk")
     if packing:
         root = tmp_path / shutil.make_archive(tmp_path / "packed", packing, root)
     assert by_content(root) == expected
@@ -74,7 +74,7 @@ def test_every_form_gives_the_same_images_and_labels(tmp_path, expected, form, p
 
 @pytest.mark.parametrize("unlabelled", ["test1/{n}.jpg", "test/{n}.jpg", "test/unknown/{n}.jpg"])
 @pytest.mark.parametrize("form", ["train/{label}.{n}.jpg", "train/{label}/{n}.jpg"])
-def test_unlabelled_test_folders_are_skipped_and_said_to_be(tmp_path, expected, form, unlabelled):
+def test_unlabelled_test_folders_are_skipped_and_reported(tmp_path, expected, form, unlabelled):
     root = lay_out(tmp_path, form, unlabelled)
     assert by_content(root) == expected
     assert read(root).rejected == {}
@@ -123,7 +123,7 @@ def test_links_are_followed_and_loops_are_not(tmp_path, expected):
     assert by_content(root) == expected
 
 
-def test_a_stray_picture_is_rejected_and_makes_no_class(tmp_path, expected):
+def test_a_stray_image_is_rejected_and_makes_no_class(tmp_path, expected):
     root = lay_out(tmp_path, "set/{split}/{label}/{n}.jpg")
     strays = ["cover.jpg", "set/cover.jpg", "set/train/cover.jpg"]
     for name in strays:
@@ -151,14 +151,14 @@ def test_train_can_be_a_class(tmp_path, form):
         ("IMG_{n}-{label}.jpg", "like cat.12.jpg", {"label_pattern": r"-(\w+)\."}, 2),
     ],
 )
-def test_two_readings_stop_and_name_the_key(tmp_path, form, key, keys, classes):
+def test_ambiguous_layouts_stop_and_name_the_key(tmp_path, form, key, keys, classes):
     root = lay_out(tmp_path, form)
     with pytest.raises(UserError, match=key):
         read(root)
     assert Counter(Counter(read(root, **keys).labels.values()).values()) == {8 / classes: classes}
 
 
-def test_a_subfolder_in_one_class_is_no_class_by_accident(tmp_path):
+def test_a_subfolder_in_one_class_does_not_silently_become_a_class(tmp_path):
     root = lay_out(tmp_path, "{label}/{n}.jpg")
     save(root / "cat/more/9.jpg")
     with pytest.raises(UserError, match="could be 'cat' or 'more'"):
@@ -182,7 +182,7 @@ def test_classes_that_differ_in_case_stop_until_renamed(tmp_path):
     assert set(read(root, rename={"Cat": "Cat"}).labels.values()) == {"Cat", "cat", "dog"}
 
 
-def test_cameras_file_names_are_no_labels(tmp_path):
+def test_cameras_file_names_are_not_labels(tmp_path):
     for name in ("IMG_1", "IMG_2", "DSC_1", "DSC_2"):
         save(tmp_path / f"{name}.jpg")
     with pytest.raises(UserError, match="Cannot tell the classes"):
@@ -204,7 +204,7 @@ def test_official_splits_come_from_folders_or_food_101s_lists(tmp_path):
 
 
 @pytest.mark.parametrize("other", ["val", "pred", "public_test", "seg_pred/seg_pred", "misc"])
-def test_a_flat_folder_beside_the_splits_is_no_class(tmp_path, expected, other):
+def test_a_flat_folder_beside_the_splits_is_not_a_class(tmp_path, expected, other):
     root = lay_out(tmp_path, "train/{label}/{n}.jpg", other + "/{n}.jpg")
     if other == "misc":
         with pytest.raises(UserError, match="outside the split folders"):
@@ -212,7 +212,7 @@ def test_a_flat_folder_beside_the_splits_is_no_class(tmp_path, expected, other):
     assert by_content(root, skip=["misc"] * (other == "misc")) == expected
 
 
-def test_classes_named_otherwise_in_test_stop_until_renamed(tmp_path):
+def test_classes_named_differently_in_test_stop_until_renamed(tmp_path):
     root = lay_out(tmp_path, "train/{label}s/{n}.jpg", "test/{label}/{n}.jpg")
     with pytest.raises(UserError, match="Only train has cats, dogs"):
         read(root)

@@ -1,26 +1,29 @@
-"""Finding a label table's header and columns, by what its cells match."""
+"""This module finds a table's header, and its columns of ids, labels, groups and splits."""
 
 import re
 from collections import Counter
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
-from shapebias.common.errors import UserError, suggest
+from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.layouts.matching import Matcher
-from shapebias.data.layouts.sheets import Sheet, SheetRow
+from shapebias.data.layouts.parsing import SAMPLE_ROWS, TITLE_ROWS, NotATable, Row, parse
 from shapebias.spec.config.datasets import LayoutKeys
 
+# These patterns match column titles, in lower case and without spaces or punctuation.
 ID_WORDS = re.compile(r"(image|img|photo|picture|file|)(id|name|path|file|filename|)s?")
 LABEL_WORDS = re.compile(r"(label|class|category|breed|species|target)(name|)s?")
+SECONDARY_WORDS = re.compile(r"diagnosis|dx|disease|findings?|(label|class|category)(id|index)")
 SPLIT_WORDS = re.compile(r"split|set|subset|partition")
-# Less sure than those, so they count only where class folders or names do not agree with them.
-OTHER_LABEL_WORDS = re.compile(r"diagnosis|dx|disease|findings?|(label|class|category)(id|index)")
+GROUP_WORDS = re.compile(r"group(id|)")
+SUBJECT_WORDS = re.compile(r"(patient|subject|participant|lesion|video|slide)(id|no|number|name|)")
+# A measurement is never taken for a class.
 MEASURE_WORDS = re.compile(
     r"width|height|size|bytes|format|channels|date|time|licen[cs]e|url|fold$|bbox|^[xywh]\d?$"
     r"|^[xy](min|max)|^(left|top|right|bottom)$"
 )
-# These may be classes too, but cast no doubt on plain class folders.
+# The circumstances of an image could be its class, but cast no doubt on plain class folders.
 CIRCUMSTANCE_WORDS = re.compile(
     r"year|month|day|season|source|site|folder|author|photographer|credit|camera|device|scanner"
     r"|note|comment|caption|^age|sex|gender|patient|subject|person|lesion|session|batch|eye$|side$"
@@ -28,186 +31,206 @@ CIRCUMSTANCE_WORDS = re.compile(
 )
 YES = {"1", "1.0", "1,0", "true"}
 BINARY = YES | {"0", "0.0", "0,0", "false", ""}
-GROUP_WORDS = re.compile(r"group(id|)")
-# The default split keeps these together, though no key names the column.
-SUBJECT_WORDS = re.compile(r"(patient|subject|participant|lesion|video|slide)(id|no|number|name|)")
-TITLE_ROWS = 10
-SAMPLE = 200  # rows, spread over the table
 
 
-class Columns(NamedTuple):
-    rows: list[SheetRow]  # below the header
-    titles: list[str]
+class Table(NamedTuple):
+    """A parsed table, with the index of each column whose meaning is known."""
+
+    rows: list[Row]  # the rows below the header
+    titles: list[str]  # the header's cells, which are all empty if there is no header
     id: int
     label: int | None = None
     group: int | None = None
     split: int | None = None
-    one_hot: tuple[int, ...] = ()  # instead of `label`: a column of 0 and 1 for each class
-    is_guess: bool = False  # the label column is merely the only one left
-    is_second_choice: bool = False  # class folders or names that agree with it name the classes
-    doubt: str = ""  # why it gives nothing
-    is_multi_label: bool = False
-    lacks_a_choice: bool = False  # of the label column, which is all that is wrong with it
-
-    @property
-    def is_titled_as_labels(self) -> bool:
-        return self.label is not None and bool(
-            LABEL_WORDS.fullmatch(_word(self.titles[self.label]))
-        )
+    one_hot: tuple[int, ...] = ()  # a column of 0 and 1 for each class, instead of `label`
+    is_guess: bool = False  # whether the label column was taken only because there is no other
+    is_secondary: bool = False  # whether folders or file names that agree with it are preferred
+    problem: str = ""  # why the table gives no labels
+    has_empty_labels: bool = False  # whether a column is titled as labels, but is empty
 
     @property
     def has_labels(self) -> bool:
         return self.label is not None or bool(self.one_hot)
 
-    def label_in(self, row: SheetRow) -> str:
-        if self.label is not None:
-            return row(self.label)
-        return "|".join(self.titles[n] for n in self.one_hot if row(n).casefold() in YES)
-
-    def name_of(self, column: int) -> str:
-        """As `label_column` takes it."""
-        return self.titles[column] or str(column + 1)
-
     @property
     def others(self) -> list[int]:
+        """The columns that hold neither ids, groups nor splits."""
         return [n for n in range(len(self.titles)) if n not in (self.id, self.group, self.split)]
 
     @property
     def subject(self) -> int | None:
-        """The column of patients or the like, if the table has one beside its labels."""
+        """The column of patients, lesions or videos, unless the table has a group column."""
         others = (n for n in self.others if n != self.label and self.group is None)
         return next((n for n in others if SUBJECT_WORDS.fullmatch(_word(self.titles[n]))), None)
 
-    def could_be_classes(self, column: int, against_a_guess: bool = True) -> bool:
+    def labelled_by(self, column: int) -> Self:
+        """Return the table with the given column as its labels."""
+        return self._replace(label=column)
+
+    def label_in(self, row: Row) -> str:
+        """Return a row's label, from the label column or from the one-hot columns."""
+        if self.label is not None:
+            return row(self.label)
+        return "|".join(self.titles[n] for n in self.one_hot if row(n).casefold() in YES)
+
+    def could_be_classes(self, column: int, strict: bool) -> bool:
+        """Return whether a column has a few repeated values, as a column of classes does.
+
+        `strict` also rules out circumstances, such as a site or a camera, and untitled numbers.
+        """
         values = Counter(filter(None, (row(column) for row in self.rows)))
-        title = _word(self.titles[column])
+        title, is_alone = _word(self.titles[column]), len(self.others) == 1
         if len(values) < 2 or MEASURE_WORDS.search(title) or all(map(split_named, values)):
             return False
-        if against_a_guess:
-            share = 0.9 if len(self.others) == 1 else 0.5
-            return len(values) <= max(2, share * values.total())
-        is_bare_number = not title and len(self.others) > 1 and all(map(str.isdecimal, values))
-        is_about = is_bare_number or CIRCUMSTANCE_WORDS.search(title)
-        return not is_about and len(values) <= max(2, values.total() / 2)
+        is_untitled_number = not (title or is_alone) and all(map(str.isdecimal, values))
+        if strict and (is_untitled_number or CIRCUMSTANCE_WORDS.search(title)):
+            return False
+        return len(values) <= max(2, values.total() * (0.9 if is_alone and not strict else 0.5))
+
+
+def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Table:
+    """Parse a file, take the sheet that lists the images, and find out which column is which."""
+    sheets = parse(name, data)
+    if keys.sheet and "" not in sheets:
+        if keys.sheet not in sheets:
+            raise UserError(f"{name} has no sheet '{keys.sheet}', only {first_few(sheets, 9)}.")
+        sheets = {keys.sheet: sheets[keys.sheet]}
+    named = {title: _images_named(rows, match) for title, rows in sheets.items()}
+    most = {title: max(counts.values()) for title, counts in named.items() if counts}
+    if not most:
+        raise NotATable(
+            f"{name} has no column that names the images, beside one with their labels. Separate "
+            "columns by commas, semicolons or tabs, and quote any cell that contains one of those."
+        )
+    title, *others = fitting = [title for title in most if 2 * most[title] > max(most.values())]
+    if others:
+        raise UserError(f"{name}: the sheets {first_few(fitting)} all list images. Set `sheet`.")
+    try:
+        return _with_labels(_with_ids(sheets[title], named[title], match, keys), keys)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+
+
+def subject_as_label(tables: Iterable[Table]) -> str | None:
+    """Return the title of a guessed label column that holds patients or the like, if any does."""
+    titles = (table.titles[table.label or 0] for table in tables if table.is_guess)
+    return next((title for title in titles if SUBJECT_WORDS.fullmatch(_word(title))), None)
 
 
 def _word(title: str) -> str:
     return re.sub(r"[\W_]", "", title.casefold())
 
 
-def hits(sheet: Sheet, match: Matcher) -> dict[int, set[str]]:
-    """For each column that names images, those that a sample of the rows name."""
-    found: dict[int, set[str]] = {}
-    for stride in (max(1, len(sheet.rows) // SAMPLE), 1):
-        for row in sheet.rows[::stride]:
-            for column, cell in enumerate(row.cells[:30] if len(row.cells) > 1 else ()):
-                if cell and (fit := match(cell)):
-                    found.setdefault(column, set()).add(fit.names[0])
-        if found or stride == 1:
+def _images_named(rows: list[Row], match: Matcher) -> Counter[int]:
+    """Count the different images that each column names in a sample of the rows, or else in all."""
+    for sample in (rows[:: max(1, len(rows) // SAMPLE_ROWS)], rows):
+        cells = (cell for row in sample if len(row.cells) > 1 for cell in enumerate(row.cells[:30]))
+        if hits := {(n, fit.names[0]) for n, cell in cells if cell and (fit := match(cell))}:
             break
-    return found
-
-
-def find_columns(sheet: Sheet, match: Matcher, keys: LayoutKeys) -> Columns:
-    named = hits(sheet, match)
-    most = max(map(len, named.values()))
-    candidates = [column for column, images in named.items() if 2 * len(images) >= most]
-    header, rows = _cut_header(sheet.rows, candidates, match, keys)
-    titles = header.cells if header else [""] * len(rows[0].cells)
-
-    def choose(key: str, words: re.Pattern[str], among: Collection[int]) -> list[int]:
-        if wanted := getattr(keys, key):
-            if found := [n for n, title in enumerate(titles) if _word(title) == _word(wanted)]:
-                return found
-            if wanted.isdecimal() and not "".join(titles[int(wanted) - 1 :][:1] or "?"):
-                return [int(wanted) - 1]  # a column with no title goes by its number
-            others = suggest(wanted, filter(None, titles)) if header else "It has no header."
-            raise UserError(f"`{key}` is '{wanted}', and there is no such column. {others}")
-        return [n for n in among if _word(titles[n]) and words.fullmatch(_word(titles[n]))]
-
-    def which(key: str, found: list[int]) -> str:
-        options = ", ".join(f"'{titles[n]}'" for n in found or range(len(titles)) if titles[n])
-        fix = f"set `{key}` to one of {options}" if options else "add a header row"
-        return f"cannot tell which column is which; {fix}."
-
-    def one(key: str, found: list[int]) -> int:
-        if len(found) != 1:
-            raise UserError(which(key, found))
-        return found[0]
-
-    candidates = [n for n in candidates if n < len(titles)]
-    candidates = [n for n in candidates if titles[n]] or candidates
-    ids = choose("id_column", ID_WORDS, candidates) or candidates
-    if not keys.id_column:  # `id` may only count the rows, and images may be numbered too
-        ids += [n for n in candidates if n not in ids and len(named[n]) >= 0.9 * most]
-    if ids and all(_same_images(rows, ids[0], other, match) for other in ids[1:]):
-        ids = ids[:1]
-    id_column = one("id_column", ids)
-    others = [n for n in range(len(titles)) if n != id_column]
-    filled = [n for n in others if any(row(n) for row in rows)]
-    group, split = (
-        one(key, found) if (found := choose(key, words, filled)) else None
-        for key, words in (("group_column", GROUP_WORDS), ("split_column", SPLIT_WORDS))
-    )
-    titled = choose("label_column", LABEL_WORDS, others)
-    labels = [n for n in titled if n in filled]
-    columns = Columns(rows, titles, id_column, None, group, split)
-    if titled and not labels:
-        return Columns(rows, titles, id_column, doubt=f"its column '{titles[titled[0]]}' is empty.")
-    rest = [n for n in filled if n not in (group, split)]
-    binary = tuple(n for n in rest if titles[n] and all(r(n).casefold() in BINARY for r in rows))
-    ones = Counter(sum(row(n).casefold() in YES for n in binary) for row in rows if binary)
-    # A class of a one-hot table may be called `target`.
-    is_one_of_them = len(binary) > 2 and set(labels) <= set(binary) and ones[1] == len(rows)
-    if labels and (keys.label_column or not is_one_of_them):
-        label = one("label_column", labels)
-        return columns._replace(label=label, group=None if group == label else group)
-    if len(filled) == 1 and {group, split} == {None}:
-        return columns._replace(label=filled[0], is_guess=True)
-    labels = choose("label_column", OTHER_LABEL_WORDS, rest)
-    if len(binary) > 1 and ones[1] >= 0.9 * len(rows) and set(labels) <= set(binary):
-        return columns._replace(one_hot=binary, is_second_choice=True)
-    if len(labels) == 1 and (labels[0] not in binary or len(binary) < 3):
-        return columns._replace(label=labels[0], is_second_choice=True)
-    if len(binary) > 1 and {group, split} == {None}:
-        return columns._replace(
-            doubt=f"its columns of 0 and 1 are not one-hot: {len(rows) - ones[1]:,} rows have no "
-            "class or several. shapebias cannot train on multi-label data.",
-            is_multi_label=True,
-        )
-    doubt = which("label_column", []) if {group, split} == {None} else ""
-    return columns._replace(doubt=doubt, lacks_a_choice=True)
+    return Counter(column for column, _ in sorted(hits))
 
 
 def _cut_header(
-    rows: list[SheetRow], ids: list[int], match: Matcher, keys: LayoutKeys
-) -> tuple[SheetRow | None, list[SheetRow]]:
-    """Titles may stand above the header, and rows for missing images below it."""
+    rows: list[Row], ids: list[int], match: Matcher, keys: LayoutKeys
+) -> tuple[list[str], list[Row]]:
+    """Return the column titles and the rows below them, and drop any title above the header."""
     first = next(n for n, row in enumerate(rows) if any(row(c) and match(row(c)) for c in ids))
-    given = {
-        _word(title)
-        for title in (keys.id_column, keys.label_column)
-        if title and not title.isdecimal()
-    }
+    given = {_word(t) for t in (keys.id_column, keys.label_column) if t and not t.isdecimal()}
 
-    def selection_score(number: int) -> tuple[int, int, int]:
-        words = [_word(cell) for cell in rows[number].cells if _word(cell)]
+    def score(number: int) -> tuple[int, int, int]:
+        """Rank a row as the header: first by its known column titles, then by its filled cells."""
+        words = list(filter(None, map(_word, rows[number].cells)))
         known = sum(
-            w in given or bool(ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
+            bool(w in given or ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
         )
         return known, len(words), number if known else -number
 
     above = [number for number in range(first) if sum(map(bool, rows[number].cells)) > 1]
-    # A title such as `Batch 2` may hold a cell that is also an image's id.
-    late = (n for n in range(first, min(len(rows), TITLE_ROWS)) if selection_score(n)[0] > 1)
-    if not above or selection_score(max(above, key=selection_score))[0] < 2:
-        above = [number for number in late if number < len(rows) / 2][:1] or above
+    if all(score(number)[0] < 2 for number in above):
+        # A title such as `Batch,2` may hold an image's id, and then the header comes after it.
+        later = (n for n in range(first, TITLE_ROWS) if n < len(rows) / 2 and score(n)[0] > 1)
+        above = list(later)[:1] or above
     if not above:
-        return None, rows[first:]
-    number = max(above, key=selection_score)
-    return rows[number], [row for row in rows[number + 1 :] if row.cells != rows[number].cells]
+        return [""] * len(rows[first].cells), rows[first:]
+    titles = rows[header := max(above, key=score)].cells
+    return titles, [row for row in rows[header + 1 :] if row.cells != titles]
 
 
-def _same_images(rows: list[SheetRow], first: int, second: int, match: Matcher) -> bool:
-    fits = ((match(row(first)), match(row(second))) for row in rows)
-    return all((a and a.names) == (b and b.names) for a, b in fits)
+def _titled(
+    titles: list[str], wanted: str | None, words: re.Pattern[str], among: Iterable[int]
+) -> list[int]:
+    """Return the columns with the title that the user gave, or else with a title in `words`."""
+    if not wanted:
+        return [n for n in among if _word(titles[n]) and words.fullmatch(_word(titles[n]))]
+    if found := [n for n, title in enumerate(titles) if _word(title) == _word(wanted)]:
+        return found
+    if wanted.isdecimal() and titles[int(wanted) - 1 :][:1] == [""]:
+        return [int(wanted) - 1]  # A column with no title goes by its number.
+    others = suggest(wanted, filter(None, titles)) if any(titles) else "It has no header."
+    raise UserError(f"there is no column '{wanted}'. {others}")
+
+
+def _ask_for(key: str, titles: list[str], columns: Iterable[int]) -> str:
+    """Write the message that asks the user to choose among some columns with the given key."""
+    options = ", ".join(f"'{titles[n] or n + 1}'" for n in columns)
+    return f"cannot tell which column is which; set `{key}` to one of {options}."
+
+
+def _only(key: str, titles: list[str], columns: list[int]) -> int | None:
+    """Return the only one of the columns, or None if there is none. Stop if there are several."""
+    if len(columns) > 1:
+        raise UserError(_ask_for(key, titles, columns))
+    return columns[0] if columns else None
+
+
+def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: LayoutKeys) -> Table:
+    """Find a table's header and its column of image ids, given how many images each one names."""
+    most = max(named.values())
+    likely = [column for column, count in named.items() if 2 * count >= most]
+    titles, rows = _cut_header(rows, likely, match, keys)
+    likely = [n for n in likely if n < len(titles)]
+    likely = [n for n in likely if titles[n]] or likely
+    ids = _titled(titles, keys.id_column, ID_WORDS, likely) or likely
+    if not keys.id_column:  # A column `id` may only count the rows, if the images are numbered.
+        ids += [n for n in likely if n not in ids and named[n] >= 0.9 * most]
+    images = ({(fit := match(row(n))) and tuple(fit.names) for n in ids} for row in rows)
+    if not ids or (len(ids) > 1 and any(len(different) > 1 for different in images)):
+        raise UserError(_ask_for("id_column", titles, ids or range(len(titles))))
+    return Table(rows, titles, ids[0])
+
+
+def _with_labels(table: Table, keys: LayoutKeys) -> Table:
+    """Find a table's columns of labels, groups and splits, or record why it has no labels."""
+    rows, titles = table.rows, table.titles
+    filled = [n for n in table.others if any(row(n) for row in rows)]
+    group = _only("group_column", titles, _titled(titles, keys.group_column, GROUP_WORDS, filled))
+    split = _only("split_column", titles, _titled(titles, keys.split_column, SPLIT_WORDS, filled))
+    titled = _titled(titles, keys.label_column, LABEL_WORDS, table.others)
+    labels = [n for n in titled if n in filled]
+    if titled and not labels:
+        problem = f"its column '{titles[titled[0]]}' is empty."
+        return table._replace(problem=problem, has_empty_labels=True)
+    table = table._replace(group=group, split=split)
+    rest = [n for n in table.others if n in filled]
+    binary = tuple(n for n in rest if titles[n] and all(r(n).casefold() in BINARY for r in rows))
+    one_hot_rows = sum(sum(row(n).casefold() in YES for n in binary) == 1 for row in rows)
+    # One class of a one-hot table may be called `target`.
+    is_class = len(binary) > 2 and set(labels) <= set(binary) and one_hot_rows == len(rows)
+    if labels and (keys.label_column or not is_class):
+        label = _only("label_column", titles, labels)
+        return table._replace(label=label, group=None if group == label else group)
+    needs_labels = group is None and split is None
+    if len(filled) == 1 and needs_labels:
+        return table._replace(label=filled[0], is_guess=True)
+    labels = _titled(titles, None, SECONDARY_WORDS, rest)
+    if len(binary) > 1 and one_hot_rows >= 0.9 * len(rows) and set(labels) <= set(binary):
+        return table._replace(one_hot=binary, is_secondary=True)
+    if len(labels) == 1 and (labels[0] not in binary or len(binary) < 3):
+        return table._replace(label=labels[0], is_secondary=True)
+    problem = _ask_for("label_column", titles, table.others)
+    if len(binary) > 1:
+        problem = (
+            f"its columns of 0 and 1 are not one-hot: {len(rows) - one_hot_rows:,} rows have no "
+            "class or several. shapebias cannot train on multi-label data."
+        )
+    return table._replace(problem=problem if needs_labels else "")

@@ -1,4 +1,4 @@
-"""What every layout's reader returns."""
+"""This module defines the result of label detection, and helpers for class and split names."""
 
 import re
 import unicodedata
@@ -20,26 +20,30 @@ SPLIT_WORDS = {
 SPLIT_NAME = re.compile(
     rf"(?:.*[ _-])?({'|'.join(SPLIT_WORDS)})[ _-]?(?:set|data|images|labels|\d*)", re.IGNORECASE
 )
-# Narrower, as it is asked of folders that could be classes, such as `pregnancy_test`.
+# This pattern is stricter, so that a class such as `pregnancy_test` is not taken for a test folder.
 TEST_NAME = re.compile(r"(?:test|testing|unlabell?ed)[ _-]?(?:set|data|images|\d*)", re.IGNORECASE)
 
 
 @dataclass
 class Labelled:
-    """A dataset's images, by path relative to its folder."""
+    """The labels, groups and splits of a dataset's images, by path relative to its folder."""
 
-    layout: str
+    layout: str  # where the labels come from, in words
     labels: dict[str, str]
-    rejected: dict[str, str] = field(default_factory=dict)
-    orphans: dict[str, str] = field(default_factory=dict)  # rows of a table that name no image
-    groups: dict[str, str] = field(default_factory=dict)
-    official: dict[str, str] = field(default_factory=dict)  # the dataset's own splits
-    skipped: list[str] = field(default_factory=list)  # for people; no part of its identity
-    notes: list[str] = field(default_factory=list)  # likewise
-    subjects: dict[str, str] = field(default_factory=dict)  # such as patients; likewise
+    rejected: dict[str, str] = field(default_factory=dict)  # why an image has no usable label
+    orphans: dict[str, str] = field(default_factory=dict)  # the ids in a table that name no image
+    groups: dict[str, str] = field(default_factory=dict)  # A group's images stay in one split.
+    official: dict[str, str] = field(default_factory=dict)  # the dataset's own split of each image
+    # The remaining fields are not part of the dataset's digest.
+    skipped: list[str] = field(default_factory=list)  # what was left out, for the user to read
+    notes: list[str] = field(default_factory=list)  # warnings for the user to read
+    subjects: dict[str, str] = field(default_factory=dict)  # each image's patient, lesion or video
 
     def keep_copies_together(self, split_mode: str) -> None:
-        """Where the split places by group, and no table gives an image one."""
+        """Group each image with its augmented copies (`a1_flip.jpg`), if the split uses groups.
+
+        An image that already has a group from a table keeps that group.
+        """
         is_settled = split_mode == "official" and len(set(self.official.values())) > 2
         if split_mode in ("plain", "video") or is_settled:
             return
@@ -47,58 +51,52 @@ class Labelled:
             self.groups |= copies
             self.notes.append(
                 f"By their names, {len(copies):,} images are augmented copies of "
-                f"{len(set(copies.values())):,} photos. Each photo's copies stay in one split."
+                f"{len(set(copies.values())):,} originals. Each one's copies stay in one split."
             )
 
     def join_all_groups(self) -> None:
-        """Count subjects and named copies as groups too, in a set that is only tested on."""
+        """Treat subjects (such as patients) and augmented copies as groups too, for a test set."""
         self.groups = self.subjects | self.groups
         self.keep_copies_together("grouped")
 
     def samples(self, digests: Mapping[str, str]) -> list[Sample]:
-        """As far as they are known before decoding."""
+        """Return a sample for each labelled image, with the fields known before decoding."""
+        ids, groups, splits = without_wrapper(list(self.labels)), self.groups, self.official
         return [
-            Sample(
-                key,
-                name,
-                label,
-                self.groups.get(name, ""),
-                self.official.get(name, ""),
-                digests[name],
-            )
-            for key, (name, label) in zip(
-                without_wrapper(list(self.labels)), self.labels.items(), strict=True
-            )
+            Sample(key, name, label, groups.get(name, ""), splits.get(name, ""), digests[name])
+            for key, (name, label) in zip(ids, self.labels.items(), strict=True)
         ]
 
 
 def split_named(word: str) -> str | None:
+    """Return train, val or test if a word such as `Training_set` names that split, or else None."""
     match = SPLIT_NAME.fullmatch(word)
     return SPLIT_WORDS[match[1].lower()] if match else None
 
 
 def in_test_folder(name: str) -> bool:
+    """Return whether an image lies in a folder such as `test` or `unlabelled`, or one below it."""
     return any(map(TEST_NAME.fullmatch, name.split("/")[-3:-1]))
 
 
 def clean(text: str) -> str:
-    """macOS stores an accent apart from its letter, and spreadsheets hide spaces."""
+    """Compose accents, which macOS stores separately, and strip visible and invisible spaces."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
 
 
 def match_classes(labels: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
-    """A second dataset's labels as a first one's classes, whatever their letter case."""
+    """Map the labels of a second dataset to the first one's classes, ignoring letter case."""
     known = {name.casefold(): name for name in classes}
     matched = {}
     for label in sorted(set(labels)):
         if label not in classes and label.casefold() not in known:
-            raise UserError(f"'{label}' is no class of the dataset. {suggest(label, classes)}")
+            raise UserError(f"'{label}' is not a class of the dataset. {suggest(label, classes)}")
         matched[label] = label if label in classes else known[label.casefold()]
     return matched
 
 
 def advice(**keys: object) -> str:
-    """Lines for the study file, quoted as YAML needs, each between backticks."""
+    """Format keys for a message, as YAML lines for the study file, each between backticks."""
     lines = (
         yaml.safe_dump({key: value}, default_flow_style=True, allow_unicode=True, width=10**6)
         for key, value in keys.items()

@@ -1,4 +1,4 @@
-"""Which image an id in a label table means."""
+"""This module finds the image that an id in a label table refers to."""
 
 import posixpath
 import re
@@ -13,23 +13,28 @@ NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 
 
 class Match(NamedTuple):
-    names: list[str]  # all that fit equally well
-    looseness: tuple[bool, ...]  # lower is a closer fit
+    """The images that an id fits best, and how far the id is from their exact names."""
+
+    names: list[str]  # the images that fit equally well
+    looseness: tuple[bool, ...]  # whether leading zeros, letter case and extension differ
 
 
 def _parts(text: str) -> tuple[list[str], str, str]:
-    """Folders, stem and extension. The dot in `cat.12` starts no extension."""
+    """Split a path into folders, stem and extension. The dot in `cat.12` starts no extension."""
     *folders, base = posixpath.normpath(clean(text).replace("\\", "/")).split("/")
     stem, extension = posixpath.splitext(base) if is_image(base) else (base, "")
     return [folder.casefold() for folder in folders], stem, extension.lower()
 
 
 def _key(stem: str) -> str:
+    """Return the form of a stem that ignores letter case, leading zeros and a trailing `.0`."""
     number = NUMBER.fullmatch(stem)
     return number[1] if number else stem.casefold()
 
 
 class Matcher:
+    """A lookup from a table cell to the images that it names, with or without folder and suffix."""
+
     def __init__(self, images: Sequence[str]) -> None:
         self._wrapper = wrapper_of(images).count("/")
         self._images: dict[tuple[str, ...], list[str]] = defaultdict(list)

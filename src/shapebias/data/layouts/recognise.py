@@ -1,125 +1,90 @@
-"""From a tree of files to labelled images: what is left out, read, renamed and checked."""
+"""This module finds the label, group and official split of each image in a tree of files."""
 
-import fnmatch
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from unicodedata import normalize
+from collections.abc import Mapping
 
 from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.data.io import names
 from shapebias.data.io.trees import Tree
-from shapebias.data.layouts.cells import number_in
-from shapebias.data.layouts.copies import second_copies
+from shapebias.data.layouts.candidates import Candidate, list_candidates
+from shapebias.data.layouts.choice import choose, compare
 from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
-from shapebias.data.layouts.masks import check_no_class_of_images, find_masks
-from shapebias.data.layouts.readings import LastLabels, choose_reading
-from shapebias.data.layouts.table_files import LISTS, Tables
+from shapebias.data.layouts.rows import number_in
+from shapebias.data.layouts.table_files import LIST_SUFFIXES, Tables
+from shapebias.data.layouts.unwanted import check_no_class_of_images, wanted_images
 from shapebias.spec.config.datasets import LayoutKeys
 
 
-def find_labelled(
-    tree: Tree, keys: LayoutKeys | None = None, last_labels: LastLabels = dict
-) -> Labelled:
-    given, keys = keys, keys or LayoutKeys()
-    images, skipped = _wanted_images(tree, keys.skip)
-    if masks := set(find_masks(tree, images, ask=keys.layout in (None, "names"))):
-        images = [name for name in images if name not in masks]
-        skipped.append(f"{len(masks):,} masks, such as {min(masks)}")
-    skipped += [
-        f"{folder}/ (a hidden folder with images; rename it if it is a class)"
-        for folder in sorted(tree.hidden)
-    ]
-    found = _read(Tables(tree, images, given), skipped, last_labels)
+def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
+    """Label the images in `tree`, or raise a `UserError` that names the key which is needed.
+
+    `keys` is None where the user has no way to give any, as for an extra test set or an audit.
+    """
+    takes_keys, keys = keys is not None, keys or LayoutKeys()
+    images, skipped = wanted_images(tree, keys)
+    tables = Tables(tree, images, keys)
+
+    candidates = list_candidates(tables)
+    comparison = compare(candidates, ask_about_columns=takes_keys and not keys.group_column)
+    chosen = choose(comparison, candidates, tables)
+
+    found = chosen.found
+    found.skipped = skipped
+    _add_groups_and_splits(chosen, tables)
+    found.subjects = _subjects(found.labels, tables)
     if not keys.layout:
         check_no_class_of_images(found)
     _rename(found, keys.rename)
     found.official = found.official or _listed_splits(tree, found) or _folder_splits(found)
     _check_splits_share_classes(found)
-    unlabelled = (n for n in images if n not in found.labels and n not in found.rejected)
-    for folder, count in sorted(Counter(map(posixpath.dirname, unlabelled)).items()):
-        skipped.append(f"{folder}/ ({count:,} unlabelled images)")
-    others = tree.sizes.keys() - set(tree.images)
-    if others := {name for name in others if posixpath.basename(name) not in found.layout}:
-        skipped.append(f"files that are no images: {first_few(others)}")
-    found.skipped = skipped
+    found.skipped += _unused_files(found, tree, tables)
     return found
 
 
-def _wanted_images(tree: Tree, patterns: Sequence[str]) -> tuple[list[str], list[str]]:
-    images, skipped = tree.images, []
-    for pattern in patterns:
-        spellings = {normalize(kind, pattern.strip("/")) for kind in ("NFC", "NFD")}
-        forms = [form for p in spellings for q in (p, _literal(p)) for form in _anywhere(q)]
-        left_out = {name for form in forms for name in fnmatch.filter(tree.images, form)}
-        if not left_out:
-            raise UserError(f"`skip` has '{pattern}', which matches no image.")
-        images = [name for name in images if name not in left_out]
-        skipped.append(f"{pattern} ({len(left_out):,} images, by `skip`)")
-    if not images:
-        raise UserError("`skip` leaves no image.")
-    for copy, original in second_copies(tree, images).items():
-        images = [name for name in images if not name.startswith(copy)]
-        skipped.append(f"{copy} (a second copy of {original or 'the other folders'})")
-    return images, skipped
-
-
-def _literal(pattern: str) -> str:
-    return pattern.replace("[", "[[]")
-
-
-def _anywhere(pattern: str) -> list[str]:
-    return [f"{above}{pattern}{below}" for above in ("", "*/") for below in ("", "/*")]
-
-
-def _read(tables: Tables, skipped: list[str], last_labels: LastLabels) -> Labelled:
-    keys = tables.keys
-    if keys.names_a_table and not tables.found:
-        problems = [*tables.doubts, *(str(fault) for _, fault in tables.unread.values())]
-        raise UserError([*problems, "It has keys for a table, but no table. Set `table`."][0])
-    reading = choose_reading(tables, last_labels)
-    found, extras = reading.found, {}
-    for name, columns in tables.found.items():
-        # A split that was not asked for would rename the runs of a study that never read this list.
-        is_list = names.suffix(name) in LISTS and not (keys.table or keys.split_column)
-        gives_more = columns.group is not None or (columns.split is not None and not is_list)
-        is_ignored = name in tables.labelling() and not reading.tables  # by `layout`
-        if name in reading.tables or not (
-            keys.names_a_table or keys.implied_layout in (None, "table")
-        ):
+def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
+    """Add the groups and splits from the tables that the chosen labels do not come from."""
+    found, keys, extras = chosen.found, tables.keys, {}
+    if keys.implied_layout in ("folders", "names") and not keys.names_a_table:
+        return
+    for name, table in tables.found.items():
+        is_list = names.suffix(name) in LIST_SUFFIXES
+        # The split column of a text or JSON file counts only if a key asks for it.
+        gives_split = table.split is not None and (not is_list or keys.table or keys.split_column)
+        if name in chosen.tables:
             continue
-        if gives_more or is_ignored:
-            extras[name] = columns if is_ignored else columns._replace(label=None, one_hot=())
-        elif names.suffix(name) not in LISTS:
-            skipped.append(f"a table ({name} gives no labels)")
+        if name in tables.with_labels() and not chosen.tables:  # `layout` overrules its labels
+            extras[name] = table
+        elif gives_split or table.group is not None:
+            extras[name] = table._replace(label=None, one_hot=())
+        elif not is_list and table.subject is None:
+            found.skipped.append(f"a table ({name} gives no labels)")
     if extras:
         more = tables.read(extras)
         found.groups |= {name: g for name, g in more.groups.items() if name in found.labels}
         found.official |= {name: s for name, s in more.official.items() if name in found.labels}
         found.layout += f", with groups or splits from {first_few(extras)}"
-    skipped += [f"a table ({doubt})" for doubt in tables.doubts]
-    found.subjects = _subjects(tables, found.labels)
-    return found
 
 
-def _subjects(tables: Tables, labels: Mapping[str, str]) -> dict[str, str]:
-    """Return each image's patient or the like, from a column that is titled so."""
-    listing = {
-        name: columns._replace(group=columns.subject, label=None, one_hot=(), split=None)
-        for name, columns in tables.found.items()
-        if columns.subject is not None
+def _subjects(labels: Mapping[str, str], tables: Tables) -> dict[str, str]:
+    """Return each image's patient, lesion or video, if a table has a column with such a title."""
+    by_subject = {
+        name: table._replace(group=table.subject, label=None, one_hot=(), split=None)
+        for name, table in tables.found.items()
+        if table.subject is not None
     }
-    named = tables.read(listing).groups if listing else {}
+    named = tables.read(by_subject).groups if by_subject else {}
     subjects = {name: subject.casefold() for name, subject in named.items() if name in labels}
-    # With no more values than classes, `subject` is only what the images show.
+    # A `subject` column with no more values than there are classes says what the images show.
     return subjects if len(set(subjects.values())) > len(set(labels.values())) else {}
 
 
 def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
+    """Apply the `rename` key, and stop if two classes look like spellings of one name."""
     rename = {clean(old): clean(new) for old, new in rename.items()}
     classes = set(found.labels.values())
     for old in rename.keys() - classes:
-        raise UserError(f"`rename` has '{old}', which is no class. {suggest(old, classes)}")
+        raise UserError(f"`rename` has '{old}', which is not a class. {suggest(old, classes)}")
     found.labels = {name: rename.get(label, label) for name, label in found.labels.items()}
     spellings: dict[object, list[str]] = defaultdict(list)
     for label in sorted(classes - rename.keys()):
@@ -134,22 +99,22 @@ def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
 
 
 def _check_splits_share_classes(found: Labelled) -> None:
-    trained, others = (
-        {found.labels[name] for name, split in found.official.items() if (split == "train") == side}
-        for side in (True, False)
-    )
+    """Stop if the training split and the other splits seem to name their classes differently."""
+    trained = {found.labels[name] for name, split in found.official.items() if split == "train"}
+    others = {found.labels[name] for name, split in found.official.items() if split != "train"}
     if trained - others and others - trained:
         raise UserError(
             f"Only train has {first_few(trained - others)}, and only the other splits have "
-            f"{first_few(others - trained)}. Join classes with `rename:`, or `skip:` some."
+            f"{first_few(others - trained)}. Merge classes with `rename:`, or `skip:` some."
         )
 
 
 def _folder_splits(found: Labelled) -> dict[str, str]:
+    """Return the split of each image that lies under a folder such as `train` or `val`."""
     wrapper, splits = names.wrapper_of(list(found.labels) or [""]), {}
     for name, label in found.labels.items():
         folders = name.removeprefix(wrapper).split("/")[:-1]
-        if label in folders:  # a class may be called `train`
+        if label in folders:  # A class may be called `train`.
             folders.remove(label)
         if split := next(filter(None, map(split_named, folders)), None):
             splits[name] = split
@@ -157,7 +122,7 @@ def _folder_splits(found: Labelled) -> dict[str, str]:
 
 
 def _listed_splits(tree: Tree, found: Labelled) -> dict[str, str]:
-    """Food-101 lists its own split in meta/train.txt and meta/test.txt."""
+    """Return the split of each image that meta/train.txt or meta/test.txt lists (Food-101)."""
     lists = [n for n in tree.sizes if f"/{n}".endswith(("/meta/train.txt", "/meta/test.txt"))]
     listed = {
         line: posixpath.basename(name).removesuffix(".txt")
@@ -166,3 +131,15 @@ def _listed_splits(tree: Tree, found: Labelled) -> dict[str, str]:
     }
     keys = {name: "/".join(posixpath.splitext(name)[0].split("/")[-2:]) for name in found.labels}
     return {name: listed[key] for name, key in keys.items() if key in listed}
+
+
+def _unused_files(found: Labelled, tree: Tree, tables: Tables) -> list[str]:
+    """Describe the unreadable tables, unlabelled images and other files that were not used."""
+    lines = [f"a table ({error})" for error in tables.passed_over]
+    unlabelled = (n for n in tables.images if n not in found.labels and n not in found.rejected)
+    for folder, count in sorted(Counter(map(posixpath.dirname, unlabelled)).items()):
+        lines.append(f"{folder}/ ({count:,} unlabelled images)")
+    others = tree.sizes.keys() - set(tree.images)
+    if others := {name for name in others if posixpath.basename(name) not in found.layout}:
+        lines.append(f"files that are not images: {first_few(others)}")
+    return lines

@@ -1,4 +1,8 @@
-"""Finding the files that speak of a dataset's images."""
+"""This module finds and opens the tables that list a dataset's images.
+
+A spreadsheet (CSV, TSV or workbook) is assumed to be a label table. A list (a text or JSON file)
+is most often something else, so it counts only if most of its rows name an image.
+"""
 
 import posixpath
 import re
@@ -6,19 +10,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from shapebias.common.errors import UserError, first_few
+from shapebias.common.errors import UserError
 from shapebias.data.io import names
 from shapebias.data.io.images import UnreadableImage
 from shapebias.data.io.trees import Tree
-from shapebias.data.layouts import cells, table
-from shapebias.data.layouts.columns import Columns
+from shapebias.data.layouts.columns import Table, open_table
 from shapebias.data.layouts.labelled import Labelled
 from shapebias.data.layouts.matching import Matcher
+from shapebias.data.layouts.parsing import NotATable, ParseError
+from shapebias.data.layouts.rows import from_tables, split_of_table
 from shapebias.spec.config.datasets import LayoutKeys
 
-OR_IGNORE = " (`layout: folders` or `layout: names` ignores tables.)"
-LISTS = names.TEXT_SUFFIXES | names.JSON_SUFFIXES
-UNREAD = frozenset({".xml", ".yaml", ".yml", ".dat", ".data", ".arff", ".parquet", ".feather"})
+LIST_SUFFIXES = names.TEXT_SUFFIXES | names.JSON_SUFFIXES
+BINARY_TABLES = (".parquet", ".feather")
+UNSUPPORTED = frozenset({".xml", ".yaml", ".yml", ".dat", ".data", ".arff", *BINARY_TABLES})
+# These patterns are looked for in a file's name.
 NO_LABELS = re.compile(r"(?i)submission|predict|result|output|credit|licen[cs]e|attribution|box")
 ONLY_SPLITS = re.compile(r"(?i)partition|^splits?$|^train_test_split$|folds?$")
 PLAIN_LIST = re.compile(r"(?i)train|val|test|list|files|images|all")
@@ -27,132 +33,136 @@ MOST_LISTS, LARGEST_LIST = 20, 200_000_000
 
 
 class Tables:
-    """Spreadsheets are taken at their word. Text and JSON files must first prove to be tables."""
+    """The tables that list a dataset's images, and the files that could not be read as such."""
 
-    def __init__(self, tree: Tree, images: Sequence[str], keys: LayoutKeys | None) -> None:
-        self.takes_keys = keys is not None  # an extra test set and an audit's photos take none
-        self.tree, self.images, self.keys = tree, images, (keys := keys or LayoutKeys())
-        self.found: dict[str, Columns] = {}
-        self.doubts: list[str] = []  # why a spreadsheet was passed over
-        self.unread: dict[str, tuple[bytes, UserError]] = {}  # other files, each with its fault
+    def __init__(self, tree: Tree, images: Sequence[str], keys: LayoutKeys) -> None:
+        self.tree, self.images, self.keys = tree, images, keys
+        self.found: dict[str, Table] = {}
+        self.unreadable: dict[str, tuple[bytes, str]] = {}  # each file's content and error
+        self.passed_over: list[str] = []  # the errors of those that looked like label tables
         if keys.implied_layout in (None, "table") or keys.names_a_table:
             self._open_spreadsheets()
-            if not (keys.table or self.labelling()):
+            if not (keys.table or self.with_labels()):
                 self._open_lists()
-        elif keys.class_folder and not keys.layout:  # one may still label a flat `val/`
+        elif keys.class_folder and not keys.layout:  # A list may still label a flat `val/`.
             self._open_lists()
+        if keys.names_a_table and not self.found:
+            errors = [*self.passed_over, *(error for _, error in self.unreadable.values())]
+            raise UserError([*errors, "There are keys for a table, but no table. Set `table`."][0])
 
     @cached_property
     def match(self) -> Matcher:
         return Matcher(self.images)
 
-    def labelling(self, second_choice: bool = False) -> dict[str, Columns]:
-        found = {n: c for n, c in self.found.items() if c.has_labels}
-        found = {n: c for n, c in found.items() if c.is_second_choice == second_choice}
-        if any(not columns.is_guess for columns in found.values()):
-            return {name: columns for name, columns in found.items() if not columns.is_guess}
-        return found
+    def with_labels(self, secondary: bool = False) -> dict[str, Table]:
+        """Return the leading or the secondary label tables, and guesses only if all are guesses."""
+        some = {n: t for n, t in self.found.items() if t.has_labels and t.is_secondary == secondary}
+        return {name: table for name, table in some.items() if not table.is_guess} or some
 
-    def read(self, tables: Mapping[str, Columns]) -> Labelled:
-        found = table.from_tables(tables, self.images, self.match)
-        cells.drop_missing(found, self.keys)
-        return found
+    def read(self, some: Mapping[str, Table]) -> Labelled:
+        """Label the images by the rows of the given tables."""
+        return from_tables(some, self.images, self.match, self.keys)
 
-    def overlap(self, tables: Mapping[str, Columns]) -> bool:
-        """A table for each split or folder is no rival of the others."""
-        if len(tables) <= max(1, len(set(map(table.own_split, tables)) - {None})):
+    def overlap(self, some: Mapping[str, Table]) -> bool:
+        """Return whether two tables label the same image, unless each is for its own split."""
+        if len(some) <= max(1, len(set(map(split_of_table, some)) - {None})):
             return False
-        listed = [name for each in tables.items() for name in self.read(dict([each])).labels]
+        listed = [image for name in some for image in self.read({name: some[name]}).labels]
         return len(listed) > len(set(listed))
 
-    def labels(self, tables: Mapping[str, Columns]) -> Labelled | None:
-        if not self.keys.table and self.overlap(tables):
-            raise UserError(f"Several tables list the images: {first_few(tables)}. Set `table`.")
-        return self.read(tables) if tables else None
-
-    def unread_listing(self) -> tuple[str, UserError] | None:
-        """The first of some files that name most images, say more, and are no tables to us."""
-        bases = {posixpath.basename(name) for name in self.images}
-        stems = {base: posixpath.splitext(base)[0] for base in bases}
-        listings: list[tuple[str, UserError, bool]] = []
-        named: set[str] = set()
-        for name, (data, fault) in self.unread.items():
-            if names.suffix(name) in (".parquet", ".feather"):  # compressed, and always a table
-                return name, fault
-            # Only to find names in it, whatever its encoding. Nothing is taken from this text.
-            text = data.replace(b"\0", b"").decode(errors="ignore")
-            words = set(re.split(r"[/\\\t\r\n,;|<>:\"']+\s*", text)) | set(text.split())
-            own = {b for b, s in stems.items() if b in words or (s in words and not s.isdigit())}
-            first_lines = text.splitlines()[:50]
-            is_bare = 2 * sum(bool(self.match(line)) for line in first_lines) > len(first_lines)
-            if own and not (is_bare and PLAIN_LIST.search(_stem(name))):
-                listings.append((name, fault, is_bare))
-                named |= own
-        # One bare list only lists. Several, as cat.txt and dog.txt, sort the images.
-        if 2 * len(named) > len(bases) and (len(listings) > 1 or not listings[0][2]):
-            return listings[0][:2]
-        return None
-
-    def _open_spreadsheets(self) -> None:
-        for name, data in self._spreadsheets():
-            try:
-                self.found[name] = table.open_table(name, data, self.match, self.keys)
-            except UserError as error:
-                if self.is_meant(name) or not isinstance(error, table.NoImageListed):
-                    raise UserError(f"{error}{'' if self.keys.table else OR_IGNORE}") from None
-                self.doubts.append(str(error))
-                self.unread[name] = data, error
-
-    def is_meant(self, name: str) -> bool:
-        """Whether the user or its name says that it holds the labels."""
-        is_named = "label" in posixpath.basename(name).lower() and names.suffix(name) not in LISTS
+    def is_meant_for_labels(self, name: str) -> bool:
+        """Return whether the `table` key or a spreadsheet's name says that it holds the labels."""
+        is_named = "label" in _stem(name).lower() and names.suffix(name) not in LIST_SUFFIXES
         return bool(self.keys.table) or is_named
 
+    def unreadable_listings(self) -> list[str]:
+        """Describe the unreadable files that name most of the images and may hold their labels."""
+        errors, named, says_more = [], set[str](), False
+        for name, (data, error) in self.unreadable.items():
+            if names.suffix(name) in BINARY_TABLES:  # Compression hides the names in it.
+                return [error]
+            own = {self._by_word[word] for word in _words(data) if word in self._by_word}
+            is_bare = self._lines_name_images(data, alone=True)
+            if own and not (is_bare and PLAIN_LIST.search(_stem(name))):
+                errors.append(f"{name} lists the images, but cannot be read: {error}")
+                named, says_more = named | own, says_more or not is_bare
+        # One bare list of names holds no labels, but several, such as cat.txt and dog.txt, may.
+        names_most = named and 2 * len(named) > len(set(self._by_word.values()))
+        return errors if names_most and (says_more or len(errors) > 1) else []
+
+    @cached_property
+    def _by_word(self) -> dict[bytes, str]:
+        """Map each image's file name and its stem (unless that is a number) to the file name."""
+        bases = map(posixpath.basename, self.images)
+        return {w.encode(): base for base in bases for w in (base, _stem(base)) if not w.isdigit()}
+
+    def _lines_name_images(self, data: bytes, alone: bool) -> bool:
+        """Return whether most of a file's first lines name an image (and no more, if `alone`)."""
+        lines = filter(None, map(bytes.strip, data[:10_000].replace(b"\0", b"").splitlines()))
+        words = [re.split(rb"[/\\]", line)[-1:] if alone else _words(line) for line in lines]
+        return 2 * sum(not self._by_word.keys().isdisjoint(each) for each in words) > len(words)
+
+    def _set_aside(self, name: str, data: bytes, error: UserError, must_stop: bool = False) -> None:
+        """Record a file that cannot be read, or stop if it is a broken table of the images."""
+        is_text = names.suffix(name) not in UNSUPPORTED | names.JSON_SUFFIXES
+        is_table = isinstance(error, ParseError) or (is_text and isinstance(error, NotATable))
+        is_table = is_table and self._lines_name_images(data, alone=False)
+        if must_stop or (is_table and not self._lines_name_images(data, alone=True)):
+            hint = " To ignore all tables, set `layout` to folders or names."
+            raise UserError(f"{error}{'' if self.keys.table else hint}") from None
+        self.unreadable[name] = data, str(error)
+
+    def _open_spreadsheets(self) -> None:
+        """Open the files that the `table` key names, or else every spreadsheet in the dataset."""
+        tree, contents = self.tree, {}
+        inside = [n for n in tree.sizes if names.suffix(n) in names.TABLE_SUFFIXES]
+        inside = [] if self.keys.table else [n for n in inside if "submission" not in n.lower()]
+        for path in self.keys.table:
+            if fits := [name for name in tree.sizes if f"/{name}".endswith(f"/{path.as_posix()}")]:
+                inside.append(min(fits, key=len))
+            elif path.is_file():
+                contents[path.as_posix()] = path.read_bytes()
+            else:
+                raise UserError(f"The table {path} is neither in {tree.root} nor in {Path.cwd()}.")
+        for name, data in (*contents.items(), *self._contents(inside)):
+            try:
+                self.found[name] = open_table(name, data, self.match, self.keys)
+            except UserError as error:
+                must_stop = self.is_meant_for_labels(name) or not isinstance(error, NotATable)
+                self._set_aside(name, data, error, must_stop)
+                self.passed_over.append(str(error))
+
     def _open_lists(self) -> None:
+        """Open the largest text and JSON files, and keep those whose rows mostly name images."""
         sizes, stems = self.tree.sizes, {_stem(name) for name in self.tree.images}
         files = [
             name
             for name in sizes
-            if names.suffix(name) in LISTS | UNREAD and sizes[name] <= LARGEST_LIST
+            if names.suffix(name) in LIST_SUFFIXES | UNSUPPORTED and sizes[name] <= LARGEST_LIST
             if _stem(name) not in stems and not NO_LABELS.search(_stem(name))
             if self.keys.split_column or not ONLY_SPLITS.search(_stem(name))
         ]
         for name, data in self._contents(sorted(files, key=sizes.__getitem__)[-MOST_LISTS:]):
             try:
-                if names.suffix(name) in UNREAD:
-                    raise UserError(f"{name} is in a form that shapebias does not read.")
-                columns = table.open_table(name, data, self.match, self.keys)
-                table.from_tables({name: columns}, self.images, self.match)  # a trial
+                self.found[name] = self._open_list(name, data)
             except UserError as error:
-                self.unread[name] = data, error
-                if _promises_labels(name, data):
-                    self.doubts.append(str(error))
-                continue
-            if columns.is_guess and not columns.could_be_classes(columns.label or 0, False):
-                columns = columns._replace(label=None, is_guess=False)
-            if 2 * sum(bool(self.match(row(columns.id))) for row in columns.rows) > len(
-                columns.rows
-            ):
-                self.found[name] = columns._replace(is_second_choice=True)
+                self._set_aside(name, data, error)
+                # A `labels.txt` with text in it may only name the classes.
+                is_table = names.suffix(name) == ".jsonl" or not data.strip(b"\xef\xbb\xbf \t\r\n")
+                if is_table and LABEL_FILE.search(_stem(name)):
+                    self.passed_over.append(str(error))
 
-    def _spreadsheets(self) -> Iterator[tuple[str, bytes]]:
-        tree = self.tree
-        inside = [
-            name
-            for name in tree.sizes
-            if names.suffix(name) in names.TABLE_SUFFIXES and "submission" not in name.lower()
-            if not self.keys.table
-        ]
-        for wanted in self.keys.table:
-            if fits := [n for n in tree.sizes if f"/{n}".endswith(f"/{wanted.as_posix()}")]:
-                inside.append(min(fits, key=len))
-            elif wanted.is_file():
-                yield wanted.as_posix(), wanted.read_bytes()
-            else:
-                raise UserError(
-                    f"The table {wanted} is neither in {tree.root} nor in {Path.cwd()}."
-                )
-        yield from self._contents(inside)
+    def _open_list(self, name: str, data: bytes) -> Table:
+        """Open a text or JSON file as a secondary table, or raise an error if it is not one."""
+        if names.suffix(name) in UNSUPPORTED:
+            raise NotATable(f"{name} is in a format that shapebias does not read.")
+        table = open_table(name, data, self.match, self.keys)
+        self.read({name: table})  # This checks every row.
+        if 2 * sum(bool(self.match(row(table.id))) for row in table.rows) <= len(table.rows):
+            raise NotATable(f"Most rows of {name} name no image. To use it anyway, set `table`.")
+        if table.is_guess and not table.could_be_classes(table.label or 0, strict=True):
+            table = table._replace(label=None, is_guess=False)
+        return table._replace(is_secondary=True)
 
     def _contents(self, files: list[str]) -> Iterator[tuple[str, bytes]]:
         for name, load in self.tree.read(files):
@@ -162,11 +172,10 @@ class Tables:
                 raise UserError(f"{name}: {error}") from error
 
 
-def _promises_labels(name: str, data: bytes) -> bool:
-    """A `labels.txt` with text in it may only name the classes."""
-    if names.suffix(name) == ".jsonl" or not data.strip(b"\xef\xbb\xbf \t\r\n"):
-        return bool(LABEL_FILE.search(_stem(name)))
-    return False
+def _words(data: bytes) -> set[bytes]:
+    """Return the pieces of a file in any format that could be the names of images."""
+    data = data.replace(b"\0", b"")
+    return {*re.split(rb"[/\\\t\r\n,;|<>:\"']+\s*", data), *data.split()}
 
 
 def _stem(name: str) -> str:

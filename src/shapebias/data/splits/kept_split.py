@@ -1,4 +1,4 @@
-"""An earlier manifest, and where it had the images that a dataset has now."""
+"""This module reads an earlier manifest, so that its images keep their splits (`keep_split`)."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,36 +6,43 @@ from typing import NamedTuple
 
 from shapebias.common.errors import UserError
 from shapebias.common.hashing import digest
-from shapebias.data.layouts.sheets import read_sheets
+from shapebias.data.layouts.parsing import parse
 from shapebias.data.splits.partition import Sample
 from shapebias.data.splits.stratified import SPLITS
 
 
 class Placed(NamedTuple):
+    """One row of a manifest: an image, and the split that it was in."""
+
     path: str
     sha256: str
     split: str
 
 
 class EarlierSplit:
+    """The split of each image in an earlier manifest (the CSV file that lists a dataset)."""
+
     def __init__(self, manifest: Path) -> None:
         try:
-            sheets = read_sheets(manifest.name, manifest.read_bytes())
+            sheets = parse(manifest.name, manifest.read_bytes())
         except OSError as error:
             raise UserError(f"Cannot read {manifest}: {error.strerror}.") from error
-        for header, *rows in (sheet.rows for sheet in sheets if sheet.rows and not sheet.fault):
+        for header, *rows in filter(None, sheets.values()):
             if set(Placed._fields) <= set(header.cells):
                 columns = list(map(header.cells.index, Placed._fields))
                 self.rows = sorted(Placed(*[row(column) for column in columns]) for row in rows)
                 break
         else:
-            raise UserError(f"{manifest} is no manifest: it needs path, sha256 and split columns.")
+            raise UserError(f"{manifest} is not a manifest with columns path, sha256 and split.")
         if odd := next((row for row in self.rows if row.split not in SPLITS), None):
             raise UserError(f"{manifest} puts {odd.path} in '{odd.split}', not train, val or test.")
         self.digest = digest(self.rows)[:16]
 
     def of(self, samples: Iterable[Sample]) -> dict[str, str]:
-        """By id. A renamed image is known by its bytes, and an edited one by its path."""
+        """Return the earlier split of each sample that the manifest lists, by sample id.
+
+        A renamed image is recognised by its bytes, and an edited image by its path.
+        """
         exact = {(row.path, row.sha256): row.split for row in self.rows}
         by_bytes = {row.sha256: row.split for row in self.rows}
         by_path = {row.path: row.split for row in self.rows}

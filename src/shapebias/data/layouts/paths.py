@@ -1,4 +1,4 @@
-"""Labels from class folders, under any wrappers and split folders."""
+"""This module reads labels from the paths of images: from class folders, or from file names."""
 
 import posixpath
 import re
@@ -12,23 +12,42 @@ from shapebias.data.layouts.labelled import (
     Labelled,
     advice,
     clean,
+    in_test_folder,
     split_named,
 )
 
-Parts = tuple[str, ...]
+Parts = tuple[str, ...]  # a folder's path, split at the slashes
+# These folders only divide a download, as `images_part_1` does.
 PART = re.compile(
     r"(?i)(?:.*[ _-])?(?:part|batch|shard|chunk|fold|folder|disk|volume|images|imgs|photos)"
     r"(?:[ _-]?\d+|[ _-][a-z])"
 )
+# This pattern finds the label in `cat.12.jpg`.
+DOTTED = r"^([^.]+)\.\d+\.\w+$"
+# This one also finds it in `great_dane_12.jpg` and `cat (12).jpg`, but not in `IMG_12.jpg`.
+NUMBERED = r"(?i)^(?!(?:img|dsc|pxl|image|photo|frame|\d+)[._ -])(.+?)[._ -]+\(?\d+\)?\.\w+$"
+
+
+def from_names(images: Sequence[str], pattern: str) -> Labelled | None:
+    """Label images by a pattern in their names. Return None unless most fit, with two classes."""
+    found, search = Labelled("labels in file names", {}), re.compile(pattern).search
+    for name in images:
+        if (match := search(posixpath.basename(name))) and (label := clean(match[1] or "")):
+            found.labels[name] = label
+        elif not in_test_folder(name):
+            found.rejected[name] = "no label in its name"
+    plausible = len(found.labels) > len(found.rejected) and len(set(found.labels.values())) > 1
+    return found if plausible else None
 
 
 def from_folders(images: Sequence[str], class_folder: str | None) -> Labelled | None:
-    """None unless there are two class folders or more."""
+    """Label images by their class folders. Return None unless there are at least two classes."""
     folders = {name: posixpath.dirname(name) for name in images}
     places = {folder: tuple(folder.split("/")) if folder else () for folder in folders.values()}
     leaves = {place[-1:] for place in places.values()}
     if len(leaves) == 1 < len(places) and not any(map(split_named, leaves.pop())):
-        places = {folder: place[:-1] for folder, place in places.items()}  # cat/images, dog/images
+        # In `cat/images` and `dog/images`, the last folder says nothing.
+        places = {folder: place[:-1] for folder, place in places.items()}
     unlabelled = _unlabelled(set(places.values()))
     unlabelled |= _outside_the_splits(set(places.values()) - unlabelled)
     classes = _classes(set(places.values()) - unlabelled, class_folder)
@@ -44,7 +63,7 @@ def from_folders(images: Sequence[str], class_folder: str | None) -> Labelled | 
 
 
 def _unlabelled(places: Collection[Parts]) -> set[Parts]:
-    """`test/1.jpg`, and `test/unknown/1.jpg` where `unknown` is all that `test` holds."""
+    """Return the unlabelled test folders: `test`, or `test/unknown` if `test` holds no other."""
     found = set()
     for place in sorted(p for p in places if any(map(TEST_NAME.fullmatch, p[-2:]))):
         siblings = [p for p in places if p[:-1] == place[:-1] and p != place]
@@ -63,7 +82,7 @@ def _unlabelled(places: Collection[Parts]) -> set[Parts]:
 
 
 def _outside_the_splits(places: set[Parts]) -> set[Parts]:
-    """Beside `train/cat` and `train/dog`, a folder such as `pred` is no third class."""
+    """Return unlabelled folders such as `pred` that lie beside `train/cat` and `train/dog`."""
     depth = wrapper_of(["/".join(place) for place in places if place] or [""]).count("/")
     inside = {place for place in places if any(map(split_named, place[depth:-1]))}
     classes = {part.casefold() for place in inside for part in place if not split_named(part)}
@@ -86,12 +105,16 @@ def _outside_the_splits(places: set[Parts]) -> set[Parts]:
 
 
 def _splits_inside_classes(places: Collection[Parts]) -> bool:
-    """`cat/train` and `dog/train`, but not `train/train` and `test/train`, which are vehicles."""
+    """Return whether the split folders lie inside the class folders, as in `cat/train`.
+
+    In `train/train` and `test/train`, the inner `train` is a class of vehicles.
+    """
     trains = {p[-2] for p in places if len(p) > 1 and SPLIT_WORDS.get(p[-1].lower()) == "train"}
     return len({name for name in trains if not split_named(name)}) > 1
 
 
 def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
+    """Return the class of each folder of images, or stop if it could be either of two levels."""
     if _splits_inside_classes(places):
         cut = {p: p[:-1] if p and p[-1].lower() in SPLIT_WORDS else p for p in places}
         inner = _classes(set(cut.values()), class_folder)
@@ -120,11 +143,9 @@ def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
 
 
 def _holds_classes(place: Parts, places: Collection[Parts]) -> bool:
-    """A cover picture beside the class folders does not make their parent a class."""
+    """Return whether a folder with subfolders is the parent of the classes, and not a class.
+
+    Such a parent may hold a stray image of its own, such as a cover.
+    """
     outside = [p for p in places if p[: len(place)] != place and place[: len(p)] != p]
     return not outside or bool(split_named(place[-1]))
-
-
-def are_parts(classes: Collection[str]) -> bool:
-    """Whether these folders look as if they only divide a download, as `images_part_1` does."""
-    return all(map(PART.fullmatch, classes))

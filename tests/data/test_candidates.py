@@ -1,4 +1,4 @@
-"""Evidence wins over a guess, cells mean what they say, and the advice in an error works."""
+"""These tests check the choice among candidate labellings, and that an error's advice works."""
 
 import csv
 import json
@@ -36,7 +36,7 @@ def classes(root, **keys):
 
 
 def advised(root, message):
-    """The classes that each piece of advice in the refusal gives, typed into a study file."""
+    """Expect an error, follow each piece of its advice, and return the classes that each gives."""
     with pytest.raises(UserError, match=message) as refusal:
         read(root)
     pieces = re.findall(r"`\w+: [^`]+`(?: with `[^`]+`)*", str(refusal.value))
@@ -50,8 +50,8 @@ def write(path, rows, delimiter=",", encoding="utf-8"):
         csv.writer(file, delimiter=delimiter).writerows(rows)
 
 
-def photos(root, *patterns, count=12):
-    """Each pattern gets its own numbers. Rows of a name and a pet."""
+def images(root, *patterns, count=12):
+    """Save numbered images for each pattern, and return rows of a file name and a label."""
     names = [p.format(count * k + n) for k, p in enumerate(patterns) for n in range(count)]
     for name in names:
         save(root / name)
@@ -59,6 +59,7 @@ def photos(root, *patterns, count=12):
 
 
 def listed(root, header, cells):
+    """Save an image for each row of cells, and a labels.csv that lists them."""
     rows = [(save(root / f"p{n}.jpg").name, *row) for n, row in enumerate(cells)]
     write(root / "labels.csv", [("image", *header), *rows])
     return root
@@ -66,8 +67,8 @@ def listed(root, header, cells):
 
 @pytest.mark.parametrize("title", ["diagnosis", "dx", "label"])
 @pytest.mark.parametrize("part", ["images_part_{}", "batch{}"])
-def test_a_table_explains_folders_that_are_only_parts(tmp_path, part, title):
-    rows = photos(tmp_path, *(part.format(n) + "/IM{}.jpg" for n in (1, 2)))
+def test_a_label_column_overrules_folders_that_are_only_parts(tmp_path, part, title):
+    rows = images(tmp_path, *(part.format(n) + "/IM{}.jpg" for n in (1, 2)))
     rows = [(f"L{n // 2}", *row) for n, row in enumerate(rows)]
     write(tmp_path / "metadata.csv", [("lesion_id", "image_id", title), *rows])
     assert classes(tmp_path) == {"cat": 12, "dog": 12}
@@ -75,14 +76,14 @@ def test_a_table_explains_folders_that_are_only_parts(tmp_path, part, title):
 
 
 @pytest.mark.parametrize("name", ["daten.csv", "daten.txt"])
-def test_an_unknown_column_against_folders_shows_both_readings(tmp_path, name):
-    rows = photos(tmp_path, "Köln/{}.jpg", "Ulm/{}.jpg")
+def test_an_unknown_column_against_folders_shows_both_candidates(tmp_path, name):
+    rows = images(tmp_path, "Köln/{}.jpg", "Ulm/{}.jpg")
     write(tmp_path / name, [("Bild", "Befund: Art", "width"), *((*row, 56) for row in rows)])
     assert advised(tmp_path, "not clear") == [set(PETS), {"Köln", "Ulm"}]
 
 
 def test_a_table_that_agrees_or_says_other_things_leaves_the_folders_alone(tmp_path):
-    rows = photos(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    rows = images(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
     before = read(tmp_path)
     rows = [(name, n // 12, n % 2) for n, (name, _) in enumerate(rows)]
     write(tmp_path / "train.txt", [row[:2] for row in rows], " ")
@@ -96,7 +97,7 @@ def test_a_table_that_agrees_or_says_other_things_leaves_the_folders_alone(tmp_p
 
 
 def test_circumstances_leave_class_folders_alone_and_advice_keeps_the_groups(tmp_path):
-    rows = photos(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    rows = images(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
     rows = [(name, n // 3, "LR"[n % 2]) for n, (name, _) in enumerate(rows)]
     write(tmp_path / "meta.csv", [("file", "group", "eye"), *rows])
     groups = read(tmp_path).groups
@@ -108,30 +109,58 @@ def test_circumstances_leave_class_folders_alone_and_advice_keeps_the_groups(tmp
 
 
 def test_an_untitled_list_that_only_divides_the_classes_gets_a_note(tmp_path):
-    rows = photos(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    rows = images(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
     write(tmp_path / "identity.txt", [(name, n // 3) for n, (name, _) in enumerate(rows)], " ")
     found = read(tmp_path)
     assert set(found.labels.values()) == set(PETS)
-    assert "identity.txt sorts the images another way: `layout: table`" in found.notes[0]
+    assert re.search(r"identity\.txt.*`layout: table`.*`layout: folders`", found.notes[0])
     assert len(classes(tmp_path, layout="table")) == 8
 
 
-@pytest.mark.parametrize(
-    ("title", "is_finer", "goes_on"),
-    [("Auge", False, True), ("dx", True, True), ("dx", False, False), ("label", True, False)],
-)
-def test_a_study_that_has_used_its_folders_goes_on_with_a_note(tmp_path, title, is_finer, goes_on):
-    rows = photos(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
-    last, keys = read(tmp_path).labels, LayoutKeys()
-    rows = [(name, f"k{n // 6 if is_finer else n % 2}", 56) for n, (name, _) in enumerate(rows)]
+@pytest.mark.parametrize(("title", "count"), [("Auge", 2), ("dx", 4), ("dx", 2), ("label", 4)])
+def test_a_column_that_conflicts_with_class_folders_stops(tmp_path, title, count):
+    rows = images(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    rows = [(name, f"k{n // 6 if count == 4 else n % 2}", 56) for n, (name, _) in enumerate(rows)]
     write(tmp_path / "about.txt", [("file", title, "width"), *rows], "\t")
-    assert set(PETS) in advised(tmp_path, "not clear|Two readings")
-    if goes_on:
-        found = find_labelled(open_tree(tmp_path), keys, lambda: last)
-        assert (found.labels, "`layout: folders`" in found.notes[0]) == (last, True)
-        last = {name: str(n % 2) for n, name in enumerate(last)}  # it used other classes
-    with pytest.raises(UserError, match=r"not clear|Two readings"):
-        find_labelled(open_tree(tmp_path), keys, lambda: last)
+    assert advised(tmp_path, "about.txt") == [{f"k{n}" for n in range(count)}, set(PETS)]
+
+
+def test_a_lone_patient_column_is_never_silently_taken_for_the_classes(tmp_path):
+    for root, folders in ((tmp_path / "flat", ["all"] * 2), (tmp_path / "sorted", PETS)):
+        rows = images(root, *(folder + "/IM{}.jpg" for folder in folders))
+        rows = [(name, f"P{n // 3}") for n, (name, _) in enumerate(rows)]
+        write(root / "meta.csv", [("file", "patient_id"), *rows])
+    patients = {f"P{n}" for n in range(8)}
+    assert advised(tmp_path / "flat", "`label_column: patient_id`") == [patients]
+    assert advised(root, "`layout: folders` with `group_column: patient_id`")[0] == set(PETS)
+    assert set(read(root, layout="folders", group_column="patient_id").groups.values()) == patients
+
+
+def test_advice_to_take_the_folders_keeps_the_patients(tmp_path):
+    rows = images(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    rows = [(name, f"P{n // 3}", "LR"[n % 2]) for n, (name, _) in enumerate(rows)]
+    write(tmp_path / "meta.csv", [("file", "patient", "Auge"), *rows])
+    with pytest.raises(UserError, match=r"`layout: folders` with `table: \[meta.csv\]`"):
+        read(tmp_path)
+    assert len(set(read(tmp_path, layout="folders", table=["meta.csv"]).subjects.values())) == 8
+
+
+@pytest.mark.parametrize("name", ["meta.csv", "meta.txt"])
+@pytest.mark.parametrize("row", ["{}|g{}", "{},g{},a;b"])
+def test_a_table_that_cannot_be_split_is_not_silently_ignored(tmp_path, name, row):
+    rows = images(tmp_path, "cat/a{}.jpg", "dog/a{}.jpg")
+    lines = [row.format(image, n // 3) for n, (image, _) in enumerate(rows)]
+    (tmp_path / name).write_text("\n".join(lines))
+    with pytest.raises(UserError, match=rf"{name}.*`layout`"):
+        read(tmp_path)
+    assert set(classes(tmp_path, layout="folders")) == set(PETS)
+
+
+def test_a_list_for_each_class_stops_a_guess_from_names(tmp_path):
+    rows = images(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    for pet in PETS:
+        write(tmp_path / f"{pet}.txt", [row[:1] for row in rows if row[1] == pet])
+    assert advised(tmp_path, r"cat\.txt") == [{"scan", "phone"}]
 
 
 @pytest.mark.parametrize(
@@ -143,13 +172,13 @@ def test_a_study_that_has_used_its_folders_goes_on_with_a_note(tmp_path, title, 
     ],
 )
 def test_a_label_file_that_lists_no_image_stops_a_guess_from_names(tmp_path, name, text):
-    photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    images(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
     (tmp_path / name).write_text(text, "utf-8")
     assert advised(tmp_path, re.escape(name)) == [{"scan", "phone"}]
 
 
 def test_an_empty_label_column_stops_a_guess_from_names(tmp_path):
-    rows = photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    rows = images(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
     write(tmp_path / "metadata.csv", [("file_name", "label"), *((name, "") for name, _ in rows)])
     with pytest.raises(UserError, match=r"its column 'label' is empty.*`layout: names`"):
         read(tmp_path)
@@ -157,14 +186,14 @@ def test_an_empty_label_column_stops_a_guess_from_names(tmp_path):
 
 
 def test_a_column_that_repeats_a_prefix_does_not_prove_it(tmp_path):
-    rows = photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    rows = images(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
     write(tmp_path / "m.csv", [("file", "via", "animal"), *((n, n[:4], c) for n, c in rows)])
     assert advised(tmp_path, "not clear") == [set(PETS), {"scan", "phone"}]
 
 
-def test_predictions_are_no_labels(tmp_path):
-    photos(tmp_path, "train/cat/c{}.jpg", "train/dog/d{}.jpg")
-    write(tmp_path / "predictions.txt", photos(tmp_path, "test/t{}.jpg"))
+def test_a_file_of_predictions_gives_no_labels(tmp_path):
+    images(tmp_path, "train/cat/c{}.jpg", "train/dog/d{}.jpg")
+    write(tmp_path / "predictions.txt", images(tmp_path, "test/t{}.jpg"))
     assert classes(tmp_path) == {"cat": 12, "dog": 12}
 
 
@@ -175,9 +204,11 @@ def test_a_one_hot_column_may_have_a_label_word_for_its_title(tmp_path, name):
 
 
 def test_a_list_that_cannot_be_read_stops_a_guess_from_names(tmp_path):
-    rows = photos(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
+    rows = images(tmp_path, "scan_{}.jpg", "phone_{}.jpg")
     write(tmp_path / "metadata.txt", [("file_name", "label"), *rows], "\t", "utf-16")
-    assert advised(tmp_path, r"metadata\.txt is not UTF-8") == [{"scan", "phone"}]
+    with pytest.raises(UserError, match=r"metadata\.txt is not UTF-8.*`layout`"):
+        read(tmp_path)
+    assert set(classes(tmp_path, layout="names")) == {"scan", "phone"}
     (tmp_path / "metadata.txt").unlink()
     coco = {"images": [{"file_name": name} for name, _ in rows], "annotations": []}
     (tmp_path / "coco.json").write_text(json.dumps(coco))
@@ -185,8 +216,8 @@ def test_a_list_that_cannot_be_read_stops_a_guess_from_names(tmp_path):
 
 
 def test_a_table_with_no_header_completes_class_folders(tmp_path):
-    photos(tmp_path, "train/cat/images/c{}.JPEG", "train/dog/images/d{}.JPEG")
-    rows = [(*row, n, 2 * n, 60) for n, row in enumerate(photos(tmp_path, "val/images/v{}.JPEG"))]
+    images(tmp_path, "train/cat/images/c{}.JPEG", "train/dog/images/d{}.JPEG")
+    rows = [(*row, n, 2 * n, 60) for n, row in enumerate(images(tmp_path, "val/images/v{}.JPEG"))]
     write(tmp_path / "val/val_annotations.txt", rows, "\t")
     assert classes(tmp_path) == {"cat": 18, "dog": 18}
     assert Counter(read(tmp_path).official.values()) == {"train": 24, "val": 12}
@@ -204,7 +235,7 @@ def test_a_table_with_no_header_completes_class_folders(tmp_path):
         ["Mass", "Edema", "Mass; Edema", "No Finding", "Hernia"],
     ],
 )
-def test_multi_label_cells_are_named(tmp_path, tags):
+def test_multi_label_cells_stop_the_study(tmp_path, tags):
     listed(tmp_path, ["tags"], [[each] for each in tags])
     assert advised(tmp_path, "multi-label") == [set(tags)]
 
@@ -279,14 +310,14 @@ def with_masks(root, photo, mask):
         ("JPEGImages/{}/{}.jpg", "SegmentationClass/{}/{}.png"),
     ],
 )
-def test_masks_are_no_photos(tmp_path, photo, mask):
+def test_masks_are_skipped(tmp_path, photo, mask):
     found = read(with_masks(tmp_path, photo, mask))
     assert set(found.labels) == {photo.format(label, n) for label in PETS for n in range(4)}
     assert set(found.labels.values()) == set(PETS)
     assert found.skipped[0].startswith("8 masks")
 
 
-def test_masks_in_a_folder_of_any_name_and_photos_of_face_masks(tmp_path):
+def test_masks_in_a_folder_of_any_name_and_images_of_face_masks(tmp_path):
     with_masks(tmp_path / "a", "bilder/{}_{}.jpg", "umrisse/{}_{}.png")
     assert advised(tmp_path / "a", "look like masks") == [set(PETS)]
     for name in ("mask/1.jpg", "mask/2.jpg", "no_mask/1.jpg", "no_mask/2.png"):
@@ -303,7 +334,7 @@ def test_masks_in_a_folder_of_any_name_and_photos_of_face_masks(tmp_path):
         ["a1.jpg", "cat_original_a1.jpg_0b9c7a52-1d5e-4c8e-9f3a-7c1d2e4f6a8b.jpg"],
     ],
 )
-def test_copies_of_one_photo_by_their_names(names):
+def test_augmented_copies_are_grouped_by_their_names(names):
     others = {"photo2_flip.jpg": "cat", "dog/photo1.jpg": "dog", "car_mirror_1.jpg": "cat"}
     others |= {"car_mirror_2.jpg": "cat", "day1_rot_1.jpg": "rot", "day1_rot_2.jpg": "rot"}
     groups = named_copies(dict.fromkeys(names, "cat") | others)
@@ -351,8 +382,10 @@ LISTED = ["{p}_{n}.png", "images_part_{k}/x{n}.png", "{s}/x{n}.png"]
 
 @pytest.mark.parametrize("seed", range(2))
 def test_one_dataset_in_every_layout_and_table_gives_one_manifest(tmp_path, seed):
-    """Paths seed a new split. So all layouts get the first one's manifest as `keep_split`, and
-    without it, all forms of one layout must still agree."""
+    """A new split depends on the paths, so all layouts get the first manifest as `keep_split`.
+
+    Without `keep_split`, all table formats of one layout must still give the same split.
+    """
     random = Random(seed)
     names = random.sample(["cat", "great dane", "Émeu", "l'âne", "b&w"], 3)
     truth = dict(enumerate(random.sample(names * 8, 24)))
@@ -362,8 +395,8 @@ def test_one_dataset_in_every_layout_and_table_gives_one_manifest(tmp_path, seed
         for n, label in truth.items():
             split, prefix = ("train", "valid", "test")[n % 3], ("scan", "phone")[n % 2]
             path = root / layout.format(c=label, n=n, s=split, p=prefix, k=n % 2)
-            save(path, Image.new("L", (n + 1, 1)))  # its width tells which it is
-            folder = path.parent if "{s}" in layout else root  # there, a table for each split
+            save(path, Image.new("L", (n + 1, 1)))  # The width identifies the image.
+            folder = path.parent if "{s}" in layout else root  # Each split gets a table.
             by_folder.setdefault(folder, []).append((path.name, label))
         for folder, rows in by_folder.items() if table else ():
             TABLES[table](folder / table, [("file_name", "label"), *random.sample(rows, len(rows))])

@@ -1,0 +1,147 @@
+"""This module is step 1 of label detection: it lists the candidate labellings of a dataset.
+
+A candidate labelling is one way to give the images their classes: by folder, by file name, or by
+one column of a table.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.data.layouts.columns import Table, subject_as_label
+from shapebias.data.layouts.labelled import Labelled, advice, in_test_folder
+from shapebias.data.layouts.paths import DOTTED, NUMBERED, PART, from_folders, from_names
+from shapebias.data.layouts.table_files import Tables
+
+
+class Candidate(NamedTuple):
+    """One way to label the images, with the keys of the study file that select it."""
+
+    keys: dict[str, object]
+    found: Labelled
+    # A guess has weak evidence: folders such as `part_1`, a name's prefix, or an unknown column.
+    is_guess: bool = False
+    tables: tuple[str, ...] = ()  # the tables that the labels come from
+
+    @property
+    def layout(self) -> object:
+        return self.keys.get("layout")
+
+    def __str__(self) -> str:
+        classes = first_few(set(self.found.labels.values()))
+        return f"{advice(**self.keys)} gives {classes} ({self.found.layout})"
+
+
+class Candidates(NamedTuple):
+    """All candidate labellings of a dataset, by where their labels come from."""
+
+    paths: Sequence[Candidate] = ()  # class folders first, then file names
+    label_column: Candidate | None = None  # the column that the tables present as their labels
+    other_columns: Sequence[Candidate] = ()  # further columns whose values could be classes
+    table_leads: bool = False  # whether the label column is preferred to folders and file names
+    folder_error: str = ""  # why the folders give no candidate, if they are ambiguous
+
+
+def list_candidates(tables: Tables) -> Candidates:
+    """List the labellings that the folders, file names and tables give, and the keys allow."""
+    keys, leading = tables.keys, tables.with_labels()
+    layout = keys.implied_layout or ("table" if leading and keys.table else None)
+    try:
+        paths, folder_error = _from_paths(tables, layout), ""
+    except UserError as error:  # A table may still label images whose folders are ambiguous.
+        paths, folder_error = [], str(error)
+    if paths and not keys.layout and (extended := _extended_folders(paths[0], tables)):
+        return Candidates([extended])
+    if layout in ("folders", "names"):
+        return Candidates(paths, folder_error=folder_error)
+    subject = subject_as_label(leading.values())
+    if subject and not layout and all(path.is_guess for path in paths):
+        # Patients are rarely the classes, so the user has to confirm them.
+        return Candidates((), None, [_from_tables(leading, {"label_column": subject}, tables)])
+    if leading:
+        return Candidates(paths, _from_tables(leading, {"layout": "table"}, tables), (), True)
+    secondary = {name: table for name, table in tables.found.items() if table.has_labels}
+    label_column = _from_tables(secondary, {"layout": "table"}, tables) if secondary else None
+    others = _from_other_columns(tables, strict=bool(paths) and not paths[0].is_guess)
+    return Candidates(paths, label_column, others, False, folder_error)
+
+
+def _from_paths(tables: Tables, layout: str | None) -> list[Candidate]:
+    """Return the candidate labellings that come from class folders and from file names."""
+    images, keys, candidates = tables.images, tables.keys, []
+    # `layout` alone ignores all tables, so the advice names those that give groups or splits.
+    needed = [n for n, t in tables.found.items() if {t.group, t.split, t.subject} != {None}]
+    more: dict[str, object] = {"table": needed} if needed and not keys.names_a_table else {}
+    if subject := subject_as_label(tables.with_labels().values()):
+        more["group_column"] = subject
+    if layout in (None, "folders") and (found := from_folders(images, keys.class_folder)):
+        is_guess = not layout and all(map(PART.fullmatch, set(found.labels.values())))
+        candidates.append(Candidate({"layout": "folders", **more}, found, is_guess))
+    if layout in (None, "names"):
+        sure = from_names(images, keys.label_pattern or (NUMBERED if layout else DOTTED))
+        has_class_folders = any(not candidate.is_guess for candidate in candidates)
+        guess = None if layout or has_class_folders else from_names(images, NUMBERED)
+        if guess and guess != sure:
+            candidates.append(Candidate({"layout": "names", **more}, guess, True))
+        if sure:
+            candidates.append(Candidate({"layout": "names", **more}, sure))
+    return candidates
+
+
+def _from_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tables) -> Candidate:
+    """Combine tables into one candidate. If they list the same images, take only the longest."""
+    if not (tables.keys.table and "layout" in keys) and tables.overlap(some):
+        some = dict([max(some.items(), key=lambda item: len(item[1].rows))])
+    if len(some) < len(tables.found) and "label_column" in keys:
+        keys = keys | {"table": list(some)}
+    return Candidate(keys, tables.read(some), all(t.is_guess for t in some.values()), tuple(some))
+
+
+def _from_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
+    """Return a candidate for each column that could hold classes, in tables without labels."""
+    by_title: dict[str, dict[str, Table]] = defaultdict(dict)
+    for name, table in tables.found.items():
+        for column in table.others:
+            if not table.has_labels and table.could_be_classes(column, strict):
+                by_title[table.titles[column] or str(column + 1)][name] = table.labelled_by(column)
+    candidates = []
+    for title, some in by_title.items():
+        with contextlib.suppress(UserError):  # A table with ambiguous ids is no evidence.
+            candidates.append(_from_tables(some, {"label_column": title}, tables))
+    return candidates
+
+
+def _extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
+    """Extend class folders by tables that put further images, such as a flat `val/`, in them."""
+    own, classes = folders.found, set(folders.found.labels.values())
+    if folders.layout != "folders" or len(own.labels) == len(tables.images):
+        return None
+    spelling, fitting = {label.casefold(): label for label in classes}, {}
+    for name, table in tables.found.items():
+        further, fits = set[str](), []
+        for option in [table] if table.has_labels else map(table.labelled_by, table.others):
+            with contextlib.suppress(UserError):
+                labels = tables.read({name: option}).labels
+                if labels.keys().isdisjoint(own.labels) and len(set(labels.values())) > 1:
+                    further |= labels.keys()
+                    fits += [option] * all(c.casefold() in spelling for c in labels.values())
+        if len(fits) == 1 and "sample" not in name.lower():
+            fitting[name] = fits[0]
+        elif further and not tables.with_labels() and not in_test_folder(min(further)):
+            raise UserError(
+                f"{name} lists images such as {min(further)}, but there is not exactly one column "
+                "with the names of the class folders. Add such a column, or ignore the table with "
+                f"{advice(layout='folders')}."
+            )
+    if not fitting:
+        return None
+    if not tables.keys.table and tables.overlap(fitting):
+        raise UserError(f"Several tables list the images: {first_few(fitting)}. Set `table`.")
+    more = tables.read(fitting)
+    added = {n: c if c in classes else spelling[c.casefold()] for n, c in more.labels.items()}
+    labels = dict(sorted((own.labels | added).items()))
+    rejected = {n: why for n, why in (own.rejected | more.rejected).items() if n not in labels}
+    both = Labelled(f"{own.layout}, and {more.layout}", labels, rejected, more.orphans, more.groups)
+    return Candidate({}, both, tables=tuple(fitting))

@@ -1,0 +1,155 @@
+"""This module leaves out masks, second copies of a dataset, and what the `skip` key matches."""
+
+import contextlib
+import fnmatch
+import hashlib
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+from unicodedata import normalize
+
+import numpy as np
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.names import suffix
+from shapebias.data.io.trees import Tree
+from shapebias.data.layouts.labelled import Labelled, advice, split_named
+from shapebias.spec.config.datasets import LayoutKeys
+
+WORDS = r"masks?|trimaps?|anno(?:t|tations?)?|seg(?:s|mentations?)?|gt|ground_?truths?|labels?"
+FOLDER = re.compile(rf"(?i)(?<![a-z])(?:{WORDS})(?![a-z])|segmentation")
+# `a_mask` and `mask_a` are certainly named after the image `a`, and `a_lesion` may be.
+MARK = re.compile(rf"(?i)[ ._-]+(?:{WORDS})(?:[ _-]?\d+)?$|^(?:{WORDS})[ ._-]+")
+LAST_WORD = re.compile(r"(?i)[ ._-]+[a-z]+$")
+ONLY_IMAGES = re.compile(r"(?i)(?:jpeg|rgb_?)?im(?:age|g)s")
+LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff")
+SAMPLES, MOST_COLOURS, FEW_COLOURS = 3, 64, 8
+
+
+def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
+    """Return the images that should be labelled, and a line about each kind that was left out."""
+    images, skipped = tree.images, []
+    for pattern in keys.skip:
+        if not (matching := _matching(tree.images, pattern)):
+            raise UserError(f"`skip` has '{pattern}', which matches no image.")
+        images = [name for name in images if name not in matching]
+        skipped.append(f"{pattern} ({len(matching):,} images, by `skip`)")
+    if not images:
+        raise UserError("`skip` leaves no image.")
+    for copy, original in _second_copies(tree, images).items():
+        images = [name for name in images if not name.startswith(copy)]
+        skipped.append(f"{copy} (a second copy of {original or 'the other folders'})")
+    if masks := set(_masks(tree, images, ask=keys.layout in (None, "names"))):
+        images = [name for name in images if name not in masks]
+        skipped.append(f"{len(masks):,} masks, such as {min(masks)}")
+    hidden = "(a hidden folder with images; rename it if it is a class)"
+    return images, skipped + [f"{folder}/ {hidden}" for folder in sorted(tree.hidden)]
+
+
+def _matching(images: Sequence[str], pattern: str) -> set[str]:
+    """Return the images whose name or folder, at any depth, matches a pattern of the `skip` key."""
+    spellings = {normalize(form, pattern.strip("/")) for form in ("NFC", "NFD")}
+    spellings |= {each.replace("[", "[[]") for each in spellings}  # A bracket may be literal.
+    globs = (f"{a}{each}{b}" for each in spellings for a in ("", "*/") for b in ("", "/*"))
+    return {name for glob in globs for name in fnmatch.filter(images, glob)}
+
+
+def _second_copies(tree: Tree, images: Sequence[str]) -> dict[str, str]:
+    """Map each folder that repeats another, name for name and byte for byte, to that original.
+
+    Some downloads, such as that of Dice, hold the whole dataset twice.
+    """
+    contents: dict[str, dict[str, int]] = defaultdict(dict)
+    for name in images:
+        parts = name.split("/")
+        inner = 3 if len(parts) > 2 and split_named(parts[-3]) else 2
+        top = "".join(f"{part}/" for part in parts[:-inner])
+        contents[top][name.removeprefix(top)] = tree.sizes[name]
+    original, *others = sorted(contents, key=lambda top: (-len(contents[top]), len(top), top))
+    copies = {}
+    for top in others:
+        if not original.startswith(top) and contents[top].items() <= contents[original].items():
+            digests = _digests(tree, [t + name for t in (top, original) for name in contents[top]])
+            if all(digests[top + name] == digests[original + name] for name in contents[top]):
+                copies[top] = original
+    return copies
+
+
+def _digests(tree: Tree, names: Sequence[str]) -> dict[str, bytes | None]:
+    """Return the SHA-256 of each file, or None for a file that cannot be read."""
+    digests: dict[str, bytes | None] = dict.fromkeys(names)
+    for name, load in tree.read(names):
+        with contextlib.suppress(UnreadableImage):
+            digests[name] = hashlib.sha256(load()).digest()
+    return digests
+
+
+def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
+    """Return the segmentation masks: files that are named after an image and have few colours.
+
+    With `ask`, stop at files that look like masks although no name says that they are.
+    """
+    stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in images}
+    # `kinds` holds pairs of a possible mask and its image, by whether a name says "mask", and by
+    # the folder or file pattern that the masks share.
+    by_stem, kinds = defaultdict(list), defaultdict(list)
+    for name, stem in stems.items():
+        by_stem[stem].append(name)
+    is_mask_folder = cache(lambda folder: bool(FOLDER.search(folder)))
+    for name, stem in stems.items():
+        folder, kind = posixpath.dirname(name), suffix(name)
+        bare, last = MARK.sub("", stem), LAST_WORD.search(stem)
+        if bare != stem and bare in by_stem:
+            kinds[True, ""].append((name, by_stem[bare][0]))
+        elif is_mask_folder(folder) and len(by_stem[stem]) > 1:
+            kinds[True, folder].append((name, next(n for n in by_stem[stem] if n != name)))
+        elif ask and kind in LOSSLESS and last and stem[: last.start()] in by_stem:
+            kinds[False, f"*{last[0]}{kind}"].append((name, by_stem[stem[: last.start()]][0]))
+        elif ask and kind in LOSSLESS:
+            ends = (by_stem[stem][0], by_stem[stem][-1])
+            others = [other for other in ends if suffix(other) != kind]
+            kinds[False, posixpath.join(folder, f"*{kind}")] += [(name, p) for p in others[:1]]
+    samples = {key: pairs[:SAMPLES] for key, pairs in kinds.items() if pairs}
+    colours = _colours(tree, [n for pairs in samples.values() for pair in pairs for n in pair])
+    masks = []
+    for (is_named, pattern), pairs in samples.items():
+        own, theirs = (max(colours.get(pair[side], 257) for pair in pairs) for side in (0, 1))
+        if is_named and own <= MOST_COLOURS and own < theirs:
+            masks += [name for name, _ in kinds[is_named, pattern]]
+        elif not is_named and own <= FEW_COLOURS and theirs > MOST_COLOURS:
+            raise UserError(
+                f"{pattern} look like masks: they have few colours, and other images' names. Leave "
+                f"them out with {advice(skip=[pattern])}, or keep them by setting `layout` to "
+                "folders or table."
+            )
+    return masks
+
+
+def check_no_class_of_images(found: Labelled) -> None:
+    """Stop if one class folder is called `images`, since the others then probably hold masks."""
+    classes = set(found.labels.values())
+    others = classes - (generic := set(filter(ONLY_IMAGES.fullmatch, classes)))
+    if found.layout == "class folders" and generic:
+        raise UserError(
+            f"The folder {min(generic)} is unlikely to be a class, so {first_few(others)} may hold "
+            f"masks. Leave those out with {advice(skip=sorted(others))}, or take all folders as "
+            f"classes with {advice(layout='folders')}."
+        )
+
+
+def _colours(tree: Tree, names: list[str]) -> dict[str, int]:
+    """Count the colours of each image, up to 257.
+
+    JPEG blurs a mask's edges, so an image that is nearly all black and white counts as two colours.
+    """
+    counts = {}
+    for name, load in tree.read(names):
+        with contextlib.suppress(UnreadableImage):
+            image = decode(load())
+            pixels = np.asarray(image)
+            is_binary = ((pixels < 16) | (pixels > 239)).all(axis=2).mean() > 0.95
+            counts[name] = 2 if is_binary else len(image.getcolors(256) or range(257))
+    return counts
