@@ -1,4 +1,4 @@
-"""Studies whose runs and answers are written directly, so that a test decides every result."""
+"""These helpers write a study's runs and predictions directly, so that a test sets each result."""
 
 import contextlib
 import html
@@ -17,8 +17,11 @@ from shapebias.study.graph import Graph
 IMAGES = 400
 
 
-def answers(share, seed, classes):
-    """The first images are right, whatever the regime, but for a few that each seed draws."""
+def predictions(share, seed, classes):
+    """Return a table of predictions of which `share` percent are correct.
+
+    The correct images are the first ones for every regime, except for a few that the seed swaps.
+    """
     labels = np.resize(classes, IMAGES)
     right = np.arange(IMAGES) < round(share * IMAGES / 100)
     swapped = np.random.default_rng(derive_seed(seed)).choice(IMAGES, 12, replace=False)
@@ -36,10 +39,14 @@ def answers(share, seed, classes):
 
 
 def store(study, accuracies, classes=("cat", "dog")):
-    """`accuracies` has, by regime, a percentage for each test set; or None, or "diverged"."""
+    """Write a study's runs, predictions and report, and return its `results` folder.
+
+    `accuracies` maps each regime to its accuracy in percent on each test set, or to None if the
+    regime has not run, or to "diverged".
+    """
     frozen = study.graph().study
     with contextlib.chdir(study.folder):
-        for _ in range(3):  # the tuning runs, their repeats, and then the tests
+        for _ in range(3):  # Tuning runs, repeats and tests each follow from the pass before.
             for jobs in Graph(frozen).cell_jobs:
                 if wanted := accuracies[jobs.cell.regime]:
                     _runs(jobs, wanted == "diverged", classes)
@@ -67,7 +74,7 @@ def _tests(study, jobs, wanted, classes):
         run = task.winner()
         if run:
             tables = [
-                answers(wanted[name], (jobs.cell, run.spec.seed), classes).assign(test_set=name)
+                predictions(wanted[name], (jobs.cell, run.spec.seed), classes).assign(test_set=name)
                 for name in study.domains
             ]
             write_text(task.folder / records.PREDICTIONS, pd.concat(tables).to_csv(index=False))
@@ -78,7 +85,7 @@ def _tests(study, jobs, wanted, classes):
         task.folder.mkdir(parents=True, exist_ok=True)
         for probe in dict(task.spec.probes) if run else ():
             files[probe] = f"{probe}{run.spec.seed}.csv"
-            table = answers(
+            table = predictions(
                 wanted[probe.removeprefix("extra_")], (jobs.cell, run.spec.seed), classes
             )
             table = table.assign(condition="all images", texture="")
@@ -88,6 +95,7 @@ def _tests(study, jobs, wanted, classes):
 
 
 def text_of(page, section=None):
+    """Return the visible text of an HTML page, or of the section with the given id."""
     markup = page.read_text().partition("<body>")[2]
     if section:
         markup = re.split("</section>|<h2", markup.partition(f'id="{section}">')[2])[0]

@@ -34,8 +34,8 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(drawn):
     text = first_screen(drawn, shape={"base": 86, "sketches": 80, "cartoons": 80})
     assert "Use Shape. Allowing for this choice, it gains 15.0 points (+" in text
     assert "On sketches: 60.0% to 80.0%, as measured." in text
-    assert "On photos: 90.0% to 86.0%, a loss of 4.0 points (-" in text
-    assert "On stylized photos: 60.0% to 60.0%, which the data cannot tell from no change" in text
+    assert "On in-distribution images: 90.0% to 86.0%, a loss of 4.0 points (-" in text
+    assert "On stylized images: 60.0% to 60.0%, which the data cannot tell from no change" in text
     assert "This choice looked at test data" in text
     (run,) = [path for path in drawn.runs() if "shape" in path.parts]
     assert f"shapebias predict {run.parent.relative_to(drawn.folder)} new_photos" in text
@@ -45,7 +45,12 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(drawn):
         graph = drawn.graph()
         panels = answer_figure(*answers(graph.study, Results(graph))).axes
     shown = {axes.get_title(): [text.get_text() for text in axes.texts] for axes in panels}
-    wanted = {"Photos": "-4.0", "Stylized photos": "+0.0", "Cartoons": "+10.0", "Sketches": "+20.0"}
+    wanted = {
+        "In-distribution images": "-4.0",
+        "Stylized images": "+0.0",
+        "Cartoons": "+10.0",
+        "Sketches": "+20.0",
+    }
     assert shown == {title: [value] for title, value in wanted.items()}
 
 
@@ -66,7 +71,7 @@ def test_mixed_results_go_to_the_regime_without_a_loss(drawn):
     )
     assert "Use Shape." in text
     assert "The data cannot tell it from RandConv." in text
-    assert "Outline loses 20.0 points on photos" in text
+    assert "Outline loses 20.0 points on in-distribution images" in text
 
 
 def test_noise_recommends_nothing_new(drawn):
@@ -101,7 +106,7 @@ def test_without_extra_tests_nothing_is_recommended_for_real_shifts(drawn):
 def test_a_model_that_only_matches_the_largest_class_is_named(drawn):
     text = first_screen(drawn, ["cat"] * 9 + ["dog"], shape={"sketches": 99})
     assert (
-        "On photos, Base and Shape are not clearly better than always predicting "
+        "On in-distribution images, Base and Shape are not clearly better than always predicting "
         "the largest class (90.0% in top-1)" in text
     )
     assert "On sketches, Base is clearly worse" in text
@@ -135,7 +140,7 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(drawn, inputs):
     )
     text = first_screen(drawn, shape={"sketches": 80, "cartoons": 80})
     assert "pets, twin not measured Shape cartoons and sketches +15.0 [" in text
-    assert "more, twin not measured Base photos" in text
+    assert "more, twin not measured Base in-distribution images" in text
     assert text.count("shapebias predict") == text.count("/seed0 ") == 4
     assert "not training noise" not in text
 

@@ -1,4 +1,4 @@
-"""What each figure draws is what the tables and the runs say."""
+"""These tests check that each figure draws the numbers in the tables and the run records."""
 
 import contextlib
 import tracemalloc
@@ -23,7 +23,7 @@ def results(finished_once):
 
 @pytest.fixture
 def summary(results):
-    """With accuracies that differ everywhere, so that no two can be swapped unseen."""
+    """Return a summary whose accuracies all differ, so that a test notices if two are swapped."""
     frame = results[1].frames["summary"].copy()
     for domain, values in (("base", [90, 70, 85, 88]), ("stylized", [40, 65, 75, 78])):
         frame[f"{domain}_accuracy"] = values
@@ -41,7 +41,7 @@ def test_each_bar_stands_over_its_regime_with_its_accuracy_and_interval(results,
     assert bars[0].errorbar.lines[2][0].get_segments()[0][:, 1].tolist() == [85, 92]
 
 
-def test_the_trade_off_has_photos_across_and_stylized_photos_up(results, summary):
+def test_the_trade_off_plots_stylized_against_in_distribution_accuracy(results, summary):
     (axes,) = charts.tradeoff_figure(results[0], summary).axes
     points = [each.lines[0].get_xydata().tolist() for each in axes.containers]
     assert points == [[[90, 40]], [[70, 65]], [[85, 75]], [[88, 78]]]
@@ -63,10 +63,10 @@ def test_a_confusion_matrix_has_a_true_class_in_each_row(results):
 
 
 def test_each_example_stands_above_its_stylized_version():
-    photo, crop, stylized = map(picture, range(3))
-    top, _, bottom = charts.examples_figure({"pets": [("cat", [photo, crop, stylized])]}).axes
+    original, crop, stylized = map(picture, range(3))
+    top, _, bottom = charts.examples_figure({"pets": [("cat", [original, crop, stylized])]}).axes
     assert top.get_title() == "cat"
-    assert top.images[0].get_array().tobytes() == photo.tobytes()
+    assert top.images[0].get_array().tobytes() == original.tobytes()
     assert bottom.images[0].get_array().tobytes() == stylized.tobytes()
 
 

@@ -1,4 +1,4 @@
-"""Results that are missing or diverged."""
+"""This test checks that the tables mark results that are missing or diverged."""
 
 import shutil
 

@@ -105,7 +105,7 @@ def test_methods_name_the_test_that_each_set_got(study):
     study.change(datasets={"pets": {"extra_tests": {"field": "field"}}})
     study.change(grid={"regimes": ["base", "greyscale"]}).publish()
     text = text_of(study.folder / "results/report.html", "methods")
-    assert "independent images (photos and stylized photos)" in text
+    assert "independent images (in-distribution images and stylized images)" in text
     assert "groups of images (field)" in text
     assert list(list(tables(study))[1].units) == [4, 4, 4]
 

@@ -1,4 +1,4 @@
-"""The tables' numbers from known predictions, and the paper's rows."""
+"""These tests check the tables against known predictions, and the comparison with the paper."""
 
 import shutil
 
@@ -17,12 +17,13 @@ from shapebias.study.inputs.identify import identify
 LABELS = ["a"] * 150 + ["b"] * 50
 
 
-# How many of the 200 images each regime gets right, from the first, on photos and stylized.
+# Each regime gets the first so many of the 200 images right: (in-distribution, stylized).
 RIGHT = {"base": (180, 100), "stylized": (150, 160), "mixed": (178, 170), "dann": (179, 172)}
 
 
 @pytest.fixture
 def known(finished, monkeypatch):
+    """Return the `results` folder of a study whose predictions are replaced by known ones."""
     monkeypatch.chdir(finished.folder)
     graph = finished.graph()
     shutil.rmtree("cache")
@@ -43,7 +44,7 @@ def known(finished, monkeypatch):
     return finished.folder / "results"
 
 
-def test_the_numbers(known):
+def test_accuracies_differences_and_counts_follow_from_the_predictions(known):
     base = pd.read_csv(known / "tables/summary.csv", index_col="regime").loc["base"]
     wilson = stats.binomtest(180, 200).proportion_ci(method="wilson")
     assert (base.base_low, base.base_high) == pytest.approx((100 * wilson.low, 100 * wilson.high))

@@ -1,4 +1,8 @@
-"""The tables as numbers, from run records and per-image predictions. Accuracies are in percent."""
+"""This module computes a study's result tables from its run records and per-image predictions.
+
+Each table is a data frame, with accuracies in percent. A cell is one combination of dataset, model
+and regime.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,12 +24,14 @@ Rows = Iterator[dict[str, Any]]
 
 
 def frame_of(rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
+    """Return the rows as a data frame whose counts stay integers even where some are missing."""
     frame = pd.DataFrame(list(rows), columns=columns)
     counts = (n for n in frame if n in COUNTS or n.endswith(("n_test", "n_left_out")))
     return frame.astype(dict.fromkeys(counts, "Int64"))
 
 
 def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
+    """Return the columns that name a cell's data, pretrained weights and style-transfer network."""
     from_scratch = not outcome.jobs.runs[0].spec.pretrained
     return {
         "data": study.datasets[outcome.cell.dataset].title,
@@ -37,6 +43,8 @@ def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
 
 
 def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return a table with one row for each training run, including those that are missing."""
+
     def rows(outcome: Outcome) -> Rows:
         rounds = dict.fromkeys(outcome.jobs.at_rungs, 0)
         rounds |= {run: n for n, one in enumerate(outcome.jobs.rounds) for run in one.runs}
@@ -57,6 +65,7 @@ def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 
 def summary_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return a table with the test accuracies of each dataset, model and regime in one row."""
     return frame_of(_summary_row(study, outcome) for outcome in outcomes)
 
 
@@ -91,7 +100,7 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
 
 
 def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
-    """Always in top-1."""
+    """Return the summary's columns for the extra test sets, which are always scored by top-1."""
     row: dict[str, float] = {}
     for name, probe in study.extra_columns.items():
         numbers = [float("nan")] * 4
@@ -106,7 +115,10 @@ def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
 
 
 def _control(outcome: Outcome) -> dict[str, float]:
-    """The accuracy on unstylized crops, and what stylizing those very crops changes."""
+    """Return the accuracy on unstylized centre crops, and how stylizing the same crops changes it.
+
+    The values are NaN unless every seed has predictions for the crops.
+    """
     names = [f"{CROPPED}_{name}" for name in ("accuracy", "low", "high")]
     names += [f"stylized_minus_{CROPPED}{end}" for end in ("", "_low", "_high")]
     if not outcome.files or len(outcome.answers.get(CROPPED, ())) < len(outcome.files):
@@ -121,7 +133,10 @@ def _control(outcome: Outcome) -> dict[str, float]:
 
 
 def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFrame:
-    """A regime's rows. Where it builds on another regime, with the differences from that."""
+    """Return the rows of the summary that belong to one regime.
+
+    If the regime extends another, as DANN extends mixed, add its differences from that regime.
+    """
     frame = summary[summary.regime == regime].reset_index(drop=True)
     if reference := study.config.rows[regime].builds_on:
         keys = ["dataset", "model"]
@@ -137,7 +152,10 @@ def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFra
 def pairs_to_compare(
     study: Study, outcomes: Sequence[Outcome]
 ) -> Iterator[tuple[Outcome, Outcome]]:
-    """Each row against base and against what it builds on, as DANN builds on mixed."""
+    """Yield each regime's results paired with those of base, and of any regime that it extends.
+
+    For example, DANN is compared with base and with mixed.
+    """
     cells = {outcome.cell: outcome for outcome in outcomes}
     for cell, outcome in cells.items():
         row = study.config.rows[cell.regime]
@@ -147,6 +165,8 @@ def pairs_to_compare(
 
 
 def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return the paired differences in accuracy between regimes, with one row for each test set."""
+
     def rows(outcome: Outcome, other: Outcome) -> Rows:
         for test_set in study.test_sets_of(outcome.cell.dataset):
             first, second = (each.accuracy_on(study, test_set) for each in (outcome, other))
@@ -172,6 +192,8 @@ def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame
 
 
 def per_class_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return each class's top-1 and top-5 accuracy on the in-distribution and stylized images."""
+
     def rows(outcome: Outcome, domain: str) -> Rows:
         hits = pd.DataFrame({metric: outcome.hits(domain, metric).mean() for metric in RANKS})
         classes = hits.groupby(outcome.images.label)
@@ -183,7 +205,10 @@ def per_class_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 
 def confusion_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """Counts are summed over the seeds, and empty cells are left out."""
+    """Return how often each true class was predicted as each class, summed over the seeds.
+
+    Pairs of classes that never occur have no row.
+    """
 
     def rows(outcome: Outcome, domain: str) -> Rows:
         counts = pd.concat(outcome.answers[domain].values()).groupby(["label", "predicted"]).size()
@@ -196,6 +221,8 @@ def confusion_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 
 def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return a table of every decision of the hyperparameter search, with its reason."""
+
     def rows(outcome: Outcome) -> Rows:
         scores = {run.spec.setting: outcome.runs[run] for run in outcome.jobs.tuning}
         for rung in outcome.jobs.rungs:

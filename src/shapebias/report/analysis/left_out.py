@@ -1,4 +1,8 @@
-"""Which images each row is scored on, from the facts of its data sheet, and sentences about it."""
+"""This module tells which test images are left out of a model's scores, and explains why.
+
+It reads the facts that the dataset's data sheet stores. A row is a regime, a variant or a model
+that the user supplied, which is one row of the result tables.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -7,24 +11,28 @@ from typing import Any
 from shapebias.report.text.wording import listed
 from shapebias.spec.registry.regimes import BASE
 
-Facts = Mapping[str, Any]  # the content of `datasheet.json`, or empty if it cannot be made
+Facts = Mapping[str, Any]  # the content of `datasheet.json`, or empty if that cannot be made
 NOT_CHECKED = (
-    "The test images of {} have not been checked against its training images, so any leak is still "
-    "in its scores. Run the study again."
+    "The test images of {} have not been checked against its training images, so leaked images "
+    "may inflate its scores. Run the study again."
 )
 
 
 def left_out_of(facts: Facts, test_set: str, rows: Collection[str]) -> set[str]:
-    """Return the paths that cannot score all of these rows.
+    """Return the paths of the test images that are left out for any of the listed table rows.
 
-    `test_set` is `base` for the dataset's test split, or else the name of an extra set's probe.
+    The images that are left out for every model are included. `test_set` is `base` for the
+    dataset's test split, or else the name of an extra test set's probe.
     """
     lists = [facts.get("left_out", {}), *(facts.get("left_out_for", {}).get(r, {}) for r in rows)]
     return {path for by_set in lists for path in by_set.get(test_set, ())}
 
 
 def groups_scored(facts: Facts, probe: str) -> int | None:
-    """Return how many independent images or groups an extra test set scores, if that is known."""
+    """Return how many independent images or groups are scored in an extra test set.
+
+    Return None if the dataset has no data sheet.
+    """
     if not facts:
         return None
     left_out = facts["left_out"][probe]
@@ -32,7 +40,7 @@ def groups_scored(facts: Facts, probe: str) -> int | None:
 
 
 def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
-    """Yield how many images each score leaves out, and why."""
+    """Yield sentences that say how many images of each test set are left out of scores, and why."""
     if not facts:
         return
     for row, by_set in {None: facts["left_out"], **facts["left_out_for"]}.items():
@@ -52,7 +60,7 @@ def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
 
 
 def score_notes(dataset: str, facts: Facts) -> list[str]:
-    """Return all that a reader of this dataset's scores must know about its test images."""
+    """Return the notes on leaked and left-out test images that go with a dataset's scores."""
     if not facts:
         return [NOT_CHECKED.format(dataset)]
     return [*(f"{dataset}: {leak}" for leak in facts["leaks"]), *left_out_notes(dataset, facts)]

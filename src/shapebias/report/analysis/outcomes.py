@@ -1,4 +1,7 @@
-"""What each cell has produced so far."""
+"""This module collects the runs and predictions that each cell of a study has produced so far.
+
+A cell is one combination of dataset, model and regime.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -28,6 +31,7 @@ RANKS = {"top1": 1, "top5": 5}
 
 
 def read_predictions(path: Path) -> pd.DataFrame:
+    """Read a CSV file of predictions, keeping class names such as `NA` or `007` as text."""
     text = dict.fromkeys(
         ("path", "label", "predicted", "unit", "condition", "texture", "donor"), str
     )
@@ -36,25 +40,34 @@ def read_predictions(path: Path) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Outcome:
+    """This class holds the results so far for one combination of dataset, model and regime."""
+
     jobs: CellJobs
     runs: dict[Run, records.Record | None]
-    winner: Run | None  # among the tuning runs that have finished
-    files: dict[int, Path]  # the winner's predictions, by seed
+    winner: Run | None  # the best of the tuning runs that have finished
+    files: dict[int, Path]  # the predictions of the winner and its repeats, by seed
     metric: str
-    facts: Facts = field(default_factory=dict)  # of its dataset, which say what is left out
-    paired_with: str | None = None  # a given row, whose unseen images alone count
+    facts: Facts = field(default_factory=dict)  # the dataset's data sheet, with left-out images
+    paired_with: str | None = None  # a given model, whose left-out images are dropped here too
 
     def on_images_of(self, other: "Outcome") -> "Outcome":
-        """Return these results on the images that also score `other`, to pair with it."""
+        """Return these results without the images that `other` leaves out, to pair the two."""
         has_own = any(self.facts.get("left_out_for", {}).get(other.cell.regime, {}).values())
         return replace(self, paired_with=other.cell.regime) if has_own else self
 
     def left_out(self, test_set: str = BASE) -> set[str]:
-        """Return the paths that do not count, in the test split or in an extra set's probe."""
+        """Return the paths of the images that are left out of this model's score on a test set.
+
+        `test_set` is `base` for the test split, or else the name of an extra test set's probe.
+        """
         return left_out_of(self.facts, test_set, {self.cell.regime, self.paired_with or ""})
 
     def read(self, path: Path, probe: str = "") -> pd.DataFrame:
-        """Return the stored predictions that count. Other probes are made from the test split."""
+        """Read a file of predictions, and drop the images that are left out of the scores.
+
+        An extra test set has its own list of such images. Every other probe is made from the test
+        split, and so uses the list of the test split.
+        """
         test_set, rows = probe if probe.startswith("extra_") else BASE, read_predictions(path)
         if groups := self.facts.get("groups", {}).get(test_set):
             rows["unit"] = rows.path.map(groups).fillna(rows.unit)
@@ -70,7 +83,7 @@ class Outcome:
 
     @property
     def selected(self) -> list[Run]:
-        """The winner and its repeats, as far as they have a model."""
+        """Return the best tuning run and its repeats with other seeds, if they have a model."""
         chosen = [*filter(None, [self.winner]), *self.jobs.repeats]
         return [
             r for r in chosen if (record := self.runs[r]) and record["state"] == records.FINISHED
@@ -78,6 +91,7 @@ class Outcome:
 
     @cached_property
     def history_problem(self) -> Problem | None:
+        """Return what is wrong with the best run's learning-curve file, or None if nothing is."""
         record = self.winner and self.runs[self.winner]
         return (
             next(damage.in_history(self.winner.folder, record), None)
@@ -87,6 +101,7 @@ class Outcome:
 
     @property
     def state(self) -> str:
+        """Return the state of the test results: final, provisional, missing or diverged."""
         complete = self.jobs.is_settled and self.done == len(self.runs)
         if self.files:
             return FINAL if complete and len(self.files) == len(self.selected) else PROVISIONAL
@@ -99,18 +114,21 @@ class Outcome:
 
     @cached_property
     def answers(self) -> dict[str, dict[int, pd.DataFrame]]:
-        """By test set and seed, always in one order of images."""
+        """Return the predictions by test set and seed, with the images always in the same order."""
         found: dict[str, dict[int, pd.DataFrame]] = {}
         for seed, path in self.files.items():
             files = (path, path.with_name(records.CONTROL))
-            answers = pd.concat(self.read(file) for file in files if file.exists())
-            for test_set, rows in answers.groupby("test_set"):
+            predictions = pd.concat(self.read(file) for file in files if file.exists())
+            for test_set, rows in predictions.groupby("test_set"):
                 found.setdefault(test_set, {})[seed] = rows.reset_index(drop=True)
         return found
 
     @cached_property
     def probe_predictions(self) -> dict[str, tuple[dict[int, pd.DataFrame], Checks]]:
-        """By probe and seed, over the seeds whose probes have finished."""
+        """Return each probe's predictions by seed, with the checks that were made on its images.
+
+        Only the seeds whose probe jobs have finished are included.
+        """
         found: dict[str, tuple[dict[int, pd.DataFrame], Checks]] = {}
         for task in self.jobs.probings:
             if task.is_done() and (record := task.record()):
@@ -123,12 +141,15 @@ class Outcome:
     @cached_property
     def probes(self) -> dict[str, tuple[Measures, Checks]]:
         return {
-            probe: (measures_of(probe, answers, checks), checks)
-            for probe, (answers, checks) in self.probe_predictions.items()
+            probe: (measures_of(probe, predictions, checks), checks)
+            for probe, (predictions, checks) in self.probe_predictions.items()
         }
 
     def accuracy_on(self, study: Study, test_set: str, metric: str | None = None) -> Measure | None:
-        """By the name of a test set in the tables. Extra ones are always in top-1."""
+        """Return the accuracy on a test set, or None if there are no predictions for it yet.
+
+        `test_set` is the name that the tables use. Extra test sets are always scored by top-1.
+        """
         if test_set in study.extra_columns:
             return self.extra_test(study.extra_columns[test_set])
         if not self.files:
@@ -136,7 +157,10 @@ class Outcome:
         return Measure(self.hits(test_set, metric), list(self.images.unit), len(self.images))
 
     def extra_test(self, probe: str) -> Measure | None:
-        """Its top-1, once it covers the same seeds as the predictions do."""
+        """Return the top-1 accuracy on an extra test set.
+
+        Return None until that set has been scored with the same seeds as the main test sets.
+        """
         if probe not in self.probes:
             return None
         (measure,) = self.probes[probe][0].values()
@@ -144,11 +168,11 @@ class Outcome:
 
     @property
     def domains(self) -> list[str]:
-        """The two main test sets, once there are predictions."""
+        """Return which of the in-distribution and stylized test sets have predictions."""
         return [domain for domain in DOMAINS if domain in self.answers]
 
     def hits(self, test_set: str, metric: str | None = None) -> pd.DataFrame:
-        """Seeds by images."""
+        """Return a table of seeds by images, with 1 for a correct prediction and 0 otherwise."""
         most = RANKS[metric or self.metric]
         return by_seed(
             {seed: rows["rank"] <= most for seed, rows in self.answers[test_set].items()}
@@ -156,11 +180,15 @@ class Outcome:
 
     @property
     def images(self) -> pd.DataFrame:
+        """Return a table of the scored test images, with the label and the group of each."""
         return next(iter(next(iter(self.answers.values())).values()))
 
 
 def outcomes(graph: Graph, facts: Mapping[str, Facts]) -> list[Outcome]:
-    """`facts` holds those of each dataset's data sheet."""
+    """Return the results so far for every combination of dataset, model and regime.
+
+    `facts` maps each dataset's name to the facts that its data sheet stores.
+    """
     return [_outcome(graph, jobs, facts[jobs.cell.dataset]) for jobs in graph.cell_jobs]
 
 
@@ -182,7 +210,11 @@ def _digest_of(stylized: records.Record | None) -> str | None:
 
 
 def _predictions(run: Run, test_set: StylizedSpec | None) -> Path | None:
-    """Any selection in the cell serves, if it chose this run for the same test sets."""
+    """Return the path of a run's test predictions, or None if none are intact and up to date.
+
+    The predictions may come from any earlier selection of a best run for this dataset, model and
+    regime, provided that it chose this run and used the same test sets.
+    """
     selections = sorted(Path().glob(Predict.output_path().format(**run.wildcards, key="*")))
     for path in sorted(selections, key=lambda path: not path.with_name(records.CONTROL).exists()):
         record = damage.read_if_intact(path)

@@ -1,4 +1,7 @@
-"""Our results beside those of Brochu (2019), Tables 1 to 4, which `published.csv` holds."""
+"""This module compares a study's results with Tables 1 to 4 of Brochu (2019).
+
+The paper's numbers are in `published.csv`.
+"""
 
 from collections.abc import Iterator
 from importlib.resources import files
@@ -14,8 +17,8 @@ from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
 from shapebias.spec.registry.model_sources import torchvision_name
 from shapebias.spec.registry.regimes import DOMAINS
 
-MODELS = ("resnet34", "squeezenet1_1")  # any other stands beside the first
-SIZE_TOLERANCE = 0.05  # the paper gives Dice's size only roughly
+MODELS = ("resnet34", "squeezenet1_1")  # any other model is compared with the first
+SIZE_TOLERANCE = 0.05  # the paper gives the size of the Dice dataset only roughly
 METHOD_KEYS = (
     "batch_size",
     "framing",
@@ -34,11 +37,13 @@ METHOD_KEYS = (
 
 
 def published() -> pd.DataFrame:
+    """Return the accuracies that Brochu (2019) reports, indexed by dataset, model and regime."""
     with (files("shapebias.report.analysis") / "published.csv").open() as file:
         return pd.read_csv(file, index_col=CELL)
 
 
 def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
+    """Return our accuracies beside the paper's, for the datasets and regimes that both have."""
     theirs = published()
 
     def rows() -> Rows:
@@ -52,7 +57,7 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
             if key not in theirs.index or not study.config.rows[row["regime"]].is_built_in:
                 continue
             for domain in DOMAINS:
-                # In the paper's metric, whichever the study reports.
+                # The study may report another metric, but only the paper's is comparable.
                 ours, paper = row[f"{domain}_{BUILT_IN[key[0]].metric}"], theirs.loc[key, domain]
                 row |= {f"{domain}_ours": ours, f"{domain}_paper": paper}
                 row[f"{domain}_difference"] = ours - paper
@@ -67,17 +72,17 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
-    """Whatever keeps a result from being a reproduction."""
+    """Yield each way in which a study departs from the paper, and so does not reproduce it."""
     config, engine, weights = study.config, study.engine, study.models[model]
-    for what, pictures, full in (
+    for what, images, full in (
         ("photos", study.datasets[dataset], catalogue.DATASETS[dataset]),
         ("paintings", study.paintings, catalogue.PAINTINGS),
     ):
-        if pictures.source.kind == "rendered":
+        if images.source.kind == "rendered":
             yield f"synthetic {what}"
-        elif abs(pictures.count / full.images - 1) > SIZE_TOLERANCE:
-            kind = "a sample of" if pictures.count < full.images else "as many as"
-            yield f"{kind} {pictures.count:,} {what}, not {full.images:,}"
+        elif abs(images.count / full.images - 1) > SIZE_TOLERANCE:
+            kind = "a sample of" if images.count < full.images else "as many as"
+            yield f"{kind} {images.count:,} {what}, not {full.images:,}"
     if torchvision_name(weights.spec.architecture) not in MODELS:
         yield f"another model ({weights.spec.architecture})"
     elif weights.path:

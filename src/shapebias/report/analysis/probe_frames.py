@@ -1,4 +1,4 @@
-"""What the probes say: estimates from each selected run's answers."""
+"""This module computes the table of probe results from each selected run's predictions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,10 +16,10 @@ from shapebias.spec.registry.regimes import BASE
 
 
 def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """All in percent, and all by top-1."""
+    """Return every probe's measures for every model, in percent and from top-1 predictions."""
     by_cell = {outcome.cell: outcome for outcome in outcomes}
     found = {outcome.cell: outcome.probes for outcome in outcomes}
-    whole = {
+    is_finished = {
         o.cell: o.state == FINAL and all(task.is_done() for task in o.jobs.probings)
         for o in outcomes
     }
@@ -32,7 +32,7 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
             yield cell._asdict() | {"state": MISSING if outcome.state == FINAL else outcome.state}
         for probe, (measures, checks) in found[cell].items():
             base = of_base.get(probe)
-            final = whole[cell] and (not base or whole[base_cell])
+            final = is_finished[cell] and (not base or is_finished[base_cell])
             shared = cell._asdict() | {"probe": probe, "state": FINAL if final else PROVISIONAL}
             shared["verdict"] = probe_named(probe).verdict(measures)
             for key, measure in measures.items():
@@ -47,6 +47,7 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 def _numbers(
     key: tuple[str, str], measure: Measure, base: Measure | None, checks: Checks
 ) -> dict[str, Any]:
+    """Return the columns for one measure: its estimate, its counts and its difference from base."""
     condition, name = key
     row: dict[str, Any] = {
         "condition": condition,

@@ -1,4 +1,7 @@
-"""The one rule that says which regime to use. `RULE` states it for the page."""
+"""This module decides which training regime the report recommends.
+
+`RULE` states the decision rule in words, for the report.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,27 +14,33 @@ from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS
 
 RULE = (
-    "A regime is recommended if its mean gain in top-1 over Base on {targets} is clear after "
-    "Holm's correction for the number of regimes, is larger than the top-1 that it loses on "
-    "photos, and hides no clear loss on one of those test sets. It must also beat always "
-    "predicting the largest class. Of several such regimes, the one with the highest mean gain "
-    "wins; with none, Base does. This choice looked at test data, so the winner's gain and its "
-    "interval are corrected for it. All other figures are as measured. Settings and epochs were "
-    "chosen on validation data alone."
+    "A regime is recommended if its mean gain in top-1 accuracy over Base on {targets} is "
+    "statistically significant after Holm's correction for the number of regimes. That gain must "
+    "exceed the in-distribution top-1 accuracy that the regime loses, and the regime must not be "
+    "significantly worse than Base on any one of those test sets. It must also beat always "
+    "predicting the largest class. If several regimes qualify, the one with the highest mean gain "
+    "wins, and if none does, Base wins. This choice looked at test data, so the winner's gain and "
+    "its interval are corrected for selection bias. All other figures are uncorrected. "
+    "Hyperparameters and epochs were chosen on validation data alone."
 )
 
 
 class Recommendation(NamedTuple):
-    targets: list[str]  # the test sets that it goes by
-    base: Outcome | None  # None without results for it
+    """This record names the regime recommended for one dataset and model, with its gain."""
+
+    targets: list[str]  # the test sets on which the choice is based
+    base: Outcome | None  # None if the base regime has no results
     chosen: Outcome | None
-    gain: Estimate | None = None  # on the targets, corrected for the choice; None where Base stays
-    in_distribution: Estimate | None = None  # the change in top-1
-    as_good: tuple[Outcome, ...] = ()  # other candidates, which the data cannot tell from it
+    gain: Estimate | None = None  # on the targets, corrected for selection; None if base wins
+    in_distribution: Estimate | None = None  # the change in in-distribution top-1 accuracy
+    as_good: tuple[Outcome, ...] = ()  # other candidates that are not significantly worse
 
 
 def too_small(study: Study, outcome: Outcome) -> dict[str, int | None]:
-    """Return the extra test sets with no image to score, or with one group and so no interval."""
+    """Return the extra test sets that are too small to use, each with its number of groups.
+
+    Such a set has no image left to score, or has only one group and so no confidence interval.
+    """
     own = study.test_sets_of(outcome.cell.dataset)
     probes = {name: probe for name, probe in study.extra_columns.items() if name in own}
     groups = {name: groups_scored(outcome.facts, probe) for name, probe in probes.items()}
@@ -39,16 +48,22 @@ def too_small(study: Study, outcome: Outcome) -> dict[str, int | None]:
 
 
 def targets_of(study: Study, outcome: Outcome) -> list[str]:
-    """Return the user's extra test sets that can show a gain, or else the photos.
+    """Return the test sets on which the recommendation is based.
 
-    Stylized photos never count, as gains on them do not carry over to real shifts.
+    These are the user's extra test sets that are large enough to show a gain, or else the
+    in-distribution test set. Stylized images never count, as gains on them do not carry over to
+    real distribution shifts.
     """
     useless = {*DOMAINS, *too_small(study, outcome)}
     return [n for n in study.test_sets_of(outcome.cell.dataset) if n not in useless] or [BASE]
 
 
 def mean_gain(study: Study, first: Outcome, second: Outcome, on: Sequence[str]) -> Estimate | None:
-    """In top-1, paired by image and seed. None until both have all of these results."""
+    """Return the first model's mean top-1 gain over the second on the listed test sets.
+
+    The difference is paired by image and seed. Return None until both models have results on all of
+    these test sets.
+    """
     sets = []
     for name in on:
         one, other = (each.accuracy_on(study, name, "top1") for each in (first, second))
@@ -59,6 +74,7 @@ def mean_gain(study: Study, first: Outcome, second: Outcome, on: Sequence[str]) 
 
 
 def largest_class_share(study: Study, outcome: Outcome, test_set: str) -> float:
+    """Return the accuracy, from 0 to 1, of always predicting a test set's largest class."""
     if probe := study.extra_columns.get(test_set):
         images = next(iter(outcome.probe_predictions[probe][0].values()))
     else:
@@ -67,7 +83,11 @@ def largest_class_share(study: Study, outcome: Outcome, test_set: str) -> float:
 
 
 def against_guessing(study: Study, outcome: Outcome, test_set: str) -> str | None:
-    """Return how its top-1 falls short of clearly beating the largest class, if it does."""
+    """Compare a model's top-1 accuracy with that of always predicting the largest class.
+
+    Return "clearly worse" or "not clearly better". Return None if the model is clearly better, or
+    has no result.
+    """
     if not (measure := outcome.accuracy_on(study, test_set, "top1")):
         return None
     value, low, high, _ = measure.estimate()
@@ -77,19 +97,22 @@ def against_guessing(study: Study, outcome: Outcome, test_set: str) -> str | Non
 
 
 def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
-    """Among the rows of one dataset and model. A given model is not ours to hand over."""
+    """Choose the regime to recommend among the results for one dataset and model.
+
+    A model that the user supplied under `given` is never chosen, as the study did not train it.
+    """
     targets = targets_of(study, outcomes[0])
     rows = {o.cell.regime: o for o in outcomes if o.files and o.cell.regime not in study.given}
     if not (base := rows.pop(BASE, None)):
         return Recommendation(targets, None, None)
     gains, floors, in_distribution = {}, {}, {}
     for name, row in rows.items():
-        samples, *each = (mean_gain(study, row, base, [one]) for one in (BASE, *targets))
+        source, *each = (mean_gain(study, row, base, [one]) for one in (BASE, *targets))
         if gain := mean_gain(study, row, base, targets):
-            gains[name], in_distribution[name] = gain, samples
+            gains[name], in_distribution[name] = gain, source
             loses = any(one and one.high < 0 for one in each)
-            if samples and not loses and not against_guessing(study, row, BASE):
-                floors[name] = max(0, -samples.value)
+            if source and not loses and not against_guessing(study, row, BASE):
+                floors[name] = max(0, -source.value)
     choice = selection.choose(
         gains, floors, lambda first, second: mean_gain(study, rows[first], rows[second], targets)
     )

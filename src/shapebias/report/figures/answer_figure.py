@@ -1,4 +1,4 @@
-"""The figure of the first screen: each regime's change on each test set, and its use of shape."""
+"""This module draws the figure that accompanies the recommendation at the top of the report."""
 
 import textwrap
 
@@ -16,10 +16,11 @@ from shapebias.spec.registry.regimes import BASE
 TONES = {GAIN: "#0b5fa5", LOSS: "#b3261e", "": "#6b6b6b"}
 PANELS_ACROSS = 3
 
-Row = tuple[float, float, float]  # a value, and its interval
+Row = tuple[float, float, float]  # a value, and the two ends of its confidence interval
 
 
 def answer_figure(answer: Answer) -> Figure:
+    """Draw each regime's difference from base on each test set, and how much it relies on shape."""
     titles = {outcome.cell.regime: answer.title_of(outcome) for outcome in answer.outcomes}
     changes = answer.comparisons[answer.comparisons.against == BASE].dropna(subset="difference")
     cues = answer.probes[answer.probes.probe == CUES]
@@ -32,8 +33,8 @@ def answer_figure(answer: Answer) -> Figure:
     figure = Figure(size, layout="constrained")
     panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
     for axes, (name, words) in zip(panels, answer.test_sets.items(), strict=False):
-        axes.set_title(textwrap.fill(words[0].upper() + words[1:], 20))
-        if changes.empty:  # nothing to compare, so the accuracies themselves
+        axes.set_title(textwrap.fill(words[0].upper() + words[1:], 22))
+        if changes.empty:  # With nothing to compare, show the accuracies themselves.
             columns = [f"{name}_{end}" for end in ("accuracy", "low", "high")]
             _draw(axes, titles, _rows(answer.summary, columns), signed=False)
             axes.set(xlabel="Accuracy, %", xlim=(0, 100))
@@ -41,7 +42,7 @@ def answer_figure(answer: Answer) -> Figure:
         own = changes[changes.test_set == name]
         _draw(axes, titles, _rows(own, ["difference", "low", "high"]), signed=True)
         reach = 1.15 * max(1, changes[["difference", "low", "high"]].abs().max(axis=None))
-        axes.set(xlabel="Points against Base", xlim=(-reach, reach))
+        axes.set(xlabel="Change from Base, points", xlim=(-reach, reach))
         axes.axvline(0, color="0.6", lw=0.8, zorder=0)
     if not kept.empty:
         axes = panels[len(answer.test_sets)]
@@ -51,7 +52,7 @@ def answer_figure(answer: Answer) -> Figure:
     if not biases.empty:
         axes = panels[count - 1]
         _draw(axes, titles, _rows(biases, ["value", "low", "high"]), signed=False)
-        axes.set(title="Shape bias", xlabel="%, from texture to shape", xlim=(0, 100))
+        axes.set(title="Shape bias", xlabel="0% texture, 100% shape", xlim=(0, 100))
         axes.axvline(50, color="0.6", lw=0.8, zorder=0)
     for axes in panels[count:]:
         axes.remove()
@@ -62,11 +63,16 @@ def answer_figure(answer: Answer) -> Figure:
 
 
 def _rows(frame: pd.DataFrame, columns: list[str]) -> dict[str, Row]:
+    """Return the listed columns for each regime that has a value in the first of them."""
     known = frame.dropna(subset=columns[0])
     return {regime: tuple(row) for regime, *row in known[["regime", *columns]].to_numpy()}
 
 
 def _draw(axes: Axes, regimes: dict[str, str], rows: dict[str, Row], signed: bool) -> None:
+    """Draw each regime's value as a point with its confidence interval.
+
+    If `signed` is true, the values are differences from base, and are coloured as gains or losses.
+    """
     for place, regime in enumerate(regimes):
         if signed and regime == BASE:
             axes.plot(0, place, "|", color=TONES[""])

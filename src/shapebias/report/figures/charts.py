@@ -1,4 +1,7 @@
-"""The paper's Figures 2 and 4, and our own."""
+"""This module draws example images, accuracies, trade-offs and learning curves.
+
+The first two correspond to Figures 2 and 4 of Brochu (2019).
+"""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -23,9 +26,9 @@ from shapebias.spec import paths, records
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS, REGIMES
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers. A variant has its regime's.
+# Colour-blind readers can tell Okabe and Ito's colours apart. A variant takes its regime's colour.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
-# For the regimes after those seven, from Paul Tol's muted scheme.
+# Any further regimes take their colours from Paul Tol's muted scheme.
 MORE_COLOURS = ("#882255", "#999933", "#44AA99", "#332288", "#CC6677")
 GIVEN_COLOUR = "#777777"
 MARKERS, LINES = "s^Dv<>P*", ("--", ":", "-.")
@@ -33,11 +36,11 @@ SHADES = ((1, ""), (0.45, ""), (0.45, "///"), (0.45, "..."), (0.45, "xxx"), (0.4
 
 EXAMPLE_ROWS = ("as tested", "centre crop", "stylized")
 
-Example = tuple[str, Sequence[Image.Image]]  # a label, and a picture for each row
+Example = tuple[str, Sequence[Image.Image]]  # a class name, and one image for each row
 
 matplotlib.rcParams.update(
     {
-        "text.parse_math": False,  # a `$` in a class name is text
+        "text.parse_math": False,  # a `$` in a class name must not start a formula
         "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -55,6 +58,7 @@ class LineStyle(NamedTuple):
 
 
 def line_styles(study: Study) -> dict[str, LineStyle]:
+    """Return the title, colour, marker and line style with which each regime is drawn."""
     colours, found = dict(zip(REGIMES, cycle((*COLOURS, *MORE_COLOURS)), strict=False)), {}
     variants = zip(cycle(MARKERS), cycle(LINES), strict=False)
     for name, row in study.config.rows.items():
@@ -66,7 +70,10 @@ def line_styles(study: Study) -> dict[str, LineStyle]:
 
 
 def save(figure: Figure, name: str, study: Study) -> None:
-    """Its provenance goes into the file's metadata, which a paper's layout does not show."""
+    """Save a figure in every format, with the study's data and weights named in the metadata.
+
+    Unlike a footnote, metadata does not show when the figure is placed in a paper.
+    """
     metadata = {"Subject": " ".join(provenance_notes(study))}
     for path in paths.figure_files(name):
         with atomic(path) as temporary:
@@ -76,6 +83,7 @@ def save(figure: Figure, name: str, study: Study) -> None:
 
 
 def examples_figure(examples: Mapping[str, Sequence[Example]]) -> Figure:
+    """Draw each dataset's example images in columns, with one row for each version of an image."""
     columns, rows = max(map(len, examples.values())), len(next(iter(examples.values()))[0][1])
     figure = Figure((1.3 * columns + 0.4, 1.42 * rows * len(examples)), layout="constrained")
     grid = figure.subplots(rows * len(examples), columns, squeeze=False)
@@ -86,17 +94,20 @@ def examples_figure(examples: Mapping[str, Sequence[Example]]) -> Figure:
     ):
         for axes, name in zip(part[:, 0], EXAMPLE_ROWS, strict=False):
             axes.set_ylabel(f"{dataset}\n{name}", fontsize=8)
-        for column, (label, pictures) in enumerate(shown):
+        for column, (label, images) in enumerate(shown):
             part[0, column].set_title(textwrap.fill(label, 20, max_lines=2), fontsize=8)
-            for axes, picture in zip(part[:, column], pictures, strict=True):
-                axes.imshow(picture)
+            for axes, image in zip(part[:, column], images, strict=True):
+                axes.imshow(image)
     return figure
 
 
 def _panels(
     study: Study, summary: pd.DataFrame, width: float, height: float
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
-    """One for each dataset and model, with its rows of the summary."""
+    """Create a figure with one panel for each dataset and model.
+
+    Return the figure, and each panel with its rows of the summary.
+    """
     grid = study.config.grid
     size = (width * len(grid.models), height * len(grid.datasets) + 0.5)
     figure, panels = Figure(size, layout="constrained"), []
@@ -108,6 +119,7 @@ def _panels(
 
 
 def _whiskers(row: dict[str, Any], domain: str) -> list[list[float]]:
+    """Return the distances from an accuracy to both ends of its interval, for an error bar."""
     value = row[f"{domain}_accuracy"]
     return [[abs(row[f"{domain}_{end}"] - value)] for end in ("low", "high")]
 
@@ -121,6 +133,7 @@ def _legend(figure: Figure, study: Study, title: str) -> None:
 
 
 def accuracy_figure(study: Study, summary: pd.DataFrame) -> Figure:
+    """Draw each regime's accuracy on each test set as a bar with its confidence interval."""
     shades = dict(zip(study.test_sets, cycle(SHADES), strict=False))
     width = max(4.5, max(2, len(shades)) * 0.52 * len(study.config.rows))
     figure, panels = _panels(study, summary, width, 2.7)
@@ -163,7 +176,11 @@ def _draw_bars(
 
 
 def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
-    """Against the first test set after the photos, if the study has any."""
+    """Plot each regime's accuracy on a second test set against its in-distribution accuracy.
+
+    The second test set is the stylized one, or else the first extra one. In a study with neither,
+    both axes show the in-distribution accuracy.
+    """
     figure, panels = _panels(study, summary, 5, 3.4)
     other, words = list(study.test_sets.items())[:2][-1]
     for axes, rows in panels:
@@ -179,7 +196,7 @@ def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
             )
         metric = METRICS[rows.metric.iloc[0]]
         axes.set(
-            xlabel=f"{metric} on photos, %",
+            xlabel=f"{metric} on {study.test_sets[BASE]}, %",
             ylabel=f"{metric if other in DOMAINS else METRICS['top1']} on {words}, %",
         )
         if absent := list(rows.regime[rows.base_accuracy.isna()]):
@@ -190,6 +207,7 @@ def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
 
 
 def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
+    """Plot the learning curves of each regime's best run, and mark the epoch that was kept."""
     config = study.config
     curves = {"train_loss": "Training loss", "val_top1": "Validation top-1, %"}
     if any(row.method.adversarial for row in config.rows.values()):
@@ -213,5 +231,5 @@ def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         for axes in row[2:]:
             axes.axhline(50, color="0.6", lw=0.8, zorder=0)
-    _legend(figure, study, "Each cell's winner. A large mark shows the epoch that was kept.")
+    _legend(figure, study, "The best run of each regime. A large mark shows the epoch kept.")
     return figure

@@ -1,4 +1,4 @@
-"""Confusion matrices, in memory that does not grow with the square of the classes."""
+"""This module draws confusion matrices, with bounded memory even for thousands of classes."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -11,12 +11,15 @@ from shapebias.report.figures import lettering
 from shapebias.report.figures.charts import line_styles
 from shapebias.spec.frozen import Study
 
-MOST_NAMED = 20  # classes on the axes
-MOST_CELLS = 200  # along a side; beyond that, neighbouring classes share a cell
+MOST_NAMED = 20  # with more classes than this, the axes show no class names
+MOST_CELLS = 200  # with more classes than this, neighbouring classes share a cell of the matrix
 
 
 def confusion_figure(study: Study, counts: pd.DataFrame, classes: Sequence[str]) -> Figure:
-    """Of one dataset and model. A row shows where a class's test images went."""
+    """Draw a confusion matrix for each regime and main test set of one dataset and model.
+
+    Each row of a matrix shows how the test images of one true class were classified.
+    """
     regimes, classes = counts.regime.unique(), sorted({*classes, *counts.label, *counts.predicted})
     places, side = pd.Index(classes), min(len(classes), MOST_CELLS)
     figure = Figure((2.3 * len(regimes) + 2, 2.4 * len(study.domains) + 0.8), layout="constrained")
@@ -37,7 +40,7 @@ def confusion_figure(study: Study, counts: pd.DataFrame, classes: Sequence[str])
             interpolation="nearest",
             extent=(*edges, *edges[::-1]),
         )
-        axes.set_title(f"{line_styles(study)[regime].title}: {study.test_sets[domain]}", fontsize=9)
+        axes.set_title(f"{line_styles(study)[regime].title}\n{study.test_sets[domain]}", fontsize=9)
         if len(classes) <= MOST_NAMED:
             names = [stand_ins.get(name, name[:20]) for name in classes]
             axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)

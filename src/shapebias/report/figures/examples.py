@@ -1,4 +1,4 @@
-"""The figure of a few photos as a model sees them, each beside its stylized copy."""
+"""This module draws a few training images as a model sees them, with their stylized versions."""
 
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
@@ -14,6 +14,7 @@ EXAMPLES = 6
 
 
 def write_examples(graph: Graph) -> None:
+    """Save the figure of example images, and a record of which paintings the study could use."""
     config = graph.study.config
     examples: dict[str, list[charts.Example]] = {dataset: [] for dataset in graph.packs}
     framing = Framing.named(config.train.framing, config.train.image_size)
@@ -26,13 +27,13 @@ def write_examples(graph: Graph) -> None:
             lettering.key(index.classes),
         )
         for sample in spread_over_classes(train, config.seed, EXAMPLES):
-            pictures = [framing.image(samples[sample.id])]
+            versions = [framing.image(samples[sample.id])]
             if stylized:
-                pictures += [
+                versions += [
                     crop_content(samples[sample.id], framing.size),
                     decode(stylized[sample.id]),
                 ]
-            examples[dataset].append((stand_ins.get(sample.label, sample.label), pictures))
+            examples[dataset].append((stand_ins.get(sample.label, sample.label), versions))
     with stamped(graph, "examples"):
         if graph.bank:
             keep_usage(graph.bank)

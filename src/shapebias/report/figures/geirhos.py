@@ -1,4 +1,4 @@
-"""The result of `shapebias cue-conflict`, in a sentence and in a figure."""
+"""This module presents the result of `shapebias cue-conflict` as a sentence and as a figure."""
 
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,21 @@ from shapebias.report.figures.charts import COLOURS
 
 
 def text(result: dict[str, Any]) -> str:
+    """Return a sentence that gives the shape bias, its interval and the numbers of hits."""
     counts = "{shape_hits} shape hits and {texture_hits} texture hits in {n} images".format(
         **result
     )
     if result["shape_bias"] is None:
-        return f"There is no shape bias to give: {counts}."
+        return f"The shape bias is undefined, as there are {counts}."
     line = "Shape bias {shape_bias:.1f}% (95% interval {low:.1f} to {high:.1f})".format(**result)
     return f"{line}: {counts}." + " That is too few hits to rely on." * result["few_hits"]
 
 
 def draw(result: dict[str, Any], model: str, path: Path, identity: str) -> None:
-    """`identity` goes into the file's metadata, and tells which model and stimuli it shows."""
+    """Plot the shape bias of each category, and save the figure to `path`.
+
+    `identity` goes into the file's metadata, to record which model and stimuli the figure shows.
+    """
     scored = {
         name: row for name, row in result["categories"].items() if row["shape_bias"] is not None
     }

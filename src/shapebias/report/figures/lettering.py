@@ -1,4 +1,7 @@
-"""Class names in figures. Matplotlib's own font lacks many scripts, and would draw boxes."""
+"""This module finds stand-ins for the class names that figures cannot show.
+
+Matplotlib's own font lacks many scripts, and would draw their letters as boxes.
+"""
 
 from collections.abc import Iterable
 from functools import cache
@@ -8,11 +11,15 @@ from matplotlib import font_manager
 
 @cache
 def _letters() -> frozenset[int]:
+    """Return the Unicode code points that Matplotlib's default font can draw."""
     return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
 
 
 def key(classes: Iterable[str]) -> dict[str, str]:
-    """What stands for each name that cannot be drawn. The page lists these pairs."""
+    """Return a stand-in, such as "class 3", for each class name that the font cannot draw.
+
+    The report lists the stand-ins with the names.
+    """
     return {
         name: f"class {number}"
         for number, name in enumerate(sorted(set(classes)), 1)

@@ -1,4 +1,8 @@
-"""The tables that people read: the paper's Tables 1 to 4, the summary and the comparisons."""
+"""This module formats the tables of accuracies for people to read.
+
+They are the summary, the comparisons between regimes, the comparison with the paper, and one table
+for each regime in the layout of the paper's Tables 1 to 4.
+"""
 
 from typing import Any
 
@@ -18,14 +22,17 @@ TableRow = dict[str, Any]
 
 
 def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
-    """For people, so that "base" is never both a regime and a test set."""
+    """Return the values in a row's listed columns, with regimes and test sets as display titles.
+
+    In the data, "base" names both a regime and a test set, which would confuse a reader.
+    """
     regimes = row_titles(study)
     titles = {"regime": regimes, "against": regimes, "test_set": study.test_sets}
     return [str(titles.get(key, {}).get(row[key], row[key])) for key in keys]
 
 
 def tone_of(low: float, high: float) -> str:
-    """Of a difference, by its interval."""
+    """Return GAIN or LOSS if a difference's interval lies above or below zero, and else ""."""
     return GAIN if low > 0 else LOSS if high < 0 else ""
 
 
@@ -49,11 +56,15 @@ def summary_table(study: Study, summary: pd.DataFrame) -> Table:
 def _accuracy_table(
     study: Study, frame: pd.DataFrame, caption: str, keys: list[str], reference: str | None
 ) -> Table:
+    """Return a table of accuracies in which the columns `keys` identify each row.
+
+    If `reference` names a regime, each accuracy is followed by its difference from that regime.
+    """
     counts = {
-        "n_test": "Photos tested" if study.extra_columns else "Images",
+        "n_test": "In-distribution test images" if study.extra_columns else "Images",
         **{f"{name}_n_test": f"{name}, images" for name in study.extra_columns},
         "seeds": "Seeds",
-        "settings_tried": "Settings",
+        "settings_tried": "Settings tried",
         "updates": "Updates",
     }
     rows = [
@@ -74,23 +85,25 @@ def _accuracy_table(
     ]
     notes = _caveats(frame, rows)
     if (frame.seeds > 1).any():
-        notes.append("Over several seeds: the mean ± the sample deviation.")
+        notes.append("With several seeds, a value is their mean ± the sample standard deviation.")
     if ((frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
         notes.append("A row with fewer seeds leaves out seeds that diverged.")
     return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
 
 
 def _caveats(frame: pd.DataFrame, rows: list[list[str]]) -> list[str]:
+    """Return the notes that a table needs if any result is provisional or has only one seed."""
     notes = []
     if any(cell.endswith(f" {PROVISIONAL}") for row in rows for cell in row):
-        notes.append("Provisional: from a cell's finished runs, while others are missing.")
+        notes.append("A provisional result uses the finished runs, while others are still missing.")
     return [*notes, ONE_SEED] if (frame.seeds == 1).any() else notes
 
 
 def accuracy_text(row: TableRow, domain: str, reference: str | None = None, digits: int = 2) -> str:
+    """Format an accuracy with its std over seeds and its interval, or say why there is none."""
     if row["state"] not in (FINAL, PROVISIONAL):
         return str(row["state"])
-    if pd.isna(row[f"{domain}_accuracy"]):  # another dataset's extra test, or an unfinished one
+    if pd.isna(row[f"{domain}_accuracy"]):  # The extra test set is another dataset's, or pending.
         return "no result"
     text, states = f"{row[f'{domain}_accuracy']:.{digits}f}", [row["state"]]
     if row["seeds"] > 1:
@@ -124,13 +137,15 @@ def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
         for row in frame.to_dict("records")
     ]
     header = [*(key.replace("_", " ").capitalize() for key in keys), "Difference", "p", "p, Holm"]
-    caption = "Differences in points of test accuracy, paired by image, with 95% intervals."
+    caption = "Differences in accuracy, in percentage points, paired by image, with 95% intervals."
     notes = ["Holm's correction is over all rows of this table. The intervals are not corrected."]
     notes += _caveats(frame, rows)
     return Table(caption, header, rows, notes, len(keys), provenance_notes(study))
 
 
 def paper_table(study: Study, frame: pd.DataFrame) -> Table:
+    """Return the table that sets our accuracies beside those of Brochu (2019)."""
+
     def numbers(row: TableRow, domain: str) -> list[str]:
         ours, paper, gap = (row[f"{domain}_{name}"] for name in ("ours", "paper", "difference"))
         if pd.isna(ours):
@@ -148,7 +163,11 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
         for row in frame.to_dict("records")
     ]
     header = ["Dataset", "Model", "Paper's model", "Regime", "Metric"]
-    header += [f"{d}, {n}" for d in ("Photos", "Stylized") for n in ("ours", "paper", "difference")]
+    header += [
+        f"{d}, {n}"
+        for d in ("In-distribution", "Stylized")
+        for n in ("ours", "paper", "difference")
+    ]
     reasons = frame[frame.not_comparable != ""].drop_duplicates(["dataset", "model"])
     notes = [
         f"Not comparable ({row.dataset}, {row.model}): {row.not_comparable}."
@@ -157,17 +176,20 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
     splits = frame.drop_duplicates("dataset")
     if used := [f"{row.dataset} was split {SPLITS[row.split]}" for row in splits.itertuples()]:
         notes.append(f"The paper split at random, as `split: plain` does. Here, {'; '.join(used)}.")
-    notes.append("The paper's splits, milestones and epoch limits are unpublished, so ours differ.")
+    notes.append(
+        "The paper omits its splits, learning-rate decay epochs and epoch limits, so ours differ."
+    )
     caption = "Test accuracy in percent, beside Brochu (2019)."
     return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
 
 
 def provenance_notes(study: Study) -> list[str]:
-    data = "; ".join(f"{name}: {pictures.title}" for name, pictures in study.datasets.items())
+    """Return sentences that name a study's data, pretrained weights and style-transfer network."""
+    data = "; ".join(f"{name}: {images.title}" for name, images in study.datasets.items())
     weights = "; ".join(f"{name}: {weights.title}" for name, weights in study.models.items())
     given = [
-        f"{name} is {model.title}, as it was given. It gets all but the plain photos "
-        f"resized from {study.config.train.image_size} px."
+        f"{name} is {model.title}, with no further training. Except for the unedited test images, "
+        f"its inputs are resized from {study.config.train.image_size} px."
         for name, model in study.given.items()
     ]
     own = {name: study.stylizer(name) for name in study.config.rows}

@@ -1,4 +1,4 @@
-"""A table for people, as text, Markdown and LaTeX, and in pieces that fit a page."""
+"""This module renders a table as text, Markdown or LaTeX, and splits it to fit a page."""
 
 import math
 import re
@@ -10,17 +10,20 @@ from typing import Self
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 MARKUP = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
-# In braces, or a bracket or star that starts a row would belong to the `\\` before it.
+# Without braces, LaTeX would read a `[` or `*` that starts a row as part of the `\\` before it.
 LATEX = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "*": "{*}"}
 LATEX |= {'"': "''", "\\": r"\textbackslash{}", "ß": r"\ss{}", "ø": r"\o{}", "æ": r"\ae{}"}
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-ROWS_PER_FLOAT = 32  # a float cannot break across pages
-MOST_NUMBERS = 5  # columns that fit across a sheet of A4
+ROWS_PER_FLOAT = 32  # a LaTeX float cannot break across pages
+MOST_NUMBERS = 5  # so many columns of numbers fit across an A4 page
 GAIN, LOSS = "gain", "loss"
 
 
 class ColouredText(str):
-    """Text that a page shows as a gain or a loss. It says so in words or signs too."""
+    """This string carries a tone, by which the report colours it as a gain or a loss.
+
+    The text itself must show the same by a word or a sign, so that no reader depends on colour.
+    """
 
     tone: str
 
@@ -31,7 +34,11 @@ class ColouredText(str):
 
 
 def latex_of(text: str) -> str:
-    """pdfLaTeX stops at a letter that its fonts lack, so such a one is given by its code."""
+    """Escape text for LaTeX.
+
+    pdfLaTeX stops at a character that its fonts lack, so such a character is replaced by its
+    Unicode number.
+    """
 
     def letter(character: str) -> str:
         plain, *marks = list(unicodedata.normalize("NFD", character))
@@ -50,19 +57,21 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     notes: list[str]
-    names: int  # how many columns hold names; the others hold numbers
-    provenance: Sequence[str] = ()  # for a table that stands alone; a page states it once
+    names: int  # how many leading columns hold names; the others hold numbers
+    provenance: Sequence[str] = ()  # shown in a table's own file; the report states it only once
 
     @property
     def numbers(self) -> range:
+        """Return the positions of the columns that hold numbers."""
         return range(self.names, len(self.header))
 
     def only(self, columns: Sequence[int]) -> "Table":
+        """Return a copy of the table that has only the columns at the listed positions."""
         header, *rows = ([row[n] for n in columns] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows, names=sum(n < self.names for n in columns))
 
     def pieces(self) -> Iterator["Table"]:
-        """Of about equal width, each with all the names."""
+        """Split a wide table into tables of about equal width, each with all the name columns."""
         count = max(1, math.ceil(len(self.numbers) / MOST_NUMBERS))
         width = math.ceil(len(self.numbers) / count)
         for piece in range(count):

@@ -1,4 +1,7 @@
-"""The tables that only the page has. Most are of one dataset and model."""
+"""This module builds the tables that appear only in the HTML report.
+
+Most of them cover one dataset and model.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,6 +29,8 @@ MOST_CLASSES = 200
 
 
 def overview(answers: Sequence[Answer]) -> Table:
+    """Return a table with the recommended regime and its gain for each dataset and model."""
+
     def row(answer: Answer) -> list[str]:
         choice = answer.choice
         verdict, gain, cost = answer.verdict(choice.base), ColouredText(""), ColouredText("")
@@ -37,16 +42,17 @@ def overview(answers: Sequence[Answer]) -> Table:
             cost = ColouredText(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
         use = answer.title_of(choice.chosen) if choice.chosen else "no result"
         use += "" if all(o.is_complete for o in answer.outcomes) else f" ({PROVISIONAL})"
-        leans = verdict.name if verdict else "not measured"
-        return [answer.title, leans, use, answer.targets, gain, cost]
+        cue = verdict.name if verdict else "not measured"
+        return [answer.title, cue, use, answer.targets, gain, cost]
 
-    header = ["Dataset and model", "Base leans on", "Use", "Judged on", "Gain", "On photos"]
-    caption = "Gains over Base in points of top-1, with 95% intervals that allow for the choice."
+    header = ["Dataset and model", "Base relies on", "Use", "Tested on", "Gain", "In-distribution"]
+    caption = "Top-1 gains over Base in points, with 95% intervals that allow for selection bias."
     notes = [" ".join(NO_SHIFT)] * any(answer.choice.targets == [BASE] for answer in answers)
     return Table(caption, header, list(map(row, answers)), notes, 4)
 
 
 def accuracies(answer: Answer) -> Table:
+    """Return a table of each regime's accuracy on each test set."""
     rows, images = [], {}
     for outcome, row in zip(answer.outcomes, answer.summary.to_dict("records"), strict=True):
         numbers = [accuracy_text(row, name, digits=1) for name in answer.test_sets]
@@ -62,7 +68,7 @@ def accuracies(answer: Answer) -> Table:
     notes += left_out_notes(answer.dataset, answer.outcomes[0].facts)
     if (answer.summary.seeds > 1).any():
         seeds = (f"{answer.title_of(o)} {len(o.files)}" for o in answer.outcomes)
-        notes.append(f"The mean ± the deviation over seeds: {', '.join(seeds)}.")
+        notes.append(f"Values are the mean ± std over seeds. Numbers of seeds: {', '.join(seeds)}.")
     return Table(caption, ["Regime", *_test_sets(answer)], rows, notes, 1)
 
 
@@ -80,20 +86,23 @@ def _difference(row: TableRow) -> ColouredText:
 
 
 def differences(answer: Answer) -> Table:
+    """Return a table of the paired differences in accuracy between regimes on each test set."""
     titles = row_titles(answer.study)
     rows = [
         [f"{titles[regime]} minus {titles[other]}", *map(_difference, pair.to_dict("records"))]
         for (regime, other), pair in answer.comparisons.groupby(["regime", "against"], sort=False)
     ]
-    caption = "Differences in points, paired by image, with 95% intervals."
+    caption = "Differences in percentage points, paired by image, with 95% intervals."
     notes = [
-        "A gain is blue and a loss is red, where the interval leaves out zero. Elsewhere the data "
-        "cannot tell. † Not clear after Holm's correction over all differences of this study."
+        "A difference whose interval excludes zero is blue (a gain) or red (a loss). † marks one "
+        "that is not significant after Holm's correction over all differences of this study."
     ]
     return Table(caption, ["Regimes", *_test_sets(answer)], rows, notes, 1)
 
 
 def framing_control(answer: Answer) -> Table:
+    """Return a table that separates the effect of centre cropping from that of stylization."""
+
     def number(row: TableRow, name: str, stem: str, sign: str = "") -> str:
         if pd.isna(row[name]):
             return MISSING
@@ -109,22 +118,28 @@ def framing_control(answer: Answer) -> Table:
         for outcome, row in zip(answer.outcomes, answer.summary.to_dict("records"), strict=True)
     ]
     caption = (
-        "Stylized photos are centre crops. The same crops unstylized show what the framing costs, "
-        "and the last column what the style alone does."
+        "Stylized test images are centre crops. The accuracy on the same crops without stylization "
+        "shows the effect of cropping, and the last column shows the effect of the style alone."
     )
-    return Table(caption, ["Regime", "Photos", "Their crops", "Stylized minus crops"], rows, [], 1)
+    return Table(
+        caption, ["Regime", "In-distribution", "Crops", "Stylized minus crops"], rows, [], 1
+    )
 
 
 def validation_set(spec: RunSpec) -> str:
-    names = {BASE: "photos", STYLIZED: "stylized photos"}
+    """Return a phrase that describes the images on which a run was validated."""
+    names = {BASE: "in-distribution images", STYLIZED: "stylized images"}
     images = listed(names[name] for name in spec.validation or KINDS[spec.regime].domains)
     if spec.validation_views == "shifted":
         return f"{images} under transforms that no run trained on"
-    return f"{images} under the regime's own views" if spec.validation_views else images
+    return f"{images} under the regime's own augmentations" if spec.validation_views else images
 
 
 def winners(answer: Answer) -> Iterator[Table]:
-    """One for each validation set, since scores on different images do not compare."""
+    """Yield tables of each regime's best hyperparameter setting, one for each validation set.
+
+    Scores on different validation images are not comparable, so they never share a table.
+    """
     groups: dict[tuple[str, object], list[Outcome]] = {}
     for outcome in answer.outcomes:
         spec = outcome.jobs.runs[0].spec
@@ -134,7 +149,7 @@ def winners(answer: Answer) -> Iterator[Table]:
         views = spec.views if spec.validation_views == "own" else None
         groups.setdefault((validation_set(spec), (stylized, views)), []).append(outcome)
 
-    def describe(outcome: Outcome) -> list[str]:
+    def best_run(outcome: Outcome) -> list[str]:
         if not (outcome.winner and (record := outcome.runs[outcome.winner])):
             return [outcome.state, "", "", ""]
         epoch = f"{record['best_epoch']} of {record['epochs']}"
@@ -143,12 +158,13 @@ def winners(answer: Answer) -> Iterator[Table]:
 
     header = ["Regime", "Best setting", "Settings tried", "Epoch", "Validation top-1"]
     for (images, _), outcomes in groups.items():
-        rows = [[answer.title_of(outcome), *describe(outcome)] for outcome in outcomes]
+        rows = [[answer.title_of(outcome), *best_run(outcome)] for outcome in outcomes]
         yield Table(f"Validated on {images}.", header, rows, [], 2)
 
 
 def decisions(search: pd.DataFrame) -> Table:
-    search = search[search.next != "pause"]  # search.csv has those too
+    """Return a table of the hyperparameter search's decisions, each with its reason."""
+    search = search[search.next != "pause"]  # search.csv lists the paused settings too
     shown = search[["regime", "round", "winner", "next", "reason"]]
     shown = shown.assign(winner=search.winner.combine_first(search.setting))
     rows = shown.astype(object).fillna("none").astype(str).to_numpy().tolist()
@@ -156,6 +172,7 @@ def decisions(search: pd.DataFrame) -> Table:
 
 
 def classes(answer: Answer, per_class: pd.DataFrame) -> Table:
+    """Return a table of top-1 accuracy by class, limited to the weakest if there are too many."""
     shown = per_class.pivot(index="label", columns=["regime", "test_set"], values="top1")
     regimes, domains = per_class.regime.unique(), answer.study.domains
     weakest = shown.mean(axis=1).nsmallest(MOST_CLASSES).index
@@ -164,12 +181,13 @@ def classes(answer: Answer, per_class: pd.DataFrame) -> Table:
         for label, row in shown.loc[sorted(weakest)].iterrows()
     ]
     caption = f"Top-1 in percent, on {' / on '.join(answer.test_sets[d] for d in domains)}."
-    notes = [f"These are the {MOST_CLASSES} weakest; per_class.csv has all {len(shown):,}."]
+    notes = [f"These are the {MOST_CLASSES} weakest classes. per_class.csv has all {len(shown):,}."]
     titles = [row_titles(answer.study)[name] for name in regimes]
     return Table(caption, ["Class", *titles], rows, notes * (len(shown) > MOST_CLASSES), 1)
 
 
 def compute(results: Results) -> Table:
+    """Return a table of the runs, updates and minutes that each regime used on each device."""
     records = pd.DataFrame(
         [{**o.cell._asdict(), **r} for o in results.outcomes for r in o.runs.values() if r],
         columns=["regime", "device", "updates", "seconds"],

@@ -1,4 +1,7 @@
-"""The probes' numbers for people. Single severities of corruptions are only in the CSV."""
+"""This module formats the results of the probes as a table for people to read.
+
+The results for single severities of a corruption appear only in the CSV file.
+"""
 
 from collections.abc import Iterator
 
@@ -16,11 +19,12 @@ MEASURES = {
     "accuracy": "top-1",
     "mean_accuracy": "mean top-1",
     "kept": "accuracy above chance kept",
-    "followed_a_cue": "answers that follow a cue",
+    "followed_a_cue": "predictions that follow a cue",
 }
 
 
 def _value(row: TableRow) -> str:
+    """Format a probe's measure with its interval, or say why it has no value."""
     if pd.isna(row["value"]):
         nothing = "at chance" if row["measure"] == "kept" else "no hits"
         return "a cue is missing" if row.get("cue_missing") is True else nothing
@@ -32,6 +36,7 @@ def _value(row: TableRow) -> str:
 
 
 def _difference(row: TableRow) -> str:
+    """Format a measure's difference from the base model with its interval, if there is one."""
     if pd.isna(row["minus_base"]):
         return ""
     return (
@@ -55,16 +60,18 @@ def _rows(study: Study, frame: pd.DataFrame) -> Iterator[list[str]]:
 
 
 def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> Table:
-    """A column for each regime."""
+    """Return the table of probe results, with measures as rows and regimes as columns."""
     known = frame.dropna(subset="probe")
     pairs = zip(known.probe, known.measure, strict=True)
     shown = known.loc[[probe_named(probe).in_table(measure) for probe, measure in pairs]]
     notes = ["Differences are paired by image, and not corrected for the number of probes."]
-    notes += [f"* This ratio rests on fewer than {FEW_HITS} hits."] * bool(shown.few_hits.any())
+    notes += [f"* This ratio has fewer than {FEW_HITS} hits in its denominator."] * bool(
+        shown.few_hits.any()
+    )
     if shown.only_prediction.notna().any():
         notes.append(
             "A model that always predicts one class keeps 0%. That does not show that it ignores "
-            "the cue in whole images."
+            "the cue in unedited images."
         )
     notes += [ONE_SEED] * bool((shown.seeds == 1).any())
     header = ["Dataset", "Model", "Probe", "Measure", "Images"]

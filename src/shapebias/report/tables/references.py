@@ -1,4 +1,7 @@
-"""The ImageNet classifiers on which the measure is calibrated, from benchmarks/calibrate.py."""
+"""This module lists the ImageNet classifiers on which our shape-bias measure is calibrated.
+
+benchmarks/calibrate.py writes their scores to `references.csv`.
+"""
 
 from importlib.resources import files
 
