@@ -1,19 +1,22 @@
+# This workflow trains and tests every cell of a study: each combination of dataset, model and
+# regime (training method). It writes these files:
+#
 # results/
 #   data/<dataset>/                          manifest.csv, left_out.csv, datasheet.html
 #   runs/<dataset>/<model>/<regime>/<setting>/seed<N>/
 #                                            run.json, history.csv, model.safetensors
-#   given/<dataset>/<model>/<name>/          the scores of models that you brought
-#   search/<dataset>/<model>/<regime>/       each rung's or round's decision, with its reasons
-#   selected/<dataset>/<model>/<regime>/     each choice of a winner, with its predictions
-#   predictions/<dataset>/<model>/<regime>/  those of the current winner
-#   probes/<dataset>/<model>/<regime>/       each selected run's answers on the probe images
-#   tables/, figures/, report.html           for people
+#   given/<dataset>/<model>/<name>/          the scores of models that you supplied under `given`
+#   search/<dataset>/<model>/<regime>/       the hyperparameter search's decisions and reasons
+#   selected/<dataset>/<model>/<regime>/     each choice of a best run, with its predictions
+#   predictions/<dataset>/<model>/<regime>/  the predictions of the current best run
+#   probes/<dataset>/<model>/<regime>/       each selected run's predictions on the probe images
+#   tables/, figures/, report.html           the results, for people to read
 #   pilot/                                   short trial runs, which no table reads
-#   receipts/                                which cache entries exist; safe to delete
+#   receipts/                                a record of which cache entries exist; safe to delete
 #
-# config/config.yaml holds the defaults, and --configfile is laid over it.
-# Each costly rule takes its paths from its stage, declared in src/shapebias/study/stages/.
-# src/shapebias/driver/overrules.py says where and why we overrule Snakemake.
+# config/config.yaml holds the defaults, and a file passed with --configfile overrides them.
+# Each expensive rule takes its paths from a stage that src/shapebias/study/stages/ declares.
+# src/shapebias/driver/overrules.py says where and why we override Snakemake's behaviour.
 
 from snakemake.utils import min_version
 
@@ -31,7 +34,7 @@ report: "workflow/report/workflow.rst"
 DRIVER = Driver(workflow, config)
 GRAPH = DRIVER.graph
 shell.prefix(overrules.shell_prefix(workflow))
-# Without `exec`, a job gets one second after SIGTERM instead of thirty.
+# Without `exec`, a job has only one second to stop after SIGTERM, instead of thirty.
 JOB = 'exec "$SHAPEBIAS_PYTHON" -m shapebias.jobs {output:q}'
 ENVIRONMENT = str(Path(workflow.basedir, "workflow/envs/shapebias.yaml"))
 

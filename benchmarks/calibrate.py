@@ -1,7 +1,8 @@
-"""Score ImageNet classifiers by our measure and by Geirhos's stimuli, and compare the two ranks.
+"""Measure the shape bias of ImageNet classifiers by our method and on Geirhos's stimuli.
 
-It writes the table of reference models. Each model sees the pictures that an audit of it would
-make, squashed to 224 px.
+The script writes the table of reference models, and prints the rank correlation between the two
+scores. Each model sees the images that an audit of it would make, resized to 224 px without
+cropping.
 """
 
 import argparse
@@ -31,7 +32,7 @@ from shapebias.spec.config.sections import Model
 from shapebias.spec.registry.judges import choose
 from shapebias.spec.registry.probes import CUES
 
-# The measure's constants and its way of counting were chosen on the first part alone.
+# The measure's constants and its way of counting hits were chosen on the "design" models alone.
 MODELS = {
     "design": (
         "resnet18.a1_in1k",
@@ -71,14 +72,23 @@ MODELS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path, help="folders named like ImageNet's classes")
+    parser.add_argument("photos", type=Path, help="a folder with ImageNet classes as subfolders")
     parser.add_argument("stimuli", type=Path, help="Geirhos's cue-conflict stimuli")
-    parser.add_argument("--images", type=int, default=480, help="photos to make conflicts from")
-    parser.add_argument("--alone", type=int, default=45, help="of those, with each cue alone")
+    parser.add_argument(
+        "--images",
+        type=int,
+        default=480,
+        help="how many photos to make shape-texture conflicts from",
+    )
+    parser.add_argument(
+        "--alone", type=int, default=45, help="how many of those photos to show with each cue alone"
+    )
     parser.add_argument(
         "--out", type=Path, default=Path("src/shapebias/report/tables/references.csv")
     )
-    parser.add_argument("--keep", action="store_true", help="the scores on the stimuli in --out")
+    parser.add_argument(
+        "--keep", action="store_true", help="reuse the scores on Geirhos's stimuli from --out"
+    )
     arguments, device = parser.parse_args(), choose_device("auto")
 
     tree, stimuli = open_tree(arguments.photos), open_tree(arguments.stimuli)
@@ -87,11 +97,12 @@ def main() -> None:
     alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
     framing = Framing(224, None, "bilinear")
 
-    def pictures(judge: Judge) -> tuple[list[tuple[Stimulus, Image.Image]], Checks]:
+    def probe_images(judge: Judge) -> tuple[list[tuple[Stimulus, Image.Image]], Checks]:
+        """Return the shape-texture conflicts and single-cue images, with the checks on them."""
         material = audit.probe_inputs_from(tree, photos, group_ids, framing, judge)
         made = [
-            (item, picture)
-            for item, picture in conflicts.cue_images(material)
+            (item, image)
+            for item, image in conflicts.cue_images(material)
             if item.condition == CONFLICT or item.path in alone
         ]
         count = sum(item.condition == CONFLICT for item, _ in made)
@@ -108,10 +119,10 @@ def main() -> None:
         classes = map_classes(model, list({photo.label for photo in every}), None, device)
         synthesis_networks = choose([model.architecture], Model(), Model())
         if synthesis_networks not in made_by:
-            made_by[synthesis_networks] = pictures(open_judge([model.architecture], device))
+            made_by[synthesis_networks] = probe_images(open_judge([model.architecture], device))
         made, checks = made_by[synthesis_networks]
-        answers, _ = audit.answer_all(model, classes, made, device)
-        measures = measures_of(CUES, {0: answers}, checks)
+        predictions, _ = audit.answer_all(model, classes, made, device)
+        measures = measures_of(CUES, {0: predictions}, checks)
         ours = measures[CONFLICT, "shape_bias"].estimate().in_percent()
         if name not in known:
             trials = geirhos.find_trials(stimuli)

@@ -1,4 +1,7 @@
-"""What the speed benchmarks share. They need neither Snakemake nor a network."""
+"""This module holds the options, timing and reporting that the speed benchmarks share.
+
+The benchmarks that use it need neither Snakemake nor a network.
+"""
 
 import argparse
 import json
@@ -18,11 +21,11 @@ from shapebias.data.io.trees import Folder
 
 def options(description: str, images: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, metavar="DATA", help="a folder of photos")
-    parser.add_argument("--images", type=int, default=images, help="at most so many of them")
+    parser.add_argument("data", type=Path, metavar="DATA", help="a folder of images")
+    parser.add_argument("--images", type=int, default=images, help="the most images to use")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", type=choose_device, default="auto")
-    parser.add_argument("--workers", type=int, default=thread_count(), help="cores for each side")
+    parser.add_argument("--workers", type=int, default=thread_count(), help="how many cores to use")
     return parser
 
 
@@ -33,8 +36,8 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     return arguments
 
 
-def photos(arguments: argparse.Namespace) -> list[Path]:
-    """Spread evenly over the folder."""
+def image_paths(arguments: argparse.Namespace) -> list[Path]:
+    """Return the paths of at most `--images` images, spread evenly over the data folder."""
     names = Folder(arguments.data).images
     if not names:
         raise SystemExit(f"{arguments.data} holds no images.")
@@ -42,24 +45,28 @@ def photos(arguments: argparse.Namespace) -> list[Path]:
     return [arguments.data.resolve() / name for name in chosen]
 
 
-def race(
-    arguments: argparse.Namespace, images: int, **sides: Callable[[], object]
+def time_in_turns(
+    arguments: argparse.Namespace, images: int, **variants: Callable[[], object]
 ) -> dict[str, list[float]]:
-    """Images a second in each round. The sides take turns, after a round to warm up."""
-    rates: dict[str, list[float]] = {name: [] for name in sides}
+    """Time several implementations, and return the images per second of each in every round.
+
+    The implementations take turns, after a warm-up round that is not counted.
+    """
+    speeds: dict[str, list[float]] = {name: [] for name in variants}
     for number in range(arguments.rounds + 1):
-        for name in list(sides)[:: -1 if number % 2 else 1]:
+        for name in list(variants)[:: -1 if number % 2 else 1]:
             started = time.perf_counter()
-            sides[name]()
+            variants[name]()
             if arguments.device.type == "cuda":
                 torch.cuda.synchronize()
-            rates[name].append(images / (time.perf_counter() - started))
-        rounded = ", ".join(f"{name} {values[-1]:.1f}" for name, values in rates.items())
+            speeds[name].append(images / (time.perf_counter() - started))
+        rounded = ", ".join(f"{name} {values[-1]:.1f}" for name, values in speeds.items())
         print(f"{f'round {number}' if number else 'warm-up'}: {rounded} images/s", flush=True)
-    return {name: values[1:] for name, values in rates.items()}
+    return {name: values[1:] for name, values in speeds.items()}
 
 
 def compare(ours: list[float], baseline: list[float]) -> dict[str, object]:
+    """Return our median speed-up over the baseline, its range, and both median speeds."""
     ratios = [mine / theirs for mine, theirs in zip(ours, baseline, strict=True)]
     return {
         "ratio": round(statistics.median(ratios), 2),
@@ -70,6 +77,7 @@ def compare(ours: list[float], baseline: list[float]) -> dict[str, object]:
 
 
 def finish(arguments: argparse.Namespace, result: dict[str, object]) -> None:
+    """Print a benchmark's result as one line of JSON, with the peak memory and the device."""
     memory = {"peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}
     if arguments.device.type == "cuda":
         memory["peak_device_memory_mb"] = torch.cuda.max_memory_allocated() // 2**20
@@ -78,7 +86,7 @@ def finish(arguments: argparse.Namespace, result: dict[str, object]) -> None:
 
 
 def peak_gmacs(device: torch.device) -> float:
-    """The machine's limit in float32: its best rate on a large convolution."""
+    """Return the device's peak float32 speed on a large convolution, in GMAC per second."""
     layer = torch.nn.Conv2d(256, 256, 3, padding=1).to(device, memory_format=torch.channels_last)
     batch = torch.randn(16, 256, 56, 56, device=device).to(memory_format=torch.channels_last)
     seconds = []

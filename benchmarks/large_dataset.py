@@ -1,6 +1,7 @@
-"""How time and memory grow with the number of images, and how soon a limit refuses.
+"""Measure how time and memory grow with a dataset's size, and how fast oversized input fails.
 
-The images are small and synthetic, which leaves the cost of each file and of the bookkeeping.
+The images are small and synthetic, so the results show the overhead for each file and the cost of
+bookkeeping.
 """
 
 import argparse
@@ -34,6 +35,7 @@ GRID |= {"learning_rates": [[1e-3, 1e-4]], "weight_decay": [0]}
 
 
 def noise(folder: Path, images: int) -> None:
+    """Write small JPEG images of random noise into ten class folders."""
     random = np.random.default_rng(0)
     for number in range(images):
         path = folder / f"{number % 10}/{number}.jpg"
@@ -42,6 +44,7 @@ def noise(folder: Path, images: int) -> None:
 
 
 def study_of(folder: Path, images: int, **config: object) -> dict:
+    """Write a synthetic dataset and its study file into a folder, and return the study's config."""
     noise(folder / "photos", images)
     folder.mkdir(exist_ok=True)
     config = {"datasets": {"photos": {"path": "photos"}}, "grid": GRID, **config}
@@ -50,10 +53,12 @@ def study_of(folder: Path, images: int, **config: object) -> dict:
 
 
 def splits(folder: Path, fails: bool = False) -> Measured:
+    """Run `shapebias run splits` in a folder, and return its time, peak memory and output."""
     return measure([*SHAPEBIAS, "run", "splits", "--cores=2"], folder, fails)
 
 
 def packing(folder: Path, images: int) -> dict:
+    """Measure the packing of a dataset at the given size and at a tenth of that size."""
     results = {}
     for count in (images // 10, images):
         study_of(folder / str(count), count)
@@ -63,6 +68,7 @@ def packing(folder: Path, images: int) -> dict:
 
 
 def refusals(folder: Path) -> dict:
+    """Measure the time and memory that it takes to reject an oversized image and a zip bomb."""
     study_of(folder / "image", 100, datasets={"photos": {"path": "photos", "max_rejected": 0}})
     data = io.BytesIO()
     Image.new("L", (1, 1)).save(data, "png")
@@ -81,7 +87,10 @@ def refusals(folder: Path) -> dict:
 
 
 def jobs_of(folder: Path, images: int, styles: dict) -> dict[str, list[Measured]]:
-    """Each job by itself, by rule. This downloads resnet18.a1_in1k, for the compact engine."""
+    """Run each job of a small study in its own process, and return the measurements by rule.
+
+    This downloads resnet18.a1_in1k, which the compact style-transfer engine needs.
+    """
     raw = study_of(
         folder,
         images,
@@ -114,7 +123,7 @@ def stylizing_and_training(folder: Path) -> dict:
 
 
 def banks(folder: Path, paintings: int) -> dict:
-    """The memory of the jobs that build a style bank, and of the job that reads it."""
+    """Measure the peak memory of computing the paintings' style statistics, and of using them."""
     results = {}
     for count in (paintings // 10, paintings):
         noise(folder / f"bank{count}/paintings", count)

@@ -1,4 +1,4 @@
-"""A dry run of 10,000 jobs, and `status` once they have all run."""
+"""Time a dry run of a study with 10,000 jobs, and `shapebias status` once they have finished."""
 
 import contextlib
 import json
@@ -19,7 +19,10 @@ CONFIG = {"grid": {"weight_decay": [number * 1e-5 for number in range(1, 36)]}}
 
 
 def pretend_finished() -> int:
-    """Records of a real one's size. `status` reads nothing else of a run."""
+    """Write a record of realistic size for every run, and return the number of runs.
+
+    `shapebias status` reads no other file of a run.
+    """
     study = identify(validate(CONFIG))
     for number, run in enumerate(runs := Graph(study).all_runs):
         scores = {"val_top1": number % 97, "val_loss": 1, "classes": list(map(str, range(100)))}

@@ -1,4 +1,7 @@
-"""Our loader against torchvision's PIL transforms in a DataLoader, with DvC's augmentation."""
+"""Compare the speed of our data loader with torchvision's PIL transforms in a DataLoader.
+
+Both apply the paper's augmentation for Dogs vs. Cats.
+"""
 
 import argparse
 import os
@@ -7,9 +10,9 @@ from collections import deque
 from itertools import count
 from pathlib import Path
 
-import feeds
 import harness
 import torch
+import training_data
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from shapebias.common.parallel import ordered_map
@@ -20,6 +23,8 @@ from shapebias.spec.constants import DEVICE, STREAM
 
 
 class CountLaunches(TorchDispatchMode):
+    """This context manager counts PyTorch operations, as an estimate of GPU kernel launches."""
+
     launches = 0
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -28,11 +33,12 @@ class CountLaunches(TorchDispatchMode):
 
 
 def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, object]:
-    """The host's work for a GPU, on one core: streaming, against keeping the images there.
+    """Compare the work of one CPU core when images are streamed to a GPU and when they stay on it.
 
-    Without a GPU, each operation that a batch would launch is a sum of two numbers on the CPU.
+    Without a GPU, each kernel launch of a batch is replaced by an addition of two numbers on the
+    CPU.
     """
-    spec, device, epochs = feeds.run_spec("resnet18"), arguments.device, count()
+    spec, device, epochs = training_data.run_spec("resnet18"), arguments.device, count()
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -41,13 +47,15 @@ def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, objec
     )
     assert kept.place == DEVICE, kept.reason
     with CountLaunches() as counter:
-        next(kept.training(subset.epoch(0, 0, feeds.BATCH), 0))
+        next(kept.training(subset.epoch(0, 0, training_data.BATCH), 0))
     if device.type == "cpu":
-        streamed.device = torch.device("meta")  # so that it leaves the colour work to the device
+        streamed.device = torch.device(
+            "meta"
+        )  # The loader then leaves colour jitter to the device.
     one = torch.ones(1)
 
     def epoch_of(loader: BatchLoader) -> None:
-        groups = subset.epoch(0, epoch := next(epochs), feeds.BATCH)
+        groups = subset.epoch(0, epoch := next(epochs), training_data.BATCH)
         if loader.device.type == "cpu":
             for group in groups:
                 loader.draw(group, epoch)
@@ -57,23 +65,25 @@ def host_ratio(arguments: argparse.Namespace, subset: Subset) -> dict[str, objec
             for batch in loader.training(groups, epoch):
                 batch.to(device) if device.type == "cuda" else None
 
-    sides = {"kept": lambda: epoch_of(kept), "streamed": lambda: epoch_of(streamed)}
-    result = harness.compare(*harness.race(arguments, len(subset.examples), **sides).values())
+    variants = {"kept": lambda: epoch_of(kept), "streamed": lambda: epoch_of(streamed)}
+    result = harness.compare(
+        *harness.time_in_turns(arguments, len(subset.examples), **variants).values()
+    )
     return {f"host_{key}": value for key, value in result.items()} | {"launches": counter.launches}
 
 
 def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=1280))
-    device, photos, epochs = arguments.device, harness.photos(arguments), count()
-    subset = feeds.our_subset(arguments.data, photos, folder)
-    plain = feeds.plain_loader(photos, True, arguments.workers, device)
+    device, paths, epochs = arguments.device, harness.image_paths(arguments), count()
+    subset = training_data.our_subset(arguments.data, paths, folder)
+    plain = training_data.plain_loader(paths, True, arguments.workers, device)
     mean = std = torch.full((3, 1, 1), 0.5, device=device)
-    print(f"{len(photos)} photos, to normalised float batches on the {device.type}.")
+    print(f"Loading {len(paths)} images as normalised float batches on the {device.type}.")
 
     def ours() -> None:
         epoch = next(epochs)
-        groups = subset.epoch(0, epoch, feeds.BATCH)
-        for batch in subset.augmented(groups, feeds.DVC, 0, epoch, device):
+        groups = subset.epoch(0, epoch, training_data.BATCH)
+        for batch in subset.augmented(groups, training_data.DVC, 0, epoch, device):
             batch.to(device).images.sub_(mean).div_(std)
 
     def baseline() -> None:
@@ -84,11 +94,11 @@ def main(folder: Path) -> None:
         shards = subset.shards["base"]
         deque(ordered_map(lambda e: decode(shards[e.sample.id]).size, subset.examples), 0)
 
-    rates = harness.race(
-        arguments, len(photos), ours=ours, baseline=baseline, decoding=decoding_alone
+    speeds = harness.time_in_turns(
+        arguments, len(paths), ours=ours, baseline=baseline, decoding=decoding_alone
     )
-    limit = {"decoding_alone_images_per_second": round(max(rates["decoding"]))}
-    result = harness.compare(rates["ours"], rates["baseline"]) | limit
+    limit = {"decoding_alone_images_per_second": round(max(speeds["decoding"]))}
+    result = harness.compare(speeds["ours"], speeds["baseline"]) | limit
     harness.finish(arguments, result | host_ratio(arguments, subset))
 
 

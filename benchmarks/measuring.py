@@ -1,4 +1,4 @@
-"""Time and peak memory of a command."""
+"""This module measures the time and peak memory of a command."""
 
 import subprocess
 import sys
@@ -14,11 +14,15 @@ SHAPEBIAS = [sys.executable, "-m", "shapebias"]
 
 class Measured(NamedTuple):
     seconds: float
-    megabytes: int  # of the process and its children, apart from mapped files
+    megabytes: int  # the peak of the process and its children, without memory-mapped files
     output: str
 
 
 def measure(command: list[str], folder: Path, fails: bool = False) -> Measured:
+    """Run a command in a folder, and return its time, peak memory and output.
+
+    Exit with the command's output if it fails, or if it succeeds although `fails` is true.
+    """
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)

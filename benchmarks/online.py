@@ -1,14 +1,14 @@
-"""What a training step of the `online` regime costs, against a plain one."""
+"""Compare the time of a training step in the `online` regime with that of an ordinary step."""
 
 import tempfile
 from pathlib import Path
 
-import feeds
 import harness
 import torch
 import torchvision
-from feeds import run_spec
+import training_data
 from stylize import random_weights
+from training_data import run_spec
 
 from shapebias.data.io.trees import Folder
 from shapebias.data.synthetic.paintings import render_paintings
@@ -22,15 +22,15 @@ from shapebias.training.loop import Trainer
 
 
 def main(folder: Path) -> None:
-    arguments = harness.parse(harness.options(__doc__, images=feeds.BATCH))
+    arguments = harness.parse(harness.options(__doc__, images=training_data.BATCH))
     device, subset = (
         arguments.device,
-        feeds.our_subset(arguments.data, harness.photos(arguments), folder),
+        training_data.our_subset(arguments.data, harness.image_paths(arguments), folder),
     )
     print(
         "ResNet-34 at 224 px and the compact engine, with random weights and generated paintings."
     )
-    stylizer = Stylizer("compact", *random_weights(folder)["compact"], feeds.SIZE, device)
+    stylizer = Stylizer("compact", *random_weights(folder)["compact"], training_data.SIZE, device)
     render_paintings(folder / "paintings", 8)
     paintings = Folder(folder / "paintings")
     bank.write_shard(folder, bank.embed_paintings(paintings, paintings.images, stylizer))
@@ -44,7 +44,7 @@ def main(folder: Path) -> None:
         update={"regime": "online", "online": specs.OnlineSpec.model_construct(**settings)}
     )
     model = classifier.pretrained("resnet34", torchvision.models.resnet34().state_dict(), 2, seed=0)
-    batches = list(subset.in_order(feeds.BATCH, device))
+    batches = list(subset.in_order(training_data.BATCH, device))
 
     def steps(spec: specs.RunSpec):
         trainer = Trainer(
@@ -55,8 +55,10 @@ def main(folder: Path) -> None:
         ]
 
     torch.manual_seed(0)
-    rates = harness.race(arguments, len(subset.examples), online=steps(online), plain=steps(plain))
-    result = harness.compare(rates["plain"], rates["online"])
+    speeds = harness.time_in_turns(
+        arguments, len(subset.examples), online=steps(online), plain=steps(plain)
+    )
+    result = harness.compare(speeds["plain"], speeds["online"])
     result["online_images_per_second"] = result.pop("baseline_images_per_second")
     harness.finish(arguments, result)
 

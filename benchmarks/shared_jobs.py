@@ -1,6 +1,7 @@
-"""Time twelve short runs on SLURM, in a job each and in one job, and compare their weights.
+"""Time twelve short training runs on SLURM, as separate jobs and in one shared job.
 
-Run it where `sbatch` works. The profile must fit your cluster.
+The script also checks that both ways give the same weights. Run it on a machine where `sbatch`
+works, with a profile that fits your cluster.
 """
 
 import argparse
@@ -19,6 +20,7 @@ RUNS = 12
 
 
 def run(folder: Path, *arguments: str) -> float:
+    """Call `shapebias run` in a folder, and return how many seconds it took."""
     started = time.monotonic()
     command = [sys.executable, "-m", "shapebias", "run", *arguments]
     subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
@@ -28,10 +30,13 @@ def run(folder: Path, *arguments: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", type=Path, default=Path("profiles/slurm"))
-    parser.add_argument("--device", default="auto", help="cpu where the GPUs are not real")
+    parser.add_argument(
+        "--device", default="auto", help="use cpu if the cluster's GPUs are simulated"
+    )
     arguments, for_snakemake = parser.parse_known_args()
     seconds, trained, weights = {}, {}, {}
-    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:  # which the nodes must see
+    # The compute nodes must be able to read the folder, so it cannot be in /tmp.
+    with tempfile.TemporaryDirectory(dir=Path.cwd()) as scratch:
         for per_job in (1, RUNS):
             study = {
                 "cache": str(Path(scratch, "cache")),
@@ -60,7 +65,7 @@ def main() -> None:
             trained[per_job] = max(model.stat().st_mtime for model in models) - started
             weights[per_job] = list(map(file_digest, models))
     result = {
-        # The driver ends later than the last run, as it polls ever more slowly.
+        # Snakemake exits some time after the last run, as it polls the queue less and less often.
         **{
             until: {
                 "alone": round(t[1]),

@@ -1,13 +1,13 @@
-"""An epoch of our loop, with its validation, against a plain float32 loop."""
+"""Compare the time of one epoch, with validation, in our training loop and a plain float32 one."""
 
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import feeds
 import harness
 import torch
 import torchvision
+import training_data
 from torch.nn.functional import cross_entropy
 
 from shapebias.models import classifier
@@ -21,25 +21,26 @@ def main(folder: Path) -> None:
     parser.add_argument("--model", help="default: squeezenet1_1 on a CPU, resnet34 on a GPU")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     arguments = harness.parse(parser)
-    device, photos = arguments.device, harness.photos(arguments)
+    device, paths = arguments.device, harness.image_paths(arguments)
     architecture = arguments.model or ("resnet34" if device.type == "cuda" else "squeezenet1_1")
-    print(f"{architecture} with seeded random weights; {len(photos)} photos, a fifth to validate.")
+    print(f"{architecture} with seeded random weights; {len(paths)} images, 20% for validation.")
     torch.manual_seed(0)
     net = torchvision.models.get_model(architecture, num_classes=2)
     model = classifier.pretrained(architecture, net.state_dict(), 2, seed=0)
-    subset, cut = feeds.our_subset(arguments.data, photos, folder), len(photos) * 4 // 5
+    subset, cut = training_data.our_subset(arguments.data, paths, folder), len(paths) * 4 // 5
     train, val = (
         replace(subset, examples=part) for part in (subset.examples[:cut], subset.examples[cut:])
     )
-    plain_train = feeds.plain_loader(photos[:cut], True, arguments.workers, device)
-    plain_val = feeds.plain_loader(photos[cut:], False, arguments.workers, device)
+    plain_train = training_data.plain_loader(paths[:cut], True, arguments.workers, device)
+    plain_val = training_data.plain_loader(paths[cut:], False, arguments.workers, device)
     optimizer = torch.optim.Adam(net.to(device).parameters(), 1e-4, weight_decay=1e-4)
     spec, checkpoints = (
-        feeds.run_spec(architecture, arguments.precision),
+        training_data.run_spec(architecture, arguments.precision),
         Checkpoints(folder / "run"),
     )
     trainer = Trainer(spec, model, train, val, device)
-    trainer.fit(checkpoints, StopRequest(), until=1)  # decodes and captures, once for a whole run
+    # The first epoch is not timed, as only it decodes the images and captures the CUDA graphs.
+    trainer.fit(checkpoints, StopRequest(), until=1)
 
     def ours() -> None:
         trainer._run_epoch(StopRequest())
@@ -56,9 +57,9 @@ def main(folder: Path) -> None:
             hits = sum(int((net(x.to(device)).argmax(1).cpu() == y).sum()) for x, y in plain_val)
         return hits
 
-    rates = harness.race(arguments, len(photos), ours=ours, baseline=baseline)
+    speeds = harness.time_in_turns(arguments, len(paths), ours=ours, baseline=baseline)
     about = {"model": architecture, "precision": arguments.precision}
-    harness.finish(arguments, harness.compare(rates["ours"], rates["baseline"]) | about)
+    harness.finish(arguments, harness.compare(speeds["ours"], speeds["baseline"]) | about)
 
 
 if __name__ == "__main__":

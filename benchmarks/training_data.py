@@ -1,4 +1,7 @@
-"""The same photos with DvC's augmentation, from our loader and from a plain one."""
+"""This module gives the benchmarks the same images through our loader and a plain PyTorch one.
+
+Both loaders apply the paper's augmentation for Dogs vs. Cats.
+"""
 
 from pathlib import Path
 
@@ -35,7 +38,10 @@ RECIPE = [
 
 
 class Files(Dataset):
-    """What ImageFolder does. The labels alternate, as speed does not depend on them."""
+    """This dataset reads image files as torchvision's ImageFolder does.
+
+    The labels simply alternate, as speed does not depend on them.
+    """
 
     def __init__(self, paths: list[Path], steps: list) -> None:
         self.paths, self.transform = paths, transforms.Compose([*steps, *FINISH])
@@ -59,12 +65,15 @@ def plain_loader(paths: list[Path], train: bool, workers: int, device: torch.dev
 
 
 def our_subset(root: Path, paths: list[Path], folder: Path) -> Subset:
-    """Packing is not timed: a study does it once, for hundreds of epochs."""
+    """Pack the images into shards in `folder`, and return them as a training set.
+
+    The benchmarks do not time this step, because a study packs once for hundreds of epochs.
+    """
     names = [path.relative_to(root.resolve()).as_posix() for path in paths]
     labels = {name: str(number % 2) for number, name in enumerate(names)}
     pack(Folder(root), Labelled("alternating labels", labels), folder)
     index = read_index(folder)
-    examples = [Example("base", photo) for photo in index.samples]
+    examples = [Example("base", sample) for sample in index.samples]
     return Subset(examples, index.classes, {"base": Shards([folder])}, Framing(SIZE))
 
 

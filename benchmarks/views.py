@@ -1,13 +1,13 @@
-"""What a training step of `shape` and of each baseline costs, against a plain one."""
+"""Compare the time of a training step in `shape` and its baseline regimes with an ordinary step."""
 
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import feeds
 import harness
 import torchvision
-from feeds import run_spec
+import training_data
+from training_data import run_spec
 
 from shapebias.data.transforms.framing import Framing
 from shapebias.models import classifier
@@ -19,11 +19,11 @@ SIZE, BATCH = 128, 32
 
 def main(folder: Path) -> None:
     arguments = harness.parse(harness.options(__doc__, images=BATCH))
-    device, photos = arguments.device, harness.photos(arguments)
-    subset = replace(feeds.our_subset(arguments.data, photos, folder), framing=Framing(SIZE))
+    device, paths = arguments.device, harness.image_paths(arguments)
+    subset = replace(training_data.our_subset(arguments.data, paths, folder), framing=Framing(SIZE))
     print(f"ResNet-18 with random weights, at {SIZE} px and {BATCH} images a step.")
     model = classifier.pretrained("resnet18", torchvision.models.resnet18().state_dict(), 2, seed=0)
-    batches = list(subset.augmented(subset.epoch(0, 1, BATCH), feeds.DVC, 0, 1, device))
+    batches = list(subset.augmented(subset.epoch(0, 1, BATCH), training_data.DVC, 0, 1, device))
 
     def steps(regime: str):
         kind = REGIMES[regime]
@@ -40,8 +40,10 @@ def main(folder: Path) -> None:
         ]
 
     mixing = [name for name, kind in REGIMES.items() if kind.views]
-    rates = harness.race(arguments, len(photos), **{n: steps(n) for n in ("base", *mixing)})
-    costs = {name: harness.compare(rates["base"], rates[name]) for name in mixing}
+    speeds = harness.time_in_turns(
+        arguments, len(paths), **{n: steps(n) for n in ("base", *mixing)}
+    )
+    costs = {name: harness.compare(speeds["base"], speeds[name]) for name in mixing}
     harness.finish(arguments, {n: {k: c[k] for k in ("ratio", "spread")} for n, c in costs.items()})
 
 

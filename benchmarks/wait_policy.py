@@ -1,4 +1,7 @@
-"""A CPU training step when OpenMP's threads spin or sleep, alone and beside a busy program."""
+"""Time a training step on the CPU when OpenMP's waiting threads spin and when they sleep.
+
+Both policies are timed on an idle machine, and then beside a program that keeps one core busy.
+"""
 
 import argparse
 import contextlib
@@ -14,7 +17,10 @@ POLICIES = {"spinning": {}, "sleeping": {"OMP_WAIT_POLICY": "PASSIVE"}}
 
 
 def step_on_request() -> None:
-    """OpenMP reads its policy once, so each policy has a process. It prints each step's time."""
+    """Run one training step for each line on standard input, and print how long it took.
+
+    OpenMP reads its wait policy only once, so each policy runs this loop in its own process.
+    """
     import torch
     import torchvision
 
@@ -31,6 +37,7 @@ def step_on_request() -> None:
 
 @contextlib.contextmanager
 def running(*arguments: str, **variables: str) -> Iterator[subprocess.Popen]:
+    """Start a Python process with extra environment variables, and kill it when the block ends."""
     inherited = {name: value for name, value in os.environ.items() if name != "OMP_WAIT_POLICY"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, *arguments], env=inherited | variables, **pipes) as one:
@@ -40,8 +47,11 @@ def running(*arguments: str, **variables: str) -> Iterator[subprocess.Popen]:
             one.kill()
 
 
-def race(trainers: dict[str, subprocess.Popen], rounds: int) -> dict[str, object]:
-    """The trainers take turns, after a step to warm up."""
+def time_in_turns(trainers: dict[str, subprocess.Popen], rounds: int) -> dict[str, object]:
+    """Return the median step time under each wait policy, and the ratio between the two.
+
+    The training processes take turns, after a warm-up step that is not counted.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(rounds + 1):
         for name, trainer in trainers.items():
@@ -68,9 +78,9 @@ def main() -> None:
             name: stack.enter_context(running(__file__, "--trainer", **variables))
             for name, variables in POLICIES.items()
         }
-        result = {"idle": race(trainers, arguments.rounds)}
+        result = {"idle": time_in_turns(trainers, arguments.rounds)}
         stack.enter_context(running("-c", "while True: pass"))
-        result["busy"] = race(trainers, arguments.rounds)
+        result["busy"] = time_in_turns(trainers, arguments.rounds)
     print(json.dumps(result))
 
 

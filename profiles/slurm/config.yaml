@@ -1,22 +1,23 @@
-# snakemake --profile profiles/slurm        Check your edits with `shapebias plan`.
+# This profile runs a study on a SLURM cluster. After editing it, check it with `shapebias plan`.
+#   snakemake --profile profiles/slurm
 
-# Your cluster: uncomment and fill in what it needs. Nothing below this block has to change.
+# Uncomment and fill in what your cluster needs in this block. Nothing below it has to change.
 default-resources:
   # slurm_account: my_lab
   # slurm_partition: cpu      # for jobs without a GPU
   # qos: normal
   mem_mb: 4000 * attempt
   runtime: min(120 * attempt, 720)
-  disk_mb: 1000               # not sent to SLURM; unset, Snakemake sizes up every job's inputs
+  disk_mb: 1000               # SLURM never gets this, but without it Snakemake measures every input
 set-resources:
   predict: &gpu_job
-    # slurm_partition: gpu    # for jobs with one
+    # slurm_partition: gpu    # for jobs with a GPU
     # gpu_model: a100
     gpu: 1
     # End of your cluster's block.
 
     # A retry gets more memory (MB) and time (minutes). Keep each cap within the queue's limit:
-    # a run that needs longer saves itself, and goes on in its next job.
+    # a run that needs longer saves a checkpoint, and resumes in its next job.
     mem_mb: 8000 * attempt
     runtime: min(30 * attempt, 720)
   check_gpu:
@@ -36,7 +37,7 @@ set-resources:
     <<: *gpu_job
     mem_mb: 8000 + 8000 * attempt
     runtime: min(240 * attempt, 720)
-    # Warns the job about two minutes before its limit. USR1 and TERM would fail it instead.
+    # This warns the job about two minutes before its time limit. USR1 or TERM would make it fail.
     slurm_extra: "'--signal=URG@125'"
 
 set-threads:
@@ -50,12 +51,12 @@ set-threads:
   probe: 4
 
 executor: slurm
-jobs: 100        # in the queue at once
-local-cores: 2   # on the login node, for downloads and tables
-retries: 4       # also how often one driver resumes a run that reached the time limit
+jobs: 100        # the most jobs in the queue at once
+local-cores: 2   # the cores to use on the login node, for downloads and tables
+retries: 4       # also how often one `shapebias run` resumes a run that reached the time limit
 keep-going: true
 rerun-incomplete: true
 latency-wait: 60
 slurm-requeue: true
-# With sacct the driver hangs after scancel, and on clusters without accounting.
+# With sacct, Snakemake hangs after scancel, and on clusters without accounting.
 slurm-status-command: squeue

@@ -2,7 +2,7 @@ CHECK_GPU = DRIVER.stage("check_gpu")
 
 
 rule check_gpu:
-    """Try one training step on a GPU node. It runs once for each installation and kind of GPU."""
+    """Try one training step on a GPU node, once for each installation and kind of GPU."""
     output:
         CHECK_GPU.output,
     log:

@@ -2,7 +2,7 @@ DOWNLOAD = DRIVER.stage("download")
 
 
 rule download:
-    """Fetch a built-in dataset or the paintings. Local: compute nodes may have no network."""
+    """Download a built-in dataset or the paintings locally, as compute nodes may be offline."""
     input:
         gpu=DOWNLOAD.gpu_check,  # from check_gpu
     output:
@@ -22,7 +22,7 @@ FETCH_WEIGHTS = DRIVER.stage("fetch_weights")
 
 
 rule fetch_weights:
-    """Put pretrained weights into the cache. First, so that a failure shows early."""
+    """Put pretrained weights into the cache, with a high priority so that failures show early."""
     output:
         FETCH_WEIGHTS.output,
     log:
@@ -40,7 +40,7 @@ RENDER = DRIVER.stage("render")
 
 
 rule render:
-    """Draw synthetic dice or paintings."""
+    """Generate synthetic images of dice, or synthetic paintings."""
     output:
         RENDER.output,
     log:
@@ -58,7 +58,7 @@ PACK = DRIVER.stage("pack")
 rule pack:
     """Check a dataset's images, and pack the readable ones into shards."""
     input:
-        source=PACK.needs("source"),  # from download or render, unless it is your folder
+        source=PACK.needs("source"),  # from download or render, unless you give a path
     output:
         PACK.output,
     log:

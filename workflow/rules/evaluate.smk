@@ -2,7 +2,7 @@ PREDICT = DRIVER.stage("predict")
 
 
 rule predict:
-    """Choose a cell's winner on validation data, and predict the test sets with it."""
+    """Choose a regime's best run on validation data, and save its predictions on the test sets."""
     input:
         runs=PREDICT.needs("runs"),  # from train or score_given
         photos=PREDICT.needs("photos"),  # from pack
@@ -22,7 +22,7 @@ PROBE_IMAGES = DRIVER.stage("probe_images")
 
 
 rule probe_images:
-    """Make one probe's images from a dataset's test photos."""
+    """Make the edited versions of a dataset's test images that one probe needs."""
     input:
         photos=PROBE_IMAGES.needs("photos"),  # from pack
         stylizer=PROBE_IMAGES.needs("stylizer"),  # from fetch_weights and style_bank
@@ -43,7 +43,7 @@ PROBE = DRIVER.stage("probe")
 
 
 rule probe:
-    """Show a selected run the images of every probe."""
+    """Save a selected model's predictions on the images of every probe."""
     input:
         selection=PROBE.needs("selection"),  # from predict
         probe_images=PROBE.needs("probe_images"),  # from probe_images
@@ -63,7 +63,7 @@ SCORE_GIVEN = DRIVER.stage("score_given")
 
 
 rule score_given:
-    """Score a model that the user brought on the validation photos. Nothing is trained."""
+    """Score a model that the user supplied on the validation images, without training it."""
     input:
         photos=SCORE_GIVEN.needs("photos"),  # from pack
     output:

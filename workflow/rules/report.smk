@@ -1,5 +1,5 @@
 rule draw_examples:
-    """Show photos beside their stylized versions."""
+    """Draw a few training images with their stylized versions."""
     input:
         photos=outputs(GRAPH.packs.values()),
         stylized=outputs(GRAPH.stylized.values()),
@@ -19,7 +19,7 @@ rule draw_examples:
 
 
 rule write_tables:
-    """Derive every table and figure from the predictions."""
+    """Write the tables, the figures and the report from the stored predictions."""
     input:
         predictions_and_probes=DRIVER.test_results(),
         data_sheets=expand(rules.write_manifest.output, dataset=GRAPH.packs),
@@ -50,7 +50,7 @@ rule write_tables:
 
 
 rule partial:
-    """Tables from the runs that have finished, without training any."""
+    """Write the tables and the report from the finished runs, without any more training."""
     input:
         predictions_and_probes=lambda _: outputs(GRAPH.without_training()),
     log:

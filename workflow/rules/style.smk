@@ -2,9 +2,9 @@ STYLE_BANK = DRIVER.stage("style_bank")
 
 
 rule style_bank:
-    """Encode one shard of the paintings."""
+    """Compute the style statistics of one shard of the paintings."""
     input:
-        paintings=STYLE_BANK.needs("paintings"),  # from download or render, unless it is your folder
+        paintings=STYLE_BANK.needs("paintings"),  # from download or render, unless you give a path
         encoder=STYLE_BANK.needs("encoder"),  # from fetch_weights
         decoder=STYLE_BANK.needs("decoder"),  # from fetch_weights
         gpu=STYLE_BANK.gpu_check,  # from check_gpu
@@ -43,7 +43,7 @@ GATHER_SHARDS = DRIVER.stage("gather_shards")
 
 
 rule gather_shards:
-    """Vouch for all shards of a bank or a stylized dataset, so that a job has one input for them."""
+    """Mark all shards of a style bank or stylized dataset as done, so later jobs need one input."""
     input:
         shards=GATHER_SHARDS.needs("shards"),  # from style_bank or stylize
     output:

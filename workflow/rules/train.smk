@@ -2,7 +2,7 @@ TRAIN = DRIVER.stage("train")
 
 
 rule train:
-    """Train one setting of one cell, to its end or to a rung, from any checkpoint."""
+    """Train or resume one run, until it ends or until successive halving pauses it."""
     input:
         photos=TRAIN.needs("photos"),  # from pack
         stylized=TRAIN.needs("stylized"),  # from stylize
@@ -24,7 +24,7 @@ TRAIN_TOGETHER = DRIVER.stage("train_together")
 
 
 rule train_together:
-    """With `speed.runs_per_job`: train several runs of a dataset in one job."""
+    """Train several runs on one dataset in a single job, as `speed.runs_per_job` asks."""
     input:
         needs_of_runs=TRAIN_TOGETHER.needs("needs_of_runs"),  # as for train
         gpu=TRAIN_TOGETHER.gpu_check,  # from check_gpu
@@ -44,7 +44,7 @@ if GRAPH.study.config.speed.runs_per_job > 1:
     ruleorder: collect_run > train
 
     rule collect_run:
-        """Publish the record that a shared job left for one run. It fails if that run did."""
+        """Copy one run's record from a shared job into place, or fail if that run failed."""
         input:
             job=DRIVER.shared_job,  # from train_together
         output:
@@ -64,7 +64,7 @@ TRAIN_PILOT = DRIVER.stage("train_pilot")
 
 
 rule train_pilot:
-    """Train a few steps of one cell, to find mistakes and measure speed."""
+    """Train a dataset, model and regime for a few steps, to find mistakes and measure speed."""
     input:
         photos=TRAIN_PILOT.needs("photos"),  # from pack
         stylized=TRAIN_PILOT.needs("stylized"),  # from stylize
@@ -86,7 +86,7 @@ DECIDE = DRIVER.stage("decide")
 
 
 checkpoint decide:
-    """Say what a cell tries next, from its validation results so far."""
+    """Decide which hyperparameter settings to train next, from the validation results so far."""
     input:
         runs=DECIDE.needs("runs"),  # from train
     output:
@@ -102,7 +102,7 @@ checkpoint decide:
 
 
 rule finish_cell:
-    """Stand in for the jobs of a cell that its search has not yet named."""
+    """Wait for all jobs of a dataset, model and regime, including those that the search adds."""
     input:
         remaining_jobs=DRIVER.rest_of_cell(lambda **wildcards: checkpoints.decide.get(**wildcards)),
     output:
