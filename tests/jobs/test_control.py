@@ -1,4 +1,4 @@
-"""The control for the stylized test set's framing."""
+"""These tests check the control images, which are cropped like the stylized test images."""
 
 import contextlib
 
@@ -14,7 +14,7 @@ from shapebias.spec import records
 from shapebias.style.crops import crop_content
 
 
-def test_the_control_is_the_very_crop_that_was_stylized(finished_once):
+def test_the_control_is_the_same_crop_that_was_stylized(finished_once):
     with contextlib.chdir(finished_once.folder):
         (selection,) = finished_once.graph().cell_jobs[0].selections
         control, shards = (
@@ -22,12 +22,12 @@ def test_the_control_is_the_very_crop_that_was_stylized(finished_once):
             Shards(selection.photos.entries),
         )
         crops = torch.stack([pixels_of(crop_content(shards[path], 32)) for path in control.path])
-        chances = load_trained(selection.winner().folder)(crops / 255)[0].softmax(dim=1)
+        probabilities = load_trained(selection.winner().folder)(crops / 255)[0].softmax(dim=1)
     stored = torch.tensor(control.confidence.astype(float).tolist())
-    assert torch.allclose(chances.amax(dim=1), stored, atol=2e-6)
+    assert torch.allclose(probabilities.amax(dim=1), stored, atol=2e-6)
 
 
-def test_separability_sees_the_photos_cropped_as_their_stylized_versions(finished, monkeypatch):
+def test_separability_crops_the_originals_like_their_stylized_versions(finished, monkeypatch):
     seen, original = [], separability.separability
 
     def spy(model, train, test, group_ids):
@@ -38,6 +38,6 @@ def test_separability_sees_the_photos_cropped_as_their_stylized_versions(finishe
     monkeypatch.setattr(separability, "separability", spy)
     finished.change(probes=["separability"], grid={"regimes": ["base"]}).work()
     ((images, examples),) = seen
-    for image, (_, photo) in zip(images, examples, strict=False):
-        crop = crop_content((finished.folder / "photos" / photo.path).read_bytes(), 32)
+    for image, (_, sample) in zip(images, examples, strict=False):
+        crop = crop_content((finished.folder / "photos" / sample.path).read_bytes(), 32)
         assert torch.equal(image, pixels_of(decode(encode(crop, "jpeg"))))

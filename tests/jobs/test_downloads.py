@@ -1,4 +1,4 @@
-"""Datasets and weights that are fetched by name."""
+"""These tests check the download of datasets and weights that a study refers to by name."""
 
 import base64
 import contextlib
@@ -31,7 +31,7 @@ def no_torchvision_server(monkeypatch):
 
 
 def test_resnet34_falls_back_on_timms_copy_under_the_same_run_names(study, no_torchvision_server):
-    """Downloads ResNet-34."""
+    """This test downloads ResNet-34."""
     study.change(grid={"models": ["resnet34"]})
     (task,) = {run.weights for run in study.work(lambda g: [g.all_runs[0].weights]).all_runs}
     assert task.spec.source == "torchvision IMAGENET1K_V1"
@@ -42,7 +42,7 @@ def test_resnet34_falls_back_on_timms_copy_under_the_same_run_names(study, no_to
     assert torch.equal(net.fc.weight, published.fc.weight)
 
 
-def test_weights_that_cannot_be_had_are_an_error(study, no_torchvision_server):
+def test_weights_that_cannot_be_downloaded_are_an_error(study, no_torchvision_server):
     with pytest.raises(
         JobFailed, match=r"squeezenet1_1-.*\.pth and set `models\.squeezenet1_1\.weights`"
     ):
@@ -51,37 +51,42 @@ def test_weights_that_cannot_be_had_are_an_error(study, no_torchvision_server):
 
 
 class Server(http.server.BaseHTTPRequestHandler):
-    """It serves one archive as a URL and as Kaggle does. Each request meets the next fault."""
+    """This mock server offers one archive, both at a plain URL and through Kaggle's API.
+
+    Each GET request fails in the way given by the next item of `problems`, if there is one.
+    """
 
     def do_POST(self):
         if "Download" in self.path:
-            self.answer(302, {"Location": "/train.zip"})
+            self.respond(302, {"Location": "/train.zip"})
         else:
-            self.answer(200, {"Content-Type": "application/json"}, b'{"currentVersionNumber": 1}')
+            self.respond(200, {"Content-Type": "application/json"}, b'{"currentVersionNumber": 1}')
 
     def do_GET(self):
-        whole, start = self.server.archive, int(self.headers.get("Range", "bytes=0-")[6:-1])
+        archive, start = self.server.archive, int(self.headers.get("Range", "bytes=0-")[6:-1])
         problem = self.server.problems.pop(0) if self.server.problems else None
         self.server.starts.append(start)
-        if start == len(whole):
-            return self.answer(416, {})
+        if start == len(archive):
+            return self.respond(416, {})
         if isinstance(problem, int):
-            return self.answer(problem, {"Retry-After": "0"}, b"<html>Try again</html>")
+            return self.respond(problem, {"Retry-After": "0"}, b"<html>Try again</html>")
         headers = {"Accept-Ranges": "bytes", "Content-Type": "application/zip"}
         headers["Last-Modified"] = "Fri, 20 Sep 2013 00:00:00 GMT"
-        headers["x-goog-hash"] = f"md5={base64.b64encode(hashlib.md5(whole).digest()).decode()}"
-        self.answer(206 if start else 200, headers, whole[start:], 1_200_000 if problem else None)
+        headers["x-goog-hash"] = f"md5={base64.b64encode(hashlib.md5(archive).digest()).decode()}"
+        self.respond(
+            206 if start else 200, headers, archive[start:], 1_200_000 if problem else None
+        )
         if problem == "stall":
             self.server.over.wait(30)
         return None
 
-    def answer(self, status, headers, body=b"", most=None):
+    def respond(self, status, headers, body=b"", limit=None):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
         with contextlib.suppress(OSError):
-            self.wfile.write(body[:most])
+            self.wfile.write(body[:limit])
 
     def log_message(self, *_):
         pass
@@ -90,7 +95,8 @@ class Server(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     for file in list(make_photos(tmp_path / "set/nested/dice", "abcdef", 4).glob("*/*")):
-        file.rename(file.with_stem(f"{file.parent.name}{file.stem}_video"))  # Dice splits by video.
+        # The dice dataset is split by video, which is read from the file name.
+        file.rename(file.with_stem(f"{file.parent.name}{file.stem}_video"))
     (tmp_path / "set/padding.h5").write_bytes(Random(0).randbytes(4_000_000))
     archive = (tmp_path / shutil.make_archive(tmp_path / "a", "zip", tmp_path / "set")).read_bytes()
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Server) as served:
@@ -118,7 +124,7 @@ def pack(study, dataset):
 
 
 @pytest.mark.parametrize("dataset", ["food101", "dvc", "dbi", "dice"])
-def test_a_download_goes_on_after_each_passing_fault(study, server, dataset):
+def test_a_download_resumes_after_each_transient_error(study, server, dataset):
     server.problems += [
         503,
         429,
@@ -155,30 +161,30 @@ def end_while_reading(study, dataset, monkeypatch):
 
 
 @pytest.mark.parametrize("dataset", ["food101", "dvc"])
-def test_an_archive_outlasts_a_job_that_ends_while_reading_it(study, server, dataset, monkeypatch):
+def test_an_archive_is_kept_if_the_job_dies_while_hashing_it(study, server, dataset, monkeypatch):
     end_while_reading(study, dataset, monkeypatch)
-    server.archive = bytes(len(server.archive))  # of no use, were it fetched again
+    server.archive = bytes(len(server.archive))  # A second download would get only zeros.
     assert "24 images in 6 classes" in pack(study, dataset)
     (entry,) = study.folder.glob("cache/download/[!.]*")
     assert list(cache.read_marker(entry)["sha256"]) == ["images/train.zip"]
     assert not cache.problem_in(entry)
 
 
-def test_a_purge_between_two_attempts_loses_no_unpacked_photo(study, server, monkeypatch):
+def test_a_purge_between_two_attempts_loses_no_unpacked_image(study, server, monkeypatch):
     end_while_reading(study, "dice", monkeypatch)
     for left in study.folder.glob("cache/download/**/dice/a/*"):
         left.unlink()
     assert "24 images in 6 classes" in pack(study, "dice")
 
 
-def test_only_a_refusal_blames_the_token_and_it_is_not_retried(study, server):
+def test_a_403_error_mentions_the_token_and_is_not_retried(study, server):
     server.problems += [403, 403]
     with pytest.raises(JobFailed, match=r"403 Forbidden\.\nFetch train\.zip from .* API token"):
         pack(study, "dvc")
     assert server.problems == [403]
 
 
-def test_other_content_than_was_published_is_refused(study, server):
+def test_a_download_with_the_wrong_checksum_is_rejected(study, server):
     server.archive = server.archive[:-10]
     with pytest.raises(JobFailed, match="published SHA-256"):
         pack(study, "food101")
@@ -188,7 +194,7 @@ def test_space_and_token_are_checked_before_the_first_byte(study, server, monkey
     huge = replace(catalogue.DATASETS["food101"], gigabytes=1e9)
     monkeypatch.setitem(catalogue.DATASETS, "food101", huge)
     monkeypatch.setattr(downloads, "get_kaggle_credentials", lambda: None)
-    for dataset, message in (("food101", "need 1,000,000,000.0 GB"), ("dvc", "no token was found")):
+    for dataset, message in (("food101", "1,000,000,000.0 GB"), ("dvc", "no token was found")):
         with pytest.raises(JobFailed, match=message):
             pack(study, dataset)
     assert server.starts == []

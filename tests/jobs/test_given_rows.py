@@ -1,4 +1,4 @@
-"""A model that the user brings is a row of the study, evaluated and not trained."""
+"""These tests check `given` models, which a study evaluates without training them."""
 
 import pandas as pd
 import pytest
@@ -11,7 +11,7 @@ from shapebias.spec.frozen import names_under_test
 from shapebias.study.tasks import walk
 
 
-def test_a_run_that_is_given_back_scores_as_it_did(finished, monkeypatch):
+def test_a_trained_run_scores_the_same_as_a_given_model(finished, monkeypatch):
     run = finished.table("tables/summary.csv").run[0]
     finished.change(given={"mine": {"model": run}}, grid={"regimes": ["base"]})
     graph = finished.change(probes=["suppression", "separability"]).graph()
@@ -27,7 +27,7 @@ def test_a_run_that_is_given_back_scores_as_it_did(finished, monkeypatch):
     assert "Trained elsewhere: mine" in (finished.folder / "results/report.html").read_text()
 
 
-def test_its_classes_are_checked_before_any_job(study):
+def test_a_given_models_classes_are_checked_before_any_job(study):
     net = torchvision.models.squeezenet1_1(num_classes=3)
     torch.save(net.state_dict(), study.folder / "mine.pth")
     study.change(given={"mine": {"model": "mine.pth", "architecture": "squeezenet1_1"}})

@@ -1,4 +1,4 @@
-"""A run that is stopped, however and whenever, ends as if it had not been."""
+"""These tests check that an interrupted run resumes to the same result as an uninterrupted one."""
 
 import errno
 import json
@@ -33,7 +33,10 @@ def only_runs(graph):
 
 @pytest.fixture
 def resumable(study):
-    """SqueezeNet has dropout and DANN a second head, so all kinds of state are in play."""
+    """Return a study whose one run has every kind of state that a checkpoint must restore.
+
+    SqueezeNet's dropout uses the random generator, and DANN has a second head.
+    """
     return study.change(grid={"regimes": ["dann"]}, train={"max_epochs": 4, "milestones": [2]})
 
 
@@ -50,7 +53,7 @@ def uninterrupted(study):
 
 
 def sabotaged_job(folder, variables, output, owner, name, nth, number):
-    """The real job, which signals itself at the nth call of one function."""
+    """Run the real job, and send it the signal `number` at the nth call of one function."""
     os.chdir(folder)
     os.environ.update(variables)
     torch.set_num_threads(int(variables["OMP_NUM_THREADS"]))
@@ -71,7 +74,10 @@ def sabotaged_job(folder, variables, output, owner, name, nth, number):
 
 
 def sabotage(study, *point):
-    """Its exit code and its log. Each job forks from one server, which has imported torch."""
+    """Run a training job that signals itself at `point`, and return its exit code and log.
+
+    To save time, each job is forked from one server process that has already imported PyTorch.
+    """
     (run,) = study.graph().all_runs
     (frozen_file,) = study.folder.glob(".shapebias/studies/*.json")
     variables = {
@@ -89,11 +95,11 @@ def sabotage(study, *point):
 
 def test_signals_at_many_points_change_nothing(resumable):
     expected = uninterrupted(resumable)
-    points = [  # an epoch has six steps
+    points = [  # An epoch has six steps.
         (TRAINER, "_step", 2, signal.SIGTERM, 75, ""),
         (TRAINER, "_validate", 1, signal.SIGURG, 75, "after 0 epochs and 2 steps"),
         (TRAINER, "_step", 3, signal.SIGKILL, -9, "after 0 epochs and 6 steps"),
-        # The checkpoint of the first epoch may still have been on its way to the disk.
+        # The first epoch's checkpoint may not have been fully written yet.
         (
             TRAINER,
             "_validate",
@@ -123,7 +129,7 @@ def test_signals_at_many_points_change_nothing(resumable):
     assert not [*record.parent.glob("checkpoint*"), *record.parent.glob(".*.partial")]
 
 
-def test_the_clock_decides_on_checkpoints_and_a_kill_in_one_changes_nothing(resumable, monkeypatch):
+def test_checkpoints_are_timed_and_a_kill_while_saving_changes_nothing(resumable, monkeypatch):
     saved, save = [], Checkpoints.save
     monkeypatch.setattr(
         Checkpoints, "save", lambda own, s: saved.append(s["progress"]["updates"]) or save(own, s)
@@ -168,7 +174,7 @@ def fail_on_save(monkeypatch, nth):
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped"])
-def test_a_damaged_checkpoint_is_reported_and_the_one_before_serves(resumable, monkeypatch, damage):
+def test_a_damaged_checkpoint_is_reported_and_the_previous_is_used(resumable, monkeypatch, damage):
     resumable.change(speed={"checkpoint_minutes": 0})
     expected = uninterrupted(resumable)
     fail_on_save(monkeypatch, 3)
@@ -186,8 +192,8 @@ def test_a_damaged_checkpoint_is_reported_and_the_one_before_serves(resumable, m
     assert outcome(resumable) == expected
 
 
-def test_a_full_disk_at_any_write_leaves_nothing_that_passes_for_finished(study, monkeypatch):
-    """Each job fails at its first write, then at its second, and so on until it gets through."""
+def test_a_full_disk_at_any_write_leaves_no_incomplete_output(study, monkeypatch):
+    """Fail each job at its first write, then at its second, and so on until the job succeeds."""
     study.change(grid={"regimes": ["stylized"]}, train={"max_epochs": 1})
     study.work()
     made = ["results/runs/**/model.safetensors", "results/selected/**/*.csv", "cache/**/*.arrow"]

@@ -1,4 +1,4 @@
-"""Copying shards to a node's disk."""
+"""This test checks copying image shards to a compute node's local disk."""
 
 
 def test_staged_shards_give_the_same_run_and_leave_nothing(new_study, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Training from a model that timm saved."""
+"""These tests check training from a model folder that timm saved."""
 
 import pytest
 import timm
@@ -9,7 +9,7 @@ from shapebias.common.errors import UserError
 from shapebias.models.trained import load_trained
 
 
-def test_it_trains_with_the_folders_weights_arguments_and_normalisation(study, tmp_path):
+def test_training_uses_the_folders_weights_arguments_and_normalisation(study, tmp_path):
     arguments = {"depth": 1, "img_size": 64}
     net = timm.create_model("vit_tiny_patch16_224", num_classes=5, **arguments)
     net.pretrained_cfg |= {"mean": (0.1, 0.2, 0.3)}
@@ -27,6 +27,6 @@ def test_it_trains_with_the_folders_weights_arguments_and_normalisation(study, t
     torch.testing.assert_close(trained.net.state_dict()[key], given[key])
 
 
-def test_a_folder_that_is_not_timms_is_named(study, tmp_path):
+def test_a_folder_without_timms_config_is_an_error(study, tmp_path):
     with pytest.raises(UserError, match="should hold timm's config"):
         study.change(grid={"models": [f"local-dir:{tmp_path}"]}).graph()

@@ -1,1 +1,1 @@
-"""What each costly rule runs: `python -m shapebias.jobs OUTPUT`."""
+"""This package does the work of each expensive rule, as `python -m shapebias.jobs OUTPUT`."""

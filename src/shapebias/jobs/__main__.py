@@ -1,4 +1,4 @@
-"""Run the task that makes one output."""
+"""This entry point runs the task that produces the output file named on the command line."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from shapebias.study.storage.frozen_files import thaw
 def main(output: str) -> int:
     with exit_on_user_error():
         task = Graph(thaw()).task(output)
-    # Its module is imported only now, as some need no torch.
+    # The stage's module is imported this late because some stages do not need PyTorch.
     return attempt(task, lambda: resolve_name(f"shapebias.jobs.stages.{task.function}")(task))
 
 

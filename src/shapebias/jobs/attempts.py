@@ -1,4 +1,8 @@
-"""Notes on each unfinished task's last attempt: one by the job, and one by the driver."""
+"""This module keeps notes on the last attempt at each unfinished task, for `shapebias status`.
+
+A task has up to two notes: one written by its job, and one by the driver (the Snakemake process
+that submits the jobs).
+"""
 
 import contextlib
 import json
@@ -28,7 +32,8 @@ def _path(output: str, writer: str) -> Path:
 
 
 def _write(output: str, writer: str, note: Note) -> None:
-    with contextlib.suppress(OSError):  # on a full disk, the job's own error matters more
+    # If the disk is full, the job's own error is the one to report.
+    with contextlib.suppress(OSError):
         write_json(_path(output, writer), {"output": output, "writer": writer, **note})
 
 
@@ -42,6 +47,10 @@ def _job_note(cause: str | None) -> Note:
 
 
 def started(output: str, within: str | None = None) -> None:
+    """Record that this process has started the task that produces `output`.
+
+    If the task runs inside a job shared by several runs, `within` is the output of that job.
+    """
     _path(output, DRIVER).unlink(missing_ok=True)
     _write(output, JOB, _job_note(None) | {"within": within})
 
@@ -55,6 +64,7 @@ def succeeded(output: str) -> None:
 
 
 def is_running_here(note: Note) -> bool:
+    """Return whether the job that wrote a note is still running on this host."""
     if note["cause"] or note["host"] != socket.gethostname():
         return False
     try:
@@ -64,16 +74,21 @@ def is_running_here(note: Note) -> bool:
 
 
 def read_all() -> dict[tuple[str, str], Note]:
+    """Return all readable notes, keyed by the task's output and the note's writer."""
     notes = {}
     for path in FOLDER.glob("*.json"):
-        with contextlib.suppress(FileNotFoundError, ValueError):  # just succeeded, or damaged
+        # Skip a note that is damaged, or that was deleted because its job has just succeeded.
+        with contextlib.suppress(FileNotFoundError, ValueError):
             note = json.loads(path.read_bytes())
             notes[note["output"], note["writer"]] = note
     return notes
 
 
 class SchedulerErrors(logging.Handler):
-    """Keeps what the driver hears of a failed job, as SLURM soon forgets without accounting."""
+    """This log handler saves what Snakemake reports about each failed job.
+
+    On a cluster without accounting, SLURM itself soon forgets why a job failed.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         if getattr(record, "event", None) != "job_error":

@@ -1,4 +1,4 @@
-"""Doing one task, with its log and a note on how that went."""
+"""This module runs one task, writes its log, and records whether it succeeded."""
 
 import logging
 from collections.abc import Callable
@@ -16,7 +16,11 @@ log = logging.getLogger("shapebias")
 
 
 def log_to_terminal_and_file(task: Task[Spec]) -> None:
-    """A shell redirection would keep SLURM's signals from reaching this process in time."""
+    """Send log messages both to the terminal and to the task's log file.
+
+    Redirecting the output in the shell would keep SLURM's signals from reaching this process in
+    time.
+    """
     Path(task.log).parent.mkdir(parents=True, exist_ok=True)
     terminal, file = logging.StreamHandler(), logging.FileHandler(task.log, encoding="utf-8")
     terminal.setFormatter(logging.Formatter(f"[{task.title}] %(message)s"))
@@ -26,14 +30,17 @@ def log_to_terminal_and_file(task: Task[Spec]) -> None:
 
 
 def attempt(task: Task[Spec], work: Callable[[], None], within: Task[Spec] | None = None) -> int:
-    """Its exit code. `within` is the job that it shares with others."""
+    """Call `work` to carry out a task, record the outcome, and return the exit code.
+
+    If the task runs inside a job shared by several runs, `within` is that job.
+    """
     log_to_terminal_and_file(task)
     try:
         attempts.started(task.output, (within or task).output)
         work()
         task.align_output(done=True)
     except RestartNeeded as error:
-        log.warning("Starting again, as %s", error)
+        log.warning("Restarting the job, because %s", error)
         return START_AGAIN
     except Exception as error:
         cause, expected = describe_failure(error), isinstance(error, UserError | Interrupted)

@@ -1,1 +1,1 @@
-"""Each function here does the work of one stage that `study/stages/` declares."""
+"""Each module here does the work of one or more stages that `study/stages/` declares."""

@@ -1,4 +1,4 @@
-"""The jobs that make packed datasets and synthetic images."""
+"""These jobs render synthetic images, and pack datasets into shards."""
 
 from pathlib import Path
 
@@ -12,10 +12,9 @@ from shapebias.study.stages.data import Pack, Render
 
 
 def render(task: Render) -> None:
-    from shapebias.data.synthetic import (
-        dice,
-        paintings,  # scipy, which packing does not need
-    )
+    """Render the synthetic dice dataset or the synthetic paintings into the cache."""
+    # These modules import SciPy, which packing does not need.
+    from shapebias.data.synthetic import dice, paintings
 
     config, dataset = task.study.config, task.dataset
     number = config.datasets[dataset].render if dataset else config.styles.render
@@ -25,6 +24,7 @@ def render(task: Render) -> None:
 
 
 def pack(task: Pack) -> None:
+    """Pack a dataset's images into shards in the cache, and check that it can be split."""
     study, dataset, images = task.study, task.dataset, task.images
 
     def make(folder: Path) -> None:

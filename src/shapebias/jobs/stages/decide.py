@@ -1,20 +1,24 @@
-"""The job that records a round's decision. Snakemake then learns what the cell runs next."""
+"""These jobs record the decision that ends a round of a hyperparameter search.
+
+Snakemake then learns which runs the cell (one dataset, model and regime) trains next.
+"""
 
 import logging
 
 from shapebias.common.errors import UserError
 from shapebias.study.stages.train import Halve, Widen
 
-DELETED = "A run has been deleted since the study started. Run it again."
+DELETED = "A run has been deleted since the study started. Run the same command again."
 
 log = logging.getLogger(__name__)
 
 
 def halve(task: Halve) -> None:
+    """Record which settings continue training after a rung of successive halving."""
     if not (rung_results := task.rung_results()):
         raise UserError(DELETED)
     for setting, goes_on, reason in rung_results:
-        log.info("%s %s: %s", setting.label, "goes on" if goes_on else "stops", reason)
+        log.info("%s %s: %s", setting.label, "continues" if goes_on else "stops", reason)
     rows = [
         {**r.setting.model_dump(), "goes_on": r.goes_on, "reason": r.reason} for r in rung_results
     ]
@@ -22,10 +26,11 @@ def halve(task: Halve) -> None:
 
 
 def widen(task: Widen) -> None:
+    """Record the best hyperparameter setting so far, and which settings to try next."""
     if not (decision := task.decision()):
         raise UserError(DELETED)
     for step in decision.steps:
-        log.info("Trying %s, as %s", step.setting.label, step.reason)
+        log.info("Trying %s, because %s", step.setting.label, step.reason)
     if decision.stop:
         log.info("The search ends: %s", decision.stop)
     steps = [{**step.setting.model_dump(), "reason": step.reason} for step in decision.steps]

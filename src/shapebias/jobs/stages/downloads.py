@@ -1,4 +1,4 @@
-"""Fetching the paper's datasets and paintings."""
+"""This job downloads the paper's datasets and paintings."""
 
 import os
 import shutil
@@ -22,17 +22,17 @@ from shapebias.spec.registry.catalogue import DATASETS, PAINTINGS, Download
 from shapebias.study import stages
 
 NEEDS_TOKEN = (
-    "Kaggle needs an API token, in KAGGLE_API_TOKEN or ~/.kaggle, and the competition's rules "
-    "accepted."
+    "Kaggle needs an API token, in KAGGLE_API_TOKEN or ~/.kaggle. You must also accept the "
+    "competition's rules on Kaggle."
 )
 
 
-def _wanted(task: stages.data.Download) -> Download:
+def _catalogue_entry(task: stages.data.Download) -> Download:
     return DATASETS[task.dataset] if task.dataset else PAINTINGS
 
 
-def _refusal(task: stages.data.Download, cause: str, hint: str = "") -> UserError:
-    wanted = _wanted(task)
+def _download_error(task: stages.data.Download, cause: str, hint: str = "") -> UserError:
+    wanted = _catalogue_entry(task)
     key = f"datasets.{task.dataset}.path" if task.dataset else "styles.path"
     return UserError(
         f"Cannot download {wanted.title}: {cause}.\nFetch {wanted.file or 'it'} from "
@@ -41,42 +41,42 @@ def _refusal(task: stages.data.Download, cause: str, hint: str = "") -> UserErro
 
 
 def check_ready(tasks: Sequence[stages.data.Download]) -> None:
-    """Before the first byte: the token, and room for them all."""
+    """Check that there is disk space for all the downloads, and a Kaggle token if one is needed."""
     needed = 0.0
     for task in tasks:
-        wanted = _wanted(task)
+        wanted = _catalogue_entry(task)
         try:
             if wanted.host == "kaggle competition" and not get_kaggle_credentials():
-                raise _refusal(task, "no token was found", NEEDS_TOKEN)
+                raise _download_error(task, "no token was found", NEEDS_TOKEN)
         except ValueError as error:
-            raise _refusal(task, str(error), NEEDS_TOKEN) from error
-        is_unpacked = wanted.host != "url" and not wanted.file  # so for a while it is there twice
+            raise _download_error(task, str(error), NEEDS_TOKEN) from error
+        # An archive that gets unpacked briefly takes twice its size on disk.
+        is_unpacked = wanted.host != "url" and not wanted.file
         drafts = task.folder.parent.glob(f".{task.folder.name}.*.partial")
         needed += (1 + is_unpacked) * wanted.gigabytes * 1e9 - sum(map(fetching.bytes_in, drafts))
         place = next(folder for folder in task.folder.absolute().parents if folder.exists())
         if (free := shutil.disk_usage(place).free) < needed:
-            cause = f"the downloads need {needed / 1e9:,.1f} GB, and {place} has {free / 1e9:,.1f}"
-            raise _refusal(task, cause, "Or set `cache` to a larger disk.")
+            cause = f"{needed / 1e9:,.1f} GB are needed, but {place} has {free / 1e9:,.1f} GB free"
+            raise _download_error(task, cause, "Or set `cache` to a folder on a larger disk.")
 
 
 def download(task: stages.data.Download) -> None:
-    wanted = _wanted(task)
+    wanted = _catalogue_entry(task)
 
     def make(folder: Path) -> Digests | None:
         check_ready([task])
         (unfinished := folder / UNFINISHED).mkdir(exist_ok=True)
         try:
             fetched = _fetch(wanted, unfinished)
-        except Exception as error:  # each client has errors of its own
+        except Exception as error:  # Each download library raises its own exception types.
             is_refused = wanted.host != "url" and fetching.status_of(error) in (401, 403)
-            kept = "Or run the same command: it goes on from there." * bool(
-                fetching.bytes_in(folder)
-            )
+            kept = "Or run the same command to resume." * bool(fetching.bytes_in(folder))
             hint = NEEDS_TOKEN if is_refused else kept
-            raise _refusal(task, fetching.cause_of(error), hint) from error
+            raise _download_error(task, fetching.cause_of(error), hint) from error
         if fetched.is_file():
             return _move_archive(fetched, folder)
-        # Unpacked files are not left to a later attempt, which would not notice a purged one.
+        # Unpacked files are not kept for a later attempt, because that attempt would not notice if
+        # the cluster had purged some of them.
         part = fetched / wanted.folder
         (part if part.is_dir() else fetched).rename(folder / inputs.IMAGES)
         return None
@@ -85,7 +85,11 @@ def download(task: stages.data.Download) -> None:
 
 
 def _move_archive(archive: Path, draft: Path) -> Digests:
-    """Reading takes minutes, so it comes first: what has been moved does not outlast a kill."""
+    """Hash a downloaded archive, move it into the draft cache entry, and return its digest.
+
+    Hashing takes minutes and comes first, because the archive would be lost if the job were killed
+    after the move.
+    """
     digests = digests_of(archive.parent, [archive.name])
     (draft / inputs.IMAGES).mkdir()
     archive.rename(draft / inputs.IMAGES / archive.name)
@@ -95,11 +99,12 @@ def _move_archive(archive: Path, draft: Path) -> Digests:
 def _fetch(wanted: Download, folder: Path) -> Path:
     if wanted.host == "url":
         return fetching.fetch_url(wanted.handle, wanted.sha256, folder)
-    # kagglehub resumes only in its own cache. With `output_dir` it refuses a file that is there.
+    # kagglehub resumes a download only in its own cache. With `output_dir`, it refuses to write to
+    # a file that exists.
     os.environ["KAGGLEHUB_CACHE"] = str(folder.absolute())
 
     def attempt() -> str:
-        with _stalling_raises(folder), _refusals_raise():
+        with _raise_on_stall(folder), _raise_on_http_error():
             if wanted.host == "kaggle dataset":
                 return str(kagglehub.dataset_download(wanted.handle))
             return str(kagglehub.competition_download(wanted.handle, path=wanted.file))
@@ -107,13 +112,16 @@ def _fetch(wanted: Download, folder: Path) -> Path:
     path = Path(fetching.with_retries(attempt, folder))
     if wanted.file and not zipfile.is_zipfile(path):
         shutil.rmtree(folder)
-        raise fetching.WrongContent("what arrived is no whole zip file")
+        raise fetching.WrongContent("the downloaded file is not a valid zip file")
     return path
 
 
 @contextmanager
-def _refusals_raise() -> Iterator[None]:
-    """When it resumes, kagglehub would append an error page, and then delete the whole file."""
+def _raise_on_http_error() -> Iterator[None]:
+    """Make kagglehub raise an exception on an HTTP error before it writes the response to disk.
+
+    When resuming, it would otherwise append the error page, and then delete the entire download.
+    """
     write = kagglehub.clients._download_file
 
     def checked(response: requests.Response, *arguments: object) -> None:
@@ -128,18 +136,22 @@ def _refusals_raise() -> Iterator[None]:
 
 
 @contextmanager
-def _stalling_raises(folder: Path) -> Iterator[None]:
-    """kagglehub's first request has no timeout. Checking a large part is work, and no stall."""
-    size, worked, period = -1, time.process_time(), fetching.STALL_SECONDS
+def _raise_on_stall(folder: Path) -> Iterator[None]:
+    """Raise a timeout if the download folder stops growing while this process is idle.
 
-    def look(*_: object) -> None:
-        nonlocal size, worked
-        is_idle = time.process_time() - worked < period / 20
+    kagglehub's first request has no timeout of its own. Checksumming a large partial download keeps
+    the CPU busy, so it does not count as a stall.
+    """
+    size, cpu_time, period = -1, time.process_time(), fetching.STALL_SECONDS
+
+    def check_progress(*_: object) -> None:
+        nonlocal size, cpu_time
+        is_idle = time.process_time() - cpu_time < period / 20
         if (now := fetching.bytes_in(folder)) == size and is_idle:
             raise requests.Timeout("timed out")
-        size, worked = now, time.process_time()
+        size, cpu_time = now, time.process_time()
 
-    earlier = signal.signal(signal.SIGALRM, look)
+    earlier = signal.signal(signal.SIGALRM, check_progress)
     signal.setitimer(signal.ITIMER_REAL, period, period)
     try:
         yield

@@ -1,4 +1,4 @@
-"""The job that chooses a cell's winner on validation data, and then predicts the test sets."""
+"""This job selects a cell's best run on validation data, and stores its test-set predictions."""
 
 import logging
 from dataclasses import replace
@@ -27,7 +27,9 @@ def predict(task: Predict) -> None:
         group_ids = index.partition(run.spec.split).group_ids
         test = Subset.of(index, "test", run.spec.split, shards, framing)
         subsets = {records.PREDICTIONS: test}
-        if task.stylized:  # which are centre crops: the same unstylized tell style from framing
+        # Stylized images are centre crops. Testing on the same crops without stylization separates
+        # the effect of the style from the effect of the crop.
+        if task.stylized:
             samples = [example for example in test.examples if example.domain == BASE]
             crop = Framing(task.stylized.spec.bank.size, USUAL_CROP)
             subsets[records.CONTROL] = replace(test, examples=samples, framing=crop)
@@ -36,7 +38,7 @@ def predict(task: Predict) -> None:
             table["unit"] = [group_ids[example.sample.id] for example in subset.examples]
             table = table.assign(test_set=CROPPED) if name == records.CONTROL else table
             write_text(task.folder / name, table.to_csv(index=False))
-    log.info("Selected %s", run.spec.folder if run else "no run: all diverged")
+    log.info("Selected %s", run.spec.folder if run else "no run, because all runs diverged")
     task.write_record(
         {"winner": run and run.spec.folder, "run": run and run.fingerprint()}, subsets
     )

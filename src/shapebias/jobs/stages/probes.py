@@ -1,4 +1,4 @@
-"""The jobs that make a probe's images, and that show them to a selected run."""
+"""These jobs generate the images of a probe, and evaluate a selected run on them."""
 
 import hashlib
 import logging
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def probe_images(task: ProbeImages) -> None:
+    """Generate the images of one probe for one dataset, and store them in the cache."""
     spec = task.spec
     framing = Framing.named(spec.framing, spec.size)
 
@@ -44,7 +45,7 @@ def probe_images(task: ProbeImages) -> None:
         if task.extra_test:
             write_stimuli(folder, _extra_test(task.extra_test, index.classes, framing), {})
             return
-        material = ProbeInputs(
+        probe_inputs = ProbeInputs(
             spread_over_classes(index.samples_in("test", spec.split), spec.split.seed, spec.most),
             index.partition(spec.split).group_ids,
             lambda sample: framing.image(shards[sample.id]),
@@ -53,36 +54,43 @@ def probe_images(task: ProbeImages) -> None:
             open_style_source(task.stylizer) if task.stylizer else None,
             shards,
         )
-        write_stimuli(folder, probe_named(spec.probe).images(material), material.checks)
+        write_stimuli(folder, probe_named(spec.probe).images(probe_inputs), probe_inputs.checks)
 
     inputs.fill(task, f"{spec.probe}: {task.photos.dataset}", make)
 
 
 def _open_judge(task: ProbeImages) -> Judge | None:
+    """Load the pretrained networks that make and check cue-conflict images, or return None."""
     networks = [(w.spec, inputs.weights_file(w)) for w in (task.judge, task.partner) if w]
     device = choose_device(task.study.config.train.device)
     return Judge.load(networks, task.spec.size, device) if networks else None
 
 
-def _extra_test(pictures: ImageSet, classes: list[str], framing: Framing) -> Stimuli:
-    """All of its images. One that cannot be read is an error, as no table would tell of it."""
-    assert pictures.path
-    tree = open_tree(pictures.path)
+def _extra_test(images: ImageSet, classes: list[str], framing: Framing) -> Stimuli:
+    """Yield every image of an extra test set, with its label.
+
+    An unreadable image raises an error, because no table would report that it had been skipped.
+    """
+    assert images.path
+    tree = open_tree(images.path)
     found, digests = find_labelled(tree), {}
     known = match_classes(found.labels.values(), classes)
     for name, read in tree.read(found.labels):
         try:
             digests[name] = hashlib.sha256(data := read()).hexdigest()
-            image = framing.image(rescaled(data, pictures.source.white_level))
+            image = framing.image(rescaled(data, images.source.white_level))
         except UnreadableImage as error:
-            raise UserError(f"{pictures.path / name}: {error}. Mend or remove it.") from error
+            raise UserError(f"{images.path / name}: {error}. Repair or remove it.") from error
         yield Stimulus("all images", name, digests[name], known[found.labels[name]]), image
-    if scan.dataset_identity(found, digests) != pictures.source.id:
-        raise inputs.changed(pictures)
+    if scan.dataset_identity(found, digests) != images.source.id:
+        raise inputs.changed(images)
 
 
 def probe(task: Probe) -> None:
-    """Answers are kept by run and probe, so that adding a probe repeats no other."""
+    """Store a selected run's predictions for each probe of the study.
+
+    Each pair of run and probe has its own file, so adding a probe does not repeat the others.
+    """
     selection, files, checks = task.selection, {}, {}
     if run := selection.winner():
         record, device = run.record(), choose_device(task.study.config.train.device)
@@ -107,8 +115,8 @@ def probe(task: Probe) -> None:
                 table = probe_named(name).predict_from_features(model, dataset)
             write_text(path, table.to_csv(index=False))
             log.info("%s: %d images", name, len(table))
-    left = [f"../{file}" for file in files.values()]
-    task.write_record({"seed": run and run.spec.seed, "files": files, "checks": checks}, left)
+    outputs = [f"../{file}" for file in files.values()]
+    task.write_record({"seed": run and run.spec.seed, "files": files, "checks": checks}, outputs)
 
 
 def _is_intact(task: Probe, file: str) -> bool:

@@ -1,4 +1,4 @@
-"""The jobs that make the style bank and stylized shards."""
+"""These jobs build the style bank (the paintings' feature statistics) and the stylized shards."""
 
 import logging
 from pathlib import Path

@@ -1,7 +1,7 @@
-"""The job that trains several runs, each in a process forked from this one.
+"""This job trains several runs, each in its own forked process.
 
-They share its imports and its decoded images, and a run that fails takes no other with it. So this
-process must touch neither CUDA nor PyTorch's threads.
+The runs share the parent's imports and decoded images, and a failed run does not affect the others.
+For forking to be safe, the parent must not initialise CUDA or PyTorch's thread pool.
 """
 
 import logging
@@ -17,7 +17,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import numpy as np
-import torch._dynamo  # noqa: F401 - the first optimiser of each run would import it, for seconds
+import torch._dynamo  # noqa: F401 - Otherwise each run's optimiser takes seconds to import it.
 
 from shapebias.common.errors import describe_failure
 from shapebias.common.files import write_bytes, write_json
@@ -33,37 +33,46 @@ from shapebias.spec.registry.regimes import KINDS
 from shapebias.study.stages.train import Train, TrainTogether
 from shapebias.training.stopping import REASONS, StopRequest, stop_on_signals
 
-FULL_BATCH_PIXELS = 64 * 224**2  # a guess at what keeps a GPU busy
-MOST_SIDE_BY_SIDE = 4
+FULL_BATCH_PIXELS = 64 * 224**2  # an estimate of the batch size, in pixels, that saturates a GPU
+MAX_SIDE_BY_SIDE = 4
 
 log = logging.getLogger(__name__)
 
 
 def train_together(task: TrainTogether) -> None:
-    """A run that fails is tried once more, alone. Only an interruption fails the job itself."""
+    """Train all the runs of a shared job, and retry each failed run once on its own.
+
+    A failed run does not make the job fail, but an interruption does.
+    """
     with stop_on_signals() as stop:
         for _, group in groupby(task.runs, _images_of):
             runs = list(group)
             decoded = _decode(runs[0]) if len(runs) > 1 else None
             failed = _train(task, runs, Shared(_side_by_side(runs), decoded), stop)
             for run in _train(task, failed, Shared(1, decoded), stop):
-                log.error("Failed: see %s", run.log)
+                log.error("A run failed. See its log, %s", run.log)
             del decoded
     write_json(Path(task.output), {"runs": task.spec.runs})
 
 
 def _images_of(run: Train) -> object:
+    """Return a key that is equal for runs that can share the same decoded training images."""
     spec = run.spec
     return KINDS[spec.regime].domains, spec.stylized, spec.augmentation
 
 
 def _side_by_side(runs: Sequence[Train]) -> int:
+    """Return how many of these runs to train at the same time."""
     pixels = max(run.spec.batch_size * run.spec.image_size**2 for run in runs)
-    fitting = min(FULL_BATCH_PIXELS // pixels, MOST_SIDE_BY_SIDE, thread_count())
+    fitting = min(FULL_BATCH_PIXELS // pixels, MAX_SIDE_BY_SIDE, thread_count())
     return min(len(runs), runs[0].study.config.speed.side_by_side or max(1, fitting))
 
 
 def _decode(run: Train) -> np.ndarray | None:
+    """Decode a run's training images into host memory, for the forked processes to share.
+
+    Return None if the images are to be streamed, do not fit in memory, or cannot be loaded.
+    """
     config = run.study.config
     wanted = config.speed.keep_images
     if wanted == STREAM or (wanted == "auto" and not expects_gpu(config.train.device)):
@@ -71,49 +80,51 @@ def _decode(run: Train) -> np.ndarray | None:
     try:
         layout = Layout(subsets(run)[0], run.spec.augmentation)
         return layout.on_host() if layout.bytes <= HOST_SHARE * host_memory() else None
-    except Exception as error:  # each of these runs then meets it itself, and no other run does
-        log.warning("The runs share no images: %s", describe_failure(error))
+    # Only the runs that use these images should fail, and each will hit the error itself.
+    except Exception as error:
+        log.warning("The runs cannot share decoded images: %s", describe_failure(error))
         return None
 
 
 def _train(job: TrainTogether, runs: list[Train], shared: Shared, stop: StopRequest) -> list[Train]:
-    """Those that failed."""
+    """Train the runs in forked processes, a few at a time, and return the runs that failed."""
     waiting, failed = deque(runs), []
     running: dict[BaseProcess, Train] = {}
     while running or (waiting and not stop.reason):
         while waiting and len(running) < shared.concurrent_runs and not stop.reason:
             run = waiting.popleft()
             child = multiprocessing.get_context("fork").Process(
-                target=_one, args=(job, run, shared)
+                target=_train_in_child, args=(job, run, shared)
             )
             child.start()
             running[child] = run
         wait([process.sentinel for process in running], timeout=1)
         for process in list(running):
             if process.is_alive():
-                if stop.reason and process.pid:  # a signal may have reached this process alone
+                # Forward the signal, because it may have reached only the parent process.
+                if stop.reason and process.pid:
                     os.kill(process.pid, next(n for n in REASONS if REASONS[n] == stop.reason))
                 continue
             run, code = running.pop(process), process.exitcode or 0
             if code < 0:
                 attempts.failed(run.output, f"killed by {signal.Signals(-code).name}")
             if code:
-                _spare(run).unlink(missing_ok=True)
+                _record_copy(run).unlink(missing_ok=True)
                 failed.append(run)
     stop.check()
     return failed
 
 
-def _spare(run: Train) -> Path:
-    """What `collect_run` copies."""
+def _record_copy(run: Train) -> Path:
+    """Return where a run leaves a copy of its record, for the `collect_run` rule to pick up."""
     return run.folder / f".{Path(run.output).name}"
 
 
-def _one(job: TrainTogether, run: Train, shared: Shared) -> None:
+def _train_in_child(job: TrainTogether, run: Train, shared: Shared) -> None:
     def work() -> None:
         if not run.is_done():
             train(run, shared)
         run.align_output(done=True)
-        write_bytes(_spare(run), Path(run.output).read_bytes())
+        write_bytes(_record_copy(run), Path(run.output).read_bytes())
 
     sys.exit(attempt(run, work, within=job))

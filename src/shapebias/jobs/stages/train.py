@@ -1,4 +1,4 @@
-"""The job that trains one run. It opens the train and validation splits alone."""
+"""This job trains one run. It opens only the training and validation splits, never the test set."""
 
 import logging
 from pathlib import Path
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def subsets(task: Train) -> tuple[Subset, Subset]:
-    """To train and to validate on."""
+    """Return the training set and the validation set of a run."""
     spec = task.spec
     own = KINDS[spec.regime].domains
     uses = {"train": own, "val": spec.validation or own}
@@ -35,6 +35,7 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
 
 
 def train(task: Train, shared: Shared = ALONE) -> None:
+    """Train a run until it finishes, or until the epoch at which successive halving pauses it."""
     spec, config = task.spec, task.study.config
     with locked(task.folder / ".lock"):
         if records.restore_record(task.folder):

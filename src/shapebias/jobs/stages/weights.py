@@ -1,4 +1,4 @@
-"""Putting weights into the cache, so that compute jobs need no network."""
+"""This job puts pretrained weights into the cache, so that compute jobs need no network."""
 
 import shutil
 from pathlib import Path
@@ -18,9 +18,10 @@ def fetch_weights(task: FetchWeights) -> None:
             suffix = ".safetensors" if source.suffix == ".safetensors" else ".pth"
             copy = shutil.copyfile(source, folder / f"weights{suffix}")
             if f"sha256:{file_digest(copy)}" != weights.spec.source:
-                raise UserError(f"{source} has changed since the study started. Run it again.")
+                raise UserError(f"{source} has changed since the study started. Rerun the study.")
         else:
-            from shapebias.models.published import download  # a copy needs no torch
+            # This import loads PyTorch, which copying a local file does not need.
+            from shapebias.models.published import download
 
             download(weights, folder)
 
