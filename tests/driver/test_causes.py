@@ -1,4 +1,4 @@
-"""Why a job failed."""
+"""This test checks how the cause of a failed job is found."""
 
 from shapebias.driver.slurm import causes, queue
 

@@ -1,4 +1,4 @@
-"""The conda environment and the tested versions agree with what the package asks for."""
+"""These tests compare the conda environment and constraints.txt with the package's requirements."""
 
 import tomllib
 

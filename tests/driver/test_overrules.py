@@ -1,4 +1,4 @@
-"""Where we overrule Snakemake, against Snakemake's own objects."""
+"""This test checks our override of Snakemake's rate limit, using Snakemake's real objects."""
 
 from types import SimpleNamespace
 

@@ -1,4 +1,4 @@
-"""Estimates of what a study will cost."""
+"""These tests check the estimates of what a study will cost."""
 
 import contextlib
 import json
@@ -35,19 +35,19 @@ def test_plan_counts_each_probe_at_its_own_limit(study):
         assert many[stage] == pytest.approx(3 * few[stage])
 
 
-def test_plan_counts_the_steps_that_make_conflicts(study):
+def test_plan_counts_stylization_and_texture_synthesis_for_probes(study):
     probes = ["suppression", "unseen_styles", "cues"]
     (tasks,) = study.change(probes=probes).graph().probe_images.values()
 
     def extra_seconds(size):
-        """Beyond a probe that only edits its photos."""
+        """Return the GPU seconds that two probes need beyond a probe that only edits its images."""
         plain, *others = (tasks[probe].cost(Estimator(size)).gpu_seconds for probe in probes)
         return [seconds - plain for seconds in others]
 
-    stylized, grown = extra_seconds(224)
-    assert grown > stylized > 0
-    assert extra_seconds(64)[1] == pytest.approx(grown)
-    assert extra_seconds(448)[1] == pytest.approx(4 * grown)
+    stylized, synthesised = extra_seconds(224)
+    assert synthesised > stylized > 0
+    assert extra_seconds(64)[1] == pytest.approx(synthesised)
+    assert extra_seconds(448)[1] == pytest.approx(4 * synthesised)
 
 
 @pytest.mark.parametrize("search", [{"rounds": 4}, {"method": "halving"}])

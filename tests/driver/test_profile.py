@@ -1,4 +1,4 @@
-"""Checking a SLURM profile."""
+"""This test checks that mistakes in a SLURM profile are reported."""
 
 import pytest
 from support import ROOT

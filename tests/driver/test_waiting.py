@@ -1,4 +1,4 @@
-"""The driver's waits and the GPU check, with SLURM's and the GPU's answers made up."""
+"""These tests check job monitoring and GPU install advice, with a mocked SLURM and mocked GPUs."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ from shapebias.driver.slurm import cluster, queue, watch
         (Gpu("K80", "470.57", "3.7"), "No current build"),
     ],
 )
-def test_the_install_that_would_fit(gpu, advice):
+def test_install_advice_matches_the_gpu_and_its_driver(gpu, advice):
     assert re.search(advice, install_advice(gpu))
 
 
@@ -47,12 +47,12 @@ def test_every_wait_ends_or_is_explained(monkeypatch, capsys):
     monkeypatch.setattr(queue, "jobs", refuse)
     clock[0] += queue.REMINDER_SECONDS + 1
     assert watcher.ended("14") == {}
-    assert "SLURM does not answer" in capsys.readouterr().err
+    assert "SLURM is not responding" in capsys.readouterr().err
 
 
-def test_jobs_outlast_a_poll_that_fails(tmp_path, monkeypatch):
+def test_jobs_stay_active_after_a_failed_poll(tmp_path, monkeypatch):
     async def poll(jobs):
-        """As the plugin: of a job that it cannot ask about, it says nothing."""
+        """Imitate the SLURM plugin, which silently drops any job that it cannot query."""
         executor.report_job_success(jobs[0])
         for job in ():
             yield job

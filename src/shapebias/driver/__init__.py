@@ -1,1 +1,4 @@
-"""What the Snakefile calls, and what watches a study: status, plan and the queue. No torch."""
+"""This package connects a study to Snakemake, and reports the study's status and cost.
+
+The driver is the Snakemake process that submits the jobs. Nothing here may import PyTorch.
+"""

@@ -1,4 +1,4 @@
-"""Where the workflow's files are, and how a study was last started."""
+"""This module locates the workflow's files, and remembers how a study was last started."""
 
 import os
 import shlex
@@ -25,8 +25,8 @@ def snakemake_command(arguments: Sequence[str]) -> list[str]:
     return [sys.executable, "-m", "snakemake", *SNAKEFILE_ARGUMENTS, *arguments]
 
 
-def package_alone() -> Path:
-    """A folder with only this package in it, to put on another Python's path."""
+def isolated_package_folder() -> Path:
+    """Return a folder that contains only this package, to put on another Python's import path."""
     link = STATE.absolute() / "code" / digest(str(PACKAGE))[:16] / "shapebias"
     link.parent.mkdir(parents=True, exist_ok=True)
     if not link.is_symlink():
@@ -35,6 +35,7 @@ def package_alone() -> Path:
 
 
 def remember(folder: Path, targets: Collection[str]) -> None:
+    """Save the command line without its targets, so that `status` can suggest a rerun command."""
     program, arguments = ["snakemake"], sys.argv[1:]
     if arguments[:2] == SNAKEFILE_ARGUMENTS:
         program, arguments = ["shapebias", "run"], arguments[2:]
@@ -48,27 +49,30 @@ def remember(folder: Path, targets: Collection[str]) -> None:
 
 
 def check_results_are_ours() -> None:
-    """Refuse a folder that never held a study, if it has files where a study writes its own."""
+    """Raise an error if a study's first start in this folder could overwrite the user's files."""
     if (STATE / "studies").exists() or any((RESULTS / n).exists() for n in ("receipts", "runs")):
         return
     patterns = ("report.html", "tables/*", "figures/*", "data/*/*.csv", "predictions/*/*/*/*")
     if foreign := [str(path) for pattern in patterns for path in RESULTS.glob(pattern)]:
         raise UserError(
-            f"{RESULTS.absolute()} holds files that no study has written, and that one could "
-            f"replace: {first_few(foreign)}. Move them, or run the study in another folder."
+            f"{RESULTS.absolute()} holds files that no study has written, and that this study "
+            f"could overwrite: {first_few(foreign)}. Move them, or run the study in another folder."
         )
 
 
 def last_study() -> frozen.Study:
     if not LAST_STARTED.exists():
         raise UserError(
-            f"No study has been started in {Path.cwd()}. Give its --directory, or a --configfile."
+            f"No study has been started in {Path.cwd()}. Pass --directory or --configfile."
         )
     return frozen_files.read_study(Path(read_json(LAST_STARTED)["study"]))
 
 
 def command_for(targets: Sequence[str], caller: Path) -> str:
-    """The last command, asking only for these targets, as typed in the folder `caller`."""
+    """Return the shell command that last started the study, changed to build only `targets`.
+
+    The command starts with `cd` if the study was started from a folder other than `caller`.
+    """
     if not LAST_STARTED.exists():
         return shlex.join(["shapebias", "run", *targets])
     started = read_json(LAST_STARTED)

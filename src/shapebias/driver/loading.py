@@ -1,4 +1,4 @@
-"""From Snakemake's config to the study's graph, and all that is settled before the first job."""
+"""This module builds a study's task graph from Snakemake's config, before the first job starts."""
 
 import sys
 from collections.abc import Mapping
@@ -25,17 +25,22 @@ from shapebias.study.storage import frozen_files, pruning
 
 
 def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
-    """The driver looks at config and data. The Snakemake inside each cluster job does not."""
+    """Return the study's task graph.
+
+    The main Snakemake process validates the config, inspects the data, and saves a frozen copy of
+    the study. The Snakemake process inside each cluster job only reads that copy.
+    """
     with exit_on_user_error():
         cluster.keep_slurm_settings(workflow.is_main_process)
         if not workflow.is_main_process:
             return Graph(frozen_files.thaw())
         is_real = not workflow.output_settings.dryrun
         check_results_are_ours()
-        # While there are locks, Snakemake itself refuses to start.
+        # If another process holds Snakemake's locks, change nothing: Snakemake will refuse to
+        # start.
         is_alone = is_real and not any(Path(".snakemake", "locks").glob("*"))
         try:
-            graph = _checked(workflow, config, is_preview=not is_real)
+            graph = _validated_graph(workflow, config, is_preview=not is_real)
         except UserError:
             if is_alone:
                 mark_as_outdated()
@@ -51,13 +56,13 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         if is_real:
             frozen_files.freeze(graph.study)
             close_to_others(graph.study.config.cache, STAGES)
-            for name in graph.packs:  # Snakemake deletes a manifest before it is written anew
+            for name in graph.packs:  # Snakemake deletes a manifest before rewriting it.
                 keep_manifest(name)
         overrules.hide_config_files(workflow)
         return graph
 
 
-def _checked(workflow: Any, config: Mapping[str, Any], is_preview: bool) -> Graph:
+def _validated_graph(workflow: Any, config: Mapping[str, Any], is_preview: bool) -> Graph:
     for path in workflow.configfiles:
         read_study_file(Path(path))
     defaults = read_study_file(Path(workflow.basedir, "config", "config.yaml"))
@@ -70,7 +75,7 @@ def _checked(workflow: Any, config: Mapping[str, Any], is_preview: bool) -> Grap
     for line in recognised(graph.study):
         print(line, file=sys.stderr)
     for name, pack in graph.packs.items():
-        if pack.is_done():  # perhaps by a study that allows more rejects
+        if pack.is_done():  # It may have been packed by a study that allows more rejected images.
             check_packed(valid, name, pack.folder, is_preview)
     if graph.bank:
         check_paintings(graph.bank)

@@ -1,7 +1,8 @@
-"""Every place where we overrule Snakemake, and why.
+"""This module holds each place where we override Snakemake's behaviour, with the reason.
 
-Snakemake judges a job by file times, code and declared outputs. That both misses changes and
-repeats finished work, so costly work is named by its spec, and the driver says what is done.
+Snakemake decides whether to run a job from file times, code and declared outputs. That both misses
+changes and repeats finished work. Expensive outputs are therefore named after the settings that
+determine them (their spec), and the driver tells Snakemake which ones are done.
 """
 
 import os
@@ -17,21 +18,24 @@ from shapebias.spec.specs import Spec
 from shapebias.study.stages.train import Train, TrainTogether
 from shapebias.study.tasks import Task, walk
 
-# An input that no rule can make. Snakemake then takes the job's existing output as a given file.
-# Otherwise a purged shard, or an edit of a rule, would train every finished run behind it again.
+# No rule can make this input, so Snakemake treats the existing output of a job that asks for it as
+# a source file. Otherwise, a purged shard or an edited rule would retrain every finished run that
+# depends on it.
 FINAL = "results/receipts/this-work-is-final"
 
 
 class Outputs:
-    """Makes each declared output say whether its task is done, as Snakemake sees only that file.
+    """This class makes each task's declared output file exist exactly when the task is done.
 
-    Other studies fill the cache, scratch is purged and files are damaged, all behind its back.
+    Snakemake sees only that file, so it does not notice when another study fills the cache, scratch
+    storage is purged, or a file is damaged.
     """
 
     def __init__(self) -> None:
-        self.done: dict[str, bool] = {}  # what each task was when it was first seen
+        self.done: dict[str, bool] = {}  # by output, whether the task was done when first seen
 
     def align(self, goals: Iterable[Task[Spec]]) -> None:
+        """Update the output files of the goals, and of the tasks that unfinished goals need."""
         for task, is_done in walk(goal for goal in goals if goal.output not in self.done):
             if task.output not in self.done:
                 self.done[task.output] = is_done
@@ -44,39 +48,42 @@ class Outputs:
         Path(path).unlink(missing_ok=True)
 
 
-class PretendedOutputs(Outputs):
-    """A dry run must change no file, so Snakemake's own look at the files is changed instead."""
+class DryRunOutputs(Outputs):
+    """This class patches Snakemake's file checks, because a dry run must not change any file."""
 
     def __init__(self) -> None:
         super().__init__()
         self._exists: dict[str, bool] = {}
 
     def _pretend(self, path: str, exists: bool) -> None:
-        if not self._exists:  # not before, as a large dry run would feel it
-            self._change_snakemakes_look()
+        # Patch only when needed, because the patch slows down a large dry run.
+        if not self._exists:
+            self._patch_snakemake_io()
         self._exists[path] = exists
 
-    def _change_snakemakes_look(self) -> None:
+    def _patch_snakemake_io(self) -> None:
         io = sys.modules["snakemake.io"]
-        answers: dict[str, Callable[[str], object]] = {
+        replacements: dict[str, Callable[[str], object]] = {
             "exists_local": self._exists.__getitem__,
             "mtime_uncached": lambda _: io.Mtime(local=time.time()),
             "size_local": lambda _: 0,
             "is_checksum_eligible": lambda _: False,
         }
-        for name, answer in answers.items():
-            setattr(io._IOFile, name, self._instead(getattr(io._IOFile, name), answer))
+        for name, replacement in replacements.items():
+            setattr(io._IOFile, name, self._patched(getattr(io._IOFile, name), replacement))
 
-    def _instead(self, method: Any, answer: Callable[[str], object]) -> Any:
-        async def look(file: str, *arguments: object, **options: object) -> object:
+    def _patched(self, method: Any, replacement: Callable[[str], object]) -> Any:
+        async def patched(file: str, *arguments: object, **options: object) -> object:
             return (
-                answer(file) if file in self._exists else await method(file, *arguments, **options)
+                replacement(file)
+                if file in self._exists
+                else await method(file, *arguments, **options)
             )
 
-        return look
+        return patched
 
     def _align(self, task: Task[Spec], is_done: bool) -> None:
-        if is_done != os.path.exists(task.output):  # noqa: PTH110 - a Path costs more than the call
+        if is_done != os.path.exists(task.output):  # noqa: PTH110 - Building a Path is slower.
             self._pretend(task.output, is_done)
 
     def remove(self, path: str) -> None:
@@ -85,40 +92,52 @@ class PretendedOutputs(Outputs):
 
 
 def hide_config_files(workflow: Any) -> None:
-    """Queued jobs would be told to open them, though they may be edited or gone by then."""
+    """Stop Snakemake from passing the config files to cluster jobs.
+
+    The files may have been edited or deleted by the time a queued job starts.
+    """
     workflow.config_settings.configfiles = []
 
 
-def give_new_stages_their_gpu(workflow: Any) -> None:
-    """A profile names each rule, so a copy from an earlier release lacks the newer ones."""
+def inherit_gpu_resources(workflow: Any) -> None:
+    """Give each GPU rule that the user's profile omits the resources of a similar rule.
+
+    A profile lists rules by name, so one that was copied from an earlier release lacks newer rules.
+    """
     settings = workflow.resource_settings
     settings.overwrite_resources = with_every_gpu_rule(settings.overwrite_resources)
     threads = dict(settings.overwrite_threads)
-    if Train.rule in threads:  # on a CPU, another count would round differently
+    # On a CPU, a different thread count would change the rounding, and so the results.
+    if Train.rule in threads:
         settings.overwrite_threads = {TrainTogether.rule: threads[Train.rule]} | threads
     for cached in ("_parsed_overwrite_resources", "_parsed_overwrite_threads"):
         vars(settings).pop(cached, None)
 
 
 def shell_prefix(workflow: Any) -> str:
-    """With `--sdm conda`, jobs run this package's code on the environment's libraries.
+    """Choose the Python that jobs run, and return the prefix for their shell commands.
 
-    Snakemake drops PYTHONPATH for such jobs, so their shell has to set it. In a command or
-    its params, a path would make a reinstall look like a change.
+    With `--sdm conda`, jobs run this package's code with the conda environment's libraries.
+    Snakemake drops PYTHONPATH for such jobs, so their shell has to set it. The path is passed in an
+    environment variable, because in a rule's command or params it would make a reinstall look like
+    a change.
     """
     methods = {method.name for method in workflow.deployment_settings.deployment_method}
     if "CONDA" not in methods:
         os.environ["SHAPEBIAS_PYTHON"] = sys.executable
         return "set -euo pipefail; "
-    os.environ.update(SHAPEBIAS_PYTHON="python", SHAPEBIAS_CODE=str(launch.package_alone()))
+    os.environ.update(
+        SHAPEBIAS_PYTHON="python", SHAPEBIAS_CODE=str(launch.isolated_package_folder())
+    )
     return 'set -euo pipefail; export PYTHONPATH="$SHAPEBIAS_CODE"; '
 
 
 def drop_default_rate_limit(scheduler: Any) -> None:
-    """Under a limit, each job that ends leaves a thread that wakes the scheduler every second.
+    """Remove Snakemake's default limit on jobs per second, but keep any limit that the user set.
 
-    A hundred of them take a quarter of a core. Snakemake has no flag for no limit, and its default
-    is one that our jobs never reach.
+    Under a limit, each finished job leaves a thread that wakes the scheduler every second, and a
+    hundred such threads use a quarter of a core. Snakemake has no flag to turn the limit off, and
+    our jobs never reach the default one.
     """
     limit = scheduler.job_rate_limiter
     if limit and (limit.max_jobs, limit.timespan) == (100, 1):

@@ -1,4 +1,4 @@
-"""What a study still has to do, and what that will cost."""
+"""This module lists a study's remaining jobs and estimates their cost, for `shapebias plan`."""
 
 from dataclasses import replace
 from itertools import zip_longest
@@ -16,10 +16,11 @@ from shapebias.study.stages.data import Download, FetchWeights
 from shapebias.study.stages.train import Train
 from shapebias.study.tasks import Task, walk
 
-JOB_SECONDS, MOST_RUNS_PER_JOB = 1800, 36
+JOB_SECONDS, MAX_RUNS_PER_JOB = 1800, 36
 
 
 def study_plan(graph: Graph) -> dict[str, Any]:
+    """Return the number of jobs, files, gigabytes and GPU hours that each stage still needs."""
     estimator = Estimator(graph.study.config.train.image_size)
     for run in (*graph.all_runs, *graph.pilots):
         if isinstance(run, Train):
@@ -55,14 +56,20 @@ def study_plan(graph: Graph) -> dict[str, Any]:
 
 
 def _later_test_images(graph: Graph) -> list[Task[Spec]]:
-    """Those of unsettled cells, which are the same whichever run wins."""
+    """Return the tasks that make stylized and probe images for cells that are still searching.
+
+    These images can be counted in advance, because they are the same whichever run wins.
+    """
     datasets = dict.fromkeys(jobs.cell.dataset for jobs in graph.cell_jobs if not jobs.is_settled)
     stylized = [graph.stylized[name] for name in datasets if name in graph.stylized]
     return [*stylized, *(task for name in datasets for task in graph.probe_images[name].values())]
 
 
 def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
-    """What unsettled cells can still add: later rungs, the most that a search tries, repeats."""
+    """Estimate the most that unfinished hyperparameter searches can add to a study's cost.
+
+    This covers the later rungs of successive halving, further settings, and further seeds.
+    """
     config = graph.study.config
     later = dict.fromkeys(("cells", "search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)
     for jobs in (jobs for jobs in graph.cell_jobs if not jobs.is_settled):
@@ -84,10 +91,14 @@ def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
 
 
 def _advised_runs_per_job(runs: list[Cost]) -> int:
-    """Enough for a job to be worth its start, and few enough that jobs still run side by side."""
+    """Return the recommended number of training runs per job.
+
+    A job should last long enough to justify its start-up time, and be short enough that several
+    jobs still run in parallel.
+    """
     seconds = sum(cost.gpu_seconds for cost in runs)
     enough = JOB_SECONDS * len(runs) / seconds if seconds else 1
-    return max(1, int(min(enough, len(runs), MOST_RUNS_PER_JOB)))
+    return max(1, int(min(enough, len(runs), MAX_RUNS_PER_JOB)))
 
 
 def _is_remote(task: Download | FetchWeights) -> bool:
@@ -96,7 +107,7 @@ def _is_remote(task: Download | FetchWeights) -> bool:
 
 def plan_text(plan: dict[str, Any]) -> str:
     keys = ("stage", "jobs", "files", "gigabytes", "gpu_hours", "basis")
-    header = ("to do", "jobs", "files", "disk, GB", "GPU hours", "hours come from")
+    header = ("to do", "jobs", "files", "disk, GB", "GPU hours", "hours based on")
     rows = [
         [row.get(key) for key in keys]
         for row in (*plan["stages"], {"stage": "total", **plan["total"]})
@@ -106,20 +117,20 @@ def plan_text(plan: dict[str, Any]) -> str:
         "",
         tabulate(rows, header, floatfmt=",.2f", intfmt=","),
         "",
-        "Files and disk are estimates.",
+        "The file counts and disk sizes are estimates.",
     ]
     if (later := plan["later"])["gpu_hours"]:
         lines.append(
             f"The search can add at most {later['search_runs']:,.0f} runs, and further seeds add "
-            f"{later['repeats']:,.0f}. With any later rungs, that is "
+            f"{later['repeats']:,.0f}. Including any later rungs of halving, that is "
             f"{later['gpu_hours']:,.1f} GPU hours and "
             f"{later['gigabytes']:,.1f} GB more."
         )
     if later["cells"]:
-        lines.append("The jobs that test a cell's winner are not counted until its search ends.")
+        lines.append("The jobs that test the best runs are not counted until their search ends.")
     if any(stage["stage"] == "train" and stage["basis"] == "guess" for stage in plan["stages"]):
         lines.append(
-            "The hours are a guess. `shapebias doctor` and the `pilot` target measure them."
+            "The hours are a guess. Measure them with `shapebias doctor` or `shapebias run pilot`."
         )
     if (advised := plan["advised_runs_per_job"]) > 2 * plan["runs_per_job"]:
         lines.append(
@@ -128,6 +139,6 @@ def plan_text(plan: dict[str, Any]) -> str:
     if plan["to_download"]:
         names = ", ".join(plan["to_download"])
         lines.append(
-            f"Not yet downloaded, and so not checked: {names}. See the `downloads` target."
+            f"Not yet downloaded or checked: {names}. `shapebias run downloads` fetches them."
         )
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""The state of every cell, and the cause of every failure."""
+"""This module reports the state of each cell (dataset, model and regime), and why jobs failed."""
 
 import time
 from collections import Counter
@@ -21,28 +21,29 @@ from shapebias.study.stages.train import TrainPilot, TrainTogether
 from shapebias.study.tasks import CellTask, Task, walk
 
 STATES = ("done", "running", "queued", "diverged", "failed", "waiting")
-MOST_SHOWN = 3  # failures with one cause
+MAX_SHOWN = 3  # how many failures to list for each cause
 
 
 class Observer:
-    """One look at the queue and at the notes, for all tasks."""
+    """This class reads the SLURM queue and the job notes once, to look up any task's state."""
 
     def __init__(self) -> None:
         self.jobs = {job.logs: job for job in queue.jobs()}
         self.notes = attempts.read_all()
-        self.shared: dict[str, queue.Job] = {}  # the newest job of each run that shares one
+        self.shared: dict[str, queue.Job] = {}  # by a run's output, its newest shared job
         for job in sorted(self.jobs.values(), key=lambda job: int(job.id.partition("_")[0])):
             listed = TrainTogether.list_for(f"{job.logs}.json")
             if job.logs.startswith(f"rule_{TrainTogether.rule}/") and listed.exists():
                 self.shared |= dict.fromkeys(read_json(listed)["runs"], job)
 
     def _evidence(self, task: Task[Spec]) -> tuple[Any, Any, queue.Job | None]:
+        """Return a task's job note, driver note and SLURM job, each of which may be None."""
         job, driver = (self.notes.get((task.output, w)) for w in (attempts.JOB, attempts.DRIVER))
         own, shared = self.jobs.get(queue.log_folder(task)), self.shared.get(task.output)
         return job, driver, own if own and (own.is_live or not shared) else shared
 
     def state(self, task: Task[Spec]) -> str:
-        """Of a task that is not done."""
+        """Return whether an unfinished task is waiting, queued, running or failed."""
         job, driver, seen = self._evidence(task)
         if seen and seen.state == "RUNNING" and seen == self.shared.get(task.output):
             has_started = job and job["slurm_id"] == seen.id
@@ -58,6 +59,7 @@ class Observer:
 
 
 def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
+    """Return the state of every cell, the progress of running jobs, and all failures."""
     observer = Observer()
     runs: dict[Task[Spec], str] = {}
     others = {}
@@ -84,7 +86,7 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
                 **dict.fromkeys(STATES, 0),
                 **Counter(runs[run] for run in jobs.runs),
                 "round": jobs.widenings,
-                "test": _least(others[task] for task in jobs.tests),
+                "test": _worst(others[task] for task in jobs.tests),
             }
             for jobs in graph.cell_jobs
         ],
@@ -112,14 +114,17 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
     }
 
 
-def _least(states: Iterable[str]) -> str:
+def _worst(states: Iterable[str]) -> str:
     return max(
         states, key=("done", "waiting", "queued", "running", "failed").index, default="waiting"
     )
 
 
 def _targets(graph: Graph, task: Task[Spec]) -> list[str]:
-    """Those that finish the task's cell, and lead to nothing else."""
+    """Return the Snakemake targets that finish a failed task's cell, and run nothing else.
+
+    For a pilot run, or a task that belongs to no cell, the target is the task's own output.
+    """
     if not isinstance(task, CellTask) or isinstance(task, TrainPilot):
         return [task.output]
     jobs = graph.jobs_of(task.cell)
@@ -155,9 +160,9 @@ def status_text(status: dict[str, Any]) -> str:
         by_cause.setdefault(failure["cause"], []).append(failure)
     for cause, failures in by_cause.items():
         lines += ["", f"{len(failures)} failed: {cause}"]
-        lines += [f"  {f['job']}, log: {f['log'] or 'none'}" for f in failures[:MOST_SHOWN]]
-        if len(failures) > MOST_SHOWN:
-            lines.append(f"  and {len(failures) - MOST_SHOWN} more, which --json lists")
+        lines += [f"  {f['job']}, log: {f['log'] or 'none'}" for f in failures[:MAX_SHOWN]]
+        if len(failures) > MAX_SHOWN:
+            lines.append(f"  and {len(failures) - MAX_SHOWN} more, which --json lists")
     if status["rerun"]:
-        lines += ["", "To rerun only these:", f"  {status['rerun']}"]
+        lines += ["", "To rerun only the failed jobs:", f"  {status['rerun']}"]
     return "\n".join(lines)

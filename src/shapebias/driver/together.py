@@ -1,7 +1,8 @@
-"""Which runs share a job.
+"""This module decides which training runs share a job.
 
-Snakemake deletes all outputs of a job that fails, so such a job declares none of its runs' records.
-A small local job then collects each record, and fails for that run alone if there is none.
+Snakemake deletes all outputs of a failed job, so a shared job does not declare its runs' records as
+outputs. Instead, a small local job collects each run's record afterwards. If a record is missing,
+only that run fails.
 """
 
 import uuid
@@ -19,10 +20,15 @@ from shapebias.study.tasks import Task, outputs, walk
 class SharedJobs:
     def __init__(self, graph: Graph, is_dry_run: bool) -> None:
         self.graph, self.is_dry_run, self.driver = graph, is_dry_run, uuid.uuid4().hex
-        self.job_of: dict[str, str | None] = {}  # by outputs; None for a run with its own job
+        # This maps a run's output to its shared job's output, or to None if the run has its own
+        # job.
+        self.job_of: dict[str, str | None] = {}
 
     def assign(self, goals: Iterable[Task[Spec]]) -> None:
-        """Place the unfinished runs that these goals need. Neighbours share their images."""
+        """Group the unfinished runs that the goals need into shared jobs.
+
+        Runs are sorted by dataset and regime, so that those in one job can share decoded images.
+        """
         if (most := self.graph.study.config.speed.runs_per_job) == 1:
             return
         by_dataset: dict[str, list[Train]] = defaultdict(list)

@@ -1,4 +1,4 @@
-"""All that the Snakefile does in Python. It gets Snakemake's objects, and never imports them."""
+"""This module holds the Snakefile's Python logic. It never imports Snakemake itself."""
 
 import gc
 import inspect
@@ -32,7 +32,7 @@ InputFunction = Callable[[Any], list[str]]
 
 
 class StageRule:
-    """What a stage's rule takes from its declaration."""
+    """This class gives a Snakemake rule the output, log, threads and inputs of its stage."""
 
     def __init__(self, stage: type[Task[Spec]], driver: "Driver") -> None:
         self.output, self.log, self.threads = stage.output_path(), stage.log_path(), stage.threads
@@ -41,56 +41,66 @@ class StageRule:
 
     @property
     def gpu_check(self) -> InputFunction | list[str]:
-        """An input that holds a job back until the GPU has been tried."""
+        """Return a rule input that makes a GPU job wait until the GPU check has passed."""
         check = self._graph.gpu_check
         waiting = [check.output] if check and not self._done.get(check.output, True) else []
-        if not waiting and self._has_inputs:  # which already keep a finished job as it is
+        # The stage's other inputs already keep Snakemake from rerunning a finished job.
+        if not waiting and self._has_inputs:
             return []
 
-        def of(wildcards: Any) -> list[str]:
+        def input_files(wildcards: Any) -> list[str]:
             if self._done.get(self.output.format_map(wildcards)):
                 return [overrules.FINAL]
             return waiting if waiting and self._driver.needs_gpu else []
 
-        return _with_signature(of)
+        return _with_signature(input_files)
 
     def needs(self, name: str) -> InputFunction:
-        """The input function for one of the stage's `inputs`."""
+        """Return the Snakemake input function for the stage's input called `name`."""
 
-        def of(wildcards: Any) -> list[str]:
+        def input_files(wildcards: Any) -> list[str]:
             output = self.output.format_map(wildcards)
             try:
                 task = self._graph.task(output)
-            except UserError:  # of an earlier study, which Snakemake may only take as it is
+            # The output belongs to an earlier study, so Snakemake must not remake it.
+            except UserError:
                 return [overrules.FINAL]
             return [overrules.FINAL] if self._done.get(output) else outputs(task.input(name))
 
-        return _with_signature(of)
+        return _with_signature(input_files)
 
 
 def _with_signature(function: InputFunction) -> InputFunction:
-    """Snakemake asks for it twice in each call, which a large dry run would feel."""
+    """Store an input function's signature on the function, and return the function.
+
+    Snakemake inspects the signature twice per call, which would slow down a large dry run.
+    """
     function.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     return function
 
 
 class Driver:
+    """This class loads the study, and gives the Snakefile its targets, inputs and handlers."""
+
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        gc.set_threshold(50_000)  # a large DAG is many small objects, and none is garbage
+        # Collect garbage rarely, because a large DAG has many small objects that all stay in use.
+        gc.set_threshold(50_000)
         self.workflow = workflow
-        overrules.give_new_stages_their_gpu(workflow)
+        overrules.inherit_gpu_resources(workflow)
         self.graph = graph = load_study(workflow, config)
         is_dry_run = workflow.output_settings.dryrun
-        self.outputs = overrules.PretendedOutputs() if is_dry_run else overrules.Outputs()
-        # Fixed now: Snakemake follows the search through the cells' targets, not through these.
+        self.outputs = overrules.DryRunOutputs() if is_dry_run else overrules.Outputs()
+        # This list is never updated, because Snakemake follows a search through each cell's target.
         self.cell_jobs = graph.cell_jobs if workflow.is_main_process else []
         if workflow.is_main_process:
             with exit_on_user_error():
                 self._align_outputs()
 
     def _align_outputs(self) -> None:
+        """Make the files that Snakemake checks reflect which tasks are really done and intact."""
         graph, done = self.graph, self.outputs.done
-        for run in pruning.pruned_winners(graph):  # a real run has forgotten these already
+        # Outside a dry run, `settle_pruned` has already removed these runs' records.
+        for run in pruning.pruned_winners(graph):
             done[run.output] = False
             self.outputs.remove(run.output)
         cached = [*graph.downloads, *graph.all_stylized, *graph.packs.values()]
@@ -103,32 +113,39 @@ class Driver:
         for stamp in stamps.all_stamps():
             if problem := next(stamps.problems_under(stamp), None):
                 if problem.what != MISSING:
-                    warn_once(problem, "It is made again.")
+                    warn_once(problem, "It will be rebuilt.")
                 self.outputs.remove(str(stamp))
 
     @cached_property
     def needs_gpu(self) -> bool:
-        """Whoever asks only for data does not wait for one."""
+        """Return whether the requested targets include more than downloading and splitting data."""
         targets = set(self.workflow.dag_settings.targets)
         return not targets or not targets <= {"downloads", "splits"}
 
     @cached_property
     def shared_jobs(self) -> SharedJobs:
-        """Made on first use, because Snakemake has no targets yet while it reads the rules."""
+        """Return the assignment of training runs to shared jobs.
+
+        It is computed on first use, because Snakemake has no targets yet while it reads the rules.
+        """
         shared = SharedJobs(self.graph, self.workflow.output_settings.dryrun)
         if self.workflow.is_main_process:
             shared.assign(self._asked_for())
         return shared
 
     def _asked_for(self) -> list[Task[Spec]]:
-        """A shared job must train nothing that the command did not ask for."""
+        """Return the tasks that the user's targets ask for. Shared jobs may train no others."""
         targets, graph = set(self.workflow.dag_settings.targets), self.graph
         if not targets or targets & {"all", "runs"}:
             return [*graph.goals]
         return [graph.tasks[target] for target in sorted(targets) if target in graph.tasks]
 
     def shared_job(self, wildcards: Any) -> str:
-        """The input of `collect_run`. Where no rule can make it, Snakemake turns to `train`."""
+        """Return the input of the `collect_run` rule, which is the output of a run's shared job.
+
+        For a run without a shared job, return an input that no rule can make, so that Snakemake
+        falls back on the `train` rule.
+        """
         output = Train.output_path().format_map(wildcards)
         return self.shared_jobs.job_of.get(output) or overrules.FINAL
 
@@ -136,18 +153,26 @@ class Driver:
         return StageRule(STAGES[rule], self)
 
     def adopt_rules(self) -> None:
-        """Once all rules are read: hold each to its stage's inputs, and keep login work local."""
+        """Check that each rule has its stage's inputs, and mark the login-node rules as local.
+
+        The Snakefile calls this after it has defined all rules.
+        """
         for name, stage in STAGES.items():
             if set(self.workflow.get_rule(name).input.keys()) - {"gpu"} != set(stage.inputs):
                 raise ValueError(f"The rule {name} must have the inputs {stage.inputs}.")
         self.workflow.localrules(*(n for n, s in STAGES.items() if s.machine is Machine.LOGIN))
 
     def targets(self, goal: str) -> list[str]:
-        """Every run is asked for directly, or a deleted one that did not win would stay lost."""
+        """Return the files that Snakemake must build for the goal "all" or "runs".
+
+        Every run is listed, because otherwise a deleted run that did not win would not be
+        retrained.
+        """
         known = [task for jobs in self.cell_jobs for task in jobs.goals(goal)]
         return outputs(known) + self._cell_targets(goal)
 
     def test_results(self) -> list[str]:
+        """Return the outputs of the prediction and probe jobs, which the tables depend on."""
         plain = (jobs for jobs in self.cell_jobs if not jobs.decisions)
         return outputs(task for jobs in plain for task in jobs.tests) + self._cell_targets("all")
 
@@ -155,9 +180,12 @@ class Driver:
         return [self.graph.cell_target(c.cell, goal) for c in self.cell_jobs if c.decisions]
 
     def rest_of_cell(self, wait_for: Callable[..., Any]) -> InputFunction:
-        """The input function of a cell's target. `wait_for` raises until a checkpoint has run."""
+        """Return an input function that lists a cell's jobs as its hyperparameter search advances.
 
-        def of(wildcards: Any) -> list[str]:
+        `wait_for` must raise until the Snakemake checkpoint that decides the next round has run.
+        """
+
+        def input_files(wildcards: Any) -> list[str]:
             jobs = self.graph.advance(Cell(wildcards.dataset, wildcards.model, wildcards.regime))
             self.outputs.align(jobs.goals())
             self.shared_jobs.assign(jobs.goals())
@@ -166,15 +194,20 @@ class Driver:
                     wait_for(**decision.wildcards)
             return outputs(jobs.goals(wildcards.goal))
 
-        return of
+        return input_files
 
     def stamp(self, product: str, part: str = "all") -> str:
-        """A cluster job makes none, and need not list all cells to name one."""
+        """Return the path of the stamp file that records which study a report product was made for.
+
+        Cluster jobs write no stamps, so they get a placeholder path, which avoids listing all
+        cells.
+        """
         if self.workflow.is_main_process:
             return stamps.stamp(self.graph, product, part)
         return f"results/receipts/{product}/{part}/unused.stamp"
 
     def started(self, logger: logging.Logger) -> None:
+        """Set up job monitoring and check the pending downloads, when Snakemake starts a study."""
         workflow = self.workflow
         launch.remember(Path(workflow.workdir_init), workflow.dag_settings.targets)
         overrules.drop_default_rate_limit(workflow.scheduler)
@@ -187,20 +220,22 @@ class Driver:
             self.graph.tasks.get(f) for job in workflow.dag.needrun_jobs() for f in job.output
         )
         if downloads := [t for t in planned if isinstance(t, Download) and not t.is_done()]:
-            from shapebias.jobs.stages.downloads import check_ready  # its client is slow to import
+            # This module is imported late because kagglehub is slow to import.
+            from shapebias.jobs.stages.downloads import check_ready
 
             with exit_on_user_error():
                 check_ready(downloads)
 
     def failed(self) -> None:
+        """Write the tables for whatever has finished, after Snakemake has stopped with an error."""
         from shapebias.report.publish import write_tables
 
         graph = Graph(self.graph.study)
         if any(Path(run.output).exists() for run in graph.all_runs):
             write_tables(graph)
             print(
-                f"{paths.TABLES} holds what has finished, with the gaps marked. "
-                "The `partial` target also tests the best runs of unfinished cells.",
+                f"{paths.TABLES} holds the finished results, and marks the missing ones. "
+                "`shapebias run partial` also tests the best run so far of each unfinished row.",
                 file=sys.stderr,
             )
-        print("`shapebias status` gives the cause of each failure.", file=sys.stderr)
+        print("`shapebias status` shows the cause of each failure.", file=sys.stderr)

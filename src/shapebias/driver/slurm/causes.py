@@ -1,4 +1,4 @@
-"""Why a task failed, in one line."""
+"""This module explains in one line why a task failed."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from shapebias.jobs.attempts import Note
 from shapebias.spec.specs import Spec
 from shapebias.study.tasks import Task
 
-# SLURM's final state, what it writes into the job's log, and our word for both.
+# Each row holds a final job state, the phrases that SLURM logs for it, and the cause we report.
 SLURM_CAUSES = (
     ("OUT_OF_MEMORY", ("oom-kill", "oom_kill", "Out Of Memory"), "out of memory"),
     ("TIMEOUT", ("DUE TO TIME LIMIT",), "time limit"),
@@ -27,12 +27,16 @@ class Failure(NamedTuple):
 def explain(
     task: Task[Spec], job: Note | None, driver: Note | None, seen: queue.Job | None
 ) -> Failure:
-    """From the job's note, the driver's, and the queue, of which any may be lacking."""
+    """Return the cause of a task's failure, and the log file to look at.
+
+    The evidence is the job's own note, the driver's note and the job's entry in the SLURM queue
+    (`seen`). Any of them may be None.
+    """
     if driver and driver["refusal"]:
         return Failure(f"not submitted: {driver['refusal']}", None)
     slurm_id = (driver or {}).get("slurm_id") or (job or {}).get("slurm_id") or (seen and seen.id)
     if job and job["slurm_id"] != slurm_id:
-        job = None  # of an earlier attempt: the last one never started
+        job = None  # The note is from an earlier attempt, because the last attempt never started.
     state = (driver or {}).get("state") or (seen.state if seen and seen.id == slurm_id else None)
     slurm_log = queue.LOGS / (seen.logs if seen else queue.log_folder(task)) / f"{slurm_id}.log"
     text = slurm_log.read_text(errors="replace") if slurm_log.exists() else ""
@@ -42,6 +46,6 @@ def explain(
         if state == name or any(mark in text for mark in marks):
             return Failure(cause, log)
     if job:
-        killed = "killed with no warning, as the system does to a job that is out of memory"
+        killed = "killed with no warning, which usually means that the job ran out of memory"
         return Failure(job["cause"] or killed, logs[-1] if logs and job["cause"] else log)
     return Failure("failed before shapebias started", log)

@@ -1,4 +1,4 @@
-"""What a site's SLURM needs in the environment, and what the profile asks of it."""
+"""This module sets up the environment for SLURM's commands, and reads the profile's requests."""
 
 import os
 import shutil
@@ -19,13 +19,14 @@ export SLURM_CONF="$SHAPEBIAS_SLURM_CONF" PATH="$SHAPEBIAS_PATH"
 exec "${0##*/}" "$@"
 """
 GPU_KEYS = ("gpu", "gres", "gpu_model", "constraint", "slurm_partition", *CLUSTER_KEYS)
-CONDA_CUDA = "12.9"  # conda-forge's builds for CUDA 12 need driver 525, and not 580
+CONDA_CUDA = "12.9"  # conda-forge's CUDA 12 builds need only NVIDIA driver 525, not 580.
 
 
 def keep_slurm_settings(is_driver: bool) -> None:
-    """Within a job, Snakemake's plugins drop the SLURM_ variables before they call SLURM.
+    """Preserve the SLURM environment variables that Snakemake's plugins remove inside a job.
 
-    A site's SLURM_CONF is one of them, so its commands are wrapped to put it back.
+    The plugins drop all SLURM_ variables before they call SLURM. The memory limits are therefore
+    copied to other names, and SLURM's commands are wrapped in scripts that restore SLURM_CONF.
     """
     for name in (
         () if is_driver else os.environ.keys() & {"SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}
@@ -45,23 +46,28 @@ def keep_slurm_settings(is_driver: bool) -> None:
 
 
 def requests_of(workflow: Any, rule: str) -> dict[str, str]:
-    """As the profile writes them."""
+    """Return the resources that the profile requests for a rule, as unevaluated strings."""
     settings = workflow.resource_settings
     given = {**(settings.default_resources or {}), **settings.overwrite_resources.get(rule, {})}
     return {name: str(getattr(value, "raw", value)).strip("'\"") for name, value in given.items()}
 
 
 def let_squeue_see_our_jobs(workflow: Any) -> None:
-    """The plugin's `squeue` has no --all or --clusters, and it waits for a job that it misses."""
-    for name in [name for name in os.environ if name.startswith("SQUEUE_")]:  # a user's filters
+    """Set environment variables so that `squeue` lists all of the study's jobs.
+
+    Snakemake's SLURM plugin calls `squeue` without --all or --clusters, and keeps waiting for any
+    job that is not listed. Raise an error if the profile names several clusters.
+    """
+    # The user's own `squeue` filters could hide jobs.
+    for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
         del os.environ[name]
     os.environ["SQUEUE_ALL"] = "1"
     clusters = {cluster_in(requests_of(workflow, rule)) for rule in CLUSTER_RULES}
     if len(clusters) > 1:
-        named = first_few(cluster or "this one" for cluster in clusters)
+        named = first_few(cluster or "the default" for cluster in clusters)
         raise UserError(
             f"The profile sends jobs to several clusters ({named}), and Snakemake can follow only "
-            "one. Name it under default-resources."
+            "one. Set `clusters` once, under default-resources."
         )
     if cluster := clusters.pop():
         os.environ["SLURM_CLUSTERS"] = cluster
@@ -72,13 +78,17 @@ def cluster_in(requests: Mapping[str, str]) -> str:
 
 
 def gpu_setup(workflow: Any, device: str) -> str | None:
-    """All that decides whether jobs can use their GPU. None where they ask for none."""
+    """Return a digest of the software and GPU request that decide whether jobs can use their GPU.
+
+    Return None if training jobs use the CPU or do not request a GPU.
+    """
     requests = requests_of(workflow, "train")
     asks_for_one = requests.get("gpu", "0") != "0" or "gpu" in requests.get("gres", "")
     if device == "cpu" or not asks_for_one:
         return None
     methods = sorted(method.name for method in workflow.deployment_settings.deployment_method)
-    if "CONDA" in methods:  # a login node has no driver, so conda would choose a CPU build
+    # A login node has no NVIDIA driver, so conda would otherwise choose a CPU build.
+    if "CONDA" in methods:
         os.environ.setdefault("CONDA_OVERRIDE_CUDA", CONDA_CUDA)
     kind = [requests.get(key) for key in GPU_KEYS]
     return digest(sys.prefix, version("torch"), methods, os.getenv("CONDA_OVERRIDE_CUDA"), kind)[

@@ -1,4 +1,4 @@
-"""Checking a SLURM profile for what Snakemake would drop or SLURM would refuse."""
+"""This module checks a SLURM profile for settings that Snakemake ignores or SLURM rejects."""
 
 import os
 import re
@@ -17,8 +17,9 @@ from shapebias.study.tasks import Machine
 GPU_RULES = [rule for rule, stage in STAGES.items() if stage.machine is Machine.GPU]
 CLUSTER_RULES = [rule for rule, stage in STAGES.items() if stage.machine is not Machine.LOGIN]
 CLUSTER_KEYS = ("cluster", "clusters", "slurm_cluster")
-DROPPED = {"gpus": "gpu", "nvidia_gpu": "gpu", "slurm_qos": "qos", "time": "runtime"}
-DROPPED |= {"account": "slurm_account", "partition": "slurm_partition"}
+# Snakemake silently ignores each key, and the value is the resource name to use instead.
+IGNORED = {"gpus": "gpu", "nvidia_gpu": "gpu", "slurm_qos": "qos", "time": "runtime"}
+IGNORED |= {"account": "slurm_account", "partition": "slurm_partition"}
 FLAGS = {
     "slurm_account": "--account",
     "slurm_partition": "--partition",
@@ -29,17 +30,17 @@ FLAGS = {
     "mem_mb": "--mem",
     "runtime": "--time",
 }
-LEAST_JOB_AGE = 180  # seconds: the plugin's longest pause between looks at the queue
+MIN_JOB_AGE = 180  # the longest that Snakemake's SLURM plugin waits between polls, in seconds
 
 
 def with_every_gpu_rule(set_resources: Mapping[str, Any]) -> dict[str, Any]:
-    """A GPU stage that is newer than the user's profile is treated like an older one."""
+    """Return a profile's per-rule resources, copying a similar rule's for each missing GPU rule."""
     borrowed = {rule: set_resources.get(STAGES[rule].like) for rule in GPU_RULES}
     return {rule: given for rule, given in borrowed.items() if given} | dict(set_resources)
 
 
 def check_profile(folder: Path) -> tuple[list[str], list[str]]:
-    """The problems, and notes on what could not be checked."""
+    """Return the problems in a SLURM profile, and notes on what could not be checked."""
     profile = read_study_file(folder / "config.yaml")
     sections = {key: profile.get(key) or {} for key in ("default-resources", "set-resources")}
     if not all(isinstance(section, Mapping) for section in sections.values()):
@@ -53,7 +54,7 @@ def check_profile(folder: Path) -> tuple[list[str], list[str]]:
     if shutil.which("sbatch"):
         problems += _ask_slurm(profile, resources)
     else:
-        notes.append("There is no sbatch here, so SLURM was not asked about the requests.")
+        notes.append("sbatch was not found, so the requests were not checked with SLURM.")
     return list(dict.fromkeys(problems)), notes
 
 
@@ -62,22 +63,25 @@ def _check_names(profile: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator
         if rule not in STAGES:
             yield f"There is no cluster rule '{rule}'. {suggest(rule, CLUSTER_RULES)}"
     if "slurm-logdir" in profile:
-        yield "Remove slurm-logdir: shapebias knows a study's jobs by where their logs go."
+        yield "Remove slurm-logdir, because shapebias finds a study's jobs by their log folder."
 
 
 def _check(rule: str, resources: Mapping[str, Any]) -> Iterator[str]:
-    for name in resources.keys() & DROPPED.keys():
-        yield f"The resource '{name}' is silently ignored. Write '{DROPPED[name]}'."
+    for name in resources.keys() & IGNORED.keys():
+        yield f"The resource '{name}' is silently ignored. Write '{IGNORED[name]}'."
     if "-" in str(resources.get("gpu_model", "")):
-        yield "The plugin refuses a hyphen in gpu_model. Select that GPU with `constraint`."
+        yield "Snakemake rejects a hyphen in gpu_model. Select that GPU with `constraint`."
     if re.search(r"--(gres|qos)\b", str(resources.get("slurm_extra", ""))):
-        yield "slurm_extra may not hold --gres or --qos. Use the resources `gres` and `qos`."
+        yield "slurm_extra must not contain --gres or --qos. Use the resources `gres` and `qos`."
     if rule in GPU_RULES and not (resources.get("gpu") or "gpu" in str(resources.get("gres"))):
-        yield f"{rule} asks for no GPU."
+        yield f"The rule {rule} needs a GPU, but the profile does not request one."
 
 
 def _value(expression: Any, attempt: int) -> Any:
-    """Snakemake too evaluates a resource as Python, and takes it as text if that fails."""
+    """Evaluate a resource as a Python expression, or return it unchanged if that fails.
+
+    Snakemake treats resources in the same way.
+    """
     try:
         return eval(str(expression), {"__builtins__": {"min": min, "max": max}, "attempt": attempt})
     except Exception:
@@ -85,13 +89,16 @@ def _value(expression: Any, attempt: int) -> Any:
 
 
 def _ask_slurm(profile: Mapping[str, Any], resources: Mapping[str, Any]) -> Iterator[str]:
-    """`sbatch --test-only` submits nothing. The last attempt asks for the most."""
+    """Yield each problem that SLURM finds with a profile's requests, without submitting a job.
+
+    Both the first and the last attempt are tested, because the last one requests the most.
+    """
     try:
         age = re.search(r"MinJobAge\s*=\s*(\d+)", slurm("scontrol", "show", "config"))
     except UserError as error:
         yield str(error)
         return
-    if profile.get("slurm-status-command") == "squeue" and age and 0 < int(age[1]) <= LEAST_JOB_AGE:
+    if profile.get("slurm-status-command") == "squeue" and age and 0 < int(age[1]) <= MIN_JOB_AGE:
         yield f"MinJobAge is {age[1]} s, too short for squeue. Set slurm-status-command: sacct."
     for rule, given in resources.items():
         for attempt in sorted({1, 1 + int(profile.get("retries", 0))}):

@@ -1,4 +1,4 @@
-"""This study's jobs in SLURM's queue, recognised by where their logs go."""
+"""This module finds a study's jobs in the SLURM queue, by the folder that their logs go to."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from shapebias.study.tasks import Task
 
 LOGS = Path(".snakemake", "slurm_logs")
 USED_SLURM = STATE / "used_slurm"
-POLL_SECONDS, ANSWER_SECONDS, REMINDER_SECONDS = 30, 120, 1800
+POLL_SECONDS, TIMEOUT_SECONDS, REMINDER_SECONDS = 30, 120, 1800
 COLUMNS = "JobID:|,State:|,Reason:|,STDOUT:"
 ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"}
 ENDED |= {"OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
@@ -26,7 +26,7 @@ ENDED |= {"OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
 class Job(NamedTuple):
     id: str
     state: str
-    logs: str  # its folder under LOGS, which names its task
+    logs: str  # the job's log folder under LOGS, which identifies its task
     reason: str = "None"
 
     def __str__(self) -> str:
@@ -38,29 +38,31 @@ class Job(NamedTuple):
 
 
 def log_folder(task: Task[Spec]) -> str:
-    """As Snakemake's SLURM plugin names it."""
+    """Return the name that Snakemake's SLURM plugin gives to a task's log folder."""
     return f"rule_{task.rule}/{'_'.join(map(str, task.wildcards.values()))}".rstrip("_")
 
 
 def slurm(*command: str) -> str:
+    """Run a SLURM command and return its output. Raise a `UserError` if it fails or times out."""
     try:
         result = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=ANSWER_SECONDS
+            command, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        raise UserError(f"{command[0]} did not answer within {ANSWER_SECONDS} s.") from None
+        raise UserError(f"{command[0]} did not respond within {TIMEOUT_SECONDS} s.") from None
     if result.returncode:
         raise UserError(f"{command[0]} failed: {' '.join(result.stderr.split())}")
     return result.stdout
 
 
 def note_driver() -> None:
-    """Who submits this study's jobs, and where. We ask SLURM for those alone."""
+    """Record the user and cluster that submit this study's jobs, to query only those later."""
     lines = {*_drivers(), (str(os.getuid()), os.environ.get("SLURM_CLUSTERS", ""))}
     write_text(USED_SLURM, "".join(f"{user} {cluster}\n" for user, cluster in sorted(lines)))
 
 
 def _drivers() -> set[tuple[str, str]]:
+    """Return each pair of user ID and cluster from which this study has submitted jobs."""
     if not USED_SLURM.exists():
         return set()
     lines = (line.partition(" ") for line in USED_SLURM.read_text(errors="replace").splitlines())
@@ -68,7 +70,10 @@ def _drivers() -> set[tuple[str, str]]:
 
 
 def jobs(ids: Collection[str] = ()) -> list[Job]:
-    """Live and lately ended jobs, oldest first. Those in `ids` count wherever their logs go."""
+    """Return the study's active and recently ended SLURM jobs, oldest first.
+
+    A job whose ID is in `ids` is included even if its log is outside the study's folder.
+    """
     ours, found = f"{LOGS.resolve()}/", []
     for user, cluster in sorted(_drivers()) if shutil.which("squeue") else ():
         whose = [f"--user={user}", *[f"--clusters={cluster}"] * bool(cluster)]
@@ -83,14 +88,17 @@ def jobs(ids: Collection[str] = ()) -> list[Job]:
 
 
 def wait_for_earlier_jobs() -> None:
-    """Jobs outlive a killed driver, and a new one would submit their runs again."""
+    """Wait until all SLURM jobs from an earlier start of this study have ended.
+
+    Jobs keep running when the driver is killed, and a new driver would submit them a second time.
+    """
     reported, said_at, pause = 0, 0.0, 1
     while live := [job for job in jobs() if job.is_live]:
         if len(live) != reported or time.monotonic() - said_at > REMINDER_SECONDS:
             said_at = time.monotonic()
             print(
                 f"Waiting for the jobs of an earlier driver to end: {first_few(map(str, live))}. "
-                "To go on sooner, scancel them; their runs resume from checkpoints.",
+                "To continue sooner, cancel them with scancel. Training resumes from checkpoints.",
                 file=sys.stderr,
             )
         time.sleep(pause)

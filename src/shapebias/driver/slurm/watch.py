@@ -1,8 +1,8 @@
-"""An end or a message for every wait on a job.
+"""This module ensures that every wait for a SLURM job either ends or is explained to the user.
 
-Snakemake's plugin waits for ever for a job that `squeue` does not list, and for one that was
-preempted or lost its node and that SLURM does not requeue. When its own `squeue` fails, it
-forgets all of its jobs, and Snakemake waits for those.
+Snakemake's SLURM plugin waits forever for a job that `squeue` does not list, and for a job that was
+preempted or lost its node and is not requeued. When its own `squeue` call fails, the plugin also
+forgets all of its jobs, which leaves Snakemake waiting for them.
 """
 
 import contextlib
@@ -14,26 +14,31 @@ from typing import Any
 from shapebias.common.errors import UserError, first_few
 from shapebias.driver.slurm import queue
 
-LOST_SECONDS = 600  # well past the plugin's longest pause
+LOST_SECONDS = 600  # much longer than the plugin's longest interval between polls
 ORDINARY_REASONS = ("None", "Priority", "Resources", "BeginTime")
 
 
 class Watch:
+    """This class polls the SLURM queue for jobs that are lost, preempted or held back."""
+
     def __init__(self) -> None:
         self._looked_at = self._reminded_at = time.monotonic()
         self._unseen_since: dict[str, float] = {}
         self._told: set[str] = set()
 
     def ended(self, ids: Iterable[str]) -> dict[str, str]:
-        """Of the jobs that the plugin still waits for, those that will not come back, and why."""
+        """Return the final state of each job in `ids` that is lost or will not be requeued.
+
+        Also tell the user when SLURM holds a job back, or when no job has run for a long time.
+        """
         now, waited_for = time.monotonic(), set(ids)
         if not waited_for or now - self._looked_at < queue.POLL_SECONDS:
             return {}
         self._looked_at = now
         try:
             listed = {job.id: job for job in queue.jobs(waited_for) if job.id in waited_for}
-        except UserError as error:  # the controller may be busy or restarting
-            self._remind(f"SLURM does not answer, and the driver keeps waiting: {error}", now)
+        except UserError as error:  # SLURM's controller may be busy or restarting.
+            self._remind(f"SLURM is not responding. The driver keeps waiting: {error}", now)
             return {}
         self._unseen_since = {
             key: self._unseen_since.get(key, now) for key in waited_for - listed.keys()
@@ -44,7 +49,7 @@ class Watch:
                 ended[job.id] = job.state
             elif job.state == "PENDING" and job.reason not in (*ORDINARY_REASONS, *self._told):
                 self._told.add(job.reason)
-                _say(f"SLURM holds back the job {job}. If that will not change, scancel it.")
+                _say(f"SLURM is holding job {job}. If it can never start, cancel it with scancel.")
         if not any(job.state == "RUNNING" for job in listed.values()):
             self._remind(
                 f"No job is running. Waiting for {first_few(map(str, listed.values()))}.", now
@@ -64,7 +69,10 @@ def _say(text: str) -> None:
 
 
 def _requeue(job: queue.Job) -> bool:
-    """On a partition that cancels what it preempts. That costs none of the job's retries."""
+    """Try to requeue a preempted job, and return whether that worked.
+
+    Some partitions cancel the jobs that they preempt. Requeueing uses none of the job's retries.
+    """
     try:
         queue.slurm("scontrol", "requeue", job.id)
     except UserError:
@@ -73,7 +81,10 @@ def _requeue(job: queue.Job) -> bool:
 
 
 def watch(executor: Any) -> None:
-    """Look again at each job that the plugin takes to be active. Snakemake retries a failed one."""
+    """Patch Snakemake's SLURM executor to fail any job that it would wait for forever.
+
+    Snakemake then retries that job like any other failed one.
+    """
     queue.note_driver()
     check, watcher = executor.check_active_jobs, Watch()
 
@@ -97,7 +108,8 @@ def watch(executor: Any) -> None:
         ended = watcher.ended(job.external_jobid for job in waiting)
         for job in waiting:
             if state := ended.get(job.external_jobid):
-                with contextlib.suppress(UserError):  # so that no two jobs do the same work
+                # Cancel the job, so that it cannot run alongside its retry.
+                with contextlib.suppress(UserError):
                     queue.slurm("scancel", job.external_jobid)
                 text = f"SLURM-job '{job.external_jobid}' failed, SLURM status is: '{state}'."
                 executor.report_job_error(job, msg=text)
