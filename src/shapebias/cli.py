@@ -1,4 +1,4 @@
-"""The `shapebias` command."""
+"""This module defines the `shapebias` command, and registers its subcommands."""
 
 import gc
 import logging
@@ -37,15 +37,18 @@ app.command()(images.train_decoder)
 
 
 @app.callback(invoke_without_command=True)
-def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
-    """Make image classifiers lean on shape instead of texture."""
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Make image classifiers rely on shape instead of texture."""
     if version:
         print(__version__)
         raise typer.Exit
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # a large study is many small objects, and none is garbage
+    # Collect garbage rarely, because a large study has many small objects that all stay in use.
+    gc.set_threshold(50_000)
     let_waiting_threads_sleep()
     log = logging.getLogger("shapebias")
     log.handlers, log.propagate = [logging.StreamHandler()], False

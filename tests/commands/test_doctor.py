@@ -1,4 +1,4 @@
-"""`shapebias doctor`, on a smaller trial than its own."""
+"""These tests run `shapebias doctor` with a smaller model and fewer images than usual."""
 
 import json
 
@@ -13,18 +13,20 @@ def _small(monkeypatch):
     monkeypatch.setitem(doctor.TRIALS, "cpu", ("squeezenet1_1", 64, 4, 2))
 
 
-def test_plan_uses_its_figures(study, cli):
+def test_plan_uses_the_speed_that_doctor_measured(study, cli):
     found = json.loads(cli("doctor", "--json", "--device=cpu", cwd=study.folder).stdout)
     assert list(found["faults"].values()) == [None, None]
     plan = json.loads(cli("plan", "--json", cwd=study.folder).stdout)
     (train,) = (stage for stage in plan["stages"] if stage["stage"] == "train")
     assert train["basis"] == "doctor: squeezenet1_1 on cpu"
-    images = 0.64 * 24 * 2 * (1 + 2)  # the training share, two epochs, and base and DANN
+    # The factors are the training share, 24 images, 2 epochs, and 1 domain for base plus 2 for
+    # DANN.
+    images = 0.64 * 24 * 2 * (1 + 2)
     assert 3600 * train["gpu_hours"] == pytest.approx(images / (4 * found["images_per_second"]))
     assert plan["advised_runs_per_job"] == 2
 
 
-def test_it_names_a_path_that_fails(cli, monkeypatch):
+def test_doctor_reports_an_optimised_path_that_fails(cli, monkeypatch):
     right = batch_augment.augment_batch
     monkeypatch.setattr(batch_augment, "augment_batch", lambda *given: right(*given).flip(2))
     result = cli("doctor", "--device=cpu")

@@ -1,4 +1,4 @@
-"""No command replaces a file that it did not write."""
+"""These tests check that no command overwrites a file that it did not write."""
 
 import pytest
 from support import save

@@ -1,4 +1,4 @@
-"""Using a trained run."""
+"""This test checks `shapebias predict` on a trained run."""
 
 import pytest
 

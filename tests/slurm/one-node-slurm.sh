@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# A real one-node SLURM for tests: no systemd, no cgroups, no accounting, four fake GPUs.
+# Run a real one-node SLURM for tests, with four fake GPUs and no systemd, cgroups or accounting.
 #   one-node-slurm.sh install | start | exec CMD... | stop        (as root, on Debian)
-# It lives in a network namespace that has only loopback, which also stands in for compute nodes
-# without internet. So clients must go through `exec`. It leaves /etc/slurm alone,
-# so every test also stands for a site that sets SLURM_CONF.
+# SLURM runs in a network namespace that has only loopback, so clients must go through `exec`.
+# This also imitates compute nodes without internet access. /etc/slurm is left untouched, so every
+# test also covers a site that sets SLURM_CONF.
 set -euo pipefail
-D=${SLURM_TEST_DIR:-${TMPDIR:-/tmp}/shapebias-slurm}  # keep it short: it holds a unix socket
+D=${SLURM_TEST_DIR:-${TMPDIR:-/tmp}/shapebias-slurm}  # Unix socket paths must be short.
 NS=${SLURM_TEST_NS:-shapebias-slurm}
 HOST=$(hostname -s)
 export SLURM_CONF=$D/slurm.conf PATH=$PATH:/usr/sbin:/sbin
@@ -51,7 +51,7 @@ TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
-# Believe the node's line below, not the hardware.
+# Use the node's description below, because it claims more than the real hardware has.
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2
 ReturnToService=2
@@ -69,7 +69,7 @@ PartitionName=requeue PriorityTier=1 PreemptMode=REQUEUE
 PartitionName=cancel PriorityTier=1 PreemptMode=CANCEL
 CONF
   echo "Name=gpu Type=fake File=$D/dev/gpu[0-3]" > "$D/gres.conf"
-  for i in 0 1 2 3; do [ -e "$D/dev/gpu$i" ] || mknod "$D/dev/gpu$i" c 1 3; done  # as /dev/null
+  for i in 0 1 2 3; do [ -e "$D/dev/gpu$i" ] || mknod "$D/dev/gpu$i" c 1 3; done  # like /dev/null
 }
 
 install() {
@@ -86,7 +86,7 @@ start() {
   if [ ! -e "/run/netns/$NS" ]; then
     ip netns add "$NS"
     inside ip link set lo up
-    inside ip addr add 127.0.0.2/8 dev lo  # getaddrinfo(AI_ADDRCONFIG) wants a second address
+    inside ip addr add 127.0.0.2/8 dev lo  # getaddrinfo(AI_ADDRCONFIG) needs a second address.
   fi
   alive slurmctld || configure
   [ -f "$D/munge.key" ] || mungekey --create --keyfile="$D/munge.key"

@@ -1,4 +1,4 @@
-"""Studies on a real one-node SLURM, with the shipped profile. Its GPUs are fake."""
+"""These tests run studies on a real one-node SLURM, with the shipped profile and fake GPUs."""
 
 import contextlib
 import json
@@ -67,7 +67,7 @@ def driver(study, *arguments, profile=SHIPPED):
 
 
 def gpu_partition(study, name):
-    """A copy of the profile, filled in as a user would."""
+    """Copy the shipped profile, fill in its GPU partition and model, and return its folder."""
     text = (SHIPPED / "config.yaml").read_text()
     text = text.replace("# slurm_partition: gpu", f"slurm_partition: {name}")
     (study.folder / "profile").mkdir()
@@ -78,13 +78,13 @@ def gpu_partition(study, name):
 
 
 def base_runs(study, **grid):
-    """With all that they need already in the cache."""
+    """Return the study's `base` runs, after putting all their inputs into the cache."""
     study.change(grid={"regimes": ["base"], **grid})
     return study.work(lambda graph: [*graph.stylized.values(), *graph.downloads]).all_runs
 
 
 def stall(study, run):
-    """Its job waits for as long as the test holds the run's lock."""
+    """Return a context manager that holds a run's lock, so that the run's job has to wait."""
     return locked(study.folder / run.folder / ".lock")
 
 
@@ -125,7 +125,7 @@ def test_the_first_job_finds_that_the_gpu_cannot_be_used(study):
 
 
 def test_a_hidden_partition_and_a_node_that_goes_down(study, tmp_path, monkeypatch):
-    """Root sees every partition, so `squeue` runs as nobody here."""
+    """Run `squeue` as the user `nobody`, because root can see even hidden partitions."""
     shim = tmp_path / "bin/squeue"
     shim.parent.mkdir()
     shim.write_text(f'#!/bin/sh\nexec setpriv --reuid=nobody {shutil.which("squeue")} "$@"\n')
@@ -138,12 +138,13 @@ def test_a_hidden_partition_and_a_node_that_goes_down(study, tmp_path, monkeypat
             wait_for(lambda: is_stalled(study, run))
             (job,) = jobs_of(study, run)
             assert job.id not in queue.slurm("squeue", "-h", "-o%i").split()
-            queue.slurm("scontrol", "update", f"JobId={job.id}", "Requeue=0")  # as some sites do
+            # Some sites disable requeueing.
+            queue.slurm("scontrol", "update", f"JobId={job.id}", "Requeue=0")
             queue.slurm("scontrol", "update", node, "State=DOWN", "Reason=test")
             try:
                 wait_for(lambda: jobs_of(study, run, "NODE_FAIL"))
             finally:
-                with contextlib.suppress(UserError):  # it may have come back by itself
+                with contextlib.suppress(UserError):  # The node may have come back by itself.
                     queue.slurm("scontrol", "update", node, "State=RESUME")
             wait_for(lambda: len(jobs_of(study, run)) == 2)
         assert process.wait(timeout=240) == 0
@@ -191,7 +192,7 @@ def test_a_shared_job_that_is_killed_resumes(study):
 
 
 @pytest.mark.long
-def test_cancelled_timed_out_and_failing_jobs_are_named_and_then_completed(study):
+def test_cancelled_timed_out_and_failing_jobs_are_reported_and_then_completed(study):
     cancelled, late, failing, sound = base_runs(study, weight_decay=[0.1, 0.01, 0.001, 0])
     obstacle = study.folder / failing.folder / "history.csv"
     obstacle.mkdir(parents=True)
@@ -218,7 +219,7 @@ def test_cancelled_timed_out_and_failing_jobs_are_named_and_then_completed(study
 
 
 @pytest.mark.long
-def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
+def test_a_run_longer_than_the_time_limit_resumes_in_a_larger_job(study):
     (run,) = base_runs(study.change(train={"max_epochs": 300, "patience": 300}))
     with driver(study, "runs", "--set-threads", "train=1") as process:
         wait_for((study.folder / run.folder / "checkpoint.pt").exists)
@@ -237,7 +238,7 @@ def test_a_run_longer_than_the_time_limit_goes_on_in_a_larger_job(study):
 
 @pytest.mark.long
 @pytest.mark.parametrize("partition", ["requeue", "cancel"])
-def test_a_preempted_run_comes_back(study, partition):
+def test_a_preempted_run_is_requeued_and_finishes(study, partition):
     (run,) = base_runs(study)
     with driver(study, "runs", profile=gpu_partition(study, partition)) as process:
         with stall(study, run):

@@ -1,4 +1,4 @@
-"""The slow tests: they start Snakemake, or train for real. `make test-quick` leaves them out."""
+"""The tests in this folder start Snakemake or train for real, so `make test-quick` skips them."""
 
 import pytest
 from support import StudyFolder, four_regimes
@@ -6,7 +6,7 @@ from support import StudyFolder, four_regimes
 
 @pytest.fixture(scope="session")
 def finished_once(tiny_config, inputs, made_once):
-    """Here Snakemake itself has run the study."""
+    """Return a finished study that Snakemake itself ran, instead of the tests' own scheduler."""
 
     def run(folder):
         study = four_regimes(folder, tiny_config, inputs)

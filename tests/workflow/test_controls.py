@@ -1,4 +1,4 @@
-"""Datasets whose classes show in one cue alone, which the probes must tell apart."""
+"""This test checks the probes on datasets whose classes differ in shape, in texture or in both."""
 
 import contextlib
 import json
@@ -13,8 +13,11 @@ from shapebias.evaluation.probes.stimuli import read_checks
 from shapebias.models.trained import load_trained
 
 
-def test_the_controls(study, tmp_path, cli):
-    """Three models meet the probes of the dataset in which both cues agree. Downloads ResNet-18."""
+def test_probes_tell_a_shape_model_from_a_texture_model(study, tmp_path, cli):
+    """Train one model per dataset, and probe each on the dataset where shape and texture agree.
+
+    This test downloads ResNet-18.
+    """
     recipe = {"plain_crop": False, "min_crop": 0.9}
     datasets = {
         cue: {"path": str(cues.render(tmp_path / cue, cue, 75)), "augmentation": recipe}
@@ -41,7 +44,7 @@ def test_the_controls(study, tmp_path, cli):
                 measures = measures_of(probe, {0: table}, read_checks(task.folder))
                 verdicts[cue, probe] = probe_named(probe).verdict(measures)
                 found[cue] |= {key: measure.estimate().value for key, measure in measures.items()}
-    # An audit would leave out the images that a run has seen, so it gets new ones.
+    # An audit skips the images that a run has seen, so render new ones.
     for cue, run in zip(("shape", "texture"), graph.all_runs, strict=False):
         new = cues.render(tmp_path / f"new_{cue}", cue, 20, seed=1)
         result = cli("audit", run.folder, new, "--json", f"--out={cue}", cwd=study.folder)

@@ -1,4 +1,4 @@
-"""`make demo`, the README's first command."""
+"""This test runs `make demo`, the first command in the README."""
 
 import shutil
 import subprocess
@@ -9,8 +9,8 @@ from support import ROOT, make_paintings, make_photos, read_csv
 AWKWARD = ["NA", "None", "007", "=SUM(A1)", "<script>", 'l\'été $HOME {x} $a^$ 50% "q"']
 
 
-def test_it_runs_from_an_awkward_folder_on_awkward_classes(tmp_path):
-    """Downloads ResNet-18."""
+def test_the_demo_handles_special_characters_in_paths_and_class_names(tmp_path):
+    """This test downloads ResNet-18."""
     folder = tmp_path / "Mes données (2)"
     photos = make_photos(folder / "l'été {1} $x", AWKWARD, 4)
     (photos / "=SUM(A1)/bad.jpg").write_text("no image")

@@ -1,4 +1,4 @@
-"""Failures, gaps and bad input, as Snakemake meets them."""
+"""These tests check how a Snakemake run handles failed jobs, missing results and bad input."""
 
 import json
 import shlex
@@ -18,7 +18,7 @@ def test_bad_input_stops_snakemake_in_a_few_lines(study):
     assert not (study.folder / "results").exists()
 
 
-def test_a_failed_run_is_named_and_the_other_cells_get_their_tables(finished, cli):
+def test_a_failed_run_is_reported_and_the_other_cells_get_their_tables(finished, cli):
     finished.change(grid={"dann_lambda": [0.1, 1]})
     failing = finished.graph().jobs_of(Cell("pets", "squeezenet1_1", "dann")).runs[1]
     (finished.folder / failing.folder / "history.csv").mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""The package alone, with no checkout, reaches the tables."""
+"""This test checks that the installed package can run a study without the repository."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ def run(*command, **options):
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """The working tree, as a commit."""
+    """Return a new git repository whose only commit holds the working tree's package files."""
     folder = tmp_path_factory.mktemp("repository")
     for name in ("src", "workflow", "config", "profiles"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -39,7 +39,7 @@ def test_init_and_run(source, repository, tiny_config, tmp_path, monkeypatch):
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, repository)
         (requirement,) = tmp_path.glob("*.whl")
-    # A new environment that borrows this one's libraries, but not its link to the checkout.
+    # The new environment reuses this one's libraries, but not its editable install of shapebias.
     venv.create(tmp_path / "venv", symlinks=True)
     python, command = (tmp_path / "venv/bin" / name for name in ("python", "shapebias"))
     run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
@@ -52,7 +52,7 @@ def test_init_and_run(source, repository, tiny_config, tmp_path, monkeypatch):
     run(command, "init", study)
     assert (study / "profiles/slurm/config.yaml").exists()
     assert "train " in run(command, "run", "-n", cwd=study)
-    if source == "git":  # pip builds the same wheel from it
+    if source == "git":  # pip builds the same wheel from git, so one full run is enough.
         return
     config = tiny_config | {"grid": tiny_config["grid"] | {"regimes": ["base"]}}
     (study / "study.yaml").write_text(yaml.safe_dump(config))

@@ -1,4 +1,4 @@
-"""Damage, purges and failed changes, as Snakemake meets them."""
+"""These tests check how a Snakemake run handles damaged files, pruned runs and failed changes."""
 
 import shutil
 import subprocess
@@ -15,7 +15,7 @@ def snapshot(folder):
     return {path: path.stat().st_ctime_ns for path in folder.rglob("*")}
 
 
-def test_a_dry_run_changes_nothing_and_foretells_the_real_one(finished, cli):
+def test_a_dry_run_changes_nothing_and_lists_the_jobs_of_the_real_run(finished, cli):
     def damage(pattern, how):
         path = min(finished.folder.glob(pattern))
         path.write_bytes(how(path.read_bytes(), Random(0)))
@@ -27,7 +27,7 @@ def test_a_dry_run_changes_nothing_and_foretells_the_real_one(finished, cli):
     damage("cache/pack/*/00000.arrow", zeroed)
     damage("results/data/pets/manifest.csv", cut)
     for receipt in finished.folder.glob("results/receipts/stylize/*"):
-        receipt.unlink()  # while their entries are whole
+        receipt.unlink()  # The cache entries themselves stay intact.
     assert len(named_by_verify(finished, cli)) == 4
     untouched = snapshot(finished.folder / "results")
     foretold = finished.jobs()
@@ -60,13 +60,14 @@ def test_the_report_of_a_changed_study_that_fails_is_marked(finished):
 
 def test_a_pruned_run_is_trained_again_when_it_wins(finished, cli, tmp_path):
     finished.change(grid={"regimes": ["base"], "weight_decay": [1e-4, 0.1]}).work()
-    shutil.rmtree(finished.folder / "results/selected")  # of the study with one setting
+    # These selections come from the earlier study, which had only one setting.
+    shutil.rmtree(finished.folder / "results/selected")
     finished.work()
     cli("prune", "--yes", "--configfile", finished.folder / "study.yaml", cwd=finished.folder)
     (marker,) = finished.folder.glob("results/runs/**/pruned.json")
     finished.change(grid={"weight_decay": [0.1 if "wd0.1" in str(marker) else 1e-4]})
     command = [sys.executable, "-m", "shapebias", "run", "-d", finished.folder, "--cores=1"]
-    for flags in (["-n"], []):  # from another folder, and so with that study's own file
+    for flags in (["-n"], []):  # Start from another folder, so that -d has to find the study file.
         done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, job_counts(done.stdout + done.stderr)["train"]) == (0, 1)
         assert marker.exists() == bool(flags)

@@ -1,4 +1,4 @@
-"""What a released version stored and documented goes on working, and nothing is trained again."""
+"""These tests check that studies from earlier releases still work, without needless retraining."""
 
 import contextlib
 import io
@@ -17,9 +17,10 @@ from shapebias.common.errors import UserError
 from shapebias.driver import launch
 from shapebias.spec import records
 
-# Each release, with the names that its own code has for a module of errors and a graph's cells.
+# This maps each release's commit to its names for the errors module and for a graph's cells.
 RELEASES = {"7c87ce8": ("errors", "courses"), "ad9e4eb": ("common.errors", "cell_jobs")}
-# The release's own code runs this. It leaves a checkpoint in mid-epoch of DANN's first run.
+# This script runs on the release's code. It interrupts the first DANN run in the middle of an
+# epoch, which leaves a checkpoint.
 MAKE_A_STUDY = """
 import pathlib, yaml
 from support import JobFailed, StudyFolder
@@ -60,7 +61,7 @@ def unpacked(commit, folder):
 
 
 @pytest.mark.parametrize("commit", RELEASES)
-def test_a_paused_study_goes_on_and_a_finished_one_trains_nothing(commit, new_study, cli, tmp_path):
+def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_study, cli, tmp_path):
     release, script = unpacked(commit, tmp_path / "release"), MAKE_A_STUDY.format(*RELEASES[commit])
     study = new_study().change(
         grid={"weight_decay": [1e-4, 1e-3], "seeds": [0]},
@@ -70,7 +71,8 @@ def test_a_paused_study_goes_on_and_a_finished_one_trains_nothing(commit, new_st
     assert str(release) in run_release(release, study, "-c", script)
     (checkpoint,) = study.folder.glob("results/runs/*/*/dann/*/*/checkpoint.pt")
 
-    # With base alone the study is finished. The release's Snakemake leaves its own notes on it.
+    # With only `base`, the study can finish. Run it with the release's Snakemake workflow, so that
+    # the folder also holds that workflow's metadata.
     study.change(grid={"regimes": ["base"]})
     shutil.rmtree(study.runs()[0].parent)
     run_release(release, study, "-m", "shapebias", "run", "--cores=2", "--set-threads=train=1")

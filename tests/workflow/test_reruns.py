@@ -1,4 +1,4 @@
-"""Only what is missing runs. Each study here is a moved copy of one that Snakemake finished."""
+"""These tests check that only missing work runs, on moved copies of a study that has finished."""
 
 import os
 import shutil
@@ -58,7 +58,7 @@ def test_a_purged_cache_trains_nothing(finished):
     assert not {"train", "predict"} & finished.jobs().keys()
 
 
-def test_a_deleted_run_alone_is_trained_again(finished):
+def test_only_the_deleted_run_is_trained_again(finished):
     shutil.rmtree(finished.runs()[0].parent)
     assert finished.jobs() == {"train": 1, "predict": 1, "write_tables": 1, "all": 1}
 
@@ -77,7 +77,7 @@ def test_a_purge_and_a_new_value_refill_the_cache_and_train_only_the_new_run(fin
     assert len(finished.table("tables/runs.csv")) == 5
 
 
-def test_a_purged_shard_alone_is_stylized_again(finished):
+def test_only_the_purged_shard_is_stylized_again(finished):
     next(finished.folder.glob("cache/stylize/*/*.arrow")).unlink()
     jobs = finished.change(grid={"dann_lambda": [0.1, 0.01]}).jobs()
     assert (jobs["stylize"], jobs["train"], "pack" in jobs) == (1, 1, False)
@@ -95,7 +95,7 @@ def test_a_changed_image_retrains_all_even_with_its_size_and_time_kept(finished)
 @pytest.mark.parametrize(
     ("change", "trained"),
     [
-        ({"styles": {"alpha": 0.5}}, 3),  # base never sees a stylized image
+        ({"styles": {"alpha": 0.5}}, 3),  # `base` never trains on stylized images.
         ({"train": {"batch_size": 4}}, 4),
         ({"seed": 1}, 4),
     ],
@@ -105,7 +105,7 @@ def test_a_changed_setting_retrains_all_that_it_affects(finished, change, traine
     assert (jobs["train"], jobs["predict"]) == (trained, 4)
 
 
-def test_old_runs_are_kept_and_serve_again_when_the_change_is_undone(finished):
+def test_old_runs_are_kept_and_reused_when_the_change_is_undone(finished):
     before = finished.table("tables/summary.csv")
     finished.change(grid={"regimes": ["base"]}, train={"max_epochs": 1}).snakemake("--cores=2")
     assert len(finished.runs()) == 5
@@ -124,7 +124,7 @@ def test_file_times_neither_retrain_nor_lose_a_result(finished):
     assert finished.table("tables/summary.csv").equals(before)
 
 
-def test_tables_follow_a_run_that_was_retrained_behind_their_back(finished):
+def test_tables_are_rewritten_after_a_run_is_retrained_outside_snakemake(finished):
     shutil.rmtree(finished.runs()[0].parent)
     finished.work()
     assert finished.jobs() == {"write_tables": 1, "all": 1}

@@ -1,4 +1,4 @@
-"""Searches and variants, as Snakemake follows them."""
+"""These tests run hyperparameter searches and regime variants through Snakemake."""
 
 import json
 import os
@@ -12,7 +12,10 @@ from support import job_counts
 
 @pytest.fixture
 def searching(study):
-    """Of two weight decays the winner is on an edge, so there is always a second round."""
+    """Return a study whose hyperparameter search always needs a second round.
+
+    With only two weight decays, the best one is always at an edge of the grid.
+    """
     axes = {"regimes": ["base"], "weight_decay": [1e-4, 1e-3], "seeds": [0, 1]}
     return study.change(grid=axes, search={"rounds": 1}, train={"max_epochs": 1})
 

@@ -1,4 +1,4 @@
-"""Studies that share a cache."""
+"""This test checks that several studies can share one cache."""
 
 import json
 import stat

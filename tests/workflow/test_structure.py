@@ -1,4 +1,7 @@
-"""The layers hold, and a new stage takes three files. Each test edits a copy of the checkout."""
+"""These tests check the import layers, and that a new stage, regime or probe is easy to add.
+
+Each test edits a copy of the repository. A new stage must need changes to only three files.
+"""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Runs that share a job."""
+"""This test checks training several runs in one shared job."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""A whole study, as Snakemake runs it."""
+"""These tests run a complete study through Snakemake, and check what it writes."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from support import ROOT, job_counts, read_csv
 from shapebias.common.files import locked
 
 
-def test_snakemakes_own_report_holds_ours(finished):
+def test_snakemakes_report_includes_our_report(finished):
     finished.snakemake("--report", "all.zip")
     names = [
         name.rpartition("/")[2] for name in zipfile.ZipFile(finished.folder / "all.zip").namelist()
@@ -43,7 +43,8 @@ def test_a_study_writes_every_documented_file(finished_once):
             assert "vgg, alpha 1 (encoder: local file" in text
             assert "local file squeezenet1" in text
     for name in ("examples", "accuracy", "learning_curves"):
-        assert Image.open(results / f"figures/{name}.png").width > 600  # tests/report reads them
+        # The tests in tests/report check what the figures show.
+        assert Image.open(results / f"figures/{name}.png").width > 600
         assert (results / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
     assert len(finished_once.runs()) == 4
     for record in finished_once.runs():
@@ -52,7 +53,7 @@ def test_a_study_writes_every_documented_file(finished_once):
         assert record.with_name("model.safetensors").exists()
 
 
-def test_an_unreadable_image_is_rejected_and_the_study_goes_on(finished_once):
+def test_an_unreadable_image_is_rejected_and_the_study_continues(finished_once):
     (row,) = finished_once.table("data/pets/rejected.csv").itertuples()
     assert row.path == "cat/cut.jpg"
     assert "truncated" in row.reason
@@ -83,7 +84,7 @@ def test_the_tests_own_scheduler_runs_the_same_jobs_to_the_same_models(finished_
 
 
 def test_a_study_file_edited_during_the_run_changes_no_job(study):
-    """The first run waits for the test's lock, so the second starts only after the edit."""
+    """Hold the first run at its lock, so that the second starts after the study file is edited."""
     study.change(grid={"regimes": ["base"], "gamma": [0.2, 0.5]})
     runs = study.work(lambda graph: [*graph.downloads, *graph.packs.values()]).all_runs
     with contextlib.ExitStack() as locks:

@@ -1,1 +1,1 @@
-"""The subcommands of `shapebias`. Each imports its heavy libraries only when it runs."""
+"""These are the subcommands of `shapebias`. Each imports heavy libraries only when it runs."""

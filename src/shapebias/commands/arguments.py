@@ -1,4 +1,4 @@
-"""`--configfile a b` and a repeated `--configfile` both merge their files, in every command."""
+"""This module lets commands take `--configfile a b` as well as a repeated `--configfile`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,10 @@ FLAGS = ("--configfile", "--configfiles")
 
 
 def take_config_files(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The files, and the other arguments. Snakemake would keep only the last flag's files."""
+    """Split command-line arguments into the config files and all other arguments.
+
+    Files from every `--configfile` flag are kept, whereas Snakemake keeps only the last flag's.
+    """
     files, others, wanted, allowed = [], [], False, False
     for word in arguments:
         flag, _, value = word.partition("=")
@@ -29,6 +32,8 @@ def take_config_files(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 class WithConfigFiles(TyperCommand):
+    """This Typer command class accepts several files after one `--configfile` flag."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         files, others = take_config_files(args)
         return super().parse_args(ctx, [*(f"--configfile={file}" for file in files), *others])

@@ -1,4 +1,4 @@
-"""The command that tries a machine."""
+"""This module defines `shapebias doctor`, which checks a machine and times its training."""
 
 import json
 import tempfile
@@ -12,17 +12,20 @@ from shapebias.commands.overviews import Directory, Json
 from shapebias.common.files import write_json
 from shapebias.spec import paths, records
 
-# The model, its input's side, and the images and batches of an epoch: about a minute on each.
+# Each trial gives the model, image size, batch size and batches per epoch. It takes about a minute.
 TRIALS = {"cuda": ("resnet34", 224, 64, 24), "cpu": ("resnet18", 96, 16, 4)}
 
 
 def doctor(
     device: Device = Device.auto,
-    bfloat16: Annotated[bool, typer.Option("--bfloat16", help="As train.precision.")] = False,
+    bfloat16: Annotated[bool, typer.Option("--bfloat16", help="Train in bfloat16.")] = False,
     directory: Directory = Path(),
     as_json: Json = False,
 ) -> None:
-    """Check this machine's driver, PyTorch and fast paths, and time its training for `plan`.
+    """Check this machine's GPU driver, PyTorch and optimised code paths, and time its training.
+
+    `shapebias plan` then uses the measured speed. Add --bfloat16 if your study's train.precision is
+    bfloat16.
 
     On a cluster, run it on a GPU node: srun --gpus=1 -c 8 --mem=16G shapebias doctor
     """
@@ -47,14 +50,14 @@ def _text(found: dict[str, Any]) -> str:
         lines.append(f"FAILED  {name}: {problem}" if problem else f"ok      {name}")
     lines += [
         "",
-        f"{found['model']} at {found['size']} px in {found['precision']}, in images a second:",
+        f"{found['model']} at {found['size']} px in {found['precision']}, in images per second:",
         f"{ours:9,.0f}  epochs with validation ({ours / limit:.0%} of the limit)",
-        f"{limit:9,.0f}  steps alone: this device's limit",
+        f"{limit:9,.0f}  training steps only, which is this device's limit",
     ]
     if found["device"] == "cpu":
-        lines.append("There is no GPU here, so replayed steps were not tried.")
+        lines.append("There is no GPU here, so CUDA graphs were not tested.")
     else:
-        lines.append(f"{found['plain']:9,.0f}  epochs without the fast paths")
+        lines.append(f"{found['plain']:9,.0f}  epochs without the optimised code paths")
     if any(found["faults"].values()):
-        lines.append("A study falls back from a path that fails. That costs time, and no result.")
+        lines.append("Studies replace a failed path with slower code. Results are unaffected.")
     return "\n".join([*lines, f"`shapebias plan` now uses these figures, from {paths.CHECKUP}."])

@@ -1,4 +1,4 @@
-"""Commands that work on folders of images, outside any study."""
+"""These commands work on folders of images, outside any study."""
 
 import json
 import sys
@@ -23,7 +23,7 @@ Precision = StrEnum("Precision", ["float32", "bfloat16"])
 Device = StrEnum("Device", ["auto", "cpu", "cuda"])
 Styles = Annotated[Path, typer.Option(help="A folder or archive of paintings.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
-WeightsFile = Annotated[Path | None, typer.Option(help="A local file instead of the default.")]
+WeightsFile = Annotated[Path | None, typer.Option(help="Use this local weights file.")]
 
 
 def report_skipped(rejected: Mapping[Any, str]) -> None:
@@ -38,20 +38,21 @@ def stylize(
     engine: EngineName = PAPERS,
     encoder: WeightsFile = None,
     decoder: WeightsFile = None,
-    size: Annotated[int, typer.Option(min=32, help="Side of the square results.")] = 224,
+    size: Annotated[int, typer.Option(min=32, help="Side of the square output, in px.")] = 224,
     keep_size: Annotated[
-        bool, typer.Option("--keep-size", help="Stylize whole pictures, at their own size.")
+        bool, typer.Option("--keep-size", help="Keep each image's size, and do not crop it.")
     ] = False,
     alpha: Annotated[float, typer.Option(min=0, max=1, help="Strength of the style.")] = 1.0,
     file_format: Annotated[Format, typer.Option("--format")] = Format.png,
-    seed: Annotated[int, typer.Option(help="Of the choice of paintings.")] = 0,
+    seed: Annotated[int, typer.Option(help="Seed for the choice of paintings.")] = 0,
     precision: Precision = Precision.float32,
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
-    """Stylize any image tree with all the paintings given, keeping its structure and stems.
+    """Stylize a folder or archive of images, keeping its subfolders and file names.
 
-    Each picture is cropped to its centre square, unless you add --keep-size.
+    Styles are drawn from all the paintings in --styles. Each image is cropped to its centre square,
+    unless you add --keep-size. The file extension follows --format.
     """
     from shapebias.common.hardware.devices import choose_device
     from shapebias.models.published import default_weights
@@ -60,25 +61,25 @@ def stylize(
 
     processor = choose_device(device)
     tree.check_apart(destination, source, styles)
-    (photos, notes), paintings = scaled_to_8_bits(open_tree(source)), open_tree(styles)
-    names = tree.target_names(photos.images, file_format)
+    (source_tree, notes), paintings = scaled_to_8_bits(open_tree(source)), open_tree(styles)
+    names = tree.target_names(source_tree.images, file_format)
     targets = {name: destination / target for name, target in names.items()}
     if not overwrite:
         tree.check_new(targets.values())
     encoder = encoder or default_weights(ENGINES[engine].encoder.architecture, "--encoder")
     decoder = decoder or default_weights(ENGINES[engine].decoder.architecture, "--decoder")
     stylizer = Stylizer(engine, encoder, decoder, size, processor)
-    chosen, unusable = tree.choose_styles(photos.images, paintings, stylizer, seed)
+    chosen, unusable = tree.choose_styles(source_tree.images, paintings, stylizer, seed)
     report_skipped(unusable)
     rejected = tree.stylize_tree(
-        photos, targets, chosen, stylizer, alpha, precision, file_format, keep_size
+        source_tree, targets, chosen, stylizer, alpha, precision, file_format, keep_size
     )
     report_skipped(rejected)
     if len(rejected) == len(names):
         raise UserError(f"No image in {source} can be read.")
     print(f"Stylized {len(names) - len(rejected)} of {len(names)} images into {destination}")
     if not keep_size:
-        notes.append(f"Each is a centre crop of {size} x {size} px. --keep-size keeps them whole.")
+        notes.append(f"Each is a centre crop of {size} x {size} px. Add --keep-size to avoid this.")
     print(*(f"{note}\n" for note in notes), sep="", end="")
 
 
@@ -110,16 +111,20 @@ def cue_conflict(
 
 def train_decoder(
     output: Annotated[Path, typer.Argument(help="The .safetensors file to write.")],
-    datasets: Annotated[list[Path], typer.Argument(help="Labelled photos; tests stay unseen.")],
+    datasets: Annotated[list[Path], typer.Argument(help="Labelled image datasets.")],
     styles: Styles,
     encoder: WeightsFile = None,
     steps: Annotated[int, typer.Option(min=1)] = 20_000,
-    seed: Annotated[int, typer.Option(help="Also of the split: use your study's `seed`.")] = 0,
-    split: Annotated[Split, typer.Option(help="Use that of your study.")] = Split.auto,
-    bfloat16: Annotated[bool, typer.Option(help="Faster, where the hardware has it.")] = False,
+    seed: Annotated[int, typer.Option(help="Seed for training and for the split.")] = 0,
+    split: Annotated[Split, typer.Option(help="How to split the datasets.")] = Split.auto,
+    bfloat16: Annotated[bool, typer.Option(help="Faster, if the hardware supports it.")] = False,
     device: Device = Device.auto,
 ) -> None:
-    """Train a decoder for the compact engine."""
+    """Train a decoder for the `compact` style-transfer engine.
+
+    The datasets' test images are never used. Pass your study's --seed and --split, so that the same
+    images are held out.
+    """
     from shapebias.common.hardware.devices import choose_device
     from shapebias.models.published import default_weights
     from shapebias.style import fit_folders

@@ -1,4 +1,4 @@
-"""Commands that use a trained run."""
+"""These commands use the model of a trained run."""
 
 import csv
 import sys
@@ -19,7 +19,7 @@ def predict(
     images: Annotated[list[Path], typer.Argument(exists=True, help="Files or folders.")],
     device: Device = Device.auto,
 ) -> None:
-    """Classify images with a trained run. Prints CSV: path, class and its probability."""
+    """Classify images with a trained run, and print each path, class and probability as CSV."""
     from shapebias.common.hardware.devices import choose_device
     from shapebias.evaluation.predictions import predict_files
     from shapebias.models.trained import load
@@ -41,7 +41,7 @@ def predict(
 
 
 def export(run: Run, directory: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
-    """Write a run's model as a folder that timm or torchvision opens without shapebias."""
+    """Export a run's model as a folder that timm or torchvision can load without shapebias."""
     from shapebias.models import export, trained
     from shapebias.training.regimes.regime import caption_of
 

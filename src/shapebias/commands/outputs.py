@@ -1,4 +1,4 @@
-"""Keeping a command from replacing files that it did not write for the same inputs."""
+"""This module keeps a command from overwriting files, unless it wrote them for the same inputs."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,16 +8,22 @@ from shapebias.common.hashing import digest, file_digest
 
 
 def identity_of(model: str, path: Path | None, data: Path) -> str:
-    """Return a mark for results of this model on these images. A model's files count by content."""
+    """Return an identifier for the results of one model on one set of images.
+
+    A model with local files is identified by their contents, and any other model by its name.
+    """
     files = [path] if path and path.is_file() else sorted(path.glob("*")) if path else []
     contents = [file_digest(file) for file in files if file.is_file()]
     return f"shapebias-{digest(contents or model, str(data.resolve()))[:16]}"
 
 
 def check_own(files: Iterable[Path], identity: str, flag: str) -> None:
-    """Refuse files that exist without the mark `identity`. `flag` chooses another place."""
+    """Raise an error if any of the files exists and does not contain the string `identity`.
+
+    `flag` is the command-line option that the error suggests for choosing another location.
+    """
     if foreign := [f for f in files if f.exists() and identity.encode() not in f.read_bytes()]:
         raise UserError(
-            f"Nothing was written, as it would replace {first_few(map(str, foreign))}, which this "
-            f"model and these images did not give. Choose another {flag}, or add --overwrite."
+            f"Nothing was written, as it would replace {first_few(map(str, foreign))}, which did "
+            f"not come from this model and these images. Choose another {flag}, or add --overwrite."
         )

@@ -1,4 +1,4 @@
-"""Commands that look at a study. They start no job, and are safe while it runs."""
+"""These commands inspect a study. They start no jobs, and are safe to use while it runs."""
 
 import json
 import os
@@ -28,7 +28,7 @@ from shapebias.study.storage.entries import problem_in
 
 Files = Annotated[
     list[Path] | None,
-    typer.Option("--configfile", exists=True, resolve_path=True, help="Several files are merged."),
+    typer.Option("--configfile", exists=True, resolve_path=True, help="Study files to merge."),
 ]
 Directory = Annotated[
     Path,
@@ -45,7 +45,10 @@ def _config(files: list[Path] | None) -> Config:
 
 
 def graph_of(files: list[Path] | None) -> Graph:
-    """The study as it was last started, unless files are given or it never was."""
+    """Return the task graph of the study as it was last started.
+
+    If study files are given, or the study has never been started, build the graph from its files.
+    """
     migrate_folders()
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
     return Graph(
@@ -58,7 +61,7 @@ def plan(
     directory: Directory = Path(),
     profile: Annotated[
         Path | None,
-        typer.Option(resolve_path=True, help="Default: profiles/slurm, if it is there."),
+        typer.Option(resolve_path=True, help="The profile to check. Default: profiles/slurm."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -67,7 +70,7 @@ def plan(
     os.chdir(directory)
     study = identify(_config(files), is_preview=True)
     result = study_plan(graph := Graph(study))
-    problems, notes = check_profile(profile) if profile else ([], ["None was given to check."])
+    problems, notes = check_profile(profile) if profile else ([], ["No profile was checked."])
     if as_json:
         print(json.dumps(result | {"problems": problems, "notes": notes}, indent=2))
     else:
@@ -78,7 +81,7 @@ def plan(
 
 
 def status(files: Files = None, directory: Directory = Path(), as_json: Json = False) -> None:
-    """Show what is done, running and failed in the study last started, and why."""
+    """Show which jobs of the last started study are done, running or failed, and why."""
     caller = Path.cwd()
     os.chdir(directory)
     result = study_status(graph_of(files), caller)
@@ -88,7 +91,7 @@ def status(files: Files = None, directory: Directory = Path(), as_json: Json = F
 
 
 def tables(files: Files = None, directory: Directory = Path()) -> None:
-    """Write tables and figures from the cells that have finished, and print the summary."""
+    """Write tables and figures from the results that have finished, and print the summary."""
     from shapebias.report.publish import summary_text, write_tables
 
     os.chdir(directory)

@@ -1,4 +1,4 @@
-"""Commands that set up and start a study."""
+"""These commands set up and start a study."""
 
 import argparse
 import os
@@ -38,36 +38,41 @@ def init(directory: Path) -> None:
 def run(context: typer.Context) -> None:
     """Run the workflow in the current folder, or in -d DIR. All arguments go to Snakemake.
 
-    Without --configfile, that folder's study.yaml is used if it is there. Targets: all (the
-    default), downloads, splits, stylized, pilot, runs, partial. Add -n for a dry run.
+    Without --configfile, that folder's study.yaml is used if it exists. The targets are all (the
+    default), downloads, splits, stylized, pilot, runs and partial. Add -n for a dry run.
     """
     command = launch.snakemake_command(with_study_file(context.args))
     os.execv(command[0], command)
 
 
 def with_study_file(arguments: list[str]) -> list[str]:
-    """Snakemake's arguments: with all config files under one flag, or else with the study's own."""
+    """Return the arguments for Snakemake, with all config files under a single flag.
+
+    If the user gave no config file, the folder's study.yaml is used if it exists.
+    """
     files, others = take_config_files(arguments)
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--directory", "-d", type=Path, default=Path())
     directory = parser.parse_known_args(others)[0].directory
     if not (files or any(word.startswith("--configf") for word in others)):
         files = [str(file) for file in (directory / STUDY_FILE, STUDY_FILE) if file.exists()][:1]
-    if len(files) == 1:  # in this form, a target after it is not taken for a second file
+    if len(files) == 1:  # With `=`, a target that follows is not mistaken for a second file.
         return [f"--configfile={files[0]}", *others]
-    # A flag must end the list, and this one repeats the default.
+    # Only a flag can end the list of files, so add one that changes nothing.
     return ["--configfile", *files, f"--directory={directory}", *others] if files else others
 
 
 def demo(
     data: Annotated[
-        Path | None, typer.Option(envvar="DEMO_DATA", help="Your photos, instead of dice.")
+        Path | None,
+        typer.Option(envvar="DEMO_DATA", help="Your images, instead of synthetic dice."),
     ] = None,
     styles: Annotated[
-        Path | None, typer.Option(envvar="DEMO_STYLES", help="Your paintings.")
+        Path | None,
+        typer.Option(envvar="DEMO_STYLES", help="Your paintings, instead of synthetic ones."),
     ] = None,
 ) -> None:
-    """Run a small study of the paper's regimes and `shape` in the current folder."""
+    """Run a small study in the current folder, with the paper's regimes and the `shape` regime."""
     config = read_study_file(launch.WORKFLOW / "config" / "demo.yaml")
     if data:
         (dice,) = config["datasets"].values()
@@ -82,7 +87,7 @@ def demo(
             "Run `shapebias demo` in an empty folder."
         )
     write_text(study_file, yaml.safe_dump(config))
-    # Runs side by side use few cores better than one run on all of them.
+    # On a few cores, two parallel runs are faster than one run at a time that uses all of them.
     cores = usable_cores()
     threads = [f"{rule}={max(1, cores // 2)}" for rule in ("stylize", "train", "predict")]
     arguments = ["--configfile", str(study_file), "--cores", str(cores), "--rerun-incomplete"]
@@ -93,6 +98,6 @@ def demo(
 
     print(f"\n{summary_text(Graph(launch.last_study()))}")
     if made := [name for name, own in (("dice", data), ("paintings", styles)) if not own]:
-        print(f"The {' and '.join(made)} are synthetic. This is no reproduction of the paper.")
+        print(f"The {' and '.join(made)} are synthetic, so this does not reproduce the paper.")
     print(f"Report:  {paths.REPORT.absolute()}")
     print(f"Figures: {paths.FIGURES.absolute()}\nTables:  {paths.TABLES.absolute()}")

@@ -1,4 +1,4 @@
-"""Commands that look after what a study has stored."""
+"""These commands check a study's stored files, and free disk space."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from shapebias.study.storage import pruning, verification
 
 
 def verify(files: Files = None, directory: Directory = Path(), as_json: Json = False) -> None:
-    """Read every file of a study and of its cache, and say how to mend each fault."""
+    """Check every file of a study and of its cache, and say how to repair each problem."""
     os.chdir(directory)
     findings, stopped = list(verification.in_runs()), None
     try:
@@ -27,7 +27,9 @@ def verify(files: Files = None, directory: Directory = Path(), as_json: Json = F
     except UserError as error:
         if not findings:
             raise
-        stopped = f"Mend these and verify again, since the check stopped here: {error}"
+        stopped = (
+            f"The check stopped early. Repair the files above and verify again. Cause: {error}"
+        )
     if as_json:
         rows = [
             {"path": os.path.normpath(problem.path), "fault": problem.what, "remedy": remedy}
@@ -36,7 +38,7 @@ def verify(files: Files = None, directory: Directory = Path(), as_json: Json = F
         print(json.dumps(rows, indent=2))
     else:
         print(*(f"{problem}.\n  {remedy}\n" for problem, remedy in findings), sep="", end="")
-        print(stopped or (f"Faults: {len(findings):,}." if findings else "Everything is whole."))
+        print(stopped or (f"Problems: {len(findings):,}." if findings else "All files are intact."))
     raise typer.Exit(bool(findings))
 
 
@@ -45,18 +47,21 @@ def prune(
     directory: Directory = Path(),
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Delete without asking.")] = False,
 ) -> None:
-    """Free the weights of runs that lost. Their results stay, and so does the report."""
+    """Delete the weights of runs that lost a hyperparameter search, but keep their results.
+
+    The report is unaffected.
+    """
     os.chdir(directory)
     if not (found := pruning.prunable(graph_of(files))):
-        print("There is nothing to prune: no finished cell has a losing run with weights.")
+        print("There is nothing to prune: no finished search has a losing run with weights.")
         return
     sizes = {run: sum(file.stat().st_size for file in own) for run, own in found.items()}
     rows = [(run.folder, size / 1e6) for run, size in sizes.items()]
-    print(tabulate(rows, ("The weights of", "MB"), floatfmt=",.1f"))
+    print(tabulate(rows, ("weights of run", "MB"), floatfmt=",.1f"))
     total = f"{sum(sizes.values()) / 1e9:,.2f} GB"
     if not (yes or (sys.stdin.isatty() and typer.confirm(f"\nDelete these {total}?"))):
         print(f"\nNothing was deleted. Add --yes to free these {total}.")
         return
     for run, own in found.items():
         pruning.prune(run, own)
-    print(f"\nFreed {total}. A pruned run is trained again only if it becomes its cell's winner.")
+    print(f"\nFreed {total}. A pruned run is trained again only if it later wins its search.")
