@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def made_once(tmp_path_factory, worker_id):
-    """A folder that `make` fills once, for all of pytest's workers."""
+    """Return a function that fills a named folder only once, for all of pytest's workers."""
     root = tmp_path_factory.getbasetemp()
     root = root if worker_id == "master" else root.parent
 
@@ -44,7 +44,7 @@ def inputs(made_once):
 
 @pytest.fixture(scope="session")
 def tiny_config(inputs):
-    """A study that needs no network: all weights are seeded random files."""
+    """Return the config of a tiny study that runs offline, on seeded random weights."""
     return {
         "datasets": {"pets": {"path": str(inputs / "photos")}},
         "models": {"squeezenet1_1": {"weights": str(inputs / "squeezenet1_1.pth")}},
@@ -69,7 +69,7 @@ def tiny_config(inputs):
 
 @pytest.fixture(scope="session")
 def checked(tiny_config, made_once):
-    """The driver's memory of having tried these weights, which takes it seconds."""
+    """Return a state folder in which the tiny study's weights are already checked, to save time."""
     return made_once("checked", lambda f: StudyFolder(f, tiny_config).graph()) / ".shapebias"
 
 
@@ -98,14 +98,14 @@ def finished_once(tiny_config, inputs, checked, made_once):
 
 @pytest.fixture
 def finished(finished_once, tmp_path):
-    """A copy of that study, free to change."""
+    """Return a copy of the finished study with four regimes, which a test may change."""
     shutil.copytree(finished_once.folder, tmp_path / "copy", symlinks=True)
     return StudyFolder(tmp_path / "copy", finished_once.config)
 
 
 @pytest.fixture
 def cli(monkeypatch, tmp_path):
-    """Run a command in this process. A UserError is raised, not printed."""
+    """Return a function that runs a command in this process, and lets a `UserError` propagate."""
 
     def run(*arguments, cwd=tmp_path):
         monkeypatch.chdir(cwd)

@@ -1,4 +1,4 @@
-"""Damaging each kind of file that a study stores."""
+"""These helpers damage each kind of file that a study stores, to test that damage is detected."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ KINDS = {
 
 
 def cut(data, random):
-    """A table loses whole rows, which leaves it well formed."""
+    """Return truncated file contents. A table loses complete rows, so it stays well formed."""
     lines = data.splitlines(keepends=True)
     return b"".join(lines[: random.randrange(1, len(lines))]) if len(lines) > 1 else data[:-9]
 
@@ -32,27 +32,30 @@ def zeroed(data, random):
 
 @contextlib.contextmanager
 def damaged(path, damage, random):
-    whole = path.read_bytes()
+    original = path.read_bytes()
     if damage:
-        path.write_bytes(damage(whole, random))
+        path.write_bytes(damage(original, random))
     else:
         path.unlink()
     try:
-        yield whole
+        yield original
     finally:
-        path.write_bytes(whole)
+        path.write_bytes(original)
 
 
 def every_damage(study, kinds=KINDS):
-    """Each kind of file in turn: cut, zeroed and deleted. It is put back afterwards."""
+    """Truncate, zero and delete each kind of stored file in turn, restoring it after each.
+
+    While a file is damaged, yield its path and its original contents.
+    """
     random = Random(0)
     for folder, patterns in kinds.items():
         for pattern in patterns:
             for damage in (cut, zeroed, None):
                 found = sorted(study.folder.glob(f"{folder}/**/{pattern}"))
                 path = random.choice([path for path in found if "dann" not in path.parts])
-                with damaged(path, damage, random) as whole:
-                    yield os.path.relpath(path, study.folder), whole
+                with damaged(path, damage, random) as original:
+                    yield os.path.relpath(path, study.folder), original
 
 
 def named_by_verify(study, cli):

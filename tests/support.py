@@ -1,4 +1,4 @@
-"""Small seeded inputs, and a study folder that tests can run."""
+"""These helpers make small seeded inputs, and study folders that tests can run."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ from shapebias.study.stages import STAGES
 from shapebias.study.storage import frozen_files
 
 ROOT = Path(__file__).parents[1]
-# Index in the published file: input channels, output channels.
+# These map a layer's index in the published weights to its input and output channels.
 VGG_ENCODER = {2: (3, 64), 5: (64, 64), 9: (64, 128), 12: (128, 128), 16: (128, 256)}
 VGG_ENCODER |= dict.fromkeys((19, 22, 25), (256, 256)) | {29: (256, 512), 32: (512, 512)}
 VGG_DECODER = {1: (512, 256)} | dict.fromkeys((5, 8, 11), (256, 256))
@@ -37,7 +37,7 @@ VGG_DECODER |= {14: (256, 128), 18: (128, 128), 21: (128, 64), 25: (64, 64), 28:
 
 
 def picture(seed, size=(56, 48), tint=None):
-    """Smooth blotches that no other seed gives. A tint makes a class learnable."""
+    """Return an image of smooth blotches, unique to the seed. A tint makes its class learnable."""
     random = np.random.default_rng(derive_seed(seed))
     pixels = random.uniform(0, 255 if tint is None else 140, (6, 6, 3))
     if tint is not None:
@@ -46,7 +46,7 @@ def picture(seed, size=(56, 48), tint=None):
 
 
 def frames(seed, count):
-    """A camera that pans over one scene, so fast that no two frames are near-duplicates."""
+    """Return video frames that pan over one scene so fast that no two are near-duplicates."""
     scene = picture(("scene", seed), (400, 400))
     return [scene.crop((7 * n, 5 * n, 7 * n + 200, 5 * n + 200)).reduce(4) for n in range(count)]
 
@@ -71,7 +71,10 @@ def make_paintings(root, count=6, size=(64, 72)):
 
 
 def make_vgg(folder):
-    """Random weights that keep the variance, or every output would be one flat colour."""
+    """Write random weights for the VGG encoder and decoder, and return their paths.
+
+    The weights preserve the variance, because otherwise every output would be one flat colour.
+    """
     generator = torch.Generator().manual_seed(0)
 
     def layers(plan):
@@ -124,9 +127,9 @@ class StudyFolder:
             return Graph(identify(validate(self.config)))
 
     def work(self, goals=lambda graph: graph.goals):
-        """Do the jobs in this process, which spares each the import of torch.
+        """Run the study's jobs in this process, so that torch is imported only once.
 
-        The tests in `workflow/` hold it to the very jobs that Snakemake runs.
+        The tests in `workflow/` check that these are exactly the jobs that Snakemake runs.
         """
         graph = self.graph()
 
@@ -146,7 +149,7 @@ class StudyFolder:
         return graph
 
     def publish(self):
-        """Also what the cheap rules write."""
+        """Run the study's jobs, and then write its data sheets, example images and tables."""
         graph = self.work()
         with contextlib.chdir(self.folder):
             for dataset in graph.packs:
@@ -156,7 +159,7 @@ class StudyFolder:
         return graph
 
     def jobs_done(self):
-        """Each costly job, by its log."""
+        """Return the log file of each costly job that has run."""
         logs = (path.relative_to(self.folder) for path in self.folder.glob("logs/*/**/*.log"))
         return {path for path in logs if path.parts[1] in STAGES}
 
@@ -171,7 +174,7 @@ class StudyFolder:
         return output
 
     def jobs(self, *arguments):
-        """What a dry run would do."""
+        """Return the number of jobs of each rule that a Snakemake dry run lists."""
         return job_counts(self.snakemake("-n", "--cores=2", *arguments))
 
     def runs(self):
@@ -182,7 +185,7 @@ class StudyFolder:
 
 
 def four_regimes(folder, tiny_config, inputs):
-    """The paper's regimes, in two shards, with a photo that cannot be read."""
+    """Return a study of the paper's four regimes, with two shards and one unreadable image."""
     study = StudyFolder(folder, tiny_config)
     shutil.copytree(inputs / "photos", folder / "photos")
     (folder / "photos/cat/cut.jpg").write_bytes((inputs / "photos/cat/0.jpg").read_bytes()[:-200])

@@ -1,14 +1,14 @@
-"""Make image classifiers lean on shape, after Brochu (2019).
+"""shapebias trains image classifiers to rely on shape, following Brochu (2019).
 
-The public interface is the `shapebias` command, the study file and the files under `results/`.
-In Python only the names in `__all__` are public; every module is internal.
+The public interface is the `shapebias` command, the study file and the files under `results/`. In
+Python, only the names in `__all__` are public, and every module is internal.
 """
 
 from pkgutil import resolve_name
 from typing import Any
 
 __version__ = "0.3.0"
-# Looked up on first use, since every job imports this file and most need none of them.
+# These are imported on first use, because every job imports this file and most need none of them.
 _PUBLIC = {
     "Regime": "shapebias.training.regimes.regime:Regime",
     "audit": "shapebias.commands.auditing:audit",

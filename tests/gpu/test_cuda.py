@@ -1,4 +1,4 @@
-"""The GPU's path against the CPU's. These skip without a device, and start no Snakemake."""
+"""These tests check the GPU code against the CPU's. They need a GPU, but do not start Snakemake."""
 
 import shutil
 from random import Random
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 
-def test_colour_work_matches_the_cpus_and_never_waits_for_the_device():
+def test_colour_jitter_matches_the_cpus_and_never_waits_for_the_device():
     images = stack((picture(n, (32, 32)) for n in range(16)), pinned=True)
     jitters = [Jitter.draw(0.25, Random(n)) for n in range(16)]
     labels = torch.zeros(16, pin_memory=True)
@@ -60,13 +60,13 @@ def test_every_kind_of_regime_trains_is_probed_and_repeats(study, precision):
     assert records.read_record(study.runs()[0])["device"] == torch.cuda.get_device_name()
 
 
-def test_the_doctor_finds_every_fast_path_sound(cli):
+def test_every_optimised_path_passes_the_doctors_checks(cli):
     result = cli("doctor", "--device=cuda")
     assert result.exit_code == 0, result.stdout
     assert "ok      replayed steps" in result.stdout
 
 
-def test_replayed_steps_give_the_weights_of_plain_ones(study):
+def test_cuda_graphs_give_the_same_weights_as_plain_steps(study):
     models = []
     for replay in (True, False):
         shutil.rmtree(study.folder / "results", ignore_errors=True)

@@ -1,4 +1,4 @@
-"""A faulty study file gets a few plain lines."""
+"""These tests check how a study file is validated, and that its errors are explained plainly."""
 
 import pytest
 import yaml
@@ -47,7 +47,7 @@ from shapebias.training.regimes.regime import caption_of
         ("grid:\n\tgamma: [1]", "Cannot read the study file"),
     ],
 )
-def test_a_faulty_study_file(tmp_path, text, message):
+def test_an_invalid_study_file_is_explained(tmp_path, text, message):
     (tmp_path / "study.yaml").write_text(text)
     with pytest.raises(UserError, match=message):
         validate(read_study_file(tmp_path / "study.yaml"))

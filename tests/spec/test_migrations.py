@@ -1,4 +1,4 @@
-"""Records without digests get them once, and never from a table that is already damaged."""
+"""These tests check migrations, such as that old records never get digests of damaged tables."""
 
 import pytest
 

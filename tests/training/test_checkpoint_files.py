@@ -1,4 +1,4 @@
-"""Checkpoints open as people save them, and code in a pickle never runs."""
+"""These tests check that common forms of checkpoint load, and that pickled code never runs."""
 
 import argparse
 import collections
@@ -21,10 +21,10 @@ SCALED = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 
 
 
 class HyperParameters(dict):
-    """As Lightning's AttributeDict is."""
+    """This subclass of dict imitates PyTorch Lightning's `AttributeDict`."""
 
 
-def behind(prefix, state):
+def prefixed(prefix, state):
     return {prefix + key: value for key, value in state.items()}
 
 
@@ -37,10 +37,10 @@ def trained_optimizer(net):
 
 FORMS = {
     "plain": lambda net: net.state_dict(),
-    "DataParallel": lambda net: behind("module.", net.state_dict()),
-    "compiled": lambda net: behind("_orig_mod.module.", net.state_dict()),
+    "DataParallel": lambda net: prefixed("module.", net.state_dict()),
+    "compiled": lambda net: prefixed("_orig_mod.module.", net.state_dict()),
     "with its optimiser": lambda net: {
-        "weights": behind("module.", net.state_dict()),
+        "weights": prefixed("module.", net.state_dict()),
         "optimizer": trained_optimizer(net),
         "scores": {"top1": torch.tensor(0.9)},
     },
@@ -52,7 +52,7 @@ FORMS = {
     },
     "beside an average": lambda net: {"ema": {"x": torch.ones(2, 2)}, "model": net.state_dict()},
     "Lightning": lambda net: {
-        "state_dict": behind("model.", net.state_dict()) | {"criterion.weight": torch.ones(3)},
+        "state_dict": prefixed("model.", net.state_dict()) | {"criterion.weight": torch.ones(3)},
         "hyper_parameters": HyperParameters(rate=0.1),
     },
     "whole": lambda net: net,
@@ -77,8 +77,8 @@ def test_each_form_gives_the_networks_own_logits(form, net, tmp_path):
     assert all(torch.equal(model.net.state_dict()[k], v) for k, v in net.state_dict().items())
 
 
-def test_a_study_reads_them_too_even_in_pytorchs_old_file_format(net, tmp_path):
-    content = {"state_dict": behind("module.", net.state_dict()), "args": argparse.Namespace(a=1)}
+def test_pretrained_weights_load_from_pytorchs_old_file_format(net, tmp_path):
+    content = {"state_dict": prefixed("module.", net.state_dict()), "args": argparse.Namespace(a=1)}
     torch.save(content, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
     model = classifier.pretrained("shufflenet_v2_x0_5", read_state(tmp_path / "old.pth"), 2, seed=0)
     assert torch.equal(model.net.conv1[0].weight, net.conv1[0].weight)
@@ -106,12 +106,12 @@ def test_googlenet_loses_its_auxiliary_heads_and_transforms_its_input(tmp_path):
     ("content", "message"),
     [
         (lambda s: {"teacher": s, "student": s}, r"several sets of weights \(student, teacher\)"),
-        (lambda s: behind("a.", s) | behind("b.", s), "several networks"),
-        (lambda s: behind("body.", s) | {"top.weight": torch.ones(2, 3)}, "the extra top.weight"),
+        (lambda s: prefixed("a.", s) | prefixed("b.", s), "several networks"),
+        (lambda s: prefixed("body.", s) | {"top.weight": torch.ones(2, 3)}, "the extra top.weight"),
         (lambda s: {"epoch": 3}, "holds no weights"),
     ],
 )
-def test_what_is_ambiguous_is_refused(content, message, net, tmp_path):
+def test_an_ambiguous_checkpoint_is_refused(content, message, net, tmp_path):
     with pytest.raises(UserError, match=message):
         reopened("shufflenet_v2_x0_5", content(net.state_dict()), tmp_path)
 

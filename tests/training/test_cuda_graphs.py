@@ -1,4 +1,4 @@
-"""A replayed step must prove itself. Here stand-ins take the place of CUDA's capture."""
+"""These tests check that a CUDA graph is used only if it is correct, by mocking its capture."""
 
 import pytest
 import torch
@@ -11,7 +11,7 @@ IMAGES = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
 
 
 def faithful(module, images):
-    module(images)  # warming up moves the batch norms
+    module(images)  # A real capture warms up, which changes the batch norms' statistics.
     return module
 
 
@@ -32,7 +32,7 @@ def without_gradients(module, _):
         (cuda_graphs.capture, "plain", "the capture failed: it needs a GPU"),
     ],
 )
-def test_it_is_kept_only_if_right_and_leaves_no_trace(monkeypatch, tmp_path, capture, kind, reason):
+def test_only_a_correct_graph_is_used_without_a_trace(monkeypatch, tmp_path, capture, kind, reason):
     monkeypatch.setattr(cuda_graphs, "capture", capture)
     model = pretrained("resnet18", None, 2, 0)
     before = {name: value.clone() for name, value in model.state_dict().items()}

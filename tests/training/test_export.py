@@ -1,4 +1,4 @@
-"""An export gives the answers of `predict`, in a process that never imports shapebias."""
+"""This test checks that an exported model matches `predict`, without importing shapebias."""
 
 import io
 import json
@@ -25,7 +25,7 @@ CASES = {
 
 def test_the_model_cards_code_repeats_predict(study, cli, inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(identify, "check_weights", lambda *_: None)
-    photos, script, wanted = sorted((inputs / "photos").rglob("*.jpg")), ["import os, sys"], []
+    images, script, wanted = sorted((inputs / "photos").rglob("*.jpg")), ["import os, sys"], []
     for name, framing in CASES.items():
         weights = inputs / f"{name}.pth"
         if "." in name:
@@ -35,15 +35,15 @@ def test_the_model_cards_code_repeats_predict(study, cli, inputs, tmp_path, monk
         study.change(grid={"models": [name], "regimes": ["base"]})
         study.change(train={"framing": framing, "image_size": 48})
         run = study.folder / study.work(lambda graph: graph.all_runs).all_runs[0].folder
-        wanted.append(pd.read_csv(io.StringIO(cli("predict", run, *photos).stdout)))
+        wanted.append(pd.read_csv(io.StringIO(cli("predict", run, *images).stdout)))
         cli("export", run, name)
         (code,) = re.findall(r"```python(.*)```", (tmp_path / name / "README.md").read_text(), re.S)
-        paths = list(map(str, photos))
+        paths = list(map(str, images))
         script += [f"os.chdir({str(tmp_path / name)!r})", code]
         script.append(f"print(json.dumps([classify(path) for path in {paths!r}]))")
 
         model = shapebias.load(run)
-        logits = model(torch.stack([model.read(photo) for photo in photos]))
+        logits = model(torch.stack([model.read(image) for image in images]))
         assert [model.classes[n] for n in logits.argmax(dim=1)] == list(wanted[-1].predicted)
     script.append("assert 'shapebias' not in sys.modules")
     lines = subprocess.check_output([sys.executable, "-c", "\n".join(script)]).splitlines()

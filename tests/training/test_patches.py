@@ -1,4 +1,4 @@
-"""A network must see the whole image."""
+"""These tests check that an image size is refused if a network's patches would leave pixels out."""
 
 import pytest
 import timm

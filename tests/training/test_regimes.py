@@ -1,4 +1,4 @@
-"""The regimes beyond the paper's, and the recipes."""
+"""These tests check the regimes that are not in the paper, and the optional training settings."""
 
 import shutil
 
@@ -39,7 +39,7 @@ class Noisy(shapebias.Regime):
 
 
 class Watched:
-    """This records the batches that a run's regime got, and those that its network saw."""
+    """This class records each training batch before and after the regime has transformed it."""
 
     def __init__(self, monkeypatch):
         self.before, self.after, self.mixes = [], [], 0
@@ -61,7 +61,7 @@ class Watched:
         monkeypatch.setattr(mixstyle, "mix", counted_mix)
 
     def facts(self):
-        """Return what the run did. Shares are of all images that the network saw."""
+        """Return what the watched run did. Each share is a fraction of all its training images."""
         before, after = torch.cat(self.before), torch.cat([batch.images for batch in self.after])
         changed = (before != after).flatten(1).any(dim=1)
         grey = (after - after[:, :1]).abs().flatten(1).amax(dim=1) < 1e-6
@@ -86,7 +86,7 @@ class Watched:
 
 
 def share(value):
-    """A batch of six images holds a share only to within one image."""
+    """Return an approximate share, since a batch of six images can only match it to one image."""
     return pytest.approx(value, abs=0.1)
 
 
@@ -100,7 +100,7 @@ LIKE_BASE = dict.fromkeys(("changed", "grey", "line_drawings", "marked_as_styliz
 ONLINE = {"changed": 0.5, "marked_as_stylized": 0.5}
 OUTLINES = {"grey": 0.5, "line_drawings": share(0.5)}
 SHAPE = {"extra_losses": {"anchor_distance"}, "averages": True}
-# Each row has a regime, its `train:` keys, and all in which it must differ from base.
+# Each row has a regime, its `train:` keys, and every way in which it must differ from `base`.
 ROWS = {
     "online": ("online", {}, ONLINE),
     "online_dann": ("online_dann", {}, ONLINE | {"extra_losses": {"domain_loss"}}),
@@ -147,8 +147,8 @@ def test_a_regime_does_what_it_says_and_resumes_exactly(study, monkeypatch, row)
         study.change(variants={"other": {"regime": regime, "train": keys}}).work(runs)
     assert watched.facts() == LIKE_BASE | differences
     assert not (study.folder / "cache/stylize").exists()
-    base, whole = (path.with_name(records.MODEL).read_bytes() for path in study.runs())
-    assert base != whole
+    base, uninterrupted = (path.with_name(records.MODEL).read_bytes() for path in study.runs())
+    assert base != uninterrupted
     shutil.rmtree(study.runs()[1].parent)
     calls = iter(range(99))
 
@@ -160,7 +160,7 @@ def test_a_regime_does_what_it_says_and_resumes_exactly(study, monkeypatch, row)
     with pytest.raises(JobFailed, match="Epoch 1 of"):
         study.work(runs)
     study.work(runs)
-    assert study.runs()[1].with_name(records.MODEL).read_bytes() == whole
+    assert study.runs()[1].with_name(records.MODEL).read_bytes() == uninterrupted
 
 
 def test_online_stylizes_its_share_and_tells_the_domain_head_which(study, monkeypatch):
@@ -192,7 +192,7 @@ def test_mixstyle_moves_statistics_between_images_and_keeps_their_patterns(monke
     assert -1 < mixed.mean((1, 2, 3)).min() < mixed.mean((1, 2, 3)).max() < 151
 
 
-def test_the_content_of_a_users_file_names_the_run_and_a_fault_shows_before_any_job(study):
+def test_the_content_of_a_users_file_names_the_run_and_an_error_shows_before_any_job(study):
     def spec(text):
         (study.folder / "mine.py").write_text(text)
         return study.graph().all_runs[0].spec

@@ -1,4 +1,4 @@
-"""The loop, the regimes, and the five faults of the paper's own code."""
+"""These tests check the training loop, and that it avoids the five bugs in the paper's code."""
 
 import contextlib
 import dataclasses
@@ -29,7 +29,7 @@ from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.loop import Trainer
 from shapebias.training.regimes.dann import ReverseGradient
 from shapebias.training.run import train_run
-from shapebias.training.scores import judge, score
+from shapebias.training.scores import score, score_batch
 from shapebias.training.stopping import StopRequest
 
 CPU = torch.device("cpu")
@@ -37,7 +37,7 @@ CPU = torch.device("cpu")
 
 @pytest.fixture
 def parts(finished_once, inputs):
-    """The arguments of a Trainer for one regime of the finished study."""
+    """Return a function that builds a `Trainer`'s arguments for a regime of the finished study."""
     graph = finished_once.graph()
 
     def make(regime, architecture="resnet18", setting=(), **changes):
@@ -79,7 +79,7 @@ def test_lambda_scales_what_reaches_the_backbone_and_not_the_domain_head(parts):
     assert torch.equal(ours[1], plain[1])
 
 
-def test_fault_1_the_domain_head_learns(parts, tmp_path):
+def test_bug_1_the_domain_head_learns(parts, tmp_path):
     trainer = Trainer(*parts("dann", max_epochs=1, setting={"weight_decay": 0}))
     before = trainer.regime.head[0].weight.clone()
     fit(trainer, tmp_path)
@@ -89,8 +89,8 @@ def test_fault_1_the_domain_head_learns(parts, tmp_path):
 @pytest.mark.parametrize(
     ("architecture", "head"), [("resnet18", "fc."), ("squeezenet1_1", "classifier.1.")]
 )
-def test_fault_2_the_classifier_has_its_own_rate(parts, tmp_path, architecture, head):
-    """Adam's first step moves a weight by its rate."""
+def test_bug_2_the_classifier_has_its_own_learning_rate(parts, tmp_path, architecture, head):
+    """Check each layer's learning rate, which is how far Adam's first step moves a weight."""
     rates = {"classifier_rate": 1e-2, "backbone_rate": 1e-4}
     trainer = Trainer(*parts("base", architecture, rates, max_epochs=1, max_batches=1))
     before = {name: p.clone() for name, p in trainer.model.net.named_parameters()}
@@ -102,7 +102,7 @@ def test_fault_2_the_classifier_has_its_own_rate(parts, tmp_path, architecture, 
 
 
 def script_validation(monkeypatch, accuracies):
-    """Give each epoch a set accuracy, and return the weights that each ended with."""
+    """Fake the validation accuracies, and return a list that collects each epoch's weights."""
     seen = []
 
     def validate(trainer, _):
@@ -113,7 +113,7 @@ def script_validation(monkeypatch, accuracies):
     return seen
 
 
-def test_fault_3_the_best_epoch_is_kept_at_the_epoch_limit(parts, tmp_path, monkeypatch):
+def test_bug_3_the_best_epoch_is_kept_at_the_epoch_limit(parts, tmp_path, monkeypatch):
     seen = script_validation(monkeypatch, [50, 90, 60])
     train_run(*parts("base", max_epochs=3), tmp_path)
     kept = load_file(tmp_path / records.MODEL)
@@ -122,7 +122,7 @@ def test_fault_3_the_best_epoch_is_kept_at_the_epoch_limit(parts, tmp_path, monk
     assert not torch.equal(kept["fc.weight"], seen[2]["fc.weight"])
 
 
-def test_fault_4_accuracy_counts_images_and_not_batches():
+def test_bug_4_accuracy_counts_images_and_not_batches():
     class AlwaysFirst(torch.nn.Module):
         def forward(self, images):
             return torch.tensor([[1.0, 0.0]]).expand(len(images), 2), None
@@ -135,7 +135,7 @@ def test_fault_4_accuracy_counts_images_and_not_batches():
 
 
 @pytest.mark.parametrize("architecture", ["resnet34", "squeezenet1_1"])
-def test_fault_5_inputs_are_normalised_as_the_weights_expect(architecture, tmp_path):
+def test_bug_5_inputs_are_normalised_as_the_weights_expect(architecture, tmp_path):
     state = read_state(make_weights(tmp_path, architecture))
     model = classifier.pretrained(architecture, state, 1000, seed=0).eval()
     reference = torchvision.models.get_model(architecture).eval()
@@ -152,7 +152,7 @@ def test_timm_models_bring_their_own_normalisation():
     assert classifier.expected_normalisation("inception_v3.tf_in1k").mean == (0.5, 0.5, 0.5)
 
 
-def test_patience_stops_a_run_and_milestones_decay_both_rates(parts, tmp_path, monkeypatch):
+def test_patience_stops_a_run_and_milestones_decay_learning_rates(parts, tmp_path, monkeypatch):
     script_validation(monkeypatch, [50, 90, 60, 90, 99])
     arguments = parts("base", "squeezenet1_1", max_epochs=9, patience=2, milestones=(1, 3))
     history = pd.DataFrame(fit(Trainer(*arguments), tmp_path).history)
@@ -199,9 +199,9 @@ def test_a_stylized_image_stays_in_its_originals_split(parts, finished_once):
         assert used == {s: list(manifest.path[manifest.split == s]) for s in used}
 
 
-def test_equal_logits_are_no_hit_for_every_class():
+def test_equal_logits_are_not_correct_for_every_class():
     labels = torch.arange(10)
-    ranks = judge(torch.zeros(10, 10), Batch(None, labels, labels)).rank
+    ranks = score_batch(torch.zeros(10, 10), Batch(None, labels, labels)).rank
     assert ranks.tolist() == list(range(1, 11))
 
 
@@ -210,7 +210,7 @@ def test_weights_of_another_network_are_refused(inputs):
         classifier.pretrained("resnet34", read_state(inputs / "resnet18.pth"), 2, seed=0)
 
 
-def test_a_plateau_decays_the_rates_and_survives_a_restart(parts, tmp_path, monkeypatch):
+def test_a_plateau_decays_learning_rates_and_survives_a_restart(parts, tmp_path, monkeypatch):
     script_validation(monkeypatch, [50, 60, 60, 55, 70, 70])
     for until in (3, 6):
         trainer = Trainer(
@@ -242,12 +242,12 @@ def test_bfloat16_is_a_recorded_setting_that_repeats(parts, tmp_path):
     assert records.read_record(tmp_path / "a" / records.RUN)["spec"]["precision"] == "bfloat16"
 
 
-def test_cosine_rates_warm_up_and_then_fall(parts, tmp_path):
+def test_cosine_learning_rates_warm_up_and_then_fall(parts, tmp_path):
     arguments = parts(
         "base", "squeezenet1_1", max_epochs=4, schedule="cosine", milestones=(), warmup_epochs=2
     )
     history = pd.DataFrame(fit(Trainer(*arguments), tmp_path).history)
-    # An epoch has three steps, and the history holds the rate of its last.
+    # An epoch has three steps, and the history holds the learning rate of the last one.
     falling = [(1 + math.cos(math.pi * step / 6)) / 2 for step in (2, 5)]
     assert list(1e3 * history.classifier_rate) == pytest.approx([0.34, 0.835, *falling])
 
@@ -275,19 +275,19 @@ def test_class_weights_and_balanced_accuracy_count_each_class_alike(parts):
     uneven = dataclasses.replace(train, examples=train.examples[:10])
     assert Trainer(spec, model, uneven, *rest).class_weights.tolist() == [1 / 8, 1 / 2]
     labels = torch.tensor([0, 0, 0, 1])
-    assert judge(torch.zeros(4, 2), Batch(None, labels, labels)).balanced() == 50
+    assert score_batch(torch.zeros(4, 2), Batch(None, labels, labels)).balanced() == 50
     plain = {"state": records.FINISHED, "val_loss": 1}
     runs = {"a": {"val_top1": 90, "val_balanced": 50}, "b": {"val_top1": 80, "val_balanced": 80}}
     assert records.ranked({name: plain | run for name, run in runs.items()}, str) == ["b", "a"]
 
 
-def test_each_view_is_anchored_to_the_pretrained_features_of_its_own_photo(parts):
+def test_each_view_is_anchored_to_the_pretrained_features_of_its_own_image(parts):
     spec, model, train, *rest = parts("base", anchor=5, views=(("photo", 1),))
     trainer = Trainer(RunSpec(**spec.model_dump() | {"regime": "shape"}), model, train, *rest)
     group = train.epoch(0, 1, 6)[0]
     (batch,) = train.augmented([group], spec.augmentation, 0, 1, CPU)
-    (photos,) = dataclasses.replace(train, examples=group).in_order(6, CPU)
-    features = model.eval()(photos.to(CPU).images)[1]
+    (originals,) = dataclasses.replace(train, examples=group).in_order(6, CPU)
+    features = model.eval()(originals.to(CPU).images)[1]
     own, swapped = (
         trainer.regime.batch_loss(batch, None, f)[0] for f in (features, features.flip(0))
     )

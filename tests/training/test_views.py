@@ -1,4 +1,4 @@
-"""What each view shows, and that it works on any device."""
+"""These tests check what each training view does to an image, and that it works on any device."""
 
 import pytest
 import torch
@@ -9,25 +9,25 @@ from shapebias.training.regimes.views.basic import Greyscale, RandomConvolution
 from shapebias.training.regimes.views.drawings import FlatColour, Outline
 from shapebias.training.regimes.views.shifts import SHIFTS
 
-AWAY = torch.hypot(*torch.meshgrid(*[torch.arange(128.0) - 64] * 2, indexing="ij"))
+RADIUS = torch.hypot(*torch.meshgrid(*[torch.arange(128.0) - 64] * 2, indexing="ij"))
 
 
 def grainy_discs(grain=0.1):
     torch.manual_seed(0)
-    return torch.where(AWAY < 36, 0.8, 0.2) + grain * torch.rand(8, 3, 128, 128)
+    return torch.where(RADIUS < 36, 0.8, 0.2) + grain * torch.rand(8, 3, 128, 128)
 
 
 def test_an_outline_lies_on_the_edge():
-    ink = 1 - Outline(None, None)(grainy_discs(0.02))
-    on_edge = (AWAY - 36).abs() < 2.5
-    assert ink[..., on_edge].mean() > 0.15
-    assert ink[..., on_edge].sum() > 0.7 * ink.sum()
+    strokes = 1 - Outline(None, None)(grainy_discs(0.02))
+    on_edge = (RADIUS - 36).abs() < 2.5
+    assert strokes[..., on_edge].mean() > 0.15
+    assert strokes[..., on_edge].sum() > 0.7 * strokes.sum()
 
 
-def test_flat_colours_part_the_object_from_a_background_that_is_often_white():
+def test_flat_colours_separate_the_object_from_a_background_that_is_often_white():
     images = grainy_discs()
     flat = FlatColour(None, None)(images)
-    inside, outside = flat[..., AWAY < 25].median(dim=2).values, flat[..., AWAY > 50]
+    inside, outside = flat[..., RADIUS < 25].median(dim=2).values, flat[..., RADIUS > 50]
     assert (inside - outside.median(dim=2).values).abs().amax(dim=1).min() > 0.03
     assert 3 <= (outside.flatten(1).median(dim=1).values > 0.95).sum() <= 7
 
@@ -44,14 +44,14 @@ VIEWS = [kind(None, None) for kind in (Greyscale, RandomConvolution, Outline, Fl
 
 
 @pytest.mark.parametrize("view", [*VIEWS, *SHIFTS])
-def test_a_blank_picture_stays_in_range(view):
+def test_a_blank_image_stays_in_range(view):
     made = view(torch.ones(2, 3, 33, 33))
     assert made.shape == (2, 3, 33, 33)
     assert 0 <= made.min() <= made.max() <= 1
 
 
 @pytest.mark.parametrize("view", [*VIEWS, *SHIFTS])
-def test_nothing_waits_for_another_device_or_strays_from_it(view):
-    """A fake tensor raises where it meets one of the CPU's, or is asked for a value."""
+def test_a_view_stays_on_its_device_and_never_synchronises(view):
+    """Run a view on fake tensors, which raise an error if mixed with CPU tensors or read."""
     with FakeTensorMode():
         assert view(torch.empty(2, 3, 32, 32, device="meta")).device.type == "meta"

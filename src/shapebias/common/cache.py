@@ -1,4 +1,9 @@
-"""Cache entries: folders named by what determines them, which appear whole or not at all."""
+"""This module writes and checks cache entries, which are folders that hold the results of jobs.
+
+An entry is named after the inputs that determine it. It is written as a draft folder and then
+renamed, so it appears either complete or not at all. Its marker file lists the size and digest of
+each of its files.
+"""
 
 import json
 import os
@@ -20,14 +25,18 @@ from shapebias.common.hashing import digest
 
 ENTRY_FORMAT = 1
 MARKER = "entry.json"
-UNFINISHED = "unfinished"  # a folder in a draft, which the next attempt inherits
+# If a job stops early, the next attempt inherits this subfolder of its draft.
+UNFINISHED = "unfinished"
+# A draft loses its `CLAIM` file if another job takes it over. `GIVEN_UP` replaces the owner in the
+# name of a draft whose job has failed.
 CLAIM, GIVEN_UP = ".claim", "left"
-ABANDONED_SECONDS = 900  # without a write, for a draft of another host
+ABANDONED_SECONDS = 900  # Another host's draft is abandoned after this long without a write.
 
 Make = Callable[[Path], Digests | None]
 
 
 def read_marker(entry: Path) -> dict[str, Any] | None:
+    """Return the marker that lists a cache entry's files, or None if it is missing or damaged."""
     try:
         marker: dict[str, Any] = json.loads((entry / MARKER).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -37,7 +46,11 @@ def read_marker(entry: Path) -> dict[str, Any] | None:
 
 
 def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
-    """A quick look, by sizes alone: scratch is purged a file at a time."""
+    """Return the first file of a cache entry that is missing or has the wrong size, or None.
+
+    This check is quick, because it reads no contents. It is needed because clusters purge their
+    scratch storage one file at a time.
+    """
     if marker is None:
         return Problem(entry / MARKER, "is damaged" if (entry / MARKER).exists() else MISSING)
     for name, size in marker["files"].items():
@@ -50,13 +63,14 @@ def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
 
 
 def problem_in(entry: Path) -> Problem | None:
-    """Return what is wrong with an entry, after comparing every file with its stored digest."""
+    """Compare a cache entry's files with their stored digests, and return any problem found."""
     if (problem := missing_in(entry, marker := read_marker(entry))) or not marker:
         return problem
     return changed_in(entry, marker)
 
 
 def changed_in(entry: Path, marker: dict[str, Any]) -> Problem | None:
+    """Return the first file of a cache entry that does not match its stored digest, or None."""
     digests = {name: [0, sha256] for name, sha256 in marker["sha256"].items()}
     return next(problems_in(entry, digests), None)
 
@@ -67,11 +81,12 @@ def fill(
     make: Make,
     find_problem: Callable[[Path], Problem | None] = problem_in,
 ) -> bool:
-    """Unless the entry is whole, have `make` write its files into a folder. True if it did.
+    """Create a cache entry unless an intact one exists, and return whether this call created it.
 
-    That folder is empty, but for what an earlier attempt left under `UNFINISHED`. Each job has a
-    folder of its own and only renames it, so two that both got the lock cannot mix their files.
-    `make` may return the digests of its files, if it had to read them before it moved them there.
+    `make` writes the entry's files into a draft folder, which is empty except for what an earlier
+    attempt left under `UNFINISHED`. Each job has its own draft and publishes it by renaming, so two
+    jobs cannot mix their files even if both got the lock. If `make` has already computed the
+    digests of its files, it may return them, so that the files are not read again.
     """
     if not find_problem(entry):
         return False
@@ -84,7 +99,8 @@ def fill(
             (draft / CLAIM).touch()
             _take_over_abandoned(entry, draft)
             digests = make(draft)
-            with suppress(FileNotFoundError):  # at once, so that nobody inherits half of it
+            # `_discard` renames before it deletes, so no job can inherit a half-deleted folder.
+            with suppress(FileNotFoundError):
                 _discard(draft / UNFINISHED, entry)
             _write_marker(draft, about, digests or _digests_in(draft))
             return _publish(draft, entry, find_problem)
@@ -105,15 +121,16 @@ def _write_marker(draft: Path, about: dict[str, Any], digests: Digests) -> None:
 
 
 def _publish(draft: Path, entry: Path, find_problem: Callable[[Path], Problem | None]) -> bool:
+    """Rename a finished draft to its cache entry. Return False if another job finished first."""
     try:
         (draft / CLAIM).unlink()
-    except FileNotFoundError:  # then `make` wrote its later files into a new, incomplete folder
+    except FileNotFoundError:  # Another job discarded this draft, so it lacks its earlier files.
         if find_problem(entry):
             raise UserError(f"Another job took over {entry}. Run the same command again.") from None
         return False
     _share(draft)
     try:
-        draft.rename(entry)  # which fails if the entry is there
+        draft.rename(entry)  # This fails if the entry already exists.
     except OSError:
         if not find_problem(entry):
             return False
@@ -131,8 +148,9 @@ def _draft_name(entry: Path, owner: str) -> Path:
 
 
 def _take_over_abandoned(entry: Path, draft: Path) -> None:
+    """Delete a cache entry's abandoned drafts, and move their unfinished work into this draft."""
     for other in entry.parent.glob(f".{entry.name}.*.partial"):
-        with suppress(OSError):  # its owner, or a third job, was quicker
+        with suppress(OSError):  # The draft's owner or a third job may have moved it already.
             if other != draft and _is_abandoned(other):
                 with suppress(OSError):
                     (other / UNFINISHED).rename(draft / UNFINISHED)
@@ -152,14 +170,17 @@ def _discard(folder: Path, entry: Path) -> None:
 
 
 def _share(folder: Path) -> None:
-    """Give the cache's group full use of it, whatever the libraries that wrote it allowed."""
+    """Let the cache's Unix group read and write a folder, whatever modes its files were given."""
     group = folder.parent.stat().st_gid
     for path in (folder, *folder.rglob("*")):
         keep_to_group(path, group, 0o070 if path.is_dir() else 0o060)
 
 
 def close_to_others(cache: Path, stages: Iterable[str]) -> None:
-    """Close the folders that we own to users outside the cache's group, with all their entries."""
+    """Deny users outside the cache's Unix group access to the stage folders that this user owns.
+
+    This also closes all the cache entries inside those folders.
+    """
     for folder in (cache / stage for stage in stages):
         with suppress(OSError):
             if folder.stat().st_uid == os.getuid():
@@ -168,6 +189,7 @@ def close_to_others(cache: Path, stages: Iterable[str]) -> None:
 
 @contextmanager
 def _for_the_group(entry: Path) -> Iterator[None]:
+    """Create a cache entry's parent folder, and limit new files to their owner and Unix group."""
     previous = os.umask(0o007)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -178,6 +200,7 @@ def _for_the_group(entry: Path) -> Iterator[None]:
 
 
 def entries(cache: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield the folder and the marker of every cache entry whose marker can be read."""
     for marker in sorted(cache.glob(f"*/[!.]*/{MARKER}")):
         if about := read_marker(marker.parent):
             yield marker.parent, about

@@ -1,4 +1,8 @@
-"""The index of a packed dataset. It holds no split, so that all splits share the shards."""
+"""This module reads and writes the index, which lists the images of a packed dataset.
+
+The index does not assign images to splits, so that every way of splitting can share one set of
+shards (the files that hold the images).
+"""
 
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -15,14 +19,16 @@ INDEX, REJECTED = "index.json", "rejected.json"
 
 @dataclass(frozen=True)
 class Index:
+    """This record lists a packed dataset's images, with all that is needed to split them."""
+
     layout: str
-    samples: list[Sample]  # in order of id
-    similar: list[list[int]]  # positions of near-identical pairs
+    samples: list[Sample]  # They are sorted by id.
+    similar: list[list[int]]  # Each pair holds the positions of two near-duplicates in `samples`.
     orphans: dict[str, str]
     skipped: list[str]
-    turned: list[list[int]]  # positions of flipped or turned copies
-    kept: dict[str, str]  # by id, the splits that an earlier manifest settles
-    # The duplicates and sequences that the study keeps together. They are not stored in the entry.
+    turned: list[list[int]]  # Each pair holds the positions of two flipped or rotated copies.
+    kept: dict[str, str]  # This maps an image's id to the split that an earlier manifest gave it.
+    # The study keeps these duplicates and sequences in one split. They are not stored in the cache.
     groups: list[list[str]] = field(default_factory=list)
 
     @cached_property
@@ -30,11 +36,14 @@ class Index:
         return sorted({sample.label for sample in self.samples})
 
     def partition(self, spec: SplitSpec) -> Partition:
-        twins = {"similar": self.similar, "copies": self.similar + self.turned}.get(spec.mode, [])
-        pairs = [(self.samples[a].id, self.samples[b].id) for a, b in twins]
+        """Divide the images into training, validation and test splits, as the spec describes."""
+        duplicates = {"similar": self.similar, "copies": self.similar + self.turned}.get(
+            spec.mode, []
+        )
+        pairs = [(self.samples[a].id, self.samples[b].id) for a, b in duplicates]
         if spec.found_groups:
             if spec.found_groups != digest_of_groups(self.groups):
-                raise ValueError("This split needs the groups that its study found.")
+                raise ValueError("The index lacks the image groups that this split was made with.")
             ids = {sample.id for sample in self.samples}
             pairs += pairs_in(own for g in self.groups if (own := [key for key in g if key in ids]))
         return partition(self.samples, spec, pairs, self.kept)
@@ -47,7 +56,8 @@ class Index:
 def write_index(folder: Path, index: Index, rejected: dict[str, str]) -> None:
     values = {f.name: getattr(index, f.name) for f in fields(index) if f.name != "groups"}
     write_json(folder / INDEX, {"format": INDEX_FORMAT, **values}, indent=None)
-    # Apart, so that the driver can check them without reading a large index.
+    # This is a separate file, so that the driver can check rejections without reading a large
+    # index.
     write_json(folder / REJECTED, {"kept": len(index.samples), "rejected": rejected})
 
 
@@ -59,6 +69,6 @@ def read_index(folder: Path) -> Index:
 
 
 def read_rejected(folder: Path) -> tuple[int, dict[str, str]]:
-    """How many images were kept, and why each other one was not."""
+    """Return the number of accepted images, and the reason why each other image was rejected."""
     raw = read_json(folder / REJECTED)
     return raw["kept"], raw["rejected"]

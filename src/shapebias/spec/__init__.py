@@ -1,1 +1,1 @@
-"""What a study is: its config, the tables of kinds, specs, paths and records. No torch."""
+"""This package defines a study's config, registries, specs, paths and records, without torch."""

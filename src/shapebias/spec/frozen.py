@@ -1,4 +1,8 @@
-"""A study as the driver fixed it: the config and the identity of everything that it names."""
+"""This module defines a frozen study: a validated config, with the identity of all its inputs.
+
+The driver (the Snakemake process that the user starts) freezes the study, and jobs read only that
+copy.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,38 +23,44 @@ STUDY_FORMAT = 2
 
 
 class FoundLayout(BaseModel):
-    """What the driver recognised in a user's dataset."""
+    """This record holds the layout and the classes that were detected in a user's dataset."""
 
     layout: str
     classes: list[str]
     orphans: dict[str, str]
     skipped: list[str]
     notes: list[str] = []
-    subjects: dict[str, str] = {}  # by path, from a column of patients or the like
+    # This maps an image's path to its subject, from a table column such as `patient_id`.
+    subjects: dict[str, str] = {}
 
 
 class ImageSet(BaseModel):
-    """A dataset, an extra test set or the paintings."""
+    """This record identifies a set of images: a dataset, an extra test set or the paintings."""
 
     model_config = ConfigDict(frozen=True)
 
     source: Source
     count: int
-    size: int  # in bytes; estimated unless the pictures are in a folder
+    size: int  # The size is in bytes, and is an estimate unless the images are in a folder.
     title: str
     path: Path | None = None
     found: FoundLayout | None = None
-    shards: tuple[str, ...] = ()  # of paintings in a folder: the identity of each bank shard
-    split: SplitSpec | None = None  # of a dataset, where the driver settled it from the images
-    groups: list[list[str]] = []  # the ids that this split's `found_groups` stands for
+    # For paintings in a folder, these identify each shard of the style bank.
+    shards: tuple[str, ...] = ()
+    # A dataset has this if its split was chosen by looking at its images.
+    split: SplitSpec | None = None
+    # These are the groups of image ids whose digest is `split.found_groups`.
+    groups: list[list[str]] = []
 
 
 class Weights(BaseModel):
+    """This record identifies a network's weights, which are either published or in a local file."""
+
     model_config = ConfigDict(frozen=True)
 
     spec: WeightsSpec
     title: str
-    key: str  # the config key that can name a local file instead
+    key: str  # This is the config key with which a user can supply a local file instead.
     path: Path | None = None
 
 
@@ -64,7 +74,7 @@ def published_weights(architecture: str, key: str) -> Weights:
 
 
 def names_under_test(config: Config, models: Iterable[Weights]) -> list[str]:
-    """What tells the architecture of each model that a study trains or is given."""
+    """Return the stated architecture of each model that a study trains or is given."""
     given = (row.stated_architecture() for row in config.given.values())
     return [*(model.spec.architecture for model in models), *given]
 
@@ -78,6 +88,8 @@ class EngineWeights(BaseModel):
 
 
 class Study(BaseModel):
+    """A frozen study holds all that jobs need to know about the config and its inputs."""
+
     model_config = ConfigDict(frozen=True)
 
     format: int = STUDY_FORMAT
@@ -87,17 +99,21 @@ class Study(BaseModel):
     models: dict[str, Weights]
     engine: EngineWeights
     variant_engines: dict[str, EngineWeights] = {}
-    extra_tests: dict[str, dict[str, ImageSet]] = {}  # by dataset and name
-    other_engine: EngineWeights | None = None  # for the probe of unseen styles
-    judge: Weights | None = None  # for the probe `cues`
-    partner: Weights | None = None  # of the judge, for the probe `cues`
+    # The keys are the dataset, then the set's name.
+    extra_tests: dict[str, dict[str, ImageSet]] = {}
+    other_engine: EngineWeights | None = None  # The probe `unseen_styles` also stylizes with this.
+    # This network checks the images of the probe `cues`, and synthesises their textures.
+    judge: Weights | None = None
+    # This network takes turns with the judge at synthesising the textures.
+    partner: Weights | None = None
     given: dict[str, Weights] = {}
-    own_regimes: dict[str, OwnRegimeSpec] = {}  # by row
+    own_regimes: dict[str, OwnRegimeSpec] = {}  # The keys are the names of the rows.
     # The version of each probe when the study was started, which is part of its results' names.
     probe_versions: dict[str, int] = {name: kind.version for name, kind in probes.KINDS.items()}
-    has_paintings: bool = True  # without them there is no stylized test set
-    gpu_setup: str | None = None  # a digest of the installation and the GPU that jobs ask for
-    # For each cell that was partly trained at the start, its finished runs.
+    has_paintings: bool = True  # Without paintings there is no stylized test set.
+    gpu_setup: str | None = None  # This is a digest of the installation and of the requested GPU.
+    # This lists the finished runs of each cell (a dataset, model and regime) that was partly
+    # trained when the study was started.
     provisional: dict[str, tuple[str, ...]] = {}
 
     def split(self, dataset: str) -> SplitSpec:
@@ -113,23 +129,23 @@ class Study(BaseModel):
 
     @property
     def domains(self) -> tuple[str, ...]:
-        """Of the main test sets."""
+        """Return the names of the main test sets: `base`, and `stylized` if there are paintings."""
         return DOMAINS if self.has_paintings else (BASE,)
 
     @property
     def extra_columns(self) -> dict[str, str]:
-        """The name of each extra test set in the tables, with that of its probe."""
+        """Return a map from each extra test set's name in the tables to its name as a probe."""
         names = dict.fromkeys(name for tests in self.extra_tests.values() for name in tests)
         return {f"extra_{n}" if n in (*DOMAINS, CROPPED) else n: f"extra_{n}" for n in names}
 
     @property
     def test_sets(self) -> dict[str, str]:
-        """By their names in the tables, with those for people."""
-        titles = {BASE: "in-distribution images", STYLIZED: "stylized images"}
+        """Return a map from each test set's name in the tables to its title in the report."""
+        titles = {BASE: "photos", STYLIZED: "stylized photos"}
         return {name: titles.get(name, name) for name in (*self.domains, *self.extra_columns)}
 
     def test_sets_of(self, dataset: str) -> dict[str, str]:
-        """Without the extra test sets of other datasets."""
+        """Return the names and titles of the test sets, without other datasets' extra test sets."""
         own = {f"extra_{name}" for name in self.extra_tests.get(dataset, ())}
         others = {name for name, probe in self.extra_columns.items() if probe not in own}
         return {name: title for name, title in self.test_sets.items() if name not in others}
@@ -138,10 +154,11 @@ class Study(BaseModel):
         return self.variant_engines.get(row or "", self.engine)
 
     def styles_of(self, row: str | None) -> Styles:
-        """Without a row, those of the test set, which all rows share."""
+        """Return the stylization settings of a row, or those of the shared test set for None."""
         return self.config.rows[row].styles if row else self.config.styles
 
     def stylizer(self, row: str | None = None) -> str:
+        """Return a description of the engine, strength and paintings that a row stylizes with."""
         if not self.has_paintings:
             return "none"
         styles, engine = self.styles_of(row), self.engine_of(row)

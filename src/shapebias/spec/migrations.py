@@ -1,7 +1,8 @@
-"""This module brings all that earlier releases stored up to today's formats.
+"""This module converts what earlier releases stored to the current formats.
 
-Other modules know only today's formats, and pass what they read through a function here. No stored
-file is rewritten, because the names of later results are derived from the digests of earlier files.
+Other modules know only the current formats, and pass what they read through a function here. No
+stored file is rewritten, because the names of later results are derived from the digests of earlier
+files.
 """
 
 import contextlib
@@ -81,14 +82,17 @@ def migrate_record(record: Json, folder: Path) -> Json:
 
 
 def _first_seen(folder: Path, names: list[str], key: object, record: Json | None = None) -> Digests:
-    """Return the digests that files had when this release first saw them in a complete state."""
+    """Return the digests that files had when this release first saw them complete.
+
+    An incomplete table gets a digest that matches no file, so that it is reported as damaged.
+    """
     memo = STATE / "migrated" / f"{digest(key)[:20]}.json"
     with contextlib.suppress(OSError, UserError):
         return dict(read_json(memo))
     if broken := [name for name in names if record and not _is_complete(folder / name, record)]:
         return dict.fromkeys(broken, (0, "no file has this digest"))
     digests = digests_of(folder, names)
-    with contextlib.suppress(OSError):  # This may be a colleague's study.
+    with contextlib.suppress(OSError):  # The study may be a colleague's, and read-only.
         write_json(memo, digests)
     return digests
 
@@ -105,10 +109,11 @@ def _is_complete(table: Path, record: Json) -> bool:
 
 
 def migrate_folders() -> None:
-    """Give the test results in the current study's folder the names that today's specs give them.
+    """Rename the test results in the study's folder to the names that the current specs give them.
 
-    A selection's name says whether it has control crops, which release 0.1 did not make. The name
-    of a set of probes depends on its selection, and on whether it holds the removed probe.
+    The name of a selection (a cell's best run and its predictions) says whether it includes
+    unstylized control crops, which release 0.1 did not make. The name of a set of probe results
+    depends on its selection, and on whether it holds the removed probe `cue_conflict`.
     """
     renamed = {}
     for path, spec in _specs("selected/*/*/*/*/selection.json"):
@@ -133,5 +138,5 @@ def _specs(pattern: str) -> Iterator[tuple[Path, Json]]:
 def _place(folder: Path, name: str, keep: bool) -> None:
     """Move or copy a folder to a new name, unless results with that name exist."""
     if not (target := folder.with_name(name)).exists():
-        with contextlib.suppress(OSError):  # This may be a colleague's study.
+        with contextlib.suppress(OSError):  # The study may be a colleague's, and read-only.
             (shutil.copytree if keep else shutil.move)(folder, target)

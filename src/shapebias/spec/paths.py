@@ -1,4 +1,7 @@
-"""Where a study keeps things, relative to its folder. Rules use these patterns as wildcards."""
+"""This module lists where a study stores its files, relative to the study's folder.
+
+Snakemake's rules use the fields in braces as wildcards.
+"""
 
 from pathlib import Path
 
@@ -11,10 +14,10 @@ PAINTINGS = RESULTS / "paintings"
 
 REPORT = RESULTS / "report.html"
 OUT_OF_DATE = TABLES / "OUT_OF_DATE.txt"
-# Tables that no regime or variant is named after.
-FOR_PEOPLE = ("summary", "comparisons", "paper", "probes")
+# These table names are reserved, so no regime or variant may have one of them.
+FORMATTED_TABLES = ("summary", "comparisons", "paper", "probes")
 CSV_ONLY = ("runs", "search", "per_class", "confusion")
-TABLE_NAMES = (*FOR_PEOPLE, *CSV_ONLY)
+TABLE_NAMES = (*FORMATTED_TABLES, *CSV_ONLY)
 
 CELL = "{dataset}/{model}/{regime}"
 DATA_FILES = {
@@ -25,10 +28,12 @@ DATA_FILES = {
     "facts": "results/data/{dataset}/datasheet.json",
     "page": "results/data/{dataset}/datasheet.html",
 }
-MANIFESTS = "results/data/{dataset}/manifests"  # each that the study has had, by number
+# This folder keeps a numbered copy of every manifest that the study has had.
+MANIFESTS = "results/data/{dataset}/manifests"
 PREDICTIONS = f"results/predictions/{CELL}/seed{{seed}}.csv"
 
-# Stands for whatever a cell still needs, once its search has said what that is.
+# This target stands for a cell's remaining jobs, which are known only once its hyperparameter
+# search has decided on them.
 CELL_TARGET = f"results/receipts/cell/{CELL}/{{goal}}-{{key}}.done"
 
 

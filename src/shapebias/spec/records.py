@@ -1,4 +1,4 @@
-"""The records of runs and of selections, and the rule that picks a cell's winner."""
+"""This module reads and writes the JSON records of training runs, and ranks runs by validation."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,16 +13,19 @@ from shapebias.spec.specs import RunSpec
 RECORD_FORMAT = 1
 RUN, HISTORY, MODEL = "run.json", "history.csv", "model.safetensors"
 SELECTION, PREDICTIONS = "selection.json", "predictions.csv"
-CONTROL = "control.csv"  # like the predictions, for the unstylized crops
+CONTROL = "control.csv"  # This holds the predictions for the test crops without stylization.
 PREDICTION_COLUMNS = ("path", "test_set", "label", "predicted", "confidence", "rank", "unit")
-PAINTINGS = "paintings.json"  # in a shard of a style bank
-ITEMS = "items.json"  # beside a probe's images
+PAINTINGS = "paintings.json"  # Each shard of a style bank has this file.
+ITEMS = "items.json"  # This file lies beside a probe's images, and lists them.
 FINISHED, DIVERGED = "finished", "diverged"
-PAUSED = "paused"  # only in the record of a rung, which lies beside the run's own
-LIVE = "progress.json"  # of an unfinished run, for `status`
-# Snakemake deletes the output of a job that was killed after its work was done.
+# Only the record of a rung (a round of successive halving) has this state. That record is stored
+# beside the run's own.
+PAUSED = "paused"
+LIVE = "progress.json"  # An unfinished run writes this file for `shapebias status`.
+# This is a spare copy of `run.json`, which Snakemake deletes if the job is killed after its work is
+# done.
 SPARE = ".run.json"
-PRUNED = "pruned.json"  # says that the model was deleted on purpose
+PRUNED = "pruned.json"  # This file says that the model was deleted on purpose.
 
 Record = dict[str, Any]
 K = TypeVar("K")
@@ -43,42 +46,49 @@ def read_record(path: Path) -> Record | None:
 
 
 def spec_of(record: Record) -> RunSpec:
-    """Return the spec that a run's record holds."""
+    """Return the `RunSpec` (all the training settings) that is stored in a run's record."""
     return RunSpec(**migrate_run_spec(record["spec"]))
 
 
 def restore_record(folder: Path) -> bool:
-    """Put `run.json` back if the run had finished and its files are all there."""
+    """Restore a finished run's `run.json` from its spare copy, and return whether that worked.
+
+    Nothing is restored if any of the run's other files is missing.
+    """
     record = read_record(folder / SPARE)
     if record is None:
         return False
     needed = [HISTORY, MODEL] if record["state"] == FINISHED else [HISTORY]
-    if whole := all((folder / name).exists() for name in needed):
+    if is_complete := all((folder / name).exists() for name in needed):
         write_json(folder / RUN, record)
-    return whole
+    return is_complete
 
 
 def model_problem(folder: Path, record: Record) -> Problem | None:
-    """Unless it never had a model."""
+    """Return the problem with a run's model file, or None if it is intact or was never saved."""
     stored = {MODEL: [0, record["model_sha256"]]} if record.get("model_sha256") else {}
     return next(problems_in(folder, stored), None)
 
 
 def selection_score(scores: Mapping[str, Any]) -> tuple[float, float]:
-    """Of an epoch or a run. Higher is better: validation accuracy, then the lower loss.
+    """Return the score that ranks epochs or runs: validation accuracy, then negative loss.
 
-    Only a run that is selected by balanced accuracy records that.
+    Higher is better. The accuracy is the balanced one if that was recorded, which only a run with
+    `select_by: balanced` does.
     """
     return scores.get("val_balanced", scores["val_top1"]), -scores["val_loss"]
 
 
 def best_of(history: Sequence[Mapping[str, float]]) -> Record:
-    """What a record says of these epochs. A run that diverged has no best one."""
-    sound = all(math.isfinite(value) for row in history for value in row.values())
-    best = max(history, key=selection_score) if sound else {}
+    """Return a run's state, its best epoch and that epoch's validation scores, from its history.
+
+    A run that diverged has no best epoch.
+    """
+    is_finite = all(math.isfinite(value) for row in history for value in row.values())
+    best = max(history, key=selection_score) if is_finite else {}
     return {
-        "state": FINISHED if sound else DIVERGED,
-        "best_epoch": int(best["epoch"]) if sound else None,
+        "state": FINISHED if is_finite else DIVERGED,
+        "best_epoch": int(best["epoch"]) if is_finite else None,
         **{key: best.get(key) for key in ("val_top1", "val_top5", "val_loss")},
         **{key: best[key] for key in best.keys() & {"val_balanced"}},
         "epochs": len(history),
@@ -86,7 +96,7 @@ def best_of(history: Sequence[Mapping[str, float]]) -> Record:
 
 
 def at_rung(epochs: int, history: Sequence[Mapping[str, float]], run: Record) -> Record:
-    """A run's record as it stood after so many epochs, however far it has come since."""
+    """Return a run's record as it was after the given number of epochs, ignoring later ones."""
     record = best_of(history[:epochs])
     share = record["epochs"] / len(history)
     return {
@@ -102,6 +112,6 @@ def at_rung(epochs: int, history: Sequence[Mapping[str, float]], run: Record) ->
 def ranked(
     runs: Mapping[K, Record | None], label: Callable[[K], str], state: str = FINISHED
 ) -> list[K]:
-    """The runs in that state, the best first."""
+    """Return the runs that are in the given state, sorted from best to worst validation score."""
     scores = {run: selection_score(r) for run, r in runs.items() if r and r["state"] == state}
     return sorted(sorted(scores, key=label), key=scores.__getitem__, reverse=True)

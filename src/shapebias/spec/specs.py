@@ -1,8 +1,8 @@
-"""Specs: all that determines a piece of costly work, and nothing else.
+"""This module defines specs. A spec holds all that determines a costly result, and nothing else.
 
-A spec's digest names the work, so paths, workers, device and resources stay out.
-Give a new field the default that older work implied: digests leave defaults out,
-so that work keeps its name. Raise a stage's version when the same spec gives another result.
+A spec's digest names the result, so paths, workers, the device and resources are left out. Give a
+new field the default that existing results implied: digests omit default values, so those results
+keep their names. Raise a stage's version when the same spec would give a different result.
 """
 
 from functools import cached_property
@@ -33,26 +33,28 @@ class Spec(BaseModel):
 
 
 class Source(Spec):
-    """A set of pictures: a folder's digest, a download's handle or a rendering's recipe."""
+    """This spec identifies a set of images by its folder's digest, download or rendering recipe."""
 
     kind: Literal["folder", "download", "rendered"]
     id: str
-    white_level: int | None = None  # of its 16-bit files, where they use less than their range
-    reader: int = 1  # It is 2 if there are AVIF or WhiteIsZero files, whose decoding was corrected.
-    kept_split: str | None = None  # the digest of the manifest whose split it keeps
+    # This is the value of white in 16-bit files that do not use their full range.
+    white_level: int | None = None
+    # It is 2 for a set with AVIF or WhiteIsZero files, which reader 1 decoded wrongly.
+    reader: int = 1
+    kept_split: str | None = None  # This is the digest of the manifest that `keep_split` names.
 
 
 class TimmConfig(Spec):
-    """What the `config.json` beside a model's weights says of it."""
+    """This spec holds the settings from the `config.json` beside a timm model's weights."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    arguments: str  # for `timm.create_model`, as JSON
+    arguments: str  # These are the arguments of `timm.create_model`, as JSON.
 
 
 class WeightsSpec(Spec):
     architecture: str
-    source: str  # "sha256:..." for a file, else the publisher
+    source: str  # This is "sha256:..." for a file, and otherwise the name of the publisher.
     config: TimmConfig | None = None
 
 
@@ -66,15 +68,18 @@ class SplitSpec(Spec):
     seed: int
     mode: str
     group_pattern: str | None
-    found_groups: str | None = None  # a digest of the duplicates and sequences that stay together
+    # This is a digest of the detected duplicates and sequences that must stay in one split.
+    found_groups: str | None = None
 
     @property
     def name(self) -> str:
-        """The value of the key `split` that gives this split."""
+        """Return the value of the study file's key `split` that produces this split."""
         return "auto" if self.found_groups else self.mode
 
 
 class BankSpec(Spec):
+    """This spec describes a style bank, which holds the feature statistics of all the paintings."""
+
     paintings: Source
     engine: str
     encoder: WeightsSpec
@@ -100,6 +105,8 @@ class AugmentationSpec(Spec):
 
 
 class Setting(Spec):
+    """This spec holds one combination of the hyperparameters that a study searches over."""
+
     classifier_rate: float
     backbone_rate: float
     weight_decay: float
@@ -126,13 +133,13 @@ class OnlineSpec(Spec):
 
 
 class OwnRegimeSpec(Spec):
-    name: str  # of the class
-    source: str  # the whole text of its file
+    name: str  # This is the name of the user's class.
+    source: str  # This is the full text of the file that defines the class.
 
 
 class RunSpec(Spec):
     photos: PackSpec
-    stylized: StylizedSpec | None  # None where the regime never sees a stylized image
+    stylized: StylizedSpec | None  # It is None if the run uses no images stylized in advance.
     split: SplitSpec
     model: WeightsSpec
     regime: str
@@ -144,21 +151,23 @@ class RunSpec(Spec):
     patience: int
     # The fields of each schedule already tell it from the others, so it is left out of digests.
     schedule: str = "milestones"
-    milestones: tuple[int, ...]  # empty under another schedule
+    milestones: tuple[int, ...]  # It is empty unless the schedule is `milestones`.
     seed: int
     version: int
     precision: str = "float32"
-    plateau_epochs: int | None = None  # instead of milestones
+    plateau_epochs: int | None = None  # Only the plateau schedule sets this.
     equal_updates: bool = False
-    validation: tuple[str, ...] | None = None  # where it is not the regime's own domains
+    # These are the domains to validate on, if they differ from those that the regime trains on.
+    validation: tuple[str, ...] | None = None
     dann_head: str = "linear"
     dann_ramp: bool = False
     online: OnlineSpec | None = None
     optimizer: str = "adam"
     framing: str = "squash"
-    warmup_epochs: float | None = None  # instead of milestones: the cosine schedule
+    warmup_epochs: float | None = None  # Only the cosine schedule sets this.
     views: Views | None = None
-    validation_views: str | None = None  # own or shifted
+    # It is "own", "shifted", or None to validate without views.
+    validation_views: str | None = None
     anchor: float = 0
     average_weights: bool = False
     own_regime: OwnRegimeSpec | None = None
@@ -166,36 +175,42 @@ class RunSpec(Spec):
     class_weights: bool = False
     select_by: str = "top1"
     pretrained: bool = True
-    max_batches: int | None = None  # of training and of validation; set by pilot runs alone
+    max_batches: int | None = None  # Only pilot runs set this limit on training and validation.
 
     @cached_property
     def folder(self) -> str:
-        """Readable first. The seeds of one setting share its folder."""
+        """Return the run's folder: a readable label of its setting, a digest, and then its seed.
+
+        Runs that differ only in their seed share the parent folder.
+        """
         identity = digest(self.model_dump(exclude_defaults=True, exclude={"seed", "schedule"}))
         return f"{self.setting.label}_{identity[:10]}/seed{self.seed}"
 
 
 class SelectionSpec(Spec):
-    """The choice among some runs of a cell, with the test sets that its winner predicts."""
+    """This spec lists the runs from which the best is chosen, and the test sets for that run."""
 
     runs: tuple[str, ...]
-    stylized: StylizedSpec | None  # None in a study without paintings
+    stylized: StylizedSpec | None  # It is None in a study without paintings.
     version: int
-    with_control: bool = False  # the crops of the stylized test set, unstylized
+    with_control: bool = False  # Whether to also predict the stylized test set's crops, unstylized.
 
 
 class DecisionSpec(Spec):
-    """What to try after some runs of a cell."""
+    """This spec describes the decision of which hyperparameters to try after the given runs."""
 
     runs: tuple[str, ...]
-    free: tuple[str, ...]  # the axes that may move
+    free: tuple[str, ...]  # These are the hyperparameters that the search may change.
     round: int
     is_last: bool
     version: int
 
 
 class RungSpec(Spec):
-    """Which of some runs go on, once they have all trained for as many epochs."""
+    """This spec describes a round of successive halving, which picks the runs that keep training.
+
+    The runs are compared after they have all trained for the same number of epochs.
+    """
 
     runs: tuple[str, ...]
     epochs: int
@@ -204,18 +219,18 @@ class RungSpec(Spec):
 
 
 class GpuSpec(Spec):
-    setup: str  # a digest of the installation and of the GPU that jobs ask for
+    setup: str  # This is a digest of the installation and of the requested GPU.
 
 
 class TogetherSpec(Spec):
-    """Runs that share a job, by their outputs."""
+    """This spec lists the training runs that share one cluster job, by their output paths."""
 
     runs: tuple[str, ...]
-    driver: str  # another driver tries the same runs in another job
+    driver: str  # This gives the job a new name when a later Snakemake process retries the runs.
 
 
 class ProbeImagesSpec(Spec):
-    """Images made from a dataset's test photos, the same for every model."""
+    """This spec describes a probe's images, which are made from test images once for all models."""
 
     probe: str
     photos: PackSpec
@@ -224,12 +239,12 @@ class ProbeImagesSpec(Spec):
     most: int
     version: int
     bank: BankSpec | None = None
-    source: Source | None = None  # of an extra test set
-    judge: WeightsSpec | None = None  # of a probe with conflicts
-    partner: WeightsSpec | None = None  # of the judge, where it grows textures
+    source: Source | None = None  # Only an extra test set has its own source of images.
+    judge: WeightsSpec | None = None  # Only a probe with shape-texture conflicts has a judge.
+    partner: WeightsSpec | None = None  # This is the second network that synthesises textures.
     framing: str = "squash"
 
 
 class ProbingSpec(Spec):
     selection: str
-    probes: tuple[tuple[str, str], ...]  # each one's name and digest
+    probes: tuple[tuple[str, str], ...]  # Each pair holds a probe's name and its digest.

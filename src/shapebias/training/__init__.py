@@ -1,1 +1,1 @@
-"""Models, regimes and the training loop."""
+"""This package holds the training loop and the regimes (training methods) that it runs."""

@@ -1,4 +1,4 @@
-"""A running average of a network's weights, which is then validated and kept in its place."""
+"""This module averages a network's weights during training. The average is validated and saved."""
 
 import copy
 
@@ -6,11 +6,14 @@ import torch
 
 from shapebias.models.classifier import Classifier
 
-MEMORY = 5  # the last fifth of the updates counts most, however long the run turns out to be
+MEMORY = 5  # The last fifth of the updates counts most, however long the run turns out to be.
 
 
 class Average:
-    """Polynomial-decay averaging (Shamir and Zhang, 2013), of the batch norms' statistics too."""
+    """Keep a polynomial-decay average (Shamir and Zhang, 2013) of a network's weights.
+
+    The running statistics of the batch norms are averaged too.
+    """
 
     def __init__(self, model: Classifier) -> None:
         self.model = copy.deepcopy(model)

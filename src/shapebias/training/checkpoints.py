@@ -1,4 +1,4 @@
-"""The last two checkpoints of an unfinished run."""
+"""This module saves and loads the last two checkpoints of an unfinished training run."""
 
 import logging
 import zipfile
@@ -25,13 +25,14 @@ class Checkpoints:
         self._writing: Future[None] | None = None
 
     def start_saving(self, state: dict[str, Any], device: torch.device) -> None:
-        """Training goes on while a thread writes a copy. `wait` raises what that thread met."""
+        """Start to write a checkpoint in a background thread, so that training can continue."""
         self.wait()
         copied, writer = copy_to_host(state, device), ThreadPoolExecutor(1)
         self._writing = writer.submit(lambda: self.save(copied()))
         writer.shutdown(wait=False)
 
     def wait(self) -> None:
+        """Wait for any checkpoint that is being written, and raise the error if writing failed."""
         writing, self._writing = self._writing, None
         if writing:
             writing.result()
@@ -40,11 +41,15 @@ class Checkpoints:
         with atomic(self.latest, keep_old_as=self.previous) as draft, draft.open("wb") as file:
             try:
                 torch.save({"format": CHECKPOINT_FORMAT, **state}, file)
-            except RuntimeError as error:  # torch hides a full disk behind an error of its own
+            except RuntimeError as error:  # torch hides a full disk's OSError behind its own error.
                 raise error.__context__ or error from None
 
     def load(self) -> dict[str, Any] | None:
-        """The newest sound checkpoint. A damaged one is set aside, so it displaces no good one."""
+        """Return the newest valid checkpoint, or None if there is none.
+
+        A damaged checkpoint is renamed, so that the next save does not keep it in place of a valid
+        one.
+        """
         for path in (self.latest, self.previous):
             if not path.exists():
                 continue
@@ -52,7 +57,7 @@ class Checkpoints:
                 state = _read(path)
             except (MemoryError, PermissionError):
                 raise
-            except Exception as error:  # a damaged archive fails in many ways
+            except Exception as error:  # A damaged archive can raise many kinds of error.
                 log.warning("%s is damaged and is set aside: %s", path, first_line(error))
                 path.replace(path.with_suffix(".damaged"))
                 continue
@@ -69,7 +74,7 @@ class Checkpoints:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with zipfile.ZipFile(path) as archive:  # torch.load does not verify the checksums
+    with zipfile.ZipFile(path) as archive:  # torch.load does not verify the checksums.
         if member := archive.testzip():
             raise ValueError(f"wrong checksum in {member}")
     state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)

@@ -1,4 +1,7 @@
-"""Trying a machine: each fast path against the plain one, and the speed of training."""
+"""This module checks a machine for `shapebias doctor`.
+
+It compares each optimised code path with the plain one, and measures the training speed.
+"""
 
 import logging
 import time
@@ -28,13 +31,16 @@ from shapebias.training.cuda_graphs import REPLAYED
 from shapebias.training.loop import Trainer
 from shapebias.training.stopping import StopRequest
 
-PHOTO = (500, 375)
-RECIPE = specs.AugmentationSpec(color_jitter=0.25, rotation=45, min_crop=0.33, plain_crop=True)
+IMAGE_SIZE = (500, 375)
+AUGMENTATION = specs.AugmentationSpec(
+    color_jitter=0.25, rotation=45, min_crop=0.33, plain_crop=True
+)
 
 log = logging.getLogger(__name__)
 
 
 def trial_spec(architecture: str, size: int, batch_size: int, precision: str) -> specs.RunSpec:
+    """Return the settings of a short training run with random weights, for timing a machine."""
     return specs.RunSpec(
         photos=specs.PackSpec(source=specs.Source(kind="folder", id="trial"), version=0),
         stylized=None,
@@ -44,7 +50,7 @@ def trial_spec(architecture: str, size: int, batch_size: int, precision: str) ->
         setting=specs.Setting(
             classifier_rate=1e-4, backbone_rate=1e-4, weight_decay=1e-4, gamma=1, dann_lambda=None
         ),
-        augmentation=RECIPE,
+        augmentation=AUGMENTATION,
         image_size=size,
         batch_size=batch_size,
         max_epochs=3,
@@ -56,36 +62,40 @@ def trial_spec(architecture: str, size: int, batch_size: int, precision: str) ->
     )
 
 
-def _photos(count: int, size: int, folder: Path) -> Subset:
-    """Blotches with some grain, which cost about as much to decode as photos do."""
-    random, pictures = np.random.default_rng(0), []
+def _synthetic_images(count: int, size: int, folder: Path) -> Subset:
+    """Return a training set of grainy blotches, which are about as slow to decode as photos."""
+    random, encoded = np.random.default_rng(0), []
     for _ in range(16):
-        coarse = Image.fromarray(random.integers(0, 256, (12, 16, 3), np.uint8)).resize(PHOTO)
-        grain = Image.fromarray(random.integers(0, 256, (*PHOTO[::-1], 3), np.uint8))
-        pictures.append(encode(Image.blend(coarse, grain.filter(ImageFilter.SMOOTH), 0.1), "jpeg"))
-    write_shard(folder / "photos.arrow", ((str(n), pictures[n % 16]) for n in range(count)))
-    photos = (Sample(str(n), "", str(n % 2), "", "", "", "", *PHOTO) for n in range(count))
-    examples = [Example(BASE, sample) for sample in photos]
+        coarse = Image.fromarray(random.integers(0, 256, (12, 16, 3), np.uint8)).resize(IMAGE_SIZE)
+        grain = Image.fromarray(random.integers(0, 256, (*IMAGE_SIZE[::-1], 3), np.uint8))
+        encoded.append(encode(Image.blend(coarse, grain.filter(ImageFilter.SMOOTH), 0.1), "jpeg"))
+    write_shard(folder / "photos.arrow", ((str(n), encoded[n % 16]) for n in range(count)))
+    samples = (Sample(str(n), "", str(n % 2), "", "", "", "", *IMAGE_SIZE) for n in range(count))
+    examples = [Example(BASE, sample) for sample in samples]
     return Subset(examples, ["0", "1"], {BASE: Shards([folder])}, Framing(size))
 
 
-def _rate(images: int, work: Callable[[], object], device: torch.device) -> float:
+def _images_per_second(images: int, work: Callable[[], object], device: torch.device) -> float:
     started = time.perf_counter()
     work()
-    torch.ones(1, device=device).item()  # waits for the device
+    torch.ones(1, device=device).item()  # Reading a value waits for the device to finish.
     return round(images / (time.perf_counter() - started), 1)
 
 
 def checkup(
     spec: specs.RunSpec, batches: int, device: torch.device, folder: Path
 ) -> dict[str, Any]:
-    """On made-up photos and random weights. Speeds are of epochs with their validation."""
+    """Return this machine's training speeds, and any failures of the optimised code paths.
+
+    It trains a randomly initialised model on synthetic images. The speeds are those of full epochs
+    with validation, except for `limit`, which times only the training steps.
+    """
     count = batches * spec.batch_size
-    train = _photos(count, spec.image_size, folder)
+    train = _synthetic_images(count, spec.image_size, folder)
     val = replace(train, examples=train.examples[: count // 4])
 
     def timed(speed: Speed, name: str) -> tuple[Trainer, float]:
-        log.info("Timing the %s path", name)
+        log.info("Timing the %s training code", name)
         model = pretrained(spec.model.architecture, None, 2, 0).resized(spec.image_size)
         trainer = Trainer(spec, model, train, val, device, speed=speed)
         checkpoints = Checkpoints(folder / name)
@@ -116,6 +126,6 @@ def checkup(
         "precision": spec.precision,
         "faults": checks,
         "images_per_second": ours,
-        "limit": _rate(count, bare_steps, device),
+        "limit": _images_per_second(count, bare_steps, device),
         "plain": timed(plain, "plain")[1] if is_gpu else ours,
     }

@@ -1,6 +1,7 @@
-"""Replaying the network's forward and backward pass as CUDA graphs, which spares their launches.
+"""This module runs a network's forward and backward passes as CUDA graphs.
 
-The loss and the optimiser stay outside, so every regime and schedule works as it is.
+A CUDA graph records kernel launches once and then replays them with little CPU overhead. The loss
+and the optimiser stay outside the graph, so regimes and schedules need no changes.
 """
 
 import gc
@@ -16,13 +17,15 @@ from shapebias.common.hardware.devices import autocast
 from shapebias.models.classifier import Classifier
 
 REPLAYED, PLAIN = "replayed", "plain"
-TRIAL = ".replay-trial"  # stays behind if a capture takes the process with it
-TOLERANCE = 1e-3  # of each result's norm
+TRIAL = ".replay-trial"  # This file remains if capturing a graph crashes the process.
+TOLERANCE = 1e-3  # The tolerance is relative to the norm of each result.
 
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class Pass(nn.Module):
+    """Run a classifier at the given precision, and return its logits and features as float32."""
+
     def __init__(self, model: Classifier, precision: str) -> None:
         super().__init__()
         self.model, self.precision = model, precision
@@ -43,7 +46,10 @@ def capture(module: Pass, images: Tensor) -> Forward:
 
 
 class CudaGraphRunner:
-    """Logits and features of a training batch. Batches of another shape run plainly."""
+    """Compute the logits and features of a training batch, with a CUDA graph where possible.
+
+    A batch runs without the graph if it needs gradients or its shape differs from the captured one.
+    """
 
     def __init__(self, model: Classifier, precision: str) -> None:
         self.plain, self.kind, self.reason = Pass(model, precision), PLAIN, "it was not tried"
@@ -55,10 +61,13 @@ class CudaGraphRunner:
         if not fits:
             return self.plain.forward(images)
         logits, features = self._replay(images)
-        return logits.clone(), features.clone()  # the next replay writes over its own
+        return logits.clone(), features.clone()  # The next replay overwrites the graph's outputs.
 
     def try_capture(self, images: Tensor, folder: Path) -> None:
-        """Keep the replay only if it gives the plain results. The model is left as it was."""
+        """Capture a CUDA graph, and use it only if it gives the same results as the plain model.
+
+        The model's weights and buffers are left unchanged.
+        """
         if (folder / TRIAL).exists():
             self.reason = f"an earlier capture ended its job: {(folder / TRIAL).read_text()}"
             return
@@ -67,19 +76,19 @@ class CudaGraphRunner:
         write_text(folder / TRIAL, "it was killed")
         try:
             replay = capture(Pass(model, self.plain.precision), images)
-            # On other batches than the captured one, so that a stale input or draw shows.
+            # Compare on new batches, to expose a graph that reuses old inputs or random numbers.
             trials = enumerate((images.flip(0), 1 - images))
             if all(self._agrees(replay, batch, buffers, seed) for seed, batch in trials):
                 self._replay, self._shape = replay, images.shape
                 self.kind, self.reason = REPLAYED, "it matched the plain step"
             else:
                 self.reason = "the replay did not match the plain step"
-        except Exception as error:  # a capture fails in many ways
+        except Exception as error:  # A capture can raise many kinds of error.
             self.reason = f"the capture failed: {first_line(error)}"
         try:
             self._reset(buffers)
             replay = self.plain
-            gc.collect()  # a graph that was turned down refers to itself, and holds its memory
+            gc.collect()  # A rejected graph has a reference cycle, which keeps its memory in use.
             torch.cuda.empty_cache()
             torch.rand(1, device=images.device).item()
         except RuntimeError as error:

@@ -1,4 +1,4 @@
-"""The training loop. It can stop after any step, and go on as if it had not."""
+"""This module holds the training loop, which can stop after any step and resume exactly."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ from shapebias.spec.specs import RunSpec
 from shapebias.style.bank import StyleSource
 from shapebias.training.averaging import Average
 from shapebias.training.checkpoints import Checkpoints
-from shapebias.training.cuda_graphs import CudaGraphRunner
+from shapebias.training.cuda_graphs import PLAIN, CudaGraphRunner
 from shapebias.training.progress import Progress
 from shapebias.training.regimes.regime import TrainingRun, regime_class
 from shapebias.training.regimes.view_mix import apply_mix
@@ -46,12 +46,14 @@ def _unchanged(images: Tensor) -> Tensor:
 
 
 def _class_weights(train: Subset) -> Tensor:
-    """So that every class counts alike in the loss."""
+    """Return inverse class frequencies, which make every class count equally in the loss."""
     counts = Counter(example.sample.label for example in train.examples)
     return torch.tensor([1 / counts[label] for label in train.classes])
 
 
 class Trainer:
+    """Train one model with one regime, with validation after each epoch and early stopping."""
+
     def __init__(
         self,
         spec: RunSpec,
@@ -93,20 +95,20 @@ class Trainer:
     def fit(
         self, checkpoints: Checkpoints, stop: StopRequest, until: int | None = None
     ) -> Progress:
-        """To the run's end, or to a pause after the epoch `until`."""
+        """Train from the latest checkpoint until the run ends, or pause after epoch `until`."""
         if state := checkpoints.load():
             self._restore(state)
         self.checkpoints, self.until = checkpoints, until or self.spec.max_epochs
         self.clock = self.saved = self.shown = time.monotonic()
         try:
-            if self._goes_on():
+            if self._should_continue():
                 self._choose_paths()
-            while self._goes_on():
+            while self._should_continue():
                 self._run_epoch(stop)
                 self.progress.write_history(checkpoints.folder)
-                # Also after the first epoch, so that a disk that cannot take one shows early.
+                # Save after the first epoch too, so that a lack of disk space shows early.
                 is_due = len(self.progress.history) in (1, self.until) and not self.is_over()
-                self._tend(show=True, save=is_due)
+                self._report_and_save(show=True, save=is_due)
         except Interrupted:
             self._save()
             raise
@@ -114,10 +116,11 @@ class Trainer:
             checkpoints.wait()
         return self.progress
 
-    def _goes_on(self) -> bool:
+    def _should_continue(self) -> bool:
         return not self.is_over() and len(self.progress.history) < self.until
 
     def _choose_paths(self) -> None:
+        """Choose where to keep the images and whether to use CUDA graphs, and record why."""
         spec, speed, runner = self.spec, self.speed, self.runner
         loader = self.loader = BatchLoader(
             spec, self.train, self.val, self.device, speed.keep_images, self.shared
@@ -132,14 +135,16 @@ class Trainer:
             (batch,) = loader.training([self.train.examples[: spec.batch_size]], 1)
             self._train_mode()
             runner.try_capture(batch.to(self.device).images, self.checkpoints.folder)
-        log.info("Steps: %s, as %s", runner.kind, runner.reason)
+        log.info(
+            "CUDA graphs are %s, as %s", "off" if runner.kind == PLAIN else "on", runner.reason
+        )
         paths = {"images": loader.place, "images_because": loader.reason}
         paths |= {"steps": runner.kind, "steps_because": runner.reason}
         self.progress.paths.append({"from_update": self.progress.updates, **paths})
         self.clock = time.monotonic()
 
-    def _tend(self, show: bool = False, save: bool = False) -> None:
-        """Between steps: count the time, and write what the clock says is due."""
+    def _report_and_save(self, show: bool = False, save: bool = False) -> None:
+        """Update the elapsed time, and write the progress file and a checkpoint if they are due."""
         now = time.monotonic()
         self.progress.seconds += now - self.clock
         self.clock = now
@@ -177,7 +182,7 @@ class Trainer:
             done = progress.updates / (spec.max_epochs * len(groups))
             self.scheduler.before_step(done)
             self._step(self.regime.prepare_batch(batch.to(self.device), done))
-            self._tend()
+            self._report_and_save()
             asked = time.monotonic()
         count = sum(map(len, groups))
         row = {
@@ -215,14 +220,15 @@ class Trainer:
         show = self.regime.transform if self.spec.validation_views == "own" else _unchanged
         if self.spec.validation_views == "shifted":
             show = partial(apply_mix, EVEN_MIX)
-        torch.manual_seed(derive_seed("validation"))  # the same views in every epoch and run
+        # A fixed seed gives the same validation views in every epoch and run.
+        torch.manual_seed(derive_seed("validation"))
         scores = score(self.kept, self.loader.validation(), self.device, stop.check, show)
         balanced = {"balanced": scores.balanced()} if self.spec.select_by == "balanced" else {}
         return {f"val_{name}": value for name, value in (scores.summary() | balanced).items()}
 
     @property
     def kept(self) -> Classifier:
-        """The model that is validated, and saved if it is the best."""
+        """Return the model to validate and save, which is the weight average if there is one."""
         return self.average.model if self.average else self.model
 
     def _end_epoch(self, row: dict[str, float]) -> None:
@@ -255,7 +261,9 @@ class Trainer:
 
     def _restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            saved = part.state_dict()  # a module's own has the layers' versions, which some ask for
+            # Start from the current state dict, whose metadata holds the layer versions that some
+            # modules need when they load.
+            saved = part.state_dict()
             saved.update(state[name])
             part.load_state_dict(saved)
         self.progress = progress = Progress(**state["progress"])

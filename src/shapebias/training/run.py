@@ -1,4 +1,4 @@
-"""One run, from its checkpoints to the files in its folder."""
+"""This module carries out one training run, and writes its model, history and record."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -26,7 +26,8 @@ from shapebias.training.loop import Trainer
 from shapebias.training.stopping import stop_on_signals
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow")
-SHORT_OF_MEMORY = ".short-of-memory"  # then the run goes on without the fast paths
+# If this file exists, the run streams its images and uses no CUDA graphs.
+SHORT_OF_MEMORY = ".short-of-memory"
 
 
 def train_run(
@@ -41,7 +42,11 @@ def train_run(
     shared: Shared = ALONE,
     until: int | None = None,
 ) -> records.Record | None:
-    """If it pauses after the epoch `until`, it keeps its checkpoint and gives the rung's record."""
+    """Train or resume one run, and write its results into `folder`.
+
+    Return None if the run has ended. If it pauses after epoch `until` for successive halving, keep
+    its checkpoint and return its record so far.
+    """
     checkpoints = Checkpoints(folder)
     if was_short := (folder / SHORT_OF_MEMORY).exists():
         plainly = {"keep_images": STREAM, "replay_steps": False}
@@ -51,10 +56,11 @@ def train_run(
         try:
             progress = trainer.fit(checkpoints, stop, until)
         except torch.OutOfMemoryError as error:
-            if was_short or shared.concurrent_runs > 1:  # it is then tried alone
+            # A run that shared its job is retried alone.
+            if was_short or shared.concurrent_runs > 1:
                 raise
             write_text(folder / SHORT_OF_MEMORY, "")
-            raise RestartNeeded("the fast paths may have taken the memory that it needs") from error
+            raise RestartNeeded("memory ran out; speed optimisations will be turned off") from error
         progress.write_history(folder)
         (folder / records.LIVE).unlink(missing_ok=True)
         versions = {"shapebias": __version__, "python": python_version()}

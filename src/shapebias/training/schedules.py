@@ -1,4 +1,4 @@
-"""How the learning rates change during a run."""
+"""These schedules change the learning rates during a training run."""
 
 import math
 from typing import Any
@@ -10,13 +10,13 @@ from shapebias.spec.specs import RunSpec
 
 
 class Milestones:
-    """Both rates decay by gamma after set epochs. The other schedules build on this one."""
+    """Multiply both learning rates by gamma after fixed epochs. Other schedules subclass this."""
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
         self.scheduler: LRScheduler = MultiStepLR(optimizer, spec.milestones, spec.setting.gamma)
 
     def before_step(self, done: float) -> None:
-        """With the share of the epoch limit that is done."""
+        """Update the learning rates before a step. `done` rises from 0 to 1 at the epoch limit."""
 
     def after_epoch(self, val_top1: float) -> None:
         self.scheduler.step()
@@ -29,7 +29,7 @@ class Milestones:
 
 
 class Plateau(Milestones):
-    """They decay when validation has not improved for some epochs."""
+    """Multiply the learning rates by gamma when validation accuracy stalls for some epochs."""
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
         assert spec.plateau_epochs
@@ -37,7 +37,7 @@ class Plateau(Milestones):
             self.scheduler = ReduceLROnPlateau(
                 optimizer, "max", gamma, spec.plateau_epochs - 1, 0, eps=0
             )
-        else:  # PyTorch refuses a factor of 1
+        else:  # PyTorch's plateau scheduler rejects a factor of 1.
             super().__init__(optimizer, spec)
 
     def after_epoch(self, val_top1: float) -> None:
@@ -48,10 +48,11 @@ class Plateau(Milestones):
 
 
 class Cosine(Milestones):
-    """They rise in a line from near zero, and then fall to zero at the epoch limit."""
+    """Warm the learning rates up linearly, then cosine-decay them to zero at the epoch limit."""
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
-        super().__init__(optimizer, spec)  # with no milestones; it notes each `initial_lr`
+        # This has no milestones, but it records each `initial_lr`.
+        super().__init__(optimizer, spec)
         assert spec.warmup_epochs is not None
         self.warmup = min(spec.warmup_epochs / spec.max_epochs, 0.5)
 

@@ -1,4 +1,4 @@
-"""A model's answers, image by image. Every accuracy is a count over these."""
+"""This module scores a model's prediction for each image, and computes accuracies from that."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from shapebias.spec.registry.regimes import DOMAINS
 
 class Scores(NamedTuple):
     loss: Tensor
-    rank: Tensor  # of the true class, from 1
+    rank: Tensor  # This is the rank of the true class, where 1 is the top prediction.
     predicted: Tensor
     confidence: Tensor
     domain: Tensor
@@ -29,7 +29,7 @@ class Scores(NamedTuple):
         }
 
     def balanced(self) -> float:
-        """The mean of the classes' top-1."""
+        """Return the balanced accuracy, which is the mean of each class's top-1 accuracy."""
         each = [_percent(self.rank[self.label == label] == 1) for label in self.label.unique()]
         return sum(each) / len(each)
 
@@ -38,8 +38,9 @@ def _percent(hits: Tensor) -> float:
     return 100 * int(hits.sum()) / len(hits)
 
 
-def judge(logits: Tensor, batch: Batch) -> Scores:
-    # Ties go by class order. SqueezeNet's last ReLU can make all logits 0, which is no hit.
+def score_batch(logits: Tensor, batch: Batch) -> Scores:
+    # Break ties by class order. SqueezeNet's last ReLU can make all logits 0, which must not count
+    # as a correct prediction for every class.
     order = logits.argsort(dim=1, descending=True, stable=True)
     return Scores(
         loss=cross_entropy(logits, batch.labels, reduction="none"),
@@ -59,10 +60,11 @@ def score(
     between_batches: Callable[[], None] = lambda: None,
     show: Callable[[Tensor], Tensor] = lambda images: images,
 ) -> Scores:
+    """Evaluate a model on batches, each transformed by `show`, and return each image's scores."""
     model.eval()
     parts = []
     for batch in batches:
         between_batches()
         batch = batch.to(device)
-        parts.append(judge(model(show(batch.images))[0], batch))
+        parts.append(score_batch(model(show(batch.images))[0], batch))
     return Scores(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))

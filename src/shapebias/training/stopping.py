@@ -1,4 +1,4 @@
-"""Turning a scheduler's signals into a request to save and stop."""
+"""This module turns signals, such as SLURM's time warning, into a request to save and stop."""
 
 import signal
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The keys of a dataset in a study file."""
+"""This module defines the keys that describe a dataset in a study file."""
 
 from typing import Annotated, Literal, Self
 
@@ -26,6 +26,8 @@ class Augmentation(Section):
 
 
 class PathOrRender(Section):
+    """These keys take images either from a user's `path`, or from rendering synthetic ones."""
+
     path: UserPath | None = None
     render: Count | None = None
 
@@ -44,7 +46,7 @@ LAYOUT_KEYS = {
 
 
 class LayoutKeys(Section):
-    """How a dataset's files give labels, where `path:` alone does not settle it."""
+    """These keys say how to read a dataset's labels, for cases where `path:` is not enough."""
 
     layout: Literal["folders", "names", "table"] | None = None
     class_folder: Literal["outer", "inner"] | None = None
@@ -57,7 +59,7 @@ class LayoutKeys(Section):
     split_column: str | None = None
     skip: Several[str] = ()
     rename: dict[str, str] = {}
-    missing: Several[str] = ()  # labels that mean that there is none
+    missing: Several[str] = ()  # These label values mean that an image has no label.
     combined_labels: bool = False
 
     def _layouts(self) -> set[str]:
@@ -68,18 +70,23 @@ class LayoutKeys(Section):
 
     @property
     def names_a_table(self) -> bool:
-        """A table can also give only groups or splits, beside labels from folders or names."""
+        """Return whether any key refers to a table, such as a spreadsheet of labels.
+
+        A table may also give only groups or splits, while the labels come from folders or file
+        names.
+        """
         columns = (self.id_column, self.label_column, self.group_column, self.split_column)
         return any((self.table, self.sheet, *columns))
 
     @property
     def implied_layout(self) -> str | None:
+        """Return the layout that the keys ask for, or None if it must be detected."""
         return next(iter(self._layouts()), None)
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:
         if len(layouts := self._layouts()) > 1:
-            raise ValueError(f"has keys of the layouts {' and '.join(sorted(layouts))}; choose one")
+            raise ValueError(f"mixes keys of layouts {' and '.join(sorted(layouts))}; choose one")
         return self
 
 
@@ -95,11 +102,11 @@ class Dataset(PathOrRender, LayoutKeys):
 
     @property
     def names_its_split(self) -> bool:
-        """Whether the user has chosen a split other than the default."""
+        """Return whether the user has chosen a split other than the default."""
         return self.split not in (None, "auto")
 
     @model_validator(mode="after")
-    def _no_idle_key(self) -> Self:
+    def _no_ignored_key(self) -> Self:
         own_files = (*LayoutKeys.model_fields, "keep_split", "white_level")
         given = [key for key in own_files if getattr(self, key)]
         if given and not self.path:

@@ -1,4 +1,4 @@
-"""The kinds of value in a study file."""
+"""This module defines the types of the values in a study file, with their validation."""
 
 import re
 from collections.abc import Mapping
@@ -19,13 +19,13 @@ T = TypeVar("T")
 
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
-        raise ValueError("should be a number, and YAML reads this as true or false")
+        raise ValueError("should be a number, but YAML reads this as true or false")
     return value
 
 
 def _not_blank(value: Any) -> Any:
     if isinstance(value, str) and not value.strip():
-        raise ValueError("should name a file or folder, and is empty")
+        raise ValueError("should name a file or folder, but is empty")
     return value
 
 
@@ -33,7 +33,7 @@ def _expand_home(path: Path) -> Path:
     try:
         return path.expanduser()
     except RuntimeError as error:
-        raise ValueError(f"names the home of an unknown user: {path}") from error
+        raise ValueError(f"refers to the home folder of an unknown user: {path}") from error
 
 
 def _distinct(values: tuple[T, ...]) -> tuple[T, ...]:
@@ -50,8 +50,8 @@ def _with_a_group(pattern: str) -> str:
         if re.compile(pattern).groups:
             return pattern
     except re.error as error:
-        raise ValueError(f"is no regular expression: {error}") from error
-    raise ValueError(r"needs parentheses around the part that counts, as in '(patient\d+)_'")
+        raise ValueError(f"is not a valid regular expression: {error}") from error
+    raise ValueError(r"needs parentheses around the part to extract, as in '(patient\d+)_'")
 
 
 def _listed(value: Any) -> Any:
@@ -72,23 +72,25 @@ Axis = Annotated[tuple[T, ...], AfterValidator(_distinct)]
 
 
 class Section(BaseModel):
+    """This base class of a study file's sections is immutable and rejects unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def one_of(table: Mapping[str, object]) -> Any:
-    """The type of a key that names an entry of the table."""
+    """Return a type that accepts only the names of the given table's entries."""
     return Literal[tuple(table)]
 
 
 def merge(base: Any, over: Any) -> Any:
-    """Lay one config over another as Snakemake does: mappings merge, all else replaces."""
+    """Return `base` updated with `over` as Snakemake does: mappings merge, other values replace."""
     if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
         return over
     return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
 
 
 def overrides(section: type[Section], without: tuple[str, ...] = ()) -> Any:
-    """The section with every key optional, for laying over another."""
+    """Return a copy of a section's class with every key optional, for use in a variant."""
     optional: dict[str, Any] = {
         name: (field.rebuild_annotation() | None, None)
         for name, field in section.model_fields.items()

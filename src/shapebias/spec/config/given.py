@@ -1,4 +1,7 @@
-"""A trained classifier that a user brings: the arguments of `audit`, and a study's `given`."""
+"""These keys describe a classifier that a user has already trained.
+
+They serve both as the arguments of `shapebias audit` and as a study file's `given` entries.
+"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -27,18 +30,22 @@ class InputOptions(Section):
 
 
 class Given(InputOptions):
-    model: Annotated[str, Field(min_length=1)]  # a run, a file, a folder or a name
+    # This is a run's folder, a weights file, a model folder or the name of a published model.
+    model: Annotated[str, Field(min_length=1)]
     architecture: Name | None = None
     classes: UserPath | None = None
 
     @property
     def path(self) -> Path | None:
-        """Unless `model` is a name."""
+        """Return the model's file or folder, or None if `model` is not an existing path."""
         path = Path(self.model.removeprefix("local-dir:")).expanduser()
         return path if path.exists() else None
 
     def stated_architecture(self) -> str:
-        """Return it as far as the model states it. The name of a file or folder is no evidence."""
+        """Return the architecture that the user or the model's own files state, or "" if none.
+
+        The name of a file or folder is not used, because it says nothing reliable about the model.
+        """
         if self.architecture or not self.path:
             return self.architecture or self.model
         folder = self.path.parent if self.path.name == RUN else self.path
@@ -49,4 +56,4 @@ class Given(InputOptions):
 
 
 class GivenRow(Given):
-    dataset: Name | None = None  # None: every dataset of the grid
+    dataset: Name | None = None  # None means that the model is tested on every dataset of the grid.

@@ -1,4 +1,4 @@
-"""The rows of a study: regimes, the user's own, and variants of them."""
+"""This module defines the rows that a study compares: built-in or custom regimes, and variants."""
 
 import re
 from collections.abc import Mapping
@@ -31,6 +31,8 @@ def _file_and_class(place: str) -> str:
 
 
 class Variant(Section):
+    """A variant is a regime that is trained with some of the study's settings overridden."""
+
     regime: str
     styles: StylesOverrides = StylesOverrides()  # type: ignore[valid-type]
     augmentation: AugmentationOverrides = AugmentationOverrides()  # type: ignore[valid-type]
@@ -38,7 +40,7 @@ class Variant(Section):
     train: TrainOverrides = TrainOverrides()  # type: ignore[valid-type]
 
     def unused_key(self, method: RegimeKind) -> str | None:
-        """Return a key that the variant sets and its regime ignores, as that is surely an error."""
+        """Return a key that the variant sets by mistake, because its regime ignores it, or None."""
         given = self.model_dump(exclude_none=True, exclude={"regime"})
         needs = {
             "styles": STYLIZED in method.domains or method.online,
@@ -56,18 +58,20 @@ class Variant(Section):
 
 
 class OwnRegime(Section):
+    """This entry names the Python file and the class of a regime that the user wrote."""
+
     model_config = ConfigDict(serialize_by_alias=True)
 
     place: Annotated[str, AfterValidator(_file_and_class)] = Field(alias="class")
 
 
 def as_shares(parts: Mapping[str, float]) -> Views:
-    """Return the views in order of name, with their parts scaled to add up to 1."""
+    """Return the training views sorted by name, with their weights scaled to add up to 1."""
     return tuple((name, round(parts[name] / sum(parts.values()), 9)) for name in sorted(parts))
 
 
 class GridRow(NamedTuple):
-    """A regime, a variant or a given model, with what it overrides laid over the study's values."""
+    """This record holds the settings of one regime, variant or given model, after any overrides."""
 
     regime: str
     is_built_in: bool  # Whether it is a built-in regime under its own name.
@@ -83,7 +87,10 @@ class GridRow(NamedTuple):
 
     @property
     def views(self) -> Views | None:
-        """With shares that add up to 1, in an order that does not depend on the study file's."""
+        """Return the row's views (image transforms) with their shares, or None if it mixes none.
+
+        The shares add up to 1, and the order does not depend on the order in the study file.
+        """
         if not self.method.views:
             return None
         return as_shares(self.train.views or self.method.views)

@@ -1,4 +1,4 @@
-"""The plain sections of a study file, with the paper's study as their defaults."""
+"""This module defines the simple sections of a study file. The defaults give the paper's study."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -42,7 +42,8 @@ class Styles(PathOrRender):
     precision: Precision = "float32"
     shard_size: Count = 4096
     max_rejected: Annotated[Number, Field(le=1)] = 0.5
-    test: bool | None = None  # whether to test on stylized photos; `identify` settles None
+    # Whether to test on stylized images. `identify` decides if it is None.
+    test: bool | None = None
 
     def shards_for(self, images: int) -> int:
         return math.ceil(images / self.shard_size)
@@ -76,7 +77,7 @@ class Search(Section):
 
 
 class Speed(Section):
-    """How training uses its machine. None of it is part of a run's name."""
+    """These keys control how training uses the hardware. They do not affect a run's name."""
 
     runs_per_job: Count = 1
     side_by_side: Count | None = None
@@ -122,5 +123,9 @@ class Train(Section):
 
     @property
     def expected_epochs(self) -> int:
-        """A run cannot stop before its patience is spent; guess that it improves for as long."""
+        """Return an estimate of how many epochs a run will train for.
+
+        Early stopping waits for `patience` epochs, and we guess that the run first improves for as
+        many.
+        """
         return min(self.max_epochs, 2 * self.patience)

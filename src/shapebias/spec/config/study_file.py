@@ -1,4 +1,4 @@
-"""A whole study file. See `config/README.md`."""
+"""This module defines a complete study file. `config/README.md` documents its keys."""
 
 import re
 from collections.abc import Mapping
@@ -32,11 +32,11 @@ def _default_split(name: str, entry: Dataset) -> str:
         return "official"
     if name not in BUILT_IN or entry.group_column or entry.group_pattern:
         return "grouped"
-    if entry.render:  # Each image is drawn independently.
+    if entry.render:  # Rendered images are independent of each other, so they need no grouping.
         return "plain"
     if name == "dice":
         return "video"
-    # The images of a download are not there yet, so the job that packs them finds their copies.
+    # A dataset that is yet to be downloaded has its duplicates found later, by the packing job.
     return "grouped" if entry.path else "copies"
 
 
@@ -63,8 +63,11 @@ class Config(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_timms_places(cls, raw: Any) -> Any:
-        """`hf-hub:owner/net` in the grid stands for an entry `net`, as a name becomes a folder."""
+    def _name_timm_models(cls, raw: Any) -> Any:
+        """Replace a grid model such as `hf-hub:owner/net` with a `models` entry named `net`.
+
+        A model's name becomes a folder name, so it cannot contain a colon or a slash.
+        """
         grid = raw.get("grid") if isinstance(raw, Mapping) else None
         if not isinstance(grid, Mapping) or not isinstance(grid.get("models"), list):
             return raw
@@ -99,8 +102,8 @@ class Config(Section):
     def _names_are_known(self) -> Self:
         if "cue_conflict" in (*self.probes, *self.probe_images_for):
             raise ValueError(
-                "The probe `cue_conflict` was removed, because it flatters a model. Use the probe "
-                "`cues` instead, which measures shape bias and is calibrated."
+                "The probe `cue_conflict` was removed, because its scores were too high. Use the "
+                "probe `cues` instead, which measures shape bias and is calibrated."
             )
         regimes = [*REGIMES, *self.regimes]
         wanted = [("grid.regimes", name, [*regimes, *self.variants]) for name in self.grid.regimes]
@@ -135,7 +138,7 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _baselines_stay_themselves(self) -> Self:
+    def _baselines_keep_their_defaults(self) -> Self:
         mixing = [n for n in self.grid.regimes if n in REGIMES and self._row(n).views]
         for key in ("views", "anchor"):
             if getattr(self.train, key) is not None and mixing != ["shape"]:
@@ -145,7 +148,7 @@ class Config(Section):
         return self
 
     def _is_built_in(self, name: str | None) -> bool:
-        """Return whether the name means a built-in regime, which a user's own row would hide."""
+        """Return whether a name refers to a built-in regime that no row of the user's replaces."""
         return name in REGIMES and name not in {*self.variants, *self.regimes, *self.given}
 
     @cached_property
@@ -166,7 +169,8 @@ class Config(Section):
         kind = OWN if regime in self.regimes else regime
         builds_on = regime if variant else KINDS[kind].builds_on
         is_hidden = builds_on in self.variants or (not variant and not self._is_built_in(builds_on))
-        # The study's own views and anchor are those of `shape`. A baseline stays itself.
+        # The top-level `views` and `anchor` apply only to `shape`, so baselines keep their
+        # defaults.
         baseline = {} if kind == "shape" else {"views": None, "anchor": None}
         return GridRow(
             regime=kind,
@@ -179,7 +183,10 @@ class Config(Section):
         )
 
     def split(self, name: str) -> SplitSpec:
-        """Return the split as far as the study file settles it. `Study.split` is the final one."""
+        """Return a dataset's split as far as the study file alone determines it.
+
+        `Study.split` gives the final split, which may also depend on the images.
+        """
         entry = self.datasets[name]
         mode = entry.split if entry.names_its_split else _default_split(name, entry)
         return SplitSpec(seed=self.seed, mode=str(mode), group_pattern=entry.group_pattern)

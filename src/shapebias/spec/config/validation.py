@@ -1,4 +1,4 @@
-"""Turning a faulty study file into a few plain lines."""
+"""This module reads and validates a study file, and explains each error in one plain line."""
 
 import types
 import typing
@@ -22,25 +22,25 @@ def validate(raw: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(raw)
     except ValidationError as error:
-        lines = list(dict.fromkeys(_explain(fault) for fault in error.errors()))
+        lines = list(dict.fromkeys(_explain(details) for details in error.errors()))
         raise UserError("\n  ".join(["The study's config is not valid.", *lines])) from None
 
 
 def validate_section(section: type[S], raw: Mapping[str, Any]) -> S:
-    """For a command's arguments that a study file has too."""
+    """Validate a command's arguments by the rules for the same keys in a study file."""
     try:
         return section.model_validate(raw)
     except ValidationError as error:
         raise UserError(_explain(error.errors()[0])) from None
 
 
-def _explain(fault: ErrorDetails) -> str:
-    place, value, kind = fault["loc"], fault["input"], fault["type"]
+def _explain(details: ErrorDetails) -> str:
+    place, value, kind = details["loc"], details["input"], details["type"]
     key = ".".join(part for part in place if isinstance(part, str) and part != "[key]")
     if kind == "extra_forbidden":
         return f"Unknown key '{key}'. {_nearest_key(place)}"
     if kind == "value_error":
-        return f"{key} {fault['ctx']['error']}".strip()
+        return f"{key} {details['ctx']['error']}".strip()
     if key.endswith("grid.learning_rates") and kind in ("tuple_type", "missing", "too_long"):
         return f"{key} should list (classifier, backbone) pairs, such as [[1e-3, 1e-4]]"
     if kind == "tuple_type":
@@ -48,22 +48,24 @@ def _explain(fault: ErrorDetails) -> str:
     if kind in ("model_type", "dict_type"):
         wanted = "{path: ...}" if len(place) == 2 and place[0] == "datasets" else "{key: value}"
         found = "is empty" if value is None else f"is {value!r}"
-        return f"{key} should be a mapping, {wanted}, and {found}"
+        return f"{key} should be a mapping, {wanted}, but {found}"
     if kind in ("string_type", "path_type") and not isinstance(value, list | dict | None):
         return f"{key}: put the name in quotes. Without them YAML reads it as {value}."
     if kind == "string_pattern_mismatch":
         return f"{key}: the name {value!r} becomes a folder; use only letters, digits, _ . and -"
-    return f"{key} {fault['msg'].removeprefix('Input ')}, not {value!r}"
+    return f"{key} {details['msg'].removeprefix('Input ')}, not {value!r}"
 
 
 def _nearest_key(place: tuple[int | str, ...]) -> str:
+    """Return a sentence that suggests a valid key in place of an unknown one."""
     section: Any = Config
     for part in place[:-1]:
         if typing.get_origin(section) is dict:
             section = typing.get_args(section)[1]
         else:
             section = section.model_fields[part].annotation
-            if isinstance(section, types.UnionType):  # a section that may be left out
+            # An optional section has the type `Section | None`.
+            if isinstance(section, types.UnionType):
                 section = typing.get_args(section)[0]
     key = str(place[-1])
     if place[0] == "variants":
@@ -76,7 +78,7 @@ def _nearest_key(place: tuple[int | str, ...]) -> str:
 
 
 def read_study_file(path: Path) -> dict[str, Any]:
-    """Read YAML, refusing a key given twice: YAML would silently drop the first."""
+    """Read a YAML study file. A repeated key is an error, as YAML would drop its first value."""
     try:
         text = path.read_text(encoding="utf-8")
         repeated = next(_repeated_keys(yaml.compose(text, yaml.SafeLoader)), None)
@@ -104,7 +106,7 @@ def _repeated_keys(node: Any) -> Iterator[Any]:
 
 
 def unused_entries(config: Config) -> Iterable[str]:
-    """Notes on catalogue entries that the user wrote and the grid leaves out."""
+    """Yield a note for each dataset or model that the user defined but did not list in the grid."""
     for name in config.datasets.keys() - BUILT_IN.keys() - set(config.grid.datasets):
         yield f"datasets.{name} is not listed in grid.datasets, so it is not used."
     for name in config.models.keys() - set(config.grid.models):

@@ -1,4 +1,4 @@
-"""What is fetched by name: the paper's datasets and its paintings."""
+"""This table lists what shapebias can download by name: the paper's datasets and paintings."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -9,11 +9,11 @@ class Download:
     title: str
     host: Literal["kaggle dataset", "kaggle competition", "url"]
     handle: str
-    images: int  # about how many, which fixes the number of shards before anything is fetched
-    gigabytes: float  # unpacked, roughly
-    file: str | None = None  # the one archive wanted of a competition
+    images: int  # This approximate count fixes the number of shards before the download.
+    gigabytes: float  # This is the approximate size after unpacking.
+    file: str | None = None  # This is the only archive that is needed from a Kaggle competition.
     sha256: str | None = None
-    folder: str = "."  # of the download, the part that is the dataset, if it is there
+    folder: str = "."  # If the download has this folder, only that folder is the dataset.
     classes: int = 0
 
     @property

@@ -1,4 +1,7 @@
-"""The stylization engines. A new one is an entry here and its class in `shapebias.style`."""
+"""This table lists the stylization engines, which are the networks that perform style transfer.
+
+To add an engine, add an entry here and a class in `shapebias.style`.
+"""
 
 from dataclasses import dataclass
 from importlib.resources import files
@@ -9,10 +12,13 @@ _ADAIN = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 
 @dataclass(frozen=True)
 class EnginePart:
-    """An encoder's or a decoder's weights. With no `url` and no `shipped`, it names a model."""
+    """This record says where the weights of a style-transfer encoder or decoder come from.
+
+    If it has neither `url` nor `shipped`, then `architecture` names a pretrained classifier.
+    """
 
     architecture: str
-    load: str  # the function in `shapebias.style` that opens such a file, or refuses it
+    load: str  # This function in `shapebias.style` loads the weights, or rejects a wrong file.
     url: str | None = None
     sha256: str | None = None
     shipped: Path | None = None
@@ -20,11 +26,11 @@ class EnginePart:
 
 @dataclass(frozen=True)
 class EngineKind:
-    load: str  # what in `shapebias.style` makes the engine from the files of its two parts
+    load: str  # This callable in `shapebias.style` builds the engine from the two weight files.
     encoder: EnginePart
     decoder: EnginePart
-    speed_up: float  # over the reference procedure, from docs/speed.md; `plan` uses it
-    tested_with: str  # the other engine of the probe of unseen styles
+    speed_up: float  # `plan` uses this speed-up over the reference AdaIN code (docs/speed.md).
+    tested_with: str  # The probe `unseen_styles` also stylizes with this other engine.
 
 
 PAPERS_ENGINE = "vgg"
@@ -62,10 +68,11 @@ PARTS = {p.architecture: p for kind in ENGINES.values() for p in (kind.encoder, 
 
 
 def shipped_file(architecture: str) -> Path | None:
+    """Return the weights file that ships with shapebias for this architecture, or None."""
     return PARTS[architecture].shipped if architecture in PARTS else None
 
 
 def published_part(architecture: str) -> EnginePart | None:
-    """The part, if it is a file with an address and a checksum."""
+    """Return the encoder or decoder with this name if it has a download URL, and otherwise None."""
     part = PARTS.get(architecture)
     return part if part and part.url else None

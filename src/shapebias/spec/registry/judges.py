@@ -1,7 +1,8 @@
-"""Which networks make the conflicts.
+"""This module chooses the two networks that make the shape-texture conflict images.
 
-The judge checks their cues, and grows their textures in turns with its partner. A model that
-started from the weights of either would see more texture than others do, so each has a deputy.
+The judge checks that each image shows its cues, and takes turns with a second network, its partner,
+at synthesising the textures. A tested model that started from the weights of either would recognise
+those textures more easily than other models do, so each has a fallback network.
 """
 
 import re
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
 
 JUDGE, SECOND_JUDGE, JUDGE_SIZE = "efficientnet_b0.ra_in1k", "mobilenetv3_large_100.ra_in1k", 224
 PARTNER, SECOND_PARTNER = "densenet121.ra_in1k", "resnet18.tv_in1k"
-# In the order of choice, each with the names that rule it out. `ResNet` is torchvision's class.
+# The partners are in order of preference, each with a pattern for the models that rule it out. The
+# pattern also matches a bare `ResNet`, which is the name of torchvision's class.
 PARTNERS = {PARTNER: "densenet", SECOND_PARTNER: "resnet(18|$)", "resnet50.a1_in1k": "resnet50"}
-# Networks that are built of the same blocks.
+# Each pattern matches a model family, whose networks are built from the same blocks.
 FAMILIES = ("efficientnet|mobilenet.?v3", "mobilenet", "densenet", "res2?nex?t", "regnet")
 
 
@@ -26,9 +28,11 @@ def _any_is(pattern: str, names: Sequence[str]) -> bool:
 
 
 def choose(under_test: Sequence[str], judge: "Model", partner: "Model") -> tuple[str, str]:
-    """Return the architectures of the judge and its partner, given those of the tested models.
+    """Return the architectures of the two networks that synthesise textures: judge and partner.
 
-    Local weights without an architecture are those of the usual network, so it is not replaced.
+    By default they are chosen to differ from the tested models. Local weights without an
+    architecture are taken to belong to the default network, which is then never replaced by its
+    fallback.
     """
     # torchvision's class is called `EfficientNet`, which does not tell B0 from the others.
     is_taken = _any_is(r"efficientnet(.b0|$)", under_test) and not judge.weights
@@ -41,16 +45,22 @@ def choose(under_test: Sequence[str], judge: "Model", partner: "Model") -> tuple
 
 
 def _family_of(architecture: str) -> str:
-    """As a pattern. A network of no known family is related to its own architecture alone."""
+    """Return a regular expression that matches the architectures in a network's model family.
+
+    For a network of no known family, it matches only that network's own architecture.
+    """
     known = (family for family in FAMILIES if _any_is(family, [architecture]))
     return next(known, re.escape(architecture.partition(".")[0]))
 
 
 def same_family_warnings(names: Sequence[str], synthesis_networks: Sequence[str]) -> list[str]:
-    """`names` tell the architectures under test."""
+    """Return a warning for each texture synthesis network in the same family as a tested model.
+
+    `names` holds the architectures of the tested models.
+    """
     return [
-        f"A model under test is related to {grower}, which grows the textures of the conflicts, so "
-        "its shape bias can read too low. Read the cues alone too."
-        for grower in synthesis_networks
-        if _any_is(_family_of(grower), names)
+        f"A tested model is related to {network}, which synthesises the textures of the conflict "
+        "images, so its shape bias may be too low. Also check its accuracy with each cue alone."
+        for network in synthesis_networks
+        if _any_is(_family_of(network), names)
     ]

@@ -1,14 +1,18 @@
-"""Where a model's name leads. A new source is an entry here and its class in `training`."""
+"""This table says which library provides a model, given the model's name.
+
+To add a library, add an entry here and a class in `shapebias.models`.
+"""
 
 import re
 from dataclasses import dataclass
 
 from shapebias.spec.registry.judges import JUDGE, PARTNERS, SECOND_JUDGE
 
-TORCHVISION_WEIGHTS = "IMAGENET1K_V1"  # the paper's; `DEFAULT` changes between releases
-# timm serves these of torchvision's weights too, tensor for tensor.
+# The paper used these weights, whereas `DEFAULT` changes between torchvision releases.
+TORCHVISION_WEIGHTS = "IMAGENET1K_V1"
+# timm publishes identical copies of these torchvision weights.
 TORCHVISION_IN_TIMM = {"resnet18": "resnet18.tv_in1k", "resnet34": "resnet34.tv_in1k"}
-# Names that need no check, which spares a dry run from importing torch.
+# These names are known to be valid, so a dry run need not import torch to check them.
 KNOWN_MODELS = frozenset(
     {"resnet34", "squeezenet1_1", "resnet18.a1_in1k", "resnet50.a1_in1k", JUDGE, SECOND_JUDGE}
     | set(PARTNERS)
@@ -18,17 +22,17 @@ KNOWN_MODELS = frozenset(
 
 @dataclass(frozen=True)
 class ModelSource:
-    names: str  # a regular expression; the first source that fits a name has it
-    library: str  # its class in `shapebias.training`
-    publisher: str  # part of every run's name, so it never changes
-    title: str  # for people, with {} for the model's name
+    names: str  # A model belongs to the first source whose regular expression matches its name.
+    library: str  # This is the library's class, relative to `shapebias.models`.
+    publisher: str  # This is hashed into every run's name, so it must never change.
+    title: str  # Reports show this text, with the model's name in place of {}.
 
 
-# A model that timm saved is known by its architecture and this tag, wherever it came from.
+# A model saved by timm, on the Hub or in a folder, is named by its architecture and `SAVED_TAG`.
 TIMM_PLACES, SAVED_TAG = ("hf-hub:", "local-dir:"), ".as_saved"
 MODEL_SOURCES = (
     ModelSource(f".*{re.escape(SAVED_TAG)}", "libraries:SavedByTimm", "timm", "timm {}"),
-    # timm's names carry the tag of their weights after a dot; torchvision's have none.
+    # timm's names have a dot before the tag of their weights, and torchvision's have no dot.
     ModelSource(r".*\..*", "libraries:Timm", "timm", "timm {}"),
     ModelSource(
         r".*",
@@ -44,7 +48,10 @@ def source_of(architecture: str) -> ModelSource:
 
 
 def torchvision_name(architecture: str) -> str:
-    """`resnet34` for `resnet34.tv_in1k`, which is the same model. Other names stay as they are."""
+    """Return torchvision's name for a timm copy of its model, or any other name unchanged.
+
+    For example, `resnet34.tv_in1k` gives `resnet34`.
+    """
     return next(
         (k for k, name in TORCHVISION_IN_TIMM.items() if name == architecture), architecture
     )

@@ -1,4 +1,4 @@
-"""The optimisers, and the schedules of their rates."""
+"""These tables list the optimisers and the learning-rate schedules."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,16 +6,18 @@ from typing import Any
 
 @dataclass(frozen=True)
 class OptimizerKind:
-    title: str  # for the methods text
-    maker: str  # its class, which takes groups of parameters and `weight_decay`
+    title: str  # The report's methods section shows this.
+    maker: str  # This is the optimiser's class, which takes parameter groups and `weight_decay`.
     options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ScheduleKind:
-    key: str  # its key under `train:`. A run's spec holds the key of its own schedule alone
-    maker: str  # its class in `shapebias.training`
-    sentence: str  # for the methods text, with {} for the key's value
+    # This is the schedule's key under `train:`. A run's spec sets this key only for the schedule
+    # that it uses.
+    key: str
+    maker: str  # This is the schedule's class, relative to `shapebias.training`.
+    sentence: str  # The report's methods section shows this, with the key's value in place of {}.
     uses_gamma: bool = True
 
 

@@ -36,7 +36,8 @@ PROBES = {
     "separability": ProbeKind("separability:Separability", 3, uses_features=True),
 }
 
-# A study file cannot name these two. An extra test set is stored as a probe's images are.
+# A study file cannot name these two. Extra test sets are listed here because they are stored in the
+# same way as a probe's images.
 OTHER_ENGINE, EXTRA = "other_engine", "extra"
 KINDS = PROBES | {
     OTHER_ENGINE: ProbeKind("unseen_styles:OtherEngine"),
@@ -45,5 +46,5 @@ KINDS = PROBES | {
 
 
 def kind_of(name: str) -> ProbeKind:
-    """Return the entry for a probe's name in the tables, where `extra_NAME` is an extra set."""
+    """Return the registry entry of the named probe. `extra_NAME` stands for an extra test set."""
     return KINDS[name if name in KINDS else name.partition("_")[0]]

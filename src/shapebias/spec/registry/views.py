@@ -1,11 +1,11 @@
-"""The views: ways to show a photo during training. A regime mixes them."""
+"""This table lists the views, which are the image transforms that a regime can mix in training."""
 
 from typing import NamedTuple
 
 
 class ViewKind(NamedTuple):
-    maker: str  # its class in `shapebias.training.views`
-    title: str  # for the methods text
+    maker: str  # This is the view's class, relative to `shapebias.training.regimes.views`.
+    title: str  # The report's methods section shows this.
     needs_paintings: bool = False
 
 

@@ -1,4 +1,4 @@
-"""These baselines each add one common augmentation, so that `shape` can be compared with it."""
+"""These baseline regimes each add one common augmentation, for comparison with `shape`."""
 
 from shapebias.training.regimes.view_mix import ViewMix
 

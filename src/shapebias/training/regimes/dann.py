@@ -18,7 +18,7 @@ MLP_WIDTH = 1024
 
 
 class ReverseGradient(torch.autograd.Function):
-    """Pass features on unchanged, and multiply their gradient by minus `strength`."""
+    """Pass features on unchanged, and multiply their gradient by `-strength` on the way back."""
 
     @staticmethod
     def forward(context: Any, features: Tensor, strength: float) -> Tensor:

@@ -1,4 +1,4 @@
-"""MixStyle (Zhou et al., 2021): early feature statistics, mixed between the images of a batch."""
+"""This module implements MixStyle (Zhou et al., 2021), which mixes images' feature statistics."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ from shapebias.spec.specs import RunSpec
 from shapebias.style.adain import moments
 from shapebias.training.regimes.regime import Regime, TrainingRun
 
-PROBABILITY, CONCENTRATION = 0.5, 0.1  # the authors' values
+PROBABILITY, CONCENTRATION = 0.5, 0.1  # These are the values of the MixStyle paper.
 STRIDES = (4, 8)
 
 
@@ -34,6 +34,7 @@ class MixStyle(Regime):
 
 
 def mix(features: Tensor) -> Tensor:
+    """Blend each image's channel means and stds with a random other image's, in half the calls."""
     if torch.rand(()) >= PROBABILITY:
         return features
     own, count = moments(features.detach()), len(features)
@@ -41,12 +42,12 @@ def mix(features: Tensor) -> Tensor:
     others = own[torch.randperm(count, device=own.device)]
     mean, std = own[..., None, None].unbind(1)
     new = own.lerp(others, share.to(own.device, non_blocking=True))
-    new_mean, new_deviation = new[..., None, None].unbind(1)
-    return ((features - mean) * (new_deviation / std) + new_mean).to(features.dtype)
+    new_mean, new_std = new[..., None, None].unbind(1)
+    return ((features - mean) * (new_std / std) + new_mean).to(features.dtype)
 
 
 def early_stages(model: Classifier, size: int) -> list[nn.Module]:
-    """The last block at a quarter and at an eighth of the input's size: ResNet's layer1, layer2."""
+    """Return the last blocks at 1/4 and 1/8 of the input size, such as ResNet's layer1, layer2."""
     last = last_block_by_stride(model, size)
     if not all(stride in last for stride in STRIDES):
         raise UserError(f"mixstyle needs a convolutional network, unlike {model.architecture}.")

@@ -35,6 +35,6 @@ class Online(Base):
 
 
 class OnlineDann(Online, Dann):
-    """Train as DANN does, with the images that were just stylized as the second domain."""
+    """Train domain-adversarially, with the images stylized during training as the second domain."""
 
     title, caption = "Online DANN", "domain-adversarial training with online stylization"

@@ -16,16 +16,16 @@ if TYPE_CHECKING:
 
 
 def load_regime(spec: OwnRegimeSpec) -> Regime:
-    """Build the user's regime from the stored text of its file, which later edits leave alone."""
+    """Build a user's regime from the stored copy of its file, which later edits do not affect."""
     module = sys.modules["own_regime"] = types.ModuleType("own_regime")
     try:
         exec(compile(spec.source, f"<the file of {spec.name}>", "exec"), vars(module))
         kind = getattr(module, spec.name, None)
         if isinstance(kind, type) and issubclass(kind, Regime):
             return kind()
-    except Exception as error:  # whatever the user's code raises
-        raise UserError(f"Its file fails: {type(error).__name__}: {first_line(error)}") from error
-    raise UserError(f"Its file has no subclass of shapebias.Regime named {spec.name}.")
+    except Exception as error:  # The user's code may raise anything.
+        raise UserError(f"Loading failed: {type(error).__name__}: {first_line(error)}") from error
+    raise UserError(f"The regime's file has no subclass of shapebias.Regime named {spec.name}.")
 
 
 class Own(Regime):

@@ -1,4 +1,4 @@
-"""This module defines `Regime`, the one interface through which the loop trains in any way."""
+"""This module defines `Regime`, the interface between the training loop and a training method."""
 
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,7 +19,7 @@ Losses = tuple[Tensor, dict[str, Tensor]]
 
 
 class TrainingRun(NamedTuple):
-    """This is what a regime may know about the run that it is part of."""
+    """This record gives a regime the settings, the model and the training set of its run."""
 
     spec: RunSpec
     model: "Classifier"
@@ -37,10 +37,11 @@ class Regime(nn.Module):
 
     title = ""  # Tables and figures show this name for a built-in regime.
     caption = "training with a custom regime"  # This completes "Test accuracy after ...".
-    changes_network = False  # Hooks in the model cannot be captured as a CUDA graph.
+    # Set this if the regime adds hooks to the model, which CUDA graphs cannot capture.
+    changes_network = False
 
     def transform(self, images: Tensor) -> Tensor:
-        """Return what the network sees of an augmented batch: RGB in 0..1, as (N, 3, H, W)."""
+        """Return the images to train on, given an augmented (N, 3, H, W) batch of RGB in 0..1."""
         return images
 
     def loss(self, features: Tensor, labels: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ class Regime(nn.Module):
         return features.new_zeros(())
 
     def before_training(self, run: TrainingRun) -> None:
-        """Set the regime up. The model has its initial weights here, even when a run resumes."""
+        """Set up the regime. The model still has its initial weights, even when a run resumes."""
 
     def prepare_batch(self, batch: "Batch", progress: float) -> "Batch":
         """Return the batch to train on. `progress` rises from 0 to 1 at the epoch limit."""
@@ -70,7 +71,7 @@ class Regime(nn.Module):
 
     @classmethod
     def caption_for(cls, regime: str, views: Views | None) -> str:
-        """Return the words for a table's caption, given the views that the row trains on."""
+        """Return the words that describe this regime and its views in a table's caption."""
         return cls.caption
 
     @classmethod

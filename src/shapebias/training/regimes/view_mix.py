@@ -1,4 +1,7 @@
-"""Regimes that mix views, and the loss that keeps their features where pretraining put them."""
+"""These regimes train on a random mix of views, which are transformed versions of an image.
+
+They can add an anchor loss, which keeps the network's features close to the pretrained ones.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -16,11 +19,15 @@ from shapebias.spec.registry.views import VIEWS
 from shapebias.spec.specs import RunSpec, Views
 from shapebias.training.regimes.regime import Losses, Regime, TrainingRun
 
-Mix = Sequence[tuple[Callable[[Tensor], Tensor], float]]  # views with shares that add up to 1
+# Each view comes with its share of a batch. The shares add up to 1.
+Mix = Sequence[tuple[Callable[[Tensor], Tensor], float]]
 
 
 def apply_mix(mix: Mix, images: Tensor) -> Tensor:
-    """Each image gets one view. Every batch holds the shares, as nearly as it can."""
+    """Apply one random view (transform) to each image, matching the views' shares in each batch.
+
+    The shares are met as closely as the batch size allows.
+    """
     order = torch.randperm(len(images)).to(images.device, non_blocking=True)
     offset = float(torch.rand(()))
     ends = [int(len(images) * total + offset) for total in accumulate(s for _, s in mix[:-1])]
@@ -48,7 +55,7 @@ class ViewMix(Regime):
             self.mix.append((view(spec, run.style_source), share))
         if self.anchor:
             device, count = model.mean.device, -(-len(run.train.examples) // spec.batch_size)
-            batches = track(run.train.in_order(spec.batch_size, device), count, "Anchors")
+            batches = track(run.train.in_order(spec.batch_size, device), count, "Embedding")
             features = [model.eval()(batch.to(device).images)[1].cpu() for batch in batches]
             self.anchors = torch.cat(features).bfloat16()
 
@@ -81,7 +88,7 @@ def _listed(views: Views | None) -> str:
 
 
 class Shape(ViewMix):
-    """Train on views that keep an object's shape and change its texture, with an anchor."""
+    """Train on views that keep an object's shape and change its texture, with the anchor loss."""
 
     title = "Shape"
     caption = "training on original images, outlines, flat colours and random convolutions"

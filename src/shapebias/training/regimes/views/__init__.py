@@ -1,1 +1,1 @@
-"""Views: small objects that turn a batch of photos into other pictures of the same things."""
+"""These modules define views, which transform training images but keep the objects they show."""

@@ -1,4 +1,4 @@
-"""What a view is, and the simple ones."""
+"""This module defines `View`, the base class of the training transforms, and the simpler views."""
 
 import torch
 from torch import Tensor
@@ -11,10 +11,11 @@ from shapebias.style.bank import StyleSource
 
 
 class View:
-    """Takes and gives RGB in 0..1, as (N, 3, H, W), on any device. This one changes nothing.
+    """A view transforms a batch of training images. This base class leaves them unchanged.
 
-    Draw random numbers from PyTorch's generator on the CPU. It is seeded before each step, so a
-    run resumes exactly, and draws the same on every device.
+    Input and output are RGB in 0..1, with the shape (N, 3, H, W), on any device. A subclass must
+    draw its random numbers from PyTorch's CPU generator. That generator is seeded before each step,
+    so a run resumes exactly and draws the same numbers on every device.
     """
 
     def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
@@ -25,7 +26,7 @@ class View:
 
 
 def uniform(images: Tensor, low: float, high: float, *shape: int) -> Tensor:
-    """A number for each image, as (N, 1, 1, 1); or several, as (N, *shape)."""
+    """Return uniform random numbers for each image, as (N, *shape) or by default (N, 1, 1, 1)."""
     drawn = torch.empty(len(images), *(shape or (1, 1, 1))).uniform_(low, high)
     return drawn.to(images.device, non_blocking=True)
 
@@ -36,7 +37,10 @@ class Greyscale(View):
 
 
 class TrivialAugment(View):
-    """torchvision's own (Müller and Hutter, 2021). It would give a whole batch one operation."""
+    """Apply torchvision's TrivialAugment (Müller and Hutter, 2021) to each image separately.
+
+    Given a whole batch, torchvision would apply the same operation to all its images.
+    """
 
     def __call__(self, images: Tensor) -> Tensor:
         augment = v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)
@@ -44,7 +48,10 @@ class TrivialAugment(View):
 
 
 class RandomConvolution(View):
-    """A fresh filter of side 1, 3, 5 or 7 for each image (Xu et al., 2021), blended with it."""
+    """Blend each image with a copy that went through a random convolution (Xu et al., 2021).
+
+    Each image gets a new filter of size 1, 3, 5 or 7.
+    """
 
     def __call__(self, images: Tensor) -> Tensor:
         count, away = len(images), torch.arange(-3, 4).abs()
@@ -59,7 +66,7 @@ class RandomConvolution(View):
 
 
 class Stylized(View):
-    """By the study's engine, with a fresh painting and strength for each image."""
+    """Stylize each image with the study's engine, using a random painting and strength."""
 
     def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
         assert spec.online

@@ -1,4 +1,4 @@
-"""Views that look drawn: lines on white, and flat colours with or without lines."""
+"""These views make images look like drawings: outlines on white, or areas of flat colour."""
 
 import math
 
@@ -8,19 +8,21 @@ from torch.nn.functional import avg_pool2d, conv2d, max_pool2d, one_hot, pad
 
 from shapebias.training.regimes.views.basic import View, uniform
 
-# Lengths are in pixels at 224 px, and scale with the picture.
+# These ranges of blur stds are in pixels for a 224 px image, and scale with the image size.
 EDGE_BLUR, COLOUR_BLUR = (1.2, 3.5), (2.0, 4.0)
-INK = (0.02, 0.06)  # the share of pixels that lie on a line, at 224 px
+EDGE_DENSITY = (0.02, 0.06)  # This share of the pixels lies on an edge in a 224 px image.
 PALETTE = 6
 
 
 class Outline(View):
+    """Turn each image into a drawing of its edges, in black on white."""
+
     def __call__(self, images: Tensor) -> Tensor:
-        return (1 - _ink(images)).expand_as(images)
+        return (1 - _strokes(images)).expand_as(images)
 
 
 class FlatColour(View):
-    """A few colours, found by k-means and then shifted at random, most often with outlines."""
+    """Reduce each image to a few randomly shifted k-means colours, and usually add outlines."""
 
     def __call__(self, images: Tensor) -> Tensor:
         scale = images.shape[3] / 224
@@ -32,40 +34,44 @@ class FlatColour(View):
             members = one_hot(torch.cdist(sample, palette).argmin(dim=2), PALETTE).float()
             palette = (members.mT @ sample + palette) / (members.sum(dim=1)[..., None] + 1)
         regions = (-1000 * torch.cdist(pixels, palette).square()).softmax(dim=2)
-        # A colour that lies mostly along the rim is background, which a drawing leaves white.
-        rim = (_from_centre(images).abs().amax(dim=0) > 0.8).flatten().float()
-        on_rim = (regions * rim[:, None]).sum(dim=1) / (regions.sum(dim=1) + 1) > rim.mean()
-        white = on_rim[..., None] & (uniform(images, 0, 1, 1, 1) < 0.7)
+        # A colour that lies mostly along the border is background, which a drawing leaves white.
+        border = (_from_centre(images).abs().amax(dim=0) > 0.8).flatten().float()
+        at_border = (regions * border[:, None]).sum(dim=1) / (
+            regions.sum(dim=1) + 1
+        ) > border.mean()
+        white = at_border[..., None] & (uniform(images, 0, 1, 1, 1) < 0.7)
         palette = palette.lerp(uniform(images, 0, 1, PALETTE, 3), uniform(images, 0, 0.9, 1, 1))
         flat = (regions @ palette.masked_fill(white, 1)).mT.reshape(images.shape)
-        return (flat * (1 - _ink(images) * (uniform(images, 0, 1) < 0.8))).clamp(0, 1)
+        return (flat * (1 - _strokes(images) * (uniform(images, 0, 1) < 0.8))).clamp(0, 1)
 
 
-def _ink(images: Tensor) -> Tensor:
-    """From 0 for paper to 1 for a line, with a pen of random width and pressure."""
-    return (_blur(_lines(images), 0.3, 0.8) * uniform(images, 0.9, 2)).clamp(0, 1)
+def _strokes(images: Tensor) -> Tensor:
+    """Return each image's edges as strokes of random width and darkness, from 0 (blank) to 1."""
+    return (_blur(_edges(images), 0.3, 0.8) * uniform(images, 0.9, 2)).clamp(0, 1)
 
 
-def _lines(images: Tensor) -> Tensor:
-    """Canny's edges, with thresholds that give each picture a set amount of ink."""
+def _edges(images: Tensor) -> Tensor:
+    """Return each image's Canny edges, with thresholds that give a randomly drawn edge density."""
     scale, area = images.shape[3] / 224, images.shape[2] * images.shape[3]
-    ridges = _ridges(_blur(images, *(scale * x for x in EDGE_BLUR)))
-    # The object is more often in the middle, and clutter at the rim.
-    ridges = ridges * (-uniform(images, 0, 1.5) * _from_centre(images).square().sum(dim=0)).exp()
-    least, most = (min(0.3, share / scale) * area for share in INK)
-    strongest = ridges.flatten(1).topk(int(most) + 1).values
+    strength = _edge_strength(_blur(images, *(scale * x for x in EDGE_BLUR)))
+    # Weaken edges near the border, where clutter is more likely than the object.
+    strength = (
+        strength * (-uniform(images, 0, 1.5) * _from_centre(images).square().sum(dim=0)).exp()
+    )
+    least, most = (min(0.3, share / scale) * area for share in EDGE_DENSITY)
+    strongest = strength.flatten(1).topk(int(most) + 1).values
     places = uniform(images, least, most, 1).long()
     threshold = strongest.gather(1, places)[..., None, None].clamp_min(0.01)
-    weak = (ridges > 0.6 * threshold).float()
+    weak = (strength > 0.6 * threshold).float()
     is_long = avg_pool2d(weak, 5, stride=1, padding=2) > 4.5 / 25
-    lines = ((ridges > 1.3 * threshold) & is_long).float()
-    for _ in range(6):  # strong lines grow along weak ones
+    lines = ((strength > 1.3 * threshold) & is_long).float()
+    for _ in range(6):  # This is Canny's hysteresis: strong edges extend along weak ones.
         lines = max_pool2d(lines, 3, stride=1, padding=1) * weak
     return lines
 
 
-def _ridges(images: Tensor) -> Tensor:
-    """The gradient of the strongest channel, where it peaks across the edge."""
+def _edge_strength(images: Tensor) -> Tensor:
+    """Return the gradient magnitude of the strongest channel, after non-maximum suppression."""
     height, width = images.shape[2:]
     padded = pad(images, (1, 1, 1, 1), mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
@@ -78,12 +84,12 @@ def _ridges(images: Tensor) -> Tensor:
         return around[..., 1 + y : 1 + y + height, 1 + x : 1 + x + width]
 
     steps = ((0, 1), (1, 1), (1, 0), (1, -1))
-    rivals = torch.cat([torch.maximum(shifted(y, x), shifted(-y, -x)) for y, x in steps], dim=1)
-    return strength * (strength >= rivals.gather(1, (angle * 4 / math.pi).round().long() % 4))
+    neighbours = torch.cat([torch.maximum(shifted(y, x), shifted(-y, -x)) for y, x in steps], dim=1)
+    return strength * (strength >= neighbours.gather(1, (angle * 4 / math.pi).round().long() % 4))
 
 
 def _blur(images: Tensor, least: float, most: float) -> Tensor:
-    """A Gaussian with another deviation for each image."""
+    """Blur each image with a Gaussian whose std is drawn between `least` and `most`."""
     count, reach = images.shape[0] * images.shape[1], math.ceil(2.5 * most)
     steps = torch.arange(-reach, reach + 1, device=images.device) / uniform(images, least, most, 1)
     taps = (-steps.square() / 2).softmax(dim=1).repeat_interleave(images.shape[1], dim=0)
@@ -93,6 +99,6 @@ def _blur(images: Tensor, least: float, most: float) -> Tensor:
 
 
 def _from_centre(images: Tensor) -> Tensor:
-    """Each pixel's row and column, from -1 to 1."""
+    """Return each pixel's row and column coordinates, scaled to run from -1 to 1."""
     axes = (torch.linspace(-1, 1, side, device=images.device) for side in images.shape[2:])
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))

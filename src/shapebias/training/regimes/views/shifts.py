@@ -1,4 +1,4 @@
-"""Transforms for validation alone. No view trains on them, so they stand for a real shift."""
+"""These transforms imitate a domain shift during validation, so no regime trains on them."""
 
 import torch
 from torch import Tensor
