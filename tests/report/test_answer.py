@@ -46,7 +46,7 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(drawn):
         panels = answer_figure(*answers(graph.study, Results(graph))).axes
     shown = {axes.get_title(): [text.get_text() for text in axes.texts] for axes in panels}
     wanted = {
-        "In-distribution images": "-4.0",
+        "In-distribution\nimages": "-4.0",
         "Stylized images": "+0.0",
         "Cartoons": "+10.0",
         "Sketches": "+20.0",

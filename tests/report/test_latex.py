@@ -33,5 +33,5 @@ def test_every_table_compiles_with_a_caption_and_a_label(study):
     text = subprocess.check_output(
         ["pdftotext", "-layout", "paper_.pdf", "-"], cwd=tables, text=True
     )
-    for words in ("Stylized", "90.00", "[U+732B]", "[a]", "Continued."):
+    for words in ("Stylized images", "90.00", "[U+732B]", "[a]", "Continued."):
         assert words in text

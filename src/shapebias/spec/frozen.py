@@ -141,7 +141,7 @@ class Study(BaseModel):
     @property
     def test_sets(self) -> dict[str, str]:
         """Return a map from each test set's name in the tables to its title in the report."""
-        titles = {BASE: "photos", STYLIZED: "stylized photos"}
+        titles = {BASE: "in-distribution images", STYLIZED: "stylized images"}
         return {name: titles.get(name, name) for name in (*self.domains, *self.extra_columns)}
 
     def test_sets_of(self, dataset: str) -> dict[str, str]:
