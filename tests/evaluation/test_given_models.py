@@ -129,8 +129,8 @@ def test_imagenets_classes_are_known_by_id_synonym_and_category():
 @pytest.mark.parametrize(
     ("count", "listed", "message"),
     [
-        (3, None, "3 outputs, and the images 2 classes"),
-        (3, ["cat", "dog"], "3 outputs, and 2 class names"),
+        (3, None, "3 outputs, .* 2 classes"),
+        (3, ["cat", "dog"], "3 outputs, .* 2 class names"),
         (2, ["cats", "dog"], "no class 'cat'. Did you mean 'cats'"),
     ],
 )

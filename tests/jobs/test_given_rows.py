@@ -31,7 +31,7 @@ def test_a_given_models_classes_are_checked_before_any_job(study):
     net = torchvision.models.squeezenet1_1(num_classes=3)
     torch.save(net.state_dict(), study.folder / "mine.pth")
     study.change(given={"mine": {"model": "mine.pth", "architecture": "squeezenet1_1"}})
-    with pytest.raises(UserError, match=r"given\.mine: .* 3 outputs, and the images 2 classes"):
+    with pytest.raises(UserError, match=r"given\.mine: .* 3 outputs, .* 2 classes"):
         study.graph()
 
 

@@ -1,4 +1,4 @@
-"""A network's stages, found by how far each block has shrunk its input."""
+"""This module finds a network's stages by their strides, and freezes the early ones."""
 
 import contextlib
 import math
@@ -11,6 +11,7 @@ from shapebias.models.classifier import Classifier
 
 
 def blocks_of(model: Classifier) -> list[nn.Module]:
+    """Return a network's top-level blocks in order, with containers of stages unpacked."""
     return [
         block
         for name, child in model.net.named_children()
@@ -19,13 +20,17 @@ def blocks_of(model: Classifier) -> list[nn.Module]:
 
 
 def last_block_by_stride(model: Classifier, size: int) -> dict[int, nn.Module]:
-    """In a ResNet, 4 gives layer1 and 32 gives layer4."""
+    """Return the last block of a network at each stride, for an input of `size` px.
+
+    The stride is the factor by which a feature map is smaller than the input. In a ResNet, the
+    stride 4 maps to `layer1` and 32 to `layer4`.
+    """
     last: dict[int, nn.Module] = {}
 
-    def note(block: nn.Module, _: object, output: object) -> None:
+    def record_stride(block: nn.Module, _: object, output: object) -> None:
         if (
             isinstance(output, Tensor)
-            and not isinstance(block, nn.AdaptiveAvgPool2d)  # VGG's gives 7 x 7 at any size
+            and not isinstance(block, nn.AdaptiveAvgPool2d)  # VGG's pool outputs 7 x 7 at any size.
             and output.ndim == 4
             and output.shape[2] == output.shape[3] > 1
         ):
@@ -33,13 +38,17 @@ def last_block_by_stride(model: Classifier, size: int) -> dict[int, nn.Module]:
 
     with contextlib.ExitStack() as hooks, torch.no_grad():
         for block in blocks_of(model):
-            hooks.enter_context(block.register_forward_hook(note))
+            hooks.enter_context(block.register_forward_hook(record_stride))
         model.eval()(torch.zeros(1, 3, size, size, device=model.mean.device))
     return last
 
 
 def freeze_stages(model: Classifier, count: int, size: int) -> list[nn.Module]:
-    """The stem and so many stages. Keep them in eval mode, or their batch norms still learn."""
+    """Freeze a network's stem and its first `count` stages, and return the frozen blocks.
+
+    The caller must keep these blocks in eval mode, or their batch-norm statistics still change. A
+    count of 0 freezes nothing.
+    """
     if not count:
         return []
     if (last := last_block_by_stride(model, size).get(2 ** (count + 1))) is None:
@@ -50,5 +59,6 @@ def freeze_stages(model: Classifier, count: int, size: int) -> list[nn.Module]:
     frozen = blocks[: blocks.index(last) + 1]
     for block in frozen:
         block.requires_grad_(False)
-    model.head.requires_grad_(True)  # SqueezeNet's is as large as its last stage
+    # SqueezeNet's head has the same stride as its last stage, so the loop may have frozen it.
+    model.head.requires_grad_(True)
     return frozen

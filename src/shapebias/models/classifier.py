@@ -1,4 +1,4 @@
-"""Classifiers from torchvision and timm, with a new head and the input scaling they expect."""
+"""This module builds torchvision and timm classifiers that normalise their own input."""
 
 import json
 from collections.abc import Mapping
@@ -19,6 +19,7 @@ from shapebias.spec.specs import TimmConfig
 
 @cache
 def check_name(architecture: str) -> None:
+    """Raise a `UserError` unless torchvision or timm has an architecture of this name."""
     if architecture not in library_of(architecture).names():
         known = [*Torchvision.names(), *Timm.names()]
         raise UserError(
@@ -28,12 +29,14 @@ def check_name(architecture: str) -> None:
 
 
 def expected_normalisation(architecture: str) -> Normalisation:
+    """Return the input normalisation that an architecture's published weights expect."""
     return library_of(architecture).preprocessing().normalisation
 
 
 def _network(
     architecture: str, classes: int, config: TimmConfig | None
 ) -> tuple[nn.Module, nn.Linear | nn.Conv2d]:
+    """Return a randomly initialised network with `classes` outputs, and its last layer."""
     check_name(architecture)
     options = json.loads(config.arguments) if config else {}
     net, head = library_of(architecture).network(classes, **options)
@@ -43,7 +46,7 @@ def _network(
 
 
 class Classifier(nn.Module):
-    """Takes RGB in 0..1, and gives logits and the pooled features that they come from."""
+    """This network maps RGB images in 0..1 to logits and the pooled features before its head."""
 
     mean: Tensor
     std: Tensor
@@ -68,6 +71,7 @@ class Classifier(nn.Module):
         return self.net.get_submodule(self.head_name)
 
     def resized(self, size: int) -> "Classifier":
+        """Adapt the network in place to inputs of `size` px, and return the classifier."""
         library_of(self.architecture).resize(self.net, size)
         return self
 
@@ -91,7 +95,11 @@ def pretrained(
     seed: int,
     config: TimmConfig | None = None,
 ) -> Classifier:
-    """Everything but the head comes from `weights`, if any. Runs with one seed share the rest."""
+    """Return a classifier with a new head, whose other layers are loaded from `weights`.
+
+    Without weights, all layers are random. The random values depend on `seed`, so runs with the
+    same seed start from the same ones.
+    """
     check_name(architecture)
     torch.manual_seed(derive_seed(seed, "head"))
     scaling = (
@@ -108,7 +116,7 @@ def pretrained(
 
 
 def with_own_head(architecture: str, weights: Mapping[str, Tensor]) -> Classifier:
-    """A trained classifier, with as many classes as its weights have."""
+    """Return a classifier that keeps the trained head, and number of classes, of `weights`."""
     check_name(architecture)
     normalisation = expected_normalisation(architecture)
     with torch.random.fork_rng(devices=[]):
@@ -121,7 +129,11 @@ def with_own_head(architecture: str, weights: Mapping[str, Tensor]) -> Classifie
 
 
 def check_patches(net: nn.Module, size: int, refusal: str) -> None:
-    """Refuse a size at which a network that cuts images into patches would drop the last ones."""
+    """Raise a `UserError` if a patch-based network would ignore the edge of a `size` px image.
+
+    This happens when the size is not a multiple of the patch size and the network does not pad its
+    input. The error's message starts with `refusal`.
+    """
     layers = net.named_modules()
     name, first = next(((n, m) for n, m in layers if isinstance(m, nn.Conv2d)), ("", None))
     if not first or first.kernel_size != first.stride or any(first.padding):
@@ -135,7 +147,7 @@ def check_patches(net: nn.Module, size: int, refusal: str) -> None:
 
 
 def check_runs(model: Classifier, size: int) -> None:
-    """Refuse networks with a fixed input size, or with extra outputs in training."""
+    """Raise a `UserError` if a network cannot train at `size` px, or has auxiliary outputs."""
     check_patches(model.net, size, f"{model.architecture} cannot take train.image_size")
     try:
         with torch.no_grad():

@@ -1,4 +1,4 @@
-"""A trained run as a folder that timm or torchvision opens without shapebias."""
+"""This module exports a trained model, so that timm or torchvision can load it on its own."""
 
 import json
 import math
@@ -18,7 +18,10 @@ CONFIG, CARD = "config.json", "README.md"
 
 
 def export(model: TrainedModel, destination: Path, training: str) -> None:
-    """Write the weights, a config and a model card, which says `training` of how it was made."""
+    """Write a model's weights, config and model card into a new or empty folder.
+
+    `training` is a phrase for the model card that says how the model was trained.
+    """
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UserError(f"Nothing was written, as {destination} is not an empty folder.")
     config, library = _config(model), library_of(model.spec.model.architecture)
@@ -40,6 +43,7 @@ def export(model: TrainedModel, destination: Path, training: str) -> None:
 
 
 def _config(model: TrainedModel) -> dict[str, Any]:
+    """Return the content of the exported `config.json`, in the format that timm reads."""
     spec, framing, scaling = model.spec, model.preprocessing.framing, model.classifier.normalisation
     library, size = library_of(spec.model.architecture), framing.size
     arguments = json.loads(spec.model.config.arguments) if spec.model.config else {}
@@ -53,7 +57,7 @@ def _config(model: TrainedModel) -> dict[str, Any]:
             "input_size": [3, size, size],
             "interpolation": "bilinear",
             "crop_mode": "center" if framing.crop else "squash",
-            # Rounded down, since timm rounds down the size that it derives from this.
+            # This is rounded down, because timm rounds down the size that it derives from it.
             "crop_pct": math.floor(1e4 * size / framing.shorter_side) / 1e4,
             "mean": scaling.mean,
             "std": scaling.std,

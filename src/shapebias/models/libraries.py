@@ -1,4 +1,7 @@
-"""The libraries that models come from. `spec/registry/model_sources.py` says which has a name."""
+"""This module gives torchvision and timm one interface for building and downloading models.
+
+`spec/registry/model_sources.py` decides which library an architecture's name belongs to.
+"""
 
 import logging
 from abc import ABC, abstractmethod
@@ -21,7 +24,8 @@ from shapebias.spec.registry.model_sources import (
     source_of,
 )
 
-# As their weights were published, but without the heads that only training uses.
+# These options build GoogLeNet and Inception v3 as their published weights expect, but without the
+# auxiliary heads that only training uses.
 INCEPTION = {"aux_logits": False, "transform_input": True, "init_weights": False}
 
 log = logging.getLogger(__name__)
@@ -29,39 +33,41 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Library(ABC):
-    """What one library knows of one model."""
+    """A subclass builds, describes and downloads one architecture through one model library."""
 
     architecture: str
 
     @staticmethod
     @abstractmethod
-    def names() -> list[str]: ...
+    def names() -> list[str]:
+        """Return the names of all architectures that this library offers."""
 
     @abstractmethod
     def network(self, classes: int, **options: Any) -> tuple[nn.Module, nn.Module]:
-        """With random weights, and its last layer."""
+        """Return the network with random weights and `classes` outputs, and its last layer."""
 
-    def resize(self, net: nn.Module, size: int) -> None:  # noqa: B027 - most need nothing
-        """Let a network that was made for one input size take another."""
+    def resize(self, net: nn.Module, size: int) -> None:  # noqa: B027 - This hook is optional.
+        """Adapt a network that was built for a fixed input size to inputs of `size` px."""
 
     @abstractmethod
     def arguments_at(self, net: nn.Module, size: int) -> dict[str, Any]:
-        """With which the library itself makes the network that we trained at this size."""
+        """Return the arguments that the library needs to rebuild a network trained at `size` px."""
 
     @abstractmethod
     def preprocessing(self) -> Preprocessing:
         """Return the preprocessing with which the model's published accuracy was measured."""
 
     @abstractmethod
-    def published_classes(self) -> int: ...
+    def published_classes(self) -> int:
+        """Return the number of classes that the published weights predict."""
 
     @abstractmethod
     def download(self) -> State:
-        """The pretrained weights."""
+        """Download the architecture's pretrained weights, and return them as a state dict."""
 
     @abstractmethod
     def address(self) -> str:
-        """Where a user can fetch them by hand."""
+        """Return the address from which a user can download the pretrained weights by hand."""
 
 
 def library_of(architecture: str) -> Library:
@@ -103,7 +109,7 @@ class Torchvision(Library):
     def download(self) -> State:
         try:
             net = torchvision.models.get_model(self.architecture, weights=TORCHVISION_WEIGHTS)
-        except Exception as error:  # a refused, cut or damaged download each fails its own way
+        except Exception as error:  # Refused, partial and corrupt downloads raise different errors.
             if not (same := TORCHVISION_IN_TIMM.get(self.architecture)):
                 raise
             log.warning(
@@ -118,7 +124,7 @@ class Torchvision(Library):
 
 
 def _timm() -> Any:
-    import timm  # slow to import, and the paper's models do without it
+    import timm  # The import is slow, and the paper's models do not need timm.
 
     return timm
 
@@ -141,7 +147,7 @@ class Timm(Library):
         return net, net.get_classifier()
 
     def resize(self, net: Any, size: int) -> None:
-        """A transformer's position embedding is resampled."""
+        """Adapt a fixed-size transformer to `size` px by resampling its position embedding."""
         fixed = self._config.fixed_input_size and self._config.input_size[-1] != size
         if fixed and hasattr(net, "set_input_size"):
             net.set_input_size(img_size=(size, size))
@@ -163,7 +169,10 @@ class Timm(Library):
 
     @staticmethod
     def with_default_tag(name: str) -> str:
-        """`vit_small_patch16_224` with its default weights' tag. Other names stay as they are."""
+        """Append the tag of the default weights to a timm name such as `vit_small_patch16_224`.
+
+        A name that already has a tag, or that timm does not know, is returned unchanged.
+        """
         known = "." not in name and _timm().is_model(name)
         tag = _timm().models.get_pretrained_cfg(name).tag if known else None
         return f"{name}.{tag}" if tag else name
@@ -179,7 +188,11 @@ class Timm(Library):
 
 
 class SavedByTimm(Timm):
-    """Its weights, normalisation and arguments come with the spec: see `models/timm_folders.py`."""
+    """This class builds a model that timm saved in a folder or on the Hugging Face hub.
+
+    The model's weights, normalisation and arguments come from its spec instead of timm's registry.
+    `models/timm_folders.py` reads them from the saved files.
+    """
 
     @staticmethod
     def names() -> list[str]:

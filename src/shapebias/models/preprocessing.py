@@ -1,4 +1,4 @@
-"""This module holds the one record of how images are prepared for a model, whatever its source."""
+"""This module describes how images are preprocessed for a model from any source."""
 
 from dataclasses import dataclass, replace
 
@@ -31,7 +31,7 @@ UNSCALED = Normalisation((0, 0, 0), (1, 1, 1))
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """This record says how an image file becomes a model's input."""
+    """This record says how an image file is resized, cropped and normalised for a model."""
 
     framing: Framing
     normalisation: Normalisation
@@ -39,7 +39,7 @@ class Preprocessing:
     white_level: int | None = None  # The value in a 16-bit file that counts as white.
 
     def with_options(self, options: InputOptions) -> "Preprocessing":
-        """Return a copy in which all that the user stated replaces what the model states."""
+        """Return a copy in which the user's options override the model's own preprocessing."""
         framing, scaling, assumed = self.framing, self.normalisation, self.assumed
         if options.framing:
             framing = replace(framing, crop=USUAL_CROP if options.framing == "crop" else None)
@@ -51,11 +51,11 @@ class Preprocessing:
         return Preprocessing(framing, scaling, assumed, self.white_level)
 
     def pixels(self, data: bytes) -> Tensor:
-        """Decode an image file and frame it, as bytes of shape (3, size, size)."""
+        """Decode an image file and make it square, as a uint8 tensor of shape (3, size, size)."""
         return self.framing(rescaled(data, self.white_level))
 
     def lines(self) -> list[str]:
-        """Return a line of text for each part, so that the user can check it."""
+        """Describe the framing and the normalisation in one line each, for the user to check."""
         scaling = self.normalisation
         mean, std = (" ".join(f"{v:g}" for v in values) for values in (scaling.mean, scaling.std))
         parts = {FRAMING: str(self.framing), NORMALISATION: f"mean {mean}, std {std}"}

@@ -1,4 +1,4 @@
-"""Downloading published weights: of models, and of the engines' parts."""
+"""This module downloads the published weights of classifiers and style-transfer networks."""
 
 from pathlib import Path
 
@@ -14,7 +14,11 @@ from shapebias.spec.registry.engines import published_part, shipped_file
 
 
 def default_weights(architecture: str, flag: str) -> Path:
-    """Published weights outside any study, kept in the user's own cache."""
+    """Return the file of an architecture's published weights, for use outside a study.
+
+    Weights that do not ship with the package are downloaded once, into the user's cache. If that
+    fails, the error tells the user to pass a file with `flag`.
+    """
     if shipped := shipped_file(architecture):
         return shipped
     weights = published_weights(architecture, flag)
@@ -24,6 +28,7 @@ def default_weights(architecture: str, flag: str) -> Path:
 
 
 def download(weights: Weights, folder: Path) -> None:
+    """Download published weights into `folder`, or tell the user how to fetch them by hand."""
     architecture = weights.spec.architecture
     part, library = published_part(architecture), library_of(architecture)
     try:
@@ -33,7 +38,7 @@ def download(weights: Weights, folder: Path) -> None:
         else:
             state = {key: value.contiguous().clone() for key, value in library.download().items()}
             save_file(state, folder / "weights.safetensors")
-    except Exception as error:  # each client has errors of its own
+    except Exception as error:  # Each download client raises its own types of error.
         raise UserError(
             f"Cannot download the weights of {architecture}: {cause_of(error)}\n"
             f"Fetch {part.url if part else library.address()} and set `{weights.key}` to that file."

@@ -1,4 +1,7 @@
-"""Models that timm saved, in a folder or on the Hugging Face hub. Their content names them."""
+"""This module finds models that timm saved in a folder or on the Hugging Face hub.
+
+Such a model is identified by the content of its files, and not by their location.
+"""
 
 import contextlib
 import json
@@ -14,12 +17,15 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
-    """The architecture, config and weights file at `local-dir:FOLDER` or `hf-hub:OWNER/NAME`."""
+    """Return the architecture, config and weights file of a model that timm saved.
+
+    `place` is either `local-dir:FOLDER` or `hf-hub:OWNER/NAME`.
+    """
     kind, _, name = place.partition(":")
     folder = Path(name).expanduser() if kind == "local-dir" else download(name)
     weights = next((folder / file for file in WEIGHT_FILES if (folder / file).exists()), None)
     saved = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
-    inputs = saved.get("pretrained_cfg", saved)  # older files have no such section
+    inputs = saved.get("pretrained_cfg", saved)  # Older config files have no such section.
     if not (weights and "architecture" in saved and {"mean", "std"} <= inputs.keys()):
         raise UserError(f"{place} should hold timm's config.json and {WEIGHT_FILES[0]}.")
     size = {"img_size": inputs["input_size"][1:]} if inputs.get("fixed_input_size") else {}
@@ -29,9 +35,10 @@ def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
 
 
 def download(name: str) -> Path:
-    """Return the local folder of a model on the hub, and download the model if it is not there.
+    """Return the local folder of a Hugging Face hub model, after downloading it if necessary.
 
-    A copy that is already there is never updated, so that a new upload renames no finished run.
+    A cached copy is never updated. New weights would change the identity of the runs that started
+    from them, so finished runs would be trained again.
     """
     import huggingface_hub as hub
 
@@ -51,8 +58,8 @@ def download(name: str) -> Path:
     try:
         fetch("config.json")
         return Path(fetch(*WEIGHT_FILES)).parent
-    except Exception as error:  # the client has errors of its own
+    except Exception as error:  # The hub's client raises its own types of error.
         raise UserError(
             f"Cannot download {name}: {first_line(error)}\n"
-            "Fetch the model's folder, and name it as `local-dir:FOLDER`."
+            "Download the model's folder by hand, and refer to it as `local-dir:FOLDER`."
         ) from error

@@ -1,4 +1,4 @@
-"""A finished run's model, for use outside its study."""
+"""This module loads the model of a finished training run, for use outside its study."""
 
 from os import PathLike
 from pathlib import Path
@@ -15,7 +15,10 @@ from shapebias.spec.specs import RunSpec
 
 
 class TrainedModel(nn.Module):
-    """From RGB floats in 0..1, as (N, 3, `size`, `size`), to a logit for each of `classes`."""
+    """This model maps RGB floats in 0..1, of shape (N, 3, `size`, `size`), to logits.
+
+    It normalises its input itself. `classes` lists the class of each logit.
+    """
 
     def __init__(self, folder: Path, record: records.Record) -> None:
         super().__init__()
@@ -32,12 +35,15 @@ class TrainedModel(nn.Module):
         return logits
 
     def read(self, path: str | PathLike[str]) -> Tensor:
-        """An image file, framed and scaled as this model was tested, as (3, `size`, `size`)."""
+        """Return an image file as RGB floats in 0..1, resized as this model's test images were.
+
+        The result has the shape (3, `size`, `size`).
+        """
         return self.preprocessing.pixels(Path(path).read_bytes()) / 255
 
 
 def load(run: str | PathLike[str]) -> TrainedModel:
-    """The model in a run's folder, on the CPU and in evaluation mode."""
+    """Return the trained model in a run's folder, on the CPU and in evaluation mode."""
     path = Path(run).expanduser()
     folder = path.parent if path.is_file() else path
     if not (record := records.read_record(folder / records.RUN)):
@@ -49,21 +55,24 @@ def load(run: str | PathLike[str]) -> TrainedModel:
 
 
 def framing_of(spec: RunSpec) -> Framing:
-    """How a run sees validation, test and new photos."""
+    """Return how a run resizes and crops images for validation, testing and prediction."""
     return Framing.named(spec.framing, spec.image_size)
 
 
 def load_trained(folder: Path) -> Classifier:
+    """Return the classifier in a run's folder, or raise a `UserError` that says why it has none."""
     record = records.read_record(folder / records.RUN)
     assert record
     if given := record.get("given"):
-        raise UserError(f"{folder} only scored {given['model']}. Use that model itself.")
+        raise UserError(
+            f"{folder} holds only the scores of {given['model']}. Use that model itself."
+        )
     if record["state"] != records.FINISHED:
         raise UserError(f"The run in {folder} diverged, so it has no model.")
     if (problem := records.model_problem(folder, record)) and (folder / records.PRUNED).exists():
         raise UserError(
-            f"The model in {folder} was pruned. If it has become its cell's winner, run the study "
-            "again, and it is trained anew."
+            f"The model in {folder} was pruned. If it has since become the best run for its "
+            "dataset, model and regime, run the study again to retrain it."
         )
     if problem:
         raise UserError(

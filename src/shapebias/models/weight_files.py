@@ -1,4 +1,4 @@
-"""Reading weight files as people save them, and loading them so that nothing is left random."""
+"""This module reads weight files in the usual formats, and checks that they fit a network."""
 
 import argparse
 import zipfile
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from shapebias.common.errors import UserError, first_few, first_line
 
 State = dict[str, Tensor]
-# Where a checkpoint holds several sets of weights, the first of these names is the model.
+# If a checkpoint holds several sets of weights, we use the first of these keys that it has.
 MODEL_KEYS = ("state_dict", "model_state_dict", "model", "net")
 
 
@@ -24,10 +24,10 @@ class _InertType(type):
 
 
 class _Inert(metaclass=_InertType):
-    """Stands for each foreign class or function in a pickle, so that none of them ever runs."""
+    """This placeholder replaces a pickle's unknown classes and functions, so that none is run."""
 
     def __new__(cls, *_: object) -> Any:
-        return OrderedDict()  # takes the attributes, or the items, of what was saved
+        return OrderedDict()  # This accepts both the attributes and the items of the saved object.
 
     def __setstate__(self, _: object) -> None: ...
 
@@ -40,7 +40,7 @@ def read_state(path: Path) -> State:
         if path.suffix == ".safetensors":
             return load_file(path)
         content = _unpickle(path)
-    except Exception as error:  # a cut-off pickle fails in many ways
+    except Exception as error:  # A truncated pickle can raise many types of error.
         raise UserError(
             f"The weights file {path} ({path.stat().st_size:,} bytes) is cut off, or holds more "
             "than weights and plain values. Fetch it again, or save `model.state_dict()` alone. "
@@ -56,7 +56,7 @@ def read_state(path: Path) -> State:
 
 
 def _unpickle(path: Path) -> object:
-    """PyTorch's restricted loader does the reading."""
+    """Read a `torch.save` file with PyTorch's restricted loader, which runs no pickled code."""
     names = torch.serialization.get_unsafe_globals_in_checkpoint
     foreign = names(path) if zipfile.is_zipfile(path) else []
     allowed: list[Any] = [argparse.Namespace]
@@ -70,12 +70,13 @@ def _empty(*_: object) -> dict[object, object]:
 
 
 def _states_in(content: object, name: str) -> Iterator[tuple[str, State]]:
-    """Each mapping from names to tensors, with the key that it lies under."""
-    if hasattr(content, "_modules"):  # a whole model, from `torch.save(model)`
+    """Yield the dotted key and the content of each state dict inside a checkpoint."""
+    if hasattr(content, "_modules"):  # `torch.save(model)` stores a whole model.
         yield name, dict(_tensors_of(content, ""))
     elif isinstance(content, Mapping) and all(isinstance(key, str) for key in content):
         if content and all(isinstance(value, Tensor) for value in content.values()):
-            if any(value.ndim > 1 for value in content.values()):  # and not a few scores
+            # This rules out a dict of metrics.
+            if any(value.ndim > 1 for value in content.values()):
                 yield name, dict(content)
         else:
             for key, value in content.items():
@@ -83,6 +84,7 @@ def _states_in(content: object, name: str) -> Iterator[tuple[str, State]]:
 
 
 def _tensors_of(module: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
+    """Yield the name and value of each tensor that an unpickled module's state dict would hold."""
     for key, value in (*module._parameters.items(), *module._buffers.items()):
         if value is not None and key not in getattr(module, "_non_persistent_buffers_set", ()):
             yield prefix + key, value.detach()
@@ -94,14 +96,19 @@ def _tensors_of(module: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
 def load_all(
     module: nn.Module, state: Mapping[str, Tensor], name: str, unused: tuple[str, ...] = ()
 ) -> None:
-    """Fill every tensor of the module. Only keys that start with one of `unused` may be left."""
+    """Load a state dict into a module, or raise a `UserError` unless the two match exactly.
+
+    Keys that start with a prefix in `unused` are ignored. NaN and infinite values are refused.
+    """
     given = {key: value for key, value in state.items() if not key.startswith(unused)}
     own = module.state_dict()
     missing = [key for key in own if key not in given and "num_batches_tracked" not in key]
     problems = {
         "lack": missing,
         "have the extra": [key for key in given if key not in own],
-        "have another shape for": [k for k in given if k in own and given[k].shape != own[k].shape],
+        "have a different shape for": [
+            k for k in given if k in own and given[k].shape != own[k].shape
+        ],
         "hold NaN or infinity in": [key for key in given if not given[key].isfinite().all()],
     }
     for problem, keys in problems.items():

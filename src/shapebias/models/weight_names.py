@@ -1,4 +1,4 @@
-"""Giving the tensors of a user's checkpoint the names that the bare network has."""
+"""This module renames the tensors of a user's checkpoint to match the unwrapped network."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -8,14 +8,19 @@ from torch import Tensor
 from shapebias.common.errors import UserError, first_few
 from shapebias.models.weight_files import State
 
-WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")  # DataParallel's and torch.compile's
+# DataParallel and torch.compile add these prefixes.
+WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
 # Only training uses these: a loss's class weights, and the Inception networks' auxiliary heads.
 UNUSED = re.compile(r"(.*\.)?(criterion|loss\w*|aux[12]|AuxLogits)\.")
 
 
 def renamed_for(own: Collection[str], head: str, weights: Mapping[str, Tensor]) -> State:
-    """`own` are the network's keys. What still does not fit is left for `load_all` to refuse."""
+    """Return a checkpoint's weights, renamed to match `own`, the keys of a network's state dict.
+
+    `head` is the name of the network's last layer. Keys that still do not match are kept, so that
+    `load_all` can report them.
+    """
     state = {
         OLD_DENSENET.sub(r"\1\2", key if key in own else WRAPPERS.sub("", key)): value
         for key, value in weights.items()
@@ -26,12 +31,12 @@ def renamed_for(own: Collection[str], head: str, weights: Mapping[str, Tensor]) 
     prefixes = [prefix for prefix in guesses if all(prefix + key in state for key in body)]
     if len(prefixes) > 1:
         raise UserError(
-            f"The weights hold several networks, under {first_few(prefixes)} Save one alone."
+            f"The weights hold several networks, under {first_few(prefixes)} Save only one."
         )
-    if prefixes and prefixes[0]:  # as a Lightning module's `model.`
+    if prefixes and prefixes[0]:  # For example, a Lightning module adds `model.`.
         inner = {key.removeprefix(prefixes[0]): value for key, value in state.items()}
         state = inner if len(inner) == len(state) else state
-    # A last layer that was replaced by Sequential(Dropout(), Linear()).
+    # Users often replace the last layer by Sequential(Dropout(), Linear()).
     nested = [key for key in state if re.fullmatch(rf"{re.escape(head)}\.\d+\.(weight|bias)", key)]
     if len({key.rpartition(".")[0] for key in nested}) == 1:
         state |= {f"{head}.{key.rpartition('.')[2]}": state.pop(key) for key in nested}

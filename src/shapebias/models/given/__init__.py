@@ -1,1 +1,1 @@
-"""Classifiers that are given to us already trained, to be examined as they are."""
+"""These modules open given models: classifiers that we evaluate as they are, without training."""

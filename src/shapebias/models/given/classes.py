@@ -1,4 +1,4 @@
-"""Which of a model's outputs stand for each class of a dataset."""
+"""This module works out which of a model's outputs belong to each class of a dataset."""
 
 import json
 from collections import defaultdict
@@ -14,20 +14,25 @@ from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.data.layouts.labelled import clean
 from shapebias.models.given.model import GivenModel
 
-CLASSES = 1000  # ImageNet has this many.
+CLASSES = 1000  # This is the number of ImageNet's classes.
 # Geirhos et al. (2019) assign 207 ImageNet classes to 16 categories, in bethgelab/model-vs-human.
 CATEGORIES = json.loads((files("shapebias.models.given") / "imagenet_classes.json").read_bytes())
-HOW = "Give `classes`: a text file with the class of each of its outputs, one a line."
+CLASSES_HINT = "Give `classes`: a text file with the class of each output, one on each line."
 
 
 @dataclass(frozen=True)
 class ClassMap:
-    outputs: dict[str, list[int]]  # for each of the dataset's classes, sorted by name
-    count: int  # of all outputs
-    origin: str  # for the user to check
+    """This record maps each class of a dataset to one or more outputs of a model."""
+
+    outputs: dict[str, list[int]]  # The output indices of each class, in sorted order of class.
+    count: int  # The total number of the model's outputs.
+    origin: str  # A phrase that says how the mapping was found, for the user to check.
 
     def choices(self, logits: Tensor) -> Tensor:
-        """Logits for the dataset's classes alone. Several outputs give their mean probability."""
+        """Reduce a model's logits to one logit for each of the dataset's classes.
+
+        A class with several outputs gets the logit that corresponds to their mean probability.
+        """
         pooled = [
             logits[:, outputs].logsumexp(dim=1) - torch.tensor(len(outputs)).log()
             for outputs in self.outputs.values()
@@ -35,23 +40,32 @@ class ClassMap:
         return torch.stack(pooled, dim=1)
 
     def predicted_classes(self, logits: Tensor) -> list[str]:
-        """Among all that the model knows. An answer outside the dataset's classes is empty."""
+        """Return each image's top-1 class among all of the model's outputs.
+
+        A prediction that is not one of the dataset's classes is returned as an empty string.
+        """
         names = {n: name for name, outputs in self.outputs.items() for n in outputs}
         return [names.get(number, "") for number in logits.argmax(dim=1).tolist()]
 
 
 def read_class_file(path: Path) -> list[str]:
+    """Return the class names in a text file that has one on each line, skipping blank lines."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError as error:
-        raise UserError(f"{path} is not UTF-8. Save it as that.") from error
+        raise UserError(f"{path} is not UTF-8. Save it with that encoding.") from error
     return [name for line in lines if (name := clean(line))]
 
 
 def map_classes(
     model: GivenModel, wanted: Sequence[str], listed: Sequence[str] | None, device: torch.device
 ) -> ClassMap:
-    """By the user's list, the model's own names, ImageNet's names, or else by sorted order."""
+    """Match each of a dataset's classes (`wanted`) to the outputs of a model.
+
+    The outputs' names come from the user's list (`listed`) if there is one, and otherwise from the
+    model, or from ImageNet if there are 1,000 outputs. A model without names that has one output
+    for each class is assumed to have them in sorted order.
+    """
     size, wanted = model.preprocessing.framing.size, sorted(wanted)
     count = model.logits(torch.full((2, 3, size, size), 0.5, device=device)).shape[1]
     if listed is None and not model.classes and count == len(wanted):
@@ -60,7 +74,7 @@ def map_classes(
     names = model.classes if listed is None else listed
     if names is not None and len(names) != count:
         raise UserError(
-            f"{model.title} has {count:,} outputs, and {len(names):,} class names. {HOW}"
+            f"{model.title} has {count:,} outputs, but {len(names):,} class names. {CLASSES_HINT}"
         )
     if listed is None and count == CLASSES and not _has_all(names or (), wanted):
         spellings, origin = _imagenet_spellings(), "matched to ImageNet's by name (assumed)"
@@ -69,7 +83,8 @@ def map_classes(
         origin = "as the model names them" if listed is None else "as you listed them"
     else:
         raise UserError(
-            f"{model.title} has {count:,} outputs, and the images {len(wanted):,} classes. {HOW}"
+            f"{model.title} has {count:,} outputs, but the images have {len(wanted):,} classes. "
+            f"{CLASSES_HINT}"
         )
     exact, loose = defaultdict(list), defaultdict(list)
     for number, each in enumerate(spellings):
@@ -81,14 +96,17 @@ def map_classes(
     if unknown := [name for name in wanted if not outputs[name]]:
         raise UserError(
             f"{model.title} has no class {first_few(map(repr, unknown))}. "
-            f"{suggest(unknown[0], exact)} {HOW}"
+            f"{suggest(unknown[0], exact)} {CLASSES_HINT}"
         )
     if len({n for each in outputs.values() for n in each}) < sum(map(len, outputs.values())):
-        raise UserError(f"Two of the images' classes name one output of {model.title}. {HOW}")
+        raise UserError(
+            f"Two of the images' classes match the same output of {model.title}. {CLASSES_HINT}"
+        )
     return ClassMap(outputs, count, origin)
 
 
 def _loosely(name: str) -> str:
+    """Return a class name in a form that ignores case, underscores and extra spaces."""
     return " ".join(name.replace("_", " ").casefold().split())
 
 
@@ -97,7 +115,7 @@ def _has_all(names: Sequence[str], wanted: Sequence[str]) -> bool:
 
 
 def _imagenet_spellings() -> list[list[str]]:
-    """For each class its WordNet id, its synonyms, and its category among Geirhos's sixteen."""
+    """Return each ImageNet class's WordNet id, synonyms and category in Geirhos et al. (2019)."""
     from timm.data import ImageNetInfo
 
     info, spellings = ImageNetInfo(), []

@@ -1,4 +1,4 @@
-"""A trained classifier, whatever it came from, with how it wants to be fed."""
+"""This module wraps a trained classifier from any source, together with its preprocessing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,25 +11,28 @@ from torch import Tensor, nn
 from shapebias.common.errors import UserError, first_line
 from shapebias.models.preprocessing import Preprocessing
 
-HALF_PRECISION = 1e-3  # how far such numbers can round a sum of one
+HALF_PRECISION = 1e-3  # In half precision, probabilities may miss a sum of 1 by this much.
 
 
 @dataclass(frozen=True)
 class GivenModel:
+    """This record holds a trained classifier from any source, and what is needed to run it."""
+
     title: str
-    network: Callable[[Tensor], object]  # from normalised images to logits
+    network: Callable[[Tensor], object]  # This maps normalised images to logits.
     preprocessing: Preprocessing
-    classes: Sequence[str] | None = None  # in the order of its outputs, where it states them
-    architecture: str = ""  # as the model itself states it; a file's name is no evidence
+    classes: Sequence[str] | None = None  # The class of each output, if the model states them.
+    architecture: str = ""  # This comes from the model itself, since a file's name can mislead.
 
     @torch.no_grad()
     def logits(self, images: Tensor) -> Tensor:
-        """From RGB in 0..1. A single logit is that of the second of two classes.
+        """Return the model's logits for a batch of RGB images in 0..1.
 
-        Probabilities, as from a network that ends in a softmax, give their logarithms.
+        A single output is taken as the logit of the second of two classes. If the outputs are
+        probabilities, as after a softmax, their logarithms are returned.
         """
         try:
-            # Contiguous, as users' networks may call `view`.
+            # The input must be contiguous, because users' networks may call `view`.
             output = self.network(self.preprocessing.normalisation(images).contiguous())
         except (AssertionError, RuntimeError) as error:
             raise UserError(
@@ -49,16 +52,20 @@ class GivenModel:
 
 
 def architecture_of(network: object) -> str:
-    """Return timm's name of a network, or else the name of its class."""
+    """Return timm's name for a network, or else the name of its Python class.
+
+    The result is empty for anything that is not a `torch.nn.Module`.
+    """
     stated = getattr(network, "pretrained_cfg", {}).get("architecture")
     return str(stated or type(network).__name__) if isinstance(network, nn.Module) else ""
 
 
 @contextmanager
 def evaluation_mode(model: object) -> Iterator[None]:
-    """For every network that is called, also behind a function, and only for this long.
+    """Keep every network that is called in the `with` block in eval mode, until the block ends.
 
-    In training mode, batch norms would give wrong answers, and learn from the probe's pictures.
+    This includes networks that a plain function calls. In training mode, batch norms would give
+    wrong predictions, and would update their statistics from the probe's images.
     """
     modes: dict[nn.Module, bool] = {}
 

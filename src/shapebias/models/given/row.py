@@ -1,4 +1,4 @@
-"""A given model as a study's jobs use a trained one."""
+"""This module lets a study's jobs evaluate a user's own model like one that the study trained."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from shapebias.spec.config.given import Given
 
 
 class GivenClassifier(nn.Module):
-    """Takes square images of any size, and chooses among the dataset's classes alone."""
+    """This wrapper runs a user's model on square images of any size, for the dataset's classes."""
 
     def __init__(self, given: Given, classes: Sequence[str], device: torch.device) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class GivenClassifier(nn.Module):
         self.classes = map_classes(self.model, classes, listed, device)
 
     def forward(self, images: Tensor) -> tuple[Tensor, None]:
-        """It has no features that we could know of."""
+        """Return the logits of the dataset's classes, and None in place of the features."""
         if images.shape[2] != (size := self.model.preprocessing.framing.size):
             images = interpolate(images, size, mode="bilinear", antialias=True)
         return self.classes.choices(self.model.logits(images)).to(images.device), None

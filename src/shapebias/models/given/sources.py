@@ -1,4 +1,4 @@
-"""Opening a trained classifier from whatever names it: a run, a file, a folder or a name."""
+"""This module opens a trained classifier from a run, a file, a folder or a published name."""
 
 import importlib
 from collections.abc import Callable
@@ -22,7 +22,8 @@ from shapebias.spec import records
 from shapebias.spec.config.given import Given
 from shapebias.spec.constants import USUAL_CROP
 
-# Of a transformers image processor: steps beyond resizing, cropping and normalising.
+# A transformers image processor with these settings only resizes, crops and normalises, which are
+# the steps that we can reproduce.
 PLAIN_PROCESSOR = {
     **dict.fromkeys(("do_flip_channel_order", "rescale_offset", "include_top"), False),
     **{"do_rescale": True, "rescale_factor": 1 / 255},
@@ -30,10 +31,10 @@ PLAIN_PROCESSOR = {
 
 
 def open_given(given: Given, device: torch.device) -> GivenModel:
-    """What the user says of size, framing and normalisation wins over what the model says."""
+    """Open a user's model. The user's size, framing and normalisation override the model's own."""
     opener = _opener(given)
     if given.architecture and opener is not _checkpoint:
-        raise UserError(f"Only a checkpoint file takes an architecture, and {given.model} is none.")
+        raise UserError(f"Give an architecture only for a checkpoint file, not {given.model}.")
     model = opener(given, device)
     if given.size and isinstance(model.network, torch.nn.Module):
         classifier.check_patches(model.network, given.size, f"{given.model} cannot take the size")
@@ -45,6 +46,7 @@ def open_given(given: Given, device: torch.device) -> GivenModel:
 
 
 def _opener(given: Given) -> Callable[[Given, torch.device], GivenModel]:
+    """Return the function that opens this kind of model, judging by its name or its files."""
     path = given.path
     if not path:
         if given.architecture or given.model.endswith((".pt", ".pth", ".ckpt", ".onnx", "tensors")):
@@ -100,7 +102,7 @@ def _timm(given: Given, device: torch.device) -> GivenModel:
     folder = given.path or timm_folders.download(given.model.rpartition(":")[2])
     try:
         net: Any = timm.create_model(f"local-dir:{folder}", pretrained=True)
-    except Exception as error:  # a missing or foreign file fails in many ways
+    except Exception as error:  # Missing or unsupported files raise many types of error.
         raise UserError(f"timm cannot open {given.model}: {first_line(error)}") from error
     preprocessing, names = (
         Timm.preprocessing_in(net.pretrained_cfg),
@@ -110,11 +112,12 @@ def _timm(given: Given, device: torch.device) -> GivenModel:
 
 
 def _extra(module: str, extra: str) -> Any:
+    """Import an optional dependency, or tell the user which extra of shapebias installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise UserError(
-            f"This model needs {module}. Install it, or shapebias with its extra `{extra}`."
+            f"This model needs {module}. Install that package, or shapebias's extra `{extra}`."
         ) from error
 
 
@@ -125,10 +128,10 @@ def _transformers(given: Given, device: torch.device) -> GivenModel:
         net, loading = library.AutoModelForImageClassification.from_pretrained(
             name, output_loading_info=True, **safely
         )
-    except Exception as error:  # a missing or foreign file fails in many ways
+    except Exception as error:  # Missing or unsupported files raise many types of error.
         raise UserError(f"transformers cannot open {name}: {first_line(error)}") from error
     if any("num_batches_tracked" not in key for key in loading["missing_keys"]):
-        raise UserError(f"{name} is no trained classifier: some of its layers would be random.")
+        raise UserError(f"{name} is not a trained classifier: some of its layers have no weights.")
     names = [label for _, label in sorted(net.config.id2label.items())]
     framing = Framing(getattr(net.config, "image_size", 224), None, "bilinear")
     stated = None if names[0] == "LABEL_0" else names
@@ -136,14 +139,14 @@ def _transformers(given: Given, device: torch.device) -> GivenModel:
     model = GivenModel(name, net.eval().to(device), guess, stated, net.config.model_type)
     try:
         processor = library.AutoImageProcessor.from_pretrained(name, **safely).to_dict()
-    except OSError:  # it was saved without one
+    except OSError:  # The model was saved without an image processor.
         return model
     if unusual := [
         key for key, plain in PLAIN_PROCESSOR.items() if processor.get(key, plain) != plain
     ]:
         raise UserError(
-            f"The processor of {name} sets {first_few(unusual)}, which shapebias does not follow. "
-            "Wrap the model and its preprocessing in a function, for `shapebias.audit`."
+            f"The image processor of {name} sets {first_few(unusual)}, which shapebias does not "
+            "support. Pass `shapebias.audit` a function that preprocesses and calls the model."
         )
     scaling = UNSCALED
     if processor.get("do_normalize"):
@@ -152,6 +155,7 @@ def _transformers(given: Given, device: torch.device) -> GivenModel:
 
 
 def _framing_of(processor: dict[str, Any]) -> Framing:
+    """Return the resizing and cropping that a transformers image processor's settings describe."""
     size, resampling = (
         processor["size"],
         {3: "bicubic"}.get(processor.get("resample", 2), "bilinear"),
@@ -174,13 +178,13 @@ def _onnx(given: Given, _: torch.device) -> GivenModel:
         (port,) = session.get_inputs()
         batch, *shape = port.shape
         channels_last = shape[0] != 3 and shape[2] == 3
-    except Exception as error:  # onnxruntime has errors of its own
+    except Exception as error:  # onnxruntime raises its own types of error.
         raise UserError(
-            f"{given.model} is no ONNX model with one input for images: {first_line(error)}"
+            f"{given.model} is not an ONNX model with a single image input: {first_line(error)}"
         ) from error
 
     def network(images: Tensor) -> Tensor:
-        """A model with a fixed batch size gets each batch filled up."""
+        """Run the ONNX model on the images, padding each batch if the batch size is fixed."""
         images = (images.permute(0, 2, 3, 1) if channels_last else images).cpu()
         rows = []
         for part in images.split(batch if isinstance(batch, int) else len(images)):
