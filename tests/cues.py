@@ -1,7 +1,8 @@
-"""Control datasets: a light object on dark, whose class shows in its shape, its texture, or both.
+"""This module draws control datasets whose classes differ in shape, in texture, or in both.
 
-A cue that does not give the class varies widely. Otherwise a model meets any edited picture as
-something foreign, and fails on it whichever cue was taken away.
+Each image shows a light object on a dark background. A cue that does not determine the class varies
+widely. Otherwise every edited image would be out of distribution, and a model would fail on it
+whichever cue was removed.
 """
 
 import numpy as np
@@ -29,6 +30,7 @@ def stripes(random, upright):
 
 
 def render(root, cue, count, seed=0):
+    """Write `count` images for each of two classes that differ in `cue`, and return the folder."""
     for number in range(2 * count):
         random, label = np.random.default_rng([len(cue), number + 1000 * seed]), number % 2
         mask = blobs(random) if cue == "texture" else oval(random, label)

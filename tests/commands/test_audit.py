@@ -1,4 +1,4 @@
-"""The audit, from the command line and from Python. It downloads the judge and its partner."""
+"""These tests run the audit as a command and from Python. They download two networks."""
 
 import json
 import shutil
@@ -16,7 +16,7 @@ from shapebias.study.inputs.trained_on import seen_by
 
 
 def by_tint(images):
-    """It sees a histogram of which channel is strongest, and nothing else."""
+    """Classify images only by how often each colour channel is the strongest."""
     strongest = torch.nn.functional.one_hot(images.argmax(dim=1), 3)
     return strongest.float().mean(dim=(1, 2))[:, :2]
 
@@ -26,25 +26,25 @@ def photos(tmp_path_factory):
     return make_photos(tmp_path_factory.mktemp("audited"), ("<b>cat", "dog"), 20)
 
 
-def test_a_colour_histogram_leans_on_colour(photos):
-    with torch.inference_mode():  # as evaluation scripts have it
+def test_a_colour_histogram_relies_on_colour(photos):
+    with torch.inference_mode():  # Evaluation scripts often run in this mode.
         result = shapebias.audit(by_tint, photos, size=32)
     assert (result.verdict, result.n, result.accuracy) == ("colour", 40, 100)
     assert (result.shape_bias, result.conflicts) == (None, 8)
     assert [line.partition(" for every image")[0] for line in result.warnings] == [
-        f"With {cue} alone it predicts '<b>cat'" for cue in ("shape", "texture")
+        f"With {cue} alone the model predicts '<b>cat'" for cue in ("shape", "texture")
     ]
     assert result.reliance == pytest.approx({"shape": 0, "texture": 0, "colour": 100})
 
 
-def test_swapped_classes_are_unclear_and_are_named(photos):
+def test_swapped_classes_are_unclear_and_the_right_order_is_suggested(photos):
     result = shapebias.audit(by_tint, photos, classes=["dog", "<b>cat"], size=32)
     assert (result.verdict, result.accuracy) == ("unclear", 0)
     assert "normalisation" in result.warnings[0]
     assert "'dog' for '<b>cat': in that order it would score 100%" in result.warnings[0]
 
 
-def test_few_photos_are_unclear_and_the_model_is_left_as_it_was(photos):
+def test_few_images_are_unclear_and_the_model_is_left_as_it_was(photos):
     net = torch.nn.Sequential(torch.nn.BatchNorm2d(3), torch.nn.Flatten(), torch.nn.LazyLinear(1))
     result = shapebias.audit(lambda images: net(images), photos, size=32, images=4)
     assert (result.verdict, result.n, result.probe_photos) == ("unclear", 40, 4)
@@ -52,12 +52,12 @@ def test_few_photos_are_unclear_and_the_model_is_left_as_it_was(photos):
     assert net[0].num_batches_tracked == 0
 
 
-def test_a_relative_of_the_judge_is_warned_of(photos):
+def test_a_model_of_the_judges_family_gets_a_warning(photos):
     related = torchvision.models.mobilenet_v3_small(num_classes=2)
     assert "too low" in shapebias.audit(related, photos, size=32, images=2).warnings[-1]
 
 
-def test_random_weights_are_unclear_and_accuracy_is_a_plain_scripts(photos, cli, tmp_path):
+def test_random_weights_are_unclear_and_accuracy_matches_torchvision(photos, cli, tmp_path):
     torch.manual_seed(0)
     net, steps = torchvision.models.resnet18(num_classes=2).eval(), torchvision.transforms
     torch.save({"model": torch.nn.DataParallel(net).state_dict(), "epoch": 1}, tmp_path / "net.pt")
@@ -77,7 +77,7 @@ def test_random_weights_are_unclear_and_accuracy_is_a_plain_scripts(photos, cli,
 
 
 @pytest.mark.parametrize("name", ["report.html", "audit.json"])
-def test_a_foreign_file_is_not_overwritten(photos, cli, tmp_path, name):
+def test_a_file_that_no_audit_wrote_is_not_overwritten(photos, cli, tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises(UserError, match="Choose another --out"):
         cli("audit", "resnet18", photos, "--out=.")
@@ -85,7 +85,7 @@ def test_a_foreign_file_is_not_overwritten(photos, cli, tmp_path, name):
 
 
 def test_only_the_same_model_replaces_an_audit(photos, cli, tmp_path):
-    """Its folder's name suggests another architecture, and must not change the judge."""
+    """The checkpoint's folder is named after another architecture, which must not matter."""
     file = tmp_path / "from_efficientnet_b0/best.pt"
     file.parent.mkdir()
     arguments = [file, photos, "--architecture=squeezenet1_1", "--size=32", "--images=2", "--json"]
@@ -128,7 +128,7 @@ def test_copies_do_not_narrow_the_interval(tmp_path):
     assert low <= independent["low"] < independent["high"] <= high
 
 
-def test_a_run_is_fed_as_it_was_tested_and_not_scored_on_what_it_has_seen(finished, cli, tmp_path):
+def test_a_run_keeps_its_preprocessing_and_is_not_scored_on_seen_images(finished, cli, tmp_path):
     manifest, summary = (
         finished.table("data/pets/manifest.csv"),
         finished.table("tables/summary.csv"),

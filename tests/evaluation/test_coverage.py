@@ -1,4 +1,4 @@
-"""Intervals and tests against the truth, in seeded simulations."""
+"""These tests check the coverage of intervals and the false-positive rate by simulation."""
 
 import math
 
@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from shapebias.evaluation import selection, statistics
 
-TRIALS = 2000  # so a rate of 5% is known to within about one point
+TRIALS = 2000  # With this many, a rate of 5% is known to within about one point.
 SIZES = {
     "no groups": lambda _: np.ones(280, int),
     "equal": lambda _: np.full(30, 12),
@@ -19,7 +19,11 @@ SIZES = {
 
 
 def simulate(random, seeds, sizes, accuracies, ease=1.0):
-    """A hit is skill plus the ease of image and group, plus the luck of the seed, plus noise."""
+    """Return each simulated image's group, and the hits of a model for each of `accuracies`.
+
+    A hit depends on the model's accuracy, on random effects of the image, its group and the seed,
+    and on noise. `ease` is the std of the groups' effect.
+    """
     groups = np.repeat(np.arange(len(sizes)), sizes)
     luck, ease = 0.15 * (seeds > 1), ease * (sizes.max() > 1)
     shared = random.normal(0, 1, len(groups)) + random.normal(0, ease, len(sizes))[groups]

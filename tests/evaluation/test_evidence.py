@@ -1,4 +1,4 @@
-"""Shape bias in the conflicts of `cues`, from known logits."""
+"""These tests compute the shape bias of the probe `cues` from known logits."""
 
 import io
 
@@ -21,7 +21,10 @@ CHECKS = {CONFLICT: {"shape": {"is_there": True}, "texture": {"is_there": True}}
 
 
 def model(random, count, classes, shape, texture):
-    """Each cue adds so much to its class's logit, beside noise of one."""
+    """Return cue conflicts and a simulated model's logits on them.
+
+    `shape` and `texture` are added to the logit of that cue's class, on top of noise with std 1.
+    """
     numbers = np.arange(count)
     shapes = numbers % classes
     textures = (shapes + 1 + numbers // classes % (classes - 1)) % classes
@@ -33,7 +36,7 @@ def model(random, count, classes, shape, texture):
     return items, signal + random.normal(size=signal.shape)
 
 
-def answers(items, logits):
+def predictions(items, logits):
     return pd.DataFrame(prediction_rows(items, logits, [str(n) for n in range(logits.shape[1])]))
 
 
@@ -45,53 +48,58 @@ def test_two_classes_give_the_mann_whitney_statistic():
     items, logits = model(np.random.default_rng(0), 60, 2, 1, 2)
     margins = logits[:, 0] - logits[:, 1]
     expected = mannwhitneyu(margins[::2], margins[1::2]).statistic / 30**2
-    assert bias(answers(items, logits)).estimate().value == pytest.approx(expected)
+    assert bias(predictions(items, logits)).estimate().value == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("classes", [2, 3, 10])
-def test_neither_a_favourite_class_nor_confidence_moves_it(classes):
+def test_neither_a_favourite_class_nor_confidence_changes_the_shape_bias(classes):
     items, logits = model(np.random.default_rng(0), 120, classes, 1, 3)
-    plain, fond = answers(items, logits), answers(items, 5 * logits + 90 * np.eye(classes)[0])
-    assert set(fond.predicted) == {"0"}
+    plain, skewed = (
+        predictions(items, logits),
+        predictions(items, 5 * logits + 90 * np.eye(classes)[0]),
+    )
+    assert set(skewed.predicted) == {"0"}
     assert bias(plain).estimate().high < 0.25
-    assert bias(fond).estimate()[:3] == pytest.approx(bias(plain).estimate()[:3])
+    assert bias(skewed).estimate()[:3] == pytest.approx(bias(plain).estimate()[:3])
 
 
-def test_the_ratio_follows_from_the_hits_and_a_tie_is_none():
+def test_the_ratio_follows_from_the_hits_and_a_tie_is_no_hit():
     items, logits = model(np.random.default_rng(0), 90, 3, 2, 1)
     with np.errstate(divide="ignore"):
         certain = np.log(np.eye(3)[logits.argmax(axis=1)])
-    found = measures_of("cues", {0: answers(items, certain)}, CHECKS)
+    found = measures_of("cues", {0: predictions(items, certain)}, CHECKS)
     shape, texture = (found[CONFLICT, f"{c}_hits"].values.sum(axis=None) for c in CHECKS[CONFLICT])
     assert texture < shape < shape + texture < 80
     assert found[CONFLICT, "shape_bias"].estimate().value == pytest.approx(
         shape / (shape + texture)
     )
-    assert np.isnan(bias(answers(items, np.ones((90, 3)))).estimate().value)
+    assert np.isnan(bias(predictions(items, np.ones((90, 3)))).estimate().value)
 
 
-def test_stored_answers_give_the_same_beside_pictures_that_are_no_conflicts():
+def test_stored_predictions_that_include_clean_images_give_the_same_bias():
     items, logits = model(np.random.default_rng(0), 40, 2, 1, 2)
     clean = [item._replace(condition="clean", texture="") for item in items]
-    table = answers(clean + items, np.vstack([logits, logits]))
+    table = predictions(clean + items, np.vstack([logits, logits]))
     stored = read_predictions(io.StringIO(table.to_csv(index=False)))
-    assert bias(stored).estimate()[:3] == pytest.approx(bias(answers(items, logits)).estimate()[:3])
+    assert bias(stored).estimate()[:3] == pytest.approx(
+        bias(predictions(items, logits)).estimate()[:3]
+    )
 
 
 @pytest.mark.parametrize(("classes", "seeds"), [(2, 1), (5, 1), (2, 3)])
 def test_the_interval_covers_the_truth(classes, seeds):
-    """The seeds see the same pictures alike. Centring leaves a variance of 1 - 1 / classes."""
+    """All seeds give the same logits here. Centring leaves a variance of 1 - 1 / classes."""
     random, covered = np.random.default_rng(0), []
     truth = norm.cdf(-0.3 / np.sqrt(2 * (1 - 1 / classes)))
     for _ in range(150):
-        estimate = bias(*[answers(*model(random, 60, classes, 1, 1.3))] * seeds).estimate()
+        estimate = bias(*[predictions(*model(random, 60, classes, 1, 1.3))] * seeds).estimate()
         covered.append(estimate.low < truth < estimate.high)
     assert 0.92 < np.mean(covered) < 0.995
 
 
 def test_leaving_a_conflict_out_is_as_if_it_had_not_been_there():
     items, logits = model(np.random.default_rng(0), 40, 4, 1, 1)
-    table = answers(items, logits.round())
+    table = predictions(items, logits.round())
     expected = [hits_of(table.drop(index=row))[0] for row in table.index]
     assert hits_of(table)[1] == pytest.approx(np.array(expected))
 
@@ -102,7 +110,7 @@ def test_the_interval_covers_the_truth_where_textures_are_reused(uses):
     donors = np.arange(120) % (120 // uses)
     for _ in range(200):
         items, logits = model(random, 120, 2, 1, 1)
-        table = answers(items, logits + 2 * random.normal(size=(120, 2))[donors])
+        table = predictions(items, logits + 2 * random.normal(size=(120, 2))[donors])
         estimate = bias(table.assign(donor=donors.astype(str))).estimate()
         covered.append(estimate.low < 0.5 < estimate.high)
     assert 0.92 <= np.mean(covered) <= 0.995
@@ -113,7 +121,7 @@ def test_the_interval_widens_where_one_video_holds_most_of_a_class():
     videos = np.array([2 * max(0, n // 10 - 15) + n % 2 for n in range(200)])
     for _ in range(150):
         items, logits = model(random, 200, 2, 1, 1)
-        table = answers(items, logits + 0.7 * random.normal(size=(10, 2))[videos])
+        table = predictions(items, logits + 0.7 * random.normal(size=(10, 2))[videos])
         estimate = bias(table.assign(unit=videos.astype(str))).estimate()
         covered.append(estimate.low < 0.5 < estimate.high)
     assert np.mean(covered) > 0.93
@@ -121,23 +129,23 @@ def test_the_interval_widens_where_one_video_holds_most_of_a_class():
 
 def test_a_model_that_sees_neither_cue_has_too_few_hits():
     blind, seeing = (
-        bias(answers(*model(np.random.default_rng(0), 120, 20, cue, cue))) for cue in (0, 4)
+        bias(predictions(*model(np.random.default_rng(0), 120, 20, cue, cue))) for cue in (0, 4)
     )
     assert blind.rests_on < FEW_HITS < seeing.rests_on
 
 
 def test_a_masked_class_leaves_the_choice_among_the_others():
     items, logits = model(np.random.default_rng(0), 40, 2, 1, 2)
-    masked = answers(items, np.c_[logits, np.full(40, np.finfo(np.float32).min)])
-    assert list(masked.predicted) == list(answers(items, logits).predicted)
+    masked = predictions(items, np.c_[logits, np.full(40, np.finfo(np.float32).min)])
+    assert list(masked.predicted) == list(predictions(items, logits).predicted)
     assert bias(masked).estimate().high < 0.5
 
 
 def test_probabilities_give_what_their_logits_give():
     items, logits = model(np.random.default_rng(0), 100, 10, 1, 2)
     logits[:, 0] += 5
-    chances = torch.from_numpy(logits).softmax(dim=1)
-    given = GivenModel("softmax", lambda _: chances, Preprocessing(Framing(8), UNSCALED))
+    probs = torch.from_numpy(logits).softmax(dim=1)
+    given = GivenModel("softmax", lambda _: probs, Preprocessing(Framing(8), UNSCALED))
     seen = given.logits(torch.zeros(100, 3, 8, 8)).numpy()
-    expected = bias(answers(items, logits)).estimate().value
-    assert bias(answers(items, seen)).estimate().value == pytest.approx(expected)
+    expected = bias(predictions(items, logits)).estimate().value
+    assert bias(predictions(items, seen)).estimate().value == pytest.approx(expected)

@@ -1,4 +1,4 @@
-"""Models from elsewhere answer as their own libraries make them answer."""
+"""These tests check that users' models predict here as they do in their own libraries."""
 
 import json
 
@@ -21,13 +21,13 @@ from shapebias.models.preprocessing import UNSCALED, Preprocessing
 from shapebias.spec.config.given import Given
 
 CPU = torch.device("cpu")
-PHOTO = picture(0, (152, 101))
+IMAGE = picture(0, (152, 101))
 
 
 def logits_of(model, count=1, **keys):
     given = open_given(Given(model=str(model), **keys), CPU)
     return given, given.logits(
-        given.preprocessing.framing(encode(PHOTO, "png")).expand(count, -1, -1, -1) / 255
+        given.preprocessing.framing(encode(IMAGE, "png")).expand(count, -1, -1, -1) / 255
     )
 
 
@@ -39,8 +39,8 @@ def logits_of(model, count=1, **keys):
     ],
 )
 def test_the_framings_are_torchvisions_pixel_for_pixel(framing, steps):
-    ours = Framing.named(framing, 224, "bilinear").image(encode(PHOTO, "png"))
-    assert ours.tobytes() == transforms.Compose(steps)(PHOTO).tobytes()
+    ours = Framing.named(framing, 224, "bilinear").image(encode(IMAGE, "png"))
+    assert ours.tobytes() == transforms.Compose(steps)(IMAGE).tobytes()
 
 
 def test_a_timm_folder_brings_its_size_crop_scaling_and_classes(tmp_path):
@@ -51,12 +51,12 @@ def test_a_timm_folder_brings_its_size_crop_scaling_and_classes(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config | {"pretrained_cfg": stated}))
     save_file(net.state_dict(), tmp_path / "model.safetensors")
     given, logits = logits_of(tmp_path)
-    assert torch.allclose(logits, net(timm.data.create_transform(**stated)(PHOTO)[None]), atol=1e-5)
+    assert torch.allclose(logits, net(timm.data.create_transform(**stated)(IMAGE)[None]), atol=1e-5)
     assert map_classes(given, ["cat", "dog"], None, CPU).outputs == {"cat": [1], "dog": [0]}
     assert "assumed" not in " ".join(given.preprocessing.lines())
 
 
-def test_a_transformers_folder_does_too(tmp_path):
+def test_a_transformers_folder_brings_its_preprocessing_and_classes(tmp_path):
     import transformers
 
     config = transformers.ResNetConfig(
@@ -67,7 +67,7 @@ def test_a_transformers_folder_does_too(tmp_path):
     for part in (net, processor):
         part.save_pretrained(tmp_path)
     given, logits = logits_of(tmp_path)
-    assert torch.allclose(logits, net(**processor(PHOTO, return_tensors="pt")).logits, atol=2e-3)
+    assert torch.allclose(logits, net(**processor(IMAGE, return_tensors="pt")).logits, atol=2e-3)
     assert (given.classes, given.preprocessing.framing) == (
         ["dog", "cat"],
         Framing(56, 0.875, "bicubic"),
@@ -75,7 +75,7 @@ def test_a_transformers_folder_does_too(tmp_path):
 
 
 @pytest.mark.parametrize(("shape", "axes"), [(["N", 3, 40, 40], [2, 3]), ([2, 40, 40, 3], [1, 2])])
-def test_an_onnx_file_with_any_batch_size_and_channel_order(tmp_path, shape, axes):
+def test_an_onnx_file_may_have_any_batch_size_and_channel_order(tmp_path, shape, axes):
     helper, real = onnx.helper, onnx.TensorProto.FLOAT
     graph = helper.make_graph(
         [helper.make_node("ReduceMean", ["x"], ["y"], axes=axes, keepdims=0)],
@@ -88,7 +88,7 @@ def test_an_onnx_file_with_any_batch_size_and_channel_order(tmp_path, shape, axe
     keys = {"framing": "squash", "mean": (0, 0, 0), "std": (1, 1, 1)}
     given, logits = logits_of(tmp_path / "net.onnx", 3, **keys)
     assert given.preprocessing.framing.size == 40
-    assert np.allclose(logits, [np.mean(PHOTO, axis=(0, 1)) / 255] * 3, atol=0.01)
+    assert np.allclose(logits, [np.mean(IMAGE, axis=(0, 1)) / 255] * 3, atol=0.01)
 
 
 def test_a_checkpoint_says_what_was_assumed_and_needs_its_architecture(inputs):

@@ -1,4 +1,4 @@
-"""The probes' images, and the measures made from the answers."""
+"""These tests check the probes' images, and the measures that are computed from predictions."""
 
 import json
 import math
@@ -62,17 +62,17 @@ def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):
 
 def test_conflicts_are_balanced_over_pairs_and_classes():
     sizes = {"a": 6, "b": 6, "c": 6, "d": 20}
-    photos = [
+    samples = [
         Sample(f"{c}{n}", "", c, "", "", "") for c, size in sizes.items() for n in range(size)
     ]
-    pairs = Counter((shape.label, donor.label) for shape, donor in texture_donors(photos, photos))
+    pairs = Counter((shape.label, donor.label) for shape, donor in texture_donors(samples, samples))
     assert pairs == {(a, b): 2 for a in sizes for b in sizes if a != b}
 
 
-def test_ratios_from_known_answers():
+def test_ratios_follow_from_known_predictions():
     rows = [
-        (c, n, "abab"[n], said[n])
-        for c, said in (("clean", "abab"), ("x", "abaa"))
+        (c, n, "abab"[n], predicted[n])
+        for c, predicted in (("clean", "abab"), ("x", "abaa"))
         for n in range(4)
     ]
     table = pd.DataFrame(rows, columns=["condition", "path", "label", "predicted"])
@@ -114,7 +114,7 @@ def test_a_difference_that_rounds_to_nothing_has_no_minus(study):
     assert table.rows[1][-1].startswith("+0.0 ")
 
 
-def test_each_severity_changes_the_picture_more():
+def test_each_severity_changes_the_image_more():
     noise = np.random.default_rng(0).normal(0, 15, (96, 96, 3))
     image = Image.fromarray((np.asarray(picture(0, (96, 96))) + noise).clip(0, 255).astype("u1"))
     gaps = [
@@ -125,7 +125,7 @@ def test_each_severity_changes_the_picture_more():
 
 
 def test_the_standard_measure_takes_the_mean_of_a_categorys_classes(cli, tmp_path, monkeypatch):
-    """Summed, 109 dog classes would always win."""
+    """If probabilities were summed, the category with 109 dog classes would always win."""
 
     class Fixed:
         def logits(self, images):
@@ -162,5 +162,5 @@ def test_the_standard_measure_refuses_other_classes(cli, tmp_path, finished_once
 
 def test_a_model_at_chance_keeps_no_share_of_its_lead():
     rows = [(c, f"{n}.jpg", n, "abc"[n % 3], "a") for c in ("clean", "grey") for n in range(6)]
-    answers = pd.DataFrame(rows, columns=["condition", "path", "unit", "label", "predicted"])
-    assert math.isnan(measures_of("suppression", {0: answers}, {})["grey", "kept"].estimate().value)
+    table = pd.DataFrame(rows, columns=["condition", "path", "unit", "label", "predicted"])
+    assert math.isnan(measures_of("suppression", {0: table}, {})["grey", "kept"].estimate().value)

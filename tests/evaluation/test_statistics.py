@@ -1,4 +1,4 @@
-"""Against scipy on known cases."""
+"""These tests compare our intervals and p-values with scipy's on known cases."""
 
 import math
 
@@ -9,23 +9,25 @@ from scipy import stats
 from shapebias.evaluation import statistics
 
 
-def alone(count):
+def own_groups(count):
     return [str(number) for number in range(count)]
 
 
 @pytest.mark.parametrize(("hits", "count"), [(0, 10), (1, 7), (260, 280), (50, 50)])
 def test_one_seed_gets_wilsons_interval(hits, count):
-    estimate = statistics.proportion((np.arange(count) < hits)[None].astype(float), alone(count))
+    estimate = statistics.proportion(
+        (np.arange(count) < hits)[None].astype(float), own_groups(count)
+    )
     expected = stats.binomtest(hits, count).proportion_ci(method="wilson")
     assert estimate[:3] == pytest.approx((hits / count, expected.low, expected.high))
 
 
 def test_one_seed_gets_mcnemars_exact_test():
     first, second = np.array([[1] * 15 + [0] * 5 + [1] * 80, [0] * 15 + [1] * 5 + [1] * 80], float)
-    estimate = statistics.difference(first[None], second[None], alone(100))
+    estimate = statistics.difference(first[None], second[None], own_groups(100))
     assert estimate.p == pytest.approx(2 * stats.binom.cdf(5, 20, 0.5))
     assert estimate[:3] == pytest.approx((0.1, 0.0121, 0.1840), abs=1e-4)
-    assert statistics.difference(first[None], first[None], alone(100)).p == 1
+    assert statistics.difference(first[None], first[None], own_groups(100)).p == 1
 
 
 def test_equal_groups_get_the_paired_t_test_on_their_means():
@@ -34,7 +36,7 @@ def test_equal_groups_get_the_paired_t_test_on_their_means():
     )
     expected = stats.ttest_rel(first.mean(axis=1), second.mean(axis=1))
     values = (each.reshape(1, -1).astype(float) for each in (first, second))
-    estimate = statistics.difference(*values, np.repeat(alone(12), 10))
+    estimate = statistics.difference(*values, np.repeat(own_groups(12), 10))
     assert estimate[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
 
 
@@ -42,18 +44,18 @@ def test_seeds_that_alone_vary_get_the_t_test_on_their_means():
     means = [0.1, 0.25, 0.16]
     expected = stats.ttest_1samp(means, 0)
     estimate = statistics.mean(
-        np.repeat(np.array(means)[:, None], 500, axis=1), alone(500), statistics.UNLIMITED
+        np.repeat(np.array(means)[:, None], 500, axis=1), own_groups(500), statistics.UNLIMITED
     )
     assert estimate[1:] == pytest.approx((*expected.confidence_interval(), expected.pvalue))
 
 
 def test_intervals_end_where_the_measure_does():
     shares = np.array([[1.0] * 9 + [0.5]])
-    assert statistics.mean(shares, alone(10)).high == 1
-    assert statistics.mean(1 - shares, alone(10)).low == 0
+    assert statistics.mean(shares, own_groups(10)).high == 1
+    assert statistics.mean(1 - shares, own_groups(10)).low == 0
     two_seeds = np.array([[1.0] * 10, [0.0] * 10]), np.zeros((2, 10))
-    assert statistics.difference(*two_seeds, alone(10))[:3] == (0.5, -1, 1)
-    unlimited = statistics.difference(*two_seeds, alone(10), statistics.UNLIMITED)
+    assert statistics.difference(*two_seeds, own_groups(10))[:3] == (0.5, -1, 1)
+    unlimited = statistics.difference(*two_seeds, own_groups(10), statistics.UNLIMITED)
     assert unlimited.high == pytest.approx(0.5 + 0.5 * stats.t.ppf(0.975, 1))
 
 

@@ -1,4 +1,4 @@
-"""What a conflict takes from each of its two photos. It downloads the judge and its partner."""
+"""These tests check the synthesis of cue conflicts. They download the judge and its partner."""
 
 import cues as rendered
 import numpy as np
@@ -27,51 +27,51 @@ def judge():
     return open_judge([], CPU)
 
 
-def picture(grey):
+def to_image(grey):
     return Image.fromarray(grey.astype(np.uint8)).convert("RGB")
 
 
 def striped(upright):
-    return picture(128 + 60 * rendered.stripes(np.random.default_rng(0), upright))
+    return to_image(128 + 60 * rendered.stripes(np.random.default_rng(0), upright))
 
 
-def grow(judge, donors):
-    shapes = [picture(50 + 150 * OVAL)] * len(donors)
+def synthesise(judge, donors):
+    shapes = [to_image(50 + 150 * OVAL)] * len(donors)
     patterns = [isolation.regular_pattern(donor, 0) for donor in donors]
-    batches = (to_unit(stack(pictures), CPU) for pictures in (shapes, donors, patterns))
+    batches = (to_unit(stack(images), CPU) for images in (shapes, donors, patterns))
     return synthesis.synthesise_texture(judge.synthesis_networks, *batches).mean(dim=1).numpy()
 
 
 def test_a_conflict_has_the_donors_stripes_on_the_other_shape(judge):
-    upright, lying = grow(judge, [striped(True), striped(False)])
-    for grown in (upright, lying.T):
-        assert np.diff(grown, axis=1).std() > 1.5 * np.diff(grown, axis=0).std()
-    for grown in (upright, lying):
-        assert grown[OVAL].mean() > grown[~OVAL].mean() + 0.1
+    upright, lying = synthesise(judge, [striped(True), striped(False)])
+    for made in (upright, lying.T):
+        assert np.diff(made, axis=1).std() > 1.5 * np.diff(made, axis=0).std()
+    for made in (upright, lying):
+        assert made[OVAL].mean() > made[~OVAL].mean() + 0.1
 
 
 def test_a_conflict_ignores_its_batch_and_a_blank_donor_harms_nothing(judge, monkeypatch):
     monkeypatch.setattr(synthesis, "STEPS", 3)
-    together = grow(judge, [striped(True), picture(0 * OVAL)])
+    together = synthesise(judge, [striped(True), to_image(0 * OVAL)])
     assert np.isfinite(together).all()
-    assert np.abs(together[0] - grow(judge, [striped(True)])[0]).mean() < 1 / 255
+    assert np.abs(together[0] - synthesise(judge, [striped(True)])[0]).mean() < 1 / 255
 
 
-def test_a_conflict_comes_near_its_donor_in_the_eyes_of_both_growers(judge, monkeypatch):
+def test_a_conflict_approaches_its_donor_for_both_synthesis_networks(judge, monkeypatch):
     monkeypatch.setattr(synthesis, "STEPS", 6)
     noise = np.random.default_rng(0).integers(40, 216, size=(56, 56))
-    donor = to_unit(stack([picture(noise).resize((224, 224))]), CPU)
-    shape = to_unit(stack([picture(50 + 150 * OVAL).resize((224, 224))]), CPU)
+    donor = to_unit(stack([to_image(noise).resize((224, 224))]), CPU)
+    shape = to_unit(stack([to_image(50 + 150 * OVAL).resize((224, 224))]), CPU)
 
     def error(model, synthesis_networks):
-        grown = synthesis.synthesise_texture(
+        made = synthesis.synthesise_texture(
             synthesis_networks, shape, donor, torch.full_like(donor, 128 / 255)
         )
         goal = synthesis.Goal(model, donor)
         return sum(
             map(
                 synthesis.relative_error,
-                goal.grams_of(synthesis.levels_of(model, grown)),
+                goal.grams_of(synthesis.levels_of(model, made)),
                 goal.grams,
             )
         )
@@ -81,22 +81,22 @@ def test_a_conflict_comes_near_its_donor_in_the_eyes_of_both_growers(judge, monk
     assert error(second, judge.synthesis_networks) < error(second, [first])
 
 
-def test_the_slope_has_one_length_however_far_the_goal_is(judge):
-    donors = to_unit(stack([striped(True), picture(128 + OVAL)]), CPU)
+def test_the_gradient_has_unit_length_however_far_the_goal_is(judge):
+    donors = to_unit(stack([striped(True), to_image(128 + OVAL)]), CPU)
     gradient = synthesis.Goal(judge.model, donors).gradient(
         donors[:1].flip(2).repeat(2, 1, 1, 1), 0, 0
     )
     assert gradient.flatten(1).norm(dim=1).tolist() == pytest.approx([1, 1], abs=1e-3)
 
 
-def test_only_a_regular_pattern_is_laid_on():
-    irregular = picture(np.random.default_rng(0).integers(256, size=OVAL.shape))
+def test_only_a_regular_pattern_is_added_at_the_start():
+    irregular = to_image(np.random.default_rng(0).integers(256, size=OVAL.shape))
     assert np.ptp(isolation.regular_pattern(irregular, 0)) == 0
     assert np.ptp(isolation.regular_pattern(striped(True), 0)) > 40
 
 
 @pytest.mark.parametrize("name", [JUDGE, SECOND_JUDGE, *judges.PARTNERS])
-def test_each_grower_that_we_name_has_its_levels(name):
+def test_each_built_in_synthesis_network_has_the_needed_strides(name):
     model = pretrained(name, None, 2, 0)
     synthesis.check_levels(model)
     levels = synthesis.levels_of(model, torch.rand(1, 3, 64, 64))
@@ -109,17 +109,18 @@ def test_each_grower_that_we_name_has_its_levels(name):
         (lambda: timm.create_model("efficientnet_b0"), (SECOND_JUDGE, PARTNER)),
         (torchvision.models.efficientnet_b0, (SECOND_JUDGE, PARTNER)),
         (torchvision.models.densenet121, (JUDGE, SECOND_PARTNER)),
-        (lambda: timm.create_model("mnasnet_050"), (JUDGE, PARTNER)),  # timm's class EfficientNet
+        # Its timm class is EfficientNet.
+        (lambda: timm.create_model("mnasnet_050"), (JUDGE, PARTNER)),
         (lambda: torch.flatten, (JUDGE, PARTNER)),
     ],
 )
-def test_no_model_meets_conflicts_that_its_own_architecture_grew(make, chosen):
+def test_no_model_is_tested_on_conflicts_synthesised_with_its_architecture(make, chosen):
     names = [architecture_of(make())]
     assert judges.choose(names, Model(), Model()) == chosen
 
 
 @pytest.mark.parametrize(
-    ("name", "grower", "is_related"),
+    ("name", "network", "is_related"),
     [
         ("MobileNetV3", JUDGE, True),
         ("efficientnet_b3.ra2_in1k", SECOND_JUDGE, True),
@@ -132,17 +133,17 @@ def test_no_model_meets_conflicts_that_its_own_architecture_grew(make, chosen):
         ("resnet34", PARTNER, False),
     ],
 )
-def test_a_growers_relatives_are_warned_of(name, grower, is_related):
-    assert len(judges.same_family_warnings([name], [grower])) == is_related
+def test_a_synthesis_networks_family_gets_a_warning(name, network, is_related):
+    assert len(judges.same_family_warnings([name], [network])) == is_related
 
 
-def test_the_deputy_partner_is_not_under_test_either():
+def test_the_fallback_partner_is_not_under_test_either():
     assert judges.choose(["densenet201", "resnet18"], Model(), Model())[1] == "resnet50.a1_in1k"
 
 
 @pytest.mark.parametrize("name", ["coatnet_nano_rw_224.sw_in1k", "convnext_atto.d2_in1k"])
-def test_a_network_of_one_size_or_without_fine_levels_cannot_grow(name):
-    with pytest.raises(UserError, match="cannot grow"):
+def test_a_network_of_one_size_or_without_fine_levels_cannot_synthesise(name):
+    with pytest.raises(UserError, match="cannot synthesise"):
         synthesis.check_levels(pretrained(name, None, 2, 0))
 
 

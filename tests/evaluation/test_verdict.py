@@ -1,4 +1,4 @@
-"""The rule, from known answers; and the judge, from known features."""
+"""These tests check the verdict on known predictions, and the judge on known features."""
 
 import numpy as np
 import pandas as pd
@@ -15,17 +15,21 @@ from shapebias.evaluation.probes.stimuli import Stimulus
 from shapebias.report.tables.references import references
 
 
-def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, judged=True):
-    """Two classes. Each keyword is the share of right answers, or of shape answers."""
+def measures(images=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, judged=True):
+    """Return the measures of the probe `cues` for a simulated model with two classes.
+
+    `clean`, `shape`, `texture` and `colour` are its accuracies in those conditions. `bias` is the
+    share of conflicts in which it predicts the shape's class.
+    """
     shares = {"clean": clean, "shape alone": shape, "texture alone": texture}
     shares |= {"colour alone": colour, "conflict": bias}
     items = [
         Stimulus(condition, n, n, "ab"[n % 2], "ba"[n % 2])
         for condition in shares
-        for n in range(photos)
+        for n in range(images)
     ]
-    said = [(i.path + (i.path >= shares[i.condition] * photos)) % 2 for i in items]
-    table = pd.DataFrame(prediction_rows(items, np.eye(2)[said], "ab"))
+    predicted = [(i.path + (i.path >= shares[i.condition] * images)) % 2 for i in items]
+    table = pd.DataFrame(prediction_rows(items, np.eye(2)[predicted], "ab"))
     checks = {"conflict": {"shape": {"is_there": True}, "texture": {"is_there": judged}}}
     return measures_of("cues", {0: table}, checks)
 
@@ -35,10 +39,10 @@ def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, 
     [
         ({"bias": 0.7}, "shape"),
         ({"bias": 0.3}, "texture"),
-        ({"bias": 0.51, "photos": 200}, "mixed"),
+        ({"bias": 0.51, "images": 200}, "mixed"),
         ({"bias": 0.56}, "unclear"),
-        ({"bias": 0.44, "photos": 48}, "unclear"),
-        ({"bias": 0.51, "photos": 200, "shape": 0.5, "texture": 0.5}, "unclear"),
+        ({"bias": 0.44, "images": 48}, "unclear"),
+        ({"bias": 0.51, "images": 200, "shape": 0.5, "texture": 0.5}, "unclear"),
         ({"bias": 0.44, "shape": 0.5, "texture": 0.96}, "texture"),
         ({"judged": False, "shape": 0.5, "texture": 0.5}, "unclear"),
         ({"judged": False, "shape": 0.7, "texture": 0.85}, "unclear"),
@@ -46,7 +50,7 @@ def measures(photos=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, 
         ({"bias": 0.7, "shape": 0.5, "texture": 0.96}, "mixed"),
         ({"bias": 0.7, "shape": 0.96, "texture": 0.5}, "shape"),
         ({"bias": 0.1, "colour": 0.96}, "colour"),
-        ({"bias": 0.9, "photos": 30}, "unclear"),
+        ({"bias": 0.9, "images": 30}, "unclear"),
         ({"bias": 0.9, "clean": 0.6}, "unclear"),
         ({"bias": 0.9, "judged": False}, "mixed"),
         ({"bias": 0.9, "judged": False, "shape": 0.5, "texture": 0.96}, "texture"),
@@ -60,12 +64,12 @@ def test_the_rule(keys, verdict):
 def test_a_conflict_that_lacks_a_cue_keeps_its_hits_and_gives_no_ratio():
     found = measures(bias=0.9, judged=False)
     assert np.isnan(found["conflict", "shape_bias"].estimate().value)
-    # With such certain answers, shape wins a comparison where both conflicts follow it.
+    # With one-hot logits, shape wins a comparison only if both conflicts are predicted by shape.
     assert found["conflict", "shape_hits"].estimate().value == pytest.approx(0.9 * 0.9)
 
 
 def test_too_little_evidence_names_the_remedy():
-    found = measures(photos=48, bias=0.44)
+    found = measures(images=48, bias=0.44)
     assert (
         "Raise --images from 48 to at least 100" in verdict_of(found, Limit("--images", 48)).reason
     )
@@ -74,7 +78,7 @@ def test_too_little_evidence_names_the_remedy():
 
 
 @pytest.mark.parametrize("probe", ["cues", "suppression"])
-def test_always_naming_the_largest_class_keeps_nothing(probe):
+def test_always_predicting_the_largest_class_keeps_nothing(probe):
     labels = ["a"] * 90 + ["b"] * 10
     rows = [("clean", n, n, label, label) for n, label in enumerate(labels)]
     rows += [("shape alone", n, n, label, "a") for n, label in enumerate(labels)]
@@ -84,15 +88,16 @@ def test_always_naming_the_largest_class_keeps_nothing(probe):
 
 
 @pytest.mark.parametrize(("signal", "is_there"), [(0, False), (1, True)])
-def test_the_judge_finds_a_cue_only_where_other_photos_share_it(signal, is_there):
-    """Each photo has a copy in its unit, which would vouch for it."""
+def test_the_judge_finds_a_cue_only_where_other_images_share_it(signal, is_there):
+    """Each image has a duplicate in its group, which would give its class away unless left out."""
     numbers = torch.arange(60).repeat(2)
     features = torch.randn(60, 200, generator=torch.Generator().manual_seed(0))[numbers]
     features[:, :20] += signal * (numbers % 2)[:, None]
     labels, group_ids = ["ab"[n % 2] for n in numbers], [str(int(n)) for n in numbers]
     means = ClassMeans(features, labels, group_ids)
     hits = [
-        means.name(f, [u]) == label for f, u, label in zip(features, group_ids, labels, strict=True)
+        means.predict(f, [u]) == label
+        for f, u, label in zip(features, group_ids, labels, strict=True)
     ]
     assert check_cue(hits, labels, group_ids)["is_there"] == is_there
 

@@ -27,9 +27,9 @@ def test_an_unknown_model_gets_a_suggestion():
 
 
 def test_a_judge_must_have_feature_maps_of_every_scale(study):
-    with pytest.raises(UserError, match=r"judge\.architecture: resnet34 cannot grow"):
+    with pytest.raises(UserError, match=r"judge\.architecture: resnet34 cannot synthesise"):
         study.change(probes=["cues"], judge={"architecture": "resnet34"}).graph()
-    with pytest.raises(UserError, match=r"partner\.architecture: resnet34 cannot grow"):
+    with pytest.raises(UserError, match=r"partner\.architecture: resnet34 cannot synthesise"):
         study.change(judge={"architecture": JUDGE}, partner={"architecture": "resnet34"}).graph()
 
 

@@ -1,4 +1,4 @@
-"""`shapebias audit`, and the function of that name."""
+"""This module holds the command `shapebias audit` and the Python function `shapebias.audit`."""
 
 import json
 import os
@@ -31,7 +31,10 @@ if TYPE_CHECKING:
     from shapebias.evaluation.probes.cues.judge import Judge
 
 FramingName = StrEnum("FramingName", ["squash", "crop"])
-PerChannel = Annotated[tuple[float, float, float] | None, typer.Option(help="Of inputs in 0..1.")]
+PerChannel = Annotated[
+    tuple[float, float, float] | None,
+    typer.Option(help="Normalisation of the R, G and B inputs, on a scale of 0..1."),
+]
 DEFAULT_IMAGES = 500
 
 
@@ -58,32 +61,47 @@ def audit_command(
     model: Annotated[
         str,
         typer.Argument(
-            help="A run's folder, a checkpoint, an ONNX file, or a name or folder of "
-            "torchvision, timm or transformers."
+            help="The model: a run's folder, a checkpoint, an ONNX file, or the name or folder of a "
+            "torchvision, timm or transformers model."
         ),
     ],
-    data: Annotated[Path, typer.Argument(help="Labelled photos that it has not trained on.")],
-    architecture: Annotated[str | None, typer.Option(help="Of a checkpoint.")] = None,
-    classes: Annotated[
-        Path | None, typer.Option(help="A text file with the class of each output, one a line.")
+    data: Annotated[Path, typer.Argument(help="Labelled images, unseen by the model.")],
+    architecture: Annotated[
+        str | None, typer.Option(help="The architecture of a checkpoint, such as resnet18.")
     ] = None,
-    size: Annotated[int | None, typer.Option(help="The side of its input.")] = None,
+    classes: Annotated[
+        Path | None,
+        typer.Option(help="A text file with the class of each output, one on each line."),
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="The model's input size in pixels.")] = None,
     framing: Annotated[
-        FramingName | None, typer.Option(help="crop: to 256/224 of the size, then the centre.")
+        FramingName | None,
+        typer.Option(
+            help="squash resizes the whole image to a square. crop resizes the shorter side to 256/224 of the "
+            "size, and takes the centre."
+        ),
     ] = None,
     mean: PerChannel = None,
     std: PerChannel = None,
-    images: Annotated[int, typer.Option(min=2, help="The most photos to probe.")] = DEFAULT_IMAGES,
-    out: Annotated[Path, typer.Option(file_okay=False, help="For report.html.")] = Path("audit"),
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    judge_weights: Annotated[Path | None, typer.Option(help=f"A local file of {JUDGE}.")] = None,
+    images: Annotated[
+        int, typer.Option(min=2, help="The most images to use for the cue tests.")
+    ] = DEFAULT_IMAGES,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="The folder for report.html and audit.json.")
+    ] = Path("audit"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    judge_weights: Annotated[
+        Path | None,
+        typer.Option(help=f"Local weights for {JUDGE}, the network that checks the cues."),
+    ] = None,
     partner_weights: Annotated[
-        Path | None, typer.Option(help=f"A local file of {PARTNER}.")
+        Path | None,
+        typer.Option(help=f"Local weights for {PARTNER}, used in texture synthesis."),
     ] = None,
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
-    """Tell whether a trained classifier leans on shape, texture or colour."""
+    """Measure whether a trained classifier relies on shape, texture or colour."""
     keys = {
         "architecture": architecture,
         "classes": classes,
@@ -132,15 +150,16 @@ def audit(
     *,
     framing: str | None = None,
 ) -> "Audit":
-    """Tell whether a classifier leans on shape, texture or colour.
+    """Measure whether a classifier relies on shape, texture or colour.
 
-    `model` takes RGB floats in 0..1, as (N, 3, size, size), and returns logits. `data` is a folder
-    or archive of labelled photos, of which at most `images` are probed. `classes` names each
-    output; the default is the sorted class names. The result has the keys of the command's JSON as
-    attributes.
+    `model` takes RGB floats in 0..1, of shape (N, 3, size, size), and returns logits. `data` is a
+    folder or archive of labelled images, of which at most `images` are used for the cue tests.
+    `classes` lists the class of each output, and defaults to the sorted class names. The result's
+    attributes are the keys that `shapebias audit --json` prints.
 
-    Images are squashed to 224 px, unless you give `size` or `framing`. A model from `load` gets
-    them as its run did, and is not scored on the images that it has trained on.
+    Images are resized to 224 px without cropping, unless you give `size` or `framing`. A model from
+    `shapebias.load` gets the preprocessing of its own run, and is not scored on the images that it
+    was trained on.
     """
     import torch
 
@@ -164,7 +183,7 @@ def audit(
     device = next(parameters, torch.empty(0)).device
     preprocessing, seen = Preprocessing(Framing(224, None, "bilinear"), UNSCALED), None
     architecture = architecture_of(model)
-    if isinstance(model, TrainedModel):  # It normalises its input itself.
+    if isinstance(model, TrainedModel):  # Such a model normalises its own input.
         name, architecture = str(model.folder), model.spec.model.architecture
         preprocessing = replace(model.preprocessing, normalisation=UNSCALED)
         seen = trained_on(model.folder)
@@ -172,7 +191,7 @@ def audit(
     given = GivenModel(name, model, preprocessing.with_options(options), stated, architecture)
     tree, limit = open_tree(Path(data).expanduser()), Limit("`images`", images or DEFAULT_IMAGES)
     with (
-        torch.inference_mode(False),  # Conflicts need the judge's gradient.
+        torch.inference_mode(False),  # Texture synthesis needs gradients.
         evaluation_mode(model),
         without_denormals(model) if device.type == "cpu" else nullcontext(model) as network,
     ):

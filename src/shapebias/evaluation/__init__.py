@@ -1,1 +1,1 @@
-"""Predictions, statistics and probes."""
+"""These modules evaluate trained models with predictions, probes and confidence intervals."""

@@ -1,4 +1,4 @@
-"""Examining a trained classifier on labelled photos, with the probe that studies call `cues`."""
+"""This module audits a trained classifier on labelled images, by running the probe `cues`."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,29 +46,31 @@ BATCH_SIZE, EXAMPLES, SEED = 16, 4, 0
 
 @dataclass(frozen=True)
 class Audit:
-    """Shares are in percent. A value that cannot be given is None."""
+    """This record holds an audit's results. Shares are in percent, and None if unavailable."""
 
     verdict: str
     reason: str
-    n: int  # the photos that `accuracy` counts
-    groups: int  # how many of them are independent: copies or frames of one video count once
-    left_out: int  # the images that the model has seen, which count nowhere
+    n: int  # The number of images on which the accuracy was measured.
+    groups: int  # The number of independent groups among them, such as duplicates or videos.
+    left_out: int  # The number of images that were not scored because the model has seen them.
     accuracy: float
     shape_bias: float | None
     shape_hits: int
     texture_hits: int
-    reliance: dict[str, float | None]  # the accuracy above chance that each cue keeps alone
-    intervals: dict[str, list[float | None]]  # 95%, of accuracy, shape_bias and each cue
+    reliance: dict[str, float | None]  # The share of accuracy above chance kept with each cue.
+    # The 95% intervals of accuracy, shape_bias and each cue.
+    intervals: dict[str, list[float | None]]
     probe_photos: int
     conflicts: int
     judge: dict[str, Any]
     model: str
     inputs: list[str]
     warnings: list[str]
-    # Pictures that the model saw, by photo, each with what it is and with the model's answer.
+    # Rows of example images for the report, each with its description and the model's prediction.
     examples: list[list[tuple[Stimulus, Image.Image, str]]] = field(repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
+        """Return the audit's results as a dict for JSON, without the example images."""
         return {key: value for key, value in asdict(self).items() if key != "examples"}
 
 
@@ -81,29 +83,33 @@ def run_audit(
     device: torch.device,
     seen: Seen | None = None,
 ) -> Audit:
-    """`seen` is what the model has trained on, where that is known."""
+    """Measure a model's accuracy on the images in `tree`, and which cues the model relies on.
+
+    `listed` is the class of each output, if the user gave a list. `seen` describes the model's
+    training images, if they are known, so that they can be left out.
+    """
     tree, samples, group_ids, left_out, rejected, notes = audit_images(
         tree, model.preprocessing.white_level, seen
     )
     labels = {sample.label for sample in samples}
     classes = map_classes(model, sorted(labels), listed, device)
-    said = _own_answers(model, classes, tree, samples, rejected, device)
-    samples = [sample for sample in samples if sample.path in said]
+    predicted = _predict_originals(model, classes, tree, samples, rejected, device)
+    samples = [sample for sample in samples if sample.path in predicted]
     if lost := labels - {sample.label for sample in samples}:
         raise UserError(f"No image of the class {first_few(lost)} can be read.")
 
     probed = spread_over_classes(samples, SEED, limit.images)
-    material = probe_inputs_from(tree, probed, group_ids, model.preprocessing.framing, judge)
-    answers, examples = answer_all(model, classes, conflicts.cue_images(material), device)
-    measures = measures_of(CUES, {SEED: answers}, material.checks)
-    hits = np.array([[said[sample.path] == sample.label for sample in samples]], float)
+    inputs = probe_inputs_from(tree, probed, group_ids, model.preprocessing.framing, judge)
+    predictions, examples = answer_all(model, classes, conflicts.cue_images(inputs), device)
+    measures = measures_of(CUES, {SEED: predictions}, inputs.checks)
+    hits = np.array([[predicted[sample.path] == sample.label for sample in samples]], float)
     accuracy = statistics.proportion(hits, groups := [group_ids[sample.id] for sample in samples])
     warnings = notes + [
         f"Skipped {name}: {reason}" for name, reason in sorted(rejected.items())[:5]
     ]
     warnings += [f"Skipped {len(rejected) - 5:,} more images."] * (len(rejected) > 5)
-    if len(material.samples) >= MIN_IMAGES and is_near_chance(measures):
-        warnings.append(_likely_causes(answers[answers.condition == CLEAN]))
+    if len(inputs.samples) >= MIN_IMAGES and is_near_chance(measures):
+        warnings.append(_likely_causes(predictions[predictions.condition == CLEAN]))
     if not is_near_chance(measures):
         warnings += only_predictions(measures)
     synthesis_networks = [net.architecture for net in judge.synthesis_networks]
@@ -111,7 +117,7 @@ def run_audit(
     subset = f" of the model's {classes.count:,} outputs" * (classes.count > len(labels))
     return Audit(
         n=len(samples),
-        **numbers_of(measures, material.checks, accuracy, limit),
+        **numbers_of(measures, inputs.checks, accuracy, limit),
         groups=len(set(groups)),
         left_out=left_out,
         model=model.title,
@@ -131,12 +137,16 @@ def probe_inputs_from(
     framing: Framing,
     judge: Judge,
 ) -> ProbeInputs:
-    """`units` holds each photo's group, so that none vouches for its own copy."""
-    pictures = {name: framing.image(read()) for name, read in tree.read({p.path for p in samples})}
-    return ProbeInputs(samples, group_ids, lambda sample: pictures[sample.path], SEED, judge)
+    """Read and resize the sampled images, and return them as the inputs of a probe.
+
+    `group_ids` gives each image's group, so that the judge never classifies an image with the help
+    of its own duplicate.
+    """
+    images = {name: framing.image(read()) for name, read in tree.read({p.path for p in samples})}
+    return ProbeInputs(samples, group_ids, lambda sample: images[sample.path], SEED, judge)
 
 
-def _own_answers(
+def _predict_originals(
     model: GivenModel,
     classes: ClassMap,
     tree: Tree,
@@ -144,6 +154,11 @@ def _own_answers(
     rejected: dict[str, str],
     device: torch.device,
 ) -> dict[str, str]:
+    """Return the predicted class of each unchanged image, by path.
+
+    Unreadable files are skipped, and added to `rejected` with the reason.
+    """
+
     def load(file: tuple[str, ReadFile]) -> tuple[str, torch.Tensor] | None:
         try:
             return file[0], model.preprocessing.framing(file[1]())
@@ -152,12 +167,12 @@ def _own_answers(
             return None
 
     loaded = tensor_map(load, tree.read({sample.path for sample in samples}))
-    said: dict[str, str] = {}
+    predicted: dict[str, str] = {}
     for batch in batched(filter(None, track(loaded, len(samples), "Accuracy")), BATCH_SIZE):
         names, images = zip(*batch, strict=True)
         logits = model.logits(to_unit(stack(images), device))
-        said |= zip(names, classes.predicted_classes(logits), strict=True)
-    return said
+        predicted |= zip(names, classes.predicted_classes(logits), strict=True)
+    return predicted
 
 
 def answer_all(
@@ -166,7 +181,11 @@ def answer_all(
     made: Iterable[tuple[Stimulus, Image.Image]],
     device: torch.device,
 ) -> tuple[pd.DataFrame, list[list[tuple[Stimulus, Image.Image, str]]]]:
-    """The model chooses among the photos' classes. Also the first examples of each kind."""
+    """Return a model's predictions on a probe's images, and some example images for the report.
+
+    The model predicts only among the dataset's classes. The examples are a row of single-cue images
+    for each of the first few classes, and then a row of cue conflicts.
+    """
     names, rows = list(classes.outputs), []
     alone: dict[str, list[tuple[Stimulus, Image.Image, str]]] = {}
     mixed: list[tuple[Stimulus, Image.Image, str]] = []
@@ -186,11 +205,12 @@ def answer_all(
 def numbers_of(
     measures: Measures, checks: Checks, accuracy: statistics.Estimate, limit: Limit | None = None
 ) -> dict[str, Any]:
+    """Return the verdict, scores and intervals of an audit, as keyword arguments for `Audit`."""
     unknown = statistics.Estimate(math.nan, math.nan, math.nan)
     estimates = {"accuracy": accuracy, "shape_bias": unknown, **dict.fromkeys(ALONE, unknown)}
     if bias := measures.get((CONFLICT, "shape_bias")):
         estimates["shape_bias"] = bias.estimate()
-    if not is_near_chance(measures):  # or there is no accuracy to keep
+    if not is_near_chance(measures):  # At chance, there is no accuracy that a cue could keep.
         estimates |= {cue: measures[name, "kept"].estimate() for cue, name in ALONE.items()}
     shares = {name: _known(estimate.in_percent()) for name, estimate in estimates.items()}
     hits = {
@@ -213,23 +233,28 @@ def numbers_of(
 
 
 def _known(shares: Mapping[str, float]) -> list[float | None]:
+    """Return the values of a mapping as a list, with None in place of NaN."""
     return [None if math.isnan(share) else share for share in shares.values()]
 
 
-def _likely_causes(answers: pd.DataFrame) -> str:
+def _likely_causes(predictions: pd.DataFrame) -> str:
+    """Return a warning that lists the likely causes of an accuracy near chance.
+
+    If another order of the classes would score well, the warning describes that order.
+    """
     text = (
         "Accuracy is near chance. The likely causes are the order of the classes (--classes), "
         "the normalisation (--mean, --std) and the framing (--framing, --size). A model with one "
         "output must give a logit, not a probability."
     )
-    counts = pd.crosstab(answers.predicted, answers.label)
+    counts = pd.crosstab(predictions.predicted, predictions.label)
     rows, columns = linear_sum_assignment(counts, maximize=True)
-    best = counts.to_numpy()[rows, columns].sum() / len(answers)
+    best = counts.to_numpy()[rows, columns].sum() / len(predictions)
     if len(counts) == len(counts.columns) and best > (1 + 1 / len(counts)) / 2:
         swaps = [
             f"'{counts.index[r]}' for '{counts.columns[c]}'"
             for r, c in zip(rows, columns, strict=True)
             if r != c
         ]
-        text += f" It says {first_few(swaps)}: in that order it would score {best:.0%}."
+        text += f" The model predicts {first_few(swaps)}: in that order it would score {best:.0%}."
     return text

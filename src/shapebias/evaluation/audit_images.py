@@ -1,4 +1,4 @@
-"""The images that an audit scores: the readable ones that the model is not known to have seen."""
+"""This module selects the images for an audit, leaving out those that the model trained on."""
 
 import hashlib
 from functools import partial
@@ -15,16 +15,22 @@ from shapebias.data.splits.thumbnails import readable, thumbnails_of
 
 
 class AuditImages(NamedTuple):
-    tree: Tree  # It reads 16-bit files under the right white level.
+    """This record holds the images that an audit scores, and says which were left out."""
+
+    tree: Tree  # This scales 16-bit files by the right white level.
     samples: list[Sample]
-    group_ids: dict[str, str]  # the group of each image, by id
-    left_out: int  # how many images the model has seen
+    group_ids: dict[str, str]  # The group of each image, by its id.
+    left_out: int  # The number of images that were left out because the model has seen them.
     rejected: dict[str, str]
     notes: list[str]
 
 
 def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> AuditImages:
-    """`seen` is known of a run. Any other model is taken to have seen the split called `train`."""
+    """Find the labelled images in `files`, and leave out those that the model has already seen.
+
+    `seen` describes the training images of a model that shapebias trained. Any other model is
+    assumed to have seen the split called `train`.
+    """
     found = find_labelled(files)
     found.join_all_groups()
     tree, notes = scaled_to_8_bits(files, white_level)
@@ -51,7 +57,7 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
         places = [n for n, sample in enumerate(related.samples) if sample.path in marked]
         copies = {related.samples[place].path for place in related.matches(places)}
         others = f", and {len(copies):,} copies or video frames of those" * bool(copies)
-        notes.append(f"Left out {len(marked):,} photos of its training split{others}.")
+        notes.append(f"Left out {len(marked):,} images of the `train` split{others}.")
         left_out |= marked | copies
     elif not seen and (note := only_train_note(listed)):
         notes.append(note)
@@ -60,8 +66,8 @@ def audit_images(files: Tree, white_level: int | None, seen: Seen | None) -> Aud
         if left_out:
             raise UserError(
                 f"{len(left_out):,} of the {len(listed):,} images in {files.root} are the model's "
-                f"training data or repeat it ({first_few(left_out)}). Fewer than two classes are "
-                "left. Audit it on images that it has not seen."
+                f"training images or copies of them ({first_few(left_out)}). Fewer than two "
+                "classes are left. Audit the model on images that it has not seen."
             )
         raise UserError(f"An audit needs two classes or more, and {files.root} has {len(labels)}.")
     return AuditImages(

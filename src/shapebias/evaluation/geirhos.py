@@ -1,4 +1,4 @@
-"""The shape bias of an ImageNet classifier, by the protocol of Geirhos et al. (2019)."""
+"""This module measures an ImageNet classifier's shape bias as Geirhos et al. (2019) do."""
 
 import math
 import re
@@ -24,16 +24,17 @@ from shapebias.models.libraries import library_of
 from shapebias.models.published import default_weights
 
 STIMULUS = re.compile(r"(?:.*/)?([a-z]+)/\1\d+-([a-z]+)\d+\.\w+")
-SOURCES = re.compile(r"([a-z]+\d+)-([a-z]+\d+)\.\w+$")  # the images of the shape and the texture
+# This captures the source images of a stimulus's shape and texture.
+SOURCES = re.compile(r"([a-z]+\d+)-([a-z]+\d+)\.\w+$")
 SIZE = 224
-INSTEAD = (
+USE_AUDIT = (
     "The standard measure needs ImageNet's 1,000 classes. For a model with your own classes, "
     "use `shapebias audit`."
 )
 
 
 def find_trials(tree: Tree) -> dict[str, tuple[str, str]]:
-    """The shape and the texture of each image in which the two differ."""
+    """Return the shape's and the texture's category for each stimulus in which the two differ."""
     matches = {name: STIMULUS.fullmatch(name) for name in tree.images}
     cues = {
         name: (m[1], m[2]) for name, m in matches.items() if m and {*m.groups()} <= {*CATEGORIES}
@@ -44,20 +45,20 @@ def find_trials(tree: Tree) -> dict[str, tuple[str, str]]:
             "cat/cat1-bear2.png."
         )
     if not (trials := {name: pair for name, pair in cues.items() if pair[0] != pair[1]}):
-        raise UserError(f"{tree.root} has no image whose two cues differ.")
+        raise UserError(f"{tree.root} has no image whose shape and texture differ in class.")
     return trials
 
 
 def imagenet_classifier(name: str, weights: Path | None, device: torch.device) -> GivenModel:
     """Open a torchvision or timm model, and refuse it unless it has ImageNet's classes."""
     if Path(name).exists():
-        raise UserError(f"{name} is a file or a trained run, not a model's name. {INSTEAD}")
+        raise UserError(f"{name} is a file or a trained run, not a model's name. {USE_AUDIT}")
     classifier.check_name(name)
     if not weights and (count := library_of(name).published_classes()) != CLASSES:
-        raise UserError(f"{name} has {count:,} classes. {INSTEAD}")
+        raise UserError(f"{name} has {count:,} classes. {USE_AUDIT}")
     model = open_weights(name, name, weights or default_weights(name, "--weights"), device)
     if (count := model.logits(torch.zeros(1, 3, SIZE, SIZE, device=device)).shape[1]) != CLASSES:
-        raise UserError(f"{weights} has {count:,} classes. {INSTEAD}")
+        raise UserError(f"{weights} has {count:,} classes. {USE_AUDIT}")
     return model
 
 
@@ -68,6 +69,11 @@ def measure(
     trials: dict[str, tuple[str, str]],
     device: torch.device,
 ) -> dict[str, Any]:
+    """Return a model's shape bias on Geirhos's stimuli, overall and for each category of shape.
+
+    The prediction for an image is the category whose ImageNet classes have the highest mean
+    probability.
+    """
     rows = []
     for batch in batched(tree.read(trials), 16):
         images = []
@@ -76,23 +82,24 @@ def measure(
                 images.append(decode_and_squash(read(), SIZE))
             except UnreadableImage as error:
                 raise UserError(f"{tree.root / name}: {error}") from error
-        chances = logits_of(to_unit(stack(images), device)).softmax(dim=1)
-        scores = torch.stack([chances[:, members].mean(1) for members in CATEGORIES.values()], 1)
+        probs = logits_of(to_unit(stack(images), device)).softmax(dim=1)
+        scores = torch.stack([probs[:, members].mean(1) for members in CATEGORIES.values()], 1)
         for (name, _), number in zip(batch, scores.argmax(1).tolist(), strict=True):
             rows.append((*trials[name], list(CATEGORIES)[number], *SOURCES.findall(name)[0]))
-    frame = pd.DataFrame(rows, columns=["form", "texture", "answer", "unit", "donor"])
-    categories = {name: _count(part) for name, part in frame.groupby("form")}
+    frame = pd.DataFrame(rows, columns=["label", "texture", "predicted", "source", "donor"])
+    categories = {name: _count(part) for name, part in frame.groupby("label")}
     return _count(frame) | {"categories": categories}
 
 
 def _count(frame: pd.DataFrame) -> dict[str, Any]:
-    shape, texture = (int((frame.answer == frame[cue]).sum()) for cue in ("form", "texture"))
+    """Return the shape bias in percent, its interval and the hit counts, from predictions."""
+    shape, texture = (int((frame.predicted == frame[cue]).sum()) for cue in ("label", "texture"))
     hits = shape + texture
     estimate: list[float | None] = [None] * 3
-    if hits:  # Each shape and each texture serves in many stimuli.
-        own = frame[(frame.answer == frame.form) | (frame.answer == frame.texture)]
-        values = (own.answer == own.form).to_numpy(float)[None]
-        found = proportion(values, list(own.unit), donors=list(own.donor))
+    if hits:  # The interval must allow for stimuli that share a shape or a texture.
+        own = frame[(frame.predicted == frame.label) | (frame.predicted == frame.texture)]
+        values = (own.predicted == own.label).to_numpy(float)[None]
+        found = proportion(values, list(own.source), donors=list(own.donor))
         ends = (0, 1) if math.isnan(found.low) else found[1:3]
         estimate = [100 * share for share in (found.value, *ends)]
     counts = {

@@ -1,4 +1,4 @@
-"""A trained run's predictions: on a study's test sets, or on new files."""
+"""This module runs a trained model on a study's test sets, on probe images and on new files."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,6 +25,7 @@ PROBE_BATCH_SIZE = 32
 def predict_subset(
     model: nn.Module, test: Subset, batch_size: int, device: torch.device
 ) -> pd.DataFrame:
+    """Return a table with each test image's label, prediction, confidence and true-class rank."""
     scores = score(model, test.in_order(batch_size, device), device)
     if not scores.confidence.isfinite().all():
         raise UserError("The selected model gives NaN on some test images.")
@@ -46,7 +47,10 @@ def predict_files(
     device: torch.device,
     rejected: dict[Path, str],
 ) -> Iterator[tuple[Path, str, float]]:
-    """Each readable file with its class and that class's probability."""
+    """Yield the path, predicted class and that class's probability for each readable image file.
+
+    Unreadable files are added to `rejected` with the reason.
+    """
 
     def load(path: Path) -> tuple[Path, torch.Tensor] | None:
         try:
@@ -71,8 +75,8 @@ def predict_stimuli(
     """Return a model's prediction for each image in a probe's cache entry."""
     items, shards = read_stimuli(entry), Shards([entry])
     batches, rows = list(batched(items, PROBE_BATCH_SIZE)), []
-    pictures = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
-    for batch, images in zip(batches, pictures, strict=True):
+    decoded = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
+    for batch, images in zip(batches, decoded, strict=True):
         logits = model(to_unit(images, device))[0]
         rows += prediction_rows(batch, logits.float().cpu().numpy(), classes)
     return pd.DataFrame(rows)

@@ -1,4 +1,7 @@
-"""Try weights and model names as the jobs will. The driver runs this, to stay free of torch."""
+"""This script loads a study's weights, models and regimes, to find errors before any job runs.
+
+The driver runs it as a subprocess, so that the driver itself never has to import torch.
+"""
 
 import json
 import sys
@@ -20,12 +23,13 @@ from shapebias.spec.specs import OwnRegimeSpec
 from shapebias.training.regimes.own import load_regime
 from shapebias.training.regimes.regime import regime_class
 
-GROWERS = ("judge.weights", "partner.weights")
+SYNTHESIS_KEYS = ("judge.weights", "partner.weights")
 
 
 def check(weights: Weights, image_size: int) -> None:
+    """Raise a `UserError` unless these weights load and, for a classifier, train at this size."""
     architecture, path = weights.spec.architecture, weights.path
-    if weights.key.startswith(("models.", *GROWERS)):
+    if weights.key.startswith(("models.", *SYNTHESIS_KEYS)):
         classifier.check_name(architecture)
         if path:
             model = classifier.pretrained(
@@ -41,6 +45,7 @@ def check(weights: Weights, image_size: int) -> None:
 
 
 def check_stages(weights: Weights, size: int, regime: str, frozen: int) -> None:
+    """Raise a `UserError` unless a model has the stages to freeze, and suits the regime."""
     spec = weights.spec
     model = classifier.pretrained(spec.architecture, None, 2, 0, spec.config).resized(size)
     freeze_stages(model, frozen, size)
@@ -48,7 +53,10 @@ def check_stages(weights: Weights, size: int, regime: str, frozen: int) -> None:
 
 
 def check_given(given: GivenRow, classes: list[str] | None) -> None:
-    """This also downloads a model that is given by name, for compute nodes with no network."""
+    """Check that a user's own model opens and, if `classes` are known, has outputs for them.
+
+    This also downloads a model that is given by name, since compute nodes may have no network.
+    """
     if classes:
         GivenClassifier(given, classes, torch.device("cpu"))
     else:
@@ -56,6 +64,7 @@ def check_given(given: GivenRow, classes: list[str] | None) -> None:
 
 
 def main() -> int:
+    """Run the checks listed as JSON on stdin. Print the first error and return 1, or return 0."""
     for trial in json.load(sys.stdin):
         try:
             if "given" in trial:
@@ -74,7 +83,9 @@ def main() -> int:
                 load_regime(OwnRegimeSpec(**trial["regime"]))
             else:
                 weights = Weights.model_validate_json(trial["weights"])
-                key = weights.key if weights.path or weights.key in GROWERS else "grid.models"
+                key = (
+                    weights.key if weights.path or weights.key in SYNTHESIS_KEYS else "grid.models"
+                )
                 check(weights, trial["size"])
         except UserError as error:
             print(f"{key}: {error}")

@@ -1,9 +1,9 @@
-"""Choosing the regime with the highest clear gain, and estimating that gain after the choice.
+"""This module picks the regime with the best significant gain, and corrects that gain's bias.
 
-The winner's measured gain is too high on average, since luck helped it to win. Given that it won,
-the measurement follows a normal distribution that is cut off below the least gain with which it
-would still have won. We report the median-unbiased estimate and the interval under that
-distribution, in the hybrid form of Andrews, Kitagawa and McCloskey (2024).
+The winner's measured gain is too high on average, since luck helped it to win (the winner's curse).
+Given that it won, the measurement follows a normal distribution that is truncated below the
+smallest gain with which it would still have won. We report the median-unbiased estimate and the
+interval under that distribution, in the hybrid form of Andrews, Kitagawa and McCloskey (2024).
 """
 
 from collections.abc import Callable, Mapping
@@ -14,20 +14,24 @@ from scipy.special import log_ndtr, ndtri
 
 from shapebias.evaluation.statistics import LEVEL, Estimate, Z, holm
 
-# The chance that the truth lies outside the range in which it is sought. Without such a range, a
-# narrow win would get an endless interval.
+# This is the probability that the true gain lies outside the range that we search. Without such a
+# range, a narrow win would get an unbounded interval.
 OUTSIDE = 0.001
-NARROWEST_WIN = 0.05  # in standard errors. Accuracies move in steps, so exact ties are common.
+# The winning margin is taken to be at least this many standard errors. Accuracies are discrete, so
+# exact ties are common.
+NARROWEST_WIN = 0.05
 STEPS = 2001
 
 K = TypeVar("K")
 
 
 class Choice(NamedTuple, Generic[K]):
+    """This record holds the winning regime, with its gain as measured and as bias-corrected."""
+
     winner: K
     measured: Estimate
     corrected: Estimate
-    as_good: tuple[K, ...]  # other candidates, which the data cannot tell from the winner
+    as_good: tuple[K, ...]  # Other candidates that are not significantly worse than the winner.
 
 
 def choose(
@@ -35,9 +39,11 @@ def choose(
     floors: Mapping[K, float],
     lead: Callable[[K, K], Estimate | None],
 ) -> Choice[K] | None:
-    """Return the highest gain that is clear after Holm's correction and lies above its floor.
+    """Return the regime with the highest significant gain, or None if no regime qualifies.
 
-    A regime without a floor cannot win. `lead` gives the paired difference between two regimes.
+    A gain must be significant after Holm's correction, and exceed the regime's minimum in `floors`.
+    A regime that is missing from `floors` cannot win. `lead` gives the paired difference between
+    two regimes.
     """
     adjusted = dict(zip(gains, holm([gain.p for gain in gains.values()]), strict=True))
     allowed = [key for key, floor in floors.items() if gains[key].value > floor]
@@ -49,7 +55,8 @@ def choose(
     least = [floors[winner], -error * ndtri(LEVEL / 2 / tests)]
     leads = {key: gap for key in allowed if key != winner and (gap := lead(winner, key))}
     for key, gap in leads.items():
-        # The gains share Base and the test images, so the other falls too as the winner's does.
+        # The gains share the base model and the test images, so they are correlated: if the
+        # winner's gain were lower, the other regime's would be lower too.
         variances = error**2 - _standard_error(gains[key]) ** 2 + _standard_error(gap) ** 2
         if gap.value >= 0 and (closing := variances / (2 * error**2)) > 0:
             least.append(gain.value - gap.value / closing)
@@ -58,21 +65,28 @@ def choose(
 
 
 def _standard_error(estimate: Estimate) -> float:
-    """Return that of a normal distribution with the same interval, whose end may be cut off."""
+    """Return the standard error that an estimate's 95% interval implies under normality.
+
+    The wider half of the interval is used, because the other half may have been clipped.
+    """
     return max(estimate.high - estimate.value, estimate.value - estimate.low) / Z
 
 
 def _corrected(gain: Estimate, least: float, regimes: int) -> Estimate:
+    """Return the winner's gain, corrected for having been selected among `regimes` regimes.
+
+    `least` is the smallest measured gain with which the winner would still have won.
+    """
     error, reach = _standard_error(gain), -ndtri(OUTSIDE / 2 / regimes)
     margin = max((gain.value - least) / error, NARROWEST_WIN)
-    # Each is a possible truth, as the number of standard errors that it lies below the measurement.
+    # Each value is a possible true gain, in standard errors below the measured gain.
     luck = np.linspace(-reach, reach, STEPS)
     start, end = log_ndtr(-np.maximum(luck - margin, -reach)), log_ndtr(-reach)
-    # How often a winner with that true gain would be measured lower than this one was.
+    # This is the probability that a winner with that true gain measures lower than ours did.
     lower = np.expm1(log_ndtr(-luck) - start) / np.expm1(end - start)
     tail = (LEVEL - OUTSIDE) / (1 - OUTSIDE) / 2
     value, low, high = gain.value - error * np.interp([0.5, 1 - tail, tail], lower, luck)
-    # After a narrow win all three can fall far. But Holm's test has shown that there is a gain, and
-    # the measured one remains possible.
+    # After a narrow win, the estimate and both ends of its interval can fall far. We limit that,
+    # because Holm's test has shown that there is a gain, and the measured one is still plausible.
     high = np.clip(high, gain.value, 1)
     return Estimate(max(0.0, float(value)), max(-1.0, float(low)), float(high), gain.p)

@@ -1,6 +1,8 @@
-"""95% intervals and paired tests. Values are arrays of seeds by images, and results are shares.
+"""This module computes 95% confidence intervals and paired significance tests.
 
-`units` names each image's group. For cue conflicts, `donors` names the group of each texture.
+Inputs are arrays of shape (seeds, images), and results are fractions instead of percentages.
+`group_ids` gives each image's group, such as its video. For cue conflicts, `donors` gives the group
+of the image that supplied each texture.
 """
 
 import math
@@ -18,19 +20,21 @@ from shapebias.evaluation.variance import (
     variance_of_sets,
 )
 
-LEVEL = 0.05  # of significance
+LEVEL = 0.05  # This is the significance level of all tests.
 Z = float(ndtri(1 - LEVEL / 2))
-FEW_HITS = 30  # in the denominator of a ratio, for one seed
-Limits = tuple[float, float]  # what a measure can be, and so where its interval must end
+FEW_HITS = 30  # A ratio is unreliable if one seed has fewer hits than this in its denominator.
+Limits = tuple[float, float]  # A measure's possible range, to which its interval is clipped.
 SHARE: Limits = (0, 1)
 UNLIMITED: Limits = (-math.inf, math.inf)
 
 
 class Estimate(NamedTuple):
+    """This record holds an estimated value and the ends of its 95% confidence interval."""
+
     value: float
     low: float
     high: float
-    p: float = math.nan  # of a difference, against none
+    p: float = math.nan  # For a difference, this is the p-value of the test against zero.
 
     def in_percent(self) -> dict[str, float]:
         return {"value": 100 * self.value, "low": 100 * self.low, "high": 100 * self.high}
@@ -43,6 +47,7 @@ def is_plain(values: Values, group_ids: GroupIds, donors: GroupIds | None = None
 
 
 def wilson(share: float, count: float) -> Estimate:
+    """Return Wilson's 95% interval for a proportion that was observed in `count` trials."""
     centre = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
     half = Z * math.sqrt(share * (1 - share) / count + (Z / (2 * count)) ** 2) / (1 + Z**2 / count)
     return Estimate(share, float(np.clip(centre - half, 0, 1)), float(np.clip(centre + half, 0, 1)))
@@ -51,7 +56,7 @@ def wilson(share: float, count: float) -> Estimate:
 def proportion(
     hits: Values, group_ids: GroupIds, trials: float | None = None, donors: GroupIds | None = None
 ) -> Estimate:
-    """Return the share of hits, among trials that are each a hit or not."""
+    """Return the proportion of hits and its 95% interval, where each trial is a hit or a miss."""
     trials = trials or len(group_ids)
     if is_plain(hits, group_ids, donors):
         return wilson(float(hits.mean()), trials)
@@ -61,7 +66,10 @@ def proportion(
 def graded_proportion(
     hits: Values, group_ids: GroupIds, trials: float, donors: GroupIds | None = None
 ) -> Estimate:
-    """Return Wilson's interval for the effective sample size, which is at most `trials`."""
+    """Return a proportion with Wilson's interval for the effective sample size.
+
+    A trial may count as a fraction of a hit. The effective sample size is at most `trials`.
+    """
     share = float(hits.mean())
     if not 1e-9 < share < 1 - 1e-9:
         return wilson(share, min(trials, len(set(group_ids)), len(set(donors or group_ids))))
@@ -73,6 +81,7 @@ def graded_proportion(
 def mean(
     values: Values, group_ids: GroupIds, limits: Limits = SHARE, donors: GroupIds | None = None
 ) -> Estimate:
+    """Return the mean over seeds and images, with a t interval that is clipped to `limits`."""
     return _t_interval(float(values.mean()), variance_of_mean(values, group_ids, donors), limits)
 
 
@@ -90,7 +99,11 @@ def difference(
     limits: Limits = SHARE,
     donors: GroupIds | None = None,
 ) -> Estimate:
-    """Paired by image and seed. Plain hits get McNemar's exact test and Agresti-Min's interval."""
+    """Return the difference `first - second`, paired by image and seed, with interval and p-value.
+
+    Binary hits from one seed and independent images get McNemar's exact test and Agresti and Min's
+    interval. All other values get a t test and a t interval.
+    """
     gaps, widest = first - second, limits[1] - limits[0]
     if not (is_plain(gaps, group_ids, donors) and np.isin([first, second], (0, 1)).all()):
         return mean(gaps, group_ids, (-widest, widest), donors)
@@ -102,34 +115,43 @@ def difference(
 
 
 def mean_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Estimate:
-    """Return the mean of several test sets' differences, in which each set counts alike."""
+    """Return the mean of paired differences over several test sets, weighting each set equally."""
     centre = float(np.mean([values.mean() for values, _ in sets]))
     return _t_interval(centre, variance_of_sets(sets), (-1, 1))
 
 
 def above_chance(hits: Values, labels: Sequence[str]) -> Values:
-    """Values whose mean is the balanced accuracy minus chance: always naming one class gives 0."""
+    """Return a value for each image, such that their mean is the balanced accuracy minus chance.
+
+    A model that always predicts the same class gets a mean of 0.
+    """
     _, numbers, sizes = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
     return np.asarray((hits - 1 / len(sizes)) * len(labels) / (len(sizes) * sizes[numbers]))
 
 
 def linearised(numerators: Values, denominators: Values) -> Values:
-    """Values whose mean is the ratio of the two means, and varies as that ratio does."""
-    if (below := denominators.mean()) < 1e-9:  # also a zero that was rounded up
+    """Linearise a ratio of two means by the delta method, returning a value for each image.
+
+    The mean of these values equals the ratio, and has about the same variance. The values are NaN
+    unless the mean of the denominators is positive.
+    """
+    # Rounding errors can make a true zero slightly positive.
+    if (below := denominators.mean()) < 1e-9:
         return np.full_like(numerators, math.nan)
     ratio = numerators.mean() / below
     return np.asarray(ratio + (numerators - ratio * denominators) / below)
 
 
-def jackknifed(whole: float, without: Values) -> Values:
-    """Return a value for each image. Their mean is `whole`, and varies as the jackknife says.
+def jackknifed(estimate: float, without: Values) -> Values:
+    """Return each image's jackknife pseudo-value, shifted so that their mean is `estimate`.
 
-    `without` is the same estimate with each image left out in turn.
+    `without` holds the same estimate with each image left out in turn.
     """
-    return np.asarray(whole + (len(without) - 1) * (without.mean() - without))
+    return np.asarray(estimate + (len(without) - 1) * (without.mean() - without))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
+    """Return p-values that are adjusted by Holm's method, in the same order. NaN stays NaN."""
     known = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
     adjusted, highest = [math.nan] * len(p_values), 0.0
     for rank, (p, place) in enumerate(known):

@@ -1,8 +1,8 @@
-"""The variance of a mean over images that are not independent, with its degrees of freedom.
+"""This module estimates the variance of a mean over images that are not independent.
 
-Values are arrays of seeds by images. Images of one group, such as a video or a patient, are
-correlated, and so are those of one seed. Seeds and groups are two crossed random samples, as
-readers and cases are for Obuchowski and Rockette (1995) and Hillis (2007).
+Inputs are arrays of shape (seeds, images). Results on images of one group, such as a video or a
+patient, are correlated, and so are the results of one seed. We treat seeds and groups as two
+crossed random effects, as Obuchowski and Rockette (1995) and Hillis (2007) treat readers and cases.
 """
 
 import math
@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
-GroupIds = Sequence[str]  # the group of each image
+GroupIds = Sequence[str]  # This holds the group of each image.
 
 
 class Variance(NamedTuple):
+    """This record holds an estimated variance and its degrees of freedom."""
+
     value: float
     freedom: float
 
@@ -24,47 +26,53 @@ class Variance(NamedTuple):
 def variance_of_mean(
     values: Values, group_ids: GroupIds, donors: GroupIds | None = None
 ) -> Variance:
-    """`donors` is a second grouping: for a cue conflict, the group that gave its texture."""
+    """Return the variance of the mean over seeds and images, and its degrees of freedom.
+
+    `donors` is a second grouping. For a cue conflict, it is the group that supplied the texture.
+    """
     return _with_seeds(
         values.mean(axis=1), [_of_images(values, group_ids, donors)], values.shape[1]
     )
 
 
 def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
-    """Return that of the mean of several test sets, each of which counts alike."""
+    """Return the variance of the mean over several test sets, weighting each set equally."""
     parts = [_of_images(values / len(sets), group_ids, None) for values, group_ids in sets]
     by_seed = np.mean([values.mean(axis=1) for values, _ in sets], axis=0)
     return _with_seeds(by_seed, parts, len(sets) * min(len(group_ids) for _, group_ids in sets))
 
 
 def _with_seeds(by_seed: Values, of_images: Sequence[Variance], images: int) -> Variance:
+    """Return the total variance from seeds and from images, with pooled degrees of freedom."""
     parts, seeds = list(of_images), len(by_seed)
     if seeds > 1:
         parts.append(Variance(float(by_seed.var(ddof=1)) / seeds, seeds - 1))
     if math.isnan(total := sum(part.value for part in parts)):
         return Variance(math.nan, math.nan)
-    # Satterthwaite's exponent is 2. It trusts a part with few seeds or groups too much whenever
-    # that part happens to come out small.
+    # We use the exponent 1.5 instead of Satterthwaite's 2, which gives too many degrees of freedom
+    # whenever a part with few seeds or groups happens to come out small.
     spread = sum(part.value**1.5 / part.freedom for part in parts)
     freedom = total**1.5 / spread if spread else parts[0].freedom
-    # The floor is what one more disagreeing image would add. Equal values would else seem certain.
+    # Identical values would otherwise give a variance of zero. The floor is the variance that one
+    # disagreeing image would add.
     return Variance(max(total, 1 / images**2), freedom)
 
 
 def _of_images(values: Values, group_ids: GroupIds, donors: GroupIds | None) -> Variance:
-    """Return the part of the variance that more seeds would not lower."""
+    """Return the variance that is due to the sample of images, which more seeds would not lower."""
     groups = _numbered(group_ids)
-    by_units = _shared_by_seeds(values, groups)
+    by_groups = _shared_by_seeds(values, groups)
     if donors is None:
-        return by_units
-    # Two groupings add up, less what they count twice (Cameron, Gelbach and Miller, 2011).
+        return by_groups
+    # With two-way clustering, the two variances are added and that of their intersection is
+    # subtracted (Cameron, Gelbach and Miller, 2011).
     others = _numbered(donors)
     by_donors = _shared_by_seeds(values, others)
     twice = _shared_by_seeds(values, _numbered(groups * len(groups) + others))
-    both = by_units.value + by_donors.value - twice.value
+    both = by_groups.value + by_donors.value - twice.value
     return Variance(
-        float(np.max([both, by_units.value, by_donors.value])),
-        float(np.minimum(by_units.freedom, by_donors.freedom)),
+        float(np.max([both, by_groups.value, by_donors.value])),
+        float(np.minimum(by_groups.freedom, by_donors.freedom)),
     )
 
 
@@ -73,6 +81,7 @@ def _numbered(group_ids: GroupIds | NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:
+    """Return the part of a mean's variance that is due to the groups and common to all seeds."""
     sizes, seeds = np.bincount(groups), len(values)
     if len(sizes) < 2:
         return Variance(math.nan, math.nan)
@@ -84,11 +93,12 @@ def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:
 
 
 def _between_groups(row: Values, groups: NDArray[np.intp], sizes: NDArray[np.intp]) -> float:
-    """Return the mean of two estimates, which agree where the groups are equally large.
+    """Return the variance of one row's mean over grouped images, as the average of two estimates.
 
-    The first is the cluster variance CR2 (Bell and McCaffrey, 2002). It is too small whenever the
-    few largest groups happen to lie near the mean. The second is that of a random-effects model, in
-    which the small groups also tell how much groups differ.
+    The first is the cluster-robust variance CR2 (Bell and McCaffrey, 2002), which is too small
+    whenever the few largest groups happen to lie near the mean. The second comes from a
+    random-effects model, in which the small groups also show how much groups differ. The two agree
+    if all groups are equally large.
     """
     count, centred = len(row), row - row.mean()
     totals = np.bincount(groups, centred)
@@ -101,7 +111,10 @@ def _between_groups(row: Values, groups: NDArray[np.intp], sizes: NDArray[np.int
 
 
 def _effective_freedom(sizes: NDArray[np.intp]) -> float:
-    """Return Bell and McCaffrey's degrees of freedom: one less than the groups if all are equal."""
+    """Return Bell and McCaffrey's degrees of freedom for a mean over groups of these sizes.
+
+    For equally large groups, the result is the number of groups minus one.
+    """
     shares = sizes / sizes.sum()
     weights = shares**2 / (1 - shares)
     return float(1 / ((shares**2).sum() + weights.sum() ** 2 - (weights**2).sum()))

@@ -1,1 +1,1 @@
-"""Measuring what a model relies on."""
+"""These modules hold the probes, which edit test images to find out what a model relies on."""

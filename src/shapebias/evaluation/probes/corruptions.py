@@ -1,6 +1,6 @@
 """This module holds the probe `corruptions`, which adds noise, blur and other common defects.
 
-Lengths are shares of the picture's side, so that a strength means the same at every size.
+Lengths are fractions of the image's side, so that a severity means the same at every size.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""From a model's answers on a probe to its measures. Studies and audits share this."""
+"""This module turns a model's predictions on a probe into measures, for studies and audits."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -10,16 +10,21 @@ from shapebias.evaluation.probes.stimuli import CLEAN
 
 
 class Measure(NamedTuple):
-    values: pd.DataFrame  # seeds by images; their mean is the estimate
+    """This record holds one of a probe's scores, with the per-image values for its interval."""
+
+    # One row for each seed and one column for each image. The mean is the score.
+    values: pd.DataFrame
     group_ids: list[str]
-    trials: float | None  # for one seed, where the estimate is a share of so many
-    rests_on: float | None = None  # the hits in a ratio's denominator
+    trials: float | None  # If the score is a proportion, the number of trials for one seed.
+    rests_on: float | None = None  # If the score is a ratio, the hits in its denominator.
     limits: statistics.Limits = statistics.SHARE
-    is_graded: bool = False  # a trial can be part of a hit
-    donors: list[str] | None = None  # for conflicts, the group that gave each one its texture
-    only_prediction: str | None = None  # the class, if the model predicts one for every image
+    is_graded: bool = False  # Whether a trial can count as a fraction of a hit.
+    donors: list[str] | None = None  # For cue conflicts, the group that supplied each texture.
+    # If the model predicts one class for every image, that class.
+    only_prediction: str | None = None
 
     def estimate(self) -> statistics.Estimate:
+        """Return the score with its 95% confidence interval."""
         values = self.values.to_numpy()
         if self.trials:
             share = statistics.graded_proportion if self.is_graded else statistics.proportion
@@ -27,17 +32,21 @@ class Measure(NamedTuple):
         return statistics.mean(values, self.group_ids, self.limits, self.donors)
 
     def minus(self, other: "Measure") -> statistics.Estimate | None:
-        """Paired by image, over the seeds that both have."""
+        """Return this measure minus another, paired by image, over the seeds that both have.
+
+        The result is None if the two measures have no seed in common.
+        """
         if not len(seeds := self.values.index.intersection(other.values.index)):
             return None
         first, second = (each.values.loc[seeds].to_numpy() for each in (self, other))
         return statistics.difference(first, second, self.group_ids, self.limits, self.donors)
 
 
-Measures = dict[tuple[str, str], Measure]  # by condition and name
+Measures = dict[tuple[str, str], Measure]  # The key is the condition and the measure's name.
 
 
 def by_seed(values: Mapping[int, "pd.Series | statistics.Values"]) -> pd.DataFrame:
+    """Return a table with one row of values for each seed."""
     return pd.DataFrame(values).T.astype(float)
 
 
@@ -51,7 +60,10 @@ class Predictions:
         self.conditions: list[str] = list(self.rows.condition.unique())
 
     def hits(self, conditions: Collection[str], column: str = "label") -> pd.DataFrame:
-        """Return the share of each image's versions on which the prediction equals the column."""
+        """Return, for each seed and image, the share of `conditions` with a correct prediction.
+
+        A prediction is correct if it equals the image's value in `column`.
+        """
         rows = self.rows.condition.isin(conditions)
         return by_seed(
             {
@@ -61,7 +73,7 @@ class Predictions:
         )
 
     def mean(self, values: pd.DataFrame) -> Measure:
-        """Return the measure that is the mean of these values, of which each image has one."""
+        """Return a measure that averages a table of values over its seeds and images."""
         return Measure(values, list(self.images.unit[values.columns]), None)
 
     def accuracy(self, condition: str) -> Measure:
@@ -75,12 +87,12 @@ class Predictions:
         return pd.DataFrame(values, hits.index, hits.columns)
 
     def kept(self, condition: str) -> Measure:
-        """Return the share of the clean images' accuracy above chance that a condition leaves."""
+        """Return the share of the accuracy above chance that remains under an editing condition."""
         above, clean = self.above_chance(condition), self.above_chance(CLEAN)
         values = statistics.linearised(above.to_numpy(), clean.to_numpy())
-        said = {n for t in self.tables.values() for n in t.predicted[t.condition == condition]}
+        predicted = {n for t in self.tables.values() for n in t.predicted[t.condition == condition]}
         return self.mean(pd.DataFrame(values, above.index, above.columns))._replace(
             rests_on=float(clean.sum(axis=1).mean()),
             limits=statistics.UNLIMITED,
-            only_prediction=said.pop() if len(said) == 1 else None,
+            only_prediction=predicted.pop() if len(predicted) == 1 else None,
         )

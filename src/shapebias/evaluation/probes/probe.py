@@ -1,4 +1,4 @@
-"""This module defines `Probe`, the one interface through which studies and the report use any."""
+"""This module defines `Probe`, the interface through which studies and reports use a probe."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ Edit = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 @dataclass(frozen=True)
 class ProbeInputs:
-    """A probe makes its images from these test images and tools."""
+    """This record holds the test images and the networks from which a probe makes its images."""
 
     samples: Sequence[Sample]
     group_ids: Mapping[str, str]  # The group of each image, by its id.
@@ -50,7 +50,7 @@ class ProbeInputs:
 
 @dataclass(frozen=True)
 class FeatureInputs:
-    """A probe of a model's features gets the whole dataset, in place of images of its own."""
+    """This record holds the dataset for a probe that examines features and edits no images."""
 
     run: RunSpec
     index: Index
@@ -59,10 +59,10 @@ class FeatureInputs:
 
 
 class Probe:
-    """A probe shows altered test images to a trained model, and measures how the model reacts.
+    """A probe shows edited test images to a trained model, and measures how the model reacts.
 
-    The simplest subclass sets the four texts and `edits`. Each edit then gets an accuracy, an
-    interval and a difference from the base regime.
+    The simplest subclass sets `title`, `explanation`, `caption`, `method` and `edits`. Each edit
+    then gets an accuracy, a confidence interval and a difference from the base regime.
     """
 
     title = ""  # This is the heading of the probe's section in the report.
@@ -84,11 +84,14 @@ class Probe:
         return chain.from_iterable(tensor_map(lambda s: list(versions(s)), inputs.samples))
 
     def predict_from_features(self, model: "Classifier", inputs: FeatureInputs) -> pd.DataFrame:
-        """Return a row for each prediction, if the probe's entry sets `uses_features`."""
+        """Return a table of predictions that are made from a model's features.
+
+        This is called only for a probe whose registry entry sets `uses_features`.
+        """
         raise NotImplementedError
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
-        """Return the probe's numbers, each under its condition and its name."""
+        """Return the probe's measures, keyed by the condition and the measure's name."""
         return {(name, "accuracy"): predictions.accuracy(name) for name in predictions.conditions}
 
     def verdict(self, measures: Measures) -> str | None:

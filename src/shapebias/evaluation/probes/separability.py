@@ -1,4 +1,4 @@
-"""This module holds the probe `separability`, which tests how much features show the style."""
+"""This module holds the probe `separability`, which tests if features reveal stylization."""
 
 from collections.abc import Mapping
 
@@ -21,17 +21,17 @@ from shapebias.style.crops import crop_content
 
 BATCH_SIZE = 32
 CONDITION = "linear probe"
-PENALTY = 1.0  # on the squared weights of the linear probe, against the summed loss
+PENALTY = 1.0  # This is the L2 penalty on the linear probe's weights, added to the summed loss.
 
 
 class Separability(Probe):
-    """Measure how well a linear classifier tells original from stylized images by features."""
+    """Measure how well a linear classifier on a model's features detects stylized images."""
 
     title = "Domain separability"
     explanation = (
         "A new linear classifier tries to tell the centre crops of images from their stylized "
         "versions, by the model's frozen features. At 50% the two domains look alike to the "
-        "model, and at 100% they are fully apart."
+        "model, and at 100% they are fully separable."
     )
     caption = "Accuracy of telling original images from stylized ones"
     method = (
@@ -56,7 +56,7 @@ class Separability(Probe):
 
 
 class _Crops(Shards):
-    """Photos that are cropped and compressed as stylized ones are, so only the style differs."""
+    """This reader crops and compresses originals like stylized images, so only style differs."""
 
     def __init__(self, samples: Shards, size: int) -> None:
         self.samples, self.size = samples, size
@@ -67,6 +67,7 @@ class _Crops(Shards):
 
 @torch.no_grad()
 def _features(model: Classifier, subset: Subset) -> tuple[Tensor, Tensor]:
+    """Return the model's features for each image, and each image's domain as 0 or 1."""
     device = model.mean.device
     parts = [
         (model(b.to(device).images)[1].cpu(), b.domains)
@@ -79,7 +80,11 @@ def _features(model: Classifier, subset: Subset) -> tuple[Tensor, Tensor]:
 def separability(
     model: Classifier, train: Subset, test: Subset, group_ids: Mapping[str, str]
 ) -> pd.DataFrame:
-    """Logistic regression on frozen features, fitted on training images and scored on test ones."""
+    """Return the predictions of a linear probe that tells original images from stylized ones.
+
+    The probe is a logistic regression on the model's frozen features. It is fitted on `train`, and
+    predicts on `test`.
+    """
     (features, domains), (unseen, _) = _features(model, train), _features(model, test)
     mean, std = features.mean(0), features.std(0) + 1e-3 * features.std() + 1e-12
     linear = torch.nn.Linear(features.shape[1], 1, dtype=torch.float64)
@@ -96,8 +101,8 @@ def separability(
         return total
 
     optimizer.step(loss)
-    said = (linear((unseen - mean) / std)[:, 0] > 0).tolist()
+    guesses = (linear((unseen - mean) / std)[:, 0] > 0).tolist()
     items = [
         Stimulus(CONDITION, sample.path, group_ids[sample.id], d) for d, sample in test.examples
     ]
-    return pd.DataFrame(items).assign(predicted=[DOMAINS[stylized] for stylized in said])
+    return pd.DataFrame(items).assign(predicted=[DOMAINS[stylized] for stylized in guesses])

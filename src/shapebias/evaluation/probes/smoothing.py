@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 def smooth(pixels: NDArray[Any], sigma: float, passes: int, edge: float) -> NDArray[Any]:
     """Apply the rolling guidance filter (Zhang et al., 2014): blur, then restore the large edges.
 
-    Detail finer than `sigma` pixels goes. Colours that differ by more than `edge` levels, summed
-    over the channels, hardly mix. A median or bilateral filter would keep stripes and other strong
-    textures, and so does OpenCV's own `rollingGuidanceFilter`, which leaves out the blur.
+    Detail finer than `sigma` pixels is removed. Colours that differ by more than `edge` levels,
+    summed over the channels, hardly mix. A median or bilateral filter would keep stripes and other
+    strong textures, and so does OpenCV's own `rollingGuidanceFilter`, which leaves out the blur.
     """
     from shapebias.common.opencv import cv2  # The report imports the probes, and needs no OpenCV.
 

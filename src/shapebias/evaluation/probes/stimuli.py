@@ -1,4 +1,4 @@
-"""A probe's images: one shard, and a list of what each image is."""
+"""This module stores a probe's images in one shard, beside a list that describes each image."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,16 +15,18 @@ ITEMS_FORMAT = 1
 CLEAN, CONFLICT = "clean", "conflict"
 ALONE = {cue: f"{cue} alone" for cue in ("shape", "texture", "colour")}
 
-Checks = dict[str, dict[str, dict[str, Any]]]  # what the judge found, by condition and cue
+Checks = dict[str, dict[str, dict[str, Any]]]  # The judge's accuracy, by condition and cue.
 
 
 class Stimulus(NamedTuple):
+    """This record describes one image of a probe: its condition, source image and class."""
+
     condition: str
     path: str
-    unit: str
+    unit: str  # The group of the source image.
     label: str
-    texture: str = ""  # the class of the photo that lent its texture
-    donor: str = ""  # the group of that photo
+    texture: str = ""  # For a cue conflict, the class of the image that supplied the texture.
+    donor: str = ""  # For a cue conflict, the group of the image that supplied the texture.
 
     @property
     def key(self) -> str:
@@ -37,6 +39,7 @@ Stimuli = Iterator[tuple[Stimulus, Image.Image]]
 def write_stimuli(
     folder: Path, made: Iterable[tuple[Stimulus, Image.Image]], checks: Checks
 ) -> None:
+    """Write a probe's images, their descriptions and the judge's results into a folder."""
     items = []
 
     def encoded() -> Iterator[tuple[str, bytes]]:

@@ -14,12 +14,13 @@ from shapebias.evaluation.probes.stimuli import CLEAN, Checks
 
 
 def shuffle_patches(grid: int, image: Image.Image, random: Generator) -> Image.Image:
+    """Cut an image into `grid` x `grid` patches, and shuffle them so that none stays in place."""
     side = image.width // grid
     edges = list(pairwise(range(0, side * grid + 1, side)))
     boxes = [(left, top, right, bottom) for top, bottom in edges for left, right in edges]
     order = random.permutation(len(boxes))
     shuffled = image.copy()
-    for source, target in zip(order, np.roll(order, 1), strict=True):  # no patch stays in place
+    for source, target in zip(order, np.roll(order, 1), strict=True):
         shuffled.paste(image.crop(boxes[source]), boxes[target])
     return shuffled
 

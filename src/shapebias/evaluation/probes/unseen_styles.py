@@ -44,7 +44,7 @@ class UnseenStyles(Probe):
 
 
 class OtherEngine(UnseenStyles):
-    """Measure the same with the stylization engine that the study did not train with."""
+    """Measure accuracy on images stylized by the engine that the study did not train with."""
 
     title = "Another stylizer"
     explanation = (

@@ -1,1 +1,1 @@
-"""The probe `cues` measures whether a model leans on shape, texture or colour."""
+"""The probe `cues` measures whether a model relies on shape, texture or colour."""

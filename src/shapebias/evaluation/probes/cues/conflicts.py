@@ -30,7 +30,10 @@ Pair = tuple[Sample, Sample]  # These are the sources of a conflict's shape and 
 
 
 def cue_images(inputs: ProbeInputs) -> Stimuli:
-    """Yield each cue alone, and then conflicts of the shapes and textures that the judge knew."""
+    """Yield each image unchanged and with each cue alone, and then the cue conflicts.
+
+    Conflicts are made only from shapes and textures that the judge classifies correctly.
+    """
     judge, samples = inputs.judge, inputs.samples
     assert judge
 
@@ -41,7 +44,7 @@ def cue_images(inputs: ProbeInputs) -> Stimuli:
 
     shapes, embedded = {}, []
     made = zip(samples, tensor_map(versions, samples), strict=True)
-    for batch in batched(track(made, len(samples), "Taking the cues apart"), 8):
+    for batch in batched(track(made, len(samples), "Making single-cue images"), 8):
         embedded.append(judge.embed(image for _, images in batch for image in images[1:3]))
         for sample, images in batch:
             shapes[sample] = images[1].convert("L")
@@ -61,12 +64,12 @@ def _seed(inputs: ProbeInputs, sample: Sample) -> int:
 
 
 def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[Sample]:
-    """Return the images that the judge classifies by one cue alone, and record its accuracy."""
+    """Return the images that the judge gets right from one cue alone, and record its accuracy."""
     labels = [sample.label for sample in inputs.samples]
     groups = [inputs.group_ids[sample.id] for sample in inputs.samples]
     means = ClassMeans(features, labels, groups)
     hits = [
-        means.name(row, [group]) == label
+        means.predict(row, [group]) == label
         for row, group, label in zip(features, groups, labels, strict=True)
     ]
     inputs.checks.setdefault(CONFLICT, {})[cue] = check_cue(hits, labels, groups)
@@ -76,6 +79,7 @@ def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[S
 def _conflicts(
     inputs: ProbeInputs, judge: Judge, pairs: list[Pair], shapes: dict[Sample, Image.Image]
 ) -> Stimuli:
+    """Synthesise a cue conflict for each pair of a shape image and a texture image."""
     device = judge.model.mean.device
 
     def ingredients(sample: Sample, donor: Sample) -> tuple[Image.Image, ...]:
@@ -106,14 +110,14 @@ def _by_class(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
 def texture_donors(shapes: Sequence[Sample], textures: Sequence[Sample]) -> Iterator[Pair]:
     """Pair each source of a shape with the source of a texture from another class.
 
-    Every class gives as many shapes as textures, so a model that favours a class gains no bias.
+    Every class supplies as many shapes as textures, so a favoured class cannot skew the shape bias.
     """
-    forms, donors = _by_class(shapes), _by_class(textures)
+    by_shape, donors = _by_class(shapes), _by_class(textures)
     for turn in count():
-        present = [label for label in forms if turn < len(forms[label]) and label in donors]
+        present = [label for label in by_shape if turn < len(by_shape[label]) and label in donors]
         if len(present) < 2:
             return
         shift = 1 + turn % (len(present) - 1)
         for place, label in enumerate(present):
             other = donors[present[(place + shift) % len(present)]]
-            yield forms[label][turn], other[turn % len(other)]
+            yield by_shape[label][turn], other[turn % len(other)]

@@ -1,8 +1,9 @@
-"""Which cue of the conflicts weighs more with a model.
+"""This module measures whether shape or texture weighs more with a model in cue conflicts.
 
-Counting its answers would mix that up with its liking for a class: one that calls most of these
-odd pictures a dog is right by shape as often as by texture. So each class is taken by itself, and
-the conflicts with its shape are compared with those that have its texture.
+Counting top-1 predictions would confuse this with a preference for one class: a model that predicts
+"dog" for most of these unusual images matches the shape as often as the texture. So, for each
+class, we compare its logits on the conflicts that have its shape with its logits on those that have
+its texture.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimulus
 from shapebias.evaluation.statistics import Values
 
 SHAPE_EVIDENCE, TEXTURE_EVIDENCE = "shape_evidence", "texture_evidence"
-CERTAIN = 1e4  # stands for an infinite logit, such as the logarithm of a probability of zero
+CERTAIN = 1e4  # Logits are clipped to this size, since the log of a zero probability is infinite.
 
 Counts = int | NDArray[Any]
 
@@ -24,9 +25,10 @@ Counts = int | NDArray[Any]
 def prediction_rows(
     items: Sequence[Stimulus], logits: NDArray[Any], classes: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """Each item with the model's answer. A conflict also gets the evidence for its two classes.
+    """Return a row for each probe image, with its description and the model's prediction.
 
-    The evidence for a class is its logit, less the mean logit of all classes.
+    The row of a cue conflict also holds the evidence for the classes of its shape and its texture.
+    The evidence for a class is its logit minus the mean logit of all classes.
     """
     rows = []
     for item, row in zip(items, logits, strict=True):
@@ -44,11 +46,15 @@ def has_both_cues(checks: Checks) -> bool:
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
-    """Return the hits of shape and of texture, and the same without each conflict in turn."""
+    """Return how many cue conflicts shape and texture each win, and the leave-one-out counts.
+
+    The first array has the shape (2,). The second has a row for each conflict, with the two counts
+    that remain without that conflict.
+    """
     by_shape, by_texture = (
         conflicts[column].to_numpy(float) for column in (SHAPE_EVIDENCE, TEXTURE_EVIDENCE)
     )
-    whole, without = np.zeros(2), np.zeros((len(conflicts), 2))
+    total, without = np.zeros(2), np.zeros((len(conflicts), 2))
     for name in sorted({*conflicts.label} & {*conflicts.texture}):
         shapes, textures = (conflicts.label == name).values, (conflicts.texture == name).values
         gaps = by_shape[shapes, None] - by_texture[textures]
@@ -56,13 +62,15 @@ def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
         for cue, wins in enumerate((gaps > 0, gaps < 0)):
             lost = np.zeros(len(conflicts))
             lost[shapes], lost[textures] = wins.sum(axis=1), wins.sum(axis=0)
-            whole[cue] += _hits(wins.sum(), rows, columns)
+            total[cue] += _hits(wins.sum(), rows, columns)
             without[:, cue] += _hits(wins.sum() - lost, rows - shapes, columns - textures)
-    return whole, without
+    return total, without
 
 
 def _hits(wins: Counts, shapes: Counts, textures: Counts) -> Values:
-    """A conflict brings half a hit to each of its two classes. A cue gets as much of a class's
-    hits as it wins of its comparisons, so a tie goes to neither.
+    """Return the hits that one cue earns for a class, from the number of comparisons that it wins.
+
+    Each conflict gives half a hit to each of its two classes. A cue gets the same share of a
+    class's hits as it wins of that class's comparisons, so a tie counts for neither cue.
     """
     return np.asarray((shapes + textures) / 2 * wins / np.maximum(shapes * textures, 1))

@@ -1,7 +1,7 @@
-"""Each cue of a square picture alone.
+"""This module edits a square image so that it shows only shape, only texture or only colour.
 
-No network takes part, so the pictures favour no architecture. Lengths are shares of the side.
-The split into a smoothed picture and shuffled Voronoi cells follows Heinert et al. (2025).
+No network is involved, so the results favour no architecture. Lengths are fractions of the image's
+side. The split into a smoothed image and shuffled Voronoi cells follows Heinert et al. (2025).
 """
 
 from typing import Any
@@ -13,61 +13,67 @@ from PIL import Image
 from shapebias.common.opencv import cv2
 from shapebias.evaluation.probes.smoothing import smooth
 
-SMOOTHING = 0.025  # what is coarser counts as shape; at 0.015 a giraffe would keep its patches
-DETAIL = 0.015  # what is finer counts as detail
+SMOOTHING = 0.025  # Anything coarser counts as shape. At 0.015, a giraffe would keep its patches.
+DETAIL = 0.015  # Anything finer counts as detail.
 SMOOTHING_OF_PATTERNS = 0.04
-PATTERN_WAVES, PATTERN_SHARE, SLOWEST_PATTERN = 20, 0.25, 7  # the last in cycles a side
+# An image is a regular pattern if its 20 strongest frequencies, among those of at least 7 cycles
+# per side, hold over a quarter of its gradient's power.
+PATTERN_WAVES, PATTERN_SHARE, SLOWEST_PATTERN = 20, 0.25, 7
 EDGE = 10  # Smoothing hardly mixes grey levels that differ by more than this.
 CELLS = 48
-CELL_REACH = 0.25  # cells are cut from this near the centre, where the object most often is
+CELL_REACH = 0.25  # Cells come from within this distance of the centre, where objects usually are.
 
 Pixels = NDArray[Any]
 
 
-def shape_alone(picture: Image.Image) -> Image.Image:
-    """Grey, with outlines kept sharp and the texture between them smoothed away."""
-    grey = np.asarray(picture.convert("L"))
+def shape_alone(image: Image.Image) -> Image.Image:
+    """Return a grey version of an image, with sharp outlines and the texture smoothed away."""
+    grey = np.asarray(image.convert("L"))
     smoothed = smooth(grey, SMOOTHING * len(grey), passes=4, edge=EDGE)
-    if _is_mostly_pattern(smoothed):  # as bold stripes are, which outlast the finer smoothing
+    if _is_mostly_pattern(smoothed):  # Bold stripes, for example, survive the finer smoothing.
         smoothed = smooth(grey, SMOOTHING_OF_PATTERNS * len(grey), passes=3, edge=EDGE)
     return Image.fromarray(smoothed).convert("RGB")
 
 
-def texture_alone(picture: Image.Image, seed: int) -> Image.Image:
-    """Grey, as a mosaic of small cells that are each cut from another place."""
-    return Image.fromarray(_mosaic(np.asarray(picture.convert("L")), seed)).convert("RGB")
+def texture_alone(image: Image.Image, seed: int) -> Image.Image:
+    """Return a grey mosaic of small cells that are cut from random places in an image."""
+    return Image.fromarray(_mosaic(np.asarray(image.convert("L")), seed)).convert("RGB")
 
 
-def regular_pattern(picture: Image.Image, seed: int) -> Image.Image:
-    """The fine detail of the cells of `texture_alone`, around middle grey, if it is as regular as
-    stripes. Otherwise middle grey alone, since the cells would bring parts such as eyes.
+def regular_pattern(image: Image.Image, seed: int) -> Image.Image:
+    """Return an image's regular pattern, such as stripes, as fine detail around middle grey.
+
+    The detail is rearranged into the same cells as in `texture_alone`. An image without a regular
+    pattern gives plain grey, because its cells would carry over parts such as eyes.
     """
-    grey = np.asarray(picture.convert("L"), np.float32)
+    grey = np.asarray(image.convert("L"), np.float32)
     if not _is_mostly_pattern(grey):
-        return Image.new("RGB", picture.size, (128, 128, 128))
+        return Image.new("RGB", image.size, (128, 128, 128))
     detail = grey - cv2.GaussianBlur(grey, (0, 0), DETAIL * len(grey))
     cells = _mosaic((128 + detail).clip(0, 255).round().astype(np.uint8), seed)
     return Image.fromarray(cells).convert("RGB")
 
 
-def colour_alone(picture: Image.Image, seed: int) -> Image.Image:
-    """The same pixels in a random order."""
-    pixels = np.asarray(picture)
+def colour_alone(image: Image.Image, seed: int) -> Image.Image:
+    """Return an image with its pixels shuffled, so that only its colours remain."""
+    pixels = np.asarray(image)
     shuffled = np.random.default_rng(seed).permutation(pixels.reshape(-1, 3))
     return Image.fromarray(shuffled.reshape(pixels.shape))
 
 
 def _is_mostly_pattern(grey: Pixels) -> bool:
-    """Whether a few fast waves hold much of the power of the picture's gradient."""
+    """Return whether a few high frequencies hold much of the power of an image's gradient."""
     side = len(grey)
     cycles = side * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
-    window = np.outer(*[np.hanning(side)] * 2)  # or the borders would pass for waves
+    # Without a window, the borders would add false frequencies.
+    window = np.outer(*[np.hanning(side)] * 2)
     power = np.abs(np.fft.rfft2((grey.astype(np.float32) - grey.mean()) * window) * cycles) ** 2
     strongest = np.sort(power[cycles >= SLOWEST_PATTERN])[-PATTERN_WAVES:]
     return bool(strongest.sum() > PATTERN_SHARE * power.sum())
 
 
 def _mosaic(pixels: Pixels, seed: int) -> Pixels:
+    """Return a mosaic of Voronoi cells, each copied from a random place near the image's centre."""
     side, random = len(pixels), np.random.default_rng(seed)
     centres = random.uniform(0, side, (CELLS, 2)).astype(np.float32)
     sources = side * random.uniform(0.5 - CELL_REACH, 0.5 + CELL_REACH, (CELLS, 2))

@@ -1,7 +1,8 @@
-"""Whether a cue is really there: a frozen network tells the classes apart by that cue alone.
+"""This module holds the judge, which checks that classes can be recognised from a single cue.
 
-It names the class whose other pictures have the nearest mean features. So nothing is trained,
-and the model under test has no say.
+The judge is a frozen pretrained network. It assigns an image to the class whose other images have
+the nearest mean features. So nothing is trained, and the check does not depend on the model under
+test.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,15 +25,18 @@ from shapebias.models.weight_files import read_state
 from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, SECOND_JUDGE
 from shapebias.spec.specs import WeightsSpec
 
-# A cue is there if the judge's whole interval lies this share of the way from chance to perfect.
+# A cue counts as recognisable if the whole interval of the judge's accuracy lies more than this
+# share of the way from chance to 100%.
 LEAST_LEAD = 0.1
 
 
 @dataclass(frozen=True)
 class Judge:
-    model: Classifier  # pretrained; its head is not used
+    """This record holds the two pretrained networks that check cues and synthesise textures."""
+
+    model: Classifier  # This is the judge itself. Only its features are used, and not its head.
     size: int
-    partner: Classifier  # It only helps to synthesise textures.
+    partner: Classifier  # This network only helps to synthesise textures.
 
     @classmethod
     def load(
@@ -54,17 +58,18 @@ class Judge:
         return [self.model, self.partner]
 
     @torch.no_grad()
-    def embed(self, pictures: Iterable[Image.Image]) -> Tensor:
+    def embed(self, images: Iterable[Image.Image]) -> Tensor:
+        """Return the judge's pooled features for each image, on the CPU."""
         parts = []
-        for batch in batched(pictures, 8):
-            images = to_unit(stack(batch), self.model.mean.device)
-            images = interpolate(images, self.size, mode="bilinear", antialias=True)
-            parts.append(self.model.eval()(images)[1].float().cpu())
+        for batch in batched(images, 8):
+            pixels = to_unit(stack(batch), self.model.mean.device)
+            pixels = interpolate(pixels, self.size, mode="bilinear", antialias=True)
+            parts.append(self.model.eval()(pixels)[1].float().cpu())
         return torch.cat(parts)
 
 
 class ClassMeans:
-    """Of the judge's features for one cue."""
+    """This is a nearest-class-mean classifier on the judge's features for one cue."""
 
     def __init__(self, features: Tensor, labels: Sequence[str], group_ids: Sequence[str]) -> None:
         self.classes, numbers = np.unique(labels, return_inverse=True)
@@ -73,27 +78,34 @@ class ClassMeans:
         self.sums = self._sums(torch.ones(len(features), dtype=torch.bool))
 
     def _sums(self, chosen: Tensor) -> Tensor:
-        """By class. The last column counts the pictures."""
+        """Return each class's sum of the chosen features, with the image count as last column."""
         rows = torch.nn.functional.pad(self.features[chosen], (0, 1), value=1)
         return rows.new_zeros(len(self.classes), rows.shape[1]).index_add_(
             0, self.numbers[chosen], rows
         )
 
-    def name(self, features: Tensor, leaving_out: Sequence[str]) -> str:
-        """The photos that a picture was made from, and their units, must be left out."""
+    def predict(self, features: Tensor, leaving_out: Sequence[str]) -> str:
+        """Return the class whose mean is most similar to `features`, or "" if no image is left.
+
+        The means exclude the groups in `leaving_out`. These must include the group of the image
+        that is being classified, so that it cannot match itself or a duplicate.
+        """
         sums = self.sums - self._sums(torch.from_numpy(np.isin(self.group_ids, leaving_out)))
         if not (present := sums[:, -1] > 0.5).any():
             return ""
         means = sums[present, :-1] / sums[present, -1:]
         centre = means.mean(dim=0)
-        likeness = normalize(means - centre) @ (normalize(features, dim=0) - centre)
-        return str(self.classes[present.numpy()][int(likeness.argmax())])
+        similarity = normalize(means - centre) @ (normalize(features, dim=0) - centre)
+        return str(self.classes[present.numpy()][int(similarity.argmax())])
 
 
 def check_cue(
     hits: Sequence[bool], labels: Sequence[str], group_ids: Sequence[str]
 ) -> dict[str, Any]:
-    """The judge's balanced accuracy and its interval, in percent, and whether that is enough."""
+    """Return the judge's balanced accuracy on one cue, and whether the cue is recognisable.
+
+    The accuracy, its interval and the chance level are in percent.
+    """
     chance = 1 / len(set(labels))
     above = statistics.above_chance(np.array([hits], float), labels)
     value, low, high = (

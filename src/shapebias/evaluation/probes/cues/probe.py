@@ -16,7 +16,7 @@ from shapebias.spec.frozen import Study
 class Cues(Probe):
     """Show a model shape, texture and colour alone, and then set shape against texture."""
 
-    title = "What each model leans on"
+    title = "What each model relies on"
     explanation = (
         "First the model sees each cue alone, and the table gives the share of its accuracy above "
         "chance that it keeps. Then it sees cue conflicts, which have the shape of one class and "
@@ -65,13 +65,16 @@ class Cues(Probe):
         yield (
             "Shape bias is how often a class's logit, minus the mean logit, was higher in a "
             "conflict with its shape than in one with its texture, with ties left out. Classes "
-            "were weighted by their numbers of conflicts, and the variance is the jackknife's, "
+            "were weighted by their numbers of conflicts, and the variance is from the jackknife, "
             "with the conflicts clustered both by shape and by texture (Cameron et al., 2011)."
         )
 
 
 def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
-    """Return the shape bias, which is NaN if a cue is missing, and the counts that it rests on."""
+    """Return the shape bias on cue conflicts, and the hit rates from which it is computed.
+
+    The shape bias is NaN unless the judge recognised both cues (`has_cues`).
+    """
     tables = {
         seed: table[table.condition == CONFLICT].set_index("path")
         for seed, table in predictions.tables.items()
@@ -83,7 +86,7 @@ def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
     hits = {seed: hits_of(table.loc[paths]) for seed, table in tables.items()}
 
     def share(cue: int, of_hits: bool = False) -> Measure:
-        """Return one cue's hits as a share of all conflicts, or else of both cues' hits."""
+        """Return one cue's hits as a share of all conflicts, or with `of_hits` of all hits."""
         values = {}
         for seed, (every, without) in hits.items():
             total, rest = (every.sum(), without.sum(axis=1)) if of_hits else (count, count - 1)
@@ -92,8 +95,9 @@ def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
         return followed._replace(values=by_seed(values).set_axis(paths, axis=1), is_graded=True)
 
     bias, shape, texture = share(0, of_hits=True), share(0), share(1)
-    # A model that sees neither cue still wins half of the comparisons with each. So the shape bias
-    # rests on no more evidence than the predictions that were the class of the shape or texture.
+    # A model that recognises neither cue still wins half of the comparisons with each. So we cap
+    # the count behind the shape bias at the number of predictions that matched the shape or the
+    # texture.
     counts = (each.sum(axis=1).mean() for each in (shape.values + texture.values, followed.values))
     values = bias.values if has_cues else bias.values * np.nan
     return {

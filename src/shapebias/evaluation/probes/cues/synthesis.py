@@ -1,8 +1,10 @@
-"""Growing one photo's texture on another's shape, after Gatys et al. (2016).
+"""This module synthesises one image's texture on another's shape, after Gatys et al. (2016).
 
-A `shape_alone` picture is changed until feature maps correlate as they do on the donor. Networks
-of different families take turns, as what one grows alone is read best by its relatives. Nothing
-but the few steps holds the shape in place. benchmarks/calibrate.py tests the constants.
+A `shape_alone` image is optimised until the Gram matrices of its feature maps match those of the
+donor, which is the image that supplies the texture. A texture synthesised with one network is
+easiest to recognise for networks of the same family, so we alternate between two. There is no
+content loss: the shape survives only because there are few steps. benchmarks/calibrate.py tests the
+constants.
 """
 
 import math
@@ -19,23 +21,30 @@ from shapebias.common.errors import UserError
 from shapebias.models.classifier import Classifier
 from shapebias.spec.registry.judges import JUDGE
 
-SIZE = 224  # smaller pictures are enlarged meanwhile, so that the texture is as fine for all
-DONOR_MARGIN = 0.2  # cut from each side, as the object is most often near the centre
-SHAPE_CONTRAST = 0.7  # as a share of the donor's
-PATTERN_CONTRAST = 0.25  # at the start; regular stripes do not grow from a smooth picture
-STRIDES = (2, 4, 8, 16)  # of the feature maps that describe a texture
-# The coarsest level brings parts too, such as eyes, and favours the network's relatives the most.
+SIZE = 224  # Smaller images are enlarged for synthesis, so that all textures are equally fine.
+DONOR_MARGIN = 0.2  # This is cropped from each side, since the object is usually near the centre.
+SHAPE_CONTRAST = 0.7  # The shape starts with this share of the donor's contrast.
+# A regular pattern is added at the start with this contrast, because stripes do not emerge from a
+# smooth image.
+PATTERN_CONTRAST = 0.25
+STRIDES = (2, 4, 8, 16)  # The feature maps at these strides describe a texture.
+# The coarsest level gets little weight, because it also transfers parts such as eyes, and favours
+# models of the synthesis network's family the most.
 LEVEL_WEIGHTS = (1, 1, 1, 0.03)
-STEPS, RATE = 20, 0.01
-# These three make the changes visible to any network, and not noise that only a grower reads:
-# they are made at several scales, more in brightness than in hue, and under random shifts.
+STEPS, LEARNING_RATE = 20, 0.01
+# The changes to an image must be visible to any network, and not be adversarial noise for the
+# synthesis networks. So they are made at several scales, more in brightness than in hue, and under
+# random shifts.
 SCALES, SHIFT = 4, 4
 COLOUR_AXES = ((1, 1, 1), (0.3, 0, -0.3), (-0.1, 0.2, -0.1))
-OVERFLOW_WEIGHT = 100  # against values outside 0..1
+OVERFLOW_WEIGHT = 100  # This weights the penalty on pixel values outside 0..1.
 
 
 def check_levels(model: Classifier) -> None:
-    """Some networks have no such levels, and some take pictures of one size only."""
+    """Raise a `UserError` unless a network can be used to synthesise textures.
+
+    The network must accept images of any size, and have feature maps at all of `STRIDES`.
+    """
     side = SIZE - 2 * int(DONOR_MARGIN * SIZE)
     try:
         with torch.no_grad():
@@ -45,19 +54,19 @@ def check_levels(model: Classifier) -> None:
         strides = ()
     if strides != STRIDES:
         raise UserError(
-            f"{model.architecture} cannot grow a texture. That takes a timm network for any size "
-            f"of picture, with feature maps at strides {', '.join(map(str, STRIDES))}, such as "
-            f"{JUDGE} or resnet50.a1_in1k."
+            f"{model.architecture} cannot synthesise textures. Choose a timm network that accepts "
+            f"any image size and has feature maps at strides {', '.join(map(str, STRIDES))}, such "
+            f"as {JUDGE} or resnet50.a1_in1k."
         )
 
 
 def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
-    """Feature maps from fine to coarse, whose statistics describe a texture."""
+    """Return the feature maps whose statistics describe a texture, from fine to coarse."""
     net: Any = model.net.eval()
     scaled = (images - model.mean) / model.std
     scaled = scaled.contiguous(memory_format=torch.channels_last)
     indices = list(range(len(STRIDES)))
-    if isinstance(net, DenseNet):  # before timm 1.0.31 it has no forward_intermediates
+    if isinstance(net, DenseNet):  # It has no forward_intermediates before timm 1.0.31.
         return list(FeatureListNet(net, tuple(indices), flatten_sequential=True)(scaled))
     return list(
         net.forward_intermediates(scaled, indices=indices, stop_early=True, intermediates_only=True)
@@ -70,31 +79,36 @@ def gram(features: Tensor) -> Tensor:
 
 
 def relative_error(made: Tensor, goal: Tensor) -> Tensor:
-    """Summed over the images, so that none depends on the others in its batch."""
+    """Return the squared error of each image relative to its target, summed over the batch.
+
+    Unlike a mean, the sum keeps each image's gradient independent of the rest of its batch.
+    """
     return (
         (made - goal).flatten(1).square().sum(1) / (goal.flatten(1).square().sum(1) + 1e-8)
     ).sum()
 
 
 class Goal:
-    """The donors' textures, as one network describes them."""
+    """This class holds the target textures of a batch, as one network's Gram matrices."""
 
     @torch.no_grad()
     def __init__(self, model: Classifier, donors: Tensor) -> None:
         self.model, levels = model, levels_of(model, donors)
-        # Channels differ a hundredfold in size, and a few would rule the loss.
-        self.spreads = [
-            level.std(dim=(2, 3), keepdim=True) + _spread(level) / 3 + 1e-6 for level in levels
+        # Channels differ a hundredfold in scale, so without rescaling a few would dominate the
+        # loss.
+        self.stds = [
+            level.std(dim=(2, 3), keepdim=True) + _std(level) / 3 + 1e-6 for level in levels
         ]
         self.grams = self.grams_of(levels)
 
     def grams_of(self, levels: list[Tensor]) -> list[Tensor]:
-        return [gram(level / spread) for level, spread in zip(levels, self.spreads, strict=True)]
+        return [gram(level / std) for level, std in zip(levels, self.stds, strict=True)]
 
     def gradient(self, pixels: Tensor, top: int, left: int) -> Tensor:
-        """The direction in which the error rises, with a length of one for each picture.
+        """Return the gradient of the texture loss, normalised to unit length for each image.
 
-        At its own length, the first and steepest would drown all later ones in Adam's averages.
+        Unnormalised, the large first gradient would dominate all later ones in Adam's averages.
+        `top` and `left` set how the image is shifted before the network sees it.
         """
         pixels, size = pixels.detach().requires_grad_(), pixels.shape[2]
         shifted = pad(pixels, (SHIFT,) * 4, "reflect")[..., top : top + size, left : left + size]
@@ -110,9 +124,10 @@ class Goal:
 def synthesise_texture(
     synthesis_networks: Sequence[Classifier], shapes: Tensor, donors: Tensor, patterns: Tensor
 ) -> Tensor:
-    """All are RGB in 0..1; `patterns` are the donors' `regular_pattern`.
+    """Return a batch of cue conflicts, with the texture of each donor synthesised on a shape.
 
-    No picture depends on the others in its batch.
+    All images are RGB in 0..1, and `patterns` holds the `regular_pattern` of each donor. No result
+    depends on the other images in its batch.
     """
     side = shapes.shape[2]
     size = max(side, SIZE)
@@ -132,7 +147,7 @@ def synthesise_texture(
         pixels = start + _summed(changes)
         gradient = goals[step % len(goals)].gradient(pixels, top, left)
         overflow = (pixels - pixels.clamp(0, 1)).square().mean(dim=(1, 2, 3)).sum()
-        optimizer.param_groups[0]["lr"] = RATE * min(1, 2.5 * (1 - step / STEPS))
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(1, 2.5 * (1 - step / STEPS))
         optimizer.zero_grad()
         ((pixels * gradient).sum() + OVERFLOW_WEIGHT * overflow).backward(inputs=changes)
         optimizer.step()
@@ -143,18 +158,19 @@ def _resized(images: Tensor, size: int) -> Tensor:
     return interpolate(images, size, mode="bicubic", antialias=True)
 
 
-def _spread(images: Tensor) -> Tensor:
+def _std(images: Tensor) -> Tensor:
     return images.std(dim=(1, 2, 3), keepdim=True)
 
 
 def _in_colours_of(donors: Tensor, shapes: Tensor) -> Tensor:
-    forms = (shapes - shapes.mean(dim=(2, 3), keepdim=True)) / (_spread(shapes) + 0.01)
-    contrast = SHAPE_CONTRAST * _spread(donors.mean(dim=1, keepdim=True))
-    return donors.mean(dim=(2, 3), keepdim=True) + contrast * forms
+    """Return the shape images with their donors' mean colour and part of their contrast."""
+    standardised = (shapes - shapes.mean(dim=(2, 3), keepdim=True)) / (_std(shapes) + 0.01)
+    contrast = SHAPE_CONTRAST * _std(donors.mean(dim=1, keepdim=True))
+    return donors.mean(dim=(2, 3), keepdim=True) + contrast * standardised
 
 
 def _summed(changes: list[Tensor]) -> Tensor:
-    """From every scale and from the colour axes, to RGB at full size."""
+    """Add up the changes from all scales, and convert them from the colour axes to RGB."""
     total = changes[-1]
     for finer in reversed(changes[:-1]):
         total = finer + interpolate(total, finer.shape[2:], mode="bilinear")
