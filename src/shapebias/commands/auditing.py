@@ -61,8 +61,8 @@ def audit_command(
     model: Annotated[
         str,
         typer.Argument(
-            help="The model: a run's folder, a checkpoint, an ONNX file, or the name or folder of a "
-            "torchvision, timm or transformers model."
+            help="The model: a run's folder, a checkpoint, an ONNX file, or the name or folder "
+            "of a torchvision, timm or transformers model."
         ),
     ],
     data: Annotated[Path, typer.Argument(help="Labelled images, unseen by the model.")],
@@ -77,8 +77,8 @@ def audit_command(
     framing: Annotated[
         FramingName | None,
         typer.Option(
-            help="squash resizes the whole image to a square. crop resizes the shorter side to 256/224 of the "
-            "size, and takes the centre."
+            help="squash resizes the whole image to a square. crop resizes the shorter side to "
+            "256/224 of the size, and takes the centre."
         ),
     ] = None,
     mean: PerChannel = None,
@@ -92,7 +92,7 @@ def audit_command(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
     judge_weights: Annotated[
         Path | None,
-        typer.Option(help=f"Local weights for {JUDGE}, the network that checks the cues."),
+        typer.Option(help=f"Local weights for {JUDGE}, which checks the cues."),
     ] = None,
     partner_weights: Annotated[
         Path | None,
