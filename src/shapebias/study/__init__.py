@@ -1,1 +1,1 @@
-"""The graph of a study: its stages, their tasks and the search. No torch."""
+"""This package works out which jobs a study needs. It never imports torch."""

@@ -1,4 +1,4 @@
-"""What a job is expected to cost: guessed at first, and measured once runs have finished."""
+"""This module estimates the GPU time and disk space of jobs, from finished runs or by guessing."""
 
 import statistics
 from collections import defaultdict
@@ -9,31 +9,39 @@ from shapebias.spec import paths, records
 from shapebias.spec.registry.engines import ENGINES
 from shapebias.study.grid import Cell
 
-# For one data-centre GPU with 8 cores, at 224 px: a guess at the plain procedure's images a second,
-# times the speed-up that docs/speed.md measured on a CPU. Nobody has measured them on a GPU.
+# These speeds are in images per second at 224 px, for one data-centre GPU with 8 CPU cores. They
+# are guesses for an unoptimised implementation, times the speed-up that docs/speed.md reports for a
+# CPU. They have not been measured on a GPU.
 TRAINING_SPEED, PREDICTING_SPEED, REFERENCE_STYLIZING_SPEED = 250 * 1.6, 500 * 1.6, 50
-PREDICTIONS_PER_CONFLICT = 43  # growing one took as long as so many by a ResNet-34, on a CPU
+# On a CPU, synthesising one conflict image took as long as this many predictions by a ResNet-34.
+PREDICTIONS_PER_CONFLICT = 43
 MODEL_BYTES = {"resnet34": 87e6, "squeezenet1_1": 5e6, "resnet18.a1_in1k": 47e6}
 OTHER_MODEL_BYTES = 100e6
-CHECKPOINT_MODELS = 4  # the weights, the best ones so far, and two moments
-PREDICTION_BYTES = 160  # of a row of predictions
+# A checkpoint holds the current weights, the best weights so far, and the optimiser's two moments.
+CHECKPOINT_MODELS = 4
+PREDICTION_BYTES = 160  # This is the size of one row in a table of predictions.
 
 
 @dataclass
 class Cost:
+    """This holds a job's expected number of files, bytes on disk and GPU time."""
+
     files: float = 2
     size: float = 0
     gpu_seconds: float = 0
-    basis: str = ""
+    basis: str = ""  # This tells the user where the estimate of GPU time comes from.
 
 
 class Estimator:
+    """This estimates the cost of jobs, using measurements where there are any."""
+
     def __init__(self, image_size: int) -> None:
         self.scale = (image_size / 224) ** 2
         self._checkup = records.read_record(paths.CHECKUP)
         self._finished: dict[tuple[str, str], list[tuple[Path, records.Record]]] = defaultdict(list)
 
     def learn_from(self, cell: Cell, folder: Path, record: records.Record | None) -> None:
+        """Use a finished run's measurements in later estimates for the same dataset and model."""
         if record and record["state"] == records.FINISHED:
             self._finished[cell.dataset, cell.model].append((folder, record))
 
@@ -47,7 +55,10 @@ class Estimator:
         return self._guess(PREDICTING_SPEED, images, images * bytes_each)
 
     def synthesis_seconds(self, conflicts: float) -> float:
-        """Smaller pictures are grown at 224 px."""
+        """Return the GPU time needed to synthesise this many shape-texture conflict images.
+
+        Images smaller than 224 px are synthesised at 224 px, so they cost no less.
+        """
         return conflicts * PREDICTIONS_PER_CONFLICT * max(1, self.scale) / PREDICTING_SPEED
 
     def training(
@@ -58,19 +69,23 @@ class Estimator:
         per_epoch: float,
         span: tuple[int, int | None],
     ) -> Cost:
-        """Of the part of a run between two rungs. Without the second, it runs to its end."""
+        """Return the expected cost of training a run between the two epochs in `span`.
+
+        If the second epoch is None, the run trains to its end. The speed comes from finished runs
+        if there are any, then from `shapebias doctor`, and otherwise from a guess.
+        """
         known, (since, until) = self._finished[cell.dataset, cell.model], span
-        if whole := [(folder, r) for folder, r in known if not r["spec"]["max_batches"]]:
-            known, epochs = whole, statistics.mean(record["epochs"] for _, record in whole)
+        if full_runs := [(folder, r) for folder, r in known if not r["spec"]["max_batches"]]:
+            known, epochs = full_runs, statistics.mean(record["epochs"] for _, record in full_runs)
         images = max(0, (until or epochs) - since) * per_epoch
         model = known[0][0] / records.MODEL if known else None
         size = MODEL_BYTES.get(architecture, OTHER_MODEL_BYTES)
         size = model.stat().st_size if model and model.exists() else size
         size *= 0 if since else CHECKPOINT_MODELS if until else 1
         if known:
-            rate = sum(r["seconds"] for _, r in known) / sum(r["images"] for _, r in known)
-            source = "finished runs" if whole else "pilot runs (epochs are a guess)"
-            return Cost(6, size, images * rate, f"{source} on {known[0][1]['device']}")
+            per_image = sum(r["seconds"] for _, r in known) / sum(r["images"] for _, r in known)
+            source = "finished runs" if full_runs else "pilot runs (epochs are a guess)"
+            return Cost(6, size, images * per_image, f"{source} on {known[0][1]['device']}")
         if checkup := self._checkup:
             seconds = (
                 images * self.scale * (224 / checkup["size"]) ** 2 / checkup["images_per_second"]

@@ -1,4 +1,4 @@
-"""The costly jobs of a study and what each needs. Snakemake schedules them; this only lists."""
+"""This module lists the costly jobs of a study and their dependencies, for Snakemake to run."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -32,7 +32,7 @@ from shapebias.study.tasks import CachedTask, CellTask, Task, outputs
 
 
 class RunInputs(NamedTuple):
-    """What all runs of one cell need."""
+    """These are the tasks that must finish before any training run of a cell can start."""
 
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
@@ -41,6 +41,8 @@ class RunInputs(NamedTuple):
 
 
 class Graph:
+    """This holds the tasks of a study, and adds more as the hyperparameter searches progress."""
+
     def __init__(self, study: Study) -> None:
         self.study = study
         self.tasks = TaskRegister()
@@ -59,7 +61,10 @@ class Graph:
         self._cell_jobs: dict[Cell, CellJobs] = {}
 
     def task(self, output: str) -> Task[specs.Spec]:
-        """A job lists only its own cell."""
+        """Return the task that writes an output file, or raise `UserError` if there is none.
+
+        Only the cell that the path names is expanded into tasks, because a job needs no other.
+        """
         if output not in self.tasks and (cell := tuple(output.split("/")[2:5])) in self.cells:
             self.provisional(Cell(*cell))
             if cell in self._run_inputs:
@@ -67,10 +72,11 @@ class Graph:
         if output not in self.tasks and (listed := TrainTogether.list_for(output)).exists():
             self.together(specs.TogetherSpec(**read_json(listed)))
         if output not in self.tasks:
-            raise UserError(f"{output} is not part of this study, or a run before it was deleted.")
+            raise UserError(f"{output} is not part of this study, or depends on a deleted run.")
         return self.tasks[output]
 
     def together(self, spec: specs.TogetherSpec) -> TrainTogether:
+        """Return the task that trains several runs in one job."""
         runs = tuple(run for run in map(self.task, spec.runs) if isinstance(run, Train))
         return self.tasks.add(TrainTogether(study=self.study, spec=spec, runs=runs))
 
@@ -87,7 +93,7 @@ class Graph:
 
     @property
     def goals(self) -> list[CellTask[specs.Spec]]:
-        """What the default target asks for, as far as it is known."""
+        """Return the tasks that the default target asks for, as far as they are known yet."""
         return [task for jobs in self.cell_jobs for task in jobs.goals()]
 
     @cached_property
@@ -101,7 +107,7 @@ class Graph:
 
     @property
     def bank(self) -> CachedTask[specs.BankSpec] | None:
-        """That of the stylized test set."""
+        """Return the task that embeds the paintings for the stylized test set, if there is one."""
         return self.shared.stylizer(self.study.engine).bank if self.stylized else None
 
     @property
@@ -109,10 +115,14 @@ class Graph:
         return list(map(self.pilot, self._run_inputs))
 
     def pilot(self, cell: Cell) -> Train:
+        """Return a short trial run of a cell's first hyperparameter setting."""
         return self._run(TrainPilot, cell, grid.pilot_spec(self.jobs_of(cell).first_runs[0].spec))
 
     def provisional(self, cell: Cell) -> Predict | None:
-        """The choice among the runs that had finished when the study was started."""
+        """Return a task that tests the best run so far of a partly trained cell, or None.
+
+        Only runs that had finished when the study was started are considered.
+        """
         runs = {run.output: run for run in self.jobs_of(cell).tuning}
         finished = [
             runs[name] for name in self.study.provisional.get(str(cell), ()) if name in runs
@@ -120,12 +130,12 @@ class Graph:
         return self.selection(cell, finished) if finished else None
 
     def partly_trained(self) -> dict[str, tuple[str, ...]]:
-        """The finished runs of each cell that has some, but not all."""
+        """Return the finished runs of each cell in which some runs, but not all, have finished."""
         finished = ((j, tuple(r.output for r in j.tuning if r.is_done())) for j in self.cell_jobs)
         return {str(j.cell): runs for j, runs in finished if 0 < len(runs) < len(j.tuning)}
 
     def without_training(self) -> list[CellTask[specs.Spec]]:
-        """The selections and probes that finished runs allow."""
+        """Return the prediction and probe tasks that can run without any further training."""
 
         def ready(task: Task[specs.Spec]) -> bool:
             return task.is_done() if isinstance(task, Run) else all(map(ready, task.needs))
@@ -134,7 +144,7 @@ class Graph:
         return [*known, *filter(None, map(self.provisional, self.cells))]
 
     def recipe(self, cell: Cell) -> str:
-        """A digest of all that determines a cell's results, known before its search."""
+        """Return a digest of all that determines a cell's results, known before its search runs."""
         config, jobs = self.study.config, self.jobs_of(cell)
         first = jobs.first_runs
         selection = self.selection(cell, first[:1])
@@ -142,11 +152,11 @@ class Graph:
         return digest(outputs(first), config.grid.seeds, config.search.rounds, tests, *jobs.cuts)
 
     def cell_target(self, cell: Cell, goal: str) -> str:
-        """A target for the jobs of a cell that searches, whichever they turn out to be."""
+        """Return a Snakemake target that stands for all jobs that a cell's search will add."""
         return paths.CELL_TARGET.format(**cell._asdict(), goal=goal, key=self.recipe(cell)[:16])
 
     def advance(self, cell: Cell) -> CellJobs:
-        """Follow the search as far as its runs have finished."""
+        """List a cell's jobs, following its hyperparameter search as far as finished runs allow."""
         config = self.study.config
         other_seeds = config.grid.seeds[1:]
         settings = list(grid.settings(config.rows[cell.regime]))
@@ -156,7 +166,7 @@ class Graph:
             jobs.rungs.append(rung := self._rung(jobs, settings, cut))
             if not rung.rung_results:
                 return jobs
-            settings = [ruling.setting for ruling in rung.rung_results if ruling.goes_on]
+            settings = [result.setting for result in rung.rung_results if result.goes_on]
         searching = bool(config.search.rounds and jobs.free)
         winner: specs.Setting | None = settings[0]
         if not (searching or cuts or (other_seeds and len(settings) > 1)):
@@ -193,17 +203,17 @@ class Graph:
         self, cell: Cell, settings: Iterable[specs.Setting], seed: int, **rungs: int
     ) -> list[Run]:
         if cell.regime in self.study.given:
-            spec, photos = grid.given_spec(self.study, cell, seed), self.packs[cell.dataset]
-            return [
-                self.tasks.add(ScoreGiven(study=self.study, spec=spec, cell=cell, photos=photos))
-            ]
+            spec, pack = grid.given_spec(self.study, cell, seed), self.packs[cell.dataset]
+            return [self.tasks.add(ScoreGiven(study=self.study, spec=spec, cell=cell, photos=pack))]
         wanted = grid.run_specs(self.study, cell, settings, seed)
         return [self._run(Train, cell, spec, **rungs) for spec in wanted]
 
     def _tuning(self, jobs: CellJobs, settings: Iterable[specs.Setting], **until: int) -> list[Run]:
+        """Return a first-seed run for each setting, which resumes from where it last paused."""
         paused_at = {run.spec.setting: run.until or 0 for run in jobs.at_rungs}
         settings, seed = list(settings), self.study.config.grid.seeds[0]
-        since = paused_at.get(settings[0], 0)  # they all come from one rung, or from none
+        # Either all of these settings paused at the same rung, or none has paused.
+        since = paused_at.get(settings[0], 0)
         return self._runs(jobs.cell, settings, seed, since=since, **until)
 
     def _rung(self, jobs: CellJobs, settings: Iterable[specs.Setting], cut: halving.Cut) -> Rung:
@@ -214,7 +224,8 @@ class Graph:
         return Rung(runs, job, job.rung_results())
 
     def _add_round(self, jobs: CellJobs, runs: list[Run]) -> None:
-        jobs.rounds.append(Round(runs, None, None))  # first, as its decision covers these runs too
+        # The round is added first, because its decision must cover these runs too.
+        jobs.rounds.append(Round(runs, None, None))
         # A run that stopped at a rung cannot win, but its setting counts as tried.
         so_far = tuple(jobs.tried)
         spec = specs.DecisionSpec(
@@ -228,6 +239,7 @@ class Graph:
         jobs.rounds[-1] = Round(runs, job, job.decision())
 
     def selection(self, cell: Cell, runs: Sequence[Run]) -> Predict:
+        """Return the task that picks the best of these runs and predicts on the test images."""
         stylized = self.stylized.get(cell.dataset)
         folders = tuple(sorted(run.spec.folder for run in runs))
         spec = specs.SelectionSpec(

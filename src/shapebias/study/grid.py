@@ -1,4 +1,7 @@
-"""Expanding a study's config into specs."""
+"""This module expands a study's config into cells, hyperparameter settings and specs.
+
+A spec holds everything that determines the result of a job.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -15,9 +18,11 @@ PILOT_BATCHES, GIVEN_BATCH_SIZE = 20, 16
 
 
 class Cell(NamedTuple):
+    """A cell is one combination of dataset, model and regime, and one row of the summary table."""
+
     dataset: str
     model: str
-    regime: str  # or a variant
+    regime: str  # This can also be the name of a variant or of a given model.
 
     def __str__(self) -> str:
         return "/".join(self)
@@ -32,6 +37,7 @@ def cells(config: Config) -> list[Cell]:
 
 
 def settings(row: GridRow) -> Iterator[specs.Setting]:
+    """Yield each combination of hyperparameters in the grid of a regime or variant."""
     if row.regime == GIVEN:
         yield specs.UNTRAINED
         return
@@ -83,7 +89,11 @@ def stylized_spec(study: Study, dataset: str, row: str | None) -> specs.Stylized
 def run_specs(
     study: Study, cell: Cell, tried: Iterable[specs.Setting], seed: int
 ) -> list[specs.RunSpec]:
-    """A key that does nothing in this regime stays out, so that changing it repeats no run."""
+    """Return the spec of a training run for each of these hyperparameter settings.
+
+    Config keys that have no effect in the cell's regime are left out, so that changing such a key
+    does not train any run again.
+    """
     config, row = study.config, study.config.rows[cell.regime]
     train, method, stylized = row.train, row.method, stylized_spec(study, cell.dataset, cell.regime)
     validation = {"own": method.domains, "shifted": (BASE,), "both": DOMAINS}.get(
@@ -123,6 +133,7 @@ def run_specs(
 
 
 def _view_fields(row: GridRow) -> dict[str, Any]:
+    """Return a run spec's fields for views (altered training images), anchor and weight average."""
     train, method = row.train, row.method
     anchor = method.anchor if train.anchor is None else train.anchor
     averaged = method.average_weights if train.average_weights is None else train.average_weights
@@ -136,7 +147,11 @@ def _view_fields(row: GridRow) -> dict[str, Any]:
 
 
 def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
-    """Nothing of `train:` has a part in it. Each seed gets one, to pair with the trained runs."""
+    """Return the spec for scoring a given model, which the user supplies already trained.
+
+    No key under `train:` affects the spec. Each seed gets its own spec, so that the given model can
+    be compared with the trained runs seed by seed.
+    """
     return specs.RunSpec(
         photos=pack_spec(study, cell.dataset),
         stylized=None,
@@ -158,5 +173,6 @@ def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
 
 
 def pilot_spec(run: specs.RunSpec) -> specs.RunSpec:
+    """Return a copy of a run's spec that trains for only a few batches, as a trial."""
     shorter = {"max_epochs": 1, "max_batches": PILOT_BATCHES}
     return specs.RunSpec(**run.model_dump() | shorter)

@@ -1,4 +1,4 @@
-"""Telling the user which finished runs will be trained again because their split has changed."""
+"""This module tells the user which finished runs a change of data split will make train again."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,10 @@ DATA_FIELDS = {"split": True, "photos": True, "stylized": {"photos"}}
 
 
 def repeat_notes(graph: Graph) -> Iterator[str]:
-    """Yield the reason and the runs, for each dataset. This changes nothing about the plan."""
+    """Yield lines that list the finished runs that will be trained again, and say why.
+
+    The lines only inform the user, and have no effect on which jobs run.
+    """
     for dataset in graph.packs:
         by_split: dict[SplitSpec, list[Path]] = {}
         for folder, split in _repeated(graph, dataset):
@@ -24,7 +27,7 @@ def repeat_notes(graph: Graph) -> Iterator[str]:
 
 
 def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
-    """Yield the finished runs that differ from a waiting one in their split alone."""
+    """Yield the folder and split of each finished run that a pending run repeats on a new split."""
     runs = (run for jobs in graph.cell_jobs if jobs.cell.dataset == dataset for run in jobs.runs)
     for run in (run for run in runs if isinstance(run, Train) and not run.is_done()):
         pattern = f"{run.spec.setting.label}_*/{run.folder.name}/{records.RUN}"
@@ -33,7 +36,8 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
                 continue
             earlier = records.spec_of(record)
             rest = [spec.model_dump(exclude=DATA_FIELDS) for spec in (earlier, run.spec)]  # type: ignore[arg-type]
-            # Copies that are known by their names count in the source, except in a plain split.
+            # A source's digest covers the augmented copies that were recognised by file name,
+            # except under a plain split. So the same images can have two different sources.
             same_images = earlier.photos.source == run.spec.photos.source
             same_images |= earlier.split.mode == "plain"
             if same_images and earlier.split != run.spec.split and rest[0] == rest[1]:
@@ -41,13 +45,16 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
 
 
 def _reason(graph: Graph, dataset: str, earlier: SplitSpec) -> str:
-    now, entry = graph.study.split(dataset), graph.study.config.datasets[dataset]
-    is_alike = (earlier.seed, earlier.group_pattern) == (now.seed, now.group_pattern)
-    runs = "These finished runs will be trained again, and a search goes on from the new results."
+    """Return a message that explains why a dataset's finished runs will be trained again."""
+    current, entry = graph.study.split(dataset), graph.study.config.datasets[dataset]
+    is_alike = (earlier.seed, earlier.group_pattern) == (current.seed, current.group_pattern)
+    runs = "The runs below will be trained again, and any search will use the new results."
     if entry.names_its_split or earlier.found_groups or not is_alike:
-        return f"{dataset}: Its split has changed since the last run. {runs} None is deleted."
+        return (
+            f"{dataset}: The split has changed since the study last ran. {runs} No run is deleted."
+        )
     return (
-        f"{dataset}: The default split now keeps duplicates, videos and patients together, so "
-        f"that no test image leaks into training. {runs} None is deleted. To keep using them, and "
-        f"have the report state their leak, set `datasets.{dataset}.split: {earlier.mode}`."
+        f"{dataset}: Unlike the earlier split, the default keeps duplicates, videos and patients "
+        f"together, so no test image leaks into training. {runs} No run is deleted. To keep using "
+        f"the old runs, with their leak reported, set `datasets.{dataset}.split: {earlier.mode}`."
     )

@@ -1,4 +1,4 @@
-"""The cached jobs that a study's cells share: all that runs and probes need before they start."""
+"""This module creates the cached tasks that prepare images and weights for all cells of a study."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,15 +19,18 @@ T = TypeVar("T", bound=Task[specs.Spec])
 
 
 class TaskRegister(dict[str, Task[specs.Spec]]):
-    """Tasks by their output, so that two ways to one job give one object."""
+    """This maps each output path to its task, so that a job requested twice is one object."""
 
     def add(self, task: T) -> T:
+        """Register a task unless its output already has one, and return the registered task."""
         known = self.setdefault(task.output, task)
         assert isinstance(known, type(task))
         return known
 
 
 class SharedTasks:
+    """This creates the tasks that fetch, pack and stylize the inputs of runs and probes."""
+
     def __init__(self, study: Study, tasks: TaskRegister) -> None:
         self.study, self.add = study, tasks.add
         self.pack, self.stylized = cache(self._pack), cache(self._stylized)
@@ -40,6 +43,7 @@ class SharedTasks:
         )
 
     def _source(self, images: ImageSet, dataset: str | None) -> GetImages | None:
+        """Return the task that downloads or renders a set of images, or None for a user's files."""
         if not (stage := GETTERS.get(images.source.kind)):
             return None
         name = dataset or "paintings"
@@ -54,13 +58,14 @@ class SharedTasks:
         return self.add(Pack(study=study, spec=spec, name=dataset, dataset=dataset, source=source))
 
     def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
+        """Register one task per shard of the images, and return a task that stands for all."""
         count = self.study.config.styles.shards_for(images.count)
         shards = tuple(
             self.add(shard(study=self.study, number=n, count=count)) for n in range(count)
         )
         first = shards[0]
-        whole = GatherShards(study=self.study, spec=first.spec, name=first.name, shards=shards)
-        return first if count == 1 else self.add(whole)
+        gather = GatherShards(study=self.study, spec=first.spec, name=first.name, shards=shards)
+        return first if count == 1 else self.add(gather)
 
     def _stylizer(self, engine: EngineWeights) -> StylizerParts:
         encoder, decoder = self.weights(engine.encoder), self.weights(engine.decoder)
@@ -85,7 +90,10 @@ class SharedTasks:
         return self._in_shards(shard, self.study.datasets[dataset])
 
     def _probe_images(self, dataset: str) -> dict[str, ProbeImages]:
-        """By the name of the probe in the tables. A probe of features has no images."""
+        """Return the tasks that make a dataset's probe images, by each probe's name in tables.
+
+        A probe that examines a model's features has no images of its own, and so no task.
+        """
         study, config = self.study, self.study.config
 
         def make(

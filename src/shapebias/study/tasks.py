@@ -1,4 +1,7 @@
-"""What every stage has. A stage is a subclass of `Task`, and each of its jobs is an instance."""
+"""This module defines the base classes of stages, which are the kinds of costly work in a study.
+
+A stage is a subclass of `Task`, and each job of that stage is an instance.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,25 +26,30 @@ S = TypeVar("S", bound=Spec, covariant=True)
 
 
 class Machine(Enum):
+    """This says which kind of machine a job runs on."""
+
     LOGIN = "where the driver runs"
     CPU = "a compute node"
     GPU = "a compute node with a GPU"
 
 
-STAGES: dict[str, type["Task[Spec]"]] = {}  # by rule; importing `study.stages` fills it
+# This maps each Snakemake rule's name to its stage. Importing `study.stages` fills it.
+STAGES: dict[str, type["Task[Spec]"]] = {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Task(Generic[S]):
-    """One job, known by its only declared output."""
+    """A task describes one job, and is identified by the one output that Snakemake knows of."""
 
     rule: ClassVar[str]
-    function: ClassVar[str]  # in `shapebias.jobs`, as "module:name". It gets the task
-    inputs: ClassVar[tuple[str, ...]] = ()  # the fields that hold the tasks that it needs
+    # The job calls this function, named as "module:name" in `shapebias.jobs.stages`, with the task.
+    function: ClassVar[str]
+    inputs: ClassVar[tuple[str, ...]] = ()  # These fields hold the tasks that this task depends on.
     machine: ClassVar[Machine] = Machine.CPU
-    like: ClassVar[str] = "predict"  # whose resources a GPU stage gets, if a profile lacks its own
+    # A GPU stage that is not in the SLURM profile gets the resources of this rule instead.
+    like: ClassVar[str] = "predict"
     threads: ClassVar[int] = 1
-    job_pattern: ClassVar[str]  # tells the stage's jobs apart, by Snakemake's wildcards
+    job_pattern: ClassVar[str]  # Its Snakemake wildcards tell the stage's jobs apart.
     output_pattern: ClassVar[str]
 
     study: Study = field(repr=False)
@@ -74,7 +82,7 @@ class Task(Generic[S]):
 
     @property
     def folder(self) -> Path:
-        """Where the job's work lies."""
+        """Return the folder that holds the job's files."""
         return Path(self.output).parent
 
     @property
@@ -82,19 +90,20 @@ class Task(Generic[S]):
         return f"{self.rule} {self.job_pattern.format(**self.wildcards)}"
 
     def input(self, name: str) -> tuple["Task[Spec]", ...]:
-        """The field of an input holds a task, several or None."""
+        """Return the tasks in a named input field, which may hold one task, several or None."""
         value = getattr(self, name)
         return (value,) if isinstance(value, Task) else tuple(value or ())
 
     @property
     def needs(self) -> list["Task[Spec]"]:
+        """Return all the tasks that this task directly depends on."""
         return [task for name in self.inputs for task in self.input(name)]
 
     def is_done(self) -> bool:
         raise NotImplementedError
 
     def align_output(self, done: bool) -> None:
-        """Make the declared output say what `is_done` says, as Snakemake sees only that file."""
+        """Delete the output file of a task that is not done, as Snakemake sees only that file."""
         if not done:
             Path(self.output).unlink(missing_ok=True)
 
@@ -104,12 +113,15 @@ class Task(Generic[S]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CachedTask(Task[S]):
-    """It fills an entry of the cache, which studies share. Its output is a receipt for that."""
+    """This task fills an entry in the cache that studies share.
+
+    Its output is a receipt, which is a small file that says that the entry is intact.
+    """
 
     job_pattern = "{key}"
     output_pattern = "results/receipts/{rule}/{job}.json"
 
-    name: str  # for people, in the names of the receipt and the log
+    name: str  # This makes the file names of the receipt and the log readable.
 
     @property
     def entry_name(self) -> str:
@@ -129,13 +141,15 @@ class CachedTask(Task[S]):
 
     def is_done(self) -> bool:
         if (problem := self.problem()) and problem.what != MISSING:
-            warn_once(problem, "It is made again when it is needed.")
+            warn_once(problem, "It will be made again when a job needs it.")
         return not problem
 
     def problem(self) -> Problem | None:
+        """Return the first missing or damaged file in the task's cache entries, or None."""
         return next(filter(None, map(problem_in, self.entries)), None)
 
     def align_output(self, done: bool) -> None:
+        """Write the receipt if the cache entry is intact, and delete the receipt otherwise."""
         if done and not Path(self.output).exists():
             write_json(Path(self.output), {"entries": [str(entry) for entry in self.entries]})
         super().align_output(done)
@@ -143,10 +157,14 @@ class CachedTask(Task[S]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CellTask(Task[S]):
-    """It works on one cell. Its output is its record, which is written last."""
+    """This task works on one cell (a combination of dataset, model and regime).
+
+    Its output is a JSON record, which the job writes after all its other files.
+    """
 
     job_pattern = f"{paths.CELL}/{{key}}"
-    is_costly: ClassVar[bool] = False  # then damage is the user's to mend, and never made good
+    # A costly job is never repeated automatically, so the user must repair its damaged files.
+    is_costly: ClassVar[bool] = False
 
     cell: Cell
     _read: dict[tuple[int, ...], records.Record | None] = field(default_factory=dict, repr=False)
@@ -160,9 +178,13 @@ class CellTask(Task[S]):
         return f"{self.rule} {self.cell}"
 
     def record(self) -> records.Record | None:
-        """Each version of the file is read once."""
+        """Return the job's JSON record, or None if it is missing.
+
+        The file is read again only when it changes. A damaged record raises `UserError` for a
+        costly job, and counts as missing for a cheap one.
+        """
         try:
-            file = os.stat(self.output)  # noqa: PTH116 - making a Path costs more than the call
+            file = os.stat(self.output)  # noqa: PTH116 - creating a Path is slower than stat
         except FileNotFoundError:
             return None
         if (version := (file.st_ino, file.st_ctime_ns, file.st_size)) not in self._read:
@@ -171,11 +193,12 @@ class CellTask(Task[S]):
         return self._read[version]
 
     def problems(self, record: records.Record) -> Iterator[Problem]:
-        """In the files that the job left beside its record."""
+        """Yield a problem for each missing or changed file that the job wrote beside its record."""
         return damage.in_outputs(Path(self.output), record)
 
     def write_record(self, facts: dict[str, Any], files: Iterable[str] = ()) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)  # a name may start with `..`
+        """Write the job's JSON record, with its spec and the digests of its inputs and files."""
+        self.folder.mkdir(parents=True, exist_ok=True)  # A path in `files` may start with `..`.
         record = {
             "format": records.RECORD_FORMAT,
             **facts,
@@ -186,7 +209,11 @@ class CellTask(Task[S]):
         write_json(Path(self.output), record)
 
     def is_done(self) -> bool:
-        """A run that was deleted and trained again may differ from the one that this job saw."""
+        """Return whether the job's results are intact and were made from the current inputs.
+
+        The inputs are compared because a run that was deleted and trained again may differ from the
+        run that this job used.
+        """
         record = self.record()
         if record is None or record["inputs"] != self._digest_of_inputs():
             return False
@@ -195,7 +222,11 @@ class CellTask(Task[S]):
         return not problem
 
     def fingerprint(self) -> str | None:
-        """Of the output's content. File times do not survive a copy, or a purge's `touch`."""
+        """Return a digest of the content of the task's output file, or None if it is missing.
+
+        File times would not do, because they change when a study is copied, or when its files are
+        touched to protect them from a cluster's purge.
+        """
         try:
             return file_digest(Path(self.output))[:16]
         except FileNotFoundError:
@@ -207,7 +238,10 @@ class CellTask(Task[S]):
 
 
 def walk(goals: Iterable[Task[Spec]]) -> Iterator[tuple[Task[Spec], bool]]:
-    """Each task that the goals lead to, and whether it is done. The walk stops at done ones."""
+    """Yield the goal tasks and their dependencies, each with whether it is done.
+
+    The dependencies of a task that is done are not visited.
+    """
     seen, stack = set(), list(goals)
     while stack:
         task = stack.pop()

@@ -1,4 +1,7 @@
-"""Settling the default split of a user's files before any job, since runs are named by it."""
+"""This module chooses the default train/validation/test split for a user's dataset.
+
+The split is part of each run's name, so it must be known before any job starts.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,7 +28,11 @@ def settle(
     white_level: int | None,
     kept: Mapping[str, str],
 ) -> dict[str, Any]:
-    """Return the fields `split` and `groups` of the dataset's `ImageSet`."""
+    """Return the `split` and `groups` fields of a dataset's `ImageSet`, found from its images.
+
+    The result is empty if the user chose a split, the dataset has an official one, or some class
+    has no readable image.
+    """
     simple = [spec := config.split(name)]
     if config.datasets[name].names_its_split or spec.mode == "official":
         return {}
@@ -37,7 +44,7 @@ def settle(
     def find() -> dict[str, Any]:
         images = thumbnails.of_files(tree, sorted(samples), white_level)
         if {sample.label for sample in images.samples} != {sample.label for sample in samples}:
-            return {}  # The job that packs the dataset names the unreadable class.
+            return {}  # The `pack` job will report the class that has no readable image.
         related = Related(images._replace(samples=with_groups(images.samples, spec, subjects)))
         exact = with_pixel_digests(images.samples, related, Rescaled(tree, white_level))
         found = safe_split(exact, related, simple, kept)

@@ -1,4 +1,4 @@
-"""Which test images cannot be scored, because a model has seen them or because they repeat."""
+"""This module finds the test images to leave out, because a model saw them or they are repeats."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,7 +15,7 @@ from shapebias.study.graph import Graph
 from shapebias.study.inputs import scan, thumbnails
 from shapebias.study.inputs.trained_on import seen_by
 
-# The causes, which complete the sentence "It is scored without so many images that ...".
+# Each cause completes a sentence of the report: "The model is scored without 12 images that ...".
 IN_TRAINING = "are copies or video frames of training or validation images"
 IN_PAINTINGS = "are among the paintings"
 REPEATED = "repeat another image of the set"
@@ -24,21 +24,25 @@ GIVEN_SAW = "are known or marked as its training data"
 
 
 class LeftOut(NamedTuple):
+    """This says why a test image is not scored, as a general cause and a detail for that image."""
+
     cause: str
     detail: str
 
 
-Exclusions = dict[str, LeftOut]  # by path
+Exclusions = dict[str, LeftOut]  # The keys are image paths.
 
 
 class ExtraTest(NamedTuple):
+    """This holds the files, labels and near-duplicates of one extra test set."""
+
     tree: Tree
     found: Labelled
-    related: Related  # among its readable images
+    related: Related  # This covers only the readable images.
 
 
 class TestSets:
-    """A dataset's test split and its extra test sets, compared with all that models have seen."""
+    """This compares a dataset's test split and extra test sets with the images that models saw."""
 
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset = graph.study, dataset
@@ -52,6 +56,7 @@ class TestSets:
         self.extras = {name: self._open(name) for name in self.study.extra_tests[dataset]}
 
     def places_in(self, *splits: str) -> list[int]:
+        """Return the positions in the dataset's list of samples of the images in these splits."""
         own = self.partition.splits
         return [n for n, sample in enumerate(self.related.samples) if own[sample.id] in splits]
 
@@ -74,7 +79,8 @@ class TestSets:
         samples = [Sample(name, name, "", "", "", sha256) for name, sha256 in digests.items()]
         return thumbnails.of_files(tree, samples, None)
 
-    def _painted(self, images: Images) -> Exclusions:
+    def _among_paintings(self, images: Images) -> Exclusions:
+        """Return the images that duplicate a painting used for stylization, as exclusions."""
         found = matches_in(self._paintings, images, False) if self._paintings else {}
         return {
             path: LeftOut(IN_PAINTINGS, describe_match(m, "painting")) for path, m in found.items()
@@ -82,16 +88,22 @@ class TestSets:
 
     @cached_property
     def of_test_split(self) -> Exclusions:
-        """A split that the study file names is scored whole, and the report states its leaks."""
-        found = self._painted(self.tested)
+        """Return the images of the dataset's test split that no model is scored on.
+
+        Duplicates of paintings are always left out. Images that leak from training or validation
+        are left out too, unless the study file chose the split. In that case they are scored, and
+        the report states the leak.
+        """
+        found = self._among_paintings(self.tested)
         if not self.study.config.datasets[self.dataset].names_its_split:
-            for place, match in self.related.matches(self.places_in("train", "val")).items():
-                found[self.related.samples[place].path] = LeftOut(
+            for position, match in self.related.matches(self.places_in("train", "val")).items():
+                found[self.related.samples[position].path] = LeftOut(
                     IN_TRAINING, describe_match(match)
                 )
         return found
 
     def of_extra(self, name: str) -> Exclusions:
+        """Return the images of an extra test set that are repeats or leaks, and so not scored."""
         related = self.extras[name].related
         found = {
             sample.path: LeftOut(
@@ -102,13 +114,14 @@ class TestSets:
         }
         seen = self.related.images.only(self.places_in("train", "val"))
         leaks = matches_in(seen, related.images)
-        found |= self._painted(related.images)
+        found |= self._among_paintings(related.images)
         return found | {path: LeftOut(IN_TRAINING, describe_match(m)) for path, m in leaks.items()}
 
     def groups_in_test_split(self) -> dict[str, str]:
-        """Return each test image's group, by path, where the split itself may know too few.
+        """Return each test image's group by path, including groups that the split does not know.
 
-        A split that the user chose for its groups keeps those.
+        The result is empty if the user chose how the split groups images, so that those groups
+        apply.
         """
         if self.study.config.datasets[self.dataset].split not in (None, "auto", "official"):
             return {}
@@ -123,7 +136,11 @@ class TestSets:
 
     @cached_property
     def given(self) -> dict[str, Seen]:
-        """What each given model has seen: a run's own images, or else those marked `train`."""
+        """Return the images that each given (already trained) model is known to have seen.
+
+        These are its training and validation images if shapebias trained the model and they can be
+        found. Otherwise they are the images that the dataset marks as `train`.
+        """
         marked = [n for n, sample in enumerate(self.related.samples) if sample.official == "train"]
         images = self.related.images.only(marked)
         seen = Seen({sample.sha256 for sample in images.samples}, images if marked else None)
@@ -136,7 +153,10 @@ class TestSets:
         return found
 
     def of_given(self, name: str) -> Iterator[tuple[str | None, Exclusions]]:
-        """Yield what the model must not be scored on, in the test split (None) and each extra."""
+        """Yield each test set's name with the images in that set that a given model has seen.
+
+        The dataset's own test split has the name None.
+        """
         extras = ((key, extra.related.images) for key, extra in self.extras.items())
         for test_set, images in ((None, self.tested), *extras):
             reasons = self.given[name].among(images)

@@ -1,4 +1,4 @@
-"""From a config to a study: look at every input once, and refuse the bad ones before any job."""
+"""This module turns a config into a study, and rejects bad inputs before any job starts."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +18,10 @@ from shapebias.study.inputs.weights import check_weights, identify_given, identi
 
 
 def identify(config: Config, is_preview: bool = False) -> Study:
-    """A preview writes nothing under `results/`."""
+    """Return the study that a config describes, after hashing and checking all of its inputs.
+
+    With `is_preview`, nothing is written under `results/`.
+    """
     datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
     models = {name: _model(config, name) for name in config.grid.models}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
@@ -52,19 +55,26 @@ def identify(config: Config, is_preview: bool = False) -> Study:
 
 
 def _has_paintings(config: Config) -> bool:
-    """Nobody should wait for their download merely to get a stylized test set unasked."""
-    users = [name for name, row in config.rows.items() if row.needs_paintings]
-    users += [name for name in config.probes if PROBES[name].needs_paintings]
+    """Return whether the study uses paintings, and so has a stylized test set.
+
+    Paintings are a large download. Unless `styles.test` says otherwise, they are used only if a
+    regime or probe needs them, the study file names some, or a dataset is a built-in one.
+    """
+    needed_by = [name for name, row in config.rows.items() if row.needs_paintings]
+    needed_by += [name for name in config.probes if PROBES[name].needs_paintings]
     styles = config.styles
-    if styles.test is False and users:
-        raise UserError(f"styles.test is false, but paintings are needed for {first_few(users)}.")
+    if styles.test is False and needed_by:
+        raise UserError(
+            f"styles.test is false, but paintings are needed for {first_few(needed_by)}."
+        )
     if styles.test is not None:
         return styles.test
-    is_papers = BUILT_IN.keys() & set(config.grid.datasets)
-    return bool(users or styles.path or styles.render or is_papers)
+    has_built_in = BUILT_IN.keys() & set(config.grid.datasets)
+    return bool(needed_by or styles.path or styles.render or has_built_in)
 
 
 def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
+    """Return the class name and source code of a regime that the user has written."""
     name = config.variants[row].regime if row in config.variants else row
     file, _, class_name = config.regimes[name].place.rpartition(":")
     try:
@@ -101,7 +111,11 @@ def _engine(styles: Styles, key: str) -> EngineWeights:
 
 
 def _other_engine(config: Config) -> EngineWeights | None:
-    """A shipped engine is always at hand. The weights of another are where the user says so."""
+    """Return the weights of the second style-transfer engine that a probe compares, or None.
+
+    An engine that ships with the package is always available. Any other engine is used only if the
+    study file sets `other_engine`.
+    """
     name = ENGINES[config.styles.engine].tested_with
     is_wanted = any(PROBES[probe].repeats_with_other_engine for probe in config.probes)
     if not (is_wanted and (ENGINES[name].decoder.shipped or config.other_engine)):
@@ -111,11 +125,11 @@ def _other_engine(config: Config) -> EngineWeights | None:
 
 
 def recognised(study: Study) -> Iterator[str]:
-    """What was made of each `path:`, for the user to check."""
-    for name, pictures in study.datasets.items():
-        if found := pictures.found:
+    """Yield lines that tell the user how each local dataset and weights file was interpreted."""
+    for name, images in study.datasets.items():
+        if found := images.found:
             classes = len(found.classes)
-            yield f"{name}: {pictures.count:,} images in {classes} classes ({found.layout})"
+            yield f"{name}: {images.count:,} images in {classes} classes ({found.layout})"
             if found.orphans:
                 yield f"  rows with no image: {first_few(found.orphans)}"
             yield from (f"  skipped {line}" for line in found.skipped)

@@ -1,4 +1,4 @@
-"""Identifying a study's datasets, extra test sets and paintings."""
+"""This module identifies and checks a study's datasets, extra test sets and paintings."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +28,7 @@ RENDERED_BYTES = 10_000
 
 @contextmanager
 def _under(key: str) -> Iterator[None]:
+    """Prefix any `UserError` raised inside the block with the study-file key that caused it."""
     try:
         yield
     except UserError as error:
@@ -35,7 +36,10 @@ def _under(key: str) -> Iterator[None]:
 
 
 def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
-    """The driver and the job that packs must read it alike."""
+    """Return the labels and groups of a dataset's images.
+
+    The driver and the `pack` job both call this function, because they must get the same result.
+    """
     found = find_labelled(tree, config.datasets[name])
     split = config.split(name)
     if not split.group_pattern:
@@ -44,6 +48,7 @@ def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
 
 
 def earlier_split(config: Config, name: str) -> EarlierSplit | None:
+    """Return the split in the manifest that a dataset's `keep_split` names, if that key is set."""
     if not (manifest := config.datasets[name].keep_split):
         return None
     if manifest.resolve() == Path(paths.DATA_FILES["manifest"].format(dataset=name)).resolve():
@@ -54,28 +59,31 @@ def earlier_split(config: Config, name: str) -> EarlierSplit | None:
     return EarlierSplit(manifest)
 
 
-def extra_tests(config: Config, dataset: str, samples: ImageSet) -> dict[str, ImageSet]:
+def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, ImageSet]:
+    """Identify a dataset's extra test sets, and check that their classes match the dataset's."""
+
     def examine(tree: Tree) -> dict[str, Any]:
         found = find_labelled(tree)
-        if samples.found:
-            match_classes(found.labels.values(), samples.found.classes)
+        if main.found:
+            match_classes(found.labels.values(), main.found.classes)
         digests = scan.content_digests(tree, list(found.labels))
         pixels = scan.surveyed(tree, digests)
         white = pixels.white_level
-        if pixels.brightness and (theirs := samples.source.white_level):
+        if pixels.brightness and (main_white := main.source.white_level):
             is_set = config.datasets[dataset].white_level
-            white = theirs if is_set or pixels.peak <= theirs else white
+            white = main_white if is_set or pixels.peak <= main_white else white
         identity = scan.dataset_identity(found, digests)
         return _facts(tree, digests, pixels, identity, white_level=white)
 
     tests = {}
     for name, path in config.datasets[dataset].extra_tests.items():
         with _under(f"datasets.{dataset}.extra_tests.{name}"):
-            tests[name] = _own(path, scan.examined(path, samples.source.digest, (), examine))
+            tests[name] = _own(path, scan.examined(path, main.source.digest, (), examine))
     return tests
 
 
 def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
+    """Identify a dataset by its content, and check that its images can be split and scored."""
     entry = config.datasets[name]
 
     def examine(tree: Tree) -> dict[str, Any]:
@@ -88,7 +96,8 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
         readable = [p for p in found.samples(digests) if p.sha256 != UNREADABLE]
         if not (kept := earlier.of(readable) if earlier else {}) and earlier:
             raise UserError(f"`keep_split`: {entry.keep_split} lists none of these images.")
-        partition(readable, config.split(name), kept=kept)  # a trial, before any job
+        # Trying the split here makes an impossible one fail before any job starts.
+        partition(readable, config.split(name), kept=kept)
         pixels = scan.surveyed(tree, digests)
         white = entry.white_level or pixels.white_level
         if not entry.white_level:
@@ -124,6 +133,7 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
 
 
 def paintings(config: Config) -> ImageSet:
+    """Identify the paintings that supply the styles, whether local, rendered or downloaded."""
     styles = config.styles
 
     def examine(tree: Tree) -> dict[str, Any]:
@@ -149,6 +159,7 @@ def paintings(config: Config) -> ImageSet:
 def _facts(
     tree: Tree, digests: dict[str, str], pixels: Survey, identity: str, **more: object
 ) -> dict[str, Any]:
+    """Return the `source`, `count` and `size` fields of an `ImageSet` for a user's files."""
     reader = 2 if pixels.was_misread else 1
     source = {"kind": "folder", "id": identity, "reader": reader, **more}
     return {
@@ -159,6 +170,7 @@ def _facts(
 
 
 def _own(path: Path, facts: dict[str, Any]) -> ImageSet:
+    """Return the `ImageSet` for a user's own folder or archive."""
     title = f"{facts['count']:,} files in {path.resolve().name}{facts.pop('remark', '')}"
     return ImageSet(title=title, path=path, **facts)
 

@@ -1,4 +1,7 @@
-"""The manifests that a study has had, and the test images that a change has moved."""
+"""This module keeps a study's earlier manifests, and warns when test images change split.
+
+A manifest is the CSV file that lists the split of each image in a dataset.
+"""
 
 import contextlib
 from collections.abc import Mapping
@@ -12,12 +15,13 @@ from shapebias.spec import paths
 
 
 def _kept(dataset: str) -> list[Path]:
+    """Return the numbered copies of a dataset's manifest, oldest first."""
     files = Path(paths.MANIFESTS.format(dataset=dataset)).glob("*.csv")
     return sorted((file for file in files if file.stem.isdecimal()), key=lambda f: int(f.stem))
 
 
 def keep_manifest(dataset: str) -> None:
-    """Give the current manifest the next number, unless the last one is the same."""
+    """Save a numbered copy of a dataset's manifest, unless the latest copy is identical."""
     current, kept = Path(paths.DATA_FILES["manifest"].format(dataset=dataset)), _kept(dataset)
     if current.exists() and not (kept and kept[-1].read_bytes() == current.read_bytes()):
         number = int(kept[-1].stem) + 1 if kept else 1
@@ -28,12 +32,16 @@ def keep_manifest(dataset: str) -> None:
 def moved_tests(
     dataset: str, manifest: str, splits: dict[Sample, str], kept: Mapping[str, str], can_keep: bool
 ) -> str | None:
-    """A warning, if the split before this manifest tested on images that now train or validate."""
+    """Return a warning if test images of the previous split moved to training or validation.
+
+    `manifest` is the CSV text of the current split. The result is None if no test image moved, or
+    if there is no previous split.
+    """
     earlier = [file for file in _kept(dataset) if file.read_bytes() != manifest.encode()]
     with contextlib.suppress(UserError, IndexError):
         before = EarlierSplit(earlier[-1]).of(splits)
         if any(before.get(key, split) != split for key, split in kept.items()):
-            return None  # `keep_split` has just undone that split
+            return None  # The user has replaced that split on purpose, with `keep_split`.
         tested = [sample for sample in splits if before.get(sample.id) == "test"]
         if moved := sum(splits[sample] != "test" for sample in tested):
             return (

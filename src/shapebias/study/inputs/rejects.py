@@ -1,4 +1,4 @@
-"""Too many rejected images stop a study."""
+"""This module lists a dataset's rejected images, and stops the study if there are too many."""
 
 import csv
 import io
@@ -13,10 +13,11 @@ from shapebias.spec import paths
 from shapebias.spec.config.study_file import Config
 
 DEFAULT_SHARE = 0.05
-ALWAYS_ALLOWED = 5  # by default, so that a few bad files never stop a small dataset
+ALWAYS_ALLOWED = 5  # Unless `max_rejected` is set, a few bad files never stop a small dataset.
 
 
 def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool = False) -> Path:
+    """Write a CSV file of the rejected images and the reason for each, and return its path."""
     path, text = Path(paths.DATA_FILES["rejected"].format(dataset=dataset)), io.StringIO()
     path = paths.STATE / "preview" / dataset / path.name if is_preview else path
     rows = ((escape_path(name), reason) for name, reason in rejected.items())
@@ -28,6 +29,7 @@ def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool =
 def check_rejected(
     config: Config, dataset: str, kept: int, rejected: Mapping[str, str], is_preview: bool
 ) -> None:
+    """Raise `UserError` if a dataset has more rejected images than `max_rejected` allows."""
     limit, total = config.datasets[dataset].max_rejected, kept + len(rejected)
     allowed = max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
     if len(rejected) > allowed:
@@ -35,11 +37,12 @@ def check_rejected(
         examples = first_few(f"{name} ({reason})" for name, reason in rejected.items())
         raise UserError(
             f"{len(rejected):,} of {total:,} images ({len(rejected) / total:.1%}) are rejected: "
-            f"{examples}. {listing} lists them all. Mend them, or set "
+            f"{examples}. {listing} lists them all. Repair them, or set "
             f"`datasets.{dataset}.max_rejected` to a higher share."
         )
 
 
 def check_packed(config: Config, dataset: str, entry: Path, is_preview: bool = False) -> None:
+    """Raise `UserError` if too many images were rejected when a dataset was packed."""
     kept, rejected = read_rejected(entry)
     check_rejected(config, dataset, kept, rejected, is_preview)

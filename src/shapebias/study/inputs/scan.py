@@ -1,4 +1,4 @@
-"""Identifying users' files by their contents. Only the driver scans."""
+"""This module identifies a user's files by their content. Only the driver does so, never a job."""
 
 import contextlib
 import hashlib
@@ -27,7 +27,7 @@ def _read_memo(path: Path) -> dict[str, Any]:
 
 
 def file_digests(root: Path, signatures: Mapping[str, list[int]]) -> dict[str, str]:
-    """Each file's SHA-256, remembered for as long as its size and times stay the same."""
+    """Return each file's SHA-256, which is cached while its size and times stay the same."""
     memo_file = STATE / "hashes" / f"{digest(str(root.resolve()))[:16]}.json"
     memo, digests, changed = _read_memo(memo_file), {}, False
     for name, current in track(signatures.items(), len(signatures), f"Scanning {root}"):
@@ -43,11 +43,14 @@ def file_digests(root: Path, signatures: Mapping[str, list[int]]) -> dict[str, s
 
 
 def content_digests(tree: Tree, names: Sequence[str]) -> dict[str, str]:
-    """As a job would find them, so a file that it will not read counts as unreadable."""
+    """Return the SHA-256 of each named file in a folder or archive.
+
+    A file that jobs would refuse to read, such as an oversized one, is marked `UNREADABLE`.
+    """
     digests = dict.fromkeys(names, UNREADABLE)
     if isinstance(tree, Folder):
-        sane = {name: tree.signatures[name] for name in names if tree.sizes[name] <= MAX_FILE_BYTES}
-        return digests | file_digests(tree.base, sane)
+        within_limit = {n: tree.signatures[n] for n in names if tree.sizes[n] <= MAX_FILE_BYTES}
+        return digests | file_digests(tree.base, within_limit)
     for name, load in track(tree.read(names), len(names), f"Scanning {tree.root}"):
         with contextlib.suppress(UnreadableImage):
             digests[name] = hashlib.sha256(load()).hexdigest()
@@ -55,7 +58,7 @@ def content_digests(tree: Tree, names: Sequence[str]) -> dict[str, str]:
 
 
 def remembered(kind: str, key: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return what `find` gave when it was last called under this key, or else call it now."""
+    """Return the result that is cached on disk under a key, or call `find` and cache its result."""
     memo_file = STATE / kind / f"{key[:16]}.json"
     if not (result := _read_memo(memo_file)):
         result = find()
@@ -64,14 +67,17 @@ def remembered(kind: str, key: str, find: Callable[[], dict[str, Any]]) -> dict[
 
 
 def surveyed(tree: Tree, digests: Mapping[str, str]) -> Survey:
-    """Remembered for as long as the files stay the same."""
+    """Return a survey of the images' pixel ranges, which is cached until the files change."""
     return Survey(**remembered("pixels", digest(digests), lambda: survey(tree, digests)._asdict()))
 
 
 def examined(
     path: Path, options: object, tables: Iterable[Path], examine: Callable[[Tree], dict[str, Any]]
 ) -> dict[str, Any]:
-    """What `examine` finds, remembered for archives, as even listing one can take minutes."""
+    """Return the result of calling `examine` on the files at a path.
+
+    The result is cached for archives, because even listing an archive can take minutes.
+    """
     folder = Folder(path)
     if not folder.is_packed:
         return examine(open_tree(folder))

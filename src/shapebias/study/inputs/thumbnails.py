@@ -1,4 +1,4 @@
-"""A study's store of thumbnails, so that each image is decoded only once to look for duplicates."""
+"""This module caches thumbnails, so that finding near-duplicates decodes each image only once."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -22,7 +22,10 @@ Read = Callable[[Collection[str]], Iterator[tuple[str, ReadFile]]]
 
 
 def of_files(tree: Tree, samples: Sequence[Sample], white_level: int | None) -> Images:
-    """Return the readable ones among a tree's images. Each needs its `sha256`."""
+    """Return the thumbnails of the readable images in a folder or archive.
+
+    Each sample must have its `sha256` set, because that is its key in the cache.
+    """
     file = _file(STATE, str(tree.root.resolve()), white_level)
     return _remembered(file, samples, Rescaled(tree, white_level).read)
 
@@ -30,7 +33,7 @@ def of_files(tree: Tree, samples: Sequence[Sample], white_level: int | None) -> 
 def of_packed(
     dataset: ImageSet, samples: Sequence[Sample], entry: Path, folder: Path = Path()
 ) -> Images:
-    """Return a packed dataset's images. `folder` is that of the study."""
+    """Return the thumbnails of images in a packed dataset. `folder` is the study's folder."""
 
     def read(paths: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
         shards = Shards([entry])
@@ -45,11 +48,12 @@ def _file(state: Path, origin: str, white_level: int | None) -> Path:
 
 
 def _remembered(file: Path, samples: Sequence[Sample], read: Read) -> Images:
+    """Return the samples' thumbnails from a cache file, after adding any that it lacks."""
     known: dict[str, bytes] = {}
-    with contextlib.suppress(UserError):  # A missing or damaged store is only made again.
+    with contextlib.suppress(UserError):  # A missing or damaged cache file is simply rebuilt.
         known = {key: rows[row].as_py() for key, (rows, row) in read_shard(file, validate=True)}
     if new := {sample.path: sample.sha256 for sample in samples if sample.sha256 not in known}:
         known |= {new[path]: small for path, small in thumbnails_of(read(new), len(new))}
-        with contextlib.suppress(OSError):  # This may be a colleague's study.
+        with contextlib.suppress(OSError):  # A colleague's study may be read-only.
             write_shard(file, known.items())
     return readable(samples, {sample.path: known[sample.sha256] for sample in samples})

@@ -1,4 +1,4 @@
-"""Finding the images that a finished run has trained or validated on, from its study's folder."""
+"""This module looks up in a run's study which images the run was trained or validated on."""
 
 import contextlib
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ from shapebias.study.storage.frozen_files import read_study
 
 DEPTH = len(("results", "runs", "dataset", "model", "regime", "setting", "seed"))
 NO_MANIFEST = (
-    "The manifest of the run behind {} cannot be found, so its training images cannot be left out, "
-    "and any that are among these flatter it. Use the run inside its study's folder."
+    "No manifest lists the training images of {}, so they cannot be left out. Any that are among "
+    "your test images will inflate its scores. Use the run inside its study's folder."
 )
 
 
@@ -30,7 +30,10 @@ def run_folder(path: Path | None) -> Path | None:
 
 
 def seen_by(model: Path | None) -> Seen | None:
-    """Return what a model has seen if shapebias trained it, and otherwise None."""
+    """Return the images that a model was trained or validated on, as far as they can be found.
+
+    The result is None if shapebias did not train the model.
+    """
     if run := run_folder(model):
         return trained_on(run)
     card = model / "README.md" if model else None
@@ -39,7 +42,10 @@ def seen_by(model: Path | None) -> Seen | None:
 
 
 def trained_on(run: Path) -> Seen:
-    """Return what the run has seen, as far as its study can still tell."""
+    """Return a run's training and validation images, from its study's cache or manifests.
+
+    If neither can be found, the result lists no images and holds a warning for the user.
+    """
     record, parents = records.read_record(run / records.RUN), run.resolve().parents
     assert record
     if len(parents) >= DEPTH:
@@ -48,14 +54,15 @@ def trained_on(run: Path) -> Seen:
             return Seen({sample.sha256 for sample in images.samples}, images)
         if digests := _from_the_manifests(folder, dataset):
             note = (
-                "The run's dataset is no longer in the cache. So every file that any manifest of "
-                "its study trains or validates on is left out, but resized copies are not found."
+                "The run's dataset is missing from the cache, so resized copies cannot be found. "
+                "Every training or validation file in any manifest of its study is left out."
             )
             return Seen(digests, None, note)
     return Seen(set(), None, NO_MANIFEST.format(run))
 
 
 def _from_the_cache(folder: Path, dataset: str, spec: RunSpec) -> Iterator[Images]:
+    """Yield thumbnails of a run's training and validation images, if its dataset is cached."""
     for file in sorted((folder / paths.STATE / "studies").glob("*.json")):
         with contextlib.suppress(UserError, OSError):
             study = read_study(file)
@@ -70,7 +77,10 @@ def _from_the_cache(folder: Path, dataset: str, spec: RunSpec) -> Iterator[Image
 
 
 def _from_the_manifests(folder: Path, dataset: str) -> set[str]:
-    """A manifest does not say which runs it belongs to, so all of them count."""
+    """Return the SHA-256 of each training or validation image in any manifest of a dataset.
+
+    A manifest does not say which runs used its split, so every manifest of the study counts.
+    """
     current = folder.glob(paths.DATA_FILES["manifest"].format(dataset=dataset))
     files = (*current, *(folder / paths.MANIFESTS.format(dataset=dataset)).glob("*.csv"))
     return {row.sha256 for file in files for row in EarlierSplit(file).rows if row.split != "test"}

@@ -1,4 +1,4 @@
-"""How many of the paintings could be used. Too few stop a study."""
+"""This module counts the usable paintings, and stops the study if there are too few."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ FORMAT = 1
 
 
 class Usage(NamedTuple):
+    """This records how many paintings are usable and held out, and why others were rejected."""
+
     usable: int
     held_out: int
     rejected: dict[str, str]
@@ -29,7 +31,10 @@ class Usage(NamedTuple):
 
 
 def usage_of(bank: CachedTask[BankSpec]) -> Usage | None:
-    """From the bank, or from the copy that the study keeps for after a purge."""
+    """Return the counts of usable and rejected paintings in a style bank, or None if unknown.
+
+    If the bank is missing from the cache, the counts come from the study's own copy.
+    """
     if bank.is_done():
         shards = [read_json(entry / records.PAINTINGS) for entry in bank.entries]
         usable, held_out = (sum(len(s[key]) for s in shards) for key in ("names", "held_out"))
@@ -39,15 +44,17 @@ def usage_of(bank: CachedTask[BankSpec]) -> Usage | None:
 
 
 def keep_usage(bank: CachedTask[BankSpec]) -> None:
+    """Copy a style bank's counts of paintings into the study, so they survive a cache purge."""
     if usage := usage_of(bank):
         path = paths.PAINTINGS / f"{bank.spec.digest}.json"
         write_json(path, {"format": FORMAT, **usage._asdict()})
 
 
 def check_paintings(bank: CachedTask[BankSpec]) -> None:
+    """Raise `UserError` if more paintings are unusable than `styles.max_rejected` allows."""
     usage, limit = usage_of(bank), bank.study.config.styles.max_rejected
     if usage and len(usage.rejected) > limit * (usage.usable + len(usage.rejected)):
         raise UserError(
             f"Only {usage.usable:,} of {usage.usable + len(usage.rejected):,} paintings are "
-            f"usable ({usage.reasons}). Mend them, or set `styles.max_rejected` to a higher share."
+            f"usable ({usage.reasons}). Repair the others, or raise `styles.max_rejected`."
         )

@@ -1,4 +1,4 @@
-"""Identifying weights, and trying unfamiliar ones before any job."""
+"""This module identifies model weights, and tests unfamiliar ones before any job starts."""
 
 import json
 import subprocess
@@ -24,6 +24,7 @@ from shapebias.study.inputs import scan
 
 
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
+    """Identify a network's weights by their file's SHA-256, or else by their published name."""
     if architecture.startswith(TIMM_PLACES):
         saved, config, own = find_saved(architecture)
         weights = identify_weights(saved, path or own, key)
@@ -41,10 +42,14 @@ def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
 
 
 def identify_given(name: str, given: GivenRow) -> Weights:
-    """By the content of its files, or else by its name; and by how it is fed."""
+    """Identify a given (already trained) model by its files and its entry in the study file.
+
+    A model without files is identified by its name. The entry counts because it says how images are
+    preprocessed for the model.
+    """
     key = f"given.{name}"
     files = {"model": given.path, "classes": given.classes}
-    if given.path and given.path.suffix == ".onnx":  # its weights may lie beside it
+    if given.path and given.path.suffix == ".onnx":  # Its weights may be in separate files.
         files |= {file.name: file for file in given.path.parent.glob("*.onnx?*data*")}
     contents = {part: _digest_of(path, f"{key}.{part}") for part, path in files.items() if path}
     identity = digest(given.model_dump(mode="json", exclude={"dataset"}) | contents)
@@ -64,7 +69,11 @@ def _digest_of(path: Path, key: str) -> str:
 
 
 def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
-    """Try new files and unfamiliar names once, in a process that may import torch."""
+    """Raise `UserError` if a weights file, unfamiliar model or user's regime fails a trial.
+
+    The trials run in a subprocess, because the driver must not import torch. Trials that have
+    passed are not repeated.
+    """
     built_in, size = {*KNOWN_MODELS, *PARTS}, study.config.train.image_size
     trials: dict[str, dict[str, object]] = {
         digest(weights.spec.digest, size): {"weights": weights.model_dump_json(), "size": size}
@@ -75,13 +84,14 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
         study.config.given.items(), study.datasets.items()
     ):
         if given.dataset in (None, dataset):
-            classes = images.found and images.found.classes  # not yet known of a download
+            # The classes of a dataset that is downloaded or rendered are not known yet.
+            classes = images.found and images.found.classes
             trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
-    for key, grower in (("judge", study.judge), ("partner", study.partner)):
-        if grower and getattr(study.config, key):
-            trial = {"key": f"{key}.architecture", "grower": grower.spec.architecture}
-            trials[digest(grower.spec.digest, "judge")] = trial
+    for key, network in (("judge", study.judge), ("partner", study.partner)):
+        if network and getattr(study.config, key):
+            trial = {"key": f"{key}.architecture", "grower": network.spec.architecture}
+            trials[digest(network.spec.digest, "judge")] = trial
     rows = study.config.rows.values()
     needs = {(r.regime if r.method.checks_model else BASE, r.train.frozen_stages) for r in rows}
     for weights, stages in product(study.models.values(), needs - {(BASE, 0)}):

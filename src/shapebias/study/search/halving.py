@@ -1,4 +1,7 @@
-"""Successive halving (Jamieson and Talwalkar, 2016), from validation results alone."""
+"""This module implements successive halving (Jamieson and Talwalkar, 2016).
+
+Runs pause at certain epochs, called rungs, and only those with the best validation results go on.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,31 +13,44 @@ from shapebias.spec.specs import Setting
 
 
 class Cut(NamedTuple):
+    """This gives an epoch at which successive halving pauses runs, and how many may continue."""
+
     epochs: int
-    keep: int  # how many settings go on from there
+    keep: int  # This many settings continue training.
 
 
 class RungResult(NamedTuple):
+    """This says whether a hyperparameter setting continues after a rung, and why."""
+
     setting: Setting
     goes_on: bool
     reason: str
 
 
 def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
-    """Each rung has `factor` times the epochs of the one before, for that share of its settings."""
+    """Return the rungs at which successive halving pauses runs, with how many continue from each.
+
+    Each rung comes after `search.factor` times as many epochs as the previous one, and divides the
+    number of settings by that factor. The list is empty if the search does not use halving.
+    """
     keeps = []
     while search.method == "halving" and (settings := settings // search.factor):
         keeps.append(settings)
     first = search.first_rung or train.expected_epochs / search.factor ** len(keeps)
-    # Where rounding gives two rungs the same epoch, the later one counts.
+    # Where rounding gives two rungs the same epoch, the later rung replaces the earlier one.
     rungs = {math.ceil(round(first * search.factor**n, 6)): keep for n, keep in enumerate(keeps)}
     return [Cut(epochs, keep) for epochs, keep in rungs.items() if epochs < train.max_epochs]
 
 
 def _best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
-    """Those at a rung. So early, the loss foretells the end better than accuracy does."""
+    """Return the hyperparameter settings whose runs are paused, ordered from best to worst.
+
+    They are ranked by validation loss, which early in training predicts the final result better
+    than accuracy does. Runs that select by balanced accuracy are ranked by that instead, because
+    the loss is not class-balanced.
+    """
     ranked = records.ranked(tried, lambda setting: setting.label, records.PAUSED)
-    if not any("val_balanced" in tried[setting] for setting in ranked):  # the loss is not balanced
+    if not any("val_balanced" in tried[setting] for setting in ranked):
         ranked.sort(key=lambda setting: tried[setting]["val_loss"])
     return ranked
 
@@ -42,13 +58,18 @@ def _best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
 def runner_up(
     tried: Mapping[Setting, records.Record], paused_at: Mapping[Setting, int]
 ) -> Setting | None:
-    """Where all that went on diverged: the best that paused at the latest rung."""
+    """Return the paused setting to resume when all the runs that continued have diverged.
+
+    This is the best of the settings that paused latest. The result is None if some run has
+    finished, or if none is paused.
+    """
     if any(record["state"] == records.FINISHED for record in tried.values()):
         return None
     return max(_best_first(tried), key=paused_at.__getitem__, default=None)
 
 
 def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[RungResult]:
+    """Return, for each hyperparameter setting at a rung, whether its run continues and why."""
     ranked = _best_first(tried)
     rung_results = [
         RungResult(
@@ -60,7 +81,7 @@ def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[RungResult]:
         )
         for place, setting in enumerate(ranked, 1)
     ]
-    # If all diverged they all stay, as that is what the next round must hear of.
+    # If every run diverged, all are passed on, so that the next round learns of the divergence.
     return rung_results + [
         RungResult(s, not ranked, "it diverged") for s in tried if s not in ranked
     ]

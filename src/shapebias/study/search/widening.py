@@ -1,4 +1,7 @@
-"""The paper's search (its sections 2.3.1 and 2.4), as a function of validation results alone."""
+"""This module widens the hyperparameter grid around the best setting, using validation results.
+
+The method is that of Brochu (2019), sections 2.3.1 and 2.4. An "axis" is one hyperparameter.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,34 +16,42 @@ BOUNDS = {
     "weight_decay": (1e-8, 1e-1),
     "dann_lambda": (1e-7, 10.0),
 }
-CLOSE_ENOUGH = 2  # two rates within this factor have nothing worth trying between them
-GUESSING = 0.9  # a run that keeps this share of the loss and errors of chance has learnt nothing
+CLOSE_ENOUGH = 2  # No value is worth trying between two learning rates within this factor.
+# A run has learnt nothing if its loss and error rate both exceed this share of those of chance.
+AT_CHANCE = 0.9
 
 
 class Step(NamedTuple):
+    """This holds a hyperparameter setting to try next, and the reason for trying it."""
+
     setting: Setting
     reason: str
 
 
 class Decision(NamedTuple):
+    """This holds the best setting after a search round, and the settings to try next."""
+
     winner: Setting | None
     steps: tuple[Step, ...]
-    stop: str | None  # why there are no steps
+    stop: str | None  # This says why the search ends, if there are no steps.
 
 
 def free_axes(first_round: Sequence[Setting]) -> tuple[str, ...]:
+    """Return the hyperparameters that the search may change, which must vary in the grid."""
     return tuple(axis for axis in BOUNDS if len({getattr(s, axis) for s in first_round}) > 1)
 
 
 def most_steps(free: Sequence[str]) -> int:
+    """Return the largest number of new settings that one search round can add."""
     return len(free) + bool(set(RATES) & set(free))
 
 
 def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
+    """Return the best hyperparameter setting so far, and either new ones to try or why to stop."""
     ranked = records.ranked(tried, lambda setting: setting.label)
     if not ranked:
-        proposed = _calmer(list(tried), free)
-    elif all(_is_guessing(tried[setting]) for setting in ranked):
+        proposed = _lower_learning_rates(list(tried), free)
+    elif all(_is_at_chance(tried[setting]) for setting in ranked):
         by_loss = sorted(ranked, key=lambda setting: tried[setting]["val_loss"])
         proposed = (
             Step(setting, f"{reason} (by loss, as no run has learnt yet)")
@@ -57,30 +68,42 @@ def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last
     return Decision(winner, steps, None)
 
 
-def _is_guessing(record: records.Record) -> bool:
-    """Its top-1 is then noise, and would lead the search astray."""
+def _is_at_chance(record: records.Record) -> bool:
+    """Return whether a run's validation loss and error rate are both close to those of chance.
+
+    The top-1 accuracy of such a run is noise, and would mislead the search.
+    """
     classes, errors = len(record["classes"]), 1 - record["val_top1"] / 100
-    return bool(min(record["val_loss"] / math.log(classes), errors / (1 - 1 / classes)) > GUESSING)
+    return bool(min(record["val_loss"] / math.log(classes), errors / (1 - 1 / classes)) > AT_CHANCE)
 
 
 def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
+    """Return a copy of a setting with some of its hyperparameters changed."""
     return Setting(**{**setting.model_dump(), **changes})
 
 
 def _times(value: float, factor: float) -> float:
-    """Rounded, so that two ways to one value name one run."""
+    """Return a product rounded to six digits, so that float error cannot give one run two names."""
     return float(f"{value * factor:.6g}")
 
 
 def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> float | None:
-    """Zero has no next order of magnitude."""
+    """Return the next value to try if the best setting has the highest or lowest value tried.
+
+    That value is a factor of ten further out. The result is None if the best value lies between
+    others or is zero.
+    """
     value, values = getattr(winner, axis), [getattr(setting, axis) for setting in tried]
     factor = 10 if value == max(values) else 0.1 if value == min(values) else 0
     return _times(value, factor) or None
 
 
 def _gain_elsewhere(ranked: Sequence[Setting], axis: str) -> float | None:
-    """Moves are tried one at a time, so two axes can gain in a round that only one of them wins."""
+    """Return a value ten times above or below the winner's that helped another setting, or None.
+
+    The search changes one hyperparameter at a time. Two changes can both help in the same round,
+    but the winner has only one of them, so the other is worth trying on top.
+    """
     places, value = {setting: n for n, setting in enumerate(ranked)}, getattr(ranked[0], axis)
     for neighbour in (_times(value, 10), _times(value, 0.1)):
         pairs = ((s, _moved(s, {axis: neighbour})) for s in ranked if getattr(s, axis) == value)
@@ -97,6 +120,7 @@ def _allowed(axis: str, value: float) -> bool:
 def _around(
     ranked: Sequence[Setting], tried: Sequence[Setting], free: Sequence[str]
 ) -> Iterator[Step]:
+    """Yield the hyperparameter settings to try next, near the best setting so far."""
     winner = ranked[0]
     edges = {axis: value for axis in free if (value := _past_the_edge(winner, tried, axis))}
     for axis in free:
@@ -115,15 +139,17 @@ def _around(
 
 
 def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
+    """Yield the geometric mean of the two best pairs of learning rates, unless they are close."""
     winner = ranked[0]
-    rivals = ({r: (getattr(winner, r), getattr(s, r)) for r in RATES} for s in ranked)
-    pairs = next((p for p in rivals if any(a != b for a, b in p.values())), {})
+    others = ({r: (getattr(winner, r), getattr(s, r)) for r in RATES} for s in ranked)
+    pairs = next((p for p in others if any(a != b for a, b in p.values())), {})
     if any(max(pair) / min(pair) > CLOSE_ENOUGH for pair in pairs.values()):
         middle = {r: float(f"{math.sqrt(a * b):.2g}") for r, (a, b) in pairs.items() if a != b}
         yield Step(_moved(winner, middle), "the two best pairs of rates have room between them")
 
 
-def _calmer(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
+def _lower_learning_rates(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
+    """Yield a setting with learning rates a tenth of the lowest tried, if the bounds allow."""
     lowest = min(tried, key=lambda s: (s.backbone_rate, s.classifier_rate, s.label))
     moves = {rate: _times(getattr(lowest, rate), 0.1) for rate in RATES if rate in free}
     if moves := {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}:
@@ -131,6 +157,7 @@ def _calmer(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
 
 
 def _why_settled(winner: Setting | None, tried: Sequence[Setting], free: Sequence[str]) -> str:
+    """Return a phrase that explains why the search has no new setting to try."""
     if not winner:
         return "every run diverged"
     if bound := [axis for axis in free if _past_the_edge(winner, tried, axis)]:

@@ -1,7 +1,7 @@
-"""The stages, each declared once as a class.
+"""These modules declare each stage (a kind of costly job) once, as a class.
 
-Paths, logs, the job's function, its machine and its cost all derive from the declaration. A
-module here is named like the file in `workflow/rules/` that holds its rules.
+A stage's paths, logs, function, machine and cost all come from its class. Each module has the same
+name as the file in `workflow/rules/` that holds its Snakemake rules.
 """
 
 from shapebias.study.stages import cluster, data, evaluate, style, train

@@ -1,4 +1,4 @@
-"""Trying the cluster, before anything costly."""
+"""This module declares the stage that tests a cluster's GPU before any costly job starts."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,10 @@ from shapebias.study.tasks import Machine, Task
 
 
 class CheckGpu(Task[specs.GpuSpec]):
-    """Downloads and GPU jobs wait for it, where the profile asks for GPUs."""
+    """This stage checks that jobs can use a GPU, if the SLURM profile asks for GPUs.
+
+    Downloads and GPU jobs wait for the check to pass.
+    """
 
     rule = "check_gpu"
     function = "gpu_check:check_gpu"

@@ -1,4 +1,4 @@
-"""Getting images and weights, and packing a dataset."""
+"""This module declares the stages that fetch images and weights, and that pack a dataset."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,9 @@ from shapebias.study.tasks import CachedTask, Machine
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GetImages(CachedTask[specs.Source]):
-    dataset: str | None  # None for the paintings
+    """This is the base class of the stages that put a dataset or the paintings into the cache."""
+
+    dataset: str | None  # This is None for the paintings.
 
     @property
     def images(self) -> ImageSet:
@@ -24,7 +26,7 @@ class GetImages(CachedTask[specs.Source]):
 class Download(GetImages):
     rule = "download"
     function = "downloads:download"
-    machine = Machine.LOGIN  # compute nodes may have no network
+    machine = Machine.LOGIN  # Compute nodes may have no network access.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,26 +42,30 @@ class FetchWeights(CachedTask[specs.WeightsSpec]):
 
 
 class Render(GetImages):
+    """This stage draws synthetic dice or paintings."""
+
     rule = "render"
     function = "data:render"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pack(CachedTask[specs.PackSpec]):
+    """This stage packs a dataset's images and their index into a cache entry."""
+
     rule = "pack"
     function = "data:pack"
     inputs = ("source",)
     threads = 4
 
     dataset: str
-    source: GetImages | None  # None for a user's own folder
+    source: GetImages | None  # This is None for a user's own files.
 
     @property
     def images(self) -> ImageSet:
         return self.study.datasets[self.dataset]
 
     def index(self) -> Index:
-        """Return the entry's index, with the groups that the study's split keeps together."""
+        """Return the packed dataset's index, with the groups that the split keeps together."""
         return replace(read_index(self.folder), groups=self.images.groups)
 
     def cost(self, estimator: Estimator) -> Cost:

@@ -1,4 +1,4 @@
-"""Choosing a cell's winner, and testing it."""
+"""This module declares the stages that select each cell's best run, and test and probe it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,12 +18,14 @@ from shapebias.study.stages.train import Run
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
-PROBE_CONDITIONS = 10  # versions of each photo, on average
-PROBE_IMAGE_BYTES = 1e5  # at 224 px
+PROBE_CONDITIONS = 10  # A probe makes this many versions of each image, on average.
+PROBE_IMAGE_BYTES = 1e5  # This is the size of one probe image at 224 px.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Predict(CellTask[specs.SelectionSpec]):
+    """This stage picks the run with the best validation result, and predicts on the test images."""
+
     rule = "predict"
     function = "predict:predict"
     inputs = ("runs", "photos", "stylized")
@@ -36,7 +38,7 @@ class Predict(CellTask[specs.SelectionSpec]):
     stylized: CachedTask[specs.StylizedSpec] | None
 
     def winner(self) -> Run | None:
-        """By the runs' records. None if all diverged."""
+        """Return the run with the best recorded validation result, or None if all runs diverged."""
         runs = {run: run.record() for run in self.runs}
         if not all(runs.values()):
             raise UserError("A run has been deleted since the study started. Run it again.")
@@ -50,6 +52,8 @@ class Predict(CellTask[specs.SelectionSpec]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
+    """This stage makes the altered test images that a probe shows to every model."""
+
     rule = "probe_images"
     function = "probes:probe_images"
     inputs = ("photos", "stylizer", "judge", "partner")
@@ -60,7 +64,7 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     stylizer: StylizerParts | None
     judge: FetchWeights | None
     partner: FetchWeights | None
-    extra_test: ImageSet | None  # shown as it is, instead of edited test photos
+    extra_test: ImageSet | None  # If set, its unchanged images replace the altered test images.
 
     @property
     def expected_samples(self) -> float:
@@ -82,18 +86,23 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FollowUp(CellTask[S]):
-    """A stage that works on each selected run. The graph finds such stages by itself."""
+    """This is the base class of the stages that work on each selected run, such as the probes.
+
+    The study's graph finds every stage of this kind automatically.
+    """
 
     selection: Predict
 
     @classmethod
     def after(cls, selection: Predict, probe_images: Mapping[str, ProbeImages]) -> Self | None:
-        """This stage's job for a selection, if the study asks for one."""
+        """Return this stage's task for a selected run, or None if the study asks for none."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Probe(FollowUp[specs.ProbingSpec]):
+    """This stage runs all of the study's probes on one selected model."""
+
     rule = "probe"
     function = "probes:probe"
     inputs = ("selection", "probe_images", "test_sets")
@@ -101,7 +110,7 @@ class Probe(FollowUp[specs.ProbingSpec]):
     threads = 4
     output_pattern = "results/probes/{job}/probes.json"
 
-    images: Mapping[str, ProbeImages]  # by the probe's name in the tables
+    images: Mapping[str, ProbeImages]  # The keys are the probes' names in the tables.
 
     @classmethod
     def after(cls, selection: Predict, probe_images: Mapping[str, ProbeImages]) -> Self | None:
@@ -110,7 +119,7 @@ class Probe(FollowUp[specs.ProbingSpec]):
         for name in study.config.probes:
             if version := PROBES[name].predictions_version:
                 probes[name] = digest(probes[name], version)[:16]
-            # A given model does not show its features.
+            # We have no access to the features of a given model.
             if PROBES[name].uses_features and selection.cell.regime not in study.given:
                 probes[name] = digest(study.config.probe_limit(name), study.probe_versions[name])[
                     :16
@@ -140,7 +149,8 @@ class Probe(FollowUp[specs.ProbingSpec]):
 
     def cost(self, estimator: Estimator) -> Cost:
         count = sum(task.expected_images for task in self.probe_images)
-        for name in self.feature_probes:  # Each uses both domains, to fit and to test.
+        # A probe of features is fitted and tested on both original and stylized images.
+        for name in self.feature_probes:
             images, limit = self.selection.photos.images.count, self.study.config.probe_limit(name)
             count += 2 * sum(min(limit, SHARES[split] * images) for split in ("train", "test"))
         return estimator.predicting(count)
@@ -149,6 +159,6 @@ class Probe(FollowUp[specs.ProbingSpec]):
 def stored_selections(
     dataset: str = "*", model: str = "*", regime: str = "*"
 ) -> Iterator[records.Record]:
-    """Whichever study file in this folder made them."""
+    """Yield the intact records of which run was selected, from any study file in this folder."""
     pattern = Predict.output_path().format(dataset=dataset, model=model, regime=regime, key="*")
     return filter(None, map(damage.read_if_intact, Path().glob(pattern)))

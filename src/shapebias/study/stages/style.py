@@ -1,4 +1,4 @@
-"""Encoding the paintings, and stylizing a dataset with them. Both work in shards."""
+"""This module declares the stages that embed the paintings and stylize a dataset, in shards."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,9 @@ STYLIZED_BYTES_PER_PIXEL = 0.6
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shard(CachedTask[S]):
-    number: int  # from 0
+    """This is the base class of the stages that divide their images among several jobs."""
+
+    number: int  # Shards are numbered from 0.
     count: int
 
     @property
@@ -26,13 +28,15 @@ class Shard(CachedTask[S]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StyleBank(Shard[specs.BankSpec]):
+    """This stage embeds one shard of the paintings, for later use as styles."""
+
     rule = "style_bank"
     function = "style:style_bank"
     inputs = ("paintings", "encoder", "decoder")
     machine = Machine.GPU
     threads = 8
 
-    paintings: GetImages | None  # None for a user's own folder
+    paintings: GetImages | None  # This is None for a user's own files.
     encoder: FetchWeights
     decoder: FetchWeights
 
@@ -42,7 +46,7 @@ class StyleBank(Shard[specs.BankSpec]):
 
 
 class StylizerParts(NamedTuple):
-    """All that a job needs to stylize."""
+    """These tasks provide the networks and embedded paintings that are needed to stylize images."""
 
     encoder: FetchWeights
     decoder: FetchWeights
@@ -68,7 +72,7 @@ class Stylize(Shard[specs.StylizedSpec]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GatherShards(CachedTask[S]):
-    """One receipt for all shards, so that what needs them has few inputs."""
+    """This stage writes one receipt for all shards, so that later jobs have few input files."""
 
     rule = "gather_shards"
     function = "style:gather_shards"

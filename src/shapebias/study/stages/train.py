@@ -1,4 +1,4 @@
-"""Training runs, and deciding which to train next."""
+"""This module declares the stages that train runs, and that decide which runs to train next."""
 
 import csv
 from collections.abc import Mapping
@@ -21,18 +21,18 @@ from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Run(CellTask[specs.RunSpec]):
-    """One model of a cell, with its validation result: trained here, or given."""
+    """A run yields one model and its validation result, by training or by scoring a given model."""
 
     job_pattern = f"{paths.CELL}/{{setting}}/seed{{seed}}"
     is_costly = True
 
     photos: Pack
-    until: int | None = None  # the epoch of a rung, at which it pauses
-    since: int = 0  # the rung at which it last paused
+    until: int | None = None  # Successive halving pauses the run at this epoch (a rung).
+    since: int = 0  # The run last paused at this epoch.
 
     @property
     def suffix(self) -> str:
-        """Tells the record and the log of a rung from those of the whole run."""
+        """Return the file-name suffix for a job that pauses at an epoch, or "" for a full run."""
         return f"-epoch{self.until}" if self.until else ""
 
     @property
@@ -44,11 +44,13 @@ class Run(CellTask[specs.RunSpec]):
         return Path(self.output).exists()
 
     def align_output(self, done: bool) -> None:
-        """A run's record is never removed: an earlier driver's job may just have written it."""
+        """Never delete a run's record, as an earlier driver's job may have just written it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Train(Run):
+    """This stage trains one run, either to its end or until successive halving pauses it."""
+
     rule = "train"
     function = "train:train"
     inputs = ("photos", "stylized", "weights", "stylizer")
@@ -57,9 +59,10 @@ class Train(Run):
     job_pattern = f"{Run.job_pattern}{{until}}"
     output_pattern = f"results/runs/{Run.job_pattern}/run{{until}}.json"
 
-    stylized: CachedTask[specs.StylizedSpec] | None  # if it trains or validates on them
-    weights: FetchWeights | None  # unless it trains from scratch
-    stylizer: StylizerParts | None  # if it stylizes as it trains
+    # This is set only if the run trains or validates on stored stylized images.
+    stylized: CachedTask[specs.StylizedSpec] | None
+    weights: FetchWeights | None  # This is None if the run trains from scratch.
+    stylizer: StylizerParts | None  # This is set only if the run stylizes images during training.
 
     @property
     def wildcards(self) -> Mapping[str, object]:
@@ -69,7 +72,10 @@ class Train(Run):
         return super().is_done() or bool(self.until and (self.folder / records.RUN).exists())
 
     def record(self) -> records.Record | None:
-        """A run that finished without pausing is judged at a rung by its history."""
+        """Return the run's record at the epoch where this task ends, or None if there is none.
+
+        If the run finished without pausing at that epoch, the record is rebuilt from its history.
+        """
         record = super().record()
         if record or not (self.until and (run := records.read_record(self.folder / records.RUN))):
             return record
@@ -96,6 +102,8 @@ class Train(Run):
 
 
 class TrainPilot(Train):
+    """This stage trains for a few batches, to try out a cell and measure its speed."""
+
     rule = "train_pilot"
     job_pattern = Run.job_pattern
     output_pattern = "results/pilot/{job}/run.json"
@@ -107,7 +115,10 @@ class TrainPilot(Train):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TrainTogether(Task[specs.TogetherSpec]):
-    """Several runs of a dataset in one job. Its output only says that each had its turn."""
+    """This stage trains several runs of one dataset in a single job.
+
+    Its output says only that every run was attempted, and not that the runs succeeded.
+    """
 
     rule = "train_together"
     function = "together:train_together"
@@ -130,7 +141,7 @@ class TrainTogether(Task[specs.TogetherSpec]):
 
     @staticmethod
     def list_for(output: str) -> Path:
-        """Where the driver tells the job which runs it has."""
+        """Return the path of the file in which the driver lists the runs for a job to train."""
         return paths.STATE / "together" / Path(output).name
 
     def is_done(self) -> bool:
@@ -138,6 +149,8 @@ class TrainTogether(Task[specs.TogetherSpec]):
 
 
 class ScoreGiven(Run):
+    """This stage scores a given (already trained) model on the validation images."""
+
     rule = "score_given"
     function = "given:score_given"
     inputs = ("photos",)
@@ -151,7 +164,7 @@ class ScoreGiven(Run):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Decide(CellTask[S]):
-    """Its two kinds of job share the one rule."""
+    """This is the base class of the search decisions `Widen` and `Halve`, which share one rule."""
 
     rule = "decide"
     inputs = ("runs",)
@@ -161,7 +174,7 @@ class Decide(CellTask[S]):
     runs: tuple[Run, ...]
 
     def tried(self) -> dict[specs.Setting, records.Record]:
-        """Empty until all of its runs have finished."""
+        """Return each setting's run record, or an empty dict until all the runs have finished."""
         tried = {}
         for run in self.runs:
             if not (record := run.record()):
@@ -171,6 +184,8 @@ class Decide(CellTask[S]):
 
 
 class Widen(Decide[specs.DecisionSpec]):
+    """This task decides which hyperparameter settings to try after a round of the search."""
+
     function = "decide:widen"
 
     @property
@@ -178,6 +193,7 @@ class Widen(Decide[specs.DecisionSpec]):
         return self.cell._asdict() | {"key": f"round{self.spec.round}-{self.spec.digest}"}
 
     def decision(self) -> widening.Decision | None:
+        """Return what the search does next, or None until all runs of the round have finished."""
         tried = self.tried()
         paused_at = {run.spec.setting: run.until for run in self.runs if run.until}
         if setting := halving.runner_up(tried, paused_at):
@@ -187,6 +203,8 @@ class Widen(Decide[specs.DecisionSpec]):
 
 
 class Halve(Decide[specs.RungSpec]):
+    """This task decides which paused runs continue, in successive halving."""
+
     function = "decide:halve"
 
     @property

@@ -1,1 +1,1 @@
-"""These modules check, prune and migrate what a study has stored."""
+"""These modules save a study's description, and check and prune the files that it has stored."""

@@ -10,7 +10,10 @@ from shapebias.spec.migrations import migrate_record
 
 
 def read_if_intact(path: Path) -> records.Record | None:
-    """For the record of a cheap job, which is made again if it is damaged."""
+    """Return a job's JSON record, or None if the file is missing or damaged.
+
+    This suits cheap jobs, which simply run again when their record is damaged.
+    """
     try:
         return records.read_record(path)
     except UserError as error:

@@ -1,4 +1,7 @@
-"""Whether a cache entry is whole. Its files are read once, and again when their times change."""
+"""This module checks that cache entries are intact.
+
+An entry's files are hashed once, and again only when their sizes or times change.
+"""
 
 import contextlib
 from pathlib import Path
@@ -14,6 +17,7 @@ from shapebias.spec.paths import STATE
 
 
 def problem_in(entry: Path) -> Problem | None:
+    """Return the first missing or damaged file in a cache entry, or None if the entry is intact."""
     if (problem := cache.missing_in(entry, marker := cache.read_marker(entry))) or not marker:
         return problem
     with contextlib.suppress(OSError):
@@ -25,11 +29,13 @@ def problem_in(entry: Path) -> Problem | None:
 
 
 def trust(entry: Path) -> None:
-    with contextlib.suppress(OSError):  # `status` may look at a colleague's study
+    """Record that a cache entry is intact, so that it is not hashed again until it changes."""
+    with contextlib.suppress(OSError):  # A colleague's study may be read-only.
         write_text(_memo(entry), _state(entry, cache.read_marker(entry) or {}))
 
 
 def distrust(entry: Path) -> None:
+    """Forget that a cache entry was intact, so that the next check hashes its files again."""
     with contextlib.suppress(OSError):
         _memo(entry).unlink()
 
@@ -39,5 +45,6 @@ def _memo(entry: Path) -> Path:
 
 
 def _state(entry: Path, marker: dict[str, Any]) -> str:
+    """Return a digest of the sizes and times of a cache entry's files."""
     names = marker.get("files", ())
     return digest([signature(entry / name) for name in (cache.MARKER, *names)])

@@ -1,4 +1,4 @@
-"""Saving a study to the file that its jobs read, and reading it back."""
+"""This module saves a study to the file that its jobs read (the frozen study), and loads it."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ VARIABLE = "SHAPEBIAS_STUDY"
 
 
 def freeze(study: Study) -> None:
-    """Write the study to a file that never changes, and point all jobs to it."""
+    """Write the study to a file that never changes, and name that file in the jobs' environment."""
     text = study.model_dump_json(indent=2)
     path = STATE / "studies" / f"{digest(text)[:16]}.json"
     if not path.exists() or path.read_bytes() != text.encode():
@@ -29,6 +29,7 @@ def read_study(path: Path) -> Study:
 
 
 def thaw() -> Study:
+    """Return the study that the driver saved for its jobs, whose path is in the environment."""
     if VARIABLE not in os.environ:
         raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")
     return read_study(Path(os.environ[VARIABLE]))

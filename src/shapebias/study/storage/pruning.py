@@ -1,4 +1,7 @@
-"""Freeing the weights of runs that lost, and getting one back that wins after all."""
+"""This module deletes the weights of runs that lost a hyperparameter search, to free disk space.
+
+If a pruned run later becomes the winner, it is trained again.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +15,11 @@ from shapebias.study.stages.train import Run, Train
 
 
 def prunable(graph: Graph) -> dict[Run, list[Path]]:
-    """Only in cells whose search and tests have finished. Runs of other studies are left alone."""
+    """Return the weights and checkpoints that can be deleted, for each run that lost a search.
+
+    Only cells whose search and test predictions have finished count. Runs that belong only to other
+    study files are left alone.
+    """
     found: dict[Run, list[Path]] = {}
     for jobs in graph.cell_jobs:
         if jobs.is_settled and all(task.is_done() for task in jobs.selections):
@@ -25,11 +32,15 @@ def prunable(graph: Graph) -> dict[Run, list[Path]]:
 
 
 def _ever_selected(jobs: CellJobs) -> Iterator[str]:
-    """Also by another study file in this folder, whose report may still be in use."""
+    """Yield the folder of each run in a cell that any stored selection has chosen as its winner.
+
+    This includes selections by other study files in the same folder, whose reports may be in use.
+    """
     return (record["winner"] for record in stored_selections(*jobs.cell))
 
 
 def prune(run: Run, files: list[Path]) -> None:
+    """Delete these files of a run, and leave a note that they were deleted on purpose."""
     note = {"format": records.RECORD_FORMAT, "deleted": [file.name for file in files]}
     write_json(run.folder / records.PRUNED, note)
     for file in files:
@@ -37,6 +48,7 @@ def prune(run: Run, files: list[Path]) -> None:
 
 
 def pruned_winners(graph: Graph) -> list[Run]:
+    """Return the runs whose weights were pruned, but are needed for a pending test prediction."""
     selections = (task for jobs in graph.cell_jobs for task in jobs.selections)
     waiting = (s for s in selections if not s.is_done() and all(run.is_done() for run in s.runs))
     return [
@@ -47,7 +59,11 @@ def pruned_winners(graph: Graph) -> list[Run]:
 
 
 def settle_pruned(graph: Graph) -> Graph:
-    """A pruned run lacks its record, and so is trained again, only for as long as it would win."""
+    """Return the study's graph, after marking each pruned run that has become a winner as undone.
+
+    Deleting a run's `run.json` makes Snakemake train the run again. The file is restored from its
+    spare copy if the run stops being the winner before then.
+    """
     hidden = [marker.parent for marker in paths.RESULTS.glob(f"runs/*/*/*/*/*/{records.PRUNED}")]
     if hidden := [folder for folder in hidden if not (folder / records.RUN).exists()]:
         for folder in hidden:

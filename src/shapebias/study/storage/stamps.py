@@ -1,8 +1,8 @@
-"""Stamps say which study the cheap products were last made for.
+"""This module writes stamps, which say what the tables, examples and manifests were made for.
 
-Their paths do not change with the study, and Snakemake notices a change only while it has its
-own metadata. A stamp is a further output, named by a digest, so a new study finds it missing.
-It holds the digests of the product's files.
+These products keep their paths when the study changes, and Snakemake notices a change only while it
+has its own metadata. A stamp is an extra output that is named by a digest of the study, so a
+changed study finds its stamp missing. The stamp holds the digests of the product's files.
 """
 
 from collections.abc import Iterator
@@ -21,13 +21,15 @@ FORMAT = 1
 
 
 def stamp(graph: Graph, product: str, part: str = "all") -> str:
+    """Return the path of a product's stamp, named by a digest of all that the product depends on.
+
+    The product is "tables", "examples" or "manifest".
+    """
     study = graph.study
     facts: list[object] = [task.output for task in graph.packs.values()]
     facts += [study.split(name).digest for name in study.datasets]
     if product != "examples":
-        facts += [
-            pictures.found and pictures.found.model_dump() for pictures in study.datasets.values()
-        ]
+        facts += [images.found and images.found.model_dump() for images in study.datasets.values()]
         facts += [__version__, study.config.train.image_size]
         facts += [
             {n: t.source.id for n, t in tests.items()} for tests in study.extra_tests.values()
@@ -44,7 +46,7 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
             study.stylizer(),
             [task.spec.digest for task in graph.stylized.values()],
         ]
-        facts += [pictures.title for pictures in study.datasets.values()]
+        facts += [images.title for images in study.datasets.values()]
         facts += [weights.title for weights in study.models.values()]
     if product == "tables":
         facts += [graph.recipe(cell) for cell in graph.cells]
@@ -53,11 +55,16 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
 
 
 def is_current(graph: Graph, product: str, part: str = "all") -> bool:
+    """Return whether the tables, examples or manifest were made for the study as it stands."""
     return Path(stamp(graph, product, part)).exists()
 
 
 @contextmanager
 def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True) -> Iterator[None]:
+    """Delete a product's old stamps, and then stamp the result files that the block writes.
+
+    No new stamp is written if `complete` is false.
+    """
     path = Path(stamp(graph, product, part))
     for earlier in path.parent.glob("*.stamp"):
         earlier.unlink()

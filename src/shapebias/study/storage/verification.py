@@ -1,4 +1,4 @@
-"""Reading all that a study has stored, and saying how to mend each fault."""
+"""This module checks all the files that a study has stored, and says how to repair any damage."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,20 +10,25 @@ from shapebias.study.graph import Graph
 from shapebias.study.storage import damage, entries, stamps
 from shapebias.study.tasks import CachedTask
 
-RUN_AGAIN = "Run the study again: it makes this anew, and trains nothing."
-FROM_SPARE = f"Delete it if it is there, and run the study: {records.SPARE} restores it."
+RUN_AGAIN = "Run the study again. It will remake this file without any training."
+FROM_SPARE = f"Delete the file if it exists, and run the study to restore it from {records.SPARE}."
 RETRAIN = "Restore it from a backup, or delete its folder and run the study to train it again."
 NO_CURVE = "Restore it from a backup. Until then the report lacks this run's learning curve."
-REFILL = "The study fills this entry again when it needs it, and trains nothing."
+REFILL = "The study will rebuild this cache entry when it is needed, without any training."
 
 
 class Finding(NamedTuple):
+    """This holds a missing or damaged file, and advice on how to repair it."""
+
     problem: Problem
     remedy: str
 
 
 def in_runs() -> Iterator[Finding]:
-    """Of every run in the folder. This needs no graph, which a damaged record would stop."""
+    """Yield a finding for each missing or damaged file of any run in the study's folder.
+
+    The study's graph is not used, because a damaged run record would prevent building the graph.
+    """
     for folder in sorted(
         f for kind in ("runs", "given") for f in paths.RESULTS.glob(f"{kind}/*/*/*/*/seed*")
     ):
@@ -45,6 +50,7 @@ def in_runs() -> Iterator[Finding]:
 
 
 def in_results(graph: Graph) -> Iterator[Finding]:
+    """Yield a finding for each missing or damaged result that can be remade without training."""
     problems = [
         problem for stamp in stamps.all_stamps() for problem in stamps.problems_under(stamp)
     ]
@@ -58,12 +64,16 @@ def in_results(graph: Graph) -> Iterator[Finding]:
 
 
 def cache_entries(graph: Graph) -> list[Path]:
-    """One that is gone altogether is no fault."""
+    """Return the folders of the study's cache entries that exist.
+
+    An entry that is missing altogether is not an error, because a cache may be purged.
+    """
     cached = (task for task in graph.tasks.values() if isinstance(task, CachedTask))
     return sorted({entry for task in cached for entry in task.entries if entry.exists()})
 
 
 def in_cache(folders: Iterable[Path]) -> Iterator[Finding]:
+    """Hash every file of these cache entries, and yield a finding for each damaged entry."""
     for entry in folders:
         entries.distrust(entry)
         if problem := entries.problem_in(entry):
