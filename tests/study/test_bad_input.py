@@ -1,4 +1,4 @@
-"""Bad input fails before any costly job, and says what to do."""
+"""These tests check that bad input fails before any costly job, with advice on what to do."""
 
 import pytest
 from support import make_photos
@@ -33,18 +33,18 @@ def test_a_judge_must_have_feature_maps_of_every_scale(study):
         study.change(judge={"architecture": JUDGE}, partner={"architecture": "resnet34"}).graph()
 
 
-def test_a_study_of_the_growers_architectures_gets_their_deputies(study):
+def test_studying_the_synthesis_networks_selects_the_fallback_networks(study):
     study.change(probes=["cues"], grid={"models": [JUDGE, PARTNER]})
     assert study.graph().study.partner.spec.architecture == SECOND_PARTNER
     assert study.graph().study.judge.spec.architecture == SECOND_JUDGE
 
 
-def test_the_partner_is_never_the_judge_and_names_the_pictures(study):
-    def pictures(**keys):
+def test_the_partner_differs_from_the_judge_and_changes_the_probe_images_folder(study):
+    def cue_images(**keys):
         return study.change(probes=["cues"], **keys).graph().probe_images["pets"]["cues"]
 
-    first = pictures(judge={"architecture": PARTNER})
+    first = cue_images(judge={"architecture": PARTNER})
     assert first.partner.spec.architecture == SECOND_PARTNER
-    assert pictures(partner={"architecture": JUDGE}).folder != first.folder
+    assert cue_images(partner={"architecture": JUDGE}).folder != first.folder
     with pytest.raises(UserError, match="is the judge already"):
-        pictures(partner={"architecture": PARTNER})
+        cue_images(partner={"architecture": PARTNER})

@@ -1,4 +1,4 @@
-"""Leaks, drifting test sets, pixel ranges and paintings, as a study meets them."""
+"""These tests check how a study handles leaks, changing test sets, pixel ranges and paintings."""
 
 import contextlib
 import io
@@ -19,11 +19,11 @@ from shapebias.data.io.trees import open_tree
 from shapebias.report.pages.datasheet import write_datasheet
 
 PETS = ("cat", "dog")
-TURNS = ("FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_90")
+TRANSPOSES = ("FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_90")
 
 
 def splits(study, **keys):
-    """The manifest and the data sheet's warnings."""
+    """Pack the dataset with these keys, and return its manifest and its data sheet's warnings."""
     study.change(datasets={"pets": {"path": "photos", **keys}})
     graph = study.work(lambda graph: graph.packs.values())
     with contextlib.chdir(study.folder):
@@ -32,32 +32,32 @@ def splits(study, **keys):
     return study.table("data/pets/manifest.csv"), " ".join(facts["warnings"])
 
 
-def turned_copies(study, name):
+def save_flipped_and_rotated(study, name):
     for n in range(20):
-        for number, turn in enumerate(TURNS):
+        for number, method in enumerate(TRANSPOSES):
             path = study.folder / "photos" / PETS[n % 2] / name.format(n, number)
-            save(path, picture(n).transpose(Image.Transpose[turn]))
+            save(path, picture(n).transpose(Image.Transpose[method]))
 
 
-def splits_of_each_photo(manifest):
+def splits_per_original(manifest):
     return set(manifest.groupby(manifest.path.str.extract(r"(\d+)")[0]).split.nunique())
 
 
-def test_copies_with_telling_names_stay_together(study):
-    turned_copies(study, "photo{}_jpg.rf.abc{}.jpg")
+def test_copies_with_names_of_augmented_files_stay_together(study):
+    save_flipped_and_rotated(study, "photo{}_jpg.rf.abc{}.jpg")
     manifest, warnings = splits(study)
-    assert splits_of_each_photo(manifest) == {1}
+    assert splits_per_original(manifest) == {1}
     assert "60 images are augmented copies of 20 photos" in warnings
 
 
 def test_copies_with_other_names_stay_together_too(study):
-    turned_copies(study, "{}x{}.jpg")
-    assert splits_of_each_photo(splits(study)[0]) == {1}
+    save_flipped_and_rotated(study, "{}x{}.jpg")
+    assert splits_per_original(splits(study)[0]) == {1}
     assert "have a copy in training" in splits(study, split="grouped")[1]
-    assert splits_of_each_photo(splits(study, split="copies")[0]) == {1}
+    assert splits_per_original(splits(study, split="copies")[0]) == {1}
 
 
-def test_a_change_says_that_it_moved_test_images_and_its_advice_keeps_them(study):
+def test_moved_test_images_cause_a_warning_and_keep_split_restores_them(study):
     for patient in range(30):
         for n in range(3):
             save(study.folder / f"photos/{PETS[patient % 2]}/p{patient:02}_{n}.jpg")
@@ -91,12 +91,12 @@ def test_a_run_keeps_its_white_level_for_new_images(study, cli):
     assert "with 4095 as white" in text_of(study.folder / "results/report.html")
     dim = save(study.folder / "dim.png", Image.fromarray(np.full((40, 40), 1023, "u2")))
     assert shapebias.load(run).read(dim).mean() == pytest.approx(0.25, abs=0.01)
-    answers = read_csv(io.StringIO(cli("predict", run, "photos", cwd=study.folder).stdout))
+    predictions = read_csv(io.StringIO(cli("predict", run, "photos", cwd=study.folder).stdout))
     tested = study.table("predictions/pets/squeezenet1_1/base/seed0.csv").query(
         "test_set == 'base'"
     )
-    said = answers.set_index("path").confidence["photos/" + tested.path].astype(float)
-    assert list(said) == pytest.approx(list(tested.confidence.astype(float)), abs=1e-4)
+    confidences = predictions.set_index("path").confidence["photos/" + tested.path].astype(float)
+    assert list(confidences) == pytest.approx(list(tested.confidence.astype(float)), abs=1e-4)
 
 
 def test_one_hot_pixel_does_not_turn_a_dataset_black(study):
@@ -122,7 +122,7 @@ def test_files_that_were_misread_give_new_run_names(study):
     assert study.graph().packs["pets"].spec.source.reader == 2
 
 
-def test_paintings_are_counted_as_used_and_too_few_stop(study):
+def test_used_paintings_are_counted_and_too_few_stop_the_study(study):
     folder = make_paintings(study.folder / "paintings", 2)
     for n in range(3):
         save(folder / f"thumb{n}.jpg", picture(n, (24, 24)))

@@ -1,4 +1,4 @@
-"""A damaged file is made again or named, and a pruned study still reports."""
+"""These tests check that damaged files are remade or reported, and that pruning keeps results."""
 
 import contextlib
 import shutil
@@ -14,6 +14,7 @@ from shapebias.study.storage import pruning
 
 
 def frames(study):
+    """Finish the study, and return its main result tables as CSV text."""
     graph = study.work(lambda graph: [*graph.goals, *cached_tasks(graph)])
     with contextlib.chdir(study.folder):
         found = Results(graph).frames
@@ -31,11 +32,11 @@ def searched(study):
     return study.change(grid=grid, train={"max_epochs": 1})
 
 
-def test_each_damaged_file_is_named_and_then_made_again_or_refused(searched, cli):
+def test_each_damaged_file_is_reported_and_then_remade_or_refused(searched, cli):
     study = searched.change(probes=["suppression"])
     original = frames(study)
     assert named_by_verify(study, cli) == []
-    for name, whole in every_damage(study, KINDS):
+    for name, intact in every_damage(study, KINDS):
         path = study.folder / name
         assert name in named_by_verify(study, cli)
         if path.name == "model.safetensors":
@@ -47,13 +48,13 @@ def test_each_damaged_file_is_named_and_then_made_again_or_refused(searched, cli
             continue
         assert frames(study) == original, name
         if path.name not in ("model.safetensors", "history.csv"):
-            assert path.read_bytes() == whole, name
+            assert path.read_bytes() == intact, name
     assert all(
         log.read_text().count("Epoch 1 ") == 1 for log in study.folder.glob("logs/train/**/*.log")
     )
 
 
-def test_a_damaged_model_answers_nothing(study):
+def test_a_damaged_model_makes_no_predictions(study):
     study.change(grid={"regimes": ["base"]}).work()
     model = study.runs()[0].with_name("model.safetensors")
     model.write_bytes(model.read_bytes()[:-4000] + bytes(4000))
@@ -62,7 +63,7 @@ def test_a_damaged_model_answers_nothing(study):
         study.work()
 
 
-def test_prune_shows_first_and_frees_only_the_losers(searched, cli):
+def test_prune_previews_first_and_deletes_only_the_weights_of_losing_runs(searched, cli):
     def models():
         return sorted(searched.folder.glob("results/runs/**/model.safetensors"))
 
@@ -86,4 +87,4 @@ def test_prune_shows_first_and_frees_only_the_losers(searched, cli):
         assert [run.output for run in pruning.pruned_winners(searched.graph())] == [loser.output]
         assert not pruning.settle_pruned(searched.graph()).all_runs[0].is_done()
         pruning.settle_pruned(searched.change(grid={"weight_decay": [0, 0.1]}).graph())
-        assert loser.is_done(), "the change was undone before it trained"
+        assert loser.is_done(), "the run should stay finished, as the grid was restored in time"

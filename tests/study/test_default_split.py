@@ -1,4 +1,4 @@
-"""The split that a study gets when its file names none, and what an upgrade does to its runs."""
+"""These tests check the default split, and what happens to finished runs when the split changes."""
 
 import contextlib
 
@@ -11,7 +11,7 @@ from shapebias.study.repeats import repeat_notes
 
 
 def packed(study, name="pets", **keys):
-    """The graph, each image's split by its path, and the facts of the data sheet."""
+    """Pack a dataset, and return the graph, each path's split, and the data sheet's facts."""
     study.change(datasets={name: {"path": "photos", **keys}}, grid={"datasets": [name]})
     graph = study.work(lambda graph: graph.packs.values())
     with contextlib.chdir(study.folder):
@@ -19,12 +19,13 @@ def packed(study, name="pets", **keys):
         return graph, splits, facts_of(graph, name)
 
 
-def torn(splits, group_of):
+def leaks_in(splits, group_of):
+    """Count the splits that each group appears in beyond its first, summed over all groups."""
     pairs = {(group_of(path), split) for path, split in splits.items()}
     return len(pairs) - len({group for group, _ in pairs})
 
 
-def film(study, videos):
+def save_videos(study, videos):
     for label in ("cat", "dog"):
         for video in range(videos):
             for frame, image in enumerate(frames((label, video), 12)):
@@ -38,16 +39,16 @@ def test_resized_copies_stay_together_and_the_earlier_split_states_its_leak(stud
             path = study.folder / f"photos/{'ab'[number % 2]}/{side}x{number}x.jpg"
             save(path, picture(number, (side, side)))
     _, splits, facts = packed(study, name)
-    assert (torn(splits, lambda path: path.split("x")[1]), facts["leaks"]) == (0, [])
+    assert (leaks_in(splits, lambda path: path.split("x")[1]), facts["leaks"]) == (0, [])
     _, splits, facts = packed(study, name, split=earlier)
-    assert torn(splits, lambda path: path.split("x")[1])
+    assert leaks_in(splits, lambda path: path.split("x")[1])
     assert "flatters accuracy" in facts["leaks"][0]
 
 
 def test_videos_stay_together_and_count_once_in_the_intervals(study):
-    film(study, 5)
+    save_videos(study, 5)
     graph, splits, facts = packed(study)
-    assert torn(splits, lambda path: path.partition("_")[0]) == 0
+    assert leaks_in(splits, lambda path: path.partition("_")[0]) == 0
     assert (facts["split"], facts["sequences"]) == ("auto", {"count": 10, "images": 120})
     with contextlib.chdir(study.folder):
         group_ids = graph.packs["pets"].index().partition(graph.study.split("pets")).group_ids
@@ -56,7 +57,7 @@ def test_videos_stay_together_and_count_once_in_the_intervals(study):
 
 @pytest.mark.parametrize("videos", [1, 2])
 def test_too_few_videos_stop_the_study_before_any_job(study, videos):
-    film(study, videos)
+    save_videos(study, videos)
     with pytest.raises(UserError, match=r"too few independent images.* video frames"):
         study.change(datasets={"pets": {"path": "photos"}}).graph()
 
@@ -66,7 +67,7 @@ def test_a_column_of_patients_needs_no_key(study):
     rows = [f"{c}/{n}.jpg,{c},{c}{n % 5}" for c in ("cat", "dog") for n in range(20)]
     (photos / "labels.csv").write_text("\n".join(["file,label,Patient ID", *rows]))
     patients = {row.split(",")[0]: row.split(",")[2] for row in rows}
-    assert torn(packed(study)[1], patients.get) == 0
+    assert leaks_in(packed(study)[1], patients.get) == 0
     assert "more than one split" in packed(study, split="grouped")[2]["leaks"][0]
 
 
@@ -77,8 +78,8 @@ def test_runs_keep_their_names_where_the_split_stays(study, name, earlier):
     assert [run.output for run in default.all_runs] == [run.output for run in named.all_runs]
 
 
-def test_the_runs_that_are_repeated_are_named_and_kept(study):
-    film(study, 3)
+def test_runs_that_a_new_split_repeats_are_listed_and_kept(study):
+    save_videos(study, 3)
     study.change(datasets={"pets": {"path": "photos", "split": "grouped"}})
     (run,) = study.change(grid={"regimes": ["base"]}).work(lambda g: g.all_runs).all_runs
     graph = study.change(datasets={"pets": {"split": None}}).graph()

@@ -1,4 +1,4 @@
-"""Which settings pause at which rung, and that pausing changes no run."""
+"""These tests check which runs successive halving pauses, and that pausing changes no result."""
 
 import contextlib
 import json
@@ -37,7 +37,7 @@ def test_the_rungs(settings, search, train, cuts):
     assert halving.cuts(settings, search, train) == cuts
 
 
-def test_18_settings_of_12_epochs_or_more_take_a_third_at_most():
+def test_halving_18_settings_of_12_or_more_epochs_costs_at_most_a_third_of_the_grid():
     for epochs in range(12, 101):
         (first, six), (second, two) = halving.cuts(18, HALVING, Train(max_epochs=epochs))
         assert 18 * first + six * (second - first) + two * (epochs - second) <= 6 * epochs
@@ -59,7 +59,7 @@ def test_the_best_go_on_and_no_run_that_diverged_does():
         return [r.setting.weight_decay for r in halving.rule(tried, halving.Cut(2, 2)) if r.goes_on]
 
     nan = [(99, 1), (99, float("nan"))]
-    late = [(50, 1), (50, 1), (100, 0)]  # its third epoch lies past the rung
+    late = [(50, 1), (50, 1), (100, 0)]  # The third epoch comes after the rung, so it is ignored.
     assert going_on(late, [(80, 1), (10, 1)], nan, [(10, 1), (80, 0.5)]) == [3, 1]
     assert going_on(nan, late, nan) == [1]
     lucky = [(90, 2)], [(70, 0.6)], [(80, 0.7)]
@@ -67,7 +67,7 @@ def test_the_best_go_on_and_no_run_that_diverged_does():
     assert going_on(*lucky, score="val_balanced") == [0, 2]
 
 
-def test_where_all_that_went_on_diverge_the_best_at_the_latest_rung_is_next():
+def test_the_best_run_at_the_latest_rung_resumes_if_all_survivors_diverge():
     def next_after(*runs):
         tried, paused_at = {}, {}
         for n, (state, rung, loss) in enumerate(runs):
@@ -78,14 +78,15 @@ def test_where_all_that_went_on_diverge_the_best_at_the_latest_rung_is_next():
             paused_at[setting] = rung
         return (setting := halving.runner_up(tried, paused_at)) and setting.weight_decay
 
-    lost, early = (records.DIVERGED, None, None), (records.PAUSED, 2, 0.1)
-    assert next_after(lost, early, (records.PAUSED, 6, 0.5), (records.PAUSED, 6, 0.4)) == 3
-    assert next_after(lost, early, lost) == 1
-    assert next_after(lost, early, (records.FINISHED, None, 0.9)) is None
+    diverged, early = (records.DIVERGED, None, None), (records.PAUSED, 2, 0.1)
+    assert next_after(diverged, early, (records.PAUSED, 6, 0.5), (records.PAUSED, 6, 0.4)) == 3
+    assert next_after(diverged, early, diverged) == 1
+    assert next_after(diverged, early, (records.FINISHED, None, 0.9)) is None
 
 
 @pytest.fixture
 def three(study):
+    """Return a study that applies successive halving to three settings of three epochs."""
     grid = {"regimes": ["base"], "learning_rates": [[1e-3, 1e-4], [1e-4, 1e-4], [1e-5, 1e-5]]}
     return study.change(grid=grid, search={"method": "halving"}, train={"max_epochs": 3})
 
@@ -110,18 +111,18 @@ def test_a_run_that_paused_ends_as_one_that_did_not(three, new_study):
         three.folder / "results/report.html", "methods"
     )
 
-    whole = new_study("whole grid").change(**three.config).change(search={"method": "widen"})
-    whole.work(lambda graph: graph.all_runs)
+    full = new_study("whole grid").change(**three.config).change(search={"method": "widen"})
+    full.work(lambda graph: graph.all_runs)
     three.change(search={"method": "widen"}).work(lambda graph: graph.all_runs)
     names = (records.MODEL, records.HISTORY)
     assert len(files_of(three, *names)) == 6
-    assert files_of(three, *names) == files_of(whole, *names)
+    assert files_of(three, *names) == files_of(full, *names)
 
-    # The finished grid is judged at the same rung, by its histories, and nothing is trained.
-    shutil.rmtree(whole.folder / "logs")
-    whole.change(search={"method": "halving"}).publish()
-    assert not (whole.folder / "logs/train").exists()
-    assert whole.table("tables/search.csv").equals(steps)
+    # Halving ranks finished runs by their histories up to the rung, so nothing is trained again.
+    shutil.rmtree(full.folder / "logs")
+    full.change(search={"method": "halving"}).publish()
+    assert not (full.folder / "logs/train").exists()
+    assert full.table("tables/search.csv").equals(steps)
 
 
 def test_a_cell_whose_survivor_diverges_ends_with_its_runner_up(three):
@@ -140,15 +141,15 @@ def test_a_cell_whose_survivor_diverges_ends_with_its_runner_up(three):
     assert "resumed 1 paused setting" in text_of(three.folder / "results/report.html", "methods")
 
 
-def test_runners_up_resume_at_their_rung_and_leave_the_search_its_rounds(three):
+def test_runners_up_resume_at_their_rung_and_use_up_no_search_round(three):
     three.change(search={"rounds": 1}).work(lambda graph: graph.cell_jobs[0].first_runs)
     with contextlib.chdir(three.folder):
         for _ in range(3):
             run = three.graph().cell_jobs[0].tuning[-1]
             assert run.since == 1
             records.write_record(run.folder, {"state": records.DIVERGED})
-        (calmer,) = three.graph().cell_jobs[0].rounds[-1].runs
-    assert (calmer.spec.setting.classifier_rate, calmer.since) == (1e-6, 0)
+        (slower,) = three.graph().cell_jobs[0].rounds[-1].runs
+    assert (slower.spec.setting.classifier_rate, slower.since) == (1e-6, 0)
 
 
 def test_widening_follows_and_tries_no_paused_setting_again(three, cli):

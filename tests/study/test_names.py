@@ -1,4 +1,4 @@
-"""What names a run, and what does not."""
+"""These tests check which changes to a study give its runs new folder names."""
 
 from support import ROOT
 
@@ -9,7 +9,7 @@ from shapebias.study.inputs.identify import identify
 
 
 def test_folder_names_are_pinned(tmp_path, monkeypatch):
-    """If one changes, every user's finished runs would be trained again."""
+    """Run folders must keep their names, or every user's finished runs would be trained again."""
     monkeypatch.chdir(tmp_path)
     graph = Graph(identify(validate(read_study_file(ROOT / "config/paper.yaml"))))
     base = graph.jobs_of(Cell("dvc", "resnet34", "base")).runs[0]

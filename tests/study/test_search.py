@@ -1,4 +1,4 @@
-"""The search, repeats with further seeds, and variants."""
+"""These tests check the hyperparameter search, repeats with further seeds, and variants."""
 
 import json
 import math
@@ -15,7 +15,10 @@ from shapebias.study.search import widening
 
 
 def run_search(score, regime="base", rounds=20, loss=lambda setting: 1, **axes):
-    """Against a made-up landscape, where None stands for a run that diverges."""
+    """Run the search with a made-up score function, and return its decisions and run records.
+
+    A score of None stands for a run that diverges.
+    """
     settings = list(grid.settings(validate({"grid": axes}).rows[regime]))
     free, tried, decisions = widening.free_axes(settings), {}, []
     while settings:
@@ -32,13 +35,14 @@ def run_search(score, regime="base", rounds=20, loss=lambda setting: 1, **axes):
 
 
 def peak(**best):
+    """Return a score function that is highest at these hyperparameter values."""
     return lambda s: -sum(math.log10(getattr(s, axis) / at) ** 2 for axis, at in best.items())
 
 
 FIXED = {"weight_decay": [1e-4], "gamma": [0.5]}
 
 
-def test_rates_climb_by_tens_and_then_look_between_the_best():
+def test_learning_rates_rise_tenfold_and_then_the_search_tries_between_the_best():
     score = peak(classifier_rate=3e-3, backbone_rate=1e-4)
     decisions, tried = run_search(score, learning_rates=[[1e-6, 1e-6], [1e-5, 1e-5]], **FIXED)
     first = [(s.setting.classifier_rate, s.setting.backbone_rate) for s in decisions[0].steps]
@@ -58,7 +62,7 @@ def test_the_papers_grid_varies_one_axis_at_a_time_around_its_winner():
     assert len(tried) < 54 + 16
 
 
-def test_it_stops_at_its_bounds_and_when_its_rounds_are_spent():
+def test_the_search_stops_at_its_bounds_and_after_its_last_round():
     axes = {"learning_rates": [[1e-3, 1e-4]], "weight_decay": [1e-4, 1e-3]}
     decisions, tried = run_search(lambda s: s.weight_decay, **axes)
     assert max(s.weight_decay for s in tried) == 0.1
@@ -69,7 +73,7 @@ def test_it_stops_at_its_bounds_and_when_its_rounds_are_spent():
     assert len(run_search(lambda s: -s.weight_decay, **axes | {"weight_decay": [0, 1e-3]})[0]) == 1
 
 
-def test_where_every_run_diverges_the_rates_come_down():
+def test_learning_rates_are_lowered_if_every_run_diverges():
     def score(setting):
         return None if setting.backbone_rate > 1e-3 else setting.backbone_rate
 
@@ -77,7 +81,7 @@ def test_where_every_run_diverges_the_rates_come_down():
     assert decisions[-1].winner.backbone_rate == 1e-3
 
 
-def test_while_every_run_guesses_the_loss_leads_and_not_a_lucky_image():
+def test_the_search_follows_the_loss_while_every_run_is_at_chance():
     def loss(setting):
         return max(1, 2.4 - 300 * (setting.classifier_rate + setting.backbone_rate))
 
@@ -90,7 +94,8 @@ def test_while_every_run_guesses_the_loss_leads_and_not_a_lucky_image():
     assert "no run has learnt" in decisions[0].steps[0].reason
     assert tried[decisions[-1].winner]["val_top1"] == 50
     decisions, _ = run_search(lambda s: 30 + score(s), loss=loss, learning_rates=rates, **FIXED)
-    assert decisions[0].steps[0].reason.endswith("is the lowest tried")  # a high loss is not enough
+    # A run with a high loss but a good accuracy does not count as being at chance.
+    assert decisions[0].steps[0].reason.endswith("is the lowest tried")
 
 
 def test_a_tie_goes_to_the_lower_validation_loss():
@@ -102,7 +107,10 @@ def test_a_tie_goes_to_the_lower_validation_loss():
 
 @pytest.fixture
 def searching(study):
-    """Of two weight decays the winner is on an edge, so there is always a second round."""
+    """Return a study whose search always has a second round.
+
+    The grid has two weight decays, so the winner always has the highest or the lowest.
+    """
     axes = {"regimes": ["base"], "weight_decay": [1e-4, 1e-3], "seeds": [0, 1]}
     return study.change(grid=axes, search={"rounds": 1}, train={"max_epochs": 1})
 
@@ -110,11 +118,11 @@ def searching(study):
 def test_changing_the_test_labels_changes_no_selection(new_study, searching, monkeypatch):
     def outcome(study):
         (jobs,) = study.work().cell_jobs
-        answers = read_csv(study.folder / jobs.selections[0].folder / records.PREDICTIONS)
+        predictions = read_csv(study.folder / jobs.selections[0].folder / records.PREDICTIONS)
         models = [(study.folder / run.folder / records.MODEL).read_bytes() for run in jobs.runs]
-        return [one.decision for one in jobs.rounds], models, answers
+        return [one.decision for one in jobs.rounds], models, predictions
 
-    honest, samples_in = outcome(searching), indexing.Index.samples_in
+    original, samples_in = outcome(searching), indexing.Index.samples_in
 
     def swapped(index, split, spec):
         other = {"cat": "dog", "dog": "cat"} if split == "test" else {}
@@ -124,9 +132,9 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
 
     monkeypatch.setattr(indexing.Index, "samples_in", swapped)
     changed = outcome(new_study("changed").change(**searching.config))
-    assert changed[:2] == honest[:2]
-    assert changed[2].predicted.equals(honest[2].predicted)
-    assert (changed[2].label != honest[2].label).all()
+    assert changed[:2] == original[:2]
+    assert changed[2].predicted.equals(original[2].predicted)
+    assert (changed[2].label != original[2].label).all()
 
 
 @pytest.mark.parametrize(
@@ -140,7 +148,7 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
         ({"x": {"regime": "base", "styles": {"alpha": 2}}}, "less than or equal to 1"),
     ],
 )
-def test_a_faulty_variant(variants, message):
+def test_an_invalid_variant_is_refused(variants, message):
     with pytest.raises(UserError, match=message):
         validate({"variants": variants})
 
