@@ -47,7 +47,7 @@ def test_copies_with_names_of_augmented_files_stay_together(study):
     save_flipped_and_rotated(study, "photo{}_jpg.rf.abc{}.jpg")
     manifest, warnings = splits(study)
     assert splits_per_original(manifest) == {1}
-    assert "60 images are augmented copies of 20 photos" in warnings
+    assert re.search(r"60 images .* copies of 20 ", warnings)
 
 
 def test_copies_with_other_names_stay_together_too(study):

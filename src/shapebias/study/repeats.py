@@ -50,9 +50,7 @@ def _reason(graph: Graph, dataset: str, earlier: SplitSpec) -> str:
     is_alike = (earlier.seed, earlier.group_pattern) == (current.seed, current.group_pattern)
     runs = "The runs below will be trained again, and any search will use the new results."
     if entry.names_its_split or earlier.found_groups or not is_alike:
-        return (
-            f"{dataset}: The split has changed since the study last ran. {runs} No run is deleted."
-        )
+        return f"{dataset}: The split has changed since the last run. {runs} No run is deleted."
     return (
         f"{dataset}: Unlike the earlier split, the default keeps duplicates, videos and patients "
         f"together, so no test image leaks into training. {runs} No run is deleted. To keep using "

@@ -60,17 +60,15 @@ def _has_paintings(config: Config) -> bool:
     Paintings are a large download. Unless `styles.test` says otherwise, they are used only if a
     regime or probe needs them, the study file names some, or a dataset is a built-in one.
     """
-    needed_by = [name for name, row in config.rows.items() if row.needs_paintings]
-    needed_by += [name for name in config.probes if PROBES[name].needs_paintings]
+    needing = [name for name, row in config.rows.items() if row.needs_paintings]
+    needing += [name for name in config.probes if PROBES[name].needs_paintings]
     styles = config.styles
-    if styles.test is False and needed_by:
-        raise UserError(
-            f"styles.test is false, but paintings are needed for {first_few(needed_by)}."
-        )
+    if styles.test is False and needing:
+        raise UserError(f"styles.test is false, but paintings are needed for {first_few(needing)}.")
     if styles.test is not None:
         return styles.test
     has_built_in = BUILT_IN.keys() & set(config.grid.datasets)
-    return bool(needed_by or styles.path or styles.render or has_built_in)
+    return bool(needing or styles.path or styles.render or has_built_in)
 
 
 def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
