@@ -1,4 +1,4 @@
-"""The pages in a real Chromium: on a desk, on a phone and on paper."""
+"""These tests open the pages in Chromium, at desktop and phone widths and printed to PDF."""
 
 import re
 import shutil
@@ -16,8 +16,8 @@ from shapebias.spec.registry.regimes import REGIMES
 
 pytestmark = pytest.mark.browser
 HOSTILE = "<script>"
-# The cells that stick out of the page or of themselves, are broken, or have no heading in sight.
-FAULTY_CELLS = """() => [...document.querySelectorAll('td')].filter(cell => {
+# This script finds table cells that overflow, break a number across lines, or show no heading.
+UNREADABLE_CELLS = """() => [...document.querySelectorAll('td')].filter(cell => {
   const box = cell.getBoundingClientRect(), head = cell.closest('table').tHead;
   const named = head.offsetHeight || getComputedStyle(cell, '::before').content.length > 2;
   const parts = [...cell.querySelectorAll('.value, .interval')];
@@ -34,6 +34,7 @@ def browser():
 
 
 def check(browser, path, tmp_path):
+    """Assert that a page is self-contained, fits each width and keeps its numbers in print."""
     for width in (390, 720, 1280):
         page, events = browser.new_page(viewport={"width": width, "height": 800}), []
         for event in ("console", "pageerror", "dialog"):
@@ -47,7 +48,7 @@ def check(browser, path, tmp_path):
         assert events == [path.as_uri()]
         assert page.locator("script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.evaluate(FAULTY_CELLS) == []
+        assert page.evaluate(UNREADABLE_CELLS) == []
         assert page.evaluate("[...document.images].every(i => i.naturalWidth)")
     for link in map(urlsplit, page.evaluate("[...document.links].map(a => a.href)")):
         assert Path(unquote(link.path)).is_file()
@@ -60,7 +61,7 @@ def check(browser, path, tmp_path):
     return page
 
 
-def test_pages_stand_alone_and_keep_names_as_text(study, browser, tmp_path):
+def test_pages_are_self_contained_and_escape_class_names(study, browser, tmp_path):
     photos = make_photos(tmp_path / "photos", [HOSTILE, '"><img src=x onerror=alert(1)>', "猫"])
     study.change(datasets={"pets": {"path": str(photos)}}, probes=["suppression"]).publish()
     for name in ("data/pets/datasheet.html", "report.html"):

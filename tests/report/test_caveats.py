@@ -1,4 +1,4 @@
-"""What the report warns of above its numbers."""
+"""These tests check the warnings in the report's summary."""
 
 import contextlib
 
@@ -16,7 +16,7 @@ def caveats(study):
         return " ".join(_caveats(graph, Results(graph)))
 
 
-def test_a_relative_of_the_judge_is_warned_of_with_local_weights_too(study, tmp_path):
+def test_a_model_of_the_judges_family_gets_a_warning_with_local_weights_too(study, tmp_path):
     torch.save(timm.create_model(JUDGE).state_dict(), tmp_path / "judge.pt")
     study.change(probes=["cues"], judge={"weights": str(tmp_path / "judge.pt")})
     assert "is related to" not in caveats(study)
@@ -25,6 +25,6 @@ def test_a_relative_of_the_judge_is_warned_of_with_local_weights_too(study, tmp_
     )
 
 
-def test_a_relative_of_the_partner_is_warned_of(study):
+def test_a_model_of_the_partners_family_gets_a_warning(study):
     study.change(probes=["cues"], grid={"models": ["resnet34", PARTNER]})
     assert f"is related to {SECOND_PARTNER}" in caveats(study)

@@ -1,4 +1,4 @@
-"""Data sheets."""
+"""These tests check that a data sheet reports duplicates and the leaks that they cause."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from shapebias.report.pages.datasheet import write_datasheet
 
 
 @pytest.fixture
-def twins(tmp_path):
+def duplicates(tmp_path):
     photos = make_photos(tmp_path / "photos", count=20)
     for number in range(10):
         image = Image.open(photos / f"cat/{number}.jpg")
@@ -31,10 +31,10 @@ def twins(tmp_path):
         (None, set()),
     ],
 )
-def test_twins_are_found_and_leak_only_where_the_split_lets_them(
-    study, twins, split, leaks, capsys
+def test_duplicates_are_found_and_leak_only_where_the_split_lets_them(
+    study, duplicates, split, leaks, capsys
 ):
-    study.change(datasets={"pets": {"path": str(twins), "split": split}})
+    study.change(datasets={"pets": {"path": str(duplicates), "split": split}})
     graph = study.work(lambda graph: graph.packs.values())
     with contextlib.chdir(study.folder):
         write_datasheet(graph, "pets")
@@ -46,5 +46,5 @@ def test_twins_are_found_and_leak_only_where_the_split_lets_them(
     for kind, count in facts["with_twin_in_training"]["test"].items():
         crossing = [{r.split, r.twin_split} for r in pairs[pairs.kind == kind].itertuples()]
         assert count == crossing.count({"train", "test"})
-    assert bool(facts["leaks"]) == ("flatters accuracy" in output) == bool(leaks)
+    assert bool(facts["leaks"]) == ("inflates accuracy" in output) == bool(leaks)
     assert "Duplicates with different labels: 1 (cat/19.jpg and dog/misfiled.jpg)" in output

@@ -1,4 +1,4 @@
-"""Test images that a model has seen, or that repeat, count in no score."""
+"""These tests check that no score includes test images that a model has seen, or that repeat."""
 
 import contextlib
 import shutil
@@ -52,7 +52,7 @@ def test_an_extra_test_set_is_scored_on_its_new_images_once_each(study, inputs):
     assert f"scored on {len(kept)} of the 26 images of field" in saved
 
 
-def test_a_test_photo_among_the_paintings_is_left_out_of_every_score(finished, inputs):
+def test_a_test_image_among_the_paintings_is_left_out_of_every_score(finished, inputs):
     tested = finished.table("data/pets/manifest.csv").query("split == 'test'").path
     paintings = shutil.copytree(inputs / "paintings", finished.folder / "paintings")
     shutil.copy(finished.folder / "photos" / tested.iloc[0], paintings / "photo.jpg")
@@ -122,7 +122,7 @@ def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(st
     with contextlib.chdir(study.folder):
         (answer,) = answers(graph.study, Results(graph))
     assert (answer.too_small, answer.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
-    assert "top-1 on painted" not in text_of(study.folder / "results/report.html", "methods")
+    assert "accuracy on painted" not in text_of(study.folder / "results/report.html", "methods")
 
 
 def test_patients_count_in_the_intervals_of_a_datasets_own_split(study):

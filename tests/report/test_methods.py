@@ -1,4 +1,4 @@
-"""The methods text follows every setting that affects a result, and says nothing untrue."""
+"""These tests check that the methods text reflects every setting that affects a result."""
 
 import contextlib
 import re
@@ -71,7 +71,7 @@ CHANGES = {
     "probe_images_for": {"cues": 30},
     "judge.architecture": "resnet50.a1_in1k",
     "partner.architecture": "resnet18.a1_in1k",
-    "other_engine.decoder": None,  # these are files, which the test makes
+    "other_engine.decoder": None,  # The test fills in this value and those below.
     "datasets.pets.path": None,
     "datasets.pets.extra_tests": None,
     "models.squeezenet1_1.weights": None,
@@ -79,16 +79,16 @@ CHANGES = {
     "regimes": None,
     "given": None,
 }
-# Where and how fast things run, and what only refuses or lists.
+# These keys change no result. They set where and how fast jobs run, or limit rejected images.
 NO_EFFECT = {"cache", "local_disk", "styles.shard_size", "datasets.max_rejected", "train.device"}
 NO_EFFECT |= {"styles.max_rejected"}
-NO_EFFECT |= {f"speed.{key}" for key in Speed.model_fields}  # the text has the path that a run took
-# These change what the text names: the files, labels or rows, as the changes above do.
+NO_EFFECT |= {f"speed.{key}" for key in Speed.model_fields}  # The text names the loader that ran.
+# These keys change the files, labels or rows that the text names, which `CHANGES` already covers.
 SHOWN_BY_OTHERS = {f"datasets.{key}" for key in (*LayoutKeys.model_fields, "render")} | {
     *("styles.render", "styles.encoder", "styles.decoder", "styles.test", "grid.datasets"),
     *("grid.models", "models.architecture", "judge.weights", "other_engine.encoder", "variants"),
     "partner.weights",
-    *("datasets.white_level", "datasets.keep_split"),  # their sentences have tests of their own
+    *("datasets.white_level", "datasets.keep_split"),  # Other tests check their sentences.
 }
 
 
@@ -150,7 +150,7 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seeds", [[0], [0, 1]])
-def test_it_names_only_the_intervals_and_alphas_that_were_used(study, seeds):
+def test_the_text_names_only_the_intervals_and_alphas_that_were_used(study, seeds):
     study.change(
         grid={"regimes": ["base", "mixed"], "seeds": seeds},
         variants={"weak": {"regime": "mixed", "styles": {"alpha": 0.5}}},
@@ -163,7 +163,7 @@ def test_it_names_only_the_intervals_and_alphas_that_were_used(study, seeds):
     assert "Ganin" not in text
 
 
-def test_it_gives_the_classes_the_sizes_and_only_the_decays_that_happened(finished):
+def test_the_text_gives_the_classes_the_sizes_and_only_the_decays_that_happened(finished):
     text = text_of(finished.folder / "results/report.html", "methods")
     assert "2 classes: cat and dog" in text
     assert "16 training, 4 validation and 4 test images" in text

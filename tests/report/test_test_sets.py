@@ -1,4 +1,4 @@
-"""Extra test sets are results, and a study that needs no paintings has none."""
+"""These tests check that extra test sets are reported, and that paintings are optional."""
 
 import pandas as pd
 import pytest
@@ -19,8 +19,8 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path):
     summary = pd.read_csv(tables / "summary.csv", index_col="regime")
     for regime in summary.index:
         (path,) = study.folder.glob(f"results/probes/*/*/{regime}/answers/*.csv")
-        answers = pd.read_csv(path)
-        assert summary.sketches_accuracy[regime] == 10 * (answers.label == answers.predicted).sum()
+        rows = pd.read_csv(path)
+        assert summary.sketches_accuracy[regime] == 10 * (rows.label == rows.predicted).sum()
     assert summary.stylized_accuracy.isna().all()
     pairs = pd.read_csv(tables / "comparisons.csv", index_col="test_set")
     assert list(zip(pairs.index, pairs.n_test, strict=True)) == [("base", 4), ("sketches", 10)]
@@ -30,7 +30,7 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path):
     assert "AdaIN" not in page
 
 
-def test_paintings_stay_where_they_are_needed_or_were_had(study):
+def test_paintings_are_used_if_a_regime_needs_them_or_earlier_results_used_them(study):
     study.change(styles=NO_PAINTINGS)
     assert study.graph().study.has_paintings
     with pytest.raises(UserError, match="paintings are needed for dann"):

@@ -41,8 +41,8 @@ def test_resized_copies_stay_together_and_the_earlier_split_states_its_leak(stud
     _, splits, facts = packed(study, name)
     assert (leaks_in(splits, lambda path: path.split("x")[1]), facts["leaks"]) == (0, [])
     _, splits, facts = packed(study, name, split=earlier)
-    assert leaks_in(splits, lambda path: path.split("x")[1])
-    assert "flatters accuracy" in facts["leaks"][0]
+    assert torn(splits, lambda path: path.split("x")[1])
+    assert "inflates accuracy" in facts["leaks"][0]
 
 
 def test_videos_stay_together_and_count_once_in_the_intervals(study):

@@ -141,7 +141,7 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
     after = study.table("tables/summary.csv")
     assert after[before.columns].equals(before)
     assert set(study.table("tables/probes.csv").state) == {"final"}
-    assert "flatters accuracy" in (study.folder / "results/tables/summary.md").read_text()
+    assert "inflates accuracy" in (study.folder / "results/tables/summary.md").read_text()
     assert cli("predict", leaked, "videos/cat", cwd=study.folder).stdout.count("\n") == 37
     assert cli("export", leaked, "exported", cwd=study.folder).exit_code == 0
 
@@ -149,13 +149,13 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
     assert (job_counts(output)["train"], "pack" in job_counts(output)) == (1, False)
     assert f"`datasets.videos.split: grouped`.\n  {leaked}\n" in output
     assert list(study.table("tables/summary.csv").run == before.run) == [True, True, False]
-    assert "flatters" not in (study.folder / "results/report.html").read_text()
+    assert "inflates" not in (study.folder / "results/report.html").read_text()
     assert runs == {path: path.read_bytes() for path in runs}
 
     study.change(datasets={"videos": {"split": "grouped"}})
     assert "train" not in job_counts(study.snakemake("--cores=2"))
     assert study.table("tables/summary.csv")[before.columns].equals(before)
-    assert "flatters accuracy" in (study.folder / "results/report.html").read_text()
+    assert "inflates accuracy" in (study.folder / "results/report.html").read_text()
 
 
 def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tmp_path):

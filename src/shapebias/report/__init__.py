@@ -1,1 +1,1 @@
-"""Tables and figures, derived from stored predictions and runs."""
+"""This package turns stored predictions and training runs into tables, figures and HTML pages."""

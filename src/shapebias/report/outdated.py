@@ -1,17 +1,21 @@
-"""Marking the report and the tables of a study that has since been changed."""
+"""This module marks a study's report and tables as out of date after the study has changed."""
 
 from shapebias.common.files import write_bytes, write_text
 from shapebias.spec import paths
 
 NOTICE = (
-    "Out of date: the study has been started again since this was made, and has not finished. "
-    "Run `shapebias status` to see why."
+    "Out of date: the study was started again after these results were written, and has not "
+    "finished. Run `shapebias status` to see why."
 )
 BANNER = f'<body><p style="background:#b00020;color:#fff;padding:1rem">{NOTICE}</p>'.encode()
 
 
 def mark_as_outdated() -> None:
-    """The next tables replace both marks."""
+    """Put a warning banner on the report, and a file with the same warning beside the tables.
+
+    The tables' stamps are deleted, so that the next run writes the tables and the report again,
+    which removes both warnings.
+    """
     for stamp in paths.RESULTS.glob("receipts/tables/*/*.stamp"):
         stamp.unlink()
     if paths.REPORT.exists() and BANNER not in (page := paths.REPORT.read_bytes()):

@@ -1,4 +1,4 @@
-"""Writing the cheap products under `results/`. Any of them can be redone at any time."""
+"""This module writes the tables, figures and report, which are cheap to make again at any time."""
 
 import contextlib
 from collections.abc import Sequence
@@ -31,17 +31,17 @@ def _write_csv(path: Path, frame: pd.DataFrame) -> None:
 
 
 def write_tables(graph: Graph) -> None:
-    """Tables, figures, page and predictions of whatever has finished, with the gaps marked."""
+    """Write the tables, figures, report and predictions, marking any results that are missing."""
     study, results = graph.study, Results(graph)
     summary = results.frames["summary"]
     with stamped(graph, "tables", complete=results.is_complete):
         _remove_earlier_results()
         for name in study.table_names:
-            csv, *for_people = paths.table_files(name)
+            csv, *formatted = paths.table_files(name)
             _write_csv(csv, results.frames[name])
-            if for_people:
-                write_text(for_people[0], results.tables[name].markdown())
-                write_text(for_people[1], results.tables[name].latex(name))
+            if formatted:
+                write_text(formatted[0], results.tables[name].markdown())
+                write_text(formatted[1], results.tables[name].latex(name))
         for outcome in results.outcomes:
             _publish_predictions(outcome, study.config.grid.seeds)
         charts.save(charts.accuracy_figure(study, summary), "accuracy", study)
@@ -61,12 +61,15 @@ def summary_text(graph: Graph) -> str:
 
 
 def _remove_earlier_results() -> None:
-    """Those of cells that have left the grid would pass for this study's."""
+    """Delete earlier tables, figures and predictions, which could be mistaken for current ones.
+
+    Overwriting is not enough, because a dataset, model or regime may have left the study.
+    """
     earlier = [*Path().glob(paths.PREDICTIONS.format(dataset="*", model="*", regime="*", seed="*"))]
     patterns = (*paths.figure_files("confusion/*/*"), *paths.figure_files("answer/*/*"))
     earlier += [path for pattern in patterns for path in Path().glob(str(pattern))]
     names = {*REGIMES, *paths.TABLE_NAMES}
-    with contextlib.suppress(OSError, ValueError):  # the last study's variants
+    with contextlib.suppress(OSError, ValueError):  # Only the old table names the old variants.
         names |= set(
             pd.read_csv(paths.TABLES / "summary.csv", usecols=["regime"], dtype=str).regime.dropna()
         )
@@ -79,7 +82,7 @@ def _remove_earlier_results() -> None:
 
 
 def _publish_predictions(outcome: Outcome, seeds: Sequence[int]) -> None:
-    """A seed that diverged gets a file with no rows."""
+    """Write each seed's test predictions to a CSV file, which has no rows if training diverged."""
     for seed in seeds if outcome.state in (FINAL, records.DIVERGED) else ():
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
         if seed in outcome.files and outcome.left_out():

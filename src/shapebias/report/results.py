@@ -1,4 +1,4 @@
-"""All of a study's tables, computed once."""
+"""This module computes all of a study's result tables once, for the pages and files to share."""
 
 from dataclasses import replace
 
@@ -13,6 +13,8 @@ from shapebias.study.graph import Graph
 
 
 class Results:
+    """This holds a study's results, both as data frames and as tables formatted for reading."""
+
     def __init__(self, graph: Graph) -> None:
         study = graph.study
         self.facts = {name: facts_of(graph, name) for name in graph.packs}
@@ -51,5 +53,6 @@ class Results:
         self.is_complete = all(outcome.is_complete for outcome in found)
 
     def part(self, name: str, dataset: str, model: str) -> pd.DataFrame:
+        """Return the rows of the named data frame that belong to one dataset and model."""
         frame = self.frames[name]
         return frame[(frame.dataset == dataset) & (frame.model == model)]

@@ -140,7 +140,7 @@ class Study(BaseModel):
 
     @property
     def test_sets(self) -> dict[str, str]:
-        """Return a map from each test set's name in the tables to its title in the report."""
+        """By their names in the tables, with those for people."""
         titles = {BASE: "in-distribution images", STYLIZED: "stylized images"}
         return {name: titles.get(name, name) for name in (*self.domains, *self.extra_columns)}
 

@@ -1,4 +1,4 @@
-"""An audit's result, for the terminal and as a page."""
+"""This module formats an audit's result as text for the terminal and as an HTML page."""
 
 from shapebias.evaluation.audit import Audit
 from shapebias.evaluation.probes.stimuli import CLEAN
@@ -8,13 +8,13 @@ from shapebias.report.tables.formats import Table
 from shapebias.report.tables.references import references, references_table
 
 HEADLINES = {
-    "shape": "It leans on shape",
-    "texture": "It leans on texture",
-    "colour": "It leans on colour",
-    "mixed": "It uses both shape and texture",
-    "unclear": "The audit cannot tell what it leans on",
+    "shape": "The model relies on shape",
+    "texture": "The model relies on texture",
+    "colour": "The model relies on colour",
+    "mixed": "The model uses both shape and texture",
+    "unclear": "The audit cannot tell which cue the model relies on",
 }
-KEPT = '"Kept" is the share of the balanced accuracy above chance that is left with one cue alone.'
+KEPT = '"Kept" is the share of the balanced accuracy above chance that remains with one cue alone.'
 
 
 def results_table(audit: Audit) -> Table:
@@ -27,18 +27,19 @@ def results_table(audit: Audit) -> Table:
         ]
 
     groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
-    rows = [row("Accuracy", "accuracy", audit.accuracy, f"{audit.n:,} photos{groups}")]
+    rows = [row("Accuracy", "accuracy", audit.accuracy, f"{audit.n:,} images{groups}")]
     rows += [
-        row(f"Kept with {cue} alone", cue, value, f"{audit.probe_photos:,} photos")
+        row(f"Kept with {cue} alone", cue, value, f"{audit.probe_photos:,} images")
         for cue, value in audit.reliance.items()
     ]
     rows.append(row("Shape bias", "shape_bias", audit.shape_bias, f"{audit.conflicts:,} conflicts"))
     notes = [
-        f"No shape bias is given: the judge cannot tell these classes by {cue} alone."
+        "No shape bias is given, because the judge (a reference network) cannot tell these classes "
+        f"apart by {cue} alone."
         for cue, check in audit.judge.items()
         if not check["is_there"]
     ]
-    return Table("", ["", "%, with 95% interval", "From"], rows, notes, 1)
+    return Table("", ["", "%, with 95% interval", "Measured on"], rows, notes, 1)
 
 
 def audit_text(audit: Audit) -> str:
@@ -51,17 +52,23 @@ def audit_text(audit: Audit) -> str:
 
 
 def audit_page(audit: Audit, identity: str) -> str:
-    def caption(label: str, condition: str, texture: str, answer: str) -> list[str]:
+    """Return an audit's HTML page.
+
+    `identity` names the audited model and images. It is stored in an HTML comment, so that a later
+    audit can tell whether it would overwrite different results.
+    """
+
+    def caption(label: str, condition: str, texture: str, predicted: str) -> list[str]:
         what = [f"shape: {label}", f"texture: {texture}"] if texture else [f"{label}, {condition}"]
-        return [*([label] if condition == CLEAN else what), f"answer: {answer}"]
+        return [*([label] if condition == CLEAN else what), f"predicted: {predicted}"]
 
     *alone, conflicts = (
         [
             (
                 [rendering.thumbnail_uri(image)],
-                caption(item.label, item.condition, item.texture, answer),
+                caption(item.label, item.condition, item.texture, predicted),
             )
-            for item, image, answer in row
+            for item, image, predicted in row
         ]
         for row in audit.examples
     )

@@ -1,4 +1,4 @@
-"""A dataset's manifest and data sheet: what it holds, and what could spoil results on it."""
+"""This module writes a dataset's manifest and data sheet, which show its contents and problems."""
 
 import contextlib
 import sys
@@ -38,20 +38,23 @@ SPLIT_TITLES = {"test": "test", "val": "validation"}
 
 
 class DataSheet:
+    """This gathers a dataset's class counts, duplicates, leaks and excluded test images."""
+
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset, self.entry = graph.study, dataset, graph.packs[dataset].folder
         self.tests, self.spec = TestSets(graph, dataset), graph.study.split(dataset)
         self.index, self.partition = self.tests.index, self.tests.partition
         self.splits = self.partition.splits
         self.rejected = read_rejected(self.entry)[1]
-        # The driver's look is newer than the entry's, which litter and spare rows do not rename.
+        # Prefer the latest scan of the dataset to the cached index. Stray files and label rows
+        # without an image do not change the cache key, so the index's lists of them may be stale.
         found = self.study.datasets[dataset].found
         self.layout, self.orphans, self.skipped = (
             getattr(found or self.index, name) for name in ("layout", "orphans", "skipped")
         )
         self.notes = found.notes if found else []
-        self.twins = list(leaks.duplicate_pairs(self.tests.related, self.splits))
-        self.leaks = {split: leaks.leaked(self.twins, self.splits, split) for split in SPLITS[1:]}
+        self.pairs = list(leaks.duplicate_pairs(self.tests.related, self.splits))
+        self.leaks = {split: leaks.leaked(self.pairs, self.splits, split) for split in SPLITS[1:]}
         counts = Counter((sample.label, self.splits[sample.id]) for sample in self.index.samples)
         self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.index.classes}
         self.shards, tests = Shards([self.entry]), self.tests
@@ -73,20 +76,21 @@ class DataSheet:
         }
 
     def manifest(self) -> pd.DataFrame:
+        """Return a table with each image's path, class, split, group, size and checksum."""
         samples = self.index.samples
         frame = pd.DataFrame(samples)
-        unit_paths = frame.id.map(self.partition.group_ids).map(
+        group_paths = frame.id.map(self.partition.group_ids).map(
             dict(zip(frame.id, frame.path, strict=True))
         )
         frame = frame.assign(
             split=frame.id.map(self.splits),
             group=[group_of(sample, self.spec) for sample in samples],
-            unit=unit_paths,
+            unit=group_paths,
         )
         return frame[["path", "label", "split", "group", "unit", "width", "height", "sha256"]]
 
     def duplicates(self) -> pd.DataFrame:
-        """The images of an extra test set have its name in place of a split."""
+        """Return a table of duplicate pairs, with an extra test set's name in place of a split."""
 
         def describe(sample: Sample, test_set: str | None) -> tuple[object, ...]:
             return (
@@ -97,13 +101,14 @@ class DataSheet:
 
         rows = [
             (pair.kind, pair.conflict, *describe(pair.first, name), *describe(pair.second, name))
-            for name, pairs in ((None, self.twins), *self.extra_pairs.items())
+            for name, pairs in ((None, self.pairs), *self.extra_pairs.items())
             for pair in pairs
         ]
         sides = [f"{side}{name}" for side in ("", "twin_") for name in ("path", "label", "split")]
         return pd.DataFrame(rows, columns=["kind", "conflicting_labels", *sides])
 
     def left_out_table(self) -> pd.DataFrame:
+        """Return a table of the test images that are not scored, with the reason for each."""
         rows = [
             (
                 key.removeprefix("extra_") if key != BASE else "test",
@@ -118,6 +123,8 @@ class DataSheet:
         return pd.DataFrame(rows, columns=["test_set", "models", "path", "reason"])
 
     def facts(self) -> dict[str, Any]:
+        """Return the counts, excluded images and warnings that are stored in `datasheet.json`."""
+
         def causes(by_set: Mapping[str, Exclusions]) -> dict[str, dict[str, str]]:
             return {k: {p: why.cause for p, why in sorted(v.items())} for k, v in by_set.items()}
 
@@ -129,9 +136,9 @@ class DataSheet:
             "split": self.spec.name,
             "classes": self.classes,
             "rejected": len(self.rejected),
-            "pairs": {kind: sum(t.kind == kind for t in self.twins) for kind in KINDS},
+            "pairs": {kind: sum(t.kind == kind for t in self.pairs) for kind in KINDS},
             "conflicting_pairs": {
-                kind: sum(t.kind == kind and t.conflict for t in self.twins) for kind in KINDS
+                kind: sum(t.kind == kind and t.conflict for t in self.pairs) for kind in KINDS
             },
             "with_twin_in_training": {
                 split: {kind: len(ids) for kind, ids in found.items()}
@@ -152,7 +159,7 @@ class DataSheet:
         return facts | {"warnings": [*self._leaks(), *notes, *self._warnings()]}
 
     def _leaks(self) -> Iterator[str]:
-        """Yield what still flatters the scores, which only the user's own choices allow."""
+        """Yield a warning for each leak that inflates the scores because of a user's setting."""
         tests, sizes = self.tests, Counter(self.splits.values())
         matches = tests.related.matches(tests.places_in("train"))
         entry = self.study.config.datasets[self.dataset]
@@ -161,18 +168,19 @@ class DataSheet:
             if own and entry.names_its_split:
                 copies = sum(match.is_copy for match in own)
                 yield (
-                    f"`split: {entry.split}` leaks, which flatters accuracy: {len(own):,} of "
+                    f"`split: {entry.split}` leaks, which inflates accuracy: {len(own):,} of "
                     f"{sizes[split]:,} {title} images have a copy in training ({copies:,}), or "
                     "else come from a video or sequence that is also in training "
-                    f"({len(own) - copies:,}). Remove that key to keep them together."
+                    f"({len(own) - copies:,}). Remove `split` to keep related images together."
                 )
         groups = {sample.id: sample.group for sample in tests.related.samples}
         places = Counter(g for g, _ in {(g, self.splits[key]) for key, g in groups.items() if g})
-        if torn := [group for group, count in places.items() if count > 1]:
-            yield f"Groups that lie in more than one split: {len(torn):,} ({first_few(torn)})."
+        if divided := [group for group, count in places.items() if count > 1]:
+            yield f"Groups that lie in more than one split: {len(divided):,} ({first_few(divided)})."
         yield from (f"{row}: {seen.note}" for row, seen in tests.given.items() if seen.note)
 
     def _warnings(self) -> Iterator[str]:
+        """Yield warnings about problems other than leaks, such as rejected or small images."""
         samples = self.index.samples
         places = {sample: self.splits[sample.id] for sample in samples}
         can_keep = bool(self.study.datasets[self.dataset].path) and self.spec.mode != "official"
@@ -182,37 +190,37 @@ class DataSheet:
         yield from self.notes
         yield from (f"Skipped {line}." for line in self.skipped if "a hidden folder" in line)
         yield from extra_warnings(self.tests)
-        if conflicts := [f"{t.first.path} and {t.second.path}" for t in self.twins if t.conflict]:
+        if conflicts := [f"{t.first.path} and {t.second.path}" for t in self.pairs if t.conflict]:
             examples = first_few(conflicts, 2)
             yield f"Duplicates with different labels: {len(conflicts):,} ({examples})."
         if self.rejected:
             yield f"Rejected images: {len(self.rejected):,} ({first_few(self.rejected)})."
         if self.orphans:
-            yield f"Rows with no image: {len(self.orphans):,} ({first_few(self.orphans)})."
+            yield f"Label rows with no image: {len(self.orphans):,} ({first_few(self.orphans)})."
         yield from self._group_warnings()
         for split in SPLITS[1:]:
             if absent := [label for label, counts in self.classes.items() if not counts[split]]:
                 yield f"The {split} split has no image of {first_few(absent)}."
         (largest, most), *_, (smallest, least) = Counter(p.label for p in samples).most_common()
         if most >= IMBALANCE * least:
-            yield f"Classes are uneven: {largest} has {most:,} images, and {smallest} {least:,}."
+            yield f"Class imbalance: {largest} has {most:,} images, and {smallest} {least:,}."
         size = self.study.config.train.image_size
         small = sum(min(sample.width, sample.height) < size for sample in samples)
         if self.study.config.datasets[self.dataset].augmentation.plain_crop:
             if 10 * small > len(samples):
-                yield f"{small:,} images are under {size} px, so plain crops are padded black."
+                yield f"{small:,} images are under {size} px, so unscaled crops get black padding."
             large = sum(min(sample.width, sample.height) > 4 * size for sample in samples)
             if 2 * large > len(samples):
                 yield (
-                    f"Most images are over {4 * size} px, so a plain crop of {size} px will often "
-                    "miss the object. Consider `augmentation: {plain_crop: false}`."
+                    f"Most images are over {4 * size} px, so an unscaled crop of {size} px will "
+                    "often miss the object. Consider `augmentation: {plain_crop: false}`."
                 )
 
     def _group_warnings(self) -> Iterator[str]:
         groups = {sample.id: group_of(sample, self.spec) for sample in self.index.samples}
         are_named = any(group and not group.startswith(COPIES_OF) for group in groups.values())
         if are_named and (alone := [key for key, group in groups.items() if not group]):
-            yield f"Images with no group, each placed alone: {len(alone):,} ({first_few(alone)})."
+            yield f"Ungrouped images, split individually: {len(alone):,} ({first_few(alone)})."
 
     def page(self, facts: dict[str, Any]) -> str:
         shards, samples = self.shards, self.tests.related.samples
@@ -225,7 +233,7 @@ class DataSheet:
 
         train = [sample for sample in samples if self.splits[sample.id] == "train"]
         worst = sorted(
-            self.twins,
+            self.pairs,
             key=lambda t: (
                 not t.conflict,
                 t.kind,
@@ -259,8 +267,8 @@ class DataSheet:
                 ([show(sample)], [sample.label])
                 for sample in spread_over_classes(train, self.spec.seed, CONTACT_IMAGES)
             ],
-            twin_rows=[[title, *found.values()] for title, found in counts.items()],
-            twin_gallery=[
+            duplicate_rows=[[title, *found.values()] for title, found in counts.items()],
+            duplicate_gallery=[
                 ([show(t.first), show(t.second)], [t.kind, caption(t.first), caption(t.second)])
                 for t in worst[:PAIRS_SHOWN]
             ],
@@ -270,18 +278,23 @@ class DataSheet:
 
 
 def facts_of(graph: Graph, dataset: str) -> Facts:
-    """Return the data sheet's facts. They are empty if it is out of date and cannot be made."""
+    """Return a dataset's data sheet as a dictionary, which is recomputed if out of date.
+
+    The dictionary is empty if the data sheet cannot be computed, as when the images are not packed
+    yet.
+    """
     path = Path(paths.DATA_FILES["facts"].format(dataset=dataset))
     with contextlib.suppress(UserError, OSError):
         if is_current(graph, "manifest", dataset):
             return dict(read_json(path))
-    with contextlib.suppress(UserError):  # An extra test set may have been moved since.
+    with contextlib.suppress(UserError):  # An extra test set's folder may have been moved.
         if graph.packs[dataset].is_done():
             return DataSheet(graph, dataset).facts()
     return {}
 
 
 def _check_some_are_left(dataset: str, facts: Facts) -> None:
+    """Raise a UserError if some model would have no test image left to be scored on."""
     for row in (None, *facts["left_out_for"]):
         if len(left_out_of(facts, BASE, [row] if row else [])) == facts["test_images"][BASE]:
             remedy = (
@@ -294,6 +307,7 @@ def _check_some_are_left(dataset: str, facts: Facts) -> None:
 
 
 def write_datasheet(graph: Graph, dataset: str) -> None:
+    """Write a dataset's manifest, data sheet and lists of problems, and print its warnings."""
     sheet = DataSheet(graph, dataset)
     files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
     _check_some_are_left(dataset, facts := sheet.facts())

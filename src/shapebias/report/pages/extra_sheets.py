@@ -1,4 +1,4 @@
-"""The extra test sets' part of a data sheet."""
+"""This module gives the counts, warnings and example images of a data sheet's extra test sets."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,6 +15,7 @@ SHOWN = 14
 
 
 def extra_facts(tests: TestSets, name: str, left_out: Exclusions) -> dict[str, Any]:
+    """Return an extra test set's class sizes, leaked images and number of scored images."""
     counts = Counter(sample.label for sample in tests.extras[name].related.samples)
     return {
         "classes": {label: counts[label] for label in tests.index.classes},
@@ -28,7 +29,7 @@ def extra_facts(tests: TestSets, name: str, left_out: Exclusions) -> dict[str, A
 def extra_warnings(tests: TestSets) -> Iterator[str]:
     for name, extra in tests.extras.items():
         if unlabelled := extra.found.rejected | extra.found.orphans:
-            yield f"Left out of {name}: {len(unlabelled):,} ({first_few(unlabelled)})."
+            yield f"Unusable entries in {name}: {len(unlabelled):,} ({first_few(unlabelled)})."
 
 
 def extra_gallery(tests: TestSets, name: str) -> Iterator[tuple[list[str], list[str]]]:

@@ -1,4 +1,4 @@
-"""Each probe's part of the page: how to read it, its images and its table."""
+"""This module gathers the explanation, example images and tables of each probe for the report."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +14,7 @@ from shapebias.study.graph import Graph
 
 
 def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Yield what the page shows of each probe. Extra test sets appear among the results instead."""
+    """Yield the report's section for each probe, except extra test sets, which go under results."""
     used = {
         *graph.study.config.probes,
         *(n for tasks in graph.probe_images.values() for n in tasks),
@@ -27,7 +27,7 @@ def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
         yield {
             "name": name,
             "title": probe.title or name,
-            "reading": probe.explanation,
+            "explanation": probe.explanation,
             "tables": tables,
             "examples": list(galleries.probe_examples(graph, name)),
             "references": references_table() if probe.has_references else None,

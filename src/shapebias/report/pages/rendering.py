@@ -1,4 +1,4 @@
-"""Rendering HTML pages that stand alone: no script, and no request to anywhere."""
+"""This module renders self-contained HTML pages, which run no scripts and work offline."""
 
 import base64
 import io
@@ -23,6 +23,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def data_uri(data: bytes, kind: str) -> str:
+    """Return an encoded image as a `data:` URI, so that a page can embed it."""
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 

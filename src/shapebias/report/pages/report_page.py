@@ -1,4 +1,4 @@
-"""`report.html`: the whole study in one file, with links to the files beside it."""
+"""This module renders `report.html`, which shows the whole study and links to its result files."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -56,6 +56,7 @@ def report_page(graph: Graph, results: Results, answers: Sequence[Answer]) -> st
 
 
 def _part(graph: Graph, results: Results, answer: Answer) -> dict[str, Any]:
+    """Return the summary, tables and figures that the report shows for one dataset and model."""
     names = answer.dataset, answer.model
     per_class = results.part("per_class", *names)
     return {
@@ -73,11 +74,12 @@ def _part(graph: Graph, results: Results, answer: Answer) -> dict[str, Any]:
 
 
 def _links(files: Iterable[Path]) -> dict[str, str]:
-    """By file name, for those that exist."""
+    """Map the name of each file that exists to its path relative to the results folder."""
     return {f.name: f.relative_to(paths.RESULTS).as_posix() for f in files if f.exists()}
 
 
 def _figure(name: str) -> dict[str, Any] | None:
+    """Return a saved figure's embedded image and download links, or None if it does not exist."""
     png, *_ = files = paths.figure_files(name)
     if not png.exists():
         return None
@@ -85,19 +87,23 @@ def _figure(name: str) -> dict[str, Any] | None:
 
 
 def _caveats(graph: Graph, results: Results) -> Iterator[str]:
+    """Yield the warnings about the whole study that appear in the report's summary."""
     study = graph.study
     if not results.is_complete:
-        yield "The study has not finished. What is missing or provisional is marked."
+        yield "The study has not finished. Missing and provisional results are marked."
     every = {
         **study.datasets,
         **({"the paintings": study.paintings} if study.has_paintings else {}),
     }
-    if made := [name for name, pictures in every.items() if pictures.source.kind == "rendered"]:
-        yield f"These are synthetic: {', '.join(made)}. This is no reproduction of the paper."
+    if synthetic := [name for name, images in every.items() if images.source.kind == "rendered"]:
+        yield (
+            f"Some images are synthetic ({', '.join(synthetic)}), so this study is not a "
+            "reproduction of the paper (Brochu, 2019)."
+        )
     if (paintings := graph.bank and usage_of(graph.bank)) and paintings.rejected:
         yield f"{paintings} ({paintings.reasons})."
     if (results.frames["paper"].not_comparable != "").any():
-        yield "This is no reproduction of the paper: see 'Beside the paper' for what differs."
+        yield "This is not a reproduction. 'Comparison with the paper' lists what differs."
     if (results.frames["summary"].seeds == 1).any():
         yield ONE_SEED
     if study.judge:
@@ -107,9 +113,10 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         )
     if study.given:
         yield (
-            f"Trained elsewhere: {', '.join(study.given)}. Only a run's own training images, or "
-            "those marked `train`, are known and left out. If a model saw other test images, "
-            "its row flatters it: data/<dataset>/manifest.csv lists them."
+            f"Trained elsewhere: {', '.join(study.given)}. Such a model is not scored on its known "
+            "training images: those of its shapebias run, or else those marked `train`. If it was "
+            "trained on other test images, its accuracy is inflated. "
+            "data/<dataset>/manifest.csv lists the test images."
         )
     for outcome in results.outcomes:
         if outcome.history_problem:
@@ -117,15 +124,17 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         given = outcome.winner and (outcome.runs[outcome.winner] or {}).get("given")
         if given and given["near_chance"]:
             yield (
-                f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. Check how it was "
-                f"fed. {'. '.join(given['inputs'])}."
+                f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. Check its "
+                f"preprocessing and classes. {'. '.join(given['inputs'])}."
             )
     yield from results.notes
-    told = " ".join(results.notes)
-    if warned := [n for n, lines in _data_warnings(results) if any(w not in told for w in lines)]:
-        yield f"The data sheet has warnings on {', '.join(warned)}: see 'The data'."
+    shown_notes = " ".join(results.notes)
+    if warned := [
+        n for n, lines in _data_warnings(results) if any(w not in shown_notes for w in lines)
+    ]:
+        yield f"The data sheet has warnings on {', '.join(warned)}. See the section 'Data'."
 
 
 def _data_warnings(results: Results) -> Iterator[tuple[str, list[str]]]:
     for name, facts in results.facts.items():
-        yield name, facts.get("warnings", ["Its data sheet is missing."])
+        yield name, facts.get("warnings", ["This dataset's data sheet is missing."])

@@ -1,4 +1,4 @@
-"""The first screen for one dataset and model, in sentences that are computed from the results."""
+"""This module writes the summary that opens the report, in sentences computed from the results."""
 
 import shlex
 from collections import defaultdict
@@ -20,21 +20,23 @@ from shapebias.spec.frozen import Study
 from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE
 
-LEANS = {
-    "shape": "{} leans on shape.",
-    "texture": "{} leans on texture.",
-    "colour": "{} leans on colour.",
+VERDICT_CLAIMS = {
+    "shape": "{} relies on shape.",
+    "texture": "{} relies on texture.",
+    "colour": "{} relies on colour.",
     "mixed": "{} uses both shape and texture.",
-    "unclear": "The data cannot tell what {} leans on.",
+    "unclear": "It is unclear which cue {} relies on.",
 }
 NO_SHIFT = (
-    "No recommendation for real shifts is possible without real shifted images.",
-    "Add some from your other lab, camera or artist as `extra_tests`. Stylized photos are no "
-    "substitute, as gains on them do not carry over to real drawings.",
+    "This study cannot tell which regime is robust to a real distribution shift.",
+    "To find out, add test images from another lab, camera or artist as `extra_tests`. Stylized "
+    "images are no substitute, because gains on them do not carry over to real drawings.",
 )
 
 
 class Answer:
+    """This writes the summary for one dataset and model, which says what regime to use and why."""
+
     def __init__(self, study: Study, results: Results, dataset: str, model: str) -> None:
         self.study, self.dataset, self.model = study, dataset, model
         self.outcomes = [o for o in results.outcomes if o.cell[:2] == (dataset, model)]
@@ -54,24 +56,28 @@ class Answer:
         return row_titles(self.study)[outcome.cell.regime]
 
     def verdict(self, outcome: Outcome | None) -> Verdict | None:
+        """Return which cue a regime's model relies on, or None without a `cues` probe result."""
         if not (outcome and CUES in outcome.probes):
             return None
         config = self.study.config
         key = f"probe_images_for.{CUES}" if CUES in config.probe_images_for else "probe_images"
         return verdict_of(outcome.probes[CUES][0], Limit(f"`{key}`", config.probe_limit(CUES)))
 
-    def leanings(self) -> Iterator[tuple[str, str]]:
-        """Of Base and of the recommended regime: a claim, and what it rests on."""
+    def cue_verdicts(self) -> Iterator[tuple[str, str]]:
+        """Yield which cue Base and the recommended regime rely on, each with the evidence.
+
+        If Base has no result, every regime is described instead.
+        """
         base, chosen = self.choice.base, self.choice.chosen
         if CUES not in self.study.config.probes:
-            yield "What the model leans on was not measured.", "Add `probes: [cues]` to the study."
+            yield "Shape bias was not measured.", "Add `probes: [cues]` to the study file."
             return
         for outcome in ([base] if chosen is base else [base, chosen]) if base else self.outcomes:
             assert outcome
             if verdict := self.verdict(outcome):
-                yield LEANS[verdict.name].format(self.title_of(outcome)), verdict.reason
+                yield VERDICT_CLAIMS[verdict.name].format(self.title_of(outcome)), verdict.reason
             else:
-                yield f"What {self.title_of(outcome)} leans on has no result yet.", ""
+                yield f"There is no result yet on which cue {self.title_of(outcome)} relies on.", ""
 
     def advice(self) -> Iterator[tuple[str, str]]:
         """Yield each claim about which regime to use, with its reason."""
@@ -80,60 +86,65 @@ class Answer:
             if BASE in self.study.config.rows:
                 yield "No regime is recommended.", "Base has no result to compare with."
             else:
-                yield "No regime is recommended.", "Add `base` to the regimes, to compare with it."
+                yield "No regime is recommended.", "Add `base` to the regimes, as the baseline."
             return
         complete = all(o.is_complete for o in self.outcomes)
-        mark = "" if complete else " This is provisional, as results are missing."
+        mark = "" if complete else " This is provisional, as some results are missing."
         if targets == [BASE]:
             yield NO_SHIFT
-        where = " for images like the training images" * (targets == [BASE])
+        where = " for in-distribution images" * (targets == [BASE])
         if gain:
             value, low, high = gain.in_percent().values()
             reason = (
-                f"Allowing for this choice, it gains {value:.1f} points ({_span(low, high)}) of "
-                f"top-1 on {self.targets}{', on average' * (len(targets) > 1)}."
+                f"After correcting for selection bias, it gains {value:.1f} points "
+                f"({_span(low, high)}) of top-1 accuracy over Base on {self.targets}"
+                f"{', on average' * (len(targets) > 1)}."
             )
-            reason += " It only just qualified, so confirm that on new images." * (low <= 0)
+            reason += " It won only narrowly, so confirm the gain on new images." * (low <= 0)
             if as_good:
-                reason += f" The data cannot tell it from {listed(map(self.title_of, as_good))}."
+                reason += (
+                    f" Its lead over {listed(map(self.title_of, as_good))} is not significant."
+                )
             yield f"Use {self.title_of(chosen)}{where}.", reason + mark
         elif all(o is base or o.cell.regime in self.study.given for o in self.outcomes):
-            yield "Base is the only regime of this study.", mark.strip()
+            yield "Base is the only regime that this study trains.", mark.strip()
         else:
-            reason = f"No regime has shown a clear gain on {self.targets} that is worth its losses."
+            reason = (
+                f"No regime has a significant gain on {self.targets} that outweighs its losses."
+            )
             yield f"Keep Base{where}.", reason + mark
 
     def effects(self) -> Iterator[ColouredText]:
-        """What the recommended model scores on each test set, the photos last."""
+        """Yield the recommended model's accuracy on each test set, with in-distribution last."""
         if not (chosen := self.choice.chosen):
             return
         rows = self.summary.set_index("regime")
         changes = {row["test_set"]: row for row in self._against_base(chosen.cell.regime)}
         for name in sorted(self.test_sets, key=lambda name: name == BASE):
-            own, words = rows.loc[chosen.cell.regime], self.test_sets[name]
+            own, set_title = rows.loc[chosen.cell.regime], self.test_sets[name]
             metric = f" ({METRICS[own.metric].lower()})" * (
                 own.metric != "top1" and name in self.study.domains
             )
             if self.too_small.get(name) == 0:
-                yield ColouredText(f"On {words}: no image is left to score.")
+                yield ColouredText(f"On {set_title}: no image is left to score.")
             elif pd.isna(accuracy := own[f"{name}_accuracy"]):
-                yield ColouredText(f"On {words}: no result yet.")
+                yield ColouredText(f"On {set_title}: no result yet.")
             elif change := changes.get(name):
                 before = rows.loc[BASE, f"{name}_accuracy"]
-                # The choice went by these test sets, so their own intervals do not hold.
-                how = "as measured" if name in self.choice.targets else _change(change)
-                text = f"On {words}{metric}: {before:.1f}% to {accuracy:.1f}%, {how}."
+                # The regime was chosen on the target test sets, which biases their intervals.
+                how = "before the correction" if name in self.choice.targets else _change(change)
+                text = f"On {set_title}{metric}: from {before:.1f}% to {accuracy:.1f}%, {how}."
                 yield ColouredText(text, tone_of(change["low"], change["high"]))
             else:
                 span = _span(own[f"{name}_low"], own[f"{name}_high"], "")
-                yield ColouredText(f"On {words}{metric}: {accuracy:.1f}% ({span}).")
+                yield ColouredText(f"On {set_title}{metric}: {accuracy:.1f}% ({span}).")
         if (top1 := self.choice.in_distribution) and chosen.metric != "top1":
             value, low, high = top1.in_percent().values()
-            text = f"On photos (top-1): a change of {value:+z.1f} points ({_span(low, high)})."
+            text = f"In-distribution top-1 changes by {value:+z.1f} points ({_span(low, high)})."
             yield ColouredText(text, tone_of(low, high))
 
     def other_losses(self) -> Iterator[ColouredText]:
-        """Of the regimes that are not recommended."""
+        """Yield a sentence for each regime that is not recommended and loses accuracy to Base."""
         for outcome in self.outcomes:
             rows = self._against_base(outcome.cell.regime)
             losses = [
@@ -146,37 +157,43 @@ class Answer:
                 yield ColouredText(f"{self.title_of(outcome)} loses {listed(losses)}.", LOSS)
 
     def warnings(self) -> Iterator[str]:
+        """Yield warnings about missing results, unusable test sets and trivial predictions."""
         for outcome in self.outcomes:
             if outcome.state not in (FINAL, PROVISIONAL):
                 yield f"{self.title_of(outcome)} has no result: {outcome.state}."
         for name, groups in self.too_small.items():
             what = "is a single image, video or group" if groups else "has no image left to score"
-            yield f"The test set {name} {what}, so it takes no part in the recommendation."
-        for name, words in self.test_sets.items():
-            poor = defaultdict(list)
+            yield f"The test set {name} {what}, so the recommendation ignores it."
+        for name, set_title in self.test_sets.items():
+            near_baseline = defaultdict(list)
             for outcome in self.outcomes:
                 if how := recommendation.against_guessing(self.study, outcome, name):
                     share = recommendation.largest_class_share(self.study, outcome, name)
-                    poor[how, share].append(self.title_of(outcome))
-            for (how, share), titles in poor.items():
+                    near_baseline[how, share].append(self.title_of(outcome))
+            for (how, share), titles in near_baseline.items():
                 yield (
-                    f"On {words}, {listed(titles)} {'is' if len(titles) == 1 else 'are'} {how} "
-                    f"than always predicting the largest class ({share:.1%} in top-1)."
+                    f"On {set_title}, {listed(titles)} {'is' if len(titles) == 1 else 'are'} {how} "
+                    f"than always predicting the largest class ({share:.1%} top-1 accuracy)."
                 )
         for outcome in (o for o in self.outcomes if CUES in o.probes):
             for line in only_predictions(outcome.probes[CUES][0]):
                 yield f"{self.title_of(outcome)}: {line}"
 
     def rule(self) -> str:
+        """Return the paragraph that explains how the recommended regime is chosen."""
         return recommendation.RULE.format(targets=self.targets)
 
     def folder(self) -> str | None:
-        """Of the first seed that has a model: no seed is picked by its test result."""
+        """Return the recommended model's run folder, or None if no regime is recommended.
+
+        The run is that of the first seed with a model, so no seed is picked by its test result.
+        """
         chosen = self.choice.chosen
         return chosen.selected[0].folder.as_posix() if chosen else None
 
     def command(self) -> str:
-        return f"shapebias predict {shlex.quote(self.folder() or 'RUN')} new_photos"
+        """Return the shell command that classifies new images with the recommended model."""
+        return f"shapebias predict {shlex.quote(self.folder() or 'RUN')} new_images"
 
     def _against_base(self, regime: str) -> Sequence[dict[str, Any]]:
         rows = self.comparisons
@@ -185,6 +202,7 @@ class Answer:
 
 
 def answers(study: Study, results: Results) -> list[Answer]:
+    """Return one summary for each pair of dataset and model in the study."""
     parts = dict.fromkeys(outcome.cell[:2] for outcome in results.outcomes)
     return [Answer(study, results, *part) for part in parts]
 
@@ -194,8 +212,9 @@ def _span(low: float, high: float, sign: str = "+") -> str:
 
 
 def _change(row: dict[str, Any]) -> str:
+    """Describe a regime's difference from Base as a gain, a loss or no significant change."""
     span, tone = _span(row["low"], row["high"]), tone_of(row["low"], row["high"])
     if tone not in (GAIN, LOSS):
-        return f"which the data cannot tell from no change ({span})"
-    doubt = "" if row["p_holm"] < LEVEL else "; not clear after correction"
+        return f"which is not a significant change ({span})"
+    doubt = "" if row["p_holm"] < LEVEL else "; not significant after Holm's correction"
     return f"a {tone} of {abs(row['difference']):.1f} points ({span}{doubt})"

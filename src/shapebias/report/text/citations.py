@@ -1,4 +1,4 @@
-"""The works that the methods text can cite, by the words with which it cites them."""
+"""This module maps each citation that the methods text can contain to its full reference."""
 
 WORKS = {
     "Agresti and Min, 2005": "Agresti, A. and Min, Y. (2005). Simple improved confidence intervals "
@@ -45,4 +45,5 @@ WORKS = {
 
 
 def cited_in(text: str) -> list[str]:
-    return [work for words, work in WORKS.items() if words in text]
+    """Return the full reference of each work that the text cites."""
+    return [work for citation, work in WORKS.items() if citation in text]

@@ -1,4 +1,4 @@
-"""The methods text, in paragraphs that can go into a paper. It is derived from what ran."""
+"""This module writes the report's methods section from what ran, in paragraphs fit for a paper."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,11 +15,14 @@ from shapebias.spec.frozen import ImageSet, Study
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import Usage, usage_of
 
-MOST_CLASSES = 30  # that are named
+MOST_CLASSES = 30  # The text names at most this many classes, and counts the rest.
 
 
 def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[str]:
-    """`has_chosen` tells whether a regime other than base is recommended."""
+    """Return the paragraphs of the methods section, from the data to the statistics.
+
+    `has_chosen` tells whether a regime other than Base is recommended.
+    """
     study, outcomes = graph.study, results.outcomes
     trained = [outcome for outcome in outcomes if outcome.cell.regime not in study.given]
     paragraphs = (
@@ -33,34 +36,35 @@ def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[st
 
 
 def _images(images: ImageSet) -> str:
-    """A folder's title does not say which files and labels it held."""
+    """Return an image set's title, plus a digest of its files and labels for a local folder."""
     is_own = images.source.kind == "folder"
     return f"{images.title}, digest {images.source.id[:8]}" if is_own else images.title
 
 
 def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[str]:
+    """Yield sentences about each dataset and its split, and about the stylized test set."""
     config = study.config
     yield f"We used shapebias {__version__}, which builds on an earlier study (Brochu, 2019)."
     for name, images in study.datasets.items():
         split, entry = study.split(name), config.datasets[name]
         yield (
             f"The dataset {name} ({_images(images)}) was split into training, validation and test "
-            f"photos {SPLITS[split.name]}, with the seed {split.seed}."
+            f"sets {SPLITS[split.name]}. The random seed was {split.seed}."
         )
         yield from _classes_and_sizes(results, name)
         if kept := images.source.kept_split:
-            yield f"Images of an earlier manifest (digest {kept[:8]}) stayed in their splits."
+            yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
         if white := images.source.white_level:
-            yield f"Its 16-bit files were scaled to 8 bits, with {white} as white."
+            yield f"The 16-bit files were scaled to 8 bits, with {white} as white."
         if split.group_pattern:
-            yield f"Its groups came from the file paths, by the pattern {split.group_pattern}."
+            yield f"Images were grouped by their paths, with the pattern {split.group_pattern}."
         if entry.group_column:
-            yield f"Its groups came from the column {entry.group_column}."
+            yield f"Images were grouped by the column {entry.group_column}."
     if study.has_paintings:
         yield (
-            f"For the stylized test set, each photo's centre crop got the style of one random "
-            f"painting by AdaIN (Huang and Belongie, 2017), with the engine {study.stylizer()}. "
-            f"A tenth of the paintings ({_images(study.paintings)}) was held out."
+            "For the stylized test set, we transferred the style of a random painting to each "
+            "image's centre crop by AdaIN (Huang and Belongie, 2017), with the engine "
+            f"{study.stylizer()}. We held out 10% of the paintings ({_images(study.paintings)})."
         )
     if paintings:
         yield f"{paintings}."
@@ -71,13 +75,14 @@ def _classes_and_sizes(results: Results, dataset: str) -> Iterator[str]:
     if classes := list(counts) or results.classes.get(dataset):
         shown, others = classes[:MOST_CLASSES], len(classes[MOST_CLASSES:])
         names = listed([*shown, *[f"{others:,} more"] * bool(others)])
-        yield f"It has {len(classes):,} classes: {names}."
+        yield f"The dataset has {len(classes):,} classes: {names}."
     if counts:
         sizes = (sum(own[split] for own in counts.values()) for split in SPLIT_NAMES)
-        yield "That gave {:,} training, {:,} validation and {:,} test images.".format(*sizes)
+        yield "The split gave {:,} training, {:,} validation and {:,} test images.".format(*sizes)
 
 
 def _testing(study: Study, results: Results) -> Iterator[str]:
+    """Yield sentences about the test sets, the models trained elsewhere and the probes."""
     config = study.config
     for name in study.datasets:
         metric = config.datasets[name].metric.replace("top", "top-")
@@ -88,12 +93,12 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
             for key, images in study.extra_tests[name].items()
             if groups_scored(results.facts[name], f"extra_{key}") != 0
         ]:
-            yield f"We also report top-1 on {listed(extras)}."
+            yield f"We also report top-1 accuracy on {listed(extras)}."
         yield from score_notes(name, results.facts[name])
     for name, model in study.given.items():
         inputs = config.given[name].model_dump(mode="json", exclude_none=True, exclude={"model"})
         how = "".join(f"; {key}: {value}" for key, value in inputs.items())
-        yield f"{name} ({model.title}{how}) was trained elsewhere, and only evaluated."
+        yield f"{name} ({model.title}{how}) was trained elsewhere, and we only evaluated it."
     for name in config.probes:
         probe, most = probe_named(name), counted(config.probe_limit(name), "test image")
         yield f"The probe {name} {probe.method}, on at most {most}."
@@ -101,49 +106,52 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
 
 
 def _statistics(study: Study, outcomes: Sequence[Outcome], has_chosen: bool) -> Iterator[str]:
-    """Only the kinds of interval that these results have."""
+    """Yield sentences about the confidence intervals and tests that these results use."""
     tested = [outcome for outcome in outcomes if outcome.files]
-    sets: dict[bool, dict[str, None]] = {True: {}, False: {}}  # by whether they are plain
+    # The test sets under True have one seed and independent images, and so get simpler tests.
+    sets: dict[bool, dict[str, None]] = {True: {}, False: {}}
     for outcome in tested:
-        for name, words in study.test_sets_of(outcome.cell.dataset).items():
+        for name, set_title in study.test_sets_of(outcome.cell.dataset).items():
             if measure := outcome.accuracy_on(study, name):
-                words += f" of {outcome.cell.dataset}" * (len(study.datasets) > 1)
-                sets[is_plain(measure.values.to_numpy(), measure.group_ids)][words] = None
+                set_title += f" of {outcome.cell.dataset}" * (len(study.datasets) > 1)
+                sets[is_plain(measure.values.to_numpy(), measure.group_ids)][set_title] = None
     compared = len({o.cell.regime for o in tested}) > 1
     if tested:
-        yield "All intervals are at 95%."
+        yield "All intervals are 95% confidence intervals."
     if sets[True]:
         yield (
-            f"With one seed and independent images ({listed(sets[True])}), an accuracy has a score "
-            "interval (Wilson, 1927), without training noise."
+            f"For test sets with one seed and independent images ({listed(sets[True])}), an "
+            "accuracy has a score interval (Wilson, 1927), which does not include training noise."
         )
         if compared:
             yield (
-                "Differences there were paired by image, with an exact test (McNemar, 1947) and an "
-                "adjusted Wald interval (Agresti and Min, 2005)."
+                "On these test sets, differences between regimes were paired by image, with an "
+                "exact test (McNemar, 1947) and an adjusted Wald interval (Agresti and Min, 2005)."
             )
     if sets[False]:
         yield (
-            f"With several seeds or with groups of images ({listed(sets[False])}), both were taken "
-            "as crossed random samples (Obuchowski and Rockette, 1995; Hillis, 2007). The variance "
-            "between groups was the mean of a random-effects estimate and of CR2, with the "
-            "effective degrees of freedom of the latter (Bell and McCaffrey, 2002). An accuracy "
+            f"For test sets with several seeds or with groups of images ({listed(sets[False])}), "
+            "we treated seeds and groups as crossed random effects (Obuchowski and Rockette, 1995; "
+            "Hillis, 2007). The variance between groups was the mean of a random-effects estimate "
+            "and the cluster-robust estimate CR2, with the effective degrees of freedom of the "
+            "latter (Bell and McCaffrey, 2002). An accuracy "
             "then has a score interval (Wilson, 1927) for its effective sample size, and a "
             "difference, paired by image and seed, has a t test and interval."
         )
     if has_chosen:
         yield (
-            "The recommended regime was chosen on test data, so its gain is the median-unbiased "
-            "estimate given that choice, with the hybrid interval (Andrews et al., 2024). A mean "
-            "gain over several test sets has a t test."
+            "The recommended regime was chosen on test data, so we report the median-unbiased "
+            "estimate of its gain conditional on that choice, with the hybrid interval (Andrews et "
+            "al., 2024). A mean gain over several test sets was assessed with a t test."
         )
     if compared:
         yield (
             "The p values of all differences between regimes on the test sets were corrected "
-            "together (Holm, 1979). Intervals were not corrected, and nor were the probes."
+            "together for multiple comparisons (Holm, 1979). Intervals and probe results were not."
         )
     if any(not probe.startswith("extra_") for outcome in tested for probe in outcome.probes):
         yield (
-            "In the probes, ratios of counts were linearised. Shape bias has a score interval, and "
-            "shares of accuracy kept and means over several versions of an image have t intervals."
+            "In the probes, ratios of counts were linearised to estimate their variance. Shape "
+            "bias has a score interval. We used t intervals for the share of accuracy that a model "
+            "keeps, and for means over several versions of an image."
         )

@@ -1,11 +1,11 @@
-"""This module gives the words by which tables, figures and pages refer to a study's rows."""
+"""This module gives the titles and captions of a study's rows, such as its training regimes."""
 
 from shapebias.spec.frozen import Study
 from shapebias.training.regimes.regime import caption_of, regime_class
 
 
 def row_titles(study: Study) -> dict[str, str]:
-    """Return each row's title by its name. A row that the user named keeps that name."""
+    """Map the name of each table row to its title. A row that the user named keeps that name."""
     return {
         name: (row.is_built_in and regime_class(name).title) or name
         for name, row in study.config.rows.items()
@@ -13,6 +13,6 @@ def row_titles(study: Study) -> dict[str, str]:
 
 
 def row_caption(study: Study, name: str) -> str:
-    """Return how a row was trained, in words that complete "Test accuracy after ..."."""
+    """Return a row's training method, in words that complete "Test accuracy after ..."."""
     row = study.config.rows[name]
     return caption_of(row.regime, row.views)

@@ -1,25 +1,26 @@
-"""Small helpers for sentences."""
+"""This module holds phrases and small helpers from which the report builds its sentences."""
 
 from collections.abc import Iterable
 
-_SHARES = "near 64/16/20 within each class"
-# How a dataset was split, by the split's name.
+_SHARES = "at about 64/16/20 within each class"
+# For each kind of split, this completes "The dataset was split into ... sets" in the methods text.
 SPLITS = {
     "auto": f"{_SHARES}, with groups, duplicates and sequences of similar images kept together",
     "plain": "at random, 64/16/20 within each class",
     "grouped": f"{_SHARES}, with groups and identical images kept together",
     "similar": f"{_SHARES}, with groups and near-identical images kept together",
-    "copies": f"{_SHARES}, with groups and near-identical, flipped and turned images kept together",
-    "video": "by video, as near to 64/16/20 as the videos allow",
+    "copies": f"{_SHARES}, with groups and near-identical, flipped or rotated images kept together",
+    "video": "by video, as close to 64/16/20 as the videos allow",
     "official": "as its authors split it",
 }
 
 
 def listed(parts: Iterable[str]) -> str:
-    """`a, b and c`."""
+    """Join phrases into an English list, such as "a, b and c"."""
     *others, last = parts
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def counted(number: int, thing: str) -> str:
+    """Return a number with its noun in the singular or plural, such as "3 epochs"."""
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
