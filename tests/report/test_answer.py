@@ -36,7 +36,7 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(with_extras):
     text = summary_of(with_extras, shape={"base": 86, "sketches": 80, "cartoons": 80})
     assert "Use Shape." in text
     assert "it gains 15.0 points (+" in text
-    assert "On sketches: from 60.0% to 80.0%, before the correction." in text
+    assert "On sketches: from 60.0% to 80.0%, not bias-corrected." in text
     assert "On in-distribution images: from 90.0% to 86.0%, a loss of 4.0 points (-" in text
     assert "On stylized images: from 60.0% to 60.0%, which is not a significant change" in text
     assert RULE.format(targets="cartoons and sketches") in text

@@ -176,7 +176,7 @@ class DataSheet:
         groups = {sample.id: sample.group for sample in tests.related.samples}
         places = Counter(g for g, _ in {(g, self.splits[key]) for key, g in groups.items() if g})
         if divided := [group for group, count in places.items() if count > 1]:
-            yield f"Groups that lie in more than one split: {len(divided):,} ({first_few(divided)})."
+            yield f"Groups in more than one split: {len(divided):,} ({first_few(divided)})."
         yield from (f"{row}: {seen.note}" for row, seen in tests.given.items() if seen.note)
 
     def _warnings(self) -> Iterator[str]:

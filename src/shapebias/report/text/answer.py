@@ -132,7 +132,7 @@ class Answer:
             elif change := changes.get(name):
                 before = rows.loc[BASE, f"{name}_accuracy"]
                 # The regime was chosen on the target test sets, which biases their intervals.
-                how = "before the correction" if name in self.choice.targets else _change(change)
+                how = "not bias-corrected" if name in self.choice.targets else _change(change)
                 text = f"On {set_title}{metric}: from {before:.1f}% to {accuracy:.1f}%, {how}."
                 yield ColouredText(text, tone_of(change["low"], change["high"]))
             else:
