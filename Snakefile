@@ -59,7 +59,7 @@ include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"
 
 
-DRIVER.adopt_rules()
+DRIVER.check_rules()
 
 
 rule splits:

@@ -121,7 +121,7 @@ def main() -> None:
         if synthesis_networks not in made_by:
             made_by[synthesis_networks] = probe_images(open_judge([model.architecture], device))
         made, checks = made_by[synthesis_networks]
-        predictions, _ = audit.answer_all(model, classes, made, device)
+        predictions, _ = audit.predict_all(model, classes, made, device)
         measures = measures_of(CUES, {0: predictions}, checks)
         ours = measures[CONFLICT, "shape_bias"].estimate().in_percent()
         if name not in known:

@@ -134,6 +134,11 @@ def test_a_lone_patient_column_is_never_silently_taken_for_the_classes(tmp_path)
     assert advised(tmp_path / "flat", "`label_column: patient_id`") == [patients]
     assert advised(root, "`layout: folders` with `group_column: patient_id`")[0] == set(PETS)
     assert set(read(root, layout="folders", group_column="patient_id").groups.values()) == patients
+    without_keys = find_labelled(open_tree(root))  # An audit or an extra test set has no keys.
+    assert (set(without_keys.labels.values()), len(set(without_keys.subjects.values()))) == (
+        set(PETS),
+        8,
+    )
 
 
 def test_advice_to_take_the_folders_keeps_the_patients(tmp_path):

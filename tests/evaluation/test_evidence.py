@@ -131,7 +131,7 @@ def test_a_model_that_sees_neither_cue_has_too_few_hits():
     blind, seeing = (
         bias(predictions(*model(np.random.default_rng(0), 120, 20, cue, cue))) for cue in (0, 4)
     )
-    assert blind.rests_on < FEW_HITS < seeing.rests_on
+    assert blind.denominator_hits < FEW_HITS < seeing.denominator_hits
 
 
 def test_a_masked_class_leaves_the_choice_among_the_others():

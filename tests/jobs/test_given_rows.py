@@ -7,7 +7,7 @@ import torchvision
 
 from shapebias.common.errors import UserError
 from shapebias.spec.config.validation import validate
-from shapebias.spec.frozen import names_under_test
+from shapebias.spec.frozen import tested_architectures
 from shapebias.study.tasks import walk
 
 
@@ -40,4 +40,4 @@ def test_a_given_folders_name_does_not_choose_the_judge(study):
     folder.mkdir()
     (folder / "config.json").write_text('{"architecture": "resnet34"}')
     config = validate({"given": {"mine": {"model": str(folder)}}})
-    assert names_under_test(config, []) == ["resnet34"]
+    assert tested_architectures(config, []) == ["resnet34"]

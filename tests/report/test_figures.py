@@ -83,4 +83,4 @@ def test_confusion_matrices_of_5000_classes_stay_small(results):
 
 
 def test_names_that_the_font_lacks_get_stand_ins():
-    assert lettering.key(["猫", "chat é", "кот", "犬"]) == {"犬": "class 3", "猫": "class 4"}
+    assert lettering.stand_ins(["猫", "chat é", "кот", "犬"]) == {"犬": "class 3", "猫": "class 4"}

@@ -13,7 +13,7 @@ from support import frames, make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
 from shapebias.report.results import Results
-from shapebias.report.text.answer import answers
+from shapebias.report.text.summary import summaries
 
 
 def tables(study):
@@ -120,8 +120,8 @@ def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(st
     study.change(datasets={"pets": {"extra_tests": {"painted": "painted", "clip": "clip"}}})
     graph = study.change(grid={"regimes": ["base", "greyscale"]}).publish()
     with contextlib.chdir(study.folder):
-        (answer,) = answers(graph.study, Results(graph))
-    assert (answer.too_small, answer.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
+        (summary,) = summaries(graph.study, Results(graph))
+    assert (summary.too_small, summary.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
     assert "accuracy on painted" not in text_of(study.folder / "results/report.html", "methods")
 
 

@@ -30,7 +30,7 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path):
     assert "AdaIN" not in page
 
 
-def test_paintings_are_used_if_a_regime_needs_them_or_earlier_results_used_them(study):
+def test_paintings_are_used_if_a_regime_needs_them_whatever_lies_in_results(study):
     study.change(styles=NO_PAINTINGS)
     assert study.graph().study.has_paintings
     with pytest.raises(UserError, match="paintings are needed for dann"):
@@ -39,4 +39,5 @@ def test_paintings_are_used_if_a_regime_needs_them_or_earlier_results_used_them(
     assert not study.graph().study.has_paintings
     earlier = {"format": 1, "spec": {"stylized": {"bank": {"paintings": {"kind": "download"}}}}}
     write_json(study.folder / "results/selected/pets/net/base/0/selection.json", earlier)
-    assert study.graph().study.has_paintings
+    assert not study.graph().study.has_paintings
+    assert study.change(styles={"test": True}).graph().study.has_paintings

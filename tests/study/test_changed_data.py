@@ -159,15 +159,15 @@ def test_other_paintings_in_train_and_test_all_count(tmp_path):
     assert paintings_in(open_tree(tmp_path)) == ["cover.jpg", "train/1.jpg"]
 
 
-def test_a_study_keeps_the_classes_of_its_manifest_against_an_unknown_column(study):
+def test_an_unknown_column_stops_a_finished_study_and_the_advice_keeps_its_runs(study):
     make_photos(study.folder / "photos")
     manifest, _ = splits(study)
     names = [run.folder for run in study.graph().all_runs]
     rows = (f"{path},{'LR'[n % 2]},56" for n, path in enumerate(manifest.path))
     (study.folder / "photos/about.csv").write_text("\n".join(["file,Auge,width", *rows]))
-    after, warnings = splits(study)
-    assert after.equals(manifest)
-    assert "about.csv sorts the images another way" in warnings
+    with pytest.raises(UserError, match="`layout: folders`"):
+        study.graph()
+    study.change(datasets={"pets": {"layout": "folders"}})
     assert [run.folder for run in study.graph().all_runs] == names
 
 

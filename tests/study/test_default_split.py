@@ -41,7 +41,7 @@ def test_resized_copies_stay_together_and_the_earlier_split_states_its_leak(stud
     _, splits, facts = packed(study, name)
     assert (leaks_in(splits, lambda path: path.split("x")[1]), facts["leaks"]) == (0, [])
     _, splits, facts = packed(study, name, split=earlier)
-    assert torn(splits, lambda path: path.split("x")[1])
+    assert leaks_in(splits, lambda path: path.split("x")[1])
     assert "inflates accuracy" in facts["leaks"][0]
 
 

@@ -33,7 +33,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
     with exit_on_user_error():
         cluster.keep_slurm_settings(workflow.is_main_process)
         if not workflow.is_main_process:
-            return Graph(frozen_files.thaw())
+            return Graph(frozen_files.load_frozen())
         is_real = not workflow.output_settings.dryrun
         check_results_are_ours()
         # If another process holds Snakemake's locks, change nothing: Snakemake will refuse to

@@ -152,7 +152,7 @@ class Driver:
     def stage(self, rule: str) -> StageRule:
         return StageRule(STAGES[rule], self)
 
-    def adopt_rules(self) -> None:
+    def check_rules(self) -> None:
         """Check that each rule has its stage's inputs, and mark the login-node rules as local.
 
         The Snakefile calls this after it has defined all rules.
@@ -179,7 +179,7 @@ class Driver:
     def _cell_targets(self, goal: str) -> list[str]:
         return [self.graph.cell_target(c.cell, goal) for c in self.cell_jobs if c.decisions]
 
-    def rest_of_cell(self, wait_for: Callable[..., Any]) -> InputFunction:
+    def remaining_jobs(self, wait_for: Callable[..., Any]) -> InputFunction:
         """Return an input function that lists a cell's jobs as its hyperparameter search advances.
 
         `wait_for` must raise until the Snakemake checkpoint that decides the next round has run.

@@ -100,7 +100,7 @@ def run_audit(
 
     probed = spread_over_classes(samples, SEED, limit.images)
     inputs = probe_inputs_from(tree, probed, group_ids, model.preprocessing.framing, judge)
-    predictions, examples = answer_all(model, classes, conflicts.cue_images(inputs), device)
+    predictions, examples = predict_all(model, classes, conflicts.cue_images(inputs), device)
     measures = measures_of(CUES, {SEED: predictions}, inputs.checks)
     hits = np.array([[predicted[sample.path] == sample.label for sample in samples]], float)
     accuracy = statistics.proportion(hits, groups := [group_ids[sample.id] for sample in samples])
@@ -175,7 +175,7 @@ def _predict_originals(
     return predicted
 
 
-def answer_all(
+def predict_all(
     model: GivenModel,
     classes: ClassMap,
     made: Iterable[tuple[Stimulus, Image.Image]],

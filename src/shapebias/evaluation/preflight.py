@@ -75,9 +75,9 @@ def main() -> int:
                 check_stages(
                     Weights.model_validate_json(trial["weights"]), trial["size"], *trial["stages"]
                 )
-            elif "grower" in trial:
+            elif "synthesis_network" in trial:
                 key = trial["key"]
-                check_levels(classifier.pretrained(trial["grower"], None, 2, 0))
+                check_levels(classifier.pretrained(trial["synthesis_network"], None, 2, 0))
             elif "regime" in trial:
                 key = trial["key"]
                 load_regime(OwnRegimeSpec(**trial["regime"]))

@@ -8,12 +8,12 @@ from shapebias.common.errors import exit_on_user_error
 from shapebias.common.parallel import let_waiting_threads_sleep
 from shapebias.jobs.running import START_AGAIN, attempt
 from shapebias.study.graph import Graph
-from shapebias.study.storage.frozen_files import thaw
+from shapebias.study.storage.frozen_files import load_frozen
 
 
 def main(output: str) -> int:
     with exit_on_user_error():
-        task = Graph(thaw()).task(output)
+        task = Graph(load_frozen()).task(output)
     # The stage's module is imported this late because some stages do not need PyTorch.
     return attempt(task, lambda: resolve_name(f"shapebias.jobs.stages.{task.function}")(task))
 

@@ -10,11 +10,11 @@ from shapebias.common.files import write_bytes, write_text
 from shapebias.common.spreadsheets import escape_formula
 from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
-from shapebias.report.figures.answer_figure import answer_figure
 from shapebias.report.figures.confusion_figure import confusion_figure
+from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
-from shapebias.report.text.answer import answers
+from shapebias.report.text.summary import summaries
 from shapebias.spec import paths, records
 from shapebias.spec.registry.regimes import REGIMES
 from shapebias.study.graph import Graph
@@ -50,9 +50,9 @@ def write_tables(graph: Graph) -> None:
         for (dataset, model), counts in results.frames["confusion"].groupby(["dataset", "model"]):
             figure = confusion_figure(study, counts, results.classes[dataset])
             charts.save(figure, f"confusion/{dataset}/{model}", study)
-        parts = answers(study, results)
+        parts = summaries(study, results)
         for part in parts:
-            charts.save(answer_figure(part), f"answer/{part.dataset}/{part.model}", study)
+            charts.save(summary_figure(part), f"answer/{part.dataset}/{part.model}", study)
         write_text(paths.REPORT, report_page(graph, results, parts))
 
 

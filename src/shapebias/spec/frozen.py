@@ -73,7 +73,7 @@ def published_weights(architecture: str, key: str) -> Weights:
     return Weights(spec=WeightsSpec(architecture=architecture, source=source), title=title, key=key)
 
 
-def names_under_test(config: Config, models: Iterable[Weights]) -> list[str]:
+def tested_architectures(config: Config, models: Iterable[Weights]) -> list[str]:
     """Return the stated architecture of each model that a study trains or is given."""
     given = (row.stated_architecture() for row in config.given.values())
     return [*(model.spec.architecture for model in models), *given]

@@ -143,7 +143,7 @@ class Graph:
         known = [task for jobs in self.cell_jobs for task in jobs.tests if ready(task)]
         return [*known, *filter(None, map(self.provisional, self.cells))]
 
-    def recipe(self, cell: Cell) -> str:
+    def cell_digest(self, cell: Cell) -> str:
         """Return a digest of all that determines a cell's results, known before its search runs."""
         config, jobs = self.study.config, self.jobs_of(cell)
         first = jobs.first_runs
@@ -153,7 +153,9 @@ class Graph:
 
     def cell_target(self, cell: Cell, goal: str) -> str:
         """Return a Snakemake target that stands for all jobs that a cell's search will add."""
-        return paths.CELL_TARGET.format(**cell._asdict(), goal=goal, key=self.recipe(cell)[:16])
+        return paths.CELL_TARGET.format(
+            **cell._asdict(), goal=goal, key=self.cell_digest(cell)[:16]
+        )
 
     def advance(self, cell: Cell) -> CellJobs:
         """List a cell's jobs, following its hyperparameter search as far as finished runs allow."""

@@ -9,6 +9,7 @@ from shapebias.data.io import names
 from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.candidates import Candidate, list_candidates
 from shapebias.data.layouts.choice import choose, compare
+from shapebias.data.layouts.columns import subject_as_label
 from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
 from shapebias.data.layouts.rows import number_in
 from shapebias.data.layouts.table_files import LIST_SUFFIXES, Tables
@@ -24,6 +25,9 @@ def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
     takes_keys, keys = keys is not None, keys or LayoutKeys()
     images, skipped = wanted_images(tree, keys)
     tables = Tables(tree, images, keys)
+    for name, table in tables.found.items():
+        if not takes_keys and subject_as_label([table]):  # Nobody could confirm those as classes.
+            tables.found[name] = table._replace(label=None, is_guess=False)
 
     candidates = list_candidates(tables)
     comparison = compare(candidates, ask_about_columns=takes_keys and not keys.group_column)

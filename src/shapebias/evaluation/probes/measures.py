@@ -16,7 +16,7 @@ class Measure(NamedTuple):
     values: pd.DataFrame
     group_ids: list[str]
     trials: float | None  # If the score is a proportion, the number of trials for one seed.
-    rests_on: float | None = None  # If the score is a ratio, the hits in its denominator.
+    denominator_hits: float | None = None  # If the score is a ratio, the hits in its denominator.
     limits: statistics.Limits = statistics.SHARE
     is_graded: bool = False  # Whether a trial can count as a fraction of a hit.
     donors: list[str] | None = None  # For cue conflicts, the group that supplied each texture.
@@ -92,7 +92,7 @@ class Predictions:
         values = statistics.linearised(above.to_numpy(), clean.to_numpy())
         predicted = {n for t in self.tables.values() for n in t.predicted[t.condition == condition]}
         return self.mean(pd.DataFrame(values, above.index, above.columns))._replace(
-            rests_on=float(clean.sum(axis=1).mean()),
+            denominator_hits=float(clean.sum(axis=1).mean()),
             limits=statistics.UNLIMITED,
             only_prediction=predicted.pop() if len(predicted) == 1 else None,
         )

@@ -121,7 +121,7 @@ def _control(outcome: Outcome) -> dict[str, float]:
     """
     names = [f"{CROPPED}_{name}" for name in ("accuracy", "low", "high")]
     names += [f"stylized_minus_{CROPPED}{end}" for end in ("", "_low", "_high")]
-    if not outcome.files or len(outcome.answers.get(CROPPED, ())) < len(outcome.files):
+    if not outcome.files or len(outcome.predictions.get(CROPPED, ())) < len(outcome.files):
         return dict.fromkeys(names, float("nan"))
     cropped, stylized = (outcome.hits(name).to_numpy() for name in (CROPPED, STYLIZED))
     group_ids = outcome.images.unit
@@ -211,7 +211,9 @@ def confusion_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """
 
     def rows(outcome: Outcome, domain: str) -> Rows:
-        counts = pd.concat(outcome.answers[domain].values()).groupby(["label", "predicted"]).size()
+        counts = (
+            pd.concat(outcome.predictions[domain].values()).groupby(["label", "predicted"]).size()
+        )
         for (label, predicted), count in counts.items():
             names = {"test_set": domain, "label": label, "predicted": predicted, "count": count}
             yield outcome.cell._asdict() | names

@@ -113,7 +113,7 @@ class Outcome:
         return probed and self.state in (FINAL, records.DIVERGED)
 
     @cached_property
-    def answers(self) -> dict[str, dict[int, pd.DataFrame]]:
+    def predictions(self) -> dict[str, dict[int, pd.DataFrame]]:
         """Return the predictions by test set and seed, with the images always in the same order."""
         found: dict[str, dict[int, pd.DataFrame]] = {}
         for seed, path in self.files.items():
@@ -169,19 +169,19 @@ class Outcome:
     @property
     def domains(self) -> list[str]:
         """Return which of the in-distribution and stylized test sets have predictions."""
-        return [domain for domain in DOMAINS if domain in self.answers]
+        return [domain for domain in DOMAINS if domain in self.predictions]
 
     def hits(self, test_set: str, metric: str | None = None) -> pd.DataFrame:
         """Return a table of seeds by images, with 1 for a correct prediction and 0 otherwise."""
         most = RANKS[metric or self.metric]
         return by_seed(
-            {seed: rows["rank"] <= most for seed, rows in self.answers[test_set].items()}
+            {seed: rows["rank"] <= most for seed, rows in self.predictions[test_set].items()}
         )
 
     @property
     def images(self) -> pd.DataFrame:
         """Return a table of the scored test images, with the label and the group of each."""
-        return next(iter(next(iter(self.answers.values())).values()))
+        return next(iter(next(iter(self.predictions.values())).values()))
 
 
 def outcomes(graph: Graph, facts: Mapping[str, Facts]) -> list[Outcome]:

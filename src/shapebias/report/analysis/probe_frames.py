@@ -55,7 +55,7 @@ def _numbers(
         "images": len(measure.group_ids),
         "seeds": len(measure.values),
         "hits": round(measure.values.to_numpy().sum()) if name.endswith("_hits") else None,
-        "few_hits": measure.rests_on is not None and measure.rests_on < FEW_HITS,
+        "few_hits": measure.denominator_hits is not None and measure.denominator_hits < FEW_HITS,
         "only_prediction": measure.only_prediction,
         **measure.estimate().in_percent(),
     }

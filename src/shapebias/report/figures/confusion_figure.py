@@ -26,7 +26,7 @@ def confusion_figure(study: Study, counts: pd.DataFrame, classes: Sequence[str])
     grid = figure.subplots(
         len(study.domains), len(regimes), squeeze=False, sharex=True, sharey=True
     )
-    edges, stand_ins = (-0.5, len(classes) - 0.5), lettering.key(classes)
+    edges, stand_ins = (-0.5, len(classes) - 0.5), lettering.stand_ins(classes)
     for axes, (domain, regime) in zip(grid.flat, product(study.domains, regimes), strict=True):
         part = counts[(counts.test_set == domain) & (counts.regime == regime)]
         pairs = places.get_indexer(part.label), places.get_indexer(part.predicted)

@@ -24,7 +24,7 @@ def write_examples(graph: Graph) -> None:
         index = pack.index()
         train, stand_ins = (
             index.samples_in("train", graph.study.split(dataset)),
-            lettering.key(index.classes),
+            lettering.stand_ins(index.classes),
         )
         for sample in spread_over_classes(train, config.seed, EXAMPLES):
             versions = [framing.image(samples[sample.id])]

@@ -15,7 +15,7 @@ def _letters() -> frozenset[int]:
     return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
 
 
-def key(classes: Iterable[str]) -> dict[str, str]:
+def stand_ins(classes: Iterable[str]) -> dict[str, str]:
     """Return a stand-in, such as "class 3", for each class name that the font cannot draw.
 
     The report lists the stand-ins with the names.

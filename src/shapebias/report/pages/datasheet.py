@@ -161,10 +161,10 @@ class DataSheet:
     def _leaks(self) -> Iterator[str]:
         """Yield a warning for each leak that inflates the scores because of a user's setting."""
         tests, sizes = self.tests, Counter(self.splits.values())
-        matches = tests.related.matches(tests.places_in("train"))
+        matches = tests.related.matches(tests.positions_in("train"))
         entry = self.study.config.datasets[self.dataset]
         for split, title in SPLIT_TITLES.items():
-            own = [matches[place] for place in tests.places_in(split) if place in matches]
+            own = [matches[place] for place in tests.positions_in(split) if place in matches]
             if own and entry.names_its_split:
                 copies = sum(match.is_copy for match in own)
                 yield (

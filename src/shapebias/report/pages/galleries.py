@@ -63,9 +63,9 @@ def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:
         return
     tasks = {BASE: graph.packs[dataset], STYLIZED: graph.stylized[dataset]}
     predictions = {
-        row_titles(graph.study)[o.cell.regime]: next(iter(o.answers[STYLIZED].values()))
+        row_titles(graph.study)[o.cell.regime]: next(iter(o.predictions[STYLIZED].values()))
         for o in outcomes
-        if o.answers and o.left_out() == left_out_of(o.facts, BASE, ())
+        if o.predictions and o.left_out() == left_out_of(o.facts, BASE, ())
     }
     if not predictions or not all(task.is_done() for task in tasks.values()):
         return

@@ -11,33 +11,33 @@ from shapebias.report.pages import galleries, probe_sections, rendering
 from shapebias.report.results import Results
 from shapebias.report.tables import page_tables
 from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
-from shapebias.report.text.answer import Answer
 from shapebias.report.text.citations import cited_in
 from shapebias.report.text.methods import methods
+from shapebias.report.text.summary import Summary
 from shapebias.spec import paths
-from shapebias.spec.frozen import names_under_test
+from shapebias.spec.frozen import tested_architectures
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import usage_of
 from shapebias.study.storage.stamps import is_current
 
 
-def report_page(graph: Graph, results: Results, answers: Sequence[Answer]) -> str:
+def report_page(graph: Graph, results: Results, summaries: Sequence[Summary]) -> str:
     study = graph.study
     records = [record for o in results.outcomes for record in o.runs.values() if record]
     config = study.config.model_dump(mode="json", exclude_none=True)
     config["datasets"] = {name: config["datasets"][name] for name in study.datasets}
-    paragraphs = methods(graph, results, any(answer.choice.gain for answer in answers))
+    paragraphs = methods(graph, results, any(summary.choice.gain for summary in summaries))
     return rendering.render(
         "report.html",
         study=study,
-        parts=[_part(graph, results, answer) for answer in answers],
-        overview=page_tables.overview(answers),
+        parts=[_part(graph, results, summary) for summary in summaries],
+        overview=page_tables.overview(summaries),
         caveats=list(_caveats(graph, results)),
         paper=results.tables["paper"] if "paper" in study.table_names else None,
         figures={name: _figure(name) for name in ("accuracy", "tradeoff", "learning_curves")},
         examples=is_current(graph, "examples") and _figure("examples"),
-        class_key={name: lettering.key(classes) for name, classes in results.classes.items()},
+        class_key={name: lettering.stand_ins(classes) for name, classes in results.classes.items()},
         probes=list(probe_sections.sections(graph, results.frames["probes"])),
         data_warnings=dict(_data_warnings(results)),
         data_files={
@@ -55,20 +55,20 @@ def report_page(graph: Graph, results: Results, answers: Sequence[Answer]) -> st
     )
 
 
-def _part(graph: Graph, results: Results, answer: Answer) -> dict[str, Any]:
+def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
     """Return the summary, tables and figures that the report shows for one dataset and model."""
-    names = answer.dataset, answer.model
+    names = summary.dataset, summary.model
     per_class = results.part("per_class", *names)
     return {
-        "answer": answer,
+        "summary": summary,
         "figure": _figure("/".join(["answer", *names])),
-        "accuracies": page_tables.accuracies(answer),
-        "differences": page_tables.differences(answer),
-        "control": page_tables.framing_control(answer),
-        "winners": list(page_tables.winners(answer)),
+        "accuracies": page_tables.accuracies(summary),
+        "differences": page_tables.differences(summary),
+        "control": page_tables.framing_control(summary),
+        "winners": list(page_tables.winners(summary)),
         "decisions": page_tables.decisions(results.part("search", *names)),
-        "disagreements": list(galleries.disagreements(graph, answer.outcomes)),
-        "classes": None if per_class.empty else page_tables.classes(answer, per_class),
+        "disagreements": list(galleries.disagreements(graph, summary.outcomes)),
+        "classes": None if per_class.empty else page_tables.classes(summary, per_class),
         "confusion": _figure("/".join(["confusion", *names])),
     }
 
@@ -108,7 +108,7 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield ONE_SEED
     if study.judge:
         yield from same_family_warnings(
-            names_under_test(study.config, study.models.values()),
+            tested_architectures(study.config, study.models.values()),
             [net.spec.architecture for net in (study.judge, study.partner) if net],
         )
     if study.given:

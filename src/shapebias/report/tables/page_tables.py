@@ -19,8 +19,8 @@ from shapebias.report.tables.accuracy_tables import (
     tone_of,
 )
 from shapebias.report.tables.formats import ColouredText, Table
-from shapebias.report.text.answer import NO_SHIFT, Answer
 from shapebias.report.text.rows import row_titles
+from shapebias.report.text.summary import NO_EXTRA_TESTS, Summary
 from shapebias.report.text.wording import listed
 from shapebias.spec.registry.regimes import BASE, CROPPED, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
@@ -28,52 +28,54 @@ from shapebias.spec.specs import RunSpec
 MOST_CLASSES = 200
 
 
-def overview(answers: Sequence[Answer]) -> Table:
+def overview(summaries: Sequence[Summary]) -> Table:
     """Return a table with the recommended regime and its gain for each dataset and model."""
 
-    def row(answer: Answer) -> list[str]:
-        choice = answer.choice
-        verdict, gain, cost = answer.verdict(choice.base), ColouredText(""), ColouredText("")
+    def row(summary: Summary) -> list[str]:
+        choice = summary.choice
+        verdict, gain, cost = summary.verdict(choice.base), ColouredText(""), ColouredText("")
         if choice.gain and choice.chosen:
             value, low, high = choice.gain.in_percent().values()
             gain = ColouredText(f"{value:+.1f} {interval(low, high, '+')}", tone_of(low, high))
         if choice.in_distribution and choice.targets != [BASE]:
             value, low, high = choice.in_distribution.in_percent().values()
             cost = ColouredText(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
-        use = answer.title_of(choice.chosen) if choice.chosen else "no result"
-        use += "" if all(o.is_complete for o in answer.outcomes) else f" ({PROVISIONAL})"
+        use = summary.title_of(choice.chosen) if choice.chosen else "no result"
+        use += "" if all(o.is_complete for o in summary.outcomes) else f" ({PROVISIONAL})"
         cue = verdict.name if verdict else "not measured"
-        return [answer.title, cue, use, answer.targets, gain, cost]
+        return [summary.title, cue, use, summary.targets, gain, cost]
 
     header = ["Dataset and model", "Base relies on", "Use", "Tested on", "Gain", "In-distribution"]
     caption = "Top-1 gains over Base in points, with 95% intervals that allow for selection bias."
-    notes = [" ".join(NO_SHIFT)] * any(answer.choice.targets == [BASE] for answer in answers)
-    return Table(caption, header, list(map(row, answers)), notes, 4)
+    notes = [" ".join(NO_EXTRA_TESTS)] * any(
+        summary.choice.targets == [BASE] for summary in summaries
+    )
+    return Table(caption, header, list(map(row, summaries)), notes, 4)
 
 
-def accuracies(answer: Answer) -> Table:
+def accuracies(summary: Summary) -> Table:
     """Return a table of each regime's accuracy on each test set."""
     rows, images = [], {}
-    for outcome, row in zip(answer.outcomes, answer.summary.to_dict("records"), strict=True):
-        numbers = [accuracy_text(row, name, digits=1) for name in answer.test_sets]
-        rows.append([answer.title_of(outcome), *numbers])
-        for name, words in answer.test_sets.items():
-            if name not in images and (measure := outcome.accuracy_on(answer.study, name)):
+    for outcome, row in zip(summary.outcomes, summary.accuracies.to_dict("records"), strict=True):
+        numbers = [accuracy_text(row, name, digits=1) for name in summary.test_sets]
+        rows.append([summary.title_of(outcome), *numbers])
+        for name, words in summary.test_sets.items():
+            if name not in images and (measure := outcome.accuracy_on(summary.study, name)):
                 images[name] = f"{words} {len(measure.group_ids):,}"
-    metric = answer.summary.metric.iloc[0]
+    metric = summary.accuracies.metric.iloc[0]
     caption = f"{METRICS[metric]} accuracy in percent, with 95% intervals."
-    has_extras = len(answer.test_sets) > len(answer.study.domains)
+    has_extras = len(summary.test_sets) > len(summary.study.domains)
     caption += " Extra test sets are in top-1." * (metric != "top1" and has_extras)
     notes = [f"Test images: {', '.join(images.values())}."] * bool(images)
-    notes += left_out_notes(answer.dataset, answer.outcomes[0].facts)
-    if (answer.summary.seeds > 1).any():
-        seeds = (f"{answer.title_of(o)} {len(o.files)}" for o in answer.outcomes)
+    notes += left_out_notes(summary.dataset, summary.outcomes[0].facts)
+    if (summary.accuracies.seeds > 1).any():
+        seeds = (f"{summary.title_of(o)} {len(o.files)}" for o in summary.outcomes)
         notes.append(f"Values are the mean ± std over seeds. Numbers of seeds: {', '.join(seeds)}.")
-    return Table(caption, ["Regime", *_test_sets(answer)], rows, notes, 1)
+    return Table(caption, ["Regime", *_test_sets(summary)], rows, notes, 1)
 
 
-def _test_sets(answer: Answer) -> list[str]:
-    return [words[0].upper() + words[1:] for words in answer.test_sets.values()]
+def _test_sets(summary: Summary) -> list[str]:
+    return [words[0].upper() + words[1:] for words in summary.test_sets.values()]
 
 
 def _difference(row: TableRow) -> ColouredText:
@@ -85,22 +87,22 @@ def _difference(row: TableRow) -> ColouredText:
     return ColouredText(text if row["state"] == FINAL else f"{text} {PROVISIONAL}", tone)
 
 
-def differences(answer: Answer) -> Table:
+def differences(summary: Summary) -> Table:
     """Return a table of the paired differences in accuracy between regimes on each test set."""
-    titles = row_titles(answer.study)
+    titles = row_titles(summary.study)
     rows = [
         [f"{titles[regime]} minus {titles[other]}", *map(_difference, pair.to_dict("records"))]
-        for (regime, other), pair in answer.comparisons.groupby(["regime", "against"], sort=False)
+        for (regime, other), pair in summary.comparisons.groupby(["regime", "against"], sort=False)
     ]
     caption = "Differences in percentage points, paired by image, with 95% intervals."
     notes = [
         "A difference whose interval excludes zero is blue (a gain) or red (a loss). † marks one "
         "that is not significant after Holm's correction over all differences of this study."
     ]
-    return Table(caption, ["Regimes", *_test_sets(answer)], rows, notes, 1)
+    return Table(caption, ["Regimes", *_test_sets(summary)], rows, notes, 1)
 
 
-def framing_control(answer: Answer) -> Table:
+def framing_control(summary: Summary) -> Table:
     """Return a table that separates the effect of centre cropping from that of stylization."""
 
     def number(row: TableRow, name: str, stem: str, sign: str = "") -> str:
@@ -111,11 +113,13 @@ def framing_control(answer: Answer) -> Table:
     gap = "stylized_minus_cropped"
     rows = [
         [
-            answer.title_of(outcome),
+            summary.title_of(outcome),
             *(number(row, f"{name}_accuracy", name) for name in (BASE, CROPPED)),
             number(row, gap, gap, "+"),
         ]
-        for outcome, row in zip(answer.outcomes, answer.summary.to_dict("records"), strict=True)
+        for outcome, row in zip(
+            summary.outcomes, summary.accuracies.to_dict("records"), strict=True
+        )
     ]
     caption = (
         "Stylized test images are centre crops. The accuracy on the same crops without stylization "
@@ -135,13 +139,13 @@ def validation_set(spec: RunSpec) -> str:
     return f"{images} under the regime's own augmentations" if spec.validation_views else images
 
 
-def winners(answer: Answer) -> Iterator[Table]:
+def winners(summary: Summary) -> Iterator[Table]:
     """Yield tables of each regime's best hyperparameter setting, one for each validation set.
 
     Scores on different validation images are not comparable, so they never share a table.
     """
     groups: dict[tuple[str, object], list[Outcome]] = {}
-    for outcome in answer.outcomes:
+    for outcome in summary.outcomes:
         spec = outcome.jobs.runs[0].spec
         stylized = (
             spec.stylized if STYLIZED in (spec.validation or KINDS[spec.regime].domains) else None
@@ -158,7 +162,7 @@ def winners(answer: Answer) -> Iterator[Table]:
 
     header = ["Regime", "Best setting", "Settings tried", "Epoch", "Validation top-1"]
     for (images, _), outcomes in groups.items():
-        rows = [[answer.title_of(outcome), *best_run(outcome)] for outcome in outcomes]
+        rows = [[summary.title_of(outcome), *best_run(outcome)] for outcome in outcomes]
         yield Table(f"Validated on {images}.", header, rows, [], 2)
 
 
@@ -171,18 +175,18 @@ def decisions(search: pd.DataFrame) -> Table:
     return Table("", list(map(str.title, shown)), rows, [], shown.shape[1])
 
 
-def classes(answer: Answer, per_class: pd.DataFrame) -> Table:
+def classes(summary: Summary, per_class: pd.DataFrame) -> Table:
     """Return a table of top-1 accuracy by class, limited to the weakest if there are too many."""
     shown = per_class.pivot(index="label", columns=["regime", "test_set"], values="top1")
-    regimes, domains = per_class.regime.unique(), answer.study.domains
+    regimes, domains = per_class.regime.unique(), summary.study.domains
     weakest = shown.mean(axis=1).nsmallest(MOST_CLASSES).index
     rows = [
         [label, *(" / ".join(f"{row[name, d]:.0f}" for d in domains) for name in regimes)]
         for label, row in shown.loc[sorted(weakest)].iterrows()
     ]
-    caption = f"Top-1 in percent, on {' / on '.join(answer.test_sets[d] for d in domains)}."
+    caption = f"Top-1 in percent, on {' / on '.join(summary.test_sets[d] for d in domains)}."
     notes = [f"These are the {MOST_CLASSES} weakest classes. per_class.csv has all {len(shown):,}."]
-    titles = [row_titles(answer.study)[name] for name in regimes]
+    titles = [row_titles(summary.study)[name] for name in regimes]
     return Table(caption, ["Class", *titles], rows, notes * (len(shown) > MOST_CLASSES), 1)
 
 

@@ -20,13 +20,13 @@ from shapebias.spec.config.fields import (
     one_of,
 )
 from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
-from shapebias.spec.registry.model_sources import TIMM_PLACES
+from shapebias.spec.registry.model_sources import TIMM_PREFIXES
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
 from shapebias.spec.registry.views import VIEWS
 
 
 def _name_or_place(value: Any, as_name: ValidatorFunctionWrapHandler) -> Any:
-    return value if str(value).startswith(TIMM_PLACES) else as_name(value)
+    return value if str(value).startswith(TIMM_PREFIXES) else as_name(value)
 
 
 class Model(Section):

@@ -21,7 +21,7 @@ from shapebias.spec.config.given import GivenRow
 from shapebias.spec.config.rows import GridRow, OwnRegime, Variant
 from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
 from shapebias.spec.paths import TABLE_NAMES
-from shapebias.spec.registry.model_sources import TIMM_PLACES
+from shapebias.spec.registry.model_sources import TIMM_PREFIXES
 from shapebias.spec.registry.probes import PROBES
 from shapebias.spec.registry.regimes import BASE, GIVEN, KINDS, OWN, REGIMES
 from shapebias.spec.specs import SplitSpec
@@ -74,7 +74,7 @@ class Config(Section):
         names = {
             place: re.sub(r"[^A-Za-z0-9_.-]", "_", Path(place.partition(":")[2]).name).lstrip("_.-")
             for place in map(str, grid["models"])
-            if place.startswith(TIMM_PLACES)
+            if place.startswith(TIMM_PREFIXES)
         }
         entries = {name: {"architecture": place} for place, name in names.items()}
         listed = [names.get(str(model), model) for model in grid["models"]]

@@ -29,7 +29,7 @@ class ModelSource:
 
 
 # A model saved by timm, on the Hub or in a folder, is named by its architecture and `SAVED_TAG`.
-TIMM_PLACES, SAVED_TAG = ("hf-hub:", "local-dir:"), ".as_saved"
+TIMM_PREFIXES, SAVED_TAG = ("hf-hub:", "local-dir:"), ".as_saved"
 MODEL_SOURCES = (
     ModelSource(f".*{re.escape(SAVED_TAG)}", "libraries:SavedByTimm", "timm", "timm {}"),
     # timm's names have a dot before the tag of their weights, and torchvision's have no dot.

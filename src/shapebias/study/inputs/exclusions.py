@@ -52,10 +52,10 @@ class TestSets:
         images = thumbnails.of_packed(pack.images, self.index.samples, pack.folder)
         subjects = pack.images.found.subjects if pack.images.found else {}
         self.related = Related(images._replace(samples=with_groups(images.samples, spec, subjects)))
-        self.tested = images.only(self.places_in("test"))
+        self.tested = images.only(self.positions_in("test"))
         self.extras = {name: self._open(name) for name in self.study.extra_tests[dataset]}
 
-    def places_in(self, *splits: str) -> list[int]:
+    def positions_in(self, *splits: str) -> list[int]:
         """Return the positions in the dataset's list of samples of the images in these splits."""
         own = self.partition.splits
         return [n for n, sample in enumerate(self.related.samples) if own[sample.id] in splits]
@@ -96,7 +96,7 @@ class TestSets:
         """
         found = self._among_paintings(self.tested)
         if not self.study.config.datasets[self.dataset].names_its_split:
-            for position, match in self.related.matches(self.places_in("train", "val")).items():
+            for position, match in self.related.matches(self.positions_in("train", "val")).items():
                 found[self.related.samples[position].path] = LeftOut(
                     IN_TRAINING, describe_match(match)
                 )
@@ -112,7 +112,7 @@ class TestSets:
             )
             for sample, other, differ in related.repeats()
         }
-        seen = self.related.images.only(self.places_in("train", "val"))
+        seen = self.related.images.only(self.positions_in("train", "val"))
         leaks = matches_in(seen, related.images)
         found |= self._among_paintings(related.images)
         return found | {path: LeftOut(IN_TRAINING, describe_match(m)) for path, m in leaks.items()}

@@ -7,7 +7,7 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.sections import Model, Styles
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.frozen import EngineWeights, Study, Weights, names_under_test
+from shapebias.spec.frozen import EngineWeights, Study, Weights, tested_architectures
 from shapebias.spec.registry import judges
 from shapebias.spec.registry.engines import ENGINES
 from shapebias.spec.registry.probes import PROBES
@@ -92,7 +92,7 @@ def _judge_and_partner(config: Config, models: list[Weights]) -> list[Weights | 
     if not any(PROBES[name].needs_judge for name in config.probes):
         return [None, None]
     entries = {"judge": config.judge or Model(), "partner": config.partner or Model()}
-    names = judges.choose(names_under_test(config, models), *entries.values())
+    names = judges.choose(tested_architectures(config, models), *entries.values())
     return [
         identify_weights(name, entry.weights, f"{key}.weights")
         for name, (key, entry) in zip(names, entries.items(), strict=True)

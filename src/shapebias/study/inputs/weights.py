@@ -17,7 +17,7 @@ from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Study, Weights, published_weights
 from shapebias.spec.paths import STATE
 from shapebias.spec.registry.engines import PARTS, shipped_file
-from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_PLACES
+from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_PREFIXES
 from shapebias.spec.registry.regimes import BASE, GIVEN
 from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
@@ -25,7 +25,7 @@ from shapebias.study.inputs import scan
 
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
     """Identify a network's weights by their file's SHA-256, or else by their published name."""
-    if architecture.startswith(TIMM_PLACES):
+    if architecture.startswith(TIMM_PREFIXES):
         saved, config, own = find_saved(architecture)
         weights = identify_weights(saved, path or own, key)
         title = f"timm {saved.removesuffix(SAVED_TAG)} from {architecture}, {weights.title}"
@@ -90,7 +90,7 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
     for key, network in (("judge", study.judge), ("partner", study.partner)):
         if network and getattr(study.config, key):
-            trial = {"key": f"{key}.architecture", "grower": network.spec.architecture}
+            trial = {"key": f"{key}.architecture", "synthesis_network": network.spec.architecture}
             trials[digest(network.spec.digest, "judge")] = trial
     rows = study.config.rows.values()
     needs = {(r.regime if r.method.checks_model else BASE, r.train.frozen_stages) for r in rows}

@@ -28,7 +28,7 @@ def read_study(path: Path) -> Study:
     return Study.model_validate(raw)
 
 
-def thaw() -> Study:
+def load_frozen() -> Study:
     """Return the study that the driver saved for its jobs, whose path is in the environment."""
     if VARIABLE not in os.environ:
         raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")

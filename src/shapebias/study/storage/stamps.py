@@ -49,7 +49,7 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
         facts += [images.title for images in study.datasets.values()]
         facts += [weights.title for weights in study.models.values()]
     if product == "tables":
-        facts += [graph.recipe(cell) for cell in graph.cells]
+        facts += [graph.cell_digest(cell) for cell in graph.cells]
         facts += [[study.config.datasets[name].metric for name in study.datasets]]
     return f"results/receipts/{product}/{part}/{digest(*facts)[:16]}.stamp"
 

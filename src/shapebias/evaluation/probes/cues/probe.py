@@ -101,7 +101,7 @@ def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
     counts = (each.sum(axis=1).mean() for each in (shape.values + texture.values, followed.values))
     values = bias.values if has_cues else bias.values * np.nan
     return {
-        (CONFLICT, "shape_bias"): bias._replace(values=values, rests_on=round(min(counts))),
+        (CONFLICT, "shape_bias"): bias._replace(values=values, denominator_hits=round(min(counts))),
         (CONFLICT, "shape_hits"): shape,
         (CONFLICT, "texture_hits"): texture,
         (CONFLICT, "followed_a_cue"): followed,

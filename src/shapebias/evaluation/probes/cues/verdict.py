@@ -77,7 +77,7 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
     else:
         wins = f"In conflicts, shape outweighs texture in {_span(bias)} of comparisons."
         name, reason = _with_conflicts(conflicts, bias, by_cues, uses_both), f"{cues} {wins}"
-        if (conflicts.rests_on or 0) < FEW_HITS:
+        if (conflicts.denominator_hits or 0) < FEW_HITS:
             reason += f" That is based on fewer than {FEW_HITS} hits."
         elif name in SIDES and name == _side(bias, 0.5, 0.5):
             reason = wins
@@ -98,7 +98,7 @@ def _with_conflicts(conflicts: Measure, bias: Estimate, by_cues: str, uses_both:
     `by_cues` is the cue that the single-cue test favours, if any. The result is empty if there is
     not enough evidence.
     """
-    by_conflicts, is_enough = _side(bias, 0.5, 0.5), (conflicts.rests_on or 0) >= FEW_HITS
+    by_conflicts, is_enough = _side(bias, 0.5, 0.5), (conflicts.denominator_hits or 0) >= FEW_HITS
     if {by_cues, by_conflicts} == set(SIDES):
         return "mixed" * is_enough
     if is_enough and by_conflicts:

@@ -9,9 +9,9 @@ from support import make_photos, picture, save
 
 from shapebias.report.analysis.recommendation import RULE
 from shapebias.report.figures import charts
-from shapebias.report.figures.answer_figure import answer_figure
+from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.results import Results
-from shapebias.report.text.answer import NO_SHIFT, answers
+from shapebias.report.text.summary import NO_EXTRA_TESTS, summaries
 
 BASE = {"base": 90, "stylized": 60, "sketches": 60, "cartoons": 70}
 
@@ -46,7 +46,7 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(with_extras):
 
     with contextlib.chdir(with_extras.folder):
         graph = with_extras.graph()
-        panels = answer_figure(*answers(graph.study, Results(graph))).axes
+        panels = summary_figure(*summaries(graph.study, Results(graph))).axes
     shown = {axes.get_title().split()[0]: [t.get_text() for t in axes.texts] for axes in panels}
     wanted = {
         "In-distribution": "-4.0",
@@ -107,7 +107,7 @@ def test_without_extra_tests_nothing_is_recommended_for_real_shifts(with_extras)
         "pets": {"path": with_extras.config["datasets"]["pets"]["path"]}
     }
     text = summary_of(with_extras, mixed={"stylized": 85})
-    assert NO_SHIFT[0] in text
+    assert NO_EXTRA_TESTS[0] in text
     assert "Use Mixed" not in text
 
 

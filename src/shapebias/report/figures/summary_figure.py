@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from shapebias.evaluation.probes.stimuli import ALONE
 from shapebias.report.tables.accuracy_tables import tone_of
 from shapebias.report.tables.formats import GAIN, LOSS
-from shapebias.report.text.answer import Answer
+from shapebias.report.text.summary import Summary
 from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE
 
@@ -19,24 +19,24 @@ PANELS_ACROSS = 3
 Row = tuple[float, float, float]  # a value, and the two ends of its confidence interval
 
 
-def answer_figure(answer: Answer) -> Figure:
+def summary_figure(summary: Summary) -> Figure:
     """Draw each regime's difference from base on each test set, and how much it relies on shape."""
-    titles = {outcome.cell.regime: answer.title_of(outcome) for outcome in answer.outcomes}
-    changes = answer.comparisons[answer.comparisons.against == BASE].dropna(subset="difference")
-    cues = answer.probes[answer.probes.probe == CUES]
+    titles = {outcome.cell.regime: summary.title_of(outcome) for outcome in summary.outcomes}
+    changes = summary.comparisons[summary.comparisons.against == BASE].dropna(subset="difference")
+    cues = summary.probes[summary.probes.probe == CUES]
     kept = cues[(cues.condition == ALONE["shape"]) & (cues.measure == "kept")]
     biases = cues[cues.measure == "shape_bias"]
-    count = len(answer.test_sets) + (not kept.empty) + (not biases.empty)
+    count = len(summary.test_sets) + (not kept.empty) + (not biases.empty)
     down = -(-count // PANELS_ACROSS)
     across = -(-count // down)
     size = (1.1 + 1.8 * max(2, across), down * (0.85 + 0.3 * len(titles)))
     figure = Figure(size, layout="constrained")
     panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
-    for axes, (name, words) in zip(panels, answer.test_sets.items(), strict=False):
+    for axes, (name, words) in zip(panels, summary.test_sets.items(), strict=False):
         axes.set_title(textwrap.fill(words[0].upper() + words[1:], 22))
         if changes.empty:  # With nothing to compare, show the accuracies themselves.
             columns = [f"{name}_{end}" for end in ("accuracy", "low", "high")]
-            _draw(axes, titles, _rows(answer.summary, columns), signed=False)
+            _draw(axes, titles, _rows(summary.accuracies, columns), signed=False)
             axes.set(xlabel="Accuracy, %", xlim=(0, 100))
             continue
         own = changes[changes.test_set == name]
@@ -45,7 +45,7 @@ def answer_figure(answer: Answer) -> Figure:
         axes.set(xlabel="Change from Base, points", xlim=(-reach, reach))
         axes.axvline(0, color="0.6", lw=0.8, zorder=0)
     if not kept.empty:
-        axes = panels[len(answer.test_sets)]
+        axes = panels[len(summary.test_sets)]
         _draw(axes, titles, _rows(kept, ["value", "low", "high"]), signed=False)
         limits = min(0, kept.value.min()), max(100, kept.value.max())
         axes.set(title="Shape alone", xlabel="Accuracy above\nchance kept, %", xlim=limits)

@@ -27,20 +27,20 @@ VERDICT_CLAIMS = {
     "mixed": "{} uses both shape and texture.",
     "unclear": "It is unclear which cue {} relies on.",
 }
-NO_SHIFT = (
+NO_EXTRA_TESTS = (
     "This study cannot tell which regime is robust to a real distribution shift.",
     "To find out, add test images from another lab, camera or artist as `extra_tests`. Stylized "
     "images are no substitute, because gains on them do not carry over to real drawings.",
 )
 
 
-class Answer:
+class Summary:
     """This writes the summary for one dataset and model, which says what regime to use and why."""
 
     def __init__(self, study: Study, results: Results, dataset: str, model: str) -> None:
         self.study, self.dataset, self.model = study, dataset, model
         self.outcomes = [o for o in results.outcomes if o.cell[:2] == (dataset, model)]
-        self.summary, self.comparisons, self.probes = (
+        self.accuracies, self.comparisons, self.probes = (
             results.part(name, dataset, model) for name in ("summary", "comparisons", "probes")
         )
         self.test_sets = study.test_sets_of(dataset)
@@ -91,7 +91,7 @@ class Answer:
         complete = all(o.is_complete for o in self.outcomes)
         mark = "" if complete else " This is provisional, as some results are missing."
         if targets == [BASE]:
-            yield NO_SHIFT
+            yield NO_EXTRA_TESTS
         where = " for in-distribution images" * (targets == [BASE])
         if gain:
             value, low, high = gain.in_percent().values()
@@ -118,7 +118,7 @@ class Answer:
         """Yield the recommended model's accuracy on each test set, with in-distribution last."""
         if not (chosen := self.choice.chosen):
             return
-        rows = self.summary.set_index("regime")
+        rows = self.accuracies.set_index("regime")
         changes = {row["test_set"]: row for row in self._against_base(chosen.cell.regime)}
         for name in sorted(self.test_sets, key=lambda name: name == BASE):
             own, set_title = rows.loc[chosen.cell.regime], self.test_sets[name]
@@ -201,10 +201,10 @@ class Answer:
         return list(rows.to_dict("records"))
 
 
-def answers(study: Study, results: Results) -> list[Answer]:
+def summaries(study: Study, results: Results) -> list[Summary]:
     """Return one summary for each pair of dataset and model in the study."""
     parts = dict.fromkeys(outcome.cell[:2] for outcome in results.outcomes)
-    return [Answer(study, results, *part) for part in parts]
+    return [Summary(study, results, *part) for part in parts]
 
 
 def _span(low: float, high: float, sign: str = "+") -> str:
