@@ -64,7 +64,7 @@ def test_batched_augmentation_is_not_used_if_it_fails_its_check(subset, monkeypa
 
 
 @pytest.mark.parametrize(
-    ("gigabytes", "gpu", "job", "neighbours", "place"),
+    ("gigabytes", "gpu", "job", "concurrent_runs", "place"),
     [(7, 40, 16, 1, DEVICE), (7, 40, 64, 4, HOST), (46, 80, 128, 1, HOST), (46, 80, 16, 1, STREAM)],
 )
 def test_available_memory_decides_where_images_are_kept(

@@ -55,7 +55,7 @@ def test_a_probe_can_have_a_limit_of_its_own(study):
 def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):
     sketches = make_photos(tmp_path / "sketches", ["cats", "dog"], 1)
     with pytest.raises(
-        UserError, match=r"extra_tests\.x: 'cats' is no class .* Did you mean 'cat'"
+        UserError, match=r"extra_tests\.x: 'cats' is not a class .* Did you mean 'cat'"
     ):
         study.change(datasets={"pets": {"extra_tests": {"x": str(sketches)}}}).graph()
 
@@ -99,7 +99,7 @@ def test_accuracy_kept_is_the_one_measure_without_limits():
 
 def test_a_difference_that_rounds_to_nothing_has_no_minus(study):
     row = dict.fromkeys(("dataset", "model", "probe", "condition", "measure"), "x")
-    row |= {"regime": "dann", "value": 50, "low": 40, "high": 60, "minus_base": -1e-15, "seeds": 1}
+    row |= {"probe": "suppression", "regime": "dann", "value": 50, "low": 40, "high": 60, "minus_base": -1e-15, "seeds": 1}
     row |= {
         "minus_base_low": -9,
         "minus_base_high": 9,

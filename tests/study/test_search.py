@@ -140,7 +140,7 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
 @pytest.mark.parametrize(
     ("variants", "message"),
     [
-        ({"summary": {"regime": "base"}}, "name of a regime or a table"),
+        ({"summary": {"regime": "base"}}, "variants.summary .* rename it"),
         ({"x": {"regime": "mixd"}}, "Did you mean 'mixed'"),
         ({"x": {"regime": "base", "train": {"image_size": 64}}}, "A variant can set: batch_size"),
         ({"x": {"regime": "online", "styles": {"alpha": 0.3}}}, "set train.online_alpha"),
