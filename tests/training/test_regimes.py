@@ -65,7 +65,7 @@ class Watched:
         before, after = torch.cat(self.before), torch.cat([batch.images for batch in self.after])
         changed = (before != after).flatten(1).any(dim=1)
         grey = (after - after[:, :1]).abs().flatten(1).amax(dim=1) < 1e-6
-        white = after.flatten(1).median(dim=1).values > 0.9
+        white = after.flatten(1).quantile(0.9, dim=1) > 0.95
         marked = torch.cat([batch.domains for batch in self.after]).bool()
         trainer, first = self.trainer, self.trainer.progress.history[0]
         return {
