@@ -15,9 +15,8 @@ from shapebias.common.hashing import file_digest
 
 T = TypeVar("T")
 STALL_SECONDS = 60
-MAX_STALLED_TRIES = (
-    8  # A download is given up after this many tries in a row that bring no new byte.
-)
+# A download is given up after this many tries in a row that bring no new byte.
+MAX_STALLED_TRIES = 8
 FIRST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # These pauses between tries are in seconds.
 CHUNK = 2**16
 CONNECTION_ERRORS = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
@@ -27,8 +26,6 @@ log = logging.getLogger(__name__)
 
 class WrongContent(Exception):
     """A download finished, but its content is not the expected file."""
-
-    pass
 
 
 def bytes_in(folder: Path) -> int:
