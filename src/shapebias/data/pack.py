@@ -38,10 +38,8 @@ def pack(
 ) -> dict[str, str]:
     """Write a dataset's shards and index into `folder`, and return each input file's SHA-256."""
     digests = dict.fromkeys(found.labels, UNREADABLE)
-    listed, rejected = (
-        {sample.path: sample for sample in found.samples(digests)},
-        dict(found.rejected),
-    )
+    listed = {sample.path: sample for sample in found.samples(digests)}
+    rejected = dict(found.rejected)
     thumbnails: dict[Sample, tuple[bytes, bytes]] = {}
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, bytes] | None:

@@ -13,6 +13,7 @@ from unicodedata import normalize
 import numpy as np
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.grouping import group_by
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.names import suffix
 from shapebias.data.io.trees import Tree
@@ -95,9 +96,8 @@ def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
     stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in images}
     # `kinds` holds pairs of a possible mask and its image, by whether a name says "mask", and by
     # the folder or file pattern that the masks share.
-    by_stem, kinds = defaultdict(list), defaultdict(list)
-    for name, stem in stems.items():
-        by_stem[stem].append(name)
+    kinds = defaultdict(list)
+    by_stem = group_by(stems, lambda name: stems[name])
     is_mask_folder = cache(lambda folder: bool(FOLDER.search(folder)))
     for name, stem in stems.items():
         folder, kind = posixpath.dirname(name), suffix(name)

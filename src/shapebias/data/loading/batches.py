@@ -158,11 +158,10 @@ class Subset:
         seeds = {domain: seeds_under(seed, "augment", epoch, domain) for domain in self.shards}
         size, rng, drawn = self.size, Random(0), []
         # The base class's `seed` is faster, because it skips the type checks.
-        reseed, square = super(Random, rng).seed, (size, size)
-        for domain, sample in examples:
-            reseed(seeds[domain](sample.id))
-            shape = (sample.width, sample.height) if domain == BASE else square
-            drawn.append(augment.choose(shape, domain, recipe, size, rng))
+        reseed = super(Random, rng).seed
+        for example in examples:
+            reseed(seeds[example.domain](example.sample.id))
+            drawn.append(augment.choose(self.shape(example), example.domain, recipe, size, rng))
         return drawn
 
     def label(self, example: Example) -> int:

@@ -4,7 +4,7 @@ Images are compared by their thumbnails. A nearest-neighbour search proposes a f
 each image, so that not all pairs have to be compared.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,17 +79,6 @@ def find_duplicates(thumbnails: Thumbnails) -> list[Pair]:
         found = matches.any(axis=0)
         pairs += map(Pair, *part[found].T.tolist(), (~matches[0, found]).tolist())
     return sorted(pairs)
-
-
-def connected(count: int, pairs: Iterable[Sequence[int]]) -> list[int]:
-    """Return the lowest node in each node's connected component, for a graph with `count` nodes."""
-    from scipy.sparse import coo_array, csgraph  # This import is slow, and few jobs need it.
-
-    links = np.array([pair[:2] for pair in pairs], int).reshape(-1, 2)
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(count, count))
-    components = csgraph.connected_components(graph, directed=False)[1].tolist()
-    lowest: dict[int, int] = {}
-    return [lowest.setdefault(component, position) for position, component in enumerate(components)]
 
 
 def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:

@@ -1,9 +1,9 @@
 """This module lists a dataset's duplicates, and finds those that leak out of the training set."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from shapebias.common.grouping import group_by
 from shapebias.data.splits.partition import Sample
 from shapebias.data.splits.related import Related
 
@@ -29,9 +29,9 @@ def duplicate_pairs(related: Related, splits: Mapping[str, str]) -> Iterator[Dup
     In a set of identical images, all are paired with the same one, which is a training image if the
     set has any.
     """
-    same, samples = defaultdict(list), related.samples
-    for sample in sorted(samples, key=lambda sample: splits[sample.id] != "train"):
-        same[sample.pixels or sample.sha256].append(sample)
+    samples = related.samples
+    train_first = sorted(samples, key=lambda sample: splits[sample.id] != "train")
+    same = group_by(train_first, lambda sample: sample.pixels or sample.sha256)
     for first, *others in same.values():
         yield from (DuplicatePair(IDENTICAL, first, other) for other in others)
     for a, b, is_turned in related.duplicates:

@@ -76,6 +76,17 @@ def pairs_in(groups: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
     return [(first, other) for first, *others in groups for other in others]
 
 
+def connected(count: int, pairs: Iterable[Sequence[int]]) -> list[int]:
+    """Return the lowest node in each node's connected component, for a graph with `count` nodes."""
+    from scipy.sparse import coo_array, csgraph  # This import is slow, and few jobs need it.
+
+    links = np.array([pair[:2] for pair in pairs], int).reshape(-1, 2)
+    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(count, count))
+    components = csgraph.connected_components(graph, directed=False)[1].tolist()
+    lowest: dict[int, int] = {}
+    return [lowest.setdefault(component, position) for position, component in enumerate(components)]
+
+
 def partition(
     samples: Sequence[Sample],
     spec: SplitSpec,
@@ -114,9 +125,6 @@ def _group_ids(
 
     Images are linked by a shared group name, by identical pixels, or by one of the `pairs`.
     """
-    # This is slow to import, and the plain random split does not need it.
-    from scipy.sparse import coo_array, csgraph
-
     ids = sorted(sample.id for sample in samples)
     rows = {key: row for row, key in enumerate(ids)}
     firsts: dict[tuple[str, str], str] = {}
@@ -129,11 +137,8 @@ def _group_ids(
         )
         if value
     ]
-    links = np.array([(rows[a], rows[b]) for a, b in (*shared, *pairs)], int).reshape(-1, 2)
-    graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(len(ids), len(ids)))
-    components = csgraph.connected_components(graph, directed=False)[1].tolist()
-    first_ids: dict[int, str] = {}
-    return {key: first_ids.setdefault(c, key) for key, c in zip(ids, components, strict=True)}
+    first_rows = connected(len(ids), [(rows[a], rows[b]) for a, b in (*shared, *pairs)])
+    return {key: ids[row] for key, row in zip(ids, first_rows, strict=True)}
 
 
 def _official(samples: Sequence[Sample], seed: int, group_ids: dict[str, str]) -> dict[str, str]:

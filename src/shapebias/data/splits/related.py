@@ -1,15 +1,15 @@
 """This module groups the images that must share a split: duplicates, and frames of one video."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from shapebias.common.grouping import group_by
 from shapebias.data.splits.augmented import COPIES_OF
-from shapebias.data.splits.duplicates import Pair, Thumbnails, connected, find_duplicates
-from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.duplicates import Pair, Thumbnails, find_duplicates
+from shapebias.data.splits.partition import Sample, connected
 from shapebias.data.splits.sequences import find_sequences
 
 
@@ -71,9 +71,8 @@ class Related:
 
     def groups(self) -> list[list[str]]:
         """Return the image ids in each group of two or more related images."""
-        members = defaultdict(list)
-        for key, group_id in self.group_ids().items():
-            members[group_id].append(key)
+        group_ids = self.group_ids()
+        members = group_by(group_ids, lambda key: group_ids[key])
         return sorted(sorted(ids) for ids in members.values() if len(ids) > 1)
 
     def group_ids(self, known: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -113,10 +112,8 @@ class Related:
         The third value says whether the copies have conflicting labels. If they do, all of them are
         left out. Otherwise the first copy stays in.
         """
-        copies = defaultdict(list)
-        for sample, first in zip(self.samples, self.first_copy, strict=True):
-            copies[first].append(sample)
-        for samples in copies.values():
+        for positions in group_by(range(len(self.samples)), lambda n: self.first_copy[n]).values():
+            samples = [self.samples[n] for n in positions]
             for sample in samples:
                 if other := next((p for p in samples if p.label != sample.label), None):
                     yield sample, other, True

@@ -1,10 +1,10 @@
 """This module makes the default split, which keeps duplicates and video frames in one split."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.grouping import group_by
 from shapebias.common.parallel import ordered_map
 from shapebias.data.io.images import decode, pixel_digest
 from shapebias.data.io.trees import ReadFile, Tree
@@ -69,10 +69,8 @@ def with_pixel_digests(samples: Sequence[Sample], related: Related, tree: Tree) 
 
 
 def _splits_by_class(samples: Sequence[Sample], splits: Mapping[str, str]) -> dict[str, set[str]]:
-    found = defaultdict(set)
-    for sample in samples:
-        found[sample.label].add(splits[sample.id])
-    return found
+    by_class = group_by(samples, lambda sample: sample.label)
+    return {label: {splits[sample.id] for sample in own} for label, own in by_class.items()}
 
 
 def _too_few(related: Related, classes: set[str]) -> UserError:

@@ -8,7 +8,6 @@ differ only in a frame number.
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -18,10 +17,11 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import bdtrc
 
+from shapebias.common.grouping import group_by
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.splits.augmented import own_name
-from shapebias.data.splits.duplicates import COLOUR_BYTES, Thumbnails, colours, connected
-from shapebias.data.splits.partition import Sample
+from shapebias.data.splits.duplicates import COLOUR_BYTES, Thumbnails, colours
+from shapebias.data.splits.partition import Sample, connected
 
 # Two images are alike, or very alike, if their distance is under this share of the typical distance
 # to the other images of their class.
@@ -52,9 +52,7 @@ SAME_SETTING = 35
 
 def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[list[int]]:
     """Return the positions of the images in each sequence, such as the frames of one video."""
-    by_label = defaultdict(list)
-    for row, sample in enumerate(samples):
-        by_label[sample.label].append(row)
+    by_label = group_by(range(len(samples)), lambda row: samples[row].label)
     classes = []
     for rows in (rows for rows in by_label.values() if len(rows) >= 4):
         names = _names([samples[row].id for row in rows])
@@ -69,9 +67,8 @@ def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[li
             links.append((rows[first], rows[second]))
             close |= {rows[n]: ALIKE * images.typical[n] for n in (first, second)}
     links += _across_classes(samples, thumbnails, close)
-    sequences = defaultdict(list)
-    for row, first in enumerate(connected(len(samples), links)):
-        sequences[first].append(row)
+    firsts = connected(len(samples), links)
+    sequences = group_by(range(len(samples)), lambda row: firsts[row])
     return [rows for rows in sequences.values() if len(rows) > 1]
 
 
@@ -219,11 +216,9 @@ def _across_classes(
     another image counts as alike.
     """
     files = {row: posixpath.basename(samples[row].id) for row in close}
-    series = defaultdict(list)
     ordered = sorted(close, key=lambda row: _by_number(files[row]))
-    for row, name in zip(ordered, _series([files[row] for row in ordered]), strict=True):
-        series[name].append(row)
-    for rows in series.values():
+    series = dict(zip(ordered, _series([files[row] for row in ordered]), strict=True))
+    for rows in group_by(ordered, lambda row: series[row]).values():
         # File names repeat, so each class is numbered separately.
         if len({files[row] for row in rows}) < len(rows):
             continue

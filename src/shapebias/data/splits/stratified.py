@@ -4,11 +4,12 @@ Groups of images that must stay together are assigned first. Single images then 
 quotas, so a dataset without groups gets exactly the paper's stratified random split.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from random import Random
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.grouping import group_by
 from shapebias.common.hashing import derive_seed
 
 SPLITS = ("train", "val", "test")
@@ -46,9 +47,7 @@ def split_images(
 
     Images in `kept` stay in the split given there, and new images of their groups join them.
     """
-    members = defaultdict(list)
-    for image in sorted(labels):
-        members[(group_ids or {}).get(image, image)].append(image)
+    members = group_by(sorted(labels), lambda image: (group_ids or {}).get(image, image))
     assigner = _Assigner(labels, list(members.values()), with_test)
     for name, group in list(members.items()) if kept else ():
         if kept and any(image in kept for image in group):
@@ -59,11 +58,8 @@ def split_images(
 
     for group in sorted((g for g in members.values() if len(g) > 1), key=roughly_largest_first):
         assigner.assign_group(group)
-    singles = defaultdict(list)
-    for image, *others in members.values():
-        if not others:
-            singles[labels[image]].append(image)
-    for label, images in singles.items():
+    singles = [group[0] for group in members.values() if len(group) == 1]
+    for label, images in group_by(singles, lambda image: labels[image]).items():
         assigner.fill(label, sorted(images, key=lambda image: derive_seed(seed, "split", image)))
     return assigner.splits
 

@@ -131,12 +131,8 @@ def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tup
     left, top, _, _, flip, angle = geometry[:, :6, None, None].unbind(1)
     steps = torch.arange(size, device=pixels.device) + 0.5
     middle_x, middle_y, angle = width / 2, height / 2, angle.deg2rad()
-    x, y, cos, sin = (
-        left + steps - middle_x,
-        top + steps[:, None] - middle_y,
-        angle.cos(),
-        angle.sin(),
-    )
+    x, y = left + steps - middle_x, top + steps[:, None] - middle_y
+    cos, sin = angle.cos(), angle.sin()
     source_x, source_y = (cos * x - sin * y) * (1 - 2 * flip), sin * x + cos * y
     inside = (x.abs().maximum(source_x.abs()) < middle_x) & (
         y.abs().maximum(source_y.abs()) < middle_y
