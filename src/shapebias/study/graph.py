@@ -114,6 +114,11 @@ class Graph:
     def pilots(self) -> list[Run]:
         return list(map(self.pilot, self._run_inputs))
 
+    @property
+    def checks(self) -> list[Task[specs.Spec]]:
+        """Return the tasks that try a study out: the pilot runs, and any check of the GPU."""
+        return [*self.pilots, *filter(None, [self.gpu_check])]
+
     def pilot(self, cell: Cell) -> Train:
         """Return a short trial run of a cell's first hyperparameter setting."""
         return self._run(TrainPilot, cell, grid.pilot_spec(self.jobs_of(cell).first_runs[0].spec))

@@ -15,6 +15,10 @@ from shapebias.spec.registry.optimisation import SCHEDULES
 from shapebias.spec.registry.regimes import BASE, DOMAINS, GIVEN, STYLIZED
 
 PILOT_BATCHES, GIVEN_BATCH_SIZE = 20, 16
+# These keys under `train:` are copied into a run's spec as they are.
+TRAIN_KEYS = {"image_size", "batch_size", "max_epochs", "patience", "precision", "optimizer"}
+TRAIN_KEYS |= {"framing", "schedule", "pretrained", "frozen_stages", "class_weights", "select_by"}
+DANN_KEYS = {"dann_head", "dann_ramp"}
 
 
 class Cell(NamedTuple):
@@ -106,6 +110,7 @@ def run_specs(
         alpha=train.online_alpha,
         precision=stylized.precision,
     )
+    keys = {*TRAIN_KEYS, SCHEDULES[train.schedule].key, *(DANN_KEYS if method.adversarial else ())}
     shared: dict[str, Any] = {
         "photos": stylized.photos,
         "stylized": stylized if STYLIZED in (*method.domains, *validation) else None,
@@ -113,19 +118,12 @@ def run_specs(
         "model": study.models[cell.model].spec,
         "regime": row.regime,
         "augmentation": specs.AugmentationSpec(**augmentation),
-        **train.model_dump(
-            include={"image_size", "batch_size", "max_epochs", "patience", "precision"}
-        ),
         "milestones": (),
-        **train.model_dump(
-            include={"optimizer", "framing", "schedule", SCHEDULES[train.schedule].key}
-        ),
+        **train.model_dump(include=keys),
         "equal_updates": train.equal_updates and len(method.domains) > 1,
         "validation": None if validation == method.domains else validation,
-        **train.model_dump(include={"dann_head", "dann_ramp"} if method.adversarial else set()),
         "online": online if row.stylizes_online else None,
         "own_regime": study.own_regimes.get(cell.regime),
-        **train.model_dump(include={"pretrained", "frozen_stages", "class_weights", "select_by"}),
         **_view_fields(row),
         "version": specs.TRAIN_VERSION,
     }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from shapebias.common.grouping import group_by
 from shapebias.spec import records
 from shapebias.spec.specs import SplitSpec
 from shapebias.study.graph import Graph
@@ -18,12 +19,9 @@ def repeat_notes(graph: Graph) -> Iterator[str]:
     The lines only inform the user, and have no effect on which jobs run.
     """
     for dataset in graph.packs:
-        by_split: dict[SplitSpec, list[Path]] = {}
-        for folder, split in _repeated(graph, dataset):
-            by_split.setdefault(split, []).append(folder)
-        for split, folders in by_split.items():
+        for split, runs in group_by(_repeated(graph, dataset), lambda run: run[1]).items():
             yield _reason(graph, dataset, split)
-            yield from (f"  {folder}" for folder in folders)
+            yield from (f"  {folder}" for folder, _ in runs)
 
 
 def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:

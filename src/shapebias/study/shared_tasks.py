@@ -51,10 +51,8 @@ class SharedTasks:
 
     def _pack(self, dataset: str) -> Pack:
         study = self.study
-        spec, source = (
-            grid.pack_spec(study, dataset),
-            self._source(study.datasets[dataset], dataset),
-        )
+        spec = grid.pack_spec(study, dataset)
+        source = self._source(study.datasets[dataset], dataset)
         return self.add(Pack(study=study, spec=spec, name=dataset, dataset=dataset, source=source))
 
     def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:

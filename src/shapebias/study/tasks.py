@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform
 
 from shapebias.common.digests import MISSING, Problem, digests_of, warn_once
 from shapebias.common.files import write_json
@@ -37,9 +37,13 @@ class Machine(Enum):
 STAGES: dict[str, type["Task[Spec]"]] = {}
 
 
+@dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Task(Generic[S]):
-    """A task describes one job, and is identified by the one output that Snakemake knows of."""
+    """A task describes one job, and is identified by the one output that Snakemake knows of.
+
+    Every subclass is a frozen dataclass too, so its annotated attributes are keyword arguments.
+    """
 
     rule: ClassVar[str]
     # The job calls this function, named as "module:name" in `shapebias.jobs.stages`, with the task.
@@ -49,14 +53,15 @@ class Task(Generic[S]):
     # A GPU stage that is not in the SLURM profile gets the resources of this rule instead.
     like: ClassVar[str] = "predict"
     threads: ClassVar[int] = 1
-    job_pattern: ClassVar[str]  # Its Snakemake wildcards tell the stage's jobs apart.
-    output_pattern: ClassVar[str]
+    job_pattern: ClassVar[str] = "{key}"  # Its Snakemake wildcards tell the stage's jobs apart.
+    output_pattern: ClassVar[str] = "results/receipts/{rule}/{job}.json"
 
     study: Study = field(repr=False)
     spec: S
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        dataclass(cls, frozen=True, eq=False, kw_only=True)
         if "rule" in vars(cls):
             STAGES[cls.rule] = cls
 
@@ -70,7 +75,7 @@ class Task(Generic[S]):
 
     @property
     def wildcards(self) -> Mapping[str, object]:
-        raise NotImplementedError
+        return {"key": self.spec.digest}
 
     @cached_property
     def output(self) -> str:
@@ -100,7 +105,7 @@ class Task(Generic[S]):
         return [task for name in self.inputs for task in self.input(name)]
 
     def is_done(self) -> bool:
-        raise NotImplementedError
+        return Path(self.output).exists()
 
     def align_output(self, done: bool) -> None:
         """Delete the output file of a task that is not done, as Snakemake sees only that file."""
@@ -111,15 +116,11 @@ class Task(Generic[S]):
         return Cost(1)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CachedTask(Task[S]):
     """This task fills an entry in the cache that studies share.
 
     Its output is a receipt, which is a small file that says that the entry is intact.
     """
-
-    job_pattern = "{key}"
-    output_pattern = "results/receipts/{rule}/{job}.json"
 
     name: str  # This makes the file names of the receipt and the log readable.
 
@@ -155,7 +156,6 @@ class CachedTask(Task[S]):
         super().align_output(done)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class CellTask(Task[S]):
     """This task works on one cell (a combination of dataset, model and regime).
 

@@ -83,7 +83,7 @@ def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
 
 
 def _model(config: Config, name: str) -> Weights:
-    model = config.model(name)
+    model = config.models.get(name, Model())
     return identify_weights(model.architecture or name, model.weights, f"models.{name}.weights")
 
 

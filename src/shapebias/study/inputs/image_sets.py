@@ -162,11 +162,8 @@ def _facts(
     """Return the `source`, `count` and `size` fields of an `ImageSet` for a user's files."""
     reader = 2 if pixels.was_misread else 1
     source = {"kind": "folder", "id": identity, "reader": reader, **more}
-    return {
-        "source": source,
-        "count": len(digests),
-        "size": sum(map(tree.sizes.__getitem__, digests)),
-    }
+    size = sum(tree.sizes[name] for name in digests)
+    return {"source": source, "count": len(digests), "size": size}
 
 
 def _own(path: Path, facts: dict[str, Any]) -> ImageSet:

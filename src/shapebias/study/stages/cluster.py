@@ -1,6 +1,5 @@
 """This module declares the stage that tests a cluster's GPU before any costly job starts."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from shapebias.spec import specs
@@ -18,12 +17,6 @@ class CheckGpu(Task[specs.GpuSpec]):
     function = "gpu_check:check_gpu"
     machine = Machine.GPU
     like = "train_pilot"
-    job_pattern = "{key}"
-    output_pattern = "results/receipts/{rule}/{job}.json"
-
-    @property
-    def wildcards(self) -> Mapping[str, object]:
-        return {"key": self.spec.digest}
 
     def is_done(self) -> bool:
         return bool(read_if_intact(Path(self.output)))

@@ -1,6 +1,6 @@
 """This module declares the stages that fetch images and weights, and that pack a dataset."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from shapebias.data.index import Index, read_index
 from shapebias.spec import specs
@@ -9,7 +9,6 @@ from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimato
 from shapebias.study.tasks import CachedTask, Machine
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class GetImages(CachedTask[specs.Source]):
     """This is the base class of the stages that put a dataset or the paintings into the cache."""
 
@@ -29,7 +28,6 @@ class Download(GetImages):
     machine = Machine.LOGIN  # Compute nodes may have no network access.
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FetchWeights(CachedTask[specs.WeightsSpec]):
     rule = "fetch_weights"
     function = "weights:fetch_weights"
@@ -48,7 +46,6 @@ class Render(GetImages):
     function = "data:render"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Pack(CachedTask[specs.PackSpec]):
     """This stage packs a dataset's images and their index into a cache entry."""
 

@@ -1,7 +1,6 @@
 """This module declares the stages that select each cell's best run, and test and probe it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -22,7 +21,6 @@ PROBE_CONDITIONS = 10  # A probe makes this many versions of each image, on aver
 PROBE_IMAGE_BYTES = 1e5  # This is the size of one probe image at 224 px.
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Predict(CellTask[specs.SelectionSpec]):
     """This stage picks the run with the best validation result, and predicts on the test images."""
 
@@ -50,7 +48,6 @@ class Predict(CellTask[specs.SelectionSpec]):
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     """This stage makes the altered test images that a probe shows to every model."""
 
@@ -84,7 +81,6 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
         return cost
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class FollowUp(CellTask[S]):
     """This is the base class of the stages that work on each selected run, such as the probes.
 
@@ -99,7 +95,6 @@ class FollowUp(CellTask[S]):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Probe(FollowUp[specs.ProbingSpec]):
     """This stage runs all of the study's probes on one selected model."""
 
@@ -121,9 +116,8 @@ class Probe(FollowUp[specs.ProbingSpec]):
                 probes[name] = digest(probes[name], version)[:16]
             # We have no access to the features of a given model.
             if PROBES[name].uses_features and selection.cell.regime not in study.given:
-                probes[name] = digest(study.config.probe_limit(name), study.probe_versions[name])[
-                    :16
-                ]
+                limit = study.config.probe_limit(name)
+                probes[name] = digest(limit, study.probe_versions[name])[:16]
         if not probes:
             return None
         spec = specs.ProbingSpec(

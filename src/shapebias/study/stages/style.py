@@ -1,6 +1,5 @@
 """This module declares the stages that embed the paintings and stylize a dataset, in shards."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,6 @@ BANK_BYTES_PER_PAINTING = 4096
 STYLIZED_BYTES_PER_PIXEL = 0.6
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Shard(CachedTask[S]):
     """This is the base class of the stages that divide their images among several jobs."""
 
@@ -26,7 +24,6 @@ class Shard(CachedTask[S]):
         return f"{self.spec.digest}-{self.number + 1}of{self.count}"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class StyleBank(Shard[specs.BankSpec]):
     """This stage embeds one shard of the paintings, for later use as styles."""
 
@@ -53,7 +50,6 @@ class StylizerParts(NamedTuple):
     bank: CachedTask[specs.BankSpec]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Stylize(Shard[specs.StylizedSpec]):
     rule = "stylize"
     function = "style:stylize"
@@ -70,7 +66,6 @@ class Stylize(Shard[specs.StylizedSpec]):
         return estimator.stylizing(self.spec.bank.engine, count, size)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class GatherShards(CachedTask[S]):
     """This stage writes one receipt for all shards, so that later jobs have few input files."""
 

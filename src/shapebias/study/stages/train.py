@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from shapebias.common.errors import UserError
@@ -19,7 +18,6 @@ from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Run(CellTask[specs.RunSpec]):
     """A run yields one model and its validation result, by training or by scoring a given model."""
 
@@ -47,7 +45,6 @@ class Run(CellTask[specs.RunSpec]):
         """Never delete a run's record, as an earlier driver's job may have just written it."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Train(Run):
     """This stage trains one run, either to its end or until successive halving pauses it."""
 
@@ -113,7 +110,6 @@ class TrainPilot(Train):
         return {key: value for key, value in super().wildcards.items() if key != "until"}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class TrainTogether(Task[specs.TogetherSpec]):
     """This stage trains several runs of one dataset in a single job.
 
@@ -126,8 +122,6 @@ class TrainTogether(Task[specs.TogetherSpec]):
     machine = Machine.GPU
     like = Train.rule
     threads = Train.threads
-    job_pattern = "{key}"
-    output_pattern = "results/receipts/{rule}/{job}.json"
 
     runs: tuple[Train, ...]
 
@@ -144,9 +138,6 @@ class TrainTogether(Task[specs.TogetherSpec]):
         """Return the path of the file in which the driver lists the runs for a job to train."""
         return paths.STATE / "together" / Path(output).name
 
-    def is_done(self) -> bool:
-        return Path(self.output).exists()
-
 
 class ScoreGiven(Run):
     """This stage scores a given (already trained) model on the validation images."""
@@ -162,7 +153,6 @@ class ScoreGiven(Run):
         return estimator.predicting(SHARES["val"] * self.photos.images.count)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
 class Decide(CellTask[S]):
     """This is the base class of the search decisions `Widen` and `Halve`, which share one rule."""
 

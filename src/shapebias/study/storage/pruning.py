@@ -3,12 +3,10 @@
 If a pruned run later becomes the winner, it is trained again.
 """
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from shapebias.common.files import write_json
 from shapebias.spec import paths, records
-from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.graph import Graph
 from shapebias.study.stages.evaluate import stored_selections
 from shapebias.study.stages.train import Run, Train
@@ -23,20 +21,13 @@ def prunable(graph: Graph) -> dict[Run, list[Path]]:
     found: dict[Run, list[Path]] = {}
     for jobs in graph.cell_jobs:
         if jobs.is_settled and all(task.is_done() for task in jobs.selections):
-            winners = set(_ever_selected(jobs))
+            # This includes the winners of other study files here, whose reports may be in use.
+            winners = {record["winner"] for record in stored_selections(*jobs.cell)}
             for run in jobs.tried:
                 files = [*run.folder.glob(records.MODEL), *run.folder.glob("checkpoint*.pt")]
                 if files and isinstance(run, Train) and run.spec.folder not in winners:
                     found[run] = files
     return found
-
-
-def _ever_selected(jobs: CellJobs) -> Iterator[str]:
-    """Yield the folder of each run in a cell that any stored selection has chosen as its winner.
-
-    This includes selections by other study files in the same folder, whose reports may be in use.
-    """
-    return (record["winner"] for record in stored_selections(*jobs.cell))
 
 
 def prune(run: Run, files: list[Path]) -> None:
