@@ -22,6 +22,12 @@ from shapebias.spec.specs import OwnRegimeSpec, Source, SplitSpec, WeightsSpec
 STUDY_FORMAT = 2
 
 
+class Frozen(BaseModel):
+    """This is the base class of the records that cannot be changed once they are made."""
+
+    model_config = ConfigDict(frozen=True)
+
+
 class FoundLayout(BaseModel):
     """This record holds the layout and the classes that were detected in a user's dataset."""
 
@@ -34,10 +40,8 @@ class FoundLayout(BaseModel):
     subjects: dict[str, str] = {}
 
 
-class ImageSet(BaseModel):
+class ImageSet(Frozen):
     """This record identifies a set of images: a dataset, an extra test set or the paintings."""
-
-    model_config = ConfigDict(frozen=True)
 
     source: Source
     count: int
@@ -53,10 +57,8 @@ class ImageSet(BaseModel):
     groups: list[list[str]] = []
 
 
-class Weights(BaseModel):
+class Weights(Frozen):
     """This record identifies a network's weights, which are either published or in a local file."""
-
-    model_config = ConfigDict(frozen=True)
 
     spec: WeightsSpec
     title: str
@@ -79,18 +81,14 @@ def tested_architectures(config: Config, models: Iterable[Weights]) -> list[str]
     return [*(model.spec.architecture for model in models), *given]
 
 
-class EngineWeights(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class EngineWeights(Frozen):
     name: str
     encoder: Weights
     decoder: Weights
 
 
-class Study(BaseModel):
+class Study(Frozen):
     """A frozen study holds all that jobs need to know about the config and its inputs."""
-
-    model_config = ConfigDict(frozen=True)
 
     format: int = STUDY_FORMAT
     config: Config
@@ -164,13 +162,11 @@ class Study(BaseModel):
         styles, engine = self.styles_of(row), self.engine_of(row)
         reduced = "" if styles.precision == "float32" else f", {styles.precision}"
         alpha = f"{styles.alpha:g}"
-        if row and self.config.rows[row].method.online:
+        if row and self.config.rows[row].stylizes_online:
             train = self.config.rows[row].train
-            alpha = "{:g} to {:g} on {:.0%} of a batch".format(
-                *train.online_alpha, train.online_share
-            )
-        elif row and self.config.rows[row].stylizes_online:
-            alpha = "{:g} to {:g}".format(*self.config.rows[row].train.online_alpha)
+            alpha = "{:g} to {:g}".format(*train.online_alpha)
+            if self.config.rows[row].method.online:
+                alpha += f" on {train.online_share:.0%} of a batch"
         return (
             f"{styles.engine}, alpha {alpha}{reduced} (encoder: {engine.encoder.title}; "
             f"decoder: {engine.decoder.title}; paintings: {self.paintings.title})"

@@ -38,11 +38,8 @@ class PathOrRender(Section):
         return self
 
 
-LAYOUT_KEYS = {
-    "table": ("label_column",),
-    "folders": ("class_folder",),
-    "names": ("label_pattern",),
-}
+# Setting one of these keys implies the layout beside it.
+LAYOUT_KEYS = {"label_column": "table", "class_folder": "folders", "label_pattern": "names"}
 
 
 class LayoutKeys(Section):
@@ -63,9 +60,7 @@ class LayoutKeys(Section):
     combined_labels: bool = False
 
     def _layouts(self) -> set[str]:
-        implied = {
-            name for name, keys in LAYOUT_KEYS.items() if any(getattr(self, k) for k in keys)
-        }
+        implied = {layout for key, layout in LAYOUT_KEYS.items() if getattr(self, key)}
         return implied | ({self.layout} if self.layout else set())
 
     @property

@@ -24,6 +24,8 @@ from shapebias.spec.registry.model_sources import TIMM_PREFIXES
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
 from shapebias.spec.registry.views import VIEWS
 
+SORTED = AfterValidator(lambda values: tuple(sorted(values)))
+
 
 def _name_or_place(value: Any, as_name: ValidatorFunctionWrapHandler) -> Any:
     return value if str(value).startswith(TIMM_PREFIXES) else as_name(value)
@@ -94,12 +96,7 @@ class Train(Section):
     patience: Count = 20
     optimizer: one_of(OPTIMIZERS) = "adam"  # type: ignore[valid-type]
     schedule: one_of(SCHEDULES) = "milestones"  # type: ignore[valid-type]
-    milestones: Annotated[tuple[Count, ...], AfterValidator(lambda v: tuple(sorted(v)))] = (
-        10,
-        20,
-        30,
-        40,
-    )
+    milestones: Annotated[tuple[Count, ...], SORTED] = (10, 20, 30, 40)
     plateau_epochs: Count = 5
     warmup_epochs: Number = 1
     pretrained: bool = True
@@ -114,10 +111,7 @@ class Train(Section):
     dann_head: Literal["linear", "mlp"] = "linear"
     dann_ramp: bool = False
     online_share: Share = 0.5
-    online_alpha: Annotated[tuple[Share, Share], AfterValidator(lambda v: tuple(sorted(v)))] = (
-        0.5,
-        1.0,
-    )
+    online_alpha: Annotated[tuple[Share, Share], SORTED] = (0.5, 1.0)
     precision: Precision = "float32"
     device: Literal["auto", "cpu", "cuda"] = "auto"
 

@@ -193,7 +193,3 @@ class Config(Section):
 
     def probe_limit(self, probe: str) -> int:
         return self.probe_images_for.get(probe, self.probe_images)
-
-    def model(self, name: str) -> Model:
-        entry = self.models.get(name, Model())
-        return Model(architecture=entry.architecture or name, weights=entry.weights)

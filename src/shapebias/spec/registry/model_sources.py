@@ -52,6 +52,5 @@ def torchvision_name(architecture: str) -> str:
 
     For example, `resnet34.tv_in1k` gives `resnet34`.
     """
-    return next(
-        (k for k, name in TORCHVISION_IN_TIMM.items() if name == architecture), architecture
-    )
+    by_timm_name = {timm_name: name for name, timm_name in TORCHVISION_IN_TIMM.items()}
+    return by_timm_name.get(architecture, architecture)
