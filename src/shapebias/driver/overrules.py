@@ -74,11 +74,9 @@ class DryRunOutputs(Outputs):
 
     def _patched(self, method: Any, replacement: Callable[[str], object]) -> Any:
         async def patched(file: str, *arguments: object, **options: object) -> object:
-            return (
-                replacement(file)
-                if file in self._exists
-                else await method(file, *arguments, **options)
-            )
+            if file in self._exists:
+                return replacement(file)
+            return await method(file, *arguments, **options)
 
         return patched
 

@@ -10,6 +10,7 @@ from typing import Any
 from tabulate import tabulate
 
 from shapebias.common.files import read_json
+from shapebias.common.grouping import group_by
 from shapebias.driver import launch
 from shapebias.driver.slurm import causes, queue
 from shapebias.jobs import attempts
@@ -68,13 +69,7 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
             runs[run] = "diverged" if record["state"] == records.DIVERGED else "done"
         else:
             runs[run] = observer.state(run)
-    for task, done in walk(
-        [
-            *(task for task in graph.goals if task not in runs),
-            *graph.pilots,
-            *filter(None, [graph.gpu_check]),
-        ]
-    ):
+    for task, done in walk([*(task for task in graph.goals if task not in runs), *graph.checks]):
         if task not in runs:
             others[task] = "done" if done else observer.state(task)
     failed = [task for task, state in (runs | others).items() if state == "failed"]
@@ -155,10 +150,7 @@ def status_text(status: dict[str, Any]) -> str:
     if status["running"]:
         header = ("running", "epoch", "best top-1", "images/s", "time left")
         lines += ["", tabulate(map(_live_row, status["running"]), header, disable_numparse=True)]
-    by_cause: dict[str, list[dict[str, Any]]] = {}
-    for failure in status["failures"]:
-        by_cause.setdefault(failure["cause"], []).append(failure)
-    for cause, failures in by_cause.items():
+    for cause, failures in group_by(status["failures"], lambda failure: failure["cause"]).items():
         lines += ["", f"{len(failures)} failed: {cause}"]
         lines += [f"  {f['job']}, log: {f['log'] or 'none'}" for f in failures[:MAX_SHOWN]]
         if len(failures) > MAX_SHOWN:

@@ -6,10 +6,10 @@ only that run fails.
 """
 
 import uuid
-from collections import defaultdict
 from collections.abc import Iterable
 
 from shapebias.common.files import write_json
+from shapebias.common.grouping import group_by
 from shapebias.common.parallel import batched
 from shapebias.spec.specs import Spec, TogetherSpec
 from shapebias.study.graph import Graph
@@ -31,12 +31,10 @@ class SharedJobs:
         """
         if (most := self.graph.study.config.speed.runs_per_job) == 1:
             return
-        by_dataset: dict[str, list[Train]] = defaultdict(list)
-        for task, done in walk(goal for goal in goals if goal.output not in self.job_of):
-            is_new = not done and task.output not in self.job_of
-            if is_new and isinstance(task, Train) and task.rule == Train.rule:
-                by_dataset[task.cell.dataset].append(task)
-        for runs in by_dataset.values():
+        tasks = walk(goal for goal in goals if goal.output not in self.job_of)
+        new = [task for task, done in tasks if not done and task.output not in self.job_of]
+        new_runs = [task for task in new if isinstance(task, Train) and task.rule == Train.rule]
+        for runs in group_by(new_runs, lambda run: run.cell.dataset).values():
             runs.sort(key=lambda run: (run.cell.regime, run.output))
             for names in batched(outputs(runs), most):
                 self.job_of |= dict.fromkeys(names, self._job(names) if len(names) > 1 else None)

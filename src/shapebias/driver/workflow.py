@@ -104,8 +104,7 @@ class Driver:
             done[run.output] = False
             self.outputs.remove(run.output)
         cached = [*graph.downloads, *graph.all_stylized, *graph.packs.values()]
-        checks = [*graph.pilots, *filter(None, [graph.gpu_check])]
-        self.outputs.align([*graph.goals, *graph.without_training(), *checks, *cached])
+        self.outputs.align([*graph.goals, *graph.without_training(), *graph.checks, *cached])
         for jobs, goal in product(self.cell_jobs, ("all", "runs")):
             is_done = jobs.is_settled and all(done[task.output] for task in jobs.goals(goal))
             if jobs.decisions and not is_done:

@@ -28,10 +28,9 @@ def keep_slurm_settings(is_driver: bool) -> None:
     The plugins drop all SLURM_ variables before they call SLURM. The memory limits are therefore
     copied to other names, and SLURM's commands are wrapped in scripts that restore SLURM_CONF.
     """
-    for name in (
-        () if is_driver else os.environ.keys() & {"SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}
-    ):
-        os.environ[f"SHAPEBIAS_{name}"] = os.environ[name]
+    if not is_driver:
+        for name in os.environ.keys() & {"SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU"}:
+            os.environ[f"SHAPEBIAS_{name}"] = os.environ[name]
     folder = (STATE / "bin").absolute()
     if not {"SLURM_JOB_ID", "SLURM_CONF"} <= os.environ.keys():
         return
@@ -91,6 +90,5 @@ def gpu_setup(workflow: Any, device: str) -> str | None:
     if "CONDA" in methods:
         os.environ.setdefault("CONDA_OVERRIDE_CUDA", CONDA_CUDA)
     kind = [requests.get(key) for key in GPU_KEYS]
-    return digest(sys.prefix, version("torch"), methods, os.getenv("CONDA_OVERRIDE_CUDA"), kind)[
-        :16
-    ]
+    cuda = os.getenv("CONDA_OVERRIDE_CUDA")
+    return digest(sys.prefix, version("torch"), methods, cuda, kind)[:16]
