@@ -5,7 +5,6 @@ It compares each optimised code path with the plain one, and measures the traini
 
 import logging
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -75,13 +74,6 @@ def _synthetic_images(count: int, size: int, folder: Path) -> Subset:
     return Subset(examples, ["0", "1"], {BASE: Shards([folder])}, Framing(size))
 
 
-def _images_per_second(images: int, work: Callable[[], object], device: torch.device) -> float:
-    started = time.perf_counter()
-    work()
-    torch.ones(1, device=device).item()  # Reading a value waits for the device to finish.
-    return round(images / (time.perf_counter() - started), 1)
-
-
 def checkup(
     spec: specs.RunSpec, batches: int, device: torch.device, folder: Path
 ) -> dict[str, Any]:
@@ -115,10 +107,11 @@ def checkup(
     batch = next(trainer.loader.training([train.examples[: spec.batch_size]], 1)).to(device)
     trainer.model.train()
 
-    def bare_steps() -> None:
-        for _ in range(batches):
-            trainer._step(batch)
-
+    started = time.perf_counter()
+    for _ in range(batches):
+        trainer._step(batch)
+    torch.ones(1, device=device).item()  # Reading a value waits for the device to finish.
+    limit = round(count / (time.perf_counter() - started), 1)
     return {
         "device": describe_device(device),
         "model": spec.model.architecture,
@@ -126,6 +119,6 @@ def checkup(
         "precision": spec.precision,
         "faults": checks,
         "images_per_second": ours,
-        "limit": _images_per_second(count, bare_steps, device),
+        "limit": limit,
         "plain": timed(plain, "plain")[1] if is_gpu else ours,
     }

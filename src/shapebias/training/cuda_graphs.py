@@ -57,8 +57,7 @@ class CudaGraphRunner:
         self._shape = torch.Size()
 
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        fits = images.shape == self._shape and not images.requires_grad
-        if not fits:
+        if images.shape != self._shape or images.requires_grad:
             return self.plain.forward(images)
         logits, features = self._replay(images)
         return logits.clone(), features.clone()  # The next replay overwrites the graph's outputs.

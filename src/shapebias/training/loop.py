@@ -41,10 +41,6 @@ SHOW_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-def _unchanged(images: Tensor) -> Tensor:
-    return images
-
-
 def _class_weights(train: Subset) -> Tensor:
     """Return inverse class frequencies, which make every class count equally in the loss."""
     counts = Counter(example.sample.label for example in train.examples)
@@ -185,15 +181,10 @@ class Trainer:
             self._report_and_save()
             asked = time.monotonic()
         count = sum(map(len, groups))
-        row = {
-            "epoch": epoch,
-            **{name: total.item() / count for name, total in progress.sums.items()},
-        }
-        row |= self._validate(stop)
-        rates = [group["lr"] for group in self.optimizer.param_groups]
-        self._end_epoch(
-            row | {"classifier_rate": float(rates[0]), "backbone_rate": float(rates[1])}
-        )
+        means = {name: total.item() / count for name, total in progress.sums.items()}
+        head, backbone = self.optimizer.param_groups
+        rates = {"classifier_rate": float(head["lr"]), "backbone_rate": float(backbone["lr"])}
+        self._end_epoch({"epoch": epoch, **means, **self._validate(stop), **rates})
 
     def _step(self, batch: Batch) -> None:
         logits, features = self.runner(batch.images)
@@ -217,7 +208,7 @@ class Trainer:
             self.average.update(progress.updates)
 
     def _validate(self, stop: StopRequest) -> dict[str, float]:
-        show = self.regime.transform if self.spec.validation_views == "own" else _unchanged
+        show = self.regime.transform if self.spec.validation_views == "own" else torch.nn.Identity()
         if self.spec.validation_views == "shifted":
             show = partial(apply_mix, EVEN_MIX)
         # A fixed seed gives the same validation views in every epoch and run.
