@@ -3,7 +3,7 @@
 import copy
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -129,7 +129,6 @@ def fit_decoder(
     paintings: Sequence[Image.Image],
     recipe: Recipe,
     device: torch.device,
-    report: Callable[[str], None],
 ) -> Fitted:
     """Train a style transfer decoder, and return the checkpoint with the lowest validation loss."""
     torch.manual_seed(recipe.seed)
@@ -177,7 +176,8 @@ def fit_decoder(
             with torch.no_grad():
                 score = sum(float(loss_of(decoder, *c, full)) for c in val_set) / len(val_set)
             minutes = (time.monotonic() - started) / 60
-            report(f"step {step}/{recipe.steps}: validation loss {score:.4f}, {minutes:.1f} min")
+            line = f"step {step}/{recipe.steps}: validation loss {score:.4f}, {minutes:.1f} min"
+            print(line, flush=True)
             if score < best.validation_loss:
                 best = Fitted(copy.deepcopy(decoder), step, score)
     return best

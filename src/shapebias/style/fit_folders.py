@@ -64,9 +64,8 @@ def load_content_images(
 def load_paintings(root: Path) -> list[Image.Image]:
     """Return the readable paintings in a folder, except those that are held out for testing."""
     tree = open_tree(root)
-    return [
-        image for *_, image in _load(tree, [n for n in paintings_in(tree) if not is_held_out(n)])
-    ]
+    names = [name for name in paintings_in(tree) if not is_held_out(name)]
+    return [image for *_, image in _load(tree, names)]
 
 
 def train_decoder(
@@ -88,9 +87,7 @@ def train_decoder(
     print(f"{len(train)} training images, {len(val)} validation images, {len(paintings)} paintings")
     output.parent.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
-    fitted = fit_decoder(
-        encoder, train, val, paintings, recipe, device, lambda line: print(line, flush=True)
-    )
+    fitted = fit_decoder(encoder, train, val, paintings, recipe, device)
     if not fitted.step:
         raise UserError("Decoder training diverged: no validation loss was finite.")
     how_made = asdict(recipe) | {

@@ -12,26 +12,21 @@ from shapebias.data.index import read_index
 from shapebias.data.io.images import encode
 from shapebias.data.io.shards import Shards, write_shard
 from shapebias.spec.specs import StylizedSpec
-from shapebias.style.bank import Bank
+from shapebias.style.bank import StyleSource
 from shapebias.style.crops import choose_painting, crop_content
-from shapebias.style.stylizer import Stylizer
 
 PAIRS = "paintings.json"
 
 
 def stylize_shard(
-    spec: StylizedSpec,
-    shard: tuple[int, int],
-    packed: Path,
-    bank: Bank,
-    stylizer: Stylizer,
-    folder: Path,
+    spec: StylizedSpec, shard: tuple[int, int], packed: Path, source: StyleSource, folder: Path
 ) -> None:
     """Stylize one part of a dataset, and write its images and each one's choice of painting.
 
     `shard` holds the number of this part and the total number of parts.
     """
     number, count = shard
+    stylizer, bank = source
     ids = [sample.id for sample in read_index(packed).samples][number::count]
     originals, pool = Shards([packed]), bank.pool()
     paintings = {key: choose_painting(key, pool, spec.seed) for key in ids}

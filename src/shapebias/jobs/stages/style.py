@@ -49,8 +49,7 @@ def style_bank(task: StyleBank) -> None:
 def stylize(task: Stylize) -> None:
     def make(folder: Path) -> None:
         packed, style_source = inputs.ready(task.photos).folder, open_style_source(task.stylizer)
-        shard = task.number, task.count
-        stylize_shard(task.spec, shard, packed, style_source.bank, style_source.stylizer, folder)
+        stylize_shard(task.spec, (task.number, task.count), packed, style_source, folder)
 
     inputs.fill(task, f"{task.spec.bank.engine}: {task.photos.images.title}", make)
 
