@@ -49,22 +49,19 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
     def rows() -> Rows:
         for row in summary.to_dict("records"):
             architecture = torchvision_name(study.models[row["model"]].spec.architecture)
-            key = (
-                row["dataset"],
-                architecture if architecture in MODELS else MODELS[0],
-                row["regime"],
-            )
+            dataset, model = row["dataset"], architecture if architecture in MODELS else MODELS[0]
+            key = (dataset, model, row["regime"])
             if key not in theirs.index or not study.config.rows[row["regime"]].is_built_in:
                 continue
+            metric = BUILT_IN[dataset].metric
             for domain in DOMAINS:
                 # The study may report another metric, but only the paper's is comparable.
-                ours, paper = row[f"{domain}_{BUILT_IN[key[0]].metric}"], theirs.loc[key, domain]
+                ours, paper = row[f"{domain}_{metric}"], theirs.loc[key, domain]
                 row |= {f"{domain}_ours": ours, f"{domain}_paper": paper}
                 row[f"{domain}_difference"] = ours - paper
-            reasons = "; ".join(differences(study, row["dataset"], row["model"]))
-            metric = BUILT_IN[key[0]].metric
-            row["split"] = study.split(key[0]).name
-            yield row | {"paper_model": key[1], "metric": metric, "not_comparable": reasons}
+            reasons = "; ".join(differences(study, dataset, row["model"]))
+            row["split"] = study.split(dataset).name
+            yield row | {"paper_model": model, "metric": metric, "not_comparable": reasons}
 
     numbers = [f"{d}_{name}" for d in DOMAINS for name in ("ours", "paper", "difference")]
     columns = [*CELL, "paper_model", "metric", *numbers, "state", "not_comparable", "split"]

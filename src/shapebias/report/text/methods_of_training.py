@@ -1,6 +1,6 @@
 """This module describes how each regime was trained and tuned, for the report's methods section."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.tables.page_tables import validation_set
@@ -8,46 +8,38 @@ from shapebias.report.text.rows import row_titles
 from shapebias.report.text.wording import counted, listed
 from shapebias.spec.constants import STREAM, STYLIZED_MIN_CROP, USUAL_CROP
 from shapebias.spec.frozen import Study
+from shapebias.spec.records import Record
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
 from shapebias.spec.registry.regimes import KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec, Setting
+from shapebias.study.cell_jobs import CellJobs
+from shapebias.study.grid import Cell
 from shapebias.training.regimes.regime import regime_class
 
 AXES = {"weight_decay": "weight decay", "gamma": "gamma", "dann_lambda": "lambda"}
 
 # A fact describes the runs of one dataset, model and regime, in phrases that complete the sentence
-# "The runs ...". It returns None if it does not apply to them.
-Fact = Callable[[Study, Outcome], str | list[str] | None]
+# "The runs ...". It is None if it does not apply to them.
+Fact = str | list[str] | None
 
 
 def training_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    facts = (_initialisation, _regime, _stylizer, _weight_averaging, _augmentation)
-    more = (
-        _optimiser,
-        _frozen,
-        _class_weights,
-        _epochs,
-        _equal_updates,
-        _devices,
-        _tf32,
-        _batched_loading,
-    )
-    return _sentences(study, outcomes, (*facts, *more))
+    return _sentences(study, outcomes, [_training_facts(study, outcome) for outcome in outcomes])
 
 
 def search_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    return _sentences(
-        study, outcomes, (_grid, _halving, _runners_up, _search, _selection, _seeds, _best_setting)
-    )
+    return _sentences(study, outcomes, [_search_facts(study, outcome) for outcome in outcomes])
 
 
-def _sentences(study: Study, outcomes: Sequence[Outcome], facts: Iterable[Fact]) -> Iterator[str]:
-    """Yield one sentence for each training fact, naming all the runs for which it is true."""
-    for fact in facts:
+def _sentences(study: Study, outcomes: Sequence[Outcome], facts: list[list[Fact]]) -> Iterator[str]:
+    """Yield one sentence for each training fact, naming all the runs for which it is true.
+
+    `facts` has a list for each outcome, and all lists cover the same topics in the same order.
+    """
+    for topic in zip(*facts, strict=True):
         groups: dict[str, list[Outcome]] = {}
-        for outcome in outcomes:
-            found = fact(study, outcome) or []
-            for phrase in [found] if isinstance(found, str) else found:
+        for outcome, fact in zip(outcomes, topic, strict=True):
+            for phrase in [fact] if isinstance(fact, str) else fact or []:
                 groups.setdefault(phrase, []).append(outcome)
         for phrase, group in groups.items():
             yield f"{_subject(study, group, outcomes)} {phrase}."
@@ -71,24 +63,48 @@ def _subject(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -
     return subject + f" with {listed(models)}" * (models != known[1])
 
 
-def _spec(outcome: Outcome) -> RunSpec:
-    return outcome.jobs.runs[0].spec
+def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
+    spec = outcome.jobs.runs[0].spec
+    records = [record for record in outcome.runs.values() if record]
+    return [
+        _initialisation(study, outcome.cell, spec),
+        regime_class(spec.regime).methods_text(spec),
+        _stylizer(study, outcome.cell, spec),
+        "kept a running average of the weights" if spec.average_weights else None,
+        _augmentation(spec),
+        _optimiser(spec, records),
+        _frozen(spec),
+        "weighted each class by the inverse of its size" if spec.class_weights else None,
+        _epochs(spec),
+        _equal_updates(spec),
+        _devices(records),
+        _tf32(records),
+        _batched_loading(records),
+    ]
 
 
-def _initialisation(study: Study, outcome: Outcome) -> str:
-    spec = _spec(outcome)
+def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
+    jobs = outcome.jobs
+    return [
+        _grid(jobs),
+        _halving(jobs),
+        _runners_up(jobs),
+        _search(study, jobs),
+        _selection(jobs),
+        _seeds(study, jobs),
+        _best_setting(outcome),
+    ]
+
+
+def _initialisation(study: Study, cell: Cell, spec: RunSpec) -> str:
     if not spec.pretrained:
         return f"trained {spec.model.architecture} from random weights"
-    weights = study.models[outcome.cell.model].title
+    weights = study.models[cell.model].title
     return f"fine-tuned {spec.model.architecture} ({weights}) with a new last layer"
 
 
-def _regime(_: Study, outcome: Outcome) -> list[str]:
-    return regime_class(_spec(outcome).regime).methods_text(_spec(outcome))
-
-
-def _stylizer(study: Study, outcome: Outcome) -> str | None:
-    spec, own = _spec(outcome), study.stylizer(outcome.cell.regime)
+def _stylizer(study: Study, cell: Cell, spec: RunSpec) -> str | None:
+    own = study.stylizer(cell.regime)
     if not (spec.stylized or spec.online):
         return None
     if own == study.stylizer():
@@ -98,12 +114,7 @@ def _stylizer(study: Study, outcome: Outcome) -> str | None:
     return f"stylized with {own}"
 
 
-def _weight_averaging(_: Study, outcome: Outcome) -> str | None:
-    return "kept a running average of the weights" if _spec(outcome).average_weights else None
-
-
-def _augmentation(_: Study, outcome: Outcome) -> str:
-    spec = _spec(outcome)
+def _augmentation(spec: RunSpec) -> str:
     recipe, domains = spec.augmentation, KINDS[spec.regime].domains
     choices = ["the whole image", f"a resized crop of at least {100 * recipe.min_crop:g}% of it"]
     choices += ["a crop at native resolution"] * recipe.plain_crop
@@ -121,12 +132,11 @@ def _augmentation(_: Study, outcome: Outcome) -> str:
     )
 
 
-def _optimiser(_: Study, outcome: Outcome) -> str:
+def _optimiser(spec: RunSpec, records: Sequence[Record]) -> str:
     """Describe the optimiser and batches, and the learning-rate decays that took effect."""
-    spec = _spec(outcome)
     kind = SCHEDULES[spec.schedule]
     value = getattr(spec, kind.key)
-    longest = max((r["epochs"] for r in outcome.runs.values() if r), default=spec.max_epochs)
+    longest = max((record["epochs"] for record in records), default=spec.max_epochs)
     if isinstance(value, tuple):  # A milestone has no effect unless an epoch follows it.
         value = tuple(epoch for epoch in value if epoch < longest)
     elif spec.schedule == "cosine":
@@ -142,27 +152,20 @@ def _optimiser(_: Study, outcome: Outcome) -> str:
     )
 
 
-def _frozen(_: Study, outcome: Outcome) -> str | None:
-    stages = _spec(outcome).frozen_stages
+def _frozen(spec: RunSpec) -> str | None:
+    stages = spec.frozen_stages
     return f"froze the stem and {counted(stages, 'stage')}" if stages else None
 
 
-def _class_weights(_: Study, outcome: Outcome) -> str | None:
-    return (
-        "weighted each class by the inverse of its size" if _spec(outcome).class_weights else None
-    )
-
-
-def _epochs(_: Study, outcome: Outcome) -> str:
-    spec = _spec(outcome)
+def _epochs(spec: RunSpec) -> str:
     return (
         f"trained for at most {counted(spec.max_epochs, 'epoch')}, or until the validation score "
         f"had not improved for {counted(spec.patience, 'epoch')}"
     )
 
 
-def _equal_updates(_: Study, outcome: Outcome) -> str | None:
-    if len(KINDS[(spec := _spec(outcome)).regime].domains) == 1:
+def _equal_updates(spec: RunSpec) -> str | None:
+    if len(KINDS[spec.regime].domains) == 1:
         return None
     if spec.equal_updates:
         return (
@@ -171,24 +174,20 @@ def _equal_updates(_: Study, outcome: Outcome) -> str | None:
     return "made twice as many updates in an epoch as ordinary training"
 
 
-def _devices(_: Study, outcome: Outcome) -> str | None:
-    devices = sorted({record["device"] for record in outcome.runs.values() if record})
-    return (
-        f"ran on {listed('a CPU' if name == 'cpu' else name for name in devices)}"
-        if devices
-        else None
-    )
+def _devices(records: Sequence[Record]) -> str | None:
+    devices = sorted({record["device"] for record in records})
+    names = ["a CPU" if name == "cpu" else name for name in devices]
+    return f"ran on {listed(names)}" if names else None
 
 
-def _tf32(_: Study, outcome: Outcome) -> str | None:
-    on_gpus = (r for r in outcome.runs.values() if r and r["device"] != "cpu")
-    if any(record.get("tf32", True) for record in on_gpus):
+def _tf32(records: Sequence[Record]) -> str | None:
+    if any(record.get("tf32", True) for record in records if record["device"] != "cpu"):
         return "allowed TF32 for float32 convolutions, as PyTorch does by default"
     return None
 
 
-def _batched_loading(_: Study, outcome: Outcome) -> str | None:
-    paths = (path for record in outcome.runs.values() for path in (record or {}).get("paths", ()))
+def _batched_loading(records: Sequence[Record]) -> str | None:
+    paths = (path for record in records for path in record.get("paths", ()))
     if all(path["images"] == STREAM for path in paths):
         return None
     return "cropped and resized the decoded images a batch at a time"
@@ -205,9 +204,9 @@ def _values(settings: Sequence[Setting], spec: RunSpec) -> str:
     return "; ".join(parts)
 
 
-def _grid(_: Study, outcome: Outcome) -> str:
-    settings = [run.spec.setting for run in outcome.jobs.first_runs]
-    values = _values(settings, _spec(outcome))
+def _grid(jobs: CellJobs) -> str:
+    settings = [run.spec.setting for run in jobs.first_runs]
+    values = _values(settings, jobs.runs[0].spec)
     return (
         f"used one hyperparameter setting: {values}"
         if len(settings) == 1
@@ -215,15 +214,15 @@ def _grid(_: Study, outcome: Outcome) -> str:
     )
 
 
-def _halving(_: Study, outcome: Outcome) -> str | None:
-    if not (cuts := outcome.jobs.cuts):
+def _halving(jobs: CellJobs) -> str | None:
+    if not (cuts := jobs.cuts):
         return None
     kept = listed(f"{cut.keep} after epoch {cut.epochs}" for cut in cuts)
     return f"used successive halving (Jamieson and Talwalkar, 2016), which kept the best {kept}"
 
 
-def _runners_up(_: Study, outcome: Outcome) -> str | None:
-    if not (runs := outcome.jobs.runners_up):
+def _runners_up(jobs: CellJobs) -> str | None:
+    if not (runs := jobs.runners_up):
         return None
     return (
         "diverged with every setting that halving had kept, and so resumed "
@@ -231,32 +230,32 @@ def _runners_up(_: Study, outcome: Outcome) -> str | None:
     )
 
 
-def _search(study: Study, outcome: Outcome) -> str | None:
-    if not ((rounds := study.config.search.rounds) and outcome.jobs.free):
+def _search(study: Study, jobs: CellJobs) -> str | None:
+    if not ((rounds := study.config.search.rounds) and jobs.free):
         return None
-    axes = listed(AXES.get(axis, axis.replace("_", " ")) for axis in outcome.jobs.free)
+    axes = listed(AXES.get(axis, axis.replace("_", " ")) for axis in jobs.free)
     return (
         f"then searched around the best setting, for up to {counted(rounds, 'round')}, along {axes}"
     )
 
 
-def _selection(_: Study, outcome: Outcome) -> str:
-    spec = _spec(outcome)
+def _selection(jobs: CellJobs) -> str:
+    spec = jobs.runs[0].spec
     measure = "balanced accuracy" if spec.select_by == "balanced" else "top-1 accuracy"
-    what = "epoch and setting" if len(outcome.jobs.tried) > 1 else "epoch"
+    what = "epoch and setting" if len(jobs.tried) > 1 else "epoch"
     return f"kept the {what} with the best validation {measure} on {validation_set(spec)}"
 
 
-def _seeds(study: Study, outcome: Outcome) -> str:
+def _seeds(study: Study, jobs: CellJobs) -> str:
     first, *others = map(str, study.config.grid.seeds)
     if not others:
         return f"used the seed {first}"
-    if len(outcome.jobs.tried) == 1:
+    if len(jobs.tried) == 1:
         return f"used the seeds {listed([first, *others])}"
     return f"tuned with the seed {first}, and repeated the best setting with {listed(others)}"
 
 
-def _best_setting(_: Study, outcome: Outcome) -> str | None:
+def _best_setting(outcome: Outcome) -> str | None:
     if len(outcome.jobs.tried) == 1 or not outcome.winner:
         return None
     values = _values([outcome.winner.spec.setting], outcome.winner.spec)
