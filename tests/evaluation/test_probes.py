@@ -99,7 +99,15 @@ def test_accuracy_kept_is_the_one_measure_without_limits():
 
 def test_a_difference_that_rounds_to_nothing_has_no_minus(study):
     row = dict.fromkeys(("dataset", "model", "probe", "condition", "measure"), "x")
-    row |= {"probe": "suppression", "regime": "dann", "value": 50, "low": 40, "high": 60, "minus_base": -1e-15, "seeds": 1}
+    row |= {
+        "probe": "suppression",
+        "regime": "dann",
+        "value": 50,
+        "low": 40,
+        "high": 60,
+        "minus_base": -1e-15,
+        "seeds": 1,
+    }
     row |= {
         "minus_base_low": -9,
         "minus_base_high": 9,

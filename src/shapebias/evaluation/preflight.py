@@ -6,6 +6,7 @@ The driver runs it as a subprocess, so that the driver itself never has to impor
 import json
 import sys
 from pkgutil import resolve_name
+from typing import Any
 
 import torch
 
@@ -23,22 +24,12 @@ from shapebias.spec.specs import OwnRegimeSpec
 from shapebias.training.regimes.own import load_regime
 from shapebias.training.regimes.regime import regime_class
 
-SYNTHESIS_KEYS = ("judge.weights", "partner.weights")
-
 
 def check(weights: Weights, image_size: int) -> None:
     """Raise a `UserError` unless these weights load and, for a classifier, train at this size."""
-    architecture, path = weights.spec.architecture, weights.path
-    if weights.key.startswith(("models.", *SYNTHESIS_KEYS)):
-        classifier.check_name(architecture)
-        if path:
-            model = classifier.pretrained(
-                architecture, read_state(path), classes=2, seed=0, config=weights.spec.config
-            )
-        else:
-            model = classifier.Classifier(
-                architecture, 2, classifier.expected_normalisation(architecture)
-            )
+    spec, architecture, path = weights.spec, weights.spec.architecture, weights.path
+    if weights.key.startswith(("models.", "judge.", "partner.")):
+        model = classifier.pretrained(architecture, path and read_state(path), 2, 0, spec.config)
         classifier.check_runs(model, image_size)
     elif path:
         resolve_name(f"shapebias.style.{PARTS[architecture].load}")(path)
@@ -67,30 +58,24 @@ def main() -> int:
     """Run the checks listed as JSON on stdin. Print the first error and return 1, or return 0."""
     for trial in json.load(sys.stdin):
         try:
-            if "given" in trial:
-                key = trial["key"]
-                check_given(GivenRow.model_validate_json(trial["given"]), trial["classes"])
-            elif "stages" in trial:
-                key = "grid.models"
-                check_stages(
-                    Weights.model_validate_json(trial["weights"]), trial["size"], *trial["stages"]
-                )
-            elif "synthesis_network" in trial:
-                key = trial["key"]
-                check_levels(classifier.pretrained(trial["synthesis_network"], None, 2, 0))
-            elif "regime" in trial:
-                key = trial["key"]
-                load_regime(OwnRegimeSpec(**trial["regime"]))
-            else:
-                weights = Weights.model_validate_json(trial["weights"])
-                key = (
-                    weights.key if weights.path or weights.key in SYNTHESIS_KEYS else "grid.models"
-                )
-                check(weights, trial["size"])
+            _run(trial)
         except UserError as error:
-            print(f"{key}: {error}")
+            print(f"{trial['key']}: {error}")
             return 1
     return 0
+
+
+def _run(trial: dict[str, Any]) -> None:
+    if "given" in trial:
+        check_given(GivenRow.model_validate_json(trial["given"]), trial["classes"])
+    elif "stages" in trial:
+        check_stages(Weights.model_validate_json(trial["weights"]), trial["size"], *trial["stages"])
+    elif "synthesis_network" in trial:
+        check_levels(classifier.pretrained(trial["synthesis_network"], None, 2, 0))
+    elif "regime" in trial:
+        load_regime(OwnRegimeSpec(**trial["regime"]))
+    else:
+        check(Weights.model_validate_json(trial["weights"]), trial["size"])
 
 
 if __name__ == "__main__":

@@ -22,12 +22,8 @@ from shapebias.study.storage.stamps import stamped
 
 
 def _write_csv(path: Path, frame: pd.DataFrame) -> None:
-    write_text(
-        path,
-        frame.apply(lambda c: c.map(escape_formula) if c.dtype.kind == "O" else c).to_csv(
-            index=False
-        ),
-    )
+    safe = frame.apply(lambda c: c.map(escape_formula) if c.dtype.kind == "O" else c)
+    write_text(path, safe.to_csv(index=False))
 
 
 def write_tables(graph: Graph) -> None:

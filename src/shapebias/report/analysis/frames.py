@@ -15,8 +15,7 @@ from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
 
 RECORDED = ("best_epoch", "epochs", "updates", "val_top1", "val_top5", "val_loss", "seconds")
-RUN_COUNTS = ("best_epoch", "epochs", "updates", "round", "rung")
-COUNTS = (*RUN_COUNTS, "n_test", "seeds", "images", "units", "hits")
+COUNTS = ("best_epoch", "epochs", "updates", "round", "rung", "seeds", "images", "units", "hits")
 CELL = ["dataset", "model", "regime"]
 MEASURES = ("accuracy", "low", "high", "sd", *RANKS, "balanced")
 

@@ -93,11 +93,8 @@ class Outcome:
     def history_problem(self) -> Problem | None:
         """Return what is wrong with the best run's learning-curve file, or None if nothing is."""
         record = self.winner and self.runs[self.winner]
-        return (
-            next(damage.in_history(self.winner.folder, record), None)
-            if self.winner and record
-            else None
-        )
+        problems = damage.in_history(self.winner.folder, record) if self.winner and record else ()
+        return next(iter(problems), None)
 
     @property
     def state(self) -> str:

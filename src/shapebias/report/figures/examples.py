@@ -22,10 +22,8 @@ def write_examples(graph: Graph) -> None:
         samples = Shards(pack.entries)
         stylized = Shards(graph.stylized[dataset].entries) if graph.stylized else None
         index = pack.index()
-        train, stand_ins = (
-            index.samples_in("train", graph.study.split(dataset)),
-            lettering.stand_ins(index.classes),
-        )
+        train = index.samples_in("train", graph.study.split(dataset))
+        stand_ins = lettering.stand_ins(index.classes)
         for sample in spread_over_classes(train, config.seed, EXAMPLES):
             versions = [framing.image(samples[sample.id])]
             if stylized:

@@ -6,14 +6,8 @@ from shapebias.report.pages import rendering
 from shapebias.report.tables.accuracy_tables import interval
 from shapebias.report.tables.formats import Table
 from shapebias.report.tables.references import references, references_table
+from shapebias.report.text.wording import claim
 
-HEADLINES = {
-    "shape": "The model relies on shape",
-    "texture": "The model relies on texture",
-    "colour": "The model relies on colour",
-    "mixed": "The model uses both shape and texture",
-    "unclear": "The audit cannot tell which cue the model relies on",
-}
 KEPT = '"Kept" is the share of the balanced accuracy above chance that remains with one cue alone.'
 
 
@@ -77,7 +71,7 @@ def audit_page(audit: Audit, identity: str) -> str:
         audit=audit,
         identity=identity,
         kept=KEPT,
-        headline=HEADLINES[audit.verdict],
+        headline=claim(audit.verdict, "the model").capitalize().rstrip("."),
         results=results_table(audit),
         references=references_table(),
         alone=alone,

@@ -93,11 +93,8 @@ class DataSheet:
         """Return a table of duplicate pairs, with an extra test set's name in place of a split."""
 
         def describe(sample: Sample, test_set: str | None) -> tuple[object, ...]:
-            return (
-                escape_path(sample.path),
-                escape_formula(sample.label),
-                test_set or self.splits[sample.id],
-            )
+            split = test_set or self.splits[sample.id]
+            return escape_path(sample.path), escape_formula(sample.label), split
 
         rows = [
             (pair.kind, pair.conflict, *describe(pair.first, name), *describe(pair.second, name))
@@ -109,13 +106,9 @@ class DataSheet:
 
     def left_out_table(self) -> pd.DataFrame:
         """Return a table of the test images that are not scored, with the reason for each."""
+        names = {probe: name or "test" for name, probe in self.probes.items()}
         rows = [
-            (
-                key.removeprefix("extra_") if key != BASE else "test",
-                row,
-                escape_path(path),
-                why.detail,
-            )
+            (names[key], row, escape_path(path), why.detail)
             for row, by_set in {"all": self.left_out, **self.left_out_for}.items()
             for key, found in by_set.items()
             for path, why in sorted(found.items())
@@ -232,14 +225,8 @@ class DataSheet:
             return f"{sample.path} ({sample.label}, {self.splits[sample.id]})"
 
         train = [sample for sample in samples if self.splits[sample.id] == "train"]
-        worst = sorted(
-            self.pairs,
-            key=lambda t: (
-                not t.conflict,
-                t.kind,
-                self.splits[t.first.id] == self.splits[t.second.id],
-            ),
-        )
+        harmless = {t for t in self.pairs if self.splits[t.first.id] == self.splits[t.second.id]}
+        worst = sorted(self.pairs, key=lambda t: (not t.conflict, t.kind, t in harmless))
         totals = {split: sum(c[split] for c in self.classes.values()) for split in SPLITS}
         sizes = pd.DataFrame(samples)[["width", "height"]].quantile([0, 0.5, 1]).round().astype(int)
         counts = {"Pairs": facts["pairs"], "Pairs whose labels differ": facts["conflicting_pairs"]}

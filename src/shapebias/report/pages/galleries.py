@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from shapebias.common.grouping import in_turns
 from shapebias.common.hashing import derive_seed
 from shapebias.data.index import read_index
 from shapebias.data.io.images import decode
@@ -47,13 +48,8 @@ def _display_order(items: list[Stimulus], seed: int) -> list[str]:
     Within each class, the images with the most edited versions come first.
     """
     versions, labels = Counter(i.path for i in items), {i.path: i.label for i in items}
-    turns: Counter[str] = Counter()
-
-    def turn(path: str) -> int:
-        turns[labels[path]] += 1
-        return turns[labels[path]]
-
-    return sorted(sorted(labels, key=lambda p: (-versions[p], derive_seed(seed, p))), key=turn)
+    shuffled = sorted(labels, key=lambda path: (-versions[path], derive_seed(seed, path)))
+    return in_turns(shuffled, labels.__getitem__)
 
 
 def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:

@@ -39,7 +39,7 @@ def report_page(graph: Graph, results: Results, summaries: Sequence[Summary]) ->
         examples=is_current(graph, "examples") and _figure("examples"),
         class_key={name: lettering.stand_ins(classes) for name, classes in results.classes.items()},
         probes=list(probe_sections.sections(graph, results.frames["probes"])),
-        data_warnings=dict(_data_warnings(results)),
+        data_warnings=_data_warnings(results),
         data_files={
             name: _links(Path(p.format(dataset=name)) for p in paths.DATA_FILES.values())
             for name in graph.packs
@@ -129,12 +129,11 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
             )
     yield from results.notes
     shown_notes = " ".join(results.notes)
-    if warned := [
-        n for n, lines in _data_warnings(results) if any(w not in shown_notes for w in lines)
-    ]:
+    found = _data_warnings(results).items()
+    if warned := [name for name, lines in found if any(line not in shown_notes for line in lines)]:
         yield f"The data sheet has warnings on {', '.join(warned)}. See the section 'Data'."
 
 
-def _data_warnings(results: Results) -> Iterator[tuple[str, list[str]]]:
-    for name, facts in results.facts.items():
-        yield name, facts.get("warnings", ["This dataset's data sheet is missing."])
+def _data_warnings(results: Results) -> dict[str, list[str]]:
+    missing = ["This dataset's data sheet is missing."]
+    return {name: facts.get("warnings", missing) for name, facts in results.facts.items()}

@@ -75,9 +75,8 @@ class Table:
         count = max(1, math.ceil(len(self.numbers) / MOST_NUMBERS))
         width = math.ceil(len(self.numbers) / count)
         for piece in range(count):
-            yield self.only(
-                [*range(self.names), *self.numbers[piece * width : (piece + 1) * width]]
-            )
+            numbers = self.numbers[piece * width : (piece + 1) * width]
+            yield self.only([*range(self.names), *numbers])
 
     def _body(self, rows: list[list[str]], style: str) -> str:
         if not rows:

@@ -147,9 +147,8 @@ def winners(summary: Summary) -> Iterator[Table]:
     groups: dict[tuple[str, object], list[Outcome]] = {}
     for outcome in summary.outcomes:
         spec = outcome.jobs.runs[0].spec
-        stylized = (
-            spec.stylized if STYLIZED in (spec.validation or KINDS[spec.regime].domains) else None
-        )
+        domains = spec.validation or KINDS[spec.regime].domains
+        stylized = spec.stylized if STYLIZED in domains else None
         views = spec.views if spec.validation_views == "own" else None
         groups.setdefault((validation_set(spec), (stylized, views)), []).append(outcome)
 

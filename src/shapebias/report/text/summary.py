@@ -15,18 +15,11 @@ from shapebias.report.results import Results
 from shapebias.report.tables.accuracy_tables import METRICS, tone_of
 from shapebias.report.tables.formats import GAIN, LOSS, ColouredText
 from shapebias.report.text.rows import row_titles
-from shapebias.report.text.wording import listed
+from shapebias.report.text.wording import claim, listed
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE
 
-VERDICT_CLAIMS = {
-    "shape": "{} relies on shape.",
-    "texture": "{} relies on texture.",
-    "colour": "{} relies on colour.",
-    "mixed": "{} uses both shape and texture.",
-    "unclear": "It is unclear which cue {} relies on.",
-}
 NO_EXTRA_TESTS = (
     "This study cannot tell which regime is robust to a real distribution shift.",
     "To find out, add test images from another lab, camera or artist as `extra_tests`. Stylized "
@@ -75,7 +68,7 @@ class Summary:
         for outcome in ([base] if chosen is base else [base, chosen]) if base else self.outcomes:
             assert outcome
             if verdict := self.verdict(outcome):
-                yield VERDICT_CLAIMS[verdict.name].format(self.title_of(outcome)), verdict.reason
+                yield claim(verdict.name, self.title_of(outcome)), verdict.reason
             else:
                 yield f"There is no result yet on which cue {self.title_of(outcome)} relies on.", ""
 

@@ -24,3 +24,11 @@ def listed(parts: Iterable[str]) -> str:
 def counted(number: int, thing: str) -> str:
     """Return a number with its noun in the singular or plural, such as "3 epochs"."""
     return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def claim(verdict: str, model: str) -> str:
+    """Return a sentence that says which cue a model relies on, given the name of its verdict."""
+    if verdict == "unclear":
+        return f"It is unclear which cue {model} relies on."
+    uses = "uses both shape and texture" if verdict == "mixed" else f"relies on {verdict}"
+    return f"{model} {uses}."

@@ -75,18 +75,20 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
     passed are not repeated.
     """
     built_in, size = {*KNOWN_MODELS, *PARTS}, study.config.train.image_size
-    trials: dict[str, dict[str, object]] = {
-        digest(weights.spec.digest, size): {"weights": weights.model_dump_json(), "size": size}
-        for weights in all_weights
-        if weights.path or weights.spec.architecture not in built_in
-    }
+    trials: dict[str, dict[str, object]] = {}
+    for weights in (w for w in all_weights if w.path or w.spec.architecture not in built_in):
+        key = (
+            "grid.models" if weights.key.startswith("models.") and not weights.path else weights.key
+        )
+        trial: dict[str, object] = {"key": key, "weights": weights.model_dump_json(), "size": size}
+        trials[digest(weights.spec.digest, size)] = trial
     for (name, given), (dataset, images) in product(
         study.config.given.items(), study.datasets.items()
     ):
         if given.dataset in (None, dataset):
             # The classes of a dataset that is downloaded or rendered are not known yet.
             classes = images.found and images.found.classes
-            trial: dict[str, object] = {"key": f"given.{name}", "given": given.model_dump_json()}
+            trial = {"key": f"given.{name}", "given": given.model_dump_json()}
             trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
     for key, network in (("judge", study.judge), ("partner", study.partner)):
         if network and getattr(study.config, key):
@@ -95,8 +97,8 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
     rows = study.config.rows.values()
     needs = {(r.regime if r.method.checks_model else BASE, r.train.frozen_stages) for r in rows}
     for weights, stages in product(study.models.values(), needs - {(BASE, 0)}):
-        trial = {"weights": weights.model_dump_json(), "size": size, "stages": stages}
-        trials[digest(weights.spec.digest, size, stages)] = trial
+        trial = {"key": "grid.models", "weights": weights.model_dump_json(), "size": size}
+        trials[digest(weights.spec.digest, size, stages)] = trial | {"stages": stages}
     for name, own in study.own_regimes.items():
         trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
     marks = {

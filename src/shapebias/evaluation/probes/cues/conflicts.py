@@ -3,13 +3,13 @@
 A cue conflict has the shape of an image from one class, and the texture of one from another class.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
 
 import torch
 from PIL import Image
 
+from shapebias.common.grouping import group_by
 from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
@@ -100,21 +100,14 @@ def _conflicts(
     )
 
 
-def _by_class(samples: Sequence[Sample]) -> dict[str, list[Sample]]:
-    classes = defaultdict(list)
-    for sample in samples:
-        classes[sample.label].append(sample)
-    return dict(sorted(classes.items()))
-
-
 def texture_donors(shapes: Sequence[Sample], textures: Sequence[Sample]) -> Iterator[Pair]:
     """Pair each source of a shape with the source of a texture from another class.
 
     Every class supplies as many shapes as textures, so a favoured class cannot skew the shape bias.
     """
-    by_shape, donors = _by_class(shapes), _by_class(textures)
+    by_shape, donors = (group_by(each, lambda sample: sample.label) for each in (shapes, textures))
     for turn in count():
-        present = [label for label in by_shape if turn < len(by_shape[label]) and label in donors]
+        present = [c for c in sorted(by_shape) if turn < len(by_shape[c]) and c in donors]
         if len(present) < 2:
             return
         shift = 1 + turn % (len(present) - 1)
