@@ -10,26 +10,28 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image
+import torch
 from scipy.stats import spearmanr
 
-from shapebias.commands.auditing import open_judge
 from shapebias.common.hardware.devices import choose_device
-from shapebias.data.io.trees import open_tree
+from shapebias.common.parallel import batched
+from shapebias.data.io.trees import Tree, open_tree
 from shapebias.data.sampling import spread_over_classes
 from shapebias.data.transforms.framing import Framing
-from shapebias.evaluation import audit, geirhos
-from shapebias.evaluation.audit_images import audit_images
-from shapebias.evaluation.probes.cues import conflicts
-from shapebias.evaluation.probes.cues.judge import Judge
+from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.evaluation import geirhos
+from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_conflicts
+from shapebias.evaluation.audit.images import SEED, audit_images
+from shapebias.evaluation.predictions import predict_stimuli, stimulus_rows
+from shapebias.evaluation.probes.cues.isolation import single_cue_images
 from shapebias.evaluation.probes.cues.verdict import verdict_of
 from shapebias.evaluation.probes.probe import measures_of
-from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimulus
-from shapebias.models.given.classes import map_classes
+from shapebias.evaluation.probes.stimuli import CONFLICT, read_checks
+from shapebias.models.given.classes import CATEGORIES, CLASSES
+from shapebias.models.given.model import GivenModel
+from shapebias.models.given.row import GivenClassifier
 from shapebias.models.given.sources import open_given
 from shapebias.spec.config.given import Given
-from shapebias.spec.config.sections import Model
-from shapebias.spec.registry.judges import choose
 from shapebias.spec.registry.probes import CUES
 
 # The measure's constants and its way of counting hits were chosen on the "design" models alone.
@@ -66,8 +68,25 @@ MODELS = {
         "resnext50_32x4d.a1h_in1k",
         "regnety_032.ra_in1k",
         "vit_large_patch16_224.augreg_in21k_ft_in1k",
+        "vit_base_patch32_clip_224.openai",
+        "vit_base_patch16_clip_224.openai",
     ),
 }
+
+
+def on_stimuli(model: GivenModel, stimuli: Tree, device: torch.device) -> float:
+    """Return a model's shape bias on Geirhos's stimuli. CLIP is given the 16 categories' names."""
+    logits_of = model.logits
+    if model.for_classes:
+        named = replace(model, network=model.for_classes(list(CATEGORIES)))
+        category = torch.zeros(CLASSES, dtype=torch.long)
+        for number, members in enumerate(CATEGORIES.values()):
+            category[members] = number
+
+        def logits_of(images: torch.Tensor) -> torch.Tensor:
+            return named.logits(images)[:, category]
+
+    return geirhos.measure(logits_of, stimuli, geirhos.find_trials(stimuli), device)["shape_bias"]
 
 
 def main() -> None:
@@ -89,49 +108,40 @@ def main() -> None:
     parser.add_argument(
         "--keep", action="store_true", help="reuse the scores on Geirhos's stimuli from --out"
     )
+    parser.add_argument("--only", nargs="+", help="score these, and keep the other rows of --out")
     arguments, device = parser.parse_args(), choose_device("auto")
 
-    tree, stimuli = open_tree(arguments.photos), open_tree(arguments.stimuli)
-    _, every, group_ids, *_ = audit_images(tree, None, None)
-    photos = spread_over_classes(every, audit.SEED, arguments.images)
-    alone = {photo.path for photo in spread_over_classes(photos, audit.SEED, arguments.alone)}
-    framing = Framing(224, None, "bilinear")
-
-    def probe_images(judge: Judge) -> tuple[list[tuple[Stimulus, Image.Image]], Checks]:
-        """Return the shape-texture conflicts and single-cue images, with the checks on them."""
-        material = audit.probe_inputs_from(tree, photos, group_ids, framing, judge)
-        made = [
-            (item, image)
-            for item, image in conflicts.cue_images(material)
-            if item.condition == CONFLICT or item.path in alone
-        ]
-        count = sum(item.condition == CONFLICT for item, _ in made)
-        print(count, "conflicts;", material.checks)
-        return made, material.checks
-
-    rows, made_by = [], {}
-    known = (
-        pd.read_csv(arguments.out, index_col="model").geirhos.to_dict() if arguments.keep else {}
+    images, stimuli = (
+        audit_images(open_tree(arguments.photos), None, [None]),
+        open_tree(arguments.stimuli),
     )
+    classes, framing = sorted({s.label for s in images.samples}), Framing(224, None, "bilinear")
+    few = spread_over_classes(images.samples, SEED, arguments.alone)
+    alone = list(single_cue_images(images.probe_inputs(few, framing, device)))
+    earlier = pd.read_csv(arguments.out, index_col="model")
+    rows = {name: {"model": name, **row} for name, row in earlier.iterrows() if arguments.only}
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
+        if name not in (arguments.only or [name]):
+            continue
         model = open_given(Given(model=name), device)
         model = replace(model, preprocessing=replace(model.preprocessing, framing=framing))
-        classes = map_classes(model, list({photo.label for photo in every}), None, device)
-        synthesis_networks = choose([model.architecture], Model(), Model())
-        if synthesis_networks not in made_by:
-            made_by[synthesis_networks] = probe_images(open_judge([model.architecture], device))
-        made, checks = made_by[synthesis_networks]
-        predictions, _ = audit.predict_all(model, classes, made, device)
-        measures = measures_of(CUES, {0: predictions}, checks)
+        given, networks = (
+            GivenClassifier(model, classes, None, device),
+            SynthesisNetworks([model.architecture]),
+        )
+        entry = cached_conflicts(images, framing, networks, (arguments.images,) * 2, device)
+        predicted = predict_stimuli(given, classes, entry, device).to_dict("records")
+        for batch in batched(alone, 8):
+            items, shown = zip(*batch, strict=True)
+            predicted += stimulus_rows(given, classes, items, to_unit(stack(shown), device))
+        measures = measures_of(CUES, {0: pd.DataFrame(predicted)}, read_checks(entry))
         ours = measures[CONFLICT, "shape_bias"].estimate().in_percent()
-        if name not in known:
-            trials = geirhos.find_trials(stimuli)
-            known[name] = geirhos.measure(model.logits, stimuli, trials, device)["shape_bias"]
-        row = {"model": name, "part": part, "geirhos": known[name]}
-        row |= {"shape_bias": ours.pop("value"), **ours, "verdict": verdict_of(measures).name}
-        rows.append(row)
-        print(row, flush=True)
-    table = pd.DataFrame(rows).sort_values("geirhos")
+        is_known = arguments.keep and name in earlier.index
+        theirs = earlier.geirhos[name] if is_known else on_stimuli(model, stimuli, device)
+        row = {"model": name, "part": part, "geirhos": theirs, "shape_bias": ours.pop("value")}
+        rows[name] = row | ours | {"verdict": verdict_of(measures).name}
+        print(rows[name], flush=True)
+    table = pd.DataFrame(rows.values()).sort_values("geirhos")
     table.to_csv(arguments.out, index=False, float_format="%.3f")  # fewer digits tie ranks
     for part, models in (("all", table), *table.groupby("part")):
         print(f"Spearman, {part}: {spearmanr(models.geirhos, models.shape_bias).statistic:.2f}")

@@ -8,6 +8,7 @@ from support import StudyFolder, four_regimes, make_paintings, make_photos, make
 from typer.testing import CliRunner
 
 from shapebias.cli import app
+from shapebias.evaluation.audit import conflict_cache
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -117,3 +118,10 @@ def cli(monkeypatch, tmp_path):
 @pytest.fixture(autouse=True)
 def _no_log_of_an_earlier_job():
     logging.getLogger("shapebias").handlers = []
+
+
+@pytest.fixture(autouse=True)
+def _no_conflicts_of_an_earlier_test_run(monkeypatch, tmp_path_factory):
+    """Cache an audit's conflicts in a temporary folder, and leave downloads in the user's cache."""
+    folder = tmp_path_factory.getbasetemp() / "conflicts"
+    monkeypatch.setattr(conflict_cache, "cache_folder", lambda: folder)

@@ -12,6 +12,7 @@ from support import make_photos, picture, save
 import shapebias
 from shapebias.common.errors import UserError
 from shapebias.evaluation import statistics
+from shapebias.evaluation.probes.cues import conflicts
 from shapebias.study.inputs.trained_on import seen_by
 
 
@@ -37,11 +38,48 @@ def test_a_colour_histogram_relies_on_colour(photos):
     assert result.reliance == pytest.approx({"shape": 0, "texture": 0, "colour": 100})
 
 
-def test_swapped_classes_are_unclear_and_the_right_order_is_suggested(photos):
-    result = shapebias.audit(by_tint, photos, classes=["dog", "<b>cat"], size=32)
+def test_a_wrong_list_of_classes_is_audited_with_a_warning_and_a_wrong_guess_stops(photos):
+    result = shapebias.audit(by_tint, photos, classes=["dog", "<b>cat"], size=32, conflicts=2)
     assert (result.verdict, result.accuracy) == ("unclear", 0)
-    assert "normalisation" in result.warnings[0]
-    assert "'dog' for '<b>cat': in that order it would score 100%" in result.warnings[0]
+    assert "'dog' for '<b>cat'" in result.warnings[0]
+    with pytest.raises(UserError, match=r"classes=\['dog', '<b>cat'\]"):
+        shapebias.audit(lambda images: by_tint(images).flip(1), photos, size=32)
+
+
+def test_further_models_share_the_conflicts_and_get_paired_differences(photos, cli, tmp_path):
+    (tmp_path / "models.py").write_text(
+        "from test_audit import by_tint\nimport torch\n"
+        "def good():\n    return by_tint\n"
+        "def blind():\n    return lambda images: torch.zeros(len(images), 2)\n"
+    )
+    models = ("models.py:good", photos, "--against", "models.py:blind", "models.py:good")
+    result = json.loads(cli("audit", *models, "--size=32", "--conflicts=2", "--json").stdout)
+    assert [other["accuracy"] for other in result["against"]] == [50, 100]
+    assert [other["differences"]["accuracy"][0] for other in result["against"]] == [-50, 0]
+    assert result["against"][0]["differences"]["accuracy"][2] < 0
+
+
+def test_conflicts_are_made_once_and_only_after_the_first_results(
+    photos, cli, tmp_path, monkeypatch
+):
+    made, synthesise = [], conflicts.synthesise_texture
+
+    def watched(*arguments):
+        made.append("Kept with colour alone" in (tmp_path / "audit/report.html").read_text())
+        return synthesise(*arguments)
+
+    monkeypatch.setattr(conflicts, "synthesise_texture", watched)
+    data = shutil.copytree(photos, tmp_path / "own")
+    save(data / "dog/new.png", picture("only here", tint=1))
+    for architecture in ("squeezenet1_1", "squeezenet1_0"):
+        net = torchvision.models.get_model(architecture, num_classes=2)
+        torch.save({"arch": architecture, "state_dict": net.state_dict()}, tmp_path / "net.pt")
+        command = ("audit", "net.pt", data, "--size=32", "--conflicts=2", "--overwrite")
+        cli(*command, "--mean", 0, 0, 0, "--std", 1, 1, 1, "--channels=rgb")
+    assert made == [True]
+    save(data / "dog/new.png", picture("changed", tint=1))
+    cli(*command, "--mean", 0, 0, 0, "--std", 1, 1, 1, "--channels=rgb")
+    assert made == [True, True]
 
 
 def test_few_images_are_unclear_and_the_model_is_left_as_it_was(photos):
@@ -67,7 +105,7 @@ def test_random_weights_are_unclear_and_accuracy_matches_torchvision(photos, cli
     images, labels = next(iter(torch.utils.data.DataLoader(folder, 40)))
     accuracy = 100 * (net(images).argmax(dim=1) == labels).double().mean().item()
 
-    arguments = ["--architecture=resnet18", "--size=32", "--json", "--out=here"]
+    arguments = ["--architecture=resnet18", "--size=32", "--json", "--out=here", "--conflicts=2"]
     result = json.loads(cli("audit", "net.pt", photos, *arguments).stdout)
     assert (result["verdict"], result["accuracy"]) == ("unclear", pytest.approx(accuracy))
     assert {"n", "shape_bias", "shape_hits", "texture_hits", "reliance"} <= result.keys()
@@ -145,6 +183,7 @@ def test_a_run_keeps_its_preprocessing_and_is_not_scored_on_seen_images(finished
     assert seen_by(run / "model.safetensors").digests == set(manifest.sha256[trained])
     cli("export", run, "exported")
     assert "manifest" in seen_by(tmp_path / "exported").note
+    assert shapebias.load(tmp_path / "exported").preprocessing == shapebias.load(run).preprocessing
 
     def audit(folder):
         return json.loads(

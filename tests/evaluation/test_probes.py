@@ -15,7 +15,7 @@ from shapebias.common.errors import UserError
 from shapebias.data.splits.partition import Sample
 from shapebias.evaluation import geirhos
 from shapebias.evaluation.probes import corruptions
-from shapebias.evaluation.probes.cues.conflicts import texture_donors
+from shapebias.evaluation.probes.cues.conflicts import conflict_sources, texture_donors
 from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import read_stimuli
 from shapebias.evaluation.probes.suppression import Suppression
@@ -67,6 +67,19 @@ def test_conflicts_are_balanced_over_pairs_and_classes():
     ]
     pairs = Counter((shape.label, donor.label) for shape, donor in texture_donors(samples, samples))
     assert pairs == {(a, b): 2 for a in sizes for b in sizes if a != b}
+
+
+def test_a_limit_on_conflicts_keeps_each_class_balanced():
+    samples = [Sample(f"{c}{n}", "", c, "", "", "") for c in "abcde" for n in range(9)]
+    shapes, donors = zip(*texture_donors(samples, samples, 13), strict=True)
+    assert len(shapes) == 13
+    assert Counter(s.label for s in shapes) == Counter(s.label for s in donors)
+
+
+def test_of_a_thousand_classes_a_few_give_several_images_each():
+    samples = [Sample(f"{c}/{n}", "", str(c), "", "", "") for c in range(1000) for n in range(20)]
+    sizes = Counter(sample.label for sample in conflict_sources(samples, 0, 500))
+    assert (len(sizes), set(sizes.values())) == (16, {20})
 
 
 def test_ratios_follow_from_known_predictions():

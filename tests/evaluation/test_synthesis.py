@@ -8,9 +8,9 @@ import torch
 import torchvision
 from PIL import Image
 
-from shapebias.commands.auditing import open_judge
 from shapebias.common.errors import UserError
 from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks
 from shapebias.evaluation.probes.cues import isolation, synthesis
 from shapebias.models.classifier import pretrained
 from shapebias.models.given.model import architecture_of
@@ -24,7 +24,7 @@ OVAL = rendered.oval(np.random.default_rng(0), lying=True)
 
 @pytest.fixture(scope="module")
 def judge():
-    return open_judge([], CPU)
+    return SynthesisNetworks([]).open(CPU)
 
 
 def to_image(grey):
@@ -57,6 +57,22 @@ def test_a_conflict_ignores_its_batch_and_a_blank_donor_harms_nothing(judge, mon
     assert np.abs(together[0] - synthesise(judge, [striped(True)])[0]).mean() < 1 / 255
 
 
+def texture_loss(goal, levels):
+    pairs = zip(goal.weights, goal.grams_of(levels), goal.grams, strict=True)
+    return sum(
+        w * (made - target).square().sum() / target.square().sum() for w, made, target in pairs
+    )
+
+
+def test_the_written_out_gradient_is_that_of_the_texture_loss(judge):
+    donor, image = to_unit(stack([striped(True), to_image(200 * OVAL)]), CPU).split(1)
+    goal = synthesis.Goal(judge.model, donor, (1, 0.5, 2))
+    levels = [each.detach().requires_grad_() for each in synthesis.levels_of(judge.model, image, 3)]
+    wanted = torch.autograd.grad(texture_loss(goal, levels), levels)
+    for ours, theirs in zip(goal.level_gradients(levels), wanted, strict=True):
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+
+
 def test_a_conflict_approaches_its_donor_for_both_synthesis_networks(judge, monkeypatch):
     monkeypatch.setattr(synthesis, "STEPS", 6)
     noise = np.random.default_rng(0).integers(40, 216, size=(56, 56))
@@ -67,13 +83,8 @@ def test_a_conflict_approaches_its_donor_for_both_synthesis_networks(judge, monk
         made = synthesis.synthesise_texture(
             synthesis_networks, shape, donor, torch.full_like(donor, 128 / 255)
         )
-        goal = synthesis.Goal(model, donor)
-        return sum(
-            map(
-                synthesis.relative_error,
-                goal.grams_of(synthesis.levels_of(model, made)),
-                goal.grams,
-            )
+        return texture_loss(
+            synthesis.Goal(model, donor, (1, 1, 1)), synthesis.levels_of(model, made, 3)
         )
 
     first, second = judge.synthesis_networks
@@ -83,7 +94,7 @@ def test_a_conflict_approaches_its_donor_for_both_synthesis_networks(judge, monk
 
 def test_the_gradient_has_unit_length_however_far_the_goal_is(judge):
     donors = to_unit(stack([striped(True), to_image(128 + OVAL)]), CPU)
-    gradient = synthesis.Goal(judge.model, donors).gradient(
+    gradient = synthesis.Goal(judge.model, donors, (1, 1)).gradient(
         donors[:1].flip(2).repeat(2, 1, 1, 1), 0, 0
     )
     assert gradient.flatten(1).norm(dim=1).tolist() == pytest.approx([1, 1], abs=1e-3)
@@ -150,5 +161,5 @@ def test_a_network_of_one_size_or_without_fine_levels_cannot_synthesise(name):
 def test_local_weights_of_the_partner_are_used(tmp_path):
     state = timm.create_model(PARTNER).state_dict()
     torch.save(state, tmp_path / "partner.pt")
-    partner = open_judge(["densenet201"], CPU, partner_weights=tmp_path / "partner.pt").partner
+    partner = SynthesisNetworks(["densenet201"], (None, tmp_path / "partner.pt")).open(CPU).partner
     assert partner.net.features.conv0.weight.equal(state["features.conv0.weight"])

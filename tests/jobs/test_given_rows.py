@@ -1,13 +1,19 @@
 """These tests check `given` models, which a study evaluates without training them."""
 
+import contextlib
+import re
+
 import pandas as pd
 import pytest
 import torch
 import torchvision
+import yaml
+from support import JobFailed, make_photos
 
 from shapebias.common.errors import UserError
 from shapebias.spec.config.validation import validate
 from shapebias.spec.frozen import tested_architectures
+from shapebias.study.inputs.weights import identify_given
 from shapebias.study.tasks import walk
 
 
@@ -40,4 +46,33 @@ def test_a_given_folders_name_does_not_choose_the_judge(study):
     folder.mkdir()
     (folder / "config.json").write_text('{"architecture": "resnet34"}')
     config = validate({"given": {"mine": {"model": str(folder)}}})
-    assert tested_architectures(config, []) == ["resnet34"]
+    with contextlib.chdir(study.folder):
+        given = {"mine": identify_given("mine", config.given["mine"])}
+    assert tested_architectures(config, [], given) == ["resnet34"]
+
+
+FUNCTION = """
+import pathlib
+def load():
+    first, second = map(int, pathlib.Path("weights.txt").read_text().split())
+    def model(images):
+        colours = images.mean(dim=(2, 3))
+        return (20 * (colours[:, second] - colours[:, first])).sigmoid()
+    return model
+"""
+
+
+def test_a_function_is_checked_on_validation_images_and_renamed_when_its_weights_change(study):
+    make_photos(study.folder / "photos", count=30)
+    (study.folder / "model.py").write_text(FUNCTION)
+    (study.folder / "weights.txt").write_text("1 0")
+    study.change(datasets={"pets": {"path": "photos"}}, grid={"regimes": ["base"]})
+    study.change(given={"mine": {"model": "model.py:load", "size": 32}}, styles={"test": False})
+    with pytest.raises(JobFailed, match="it predicts 'cat' for 'dog'") as failure:
+        study.work(lambda graph: graph.cell_jobs[1].goals())
+    study.change(given={"mine": yaml.safe_load(re.search("`(.*)`", str(failure.value))[1])})
+    (task,) = study.work(lambda graph: graph.cell_jobs[1].goals()).cell_jobs[1].selections
+    rows = pd.read_csv(study.folder / task.folder / "predictions.csv")
+    assert list(rows.predicted) == list(rows.label)
+    (study.folder / "weights.txt").write_text("0 1")
+    assert study.graph().all_runs[-1].folder != task.runs[0].folder

@@ -66,7 +66,7 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
     study = new_study().change(
         grid={"weight_decay": [1e-4, 1e-3], "seeds": [0]},
         search={"rounds": 1},
-        probes=["suppression"],
+        probes=["corruptions"],
     )
     assert str(release) in run_release(release, study, "-c", script)
     (checkpoint,) = study.folder.glob("results/runs/*/*/dann/*/*/checkpoint.pt")
@@ -124,7 +124,7 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
         datasets={"videos": {"path": "videos"}, "dvc": study.config["datasets"]["pets"]},
         grid={"datasets": ["pets", "dvc", "videos"], "regimes": ["base"]},
         styles={"test": False},
-        probes=["suppression"],
+        probes=["corruptions"],
     )
     release = unpacked("ad9e4eb", tmp_path / "release")
     run_release(
@@ -143,7 +143,13 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
     assert set(study.table("tables/probes.csv").state) == {"final"}
     assert "inflates accuracy" in (study.folder / "results/tables/summary.md").read_text()
     assert cli("predict", leaked, "videos/cat", cwd=study.folder).stdout.count("\n") == 37
-    assert cli("export", leaked, "exported", cwd=study.folder).exit_code == 0
+    run_release(release, study, "-m", "shapebias", "export", leaked, "exported")
+    assert cli("export", leaked, "exported_again", cwd=study.folder).exit_code == 0
+    models = (leaked, "exported", "exported_again")
+    said = (cli("predict", model, "videos/cat", cwd=study.folder).stdout for model in models)
+    assert (
+        len({tuple(tuple(row.split(",")[:3]) for row in text.splitlines()) for text in said}) == 1
+    )
 
     output = study.snakemake("--cores=2")
     assert (job_counts(output)["train"], "pack" in job_counts(output)) == (1, False)
@@ -159,12 +165,12 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
 
 
 def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tmp_path):
-    study.change(grid={"regimes": ["base"]}, probes=["cue_conflict", "suppression"])
+    study.change(grid={"regimes": ["base"]}, probes=["cue_conflict", "corruptions"])
     publish = "import pathlib, support as s; s.StudyFolder.at(pathlib.Path.cwd()).publish()"
     run_release(unpacked("ad9e4eb", tmp_path / "release"), study, "-c", publish)
     (frozen,) = study.folder.glob(".shapebias/studies/*.json")
     (study.folder / launch.LAST_STARTED).write_text(json.dumps({"study": str(frozen)}))
-    before = study.table("tables/probes.csv").query("probe == 'suppression'")
+    before = study.table("tables/probes.csv").query("probe == 'corruptions'")
     files = {path: path.read_bytes() for path in study.folder.glob("results/probes/**/*.*[nv]")}
 
     cli("tables", cwd=study.folder)
@@ -172,7 +178,7 @@ def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tm
     assert list(after.probe + after.state) == list(before.probe + before.state)
     with pytest.raises(UserError, match="`cues`"):
         study.graph()
-    graph = study.change(probes=["suppression"]).graph()
+    graph = study.change(probes=["corruptions"]).graph()
     with contextlib.chdir(study.folder):
         assert all(task.is_done() for task in graph.goals)
     assert files == {path: path.read_bytes() for path in files}

@@ -28,4 +28,5 @@ dependencies:
   - pip
   - pip:
       - kagglehub>=1.0
-      - opencv-contrib-python-headless>=4.10
+      - open_clip_torch>=3.0
+      - opencv-python-headless>=4.10

@@ -1,4 +1,4 @@
-"""This module holds the command `shapebias audit` and the Python function `shapebias.audit`."""
+"""This module holds the command `shapebias audit`, and the Python function of that name."""
 
 import json
 import os
@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,54 +19,40 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
 from shapebias.data.io.trees import open_tree
 from shapebias.spec.config.given import Given, InputOptions
-from shapebias.spec.config.sections import Model
 from shapebias.spec.config.validation import validate_section
-from shapebias.spec.frozen import published_weights
-from shapebias.spec.registry.judges import JUDGE, JUDGE_SIZE, PARTNER, choose
-from shapebias.study.inputs.trained_on import run_folder, seen_by, trained_on
+from shapebias.spec.registry.judges import JUDGE, PARTNER
+from shapebias.study.inputs.trained_on import run_folder, seen_by
 
 if TYPE_CHECKING:
     import torch
 
-    from shapebias.evaluation.audit import Audit
-    from shapebias.evaluation.probes.cues.judge import Judge
+    from shapebias.evaluation.audit.result import Audit
+    from shapebias.evaluation.audit.run import Audited
 
-FramingName = StrEnum("FramingName", ["squash", "crop"])
+FramingName = StrEnum("FramingName", ["squash", "crop", "center"])
+ChannelsName = StrEnum("ChannelsName", ["rgb", "bgr", "grey"])
 PerChannel = Annotated[
     tuple[float, float, float] | None,
-    typer.Option(help="Normalisation of the R, G and B inputs, on a scale of 0..1."),
+    typer.Option(help="Normalisation of the three input channels, on a scale of 0..1."),
 ]
 DEFAULT_IMAGES = 500
-
-
-def open_judge(
-    under_test: Sequence[str],
-    device: "torch.device",
-    judge_weights: Path | None = None,
-    partner_weights: Path | None = None,
-) -> "Judge":
-    """Open the two networks that synthesise textures, from the user's files or a download."""
-    from shapebias.evaluation.probes.cues.judge import Judge
-    from shapebias.models.published import default_weights
-
-    files = {"--judge-weights": judge_weights, "--partner-weights": partner_weights}
-    names = choose(under_test, *(Model(weights=file) for file in files.values()))
-    networks = [
-        (published_weights(name, flag).spec, file or default_weights(name, flag))
-        for name, (flag, file) in zip(names, files.items(), strict=True)
-    ]
-    return Judge.load(networks, JUDGE_SIZE, device)
+# With this many independent conflicts, the shape bias has a 95% interval of at most 20 points.
+DEFAULT_CONFLICTS = 96
+FOR_A_FURTHER_MODEL = (
+    "Flags are for the first model. Put this model first, or give it as `file.py:function`."
+)
 
 
 def audit_command(
     model: Annotated[
         str,
         typer.Argument(
-            help="The model: a run's folder, a checkpoint, an ONNX file, or the name or folder "
-            "of a torchvision, timm or transformers model."
+            help="A run's folder, an exported folder, a checkpoint, an ONNX file, the name or "
+            "folder of a torchvision, timm, transformers or CLIP model, or file.py:function."
         ),
     ],
     data: Annotated[Path, typer.Argument(help="Labelled images, unseen by the model.")],
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     architecture: Annotated[
         str | None, typer.Option(help="The architecture of a checkpoint, such as resnet18.")
     ] = None,
@@ -78,11 +65,21 @@ def audit_command(
         FramingName | None,
         typer.Option(
             help="squash resizes the whole image to a square. crop resizes the shorter side to "
-            "256/224 of the size, and takes the centre."
+            "256/224 of the size, and takes the centre. center does so without that margin."
         ),
     ] = None,
     mean: PerChannel = None,
     std: PerChannel = None,
+    channels: Annotated[
+        ChannelsName | None, typer.Option(help="The model's input channels.")
+    ] = None,
+    against: Annotated[
+        list[str] | None,
+        typer.Option(metavar="MODEL...", help="Further models to compare on the same images."),
+    ] = None,
+    conflicts: Annotated[
+        int, typer.Option(min=2, help="The most cue conflicts. More give a narrower interval.")
+    ] = DEFAULT_CONFLICTS,
     images: Annotated[
         int, typer.Option(min=2, help="The most images to use for the cue tests.")
     ] = DEFAULT_IMAGES,
@@ -102,6 +99,10 @@ def audit_command(
     device: Device = Device.auto,
 ) -> None:
     """Measure whether a trained classifier relies on shape, texture or colour."""
+    if more and not against:
+        raise UserError(
+            f"Give one model and one folder of images, or put --against before {more[0]}."
+        )
     keys = {
         "architecture": architecture,
         "classes": classes,
@@ -109,36 +110,78 @@ def audit_command(
         "mean": mean,
         "std": std,
     }
-    given = validate_section(Given, keys | {"model": model, "framing": framing and framing.value})
+    keys |= {"framing": framing and framing.value, "channels": channels and channels.value}
+    first = validate_section(Given, keys | {"model": model})
+    others = [
+        validate_section(Given, {"model": name}) for name in (*(against or ()), *(more or ()))
+    ]
     tree = open_tree(data)
-    identity = outputs.identity_of(model, run_folder(given.path) or given.path, data)
-    files = (out / "audit.json", out / "report.html")
-    outputs.check_own(() if overwrite else files, identity, "--out")
+    identity = outputs.identity_of(model, run_folder(first.path) or first.path, data)
+    results, page = out / "audit.json", out / "report.html"
+    outputs.check_own(() if overwrite else (results, page), identity, "--out")
     out.mkdir(parents=True, exist_ok=True)
 
     from shapebias.common.hardware.devices import choose_device
-    from shapebias.evaluation.audit import run_audit
+    from shapebias.evaluation.assumptions import WrongAssumption, as_flags
+    from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks
+    from shapebias.evaluation.audit.run import run_audit
     from shapebias.evaluation.probes.cues.verdict import Limit
-    from shapebias.models.given.classes import read_class_file
-    from shapebias.models.given.sources import open_given
-    from shapebias.report.pages.audit_page import audit_page, audit_text
+    from shapebias.report.pages.audit_page import audit_page
+    from shapebias.report.text.audit_text import new_lines
 
-    chosen, listed = (
-        choose_device(device),
-        read_class_file(given.classes) if given.classes else None,
+    chosen = choose_device(device)
+    models = _open_all(first, others, chosen)
+    networks = SynthesisNetworks(
+        [m.model.architecture for m in models], (judge_weights, partner_weights)
     )
-    opened = open_given(given, chosen)
-    judge = open_judge([opened.architecture], chosen, judge_weights, partner_weights)
-    limit, seen = Limit("--images", images), seen_by(given.path)
-    result = run_audit(opened, listed, tree, judge, limit, chosen, seen)
-    outputs.check_own(() if overwrite else files, identity, "--out")
-    values = result.as_json() | {"identity": identity}
-    write_json(out / "audit.json", values)
-    write_text(out / "report.html", audit_page(result, identity))
-    print(f"Wrote {out / 'report.html'}", file=sys.stderr)
-    print(audit_text(result), file=sys.stderr if as_json else sys.stdout)
+    limit = Limit("--images", images, ("--conflicts", conflicts))
+    printed: set[str] = set()
+    try:
+        for result in run_audit(models, tree, networks, limit, chosen):
+            lines = new_lines(result, printed)
+            print(*lines, sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
+            if result.reliance:
+                outputs.check_own(() if overwrite else (results, page), identity, "--out")
+                results.unlink(missing_ok=True)  # It must not outlive the page that it went with.
+                write_text(page, audit_page(result, identity))
+    except WrongAssumption as wrong:
+        error = wrong.explained(partial(as_flags, out))
+        is_first = wrong.title == models[0].model.title
+        raise UserError(error if is_first else f"{error}\n{FOR_A_FURTHER_MODEL}") from None
+    write_json(results, values := result.as_json() | {"identity": identity})
+    print(f"Wrote {page}", file=sys.stderr)
     if as_json:
         print(json.dumps(values, indent=2))
+
+
+def _open_all(first: Given, others: Sequence[Given], device: "torch.device") -> list["Audited"]:
+    """Open the models to audit. The flags describe the first one.
+
+    If that is a checkpoint or an ONNX file, further files of the same kind get its flags too, for
+    whatever they do not state themselves.
+    """
+    from shapebias.evaluation.audit.run import Audited
+    from shapebias.models.given.checkpoints import open_checkpoint
+    from shapebias.models.given.classes import read_class_file
+    from shapebias.models.given.onnx_files import open_onnx
+    from shapebias.models.given.sources import open_given, opener_of
+
+    listed = read_class_file(first.classes) if first.classes else None
+    models = [Audited(open_given(first, device), listed, seen_by(first.path))]
+    for given in others:
+        try:
+            model = open_given(given, device)
+        except UserError:
+            if not (first.architecture and opener_of(given) is open_checkpoint):
+                raise
+            model = open_given(
+                given.model_copy(update={"architecture": first.architecture}), device
+            )
+        if shares_flags := opener_of(given) is opener_of(first) in (open_checkpoint, open_onnx):
+            model = replace(model, preprocessing=model.preprocessing.where_assumed(first))
+        own_list = listed if shares_flags and not model.classes else None
+        models.append(Audited(model, own_list, seen_by(given.path)))
+    return models
 
 
 def audit(
@@ -148,52 +191,61 @@ def audit(
     size: int | None = None,
     images: int | None = None,
     *,
+    conflicts: int = DEFAULT_CONFLICTS,
+    device: "str | torch.device | None" = None,
     framing: str | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    channels: str | None = None,
 ) -> "Audit":
     """Measure whether a classifier relies on shape, texture or colour.
 
     `model` takes RGB floats in 0..1, of shape (N, 3, size, size), and returns logits. `data` is a
     folder or archive of labelled images, of which at most `images` are used for the cue tests.
-    `classes` lists the class of each output, and defaults to the sorted class names. The result's
-    attributes are the keys that `shapebias audit --json` prints.
+    `classes` names each output, and defaults to the sorted class names. The result has the keys of
+    the command's JSON as attributes.
 
-    Images are resized to 224 px without cropping, unless you give `size` or `framing`. A model from
-    `shapebias.load` gets the preprocessing of its own run, and is not scored on the images that it
-    was trained on.
+    Images are resized to 224 x 224 px, unless you give `size` or `framing`. A model from `load`
+    gets the preprocessing of its training, and is not scored on the images that it has seen.
+
+    The audit computes on `device`, which by default is where the model's parameters are. The model
+    itself is never moved. A plain function gets its images on `device`.
     """
     import torch
 
     from shapebias.common.hardware.denormals import without_denormals
-    from shapebias.data.transforms.framing import Framing
-    from shapebias.evaluation.audit import run_audit
+    from shapebias.evaluation.assumptions import WrongAssumption
+    from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks
+    from shapebias.evaluation.audit.run import Audited, run_audit
     from shapebias.evaluation.probes.cues.verdict import Limit
-    from shapebias.models.given.model import (
-        GivenModel,
-        architecture_of,
-        evaluation_mode,
-    )
-    from shapebias.models.preprocessing import UNSCALED, Preprocessing
+    from shapebias.models.given.functions import of_callable
     from shapebias.models.trained import TrainedModel
 
+    keys = {"size": size, "framing": framing, "mean": mean, "std": std, "channels": channels}
+    options = validate_section(InputOptions, keys)
+    if not callable(model) or isinstance(classes, str) or min(images or 2, conflicts) < 2:
+        raise UserError(
+            "`model` must be callable, `classes` a list, and `images` and `conflicts` at least 2."
+        )
+    folder = model.folder if isinstance(model, TrainedModel) else None
     name = getattr(model, "__name__", type(model).__name__)
-    options = validate_section(InputOptions, {"size": size, "framing": framing})
-    if not callable(model) or isinstance(classes, str) or (images is not None and images < 2):
-        raise UserError("`model` must be callable, `classes` a list, and `images` at least 2.")
+    given = of_callable(str(folder or name), model)
     parameters = model.parameters() if isinstance(model, torch.nn.Module) else iter(())
-    device = next(parameters, torch.empty(0)).device
-    preprocessing, seen = Preprocessing(Framing(224, None, "bilinear"), UNSCALED), None
-    architecture = architecture_of(model)
-    if isinstance(model, TrainedModel):  # Such a model normalises its own input.
-        name, architecture = str(model.folder), model.spec.model.architecture
-        preprocessing = replace(model.preprocessing, normalisation=UNSCALED)
-        seen = trained_on(model.folder)
-    stated = getattr(model, "classes", None)
-    given = GivenModel(name, model, preprocessing.with_options(options), stated, architecture)
-    tree, limit = open_tree(Path(data).expanduser()), Limit("`images`", images or DEFAULT_IMAGES)
-    with (
-        torch.inference_mode(False),  # Texture synthesis needs gradients.
-        evaluation_mode(model),
-        without_denormals(model) if device.type == "cpu" else nullcontext(model) as network,
-    ):
-        judge, given = open_judge([given.architecture], device), replace(given, network=network)
-        return run_audit(given, classes, tree, judge, limit, device, seen)
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    chosen = torch.device(device or next(parameters, torch.empty(0)).device)
+    tree, networks = open_tree(Path(data).expanduser()), SynthesisNetworks([given.architecture])
+    limit = Limit("`images`", images or DEFAULT_IMAGES, ("`conflicts`", conflicts))
+    on_thread = without_denormals if chosen.type == "cpu" else nullcontext
+    # Synthesising conflicts needs gradients, which inference mode forbids.
+    with torch.inference_mode(False), on_thread(given.network) as network:
+        given = replace(
+            given, network=network, preprocessing=given.preprocessing.with_options(options)
+        )
+        try:
+            *_, result = run_audit(
+                [Audited(given, classes, seen_by(folder))], tree, networks, limit, chosen
+            )
+        except WrongAssumption as wrong:
+            raise wrong.explained(lambda o: ", ".join(f"{k}={v!r}" for k, v in o.items())) from None
+    return result

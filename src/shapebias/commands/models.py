@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from shapebias.commands.images import Device, report_skipped
+from shapebias.common.errors import UserError
 from shapebias.data.io.depth import survey
 from shapebias.data.io.trees import open_tree
+from shapebias.spec import exports, records
 
 Run = Annotated[Path, typer.Argument(help="A run's folder; see `run` in summary.csv.")]
 
@@ -27,7 +29,7 @@ def predict(
     chosen, model = choose_device(device), load(run)
     trees = {path: open_tree(path) for path in images if path.is_dir()}
     files = [p / name for p in images for name in (trees[p].images if p in trees else [""])]
-    white = model.spec.photos.source.white_level
+    white = model.preprocessing.white_level
     for tree in trees.values():
         for note in survey(tree, tree.images).notes(white):
             print(f"note: {note}", file=sys.stderr)
@@ -46,6 +48,9 @@ def export(run: Run, directory: Annotated[Path, typer.Argument(help="A new folde
     from shapebias.training.regimes.regime import caption_of
 
     model = trained.load(run)
-    export.export(model, directory, caption_of(model.spec.regime, model.spec.views))
+    if not (record := records.read_record(model.folder / records.RUN)):
+        raise UserError(f"{run} is an exported model already.")
+    spec = records.spec_of(record)
+    export.export(model, record, directory, caption_of(spec.regime, spec.views))
     framing = model.preprocessing.framing
-    print(f"Wrote {directory}. Its input is {framing}; {export.CARD} shows how to use it.")
+    print(f"Wrote {directory}. Its input is {framing}; {exports.CARD} shows how to use it.")

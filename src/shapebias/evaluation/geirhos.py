@@ -17,9 +17,9 @@ from shapebias.data.io.trees import Tree
 from shapebias.data.transforms.tensors import decode_and_squash, stack, to_unit
 from shapebias.evaluation.statistics import FEW_HITS, proportion
 from shapebias.models import classifier
+from shapebias.models.given.checkpoints import with_weights
 from shapebias.models.given.classes import CATEGORIES, CLASSES
 from shapebias.models.given.model import GivenModel
-from shapebias.models.given.sources import open_weights
 from shapebias.models.libraries import library_of
 from shapebias.models.published import default_weights
 
@@ -56,7 +56,7 @@ def imagenet_classifier(name: str, weights: Path | None, device: torch.device) -
     classifier.check_name(name)
     if not weights and (count := library_of(name).published_classes()) != CLASSES:
         raise UserError(f"{name} has {count:,} classes. {USE_AUDIT}")
-    model = open_weights(name, name, weights or default_weights(name, "--weights"), device)
+    model = with_weights(name, weights or default_weights(name, "--weights"), device)
     if (count := model.logits(torch.zeros(1, 3, SIZE, SIZE, device=device)).shape[1]) != CLASSES:
         raise UserError(f"{weights} has {count:,} classes. {USE_AUDIT}")
     return model

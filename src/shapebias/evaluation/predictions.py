@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
@@ -14,12 +15,12 @@ from shapebias.data.io.images import UnreadableImage, decode, read_file
 from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
-from shapebias.evaluation.probes.cues.evidence import prediction_rows
-from shapebias.evaluation.probes.stimuli import read_stimuli
+from shapebias.evaluation.probes.cues.evidence import conflict_classes, prediction_rows
+from shapebias.evaluation.probes.stimuli import Stimulus, read_stimuli
 from shapebias.models.trained import TrainedModel
 from shapebias.training.scores import score
 
-PROBE_BATCH_SIZE = 32
+BATCH_SIZE = {"cpu": 8, "cuda": 64}  # On a CPU, a small batch stays in the cache and is faster.
 
 
 def predict_subset(
@@ -60,7 +61,7 @@ def predict_files(
             return None
 
     channels_last(model, device)
-    for batch in batched(filter(None, tensor_map(load, files)), model.spec.batch_size):
+    for batch in batched(filter(None, tensor_map(load, files)), BATCH_SIZE[device.type]):
         paths, images = zip(*batch, strict=True)
         with torch.no_grad():
             best = model(to_unit(stack(images), device)).softmax(dim=1).max(dim=1)
@@ -69,14 +70,25 @@ def predict_files(
 
 
 @torch.no_grad()
+def stimulus_rows(
+    model: nn.Module,
+    classes: Sequence[str],
+    items: Sequence[Stimulus],
+    images: torch.Tensor,
+    in_conflicts: Sequence[str] = (),
+) -> list[dict[str, Any]]:
+    """Return a row with a model's prediction for each of a batch of probe images in 0..1."""
+    return prediction_rows(items, model(images)[0].float().cpu().numpy(), classes, in_conflicts)
+
+
 def predict_stimuli(
-    model: torch.nn.Module, classes: Sequence[str], entry: Path, device: torch.device
+    model: nn.Module, classes: Sequence[str], entry: Path, device: torch.device
 ) -> pd.DataFrame:
     """Return a model's prediction for each image in a probe's cache entry."""
     items, shards = read_stimuli(entry), Shards([entry])
-    batches, rows = list(batched(items, PROBE_BATCH_SIZE)), []
+    batches, rows = list(batched(items, BATCH_SIZE[device.type])), []
+    in_conflicts = conflict_classes(items, classes)
     decoded = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
     for batch, images in zip(batches, decoded, strict=True):
-        logits = model(to_unit(images, device))[0]
-        rows += prediction_rows(batch, logits.float().cpu().numpy(), classes)
+        rows += stimulus_rows(model, classes, batch, to_unit(images, device), in_conflicts)
     return pd.DataFrame(rows)

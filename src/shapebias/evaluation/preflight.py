@@ -9,8 +9,10 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
+from torch.nn.functional import interpolate
 
 from shapebias.common.errors import UserError
+from shapebias.common.hashing import digest
 from shapebias.evaluation.probes.cues.synthesis import check_levels
 from shapebias.models import classifier
 from shapebias.models.blocks import freeze_stages
@@ -29,7 +31,8 @@ def check(weights: Weights, image_size: int) -> None:
     """Raise a `UserError` unless these weights load and, for a classifier, train at this size."""
     spec, architecture, path = weights.spec, weights.spec.architecture, weights.path
     if weights.key.startswith(("models.", "judge.", "partner.")):
-        model = classifier.pretrained(architecture, path and read_state(path), 2, 0, spec.config)
+        state = read_state(path) if path else None
+        model = classifier.pretrained(architecture, state, 2, 0, spec.config)
         classifier.check_runs(model, image_size)
     elif path:
         resolve_name(f"shapebias.style.{PARTS[architecture].load}")(path)
@@ -49,23 +52,37 @@ def check_given(given: GivenRow, classes: list[str] | None) -> None:
     This also downloads a model that is given by name, since compute nodes may have no network.
     """
     if classes:
-        GivenClassifier(given, classes, torch.device("cpu"))
+        GivenClassifier.open(given, classes, torch.device("cpu"))
     else:
         open_given(given, torch.device("cpu"))
 
 
+def describe(given: GivenRow) -> dict[str, str]:
+    """Return a user's model's architecture, and a digest of its outputs on a few fixed images."""
+    model = open_given(given, torch.device("cpu"))
+    coarse = torch.rand(4, 3, 6, 6, generator=torch.Generator().manual_seed(0))
+    images = interpolate(coarse, model.preprocessing.framing.shape, mode="bilinear")
+    outputs = [f"{value:z.3g}" for value in model.logits(images).flatten().tolist()]
+    facts = digest(outputs, model.classes, model.preprocessing.lines())
+    return {"architecture": model.architecture, "outputs": facts}
+
+
 def main() -> int:
-    """Run the checks listed as JSON on stdin. Print the first error and return 1, or return 0."""
+    """Run the checks listed as JSON on stdin. Print the first error, or else what was found."""
+    found: dict[str, str] = {}
     for trial in json.load(sys.stdin):
         try:
-            _run(trial)
+            found = _run(trial)
         except UserError as error:
             print(f"{trial['key']}: {error}")
             return 1
+    print(json.dumps(found))
     return 0
 
 
-def _run(trial: dict[str, Any]) -> None:
+def _run(trial: dict[str, Any]) -> dict[str, str]:
+    if "describe" in trial:
+        return describe(GivenRow.model_validate_json(trial["describe"]))
     if "given" in trial:
         check_given(GivenRow.model_validate_json(trial["given"]), trial["classes"])
     elif "stages" in trial:
@@ -76,6 +93,7 @@ def _run(trial: dict[str, Any]) -> None:
         load_regime(OwnRegimeSpec(**trial["regime"]))
     else:
         check(Weights.model_validate_json(trial["weights"]), trial["size"])
+    return {}
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from shapebias.common.errors import UserError, first_line, suggest
 from shapebias.common.hashing import derive_seed
 from shapebias.models.libraries import Timm, Torchvision, library_of
-from shapebias.models.preprocessing import Normalisation
+from shapebias.models.preprocessing import IMAGENET, Normalisation
 from shapebias.models.weight_files import load_all
 from shapebias.models.weight_names import renamed_for
 from shapebias.spec.specs import TimmConfig
@@ -30,7 +30,7 @@ def check_name(architecture: str) -> None:
 
 def expected_normalisation(architecture: str) -> Normalisation:
     """Return the input normalisation that an architecture's published weights expect."""
-    return library_of(architecture).preprocessing().normalisation
+    return library_of(architecture).normalisation()
 
 
 def _network(
@@ -115,17 +115,32 @@ def pretrained(
     return model
 
 
-def with_own_head(architecture: str, weights: Mapping[str, Tensor]) -> Classifier:
-    """Return a classifier that keeps the trained head, and number of classes, of `weights`."""
+def with_own_head(
+    architecture: str, weights: Mapping[str, Tensor], size: int | None = None
+) -> Classifier:
+    """Return a trained classifier with as many classes and input channels as its weights have.
+
+    `size` is the input size that it was trained at, which matters for a vision transformer.
+    """
     check_name(architecture)
-    normalisation = expected_normalisation(architecture)
     with torch.random.fork_rng(devices=[]):
-        model = Classifier(architecture, 2, normalisation)
+        model = Classifier(architecture, 2, IMAGENET)
         state = renamed_for(model.net.state_dict().keys(), model.head_name, weights)
         if (classes := len(state.get(f"{model.head_name}.weight", range(2)))) != 2:
-            model = Classifier(architecture, classes, normalisation)
+            model = Classifier(architecture, classes, IMAGENET)
+    name, first = first_convolution(model.net)
+    if first and state.get(f"{name}.weight", first.weight).shape[1] == 1:
+        first.in_channels, first.weight = 1, nn.Parameter(first.weight[:, :1].clone())
+    own = model.net.state_dict()
+    if size and any(own[key].shape != state[key].shape for key in own.keys() & state.keys()):
+        model.resized(size)
     load_all(model.net, state, architecture)
     return model.eval()
+
+
+def first_convolution(net: nn.Module) -> tuple[str, nn.Conv2d | None]:
+    """Return the name of a network's first convolution and that layer, or "" and None."""
+    return next(((n, m) for n, m in net.named_modules() if isinstance(m, nn.Conv2d)), ("", None))
 
 
 def check_patches(net: nn.Module, size: int, refusal: str) -> None:
@@ -134,8 +149,7 @@ def check_patches(net: nn.Module, size: int, refusal: str) -> None:
     This happens when the size is not a multiple of the patch size and the network does not pad its
     input. The error's message starts with `refusal`.
     """
-    layers = net.named_modules()
-    name, first = next(((n, m) for n, m in layers if isinstance(m, nn.Conv2d)), ("", None))
+    name, first = first_convolution(net)
     if not first or first.kernel_size != first.stride or any(first.padding):
         return
     pads = getattr(net.get_submodule(name.rpartition(".")[0]), "dynamic_img_pad", False)

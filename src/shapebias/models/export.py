@@ -12,26 +12,28 @@ from shapebias.common.files import write_bytes
 from shapebias.models.libraries import Timm, library_of
 from shapebias.models.trained import TrainedModel
 from shapebias.spec import records
+from shapebias.spec.exports import CARD, CONFIG, EXPORT_FORMAT, OWN
 from shapebias.spec.registry.model_sources import SAVED_TAG
+from shapebias.spec.specs import RunSpec
 
-CONFIG, CARD = "config.json", "README.md"
 
-
-def export(model: TrainedModel, destination: Path, training: str) -> None:
+def export(model: TrainedModel, record: records.Record, destination: Path, training: str) -> None:
     """Write a model's weights, config and model card into a new or empty folder.
 
     `training` is a phrase for the model card that says how the model was trained.
     """
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UserError(f"Nothing was written, as {destination} is not an empty folder.")
-    config, library = _config(model), library_of(model.spec.model.architecture)
+    config = _config(model, spec := records.spec_of(record))
     templates = Environment(
         loader=PackageLoader("shapebias.models", "."), undefined=StrictUndefined, trim_blocks=True
     )
     card = templates.get_template("model_card.md").render(
         model=model,
         config=config,
-        is_timm=isinstance(library, Timm),
+        record=record,
+        spec=spec,
+        is_timm=config[OWN]["library"] == "timm",
         training=training,
         shorter=model.preprocessing.framing.shorter_side,
     )
@@ -42,9 +44,9 @@ def export(model: TrainedModel, destination: Path, training: str) -> None:
         write_bytes(destination / name, f"{text}\n".encode(), public=True)
 
 
-def _config(model: TrainedModel) -> dict[str, Any]:
+def _config(model: TrainedModel, spec: RunSpec) -> dict[str, Any]:
     """Return the content of the exported `config.json`, in the format that timm reads."""
-    spec, framing, scaling = model.spec, model.preprocessing.framing, model.classifier.normalisation
+    framing, scaling = model.preprocessing.framing, model.classifier.normalisation
     library, size = library_of(spec.model.architecture), framing.size
     arguments = json.loads(spec.model.config.arguments) if spec.model.config else {}
     return {
@@ -62,5 +64,10 @@ def _config(model: TrainedModel) -> dict[str, Any]:
             "mean": scaling.mean,
             "std": scaling.std,
             "classifier": model.classifier.head_name,
+        },
+        OWN: {
+            "format": EXPORT_FORMAT,
+            "library": "timm" if isinstance(library, Timm) else "torchvision",
+            "white_level": model.preprocessing.white_level,
         },
     }

@@ -13,10 +13,9 @@ import torchvision
 from torch import nn
 
 from shapebias.common.errors import first_line
-from shapebias.data.transforms.framing import Framing
+from shapebias.models.library_transforms import preprocessing_of
 from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import State
-from shapebias.spec.constants import USUAL_CROP
 from shapebias.spec.registry.model_sources import (
     SAVED_TAG,
     TORCHVISION_IN_TIMM,
@@ -56,6 +55,10 @@ class Library(ABC):
     @abstractmethod
     def preprocessing(self) -> Preprocessing:
         """Return the preprocessing with which the model's published accuracy was measured."""
+
+    @abstractmethod
+    def normalisation(self) -> Normalisation:
+        """Return the mean and std with which the model's published weights were trained."""
 
     @abstractmethod
     def published_classes(self) -> int:
@@ -99,9 +102,13 @@ class Torchvision(Library):
 
     def preprocessing(self) -> Preprocessing:
         preset = self._weights.transforms()
-        size = preset.crop_size[0]
-        framing = Framing(size, size / preset.resize_size[0], preset.interpolation.value)
-        return Preprocessing(framing, Normalisation(tuple(preset.mean), tuple(preset.std)))
+        resized, resampling = preset.resize_size[0], preset.interpolation.value
+        name = f"torchvision's transform (shorter side to {resized} px, then the centre)"
+        return preprocessing_of(preset, name, resampling)
+
+    def normalisation(self) -> Normalisation:
+        preset = self._weights.transforms()
+        return Normalisation(tuple(preset.mean), tuple(preset.std))
 
     def published_classes(self) -> int:
         return len(self._weights.meta["categories"])
@@ -159,13 +166,21 @@ class Timm(Library):
     def preprocessing(self) -> Preprocessing:
         return self.preprocessing_in(self._config.to_dict())
 
+    def normalisation(self) -> Normalisation:
+        return Normalisation(tuple(self._config.mean), tuple(self._config.std))
+
     @staticmethod
-    def preprocessing_in(config: dict[str, Any]) -> Preprocessing:
-        """Return the preprocessing that timm's `pretrained_cfg` describes."""
-        size, share = config["input_size"][-1], config.get("crop_pct") or USUAL_CROP
-        crop = None if config.get("crop_mode") == "squash" else size / int(size / share)
-        framing = Framing(size, crop, config.get("interpolation", "bicubic"))
-        return Preprocessing(framing, Normalisation(tuple(config["mean"]), tuple(config["std"])))
+    def preprocessing_in(pretrained_cfg: dict[str, Any]) -> Preprocessing:
+        """Return the preprocessing that calls timm's own transform for a `pretrained_cfg`."""
+        config = _timm().data.resolve_data_config(pretrained_cfg=pretrained_cfg)
+        channels = config["input_size"][0]
+        for key in ("mean", "std"):  # A grey model may inherit the three values of a colour model.
+            if len(config[key]) != channels:
+                config[key] = (sum(config[key]) / len(config[key]),) * channels
+        transform, mode = _timm().data.create_transform(**config), "L" if channels == 1 else "RGB"
+        name = "timm's transform (crop_mode {crop_mode}, crop_pct {crop_pct:g})".format(**config)
+        resampling = config["interpolation"]
+        return preprocessing_of(lambda image: transform(image.convert(mode)), name, resampling)
 
     @staticmethod
     def with_default_tag(name: str) -> str:

@@ -5,28 +5,40 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from shapebias.data.io.depth import rescaled
-from shapebias.data.transforms.framing import Framing
+from shapebias.data.transforms.framing import CROPS, Framing
 from shapebias.spec.config.given import InputOptions
-from shapebias.spec.constants import USUAL_CROP
 
-FRAMING, NORMALISATION = "framing", "normalisation"
-GUESSED = frozenset({FRAMING, NORMALISATION})
+FRAMING, NORMALISATION, CHANNELS = "framing", "normalisation", "channels"
+GUESSED = frozenset({FRAMING, NORMALISATION, CHANNELS})
+RGB, BGR, GREY = "rgb", "bgr", "grey"
+LUMA = (0.299, 0.587, 0.114)  # Pillow turns an image grey with these weights.
 
 
 @dataclass(frozen=True)
 class Normalisation:
-    """A network's input is RGB in 0..1, minus `mean` and divided by `std`, for each channel."""
+    """This turns RGB in 0..1 into a network's input: its channels, minus `mean`, over `std`."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    channels: str = RGB
 
     def __call__(self, images: Tensor) -> Tensor:
-        mean, std = (images.new_tensor(values).view(3, 1, 1) for values in (self.mean, self.std))
-        return (images - mean) / std
+        mean, std = (images.new_tensor(values).view(-1, 1, 1) for values in (self.mean, self.std))
+        if self.channels == GREY:
+            grey = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(dim=-3, keepdim=True)
+            return (grey - mean.mean()) / std.mean()
+        return ((images.flip(-3) if self.channels == BGR else images) - mean) / std
+
+    def undo(self, inputs: Tensor) -> Tensor:
+        """Return the RGB image in 0..1 that gives this network input, of shape (C, H, W)."""
+        mean, std = (inputs.new_tensor(values).view(-1, 1, 1) for values in (self.mean, self.std))
+        image = (inputs * std + mean).expand(3, -1, -1)
+        return image.flip(0) if self.channels == BGR else image
 
 
 IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 UNSCALED = Normalisation((0, 0, 0), (1, 1, 1))
+BYTES = Normalisation((0, 0, 0), (0.00392157,) * 3)  # This gives pixels from 0 to 255.
 
 
 @dataclass(frozen=True)
@@ -41,24 +53,47 @@ class Preprocessing:
     def with_options(self, options: InputOptions) -> "Preprocessing":
         """Return a copy in which the user's options override the model's own preprocessing."""
         framing, scaling, assumed = self.framing, self.normalisation, self.assumed
+        if options.framing or options.size not in (None, framing.size):
+            crop = CROPS[options.framing] if options.framing else framing.crop
+            width = None if options.size else framing.width
+            framing = Framing(options.size or framing.size, crop, framing.resampling, width)
         if options.framing:
-            framing = replace(framing, crop=USUAL_CROP if options.framing == "crop" else None)
             assumed -= {FRAMING}
         if options.mean or options.std:
-            scaling = Normalisation(options.mean or scaling.mean, options.std or scaling.std)
-            assumed -= {NORMALISATION}
-        framing = replace(framing, size=options.size or framing.size)
+            mean, std = options.mean or scaling.mean, options.std or scaling.std
+            scaling, assumed = replace(scaling, mean=mean, std=std), assumed - {NORMALISATION}
+        if options.channels:
+            scaling, assumed = replace(scaling, channels=options.channels), assumed - {CHANNELS}
         return Preprocessing(framing, scaling, assumed, self.white_level)
 
+    def where_assumed(self, options: InputOptions) -> "Preprocessing":
+        """Return a copy in which the user's options override only the parts that were assumed."""
+        parts = {
+            FRAMING: ("size", "framing"),
+            NORMALISATION: ("mean", "std"),
+            CHANNELS: ("channels",),
+        }
+        wanted = {key for part in self.assumed for key in parts[part]}
+        return self.with_options(InputOptions(**options.model_dump(include=wanted)))
+
+    def in_grey(self) -> "Preprocessing":
+        """Return a copy for a network whose input has one channel."""
+        scaling = replace(self.normalisation, channels=GREY)
+        return replace(self, normalisation=scaling, assumed=self.assumed - {CHANNELS})
+
     def pixels(self, data: bytes) -> Tensor:
-        """Decode an image file and make it square, as a uint8 tensor of shape (3, size, size)."""
+        """Decode an image file, and resize and crop it to a uint8 tensor (3, height, width)."""
         return self.framing(rescaled(data, self.white_level))
 
     def lines(self) -> list[str]:
-        """Describe the framing and the normalisation in one line each, for the user to check."""
+        """Describe the resizing, the normalisation and the channel order, for the user to check."""
         scaling = self.normalisation
-        mean, std = (" ".join(f"{v:g}" for v in values) for values in (scaling.mean, scaling.std))
-        parts = {FRAMING: str(self.framing), NORMALISATION: f"mean {mean}, std {std}"}
+        mean, std = (" ".join(f"{v:z.4g}" for v in each) for each in (scaling.mean, scaling.std))
+        parts = {
+            FRAMING: str(self.framing),
+            NORMALISATION: f"mean {mean}, std {std}",
+            CHANNELS: scaling.channels,
+        }
         return [
             f"{name.title()}: {text}" + " (assumed)" * (name in self.assumed)
             for name, text in parts.items()

@@ -5,6 +5,7 @@ Such a model is identified by the content of its files, and not by their locatio
 
 import contextlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
     return saved["architecture"] + SAVED_TAG, config, weights
 
 
-def download(name: str) -> Path:
+def download(name: str, config: str = "config.json", weights: Sequence[str] = WEIGHT_FILES) -> Path:
     """Return the local folder of a Hugging Face hub model, after downloading it if necessary.
 
     A cached copy is never updated. New weights would change the identity of the runs that started
@@ -56,8 +57,8 @@ def download(name: str) -> Path:
         return str(hub.hf_hub_download(filename=files[-1], **options))
 
     try:
-        fetch("config.json")
-        return Path(fetch(*WEIGHT_FILES)).parent
+        fetch(config)
+        return Path(fetch(*weights)).parent
     except Exception as error:  # The hub's client raises its own types of error.
         raise UserError(
             f"Cannot download {name}: {first_line(error)}\n"

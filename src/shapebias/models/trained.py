@@ -1,7 +1,9 @@
-"""This module loads the model of a finished training run, for use outside its study."""
+"""This module loads the model of a finished run or of an export, for use outside its study."""
 
+import json
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -10,8 +12,9 @@ from shapebias.data.transforms.framing import Framing
 from shapebias.models.classifier import Classifier
 from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import load_all, read_state
-from shapebias.spec import records
-from shapebias.spec.specs import RunSpec
+from shapebias.spec import exports, records
+from shapebias.spec.registry.model_sources import SAVED_TAG
+from shapebias.spec.specs import RunSpec, TimmConfig
 
 
 class TrainedModel(nn.Module):
@@ -20,14 +23,23 @@ class TrainedModel(nn.Module):
     It normalises its input itself. `classes` lists the class of each logit.
     """
 
-    def __init__(self, folder: Path, record: records.Record) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        classifier: Classifier,
+        classes: list[str],
+        framing: Framing,
+        white_level: int | None,
+    ) -> None:
         super().__init__()
-        self.folder, self.record, self.spec = folder, record, records.spec_of(record)
-        self.classifier = load_trained(folder)
-        self.classes: list[str] = record["classes"]
-        self.size, white_level = self.spec.image_size, self.spec.photos.source.white_level
+        self.folder, self.classifier, self.classes, self.size = (
+            folder,
+            classifier,
+            classes,
+            framing.size,
+        )
         self.preprocessing = Preprocessing(
-            framing_of(self.spec), self.classifier.normalisation, white_level=white_level
+            framing, classifier.normalisation, white_level=white_level
         )
 
     def forward(self, images: Tensor) -> Tensor:
@@ -43,15 +55,32 @@ class TrainedModel(nn.Module):
 
 
 def load(run: str | PathLike[str]) -> TrainedModel:
-    """Return the trained model in a run's folder, on the CPU and in evaluation mode."""
+    """Return the model in a run's or an export's folder, on the CPU and in evaluation mode."""
     path = Path(run).expanduser()
     folder = path.parent if path.is_file() else path
-    if not (record := records.read_record(folder / records.RUN)):
-        raise UserError(
-            f"{run} holds no {records.RUN}. Give a folder that ends in seed<N>, such as those in "
-            "the `run` column of results/tables/summary.csv."
-        )
-    return TrainedModel(folder, record).eval()
+    if record := records.read_record(folder / records.RUN):
+        model, spec = load_trained(folder), records.spec_of(record)
+        white_level = spec.photos.source.white_level
+        return TrainedModel(folder, model, record["classes"], framing_of(spec), white_level).eval()
+    if config := exports.read_config(folder):
+        return _load_export(folder, config).eval()
+    raise UserError(
+        f"{run} holds no {records.RUN}. Give a folder that ends in seed<N>, such as those in the "
+        "`run` column of results/tables/summary.csv, or one that `shapebias export` wrote."
+    )
+
+
+def _load_export(folder: Path, config: dict[str, Any]) -> TrainedModel:
+    own, inputs, classes = config[exports.OWN], config["pretrained_cfg"], config["label_names"]
+    scaling = Normalisation(tuple(inputs["mean"]), tuple(inputs["std"]))
+    architecture = config["architecture"] + SAVED_TAG * (own["library"] == "timm")
+    arguments = json.dumps(config["model_args"])
+    saved = TimmConfig(mean=scaling.mean, std=scaling.std, arguments=arguments)
+    model = Classifier(architecture, len(classes), scaling, saved)
+    load_all(model.net, read_state(folder / records.MODEL), architecture)
+    name = "squash" if inputs["crop_mode"] == "squash" else "crop"
+    framing = Framing.named(name, inputs["input_size"][-1])
+    return TrainedModel(folder, model, classes, framing, own["white_level"])
 
 
 def framing_of(spec: RunSpec) -> Framing:

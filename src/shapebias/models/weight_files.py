@@ -3,11 +3,12 @@
 import argparse
 import zipfile
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -32,13 +33,27 @@ class _Inert(metaclass=_InertType):
     def __setstate__(self, _: object) -> None: ...
 
 
+class Checkpoint(NamedTuple):
+    """This record holds the weights that were read from a file, and all else that it holds."""
+
+    state: State
+    key: str  # This is the key under which the file holds these weights, or is empty.
+    content: object
+
+
 def read_state(path: Path) -> State:
     """Read a `.safetensors` file, or the model's weights in any file from `torch.save`."""
+    return read_checkpoint(path, MODEL_KEYS).state
+
+
+def read_checkpoint(path: Path, keys: Sequence[str]) -> Checkpoint:
+    """Read a weights file. Of several sets of weights, take the first of `keys` that it has."""
     if not path.is_file():
         raise UserError(f"The weights file {path} does not exist.")
     try:
         if path.suffix == ".safetensors":
-            return load_file(path)
+            with safe_open(path, "pt") as file:
+                return Checkpoint(load_file(path), "", file.metadata())
         content = _unpickle(path)
     except Exception as error:  # A truncated pickle can raise many types of error.
         raise UserError(
@@ -48,11 +63,12 @@ def read_state(path: Path) -> State:
         ) from error
     found = dict(_states_in(content, ""))
     if len(found) > 1:
-        found = next(({key: found[key]} for key in MODEL_KEYS if key in found), found)
+        found = next(({key: found[key]} for key in keys if key in found), found)
     if len(found) != 1:
         what = f"several sets of weights ({first_few(found)})" if found else "no weights"
         raise UserError(f"{path} holds {what}. Save one `model.state_dict()` alone.")
-    return next(iter(found.values()))
+    ((key, state),) = found.items()
+    return Checkpoint(state, key, content)
 
 
 def _unpickle(path: Path) -> object:

@@ -12,7 +12,7 @@ from shapebias.models.weight_files import State
 WRAPPERS = re.compile(r"(?<![^.])(module|_orig_mod)\.")
 OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])")
 # Only training uses these: a loss's class weights, and the Inception networks' auxiliary heads.
-UNUSED = re.compile(r"(.*\.)?(criterion|loss\w*|aux[12]|AuxLogits)\.")
+UNUSED = re.compile(r"(.*\.)?(criterion|loss\w*|aux[12]|AuxLogits)\.|n_averaged$")
 
 
 def renamed_for(own: Collection[str], head: str, weights: Mapping[str, Tensor]) -> State:

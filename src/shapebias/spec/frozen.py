@@ -4,7 +4,7 @@ The driver (the Snakemake process that the user starts) freezes the study, and j
 copy.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -64,6 +64,8 @@ class Weights(Frozen):
     title: str
     key: str  # This is the config key with which a user can supply a local file instead.
     path: Path | None = None
+    # For a given model, this is its architecture if only opening the model could show that.
+    found_architecture: str = ""
 
 
 def published_weights(architecture: str, key: str) -> Weights:
@@ -75,10 +77,12 @@ def published_weights(architecture: str, key: str) -> Weights:
     return Weights(spec=WeightsSpec(architecture=architecture, source=source), title=title, key=key)
 
 
-def tested_architectures(config: Config, models: Iterable[Weights]) -> list[str]:
+def tested_architectures(
+    config: Config, models: Iterable[Weights], given: Mapping[str, Weights]
+) -> list[str]:
     """Return the stated architecture of each model that a study trains or is given."""
-    given = (row.stated_architecture() for row in config.given.values())
-    return [*(model.spec.architecture for model in models), *given]
+    own = (w.found_architecture or config.given[n].stated_architecture() for n, w in given.items())
+    return [*(model.spec.architecture for model in models), *own]
 
 
 class EngineWeights(Frozen):

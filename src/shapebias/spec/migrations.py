@@ -8,6 +8,7 @@ files.
 import contextlib
 import csv
 import json
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -61,6 +62,20 @@ def migrate_run_spec(spec: Json) -> Json:
     """Return the spec from a run's record, with the name of its learning-rate schedule."""
     is_cosine, is_plateau = spec.get("warmup_epochs") is not None, spec.get("plateau_epochs")
     return {"schedule": "cosine" if is_cosine else "plateau" if is_plateau else "milestones"} | spec
+
+
+def migrate_export(config: Json, card: Path) -> Json:
+    """Return an exported model's config in format 2. Any other model's config is left as it is.
+
+    Format 1 had no number, and stated its library and its white level only in the model card.
+    """
+    text = card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""
+    if "shapebias" in config or "\nMade by shapebias " not in text:
+        return config
+    white = re.search(r"Scale 16-bit files so that (\d+) is white", text)
+    library = "timm" if "library_name: timm" in text else "torchvision"
+    own = {"format": 2, "library": library, "white_level": white and int(white[1])}
+    return config | {"shapebias": own}
 
 
 def migrate_marker(marker: Json, entry: Path) -> Json:

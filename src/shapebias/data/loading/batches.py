@@ -87,7 +87,7 @@ class Subset:
     def in_order(self, batch_size: int, device: torch.device) -> Iterator[Batch]:
         """Yield all examples in a fixed order and without augmentation, for evaluation."""
         # Stylized images are already square, so they need no crop.
-        framings = {BASE: self.framing, STYLIZED: Framing(self.size)}
+        framings = {BASE: self.framing, STYLIZED: Framing(self.size, width=self.framing.width)}
 
         def load(examples: Sequence[Example]) -> Batch:
             return self._batch(

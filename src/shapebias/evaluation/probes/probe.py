@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 
 from shapebias.common.hashing import derive_seed
@@ -41,6 +42,8 @@ class ProbeInputs:
     style_source: "StyleSource | None" = None
     shards: Shards | None = None  # The images' original files.
     checks: Checks = field(default_factory=dict)  # A probe with a judge fills this as it works.
+    every: Sequence[Sample] = ()  # All test images, from which `samples` were drawn.
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
     def stimulus(self, sample: Sample, condition: str, donor: Sample | None = None) -> Stimulus:
         """Describe one version of an image. `donor` is the source of a cue conflict's texture."""

@@ -28,7 +28,7 @@ def shuffle_patches(grid: int, image: Image.Image, random: Generator) -> Image.I
 def remove_texture(percent: int, image: Image.Image, _: Generator) -> Image.Image:
     """Smooth away the detail that is finer than this percentage of the image's side."""
     sigma = image.width * percent / 100
-    return Image.fromarray(smooth(np.asarray(image), sigma, passes=4, edge=25))
+    return Image.fromarray(smooth(np.asarray(image), sigma, passes=4, edge=9))
 
 
 def desaturate(percent: int, image: Image.Image, _: Generator) -> Image.Image:

@@ -2,6 +2,10 @@
 
 import logging
 import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -9,8 +13,14 @@ from torch import nn
 from shapebias import __version__
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last, choose_device, describe_device
+from shapebias.data.index import Index
+from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import Framing
+from shapebias.data.transforms.tensors import tensor_map
+from shapebias.evaluation import assumptions
 from shapebias.jobs import inputs
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.trained import framing_of, load_trained
@@ -22,6 +32,7 @@ from shapebias.training.scores import score
 
 # An accuracy is near chance if it is less than this fraction of the way from chance to 100%.
 NEAR_CHANCE = 0.25
+CHECKED_IMAGES = 1000  # The assumptions about a model are checked on at most this many images.
 
 log = logging.getLogger(__name__)
 
@@ -39,31 +50,63 @@ def open_model(run: Run, classes: list[str], device: torch.device) -> tuple[nn.M
 
 
 def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> GivenClassifier:
-    given = task.study.config.given[task.cell.regime]
-    if identify_given(task.cell.regime, given).spec != task.spec.model:
-        raise UserError(f"{given.model} has changed since the study started. Rerun the study.")
-    return GivenClassifier(given, classes, device)
+    name, entry = task.cell.regime, task.study.config.given[task.cell.regime]
+    # A function's identity depends on rounding, so only the process that starts the study finds it.
+    if not entry.function and identify_given(name, entry, describe=False).spec != task.spec.model:
+        raise UserError(f"{entry.model} has changed since the study started. Rerun the study.")
+    given, found = (
+        GivenClassifier.open(entry, classes, device),
+        (task.record() or {}).get("given", {}),
+    )
+    given.model = replace(given.model, gives_probability=found.get("gives_probability", False))
+    return given
+
+
+def _check(task: ScoreGiven, given: GivenClassifier, index: Index, shards: Shards) -> list[str]:
+    """Stop if validation images show that the model is fed wrongly, and return any warnings."""
+
+    def load(samples: Sequence[Sample]) -> dict[str, bytes]:
+        return {sample.path: shards[sample.id] for sample in samples}
+
+    val, groups = (
+        index.samples_in("val", task.spec.split),
+        index.partition(task.spec.split).group_ids,
+    )
+    samples = spread_over_classes(assumptions.one_per_group(val, groups), 0, CHECKED_IMAGES)
+    assumptions.settle_single_output(given, samples, load)
+    images = tensor_map(given.model.preprocessing.framing, (shards[s.id] for s in samples))
+    tops = dict(
+        zip(samples, assumptions.top_outputs(given.model, images, given.device), strict=True)
+    )
+    try:
+        return list(assumptions.check_assumptions(given, tops, load))
+    except assumptions.WrongAssumption as wrong:
+        error = wrong.explained(partial(assumptions.as_keys, Path()))
+        raise UserError(f"given.{task.cell.regime}: {error}") from None
 
 
 def score_given(task: ScoreGiven) -> None:
     """Score a user-supplied model on the validation set, and record it like a trained run."""
     started, device = time.monotonic(), choose_device(task.study.config.train.device)
-    index = inputs.open_index(task.photos)
+    index, shards = inputs.open_index(task.photos), {BASE: Shards(task.photos.entries)}
     given = _open_given(task, index.classes, device)
-    input_notes = [*given.model.preprocessing.lines(), f"Classes: {given.classes.origin}"]
-    log.info("%s", "; ".join(input_notes))
-    shards = {BASE: inputs.open_shards(task.photos.entries, None)}
+    warnings = _check(task, given, index, shards[BASE])
+    log.info("%s", "; ".join([*given.lines(), *warnings]))
     val = Subset.of(index, "val", task.spec.split, shards, given.model.preprocessing.framing)
     scored = score(given, val.in_order(task.spec.batch_size, device), device)
     scores, chance = scored.summary(), 100 / len(index.classes)
     if near_chance := scored.balanced() < chance + NEAR_CHANCE * (100 - chance):
-        log.warning(
-            "Accuracy is near chance. Check the model's classes, normalisation and framing."
-        )
+        log.warning("Accuracy is near chance. The images may be unlike the model's training data.")
     record = {
         "state": records.FINISHED,
         "spec": task.spec.model_dump(),
-        "given": {"model": given.model.title, "inputs": input_notes, "near_chance": near_chance},
+        "given": {
+            "model": given.model.title,
+            "inputs": given.lines(),
+            "near_chance": near_chance,
+            "gives_probability": given.model.gives_probability,
+            "warnings": warnings,
+        },
         **{f"val_{key}": scores[key] for key in ("top1", "top5", "loss")},
         **dict.fromkeys(("best_epoch", "epochs", "updates", "images"), 0),
         "seconds": round(time.monotonic() - started, 2),

@@ -45,14 +45,17 @@ def probe_images(task: ProbeImages) -> None:
         if task.extra_test:
             write_stimuli(folder, _extra_test(task.extra_test, index.classes, framing), {})
             return
+        every = index.samples_in("test", spec.split)
         probe_inputs = ProbeInputs(
-            spread_over_classes(index.samples_in("test", spec.split), spec.split.seed, spec.most),
+            spread_over_classes(every, spec.split.seed, spec.most),
             index.partition(spec.split).group_ids,
             lambda sample: framing.image(shards[sample.id]),
             spec.split.seed,
             _open_judge(task),
             open_style_source(task.stylizer) if task.stylizer else None,
             shards,
+            every=every,
+            device=choose_device(task.study.config.train.device),
         )
         write_stimuli(folder, probe_named(spec.probe).images(probe_inputs), probe_inputs.checks)
 

@@ -18,6 +18,7 @@ CLASSES = 1000  # This is the number of ImageNet's classes.
 # Geirhos et al. (2019) assign 207 ImageNet classes to 16 categories, in bethgelab/model-vs-human.
 CATEGORIES = json.loads((files("shapebias.models.given") / "imagenet_classes.json").read_bytes())
 CLASSES_HINT = "Give `classes`: a text file with the class of each output, one on each line."
+SORTED, LISTED = "in the sorted order of their names (assumed)", "as you listed them"
 
 
 @dataclass(frozen=True)
@@ -33,19 +34,13 @@ class ClassMap:
 
         A class with several outputs gets the logit that corresponds to their mean probability.
         """
+        if all(len(outputs) == 1 for outputs in self.outputs.values()):
+            return logits[:, [output for (output,) in self.outputs.values()]]
         pooled = [
             logits[:, outputs].logsumexp(dim=1) - torch.tensor(len(outputs)).log()
             for outputs in self.outputs.values()
         ]
         return torch.stack(pooled, dim=1)
-
-    def predicted_classes(self, logits: Tensor) -> list[str]:
-        """Return each image's top-1 class among all of the model's outputs.
-
-        A prediction that is not one of the dataset's classes is returned as an empty string.
-        """
-        names = {n: name for name, outputs in self.outputs.items() for n in outputs}
-        return [names.get(number, "") for number in logits.argmax(dim=1).tolist()]
 
 
 def read_class_file(path: Path) -> list[str]:
@@ -66,11 +61,11 @@ def map_classes(
     model, or from ImageNet if there are 1,000 outputs. A model without names that has one output
     for each class is assumed to have them in sorted order.
     """
-    size, wanted = model.preprocessing.framing.size, sorted(wanted)
-    count = model.logits(torch.full((2, 3, size, size), 0.5, device=device)).shape[1]
+    shape, wanted = model.preprocessing.framing.shape, sorted(wanted)
+    count = model.logits(torch.full((2, 3, *shape), 0.5, device=device)).shape[1]
     if listed is None and not model.classes and count == len(wanted):
         outputs = {name: [number] for number, name in enumerate(wanted)}
-        return ClassMap(outputs, count, "in the sorted order of their names (assumed)")
+        return ClassMap(outputs, count, SORTED)
     names = model.classes if listed is None else listed
     if names is not None and len(names) != count:
         raise UserError(
@@ -80,7 +75,7 @@ def map_classes(
         spellings, origin = _imagenet_spellings(), "matched to ImageNet's by name (assumed)"
     elif names is not None:
         spellings = [[clean(str(name))] for name in names]
-        origin = "as the model names them" if listed is None else "as you listed them"
+        origin = "as the model names them" if listed is None else LISTED
     else:
         raise UserError(
             f"{model.title} has {count:,} outputs, but the images have {len(wanted):,} classes. "

@@ -1,8 +1,10 @@
 """This module wraps a trained classifier from any source, together with its preprocessing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +13,11 @@ from torch import Tensor, nn
 from shapebias.common.errors import UserError, first_line
 from shapebias.models.preprocessing import Preprocessing
 
-HALF_PRECISION = 1e-3  # In half precision, probabilities may miss a sum of 1 by this much.
+HALF_PRECISION = 1e-2  # In half precision, probabilities may miss a sum of 1 by this much.
+# Among several named outputs, the class scores are the one whose name has the first of these words.
+SCORE_WORDS = ("logit", "prob", "score", "softmax", "pred")
+
+Network = Callable[[Tensor], object]
 
 
 @dataclass(frozen=True)
@@ -19,45 +25,88 @@ class GivenModel:
     """This record holds a trained classifier from any source, and what is needed to run it."""
 
     title: str
-    network: Callable[[Tensor], object]  # This maps normalised images to logits.
+    network: Network  # This maps normalised images to class scores.
     preprocessing: Preprocessing
     classes: Sequence[str] | None = None  # The class of each output, if the model states them.
     architecture: str = ""  # This comes from the model itself, since a file's name can mislead.
+    notes: Sequence[str] = ()  # These lines tell the user, for example, which weights were used.
+    gives_probability: bool = False  # Whether a single output is a probability instead of a logit.
+    # A zero-shot model has no classes of its own. This returns its network for a list of names.
+    for_classes: Callable[[Sequence[str]], Network] | None = None
 
     @torch.no_grad()
+    def scores(self, images: Tensor) -> Tensor:
+        """Return the model's outputs for a batch of RGB images in 0..1, as one row for each."""
+        # The input must be contiguous, because users' networks may call `view`.
+        inputs = self.preprocessing.normalisation(images).contiguous()
+        try:
+            output = _class_scores(self.network(inputs))
+        except Exception as error:  # A user's network can raise any type of error.
+            if len(images) > 1:  # An exported network may take only one image at a time.
+                return torch.cat([self.scores(image[None]) for image in images])
+            size = self.preprocessing.framing.size_text
+            raise UserError(
+                f"{self.title} fails on an image of {size}: {first_line(error)}"
+            ) from error
+        if output is None or (len(images) > 1 and output.shape[:1] != images.shape[:1]):
+            raise UserError(f"{self.title} should return one row of logits for each image.")
+        if output.isnan().any():
+            raise UserError(f"{self.title} gives NaN instead of logits.")
+        return output.float().reshape(len(images), -1)
+
     def logits(self, images: Tensor) -> Tensor:
         """Return the model's logits for a batch of RGB images in 0..1.
 
-        A single output is taken as the logit of the second of two classes. If the outputs are
-        probabilities, as after a softmax, their logarithms are returned.
+        A single output scores the second of two classes. If the outputs are probabilities, as after
+        a softmax, their logarithms are returned.
         """
-        try:
-            # The input must be contiguous, because users' networks may call `view`.
-            output = self.network(self.preprocessing.normalisation(images).contiguous())
-        except (AssertionError, RuntimeError) as error:
-            raise UserError(
-                f"{self.title} cannot take images of {images.shape[2]} px: {first_line(error)}"
-            ) from error
-        output = getattr(output, "logits", output)
-        if not isinstance(output, Tensor | np.ndarray) or output.shape[:1] != images.shape[:1]:
-            raise UserError(f"{self.title} should return one row of logits for each image.")
-        logits = torch.as_tensor(output).float().reshape(len(images), -1)
-        if logits.isnan().any():
-            raise UserError(f"{self.title} gives NaN instead of logits.")
-        if logits.shape[1] == 1:
-            return torch.cat([0 * logits, logits], dim=1)
-        if logits.min() >= 0 and (logits.sum(dim=1) - 1).abs().max() < HALF_PRECISION:
-            return logits.clamp_min(torch.finfo(logits.dtype).tiny).log()
-        return logits
+        scores = self.scores(images)
+        if scores.shape[1] == 1:
+            scores = scores.logit(eps=1e-7) if self.gives_probability else scores
+            return torch.cat([0 * scores, scores], dim=1)
+        if scores.min() >= 0 and (scores.sum(dim=1) - 1).abs().max() < HALF_PRECISION:
+            return scores.clamp_min(torch.finfo(scores.dtype).tiny).log()
+        return scores
+
+
+def _class_scores(output: object) -> Tensor | None:
+    """Return the class scores among a network's outputs, and pass over any predicted labels."""
+    output = getattr(output, "logits", output)
+    if isinstance(output, Mapping):
+        named = (value for word in SCORE_WORDS for key, value in output.items() if word in str(key))
+        output = [*named, *output.values()]
+    if isinstance(output, tuple | list):
+        found = [part for part in map(_class_scores, output) if part is not None]
+        return next((part for part in found if part.ndim > 1), found[0] if found else None)
+    if isinstance(output, np.ndarray) and output.dtype.kind == "f":
+        return torch.tensor(output)
+    return output if isinstance(output, Tensor) and output.is_floating_point() else None
+
+
+def optional_library(module: str, extra: str) -> Any:
+    """Import an optional dependency, or tell the user which extra of shapebias installs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"This model needs {module}. Install that package, or shapebias's extra `{extra}`."
+        ) from error
 
 
 def architecture_of(network: object) -> str:
     """Return timm's name for a network, or else the name of its Python class.
 
-    The result is empty for anything that is not a `torch.nn.Module`.
+    A wrapper is searched for a timm or torchvision network. The result is empty for anything that
+    is not a `torch.nn.Module`.
     """
-    stated = getattr(network, "pretrained_cfg", {}).get("architecture")
-    return str(stated or type(network).__name__) if isinstance(network, nn.Module) else ""
+    if not isinstance(network, nn.Module):
+        return ""
+    for part in network.modules():
+        if name := getattr(part, "pretrained_cfg", {}).get("architecture"):
+            return str(name)
+        if type(part).__module__.startswith("torchvision.models"):
+            return type(part).__name__
+    return type(network).__name__
 
 
 @contextmanager
@@ -72,7 +121,8 @@ def evaluation_mode(model: object) -> Iterator[None]:
     def switch(module: nn.Module, _: object = None) -> None:
         if module not in modes:
             modes.update({part: part.training for part in module.modules() if part not in modes})
-            module.eval()
+            for part in module.modules():  # A module from `torch.export` refuses `eval()`.
+                part.training = False
 
     try:
         if isinstance(model, nn.Module):

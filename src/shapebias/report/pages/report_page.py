@@ -108,7 +108,7 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield ONE_SEED
     if study.judge:
         yield from same_family_warnings(
-            tested_architectures(study.config, study.models.values()),
+            tested_architectures(study.config, study.models.values(), study.given),
             [net.spec.architecture for net in (study.judge, study.partner) if net],
         )
     if study.given:
@@ -122,10 +122,12 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         if outcome.history_problem:
             yield f"{outcome.history_problem}, so its learning curve is left out."
         given = outcome.winner and (outcome.runs[outcome.winner] or {}).get("given")
+        yield from (f"{outcome.cell.regime}: {line}" for line in (given or {}).get("warnings", ()))
         if given and given["near_chance"]:
             yield (
-                f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. Check its "
-                f"preprocessing and classes. {'. '.join(given['inputs'])}."
+                f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. These images "
+                "may be unlike its training data, or it may be fed wrongly. "
+                f"{'. '.join(given['inputs'])}."
             )
     yield from results.notes
     shown_notes = " ".join(results.notes)

@@ -24,13 +24,15 @@ class InputOptions(Section):
     """These keys let a user state how images must be prepared for their model."""
 
     size: Annotated[NonNegativeInt, Field(ge=16)] | None = None
-    framing: Literal["squash", "crop"] | None = None
+    framing: Literal["squash", "crop", "center"] | None = None
+    channels: Literal["rgb", "bgr", "grey"] | None = None
     mean: tuple[Number, Number, Number] | None = None
     std: tuple[PositiveNumber, PositiveNumber, PositiveNumber] | None = None
 
 
 class Given(InputOptions):
-    # This is a run's folder, a weights file, a model folder or the name of a published model.
+    # This is a run's folder, a weights file, a model folder, the name of a published model, or
+    # `file.py:function`.
     model: Annotated[str, Field(min_length=1)]
     architecture: Name | None = None
     classes: UserPath | None = None
@@ -38,8 +40,14 @@ class Given(InputOptions):
     @property
     def path(self) -> Path | None:
         """Return the model's file or folder, or None if `model` is not an existing path."""
-        path = Path(self.model.removeprefix("local-dir:")).expanduser()
-        return path if path.exists() else None
+        name = self.model.removeprefix("local-dir:").removesuffix(f":{self.function}")
+        return path if (path := Path(name).expanduser()).exists() else None
+
+    @property
+    def function(self) -> str | None:
+        """Return the name of the user's function if `model` is `file.py:function`, or else None."""
+        file, _, name = self.model.rpartition(":")
+        return name if file.endswith(".py") else None
 
     def stated_architecture(self) -> str:
         """Return the architecture that the user or the model's own files state, or "" if none.

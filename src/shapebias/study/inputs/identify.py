@@ -26,7 +26,10 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     models = {name: _model(config, name) for name in config.grid.models}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
     other = _other_engine(config)
-    judge, partner = _judge_and_partner(config, list(models.values()))
+    given = {name: identify_given(name, entry) for name, entry in config.given.items()}
+    judge, partner = _judge_and_partner(
+        config, tested_architectures(config, models.values(), given)
+    )
     study = Study(
         config=config,
         datasets=datasets,
@@ -46,7 +49,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         has_paintings=_has_paintings(config),
         judge=judge,
         partner=partner,
-        given={name: identify_given(name, given) for name, given in config.given.items()},
+        given=given,
     )
     engines = filter(None, (study.engine, other, *variants.values()))
     parts = [weights for engine in engines for weights in (engine.encoder, engine.decoder)]
@@ -87,12 +90,12 @@ def _model(config: Config, name: str) -> Weights:
     return identify_weights(model.architecture or name, model.weights, f"models.{name}.weights")
 
 
-def _judge_and_partner(config: Config, models: list[Weights]) -> list[Weights | None]:
+def _judge_and_partner(config: Config, under_test: list[str]) -> list[Weights | None]:
     """Return the weights of the two networks that synthesise textures, if a probe needs them."""
     if not any(PROBES[name].needs_judge for name in config.probes):
         return [None, None]
     entries = {"judge": config.judge or Model(), "partner": config.partner or Model()}
-    names = judges.choose(tested_architectures(config, models), *entries.values())
+    names = judges.choose(under_test, *entries.values())
     return [
         identify_weights(name, entry.weights, f"{key}.weights")
         for name, (key, entry) in zip(names, entries.items(), strict=True)

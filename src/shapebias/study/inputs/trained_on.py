@@ -11,7 +11,7 @@ from shapebias.data.index import read_index
 from shapebias.data.splits.kept_split import EarlierSplit
 from shapebias.data.splits.related import Images
 from shapebias.data.splits.seen import Seen
-from shapebias.spec import paths, records
+from shapebias.spec import exports, paths, records
 from shapebias.spec.specs import RunSpec
 from shapebias.study.inputs import thumbnails
 from shapebias.study.storage.frozen_files import read_study
@@ -36,8 +36,7 @@ def seen_by(model: Path | None) -> Seen | None:
     """
     if run := run_folder(model):
         return trained_on(run)
-    card = model / "README.md" if model else None
-    is_export = card and card.is_file() and b"Made by shapebias" in card.read_bytes()
+    is_export = model and exports.read_config(model)
     return Seen(set(), None, NO_MANIFEST.format(model)) if is_export else None
 
 

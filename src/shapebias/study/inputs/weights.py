@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from shapebias import __version__
 from shapebias.common.errors import UserError
@@ -21,6 +23,9 @@ from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_
 from shapebias.spec.registry.regimes import BASE, GIVEN
 from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
+from shapebias.study.inputs.trained_on import run_folder
+
+GIVEN_VERSION = 2  # Raise it when the same given model would get other scores.
 
 
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
@@ -41,21 +46,37 @@ def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
     return Weights(spec=spec, title=title, key=key, path=path)
 
 
-def identify_given(name: str, given: GivenRow) -> Weights:
+def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights:
     """Identify a given (already trained) model by its files and its entry in the study file.
 
     A model without files is identified by its name. The entry counts because it says how images are
-    preprocessed for the model.
+    preprocessed for the model. A function can load any file, so its outputs on fixed images count
+    too. With `describe`, a function or a checkpoint is opened to find its architecture.
     """
     key = f"given.{name}"
     files = {"model": given.path, "classes": given.classes}
     if given.path and given.path.suffix == ".onnx":  # Its weights may be in separate files.
         files |= {file.name: file for file in given.path.parent.glob("*.onnx?*data*")}
     contents = {part: _digest_of(path, f"{key}.{part}") for part, path in files.items() if path}
-    identity = digest(given.model_dump(mode="json", exclude={"dataset"}) | contents)
+    facts = given.model_dump(mode="json", exclude={"dataset"}) | contents
+    # Only the scores of our own runs were sure to be right under the first version of the readers.
+    if run_folder(given.path) and not given.channels:
+        del facts["channels"]
+    else:
+        facts["version"] = GIVEN_VERSION
+    found: dict[str, str] = {}
+    ask = partial(_ask_preflight, [{"key": key, "describe": given.model_dump_json()}])
+    if given.function:
+        found = ask()
+        facts["outputs"] = found["outputs"]
+    elif describe and given.path and given.path.is_file() and not given.stated_architecture():
+        found = scan.remembered("given", digest(facts), ask)
+    identity = digest(facts)
     title = f"{given.path.name}, digest {contents['model'][:8]}" if given.path else given.model
     spec = WeightsSpec(architecture=given.architecture or GIVEN, source=f"given:{identity}")
-    return Weights(spec=spec, title=title, key=key)
+    return Weights(
+        spec=spec, title=title, key=key, found_architecture=found.get("architecture", "")
+    )
 
 
 def _digest_of(path: Path, key: str) -> str:
@@ -104,15 +125,20 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
     marks = {
         STATE / "checked" / digest(key, __version__)[:16]: trial for key, trial in trials.items()
     }
-    if not (new := {mark: trial for mark, trial in marks.items() if not mark.exists()}):
-        return
+    if new := {mark: trial for mark, trial in marks.items() if not mark.exists()}:
+        _ask_preflight(list(new.values()))
+    for mark in new:
+        write_text(mark, "")
+
+
+def _ask_preflight(trials: Sequence[Mapping[str, object]]) -> dict[str, Any]:
+    """Run trials in a process that may import torch, and return what the last one found."""
     result = subprocess.run(
         [sys.executable, "-m", "shapebias.evaluation.preflight"],
-        input=json.dumps(list(new.values())),
+        input=json.dumps(trials),
         capture_output=True,
         text=True,
     )
     if result.returncode:
         raise UserError(result.stdout.strip() or f"Checking the weights failed:\n{result.stderr}")
-    for mark in new:
-        write_text(mark, "")
+    return dict(json.loads(result.stdout.splitlines()[-1]))

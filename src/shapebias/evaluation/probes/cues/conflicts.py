@@ -1,4 +1,4 @@
-"""This module makes the images of the probe `cues`: each cue alone, and then cue conflicts.
+"""This module makes the cue conflicts of the probe `cues`.
 
 A cue conflict has the shape of an image from one class, and the texture of one from another class.
 """
@@ -13,54 +13,63 @@ from shapebias.common.grouping import group_by
 from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
+from shapebias.data.sampling import spread_over_classes
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.tensors import stack, tensor_map, to_images, to_unit
 from shapebias.evaluation.probes.cues import isolation
-from shapebias.evaluation.probes.cues.evidence import has_both_cues
+from shapebias.evaluation.probes.cues.evidence import MOST_CLASSES, has_both_cues
 from shapebias.evaluation.probes.cues.judge import ClassMeans, Judge, check_cue
 from shapebias.evaluation.probes.cues.synthesis import synthesise_texture
 from shapebias.evaluation.probes.probe import ProbeInputs
-from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, Stimuli, Stimulus
+from shapebias.evaluation.probes.stimuli import CONFLICT, Stimuli, Stimulus
 
 BATCH_SIZE = {"cpu": 2, "cuda": 32}
 # Conflicts are slow to make, and give no shape bias if a cue is missing. Then only a few are made.
 ONLY_TO_SHOW = 8
 JUDGED = ("shape", "texture")
+# From a dataset with many classes, we take at least as many as Geirhos et al. (2019) have, and
+# further ones until they hold enough images.
+LEAST_CLASSES, ENOUGH_IMAGES = 16, 300
 Pair = tuple[Sample, Sample]  # These are the sources of a conflict's shape and of its texture.
 
 
-def cue_images(inputs: ProbeInputs) -> Stimuli:
-    """Yield each image unchanged and with each cue alone, and then the cue conflicts.
+def conflict_sources(every: Sequence[Sample], seed: int, most: int) -> list[Sample]:
+    """Draw up to `most` images to make conflicts from, evenly over the classes.
 
-    Conflicts are made only from shapes and textures that the judge classifies correctly.
+    The judge needs several images of each class. So of a dataset with many classes, only some are
+    drawn, at random among those that have the most images.
     """
+    classes = group_by(every, lambda sample: sample.label)
+    if len(classes) > MOST_CLASSES:
+        enough = ENOUGH_IMAGES // LEAST_CLASSES
+        names = sorted(classes, key=lambda c: (-min(len(classes[c]), enough), derive_seed(seed, c)))
+        every = []
+        for number, name in enumerate(names):
+            if number < LEAST_CLASSES or len(every) < min(most, ENOUGH_IMAGES):
+                every += classes[name]
+    return spread_over_classes(every, seed, most)
+
+
+def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
+    """Yield up to `most` cue conflicts, from the shapes and textures that the judge gets right."""
     judge, samples = inputs.judge, inputs.samples
     assert judge
 
     def versions(sample: Sample) -> list[Image.Image]:
-        image, seed = inputs.framed(sample), _seed(inputs, sample)
-        texture, colour = isolation.texture_alone(image, seed), isolation.colour_alone(image, seed)
-        return [image, isolation.shape_alone(image), texture, colour]
+        image, seed = inputs.framed(sample), isolation.seed_of(inputs, sample)
+        return [isolation.shape_alone(image, inputs.device), isolation.texture_alone(image, seed)]
 
-    shapes, embedded = {}, []
+    shapes: dict[Sample, Image.Image] = {}
+    embedded = []
     made = zip(samples, tensor_map(versions, samples), strict=True)
-    for batch in batched(track(made, len(samples), "Making single-cue images"), 8):
-        embedded.append(judge.embed(image for _, images in batch for image in images[1:3]))
-        for sample, images in batch:
-            shapes[sample] = images[1].convert("L")
-            for condition, image in zip((CLEAN, *ALONE.values()), images, strict=True):
-                yield inputs.stimulus(sample, condition), image
-
+    for batch in batched(track(made, len(samples), "Checking the cues"), 8):
+        embedded.append(judge.embed(image for _, images in batch for image in images))
+        shapes |= {sample: images[0].convert("L") for sample, images in batch}
     features = torch.cat(embedded).unflatten(0, (len(samples), len(JUDGED)))
-    recognised = [_recognised(inputs, cue, features[:, n]) for n, cue in enumerate(JUDGED)]
-    pairs = list(texture_donors(*recognised))
-    if not has_both_cues(inputs.checks):
-        pairs = pairs[:ONLY_TO_SHOW]
+    forms, textures = (_recognised(inputs, cue, features[:, n]) for n, cue in enumerate(JUDGED))
+    most = most if has_both_cues(inputs.checks) else min(most or ONLY_TO_SHOW, ONLY_TO_SHOW)
+    pairs = list(texture_donors(forms, textures, most))
     yield from track(_conflicts(inputs, judge, pairs, shapes), len(pairs), "Making conflicts")
-
-
-def _seed(inputs: ProbeInputs, sample: Sample) -> int:
-    return derive_seed(inputs.seed, "cues", sample.id)
 
 
 def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[Sample]:
@@ -80,11 +89,11 @@ def _conflicts(
     inputs: ProbeInputs, judge: Judge, pairs: list[Pair], shapes: dict[Sample, Image.Image]
 ) -> Stimuli:
     """Synthesise a cue conflict for each pair of a shape image and a texture image."""
-    device = judge.model.mean.device
+    device = inputs.device
 
     def ingredients(sample: Sample, donor: Sample) -> tuple[Image.Image, ...]:
         image = inputs.framed(donor)
-        pattern = isolation.regular_pattern(image, _seed(inputs, donor))
+        pattern = isolation.regular_pattern(image, isolation.seed_of(inputs, donor))
         return shapes[sample].convert("RGB"), image, pattern
 
     def synthesise(batch: list[Pair]) -> list[tuple[Stimulus, Image.Image]]:
@@ -100,17 +109,20 @@ def _conflicts(
     )
 
 
-def texture_donors(shapes: Sequence[Sample], textures: Sequence[Sample]) -> Iterator[Pair]:
-    """Pair each source of a shape with the source of a texture from another class.
+def texture_donors(
+    shapes: Sequence[Sample], textures: Sequence[Sample], most: int | None = None
+) -> Iterator[Pair]:
+    """Pair up to `most` sources of a shape with the source of a texture from another class.
 
     Every class supplies as many shapes as textures, so a favoured class cannot skew the shape bias.
     """
     by_shape, donors = (group_by(each, lambda sample: sample.label) for each in (shapes, textures))
+    left = most or len(shapes)
     for turn in count():
-        present = [c for c in sorted(by_shape) if turn < len(by_shape[c]) and c in donors]
+        present = [c for c in sorted(by_shape) if turn < len(by_shape[c]) and c in donors][:left]
         if len(present) < 2:
             return
-        shift = 1 + turn % (len(present) - 1)
+        shift, left = 1 + turn % (len(present) - 1), left - len(present)
         for place, label in enumerate(present):
             other = donors[present[(place + shift) % len(present)]]
             yield by_shape[label][turn], other[turn % len(other)]

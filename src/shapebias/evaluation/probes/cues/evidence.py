@@ -18,25 +18,41 @@ from shapebias.evaluation.statistics import Values
 
 SHAPE_EVIDENCE, TEXTURE_EVIDENCE = "shape_evidence", "texture_evidence"
 CERTAIN = 1e4  # Logits are clipped to this size, since the log of a zero probability is infinite.
+MOST_CLASSES = 32  # If a dataset has more classes, its conflicts are made from only some of them.
 
 Counts = int | NDArray[Any]
 
 
+def conflict_classes(items: Sequence[Stimulus], classes: Sequence[str]) -> Sequence[str]:
+    """Return the classes among which a model chooses when it sees a cue conflict.
+
+    These are all of a dataset's classes, unless it has many and the conflicts show only some.
+    """
+    shown = {item.label for item in items if item.condition == CONFLICT}
+    return sorted(shown) if len(classes) > MOST_CLASSES else classes
+
+
 def prediction_rows(
-    items: Sequence[Stimulus], logits: NDArray[Any], classes: Sequence[str]
+    items: Sequence[Stimulus],
+    logits: NDArray[Any],
+    classes: Sequence[str],
+    in_conflicts: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
     """Return a row for each probe image, with its description and the model's prediction.
 
     The row of a cue conflict also holds the evidence for the classes of its shape and its texture.
-    The evidence for a class is its logit minus the mean logit of all classes.
+    The evidence for a class is its logit minus the mean logit of all classes. If `in_conflicts`
+    is given, only those classes count for a conflict.
     """
-    rows = []
+    rows, names = [], in_conflicts or classes
+    columns = [classes.index(name) for name in names]
     for item, row in zip(items, logits, strict=True):
         rows.append(item._asdict() | {"predicted": classes[row.argmax()]})
         if item.condition == CONFLICT:
-            scores = row.astype(float).clip(-CERTAIN, CERTAIN)
+            scores = row[columns].astype(float).clip(-CERTAIN, CERTAIN)
+            rows[-1]["predicted"] = names[scores.argmax()]
             for column, name in ((SHAPE_EVIDENCE, item.label), (TEXTURE_EVIDENCE, item.texture)):
-                rows[-1][column] = scores[classes.index(name)] - scores.mean()
+                rows[-1][column] = scores[names.index(name)] - scores.mean()
     return rows
 
 

@@ -7,11 +7,17 @@ side. The split into a smoothed image and shuffled Voronoi cells follows Heinert
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from shapebias.common.opencv import cv2
-from shapebias.evaluation.probes.smoothing import smooth
+from shapebias.common.hashing import derive_seed
+from shapebias.common.progress import track
+from shapebias.data.splits.partition import Sample
+from shapebias.data.transforms.tensors import tensor_map
+from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.evaluation.probes.smoothing import CPU, blur, mirrored, smooth
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, Stimuli
 
 SMOOTHING = 0.025  # Anything coarser counts as shape. At 0.015, a giraffe would keep its patches.
 DETAIL = 0.015  # Anything finer counts as detail.
@@ -26,12 +32,33 @@ CELL_REACH = 0.25  # Cells come from within this distance of the centre, where o
 Pixels = NDArray[Any]
 
 
-def shape_alone(image: Image.Image) -> Image.Image:
+def single_cue_images(inputs: ProbeInputs) -> Stimuli:
+    """Yield each of a probe's images unchanged, and then with each cue alone."""
+
+    def versions(sample: Sample) -> list[Image.Image]:
+        image, seed = inputs.framed(sample), seed_of(inputs, sample)
+        shape = shape_alone(image, inputs.device)
+        return [image, shape, texture_alone(image, seed), colour_alone(image, seed)]
+
+    made = zip(inputs.samples, tensor_map(versions, inputs.samples), strict=True)
+    for sample, images in track(made, len(inputs.samples), "Showing each cue alone"):
+        for condition, image in zip((CLEAN, *ALONE.values()), images, strict=True):
+            yield inputs.stimulus(sample, condition), image
+
+
+def seed_of(inputs: ProbeInputs, sample: Sample) -> int:
+    """Return the random seed with which an image is edited."""
+    return derive_seed(inputs.seed, "cues", sample.id)
+
+
+def shape_alone(image: Image.Image, device: torch.device = CPU) -> Image.Image:
     """Return a grey version of an image, with sharp outlines and the texture smoothed away."""
     grey = np.asarray(image.convert("L"))
-    smoothed = smooth(grey, SMOOTHING * len(grey), passes=4, edge=EDGE)
+    smoothed = smooth(grey, SMOOTHING * len(grey), passes=4, edge=EDGE, device=device)
     if _is_mostly_pattern(smoothed):  # Bold stripes, for example, survive the finer smoothing.
-        smoothed = smooth(grey, SMOOTHING_OF_PATTERNS * len(grey), passes=3, edge=EDGE)
+        smoothed = smooth(
+            grey, SMOOTHING_OF_PATTERNS * len(grey), passes=3, edge=EDGE, device=device
+        )
     return Image.fromarray(smoothed).convert("RGB")
 
 
@@ -49,7 +76,7 @@ def regular_pattern(image: Image.Image, seed: int) -> Image.Image:
     grey = np.asarray(image.convert("L"), np.float32)
     if not _is_mostly_pattern(grey):
         return Image.new("RGB", image.size, (128, 128, 128))
-    detail = grey - cv2.GaussianBlur(grey, (0, 0), DETAIL * len(grey))
+    detail = grey - blur(torch.tensor(grey), DETAIL * len(grey)).numpy()
     cells = _mosaic((128 + detail).clip(0, 255).round().astype(np.uint8), seed)
     return Image.fromarray(cells).convert("RGB")
 
@@ -79,8 +106,6 @@ def _mosaic(pixels: Pixels, seed: int) -> Pixels:
     sources = side * random.uniform(0.5 - CELL_REACH, 0.5 + CELL_REACH, (CELLS, 2))
     across = np.arange(side, dtype=np.float32)
     down, right = ((across[:, None] - centres[:, axis]) ** 2 for axis in (0, 1))
-    shifts = (sources - centres).round().astype(np.float32)[(down[:, None] + right).argmin(axis=2)]
-    columns, rows = across + shifts[..., 1], across[:, None] + shifts[..., 0]
-    return np.asarray(
-        cv2.remap(pixels, columns, rows, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REFLECT)
-    )
+    shifts = (sources - centres).round().astype(int)[(down[:, None] + right).argmin(axis=2)]
+    rows, columns = mirrored(np.indices((side, side)) + shifts.transpose(2, 0, 1), side)
+    return np.asarray(pixels[rows, columns])

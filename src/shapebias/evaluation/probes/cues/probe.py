@@ -1,11 +1,13 @@
 """This module holds the class of the probe `cues`, which `shapebias audit` runs too."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from shapebias.evaluation import statistics
 from shapebias.evaluation.probes.cues.evidence import has_both_cues, hits_of
+from shapebias.evaluation.probes.cues.isolation import single_cue_images
 from shapebias.evaluation.probes.cues.verdict import verdict_of
 from shapebias.evaluation.probes.measures import Measure, Measures, Predictions, by_seed
 from shapebias.evaluation.probes.probe import Probe, ProbeInputs
@@ -33,16 +35,18 @@ class Cues(Probe):
     has_references = True
 
     def images(self, inputs: ProbeInputs) -> Stimuli:
-        from shapebias.evaluation.probes.cues.conflicts import cue_images  # timm is slow to import.
+        from shapebias.evaluation.probes.cues import conflicts  # timm is slow to import.
 
-        return cue_images(inputs)
+        yield from single_cue_images(inputs)
+        sources = conflicts.conflict_sources(inputs.every, inputs.seed, len(inputs.samples))
+        yield from conflicts.conflict_images(replace(inputs, samples=sources))
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
         found: Measures = {}
         for condition in (name for name in predictions.conditions if name != CONFLICT):
             found[condition, "accuracy"] = predictions.accuracy(condition)
             if condition == CLEAN:
-                chance = 1 / predictions.rows.label.nunique()
+                chance = 1 / predictions.rows.label[predictions.rows.condition == CLEAN].nunique()
                 lead = predictions.mean(predictions.above_chance(CLEAN) / (1 - chance))
                 found[CLEAN, "lead_over_chance"] = lead._replace(limits=(-1, 1))
             else:

@@ -30,8 +30,9 @@ PATTERN_CONTRAST = 0.25
 STRIDES = (2, 4, 8, 16)  # The feature maps at these strides describe a texture.
 # The coarsest level gets little weight, because it also transfers parts such as eyes, and favours
 # models of the synthesis network's family the most.
-LEVEL_WEIGHTS = (1, 1, 1, 0.03)
-STEPS, LEARNING_RATE = 20, 0.01
+# The second network leaves that level out, where a DenseNet would spend half of its time.
+LEVEL_WEIGHTS = ((1, 1, 1, 0.03), (1, 1, 1))
+STEPS, LEARNING_RATE = 14, 0.014
 # The changes to an image must be visible to any network, and not be adversarial noise for the
 # synthesis networks. So they are made at several scales, more in brightness than in hue, and under
 # random shifts.
@@ -60,12 +61,12 @@ def check_levels(model: Classifier) -> None:
         )
 
 
-def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
-    """Return the feature maps whose statistics describe a texture, from fine to coarse."""
+def levels_of(model: Classifier, images: Tensor, count: int = len(STRIDES)) -> list[Tensor]:
+    """Return the first `count` feature maps that describe a texture, from fine to coarse."""
     net: Any = model.net.eval()
     scaled = (images - model.mean) / model.std
     scaled = scaled.contiguous(memory_format=torch.channels_last)
-    indices = list(range(len(STRIDES)))
+    indices = list(range(count))
     if isinstance(net, DenseNet):  # It has no forward_intermediates before timm 1.0.31.
         return list(FeatureListNet(net, tuple(indices), flatten_sequential=True)(scaled))
     return list(
@@ -73,36 +74,26 @@ def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
     )
 
 
-def gram(features: Tensor) -> Tensor:
-    flat = features.flatten(2)
-    return flat @ flat.mT / flat.shape[2]
-
-
-def relative_error(made: Tensor, goal: Tensor) -> Tensor:
-    """Return the squared error of each image relative to its target, summed over the batch.
-
-    Unlike a mean, the sum keeps each image's gradient independent of the rest of its batch.
-    """
-    return (
-        (made - goal).flatten(1).square().sum(1) / (goal.flatten(1).square().sum(1) + 1e-8)
-    ).sum()
-
-
 class Goal:
-    """This class holds the target textures of a batch, as one network's Gram matrices."""
+    """This class holds the target textures of a batch, as one network's Gram matrices.
+
+    The texture loss is the weighted sum, over the network's levels, of the squared error of the
+    Gram matrix divided by the squared norm of its target.
+    """
 
     @torch.no_grad()
-    def __init__(self, model: Classifier, donors: Tensor) -> None:
-        self.model, levels = model, levels_of(model, donors)
+    def __init__(self, model: Classifier, donors: Tensor, weights: Sequence[float]) -> None:
+        self.model, self.weights, levels = model, weights, levels_of(model, donors, len(weights))
         # Channels differ a hundredfold in scale, so without rescaling a few would dominate the
         # loss.
-        self.stds = [
-            level.std(dim=(2, 3), keepdim=True) + _std(level) / 3 + 1e-6 for level in levels
-        ]
+        stds = (level.std(dim=(2, 3), keepdim=True) + _std(level) / 3 + 1e-6 for level in levels)
+        self.scales = [1 / (std.flatten(2) * std.flatten(2).mT) for std in stds]
         self.grams = self.grams_of(levels)
 
     def grams_of(self, levels: list[Tensor]) -> list[Tensor]:
-        return [gram(level / std) for level, std in zip(levels, self.stds, strict=True)]
+        """Return the Gram matrix of each feature map, with its channels scaled like the donor's."""
+        flat = (level.flatten(2) for level in levels)
+        return [f @ f.mT * (s / f.shape[2]) for f, s in zip(flat, self.scales, strict=True)]
 
     def gradient(self, pixels: Tensor, top: int, left: int) -> Tensor:
         """Return the gradient of the texture loss, normalised to unit length for each image.
@@ -112,13 +103,23 @@ class Goal:
         """
         pixels, size = pixels.detach().requires_grad_(), pixels.shape[2]
         shifted = pad(pixels, (SHIFT,) * 4, "reflect")[..., top : top + size, left : left + size]
-        grams = self.grams_of(levels_of(self.model, shifted))
-        errors = [
-            weight * relative_error(made, goal)
-            for weight, made, goal in zip(LEVEL_WEIGHTS, grams, self.grams, strict=True)
-        ]
-        (gradient,) = torch.autograd.grad(errors, pixels)
+        levels = levels_of(self.model, shifted, len(self.weights))
+        (gradient,) = torch.autograd.grad(levels, pixels, self.level_gradients(levels))
         return normalize(gradient.flatten(1)).view_as(pixels)
+
+    @torch.no_grad()
+    def level_gradients(self, levels: list[Tensor]) -> list[Tensor]:
+        """Return the gradient of the texture loss with respect to each feature map.
+
+        A Gram matrix is symmetric, so this takes one matrix product where autograd would take two.
+        """
+        gradients = []
+        parts = (levels, self.grams_of(levels), self.grams, self.scales, self.weights)
+        for level, made, goal, scale, weight in zip(*parts, strict=True):
+            flat, norm = level.flatten(2), goal.square().sum(dim=(1, 2), keepdim=True) + 1e-8
+            error = (made - goal) * scale * (4 * weight / (norm * flat.shape[2]))
+            gradients.append((flat.mT @ error).mT.unflatten(2, level.shape[2:]))
+        return gradients
 
 
 def synthesise_texture(
@@ -135,7 +136,9 @@ def synthesise_texture(
     donors = _resized(donors, size)[..., margin:-margin, margin:-margin]
     start = _in_colours_of(donors, _resized(shapes, size))
     start = start + PATTERN_CONTRAST * (_resized(patterns, size) - 128 / 255)
-    goals = [Goal(model, donors) for model in synthesis_networks]
+    goals = [
+        Goal(model, donors, w) for model, w in zip(synthesis_networks, LEVEL_WEIGHTS, strict=False)
+    ]
 
     changes = [
         start.new_zeros(len(start), 3, size >> n, size >> n, requires_grad=True)

@@ -29,6 +29,7 @@ class Limit(NamedTuple):
 
     key: str
     images: int
+    conflicts: tuple[str, int] | None = None  # An audit limits its conflicts too, by this flag.
 
 
 def is_near_chance(measures: Measures) -> bool:
@@ -89,6 +90,14 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
             f"{reason} The model may need the cues together, or rely on something else, such as "
             "the background. Look at the probe's images.",
         )
+    if (
+        limit
+        and limit.conflicts
+        and conflicts
+        and len(conflicts.group_ids) >= limit.conflicts[1] - 1
+    ):
+        key, most = limit.conflicts
+        more = f"Raise {key} from {most:,} to at least {3 * most:,}."
     return Verdict("unclear", f"{reason} There is not enough evidence to tell. {more}")
 
 

@@ -1,0 +1,281 @@
+"""This module checks what had to be assumed about a user's model, by trying the alternatives.
+
+A file of weights rarely states its class order, its normalisation, its channel order or how images
+were resized. If another usual choice is clearly more accurate, we stop and name it. We never switch
+in silence, because that would choose a setting by its test accuracy.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from scipy.special import bdtr
+from torch import Tensor
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.common.files import write_text
+from shapebias.common.hashing import digest
+from shapebias.common.parallel import batched
+from shapebias.data.layouts.labelled import advice
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.splits.partition import Sample
+from shapebias.data.transforms.framing import CROPS
+from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
+from shapebias.models.given.classes import LISTED, SORTED
+from shapebias.models.given.model import GivenModel
+from shapebias.models.given.row import GivenClassifier
+from shapebias.models.preprocessing import (
+    BGR,
+    BYTES,
+    CHANNELS,
+    FRAMING,
+    IMAGENET,
+    NORMALISATION,
+    UNSCALED,
+    Normalisation,
+)
+from shapebias.spec.config.given import InputOptions
+
+# The last two are those of Inception and of Caffe.
+SCALINGS = (
+    *(IMAGENET, UNSCALED, BYTES),
+    Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
+    Normalisation((0.408, 0.458, 0.485), BYTES.std),
+)
+BATCH_SIZE = 8
+# Every alternative is tried on the first number of images, and the best few on the second.
+SCREENING_IMAGES, CONFIRMING_IMAGES, FINALISTS = 24, 120, 2
+LEVEL = 0.005  # This is the level of the one-sided sign test that an alternative must pass.
+REPAIRED = 0.4  # An alternative must also repair this share of the errors.
+# A class order that was fitted to the predictions must reach this balanced accuracy on the classes
+# that it moves. A model that merely merges two classes stays at 50%.
+FITTED_ACCURACY = 0.65
+
+Options = dict[str, Any]  # These are keys of a `given` entry, with `classes` as a list of names.
+Numbers = NDArray[np.intp]
+Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # It returns image files by their paths.
+
+
+class WrongAssumption(UserError):
+    """Other options make the model clearly more accurate than the assumed ones do."""
+
+    def __init__(self, title: str, finding: str, better: Options, current: Options) -> None:
+        super().__init__(f"{title}: {finding}")
+        self.title, self.better, self.current = title, better, current
+
+    def explained(self, spell: Callable[[Options], str]) -> UserError:
+        """Return the error for the user, with both sets of options written by `spell`."""
+        return UserError(
+            f"{self} If the model was trained that way, run again with:\n  {spell(self.better)}\n"
+            f"If you know that the assumption is right, state it:\n  {spell(self.current)}"
+        )
+
+
+def as_flags(folder: Path, options: Options) -> str:
+    """Write options as flags of `shapebias audit`, with any class list as a file in `folder`."""
+    words = []
+    for key, value in _with_class_file(folder, options).items():
+        words += [f"--{key}", *map(str, value if isinstance(value, list) else [value])]
+    return shlex.join(words)
+
+
+def as_keys(folder: Path, options: Options) -> str:
+    """Write options as the keys of a study file, with any class list as a file in `folder`."""
+    return advice(**_with_class_file(folder, options))
+
+
+def _with_class_file(folder: Path, options: Options) -> Options:
+    if names := options.get("classes"):
+        write_text(file := folder / f"classes-{digest(names)[:6]}.txt", "\n".join([*names, ""]))
+        return options | {"classes": str(file)}
+    return options
+
+
+def top_outputs(model: GivenModel, images: Iterable[Tensor], device: torch.device) -> Numbers:
+    """Return the index of the model's highest output for each uint8 image."""
+    batches = (to_unit(stack(batch), device) for batch in batched(images, BATCH_SIZE))
+    return np.concatenate([model.logits(batch).argmax(dim=1).cpu().numpy() for batch in batches])
+
+
+def one_per_group(samples: Sequence[Sample], group_ids: Mapping[str, str]) -> list[Sample]:
+    """Return one image of each class from each group of near-duplicates or video frames."""
+    return list({(group_ids[s.id], s.label): s for s in samples}.values())
+
+
+def settle_single_output(given: GivenClassifier, samples: Sequence[Sample], load: Load) -> None:
+    """Find out whether a model with one output gives a probability, and tell the model so.
+
+    A logit leaves the range from 0 to 1 on some image, unless it always predicts the second class.
+    """
+    model = given.model
+    if (
+        model.scores(torch.zeros(1, 3, *model.preprocessing.framing.shape).to(given.device)).numel()
+        > 1
+    ):
+        return
+    files = load(spread_over_classes(samples, 0, 2 * SCREENING_IMAGES)).values()
+    batches = batched(tensor_map(model.preprocessing.framing, files), BATCH_SIZE)
+    scores = torch.cat([model.scores(to_unit(stack(batch), given.device)) for batch in batches])
+    given.model = replace(model, gives_probability=bool(scores.min() >= 0 and scores.max() <= 1))
+
+
+def check_assumptions(
+    given: GivenClassifier, tops: Mapping[Sample, int], load: Load
+) -> Iterator[str]:
+    """Raise `WrongAssumption` if another class order or preprocessing is clearly more accurate.
+
+    `tops` holds the model's highest output for images that are independent of each other. The
+    function yields a warning if the user's own class order looks wrong.
+    """
+    classes, names = given.classes, list(given.classes.outputs)
+    lookup = np.full(classes.count, -1)
+    for number, outputs in enumerate(classes.outputs.values()):
+        lookup[outputs] = number
+    numbers = {name: number for number, name in enumerate(names)}
+    predicted = {sample: lookup[top] for sample, top in tops.items()}
+    may_reorder = classes.origin == SORTED
+
+    def trial(samples: Sequence[Sample], options: Options, files: Mapping[str, bytes]) -> _Trial:
+        labels = np.array([numbers[sample.label] for sample in samples])
+        before = after = np.array([predicted[sample] for sample in samples])
+        if options:
+            changed = given.model.preprocessing.with_options(InputOptions(**options))
+            images = tensor_map(changed.framing, (files[sample.path] for sample in samples))
+            after = lookup[
+                top_outputs(replace(given.model, preprocessing=changed), images, given.device)
+            ]
+        order = _better_order(after, labels, names) if may_reorder or not options else None
+        if order is None:
+            return _Trial(options, labels, before, after)
+        listed = [names[order[number]] for number in lookup]
+        return _Trial(options | {"classes": listed}, labels, before, order[after])
+
+    is_one_to_one = classes.count == len(names) and classes.origin in (SORTED, LISTED)
+    reordered = trial(list(tops), {}, {}) if is_one_to_one else None
+    if reordered and reordered.options and not may_reorder:
+        yield f"Check the order of your `classes`. {reordered.finding([names[n] for n in lookup])}"
+    elif reordered and reordered.options:
+        raise WrongAssumption(
+            given.model.title, reordered.finding(names), reordered.options, {"classes": names}
+        )
+
+    samples = spread_over_classes(tops, 0, CONFIRMING_IMAGES)
+    errors = sum(predicted[sample] != numbers[sample.label] for sample in samples)
+    if 0.5**errors >= LEVEL or not (alternatives := list(_alternatives(given.model))):
+        return
+    files, few = load(samples), spread_over_classes(samples, 0, SCREENING_IMAGES)
+    screened = sorted((trial(few, each, files) for each in alternatives), key=_Trial.promise)
+    finalists = (
+        trial(samples, {k: v for k, v in each.options.items() if k != "classes"}, files)
+        for each in screened[:FINALISTS]
+        if each.promise() < 0
+    )
+    if best := min(filter(_Trial.is_clearly_better, finalists), key=_Trial.promise, default=None):
+        raise WrongAssumption(
+            given.model.title, best.finding(names), best.options, _current(given.model)
+        )
+
+
+class _Trial(NamedTuple):
+    """This holds the class indices that a model predicts before and after a change of options."""
+
+    options: Options
+    labels: Numbers
+    before: Numbers
+    after: Numbers
+
+    def promise(self) -> float:
+        """Return the loss of accuracy, which is lowest for the most promising options."""
+        return _balanced(self.before, self.labels) - _balanced(self.after, self.labels)
+
+    def is_clearly_better(self) -> bool:
+        """Return whether the gain is significant, and large even against mere guessing."""
+        was, now = self.before == self.labels, self.after == self.labels
+        wins, losses = int((now & ~was).sum()), int((was & ~now).sum())
+        floor = max(_balanced(self.before, self.labels), 1 / len(set(self.labels)))
+        is_large = _balanced(self.after, self.labels) - floor >= REPAIRED * (1 - floor)
+        return bool(wins and bdtr(losses, wins + losses, 0.5) < LEVEL and is_large)
+
+    def finding(self, assumed: Sequence[str]) -> str:
+        """Say what is more accurate, and by how much. `assumed` is the current class order."""
+        pairs = zip(assumed, self.options.get("classes", assumed), strict=True)
+        moved = [f"'{old}' for '{new}'" for old, new in pairs if old != new]
+        changes = [f"another class order (it predicts {first_few(moved)})"] * bool(moved)
+        changes += ["other preprocessing"] * bool(self.options.keys() - {"classes"})
+        was, now = ((each == self.labels).mean() for each in (self.before, self.after))
+        return (
+            f"With {' and '.join(changes)}, the model gets {now:.0%} of {len(self.labels):,} "
+            f"images right instead of {was:.0%}."
+        )
+
+
+def _balanced(predicted: Numbers, labels: Numbers) -> float:
+    """Return the balanced accuracy over the classes that occur in `labels`."""
+    counts, hits = np.bincount(labels), np.bincount(labels, predicted == labels)
+    return float((hits[counts > 0] / counts[counts > 0]).mean())
+
+
+def _better_order(predicted: Numbers, labels: Numbers, names: list[str]) -> Numbers | None:
+    """Return the class that each predicted class really stands for, if that is clearly better.
+
+    We try the names sorted without regard to case, then sorted by their numbers, and then an order
+    that is fitted to the predictions. That one is tested on images that it was not fitted to.
+    """
+    for key in (str.casefold, _by_numbers):
+        order = np.array(sorted(range(len(names)), key=lambda number: key(names[number])))
+        moved = order[labels] != labels
+        parts = (labels[moved], predicted[moved], order[predicted[moved]])
+        if moved.any() and _Trial({}, *parts).is_clearly_better():
+            return order
+
+    def fitted(chosen: NDArray[np.bool_]) -> Numbers:
+        counts = 1.5 * np.eye(len(names))  # One stray prediction must not move a class.
+        np.add.at(counts, (predicted[chosen], labels[chosen]), 1)
+        return np.asarray(linear_sum_assignment(counts, maximize=True)[1])
+
+    half = np.argsort(np.argsort(labels, kind="stable")) % 2 == 0
+    held_out = np.where(half, fitted(~half)[predicted], fitted(half)[predicted])
+    order = fitted(half | ~half)
+    if not (moved := order[labels] != labels).any():
+        return None
+    trial = _Trial({}, labels[moved], predicted[moved], held_out[moved])
+    is_accurate = _balanced(trial.after, trial.labels) >= FITTED_ACCURACY
+    return order if is_accurate and trial.is_clearly_better() else None
+
+
+def _by_numbers(name: str) -> list[Any]:
+    """Return a key that sorts `class2` before `class10`."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _alternatives(model: GivenModel) -> Iterator[Options]:
+    """Yield the usual other choices for each part of a model's preprocessing that is assumed."""
+    assumed, own = model.preprocessing.assumed, model.preprocessing.normalisation
+    scalings: list[Options] = [{}]
+    for scaling in SCALINGS if NORMALISATION in assumed else ():
+        if not np.allclose([scaling.mean, scaling.std], [own.mean, own.std], atol=1e-3):
+            scalings.append({"mean": list(scaling.mean), "std": list(scaling.std)})
+    yield from scalings[1:]
+    yield from (options | {"channels": BGR} for options in scalings if CHANNELS in assumed)
+    others = (name for name, crop in CROPS.items() if crop != model.preprocessing.framing.crop)
+    yield from ({"framing": name} for name in others if FRAMING in assumed)
+
+
+def _current(model: GivenModel) -> Options:
+    """Return the options that state the assumed parts of a model's preprocessing."""
+    scaling, crop = model.preprocessing.normalisation, model.preprocessing.framing.crop
+    mean, std = ([round(value, 8) for value in each] for each in (scaling.mean, scaling.std))
+    parts: dict[str, Options] = {
+        NORMALISATION: {"mean": mean, "std": std},
+        CHANNELS: {"channels": scaling.channels},
+        FRAMING: {"framing": min(CROPS, key=lambda name: abs((CROPS[name] or 0) - (crop or 0)))},
+    }
+    assumed = (parts[name] for name in parts if name in model.preprocessing.assumed)
+    return {key: value for options in assumed for key, value in options.items()}

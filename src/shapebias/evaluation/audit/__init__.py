@@ -1,0 +1,1 @@
+"""This package audits trained classifiers outside any study. Start at `run.py`."""

@@ -1,0 +1,78 @@
+"""This module keeps an audit's cue conflicts in the user's cache, so that each is made only once.
+
+Conflicts take most of an audit's time. The images with one cue alone are quicker to make again than
+to store, so they are not cached.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import platformdirs
+import torch
+
+from shapebias.common import cache
+from shapebias.common.hashing import digest, file_digest
+from shapebias.data.transforms.framing import Framing
+from shapebias.evaluation.audit.images import SEED, AuditImages
+from shapebias.evaluation.probes.cues.conflicts import conflict_images, conflict_sources
+from shapebias.evaluation.probes.cues.judge import Judge
+from shapebias.evaluation.probes.stimuli import write_stimuli
+from shapebias.models.published import default_weights
+from shapebias.spec.config.sections import Model
+from shapebias.spec.frozen import published_weights
+from shapebias.spec.registry.judges import JUDGE_SIZE, choose
+from shapebias.spec.registry.probes import CUES, PROBES
+
+FLAGS = ("--judge-weights", "--partner-weights")
+
+
+class SynthesisNetworks:
+    """This chooses the two networks that synthesise textures, to suit all the models under test."""
+
+    def __init__(
+        self, under_test: Sequence[str], files: Sequence[Path | None] = (None, None)
+    ) -> None:
+        self.files = files
+        self.names = choose(under_test, *(Model(weights=file) for file in files))
+        self.identity = [self.names, [file and file_digest(file) for file in files]]
+
+    def open(self, device: torch.device) -> Judge:
+        """Load both networks, from the user's files or else from a download."""
+        networks = [
+            (published_weights(name, flag).spec, file or default_weights(name, flag))
+            for name, flag, file in zip(self.names, FLAGS, self.files, strict=True)
+        ]
+        return Judge.load(networks, JUDGE_SIZE, device)
+
+
+def cache_folder() -> Path:
+    return Path(platformdirs.user_cache_dir("shapebias"), "conflicts")
+
+
+def cached_conflicts(
+    images: AuditImages,
+    model_framing: Framing,
+    networks: SynthesisNetworks,
+    limits: tuple[int, int],
+    device: torch.device,
+) -> Path:
+    """Return the cache entry with the conflicts for these images, after making it if necessary.
+
+    `limits` holds the most source images and the most conflicts. All models of one input size that
+    crop share their conflicts, whatever their interpolation, and so do all that squash.
+    """
+    name = "crop" if model_framing.crop else "squash"
+    framing = Framing.named(name, max(model_framing.shape), "bilinear")
+    samples = conflict_sources(images.samples, SEED, limits[0])
+    sources = [(s.id, s.path, s.label, s.sha256, images.group_ids[s.id]) for s in samples]
+    settings = (name, framing.size, images.tree.white_level, limits[1], PROBES[CUES].version)
+    key = digest(sources, settings, networks.identity)[:24]
+
+    def make(folder: Path) -> None:
+        inputs = replace(images.probe_inputs(samples, framing, device), judge=networks.open(device))
+        write_stimuli(folder, conflict_images(inputs, limits[1]), inputs.checks)
+
+    entry = cache_folder() / key
+    cache.fill(entry, {"title": f"conflicts from {images.tree.root}"}, make)
+    return entry

@@ -1,0 +1,96 @@
+"""This module holds the record of an audit's results, and fills it from a model's measures."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from PIL import Image
+
+from shapebias.evaluation.probes.cues.verdict import is_near_chance
+from shapebias.evaluation.probes.measures import Measure, Measures
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT
+from shapebias.evaluation.statistics import Estimate
+
+Interval = list[float | None]
+
+
+class Example(NamedTuple):
+    """This holds a probe image for the report, with its row in the table of predictions."""
+
+    image: Image.Image
+    row: dict[str, Any]
+
+
+@dataclass
+class Audit:
+    """This record holds an audit's results. Shares are in percent, and None if unavailable."""
+
+    model: str
+    data: str  # The folder or archive of images.
+    inputs: list[str]
+    warnings: list[str]
+    n: int  # The number of images on which the accuracy was measured.
+    groups: int  # The number of independent groups among them, such as duplicates or videos.
+    left_out: int  # The number of images that were not scored because a model has seen them.
+    accuracy: float | None = None
+    verdict: str = ""  # This is empty until the audit has finished.
+    reason: str = ""
+    # The share of accuracy above chance that is kept with each cue alone.
+    reliance: dict[str, float | None] = field(default_factory=dict)
+    shape_bias: float | None = None
+    shape_hits: int = 0
+    texture_hits: int = 0
+    intervals: dict[str, Interval] = field(default_factory=dict)  # These are 95% intervals.
+    probe_photos: int = 0
+    conflicts: int = 0
+    judge: dict[str, Any] = field(default_factory=dict)
+    against: list["Audit"] = field(default_factory=list)  # The further models that were audited.
+    # For a further model, these are its scores minus the first model's, each with its interval.
+    differences: dict[str, Interval] = field(default_factory=dict)
+    examples: list[Example] = field(default_factory=list, repr=False, compare=False)
+    scores: dict[str, Measure] = field(default_factory=dict, repr=False, compare=False)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the audit's results as a dict for JSON, without the example images."""
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        return values | {"against": [other.as_json() for other in self.against]}
+
+    def value(self, name: str) -> float | None:
+        """Return the accuracy, the shape bias, or the share that is kept with the named cue."""
+        return self.reliance[name] if name in ALONE else getattr(self, name)
+
+    def record(self, name: str, measure: Measure | None, first: "Audit") -> None:
+        """Store a score with its interval, and its paired difference from the first model's."""
+        value, *self.intervals[name] = _in_percent(measure and measure.estimate())
+        if name in ALONE:
+            self.reliance[name] = value
+        else:
+            setattr(self, name, value)
+        if measure and value is not None:
+            self.scores[name] = measure
+            if self is not first and name in first.scores:
+                self.differences[name] = _in_percent(measure.minus(first.scores[name]))
+
+    def record_cues(self, measures: Measures, first: "Audit") -> None:
+        """Store the accuracy that is kept with each cue alone. At chance there is none to keep."""
+        self.probe_photos = len(measures[CLEAN, "accuracy"].group_ids)
+        for cue, condition in ALONE.items():
+            self.record(
+                cue, None if is_near_chance(measures) else measures[condition, "kept"], first
+            )
+
+    def record_conflicts(self, measures: Measures, first: "Audit") -> None:
+        """Store the shape bias, and the numbers of conflicts and hits that it is based on."""
+        self.record("shape_bias", bias := measures.get((CONFLICT, "shape_bias")), first)
+        if bias:
+            self.conflicts = len(bias.group_ids)
+            self.shape_hits, self.texture_hits = (
+                round(measures[CONFLICT, name].values.to_numpy().sum())
+                for name in ("shape_hits", "texture_hits")
+            )
+
+
+def _in_percent(estimate: Estimate | None) -> Interval:
+    """Return an estimate and the ends of its interval in percent, with None in place of NaN."""
+    shares = estimate.in_percent().values() if estimate else [math.nan] * 3
+    return [None if math.isnan(share) else share for share in shares]

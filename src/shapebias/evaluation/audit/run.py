@@ -1,0 +1,169 @@
+"""This module audits trained classifiers on labelled images, by running the probe `cues`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+
+from shapebias.common.errors import UserError
+from shapebias.common.parallel import batched
+from shapebias.common.progress import track
+from shapebias.data.io.images import decode
+from shapebias.data.io.shards import Shards
+from shapebias.data.io.trees import Tree
+from shapebias.data.sampling import spread_over_classes
+from shapebias.data.splits.seen import Seen
+from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
+from shapebias.evaluation import assumptions
+from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_conflicts
+from shapebias.evaluation.audit.images import SEED, AuditImages, audit_images
+from shapebias.evaluation.audit.result import Audit, Example
+from shapebias.evaluation.predictions import BATCH_SIZE, stimulus_rows
+from shapebias.evaluation.probes.cues import verdict
+from shapebias.evaluation.probes.cues.evidence import conflict_classes
+from shapebias.evaluation.probes.cues.isolation import single_cue_images
+from shapebias.evaluation.probes.measures import Measure, Measures, by_seed
+from shapebias.evaluation.probes.probe import measures_of
+from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimuli, read_checks, read_stimuli
+from shapebias.models.given.classes import SORTED
+from shapebias.models.given.model import GivenModel
+from shapebias.models.given.row import GivenClassifier
+from shapebias.spec.registry.judges import same_family_warnings
+from shapebias.spec.registry.probes import CUES
+
+EXAMPLE_CLASSES, EXAMPLE_CONFLICTS = 4, 8
+
+
+class Audited(NamedTuple):
+    """This holds a model to audit, with what else is known about it."""
+
+    model: GivenModel
+    listed: Sequence[str] | None = None  # The class of each output, if the user gave a list.
+    seen: Seen | None = None  # The model's training images, if shapebias trained it.
+
+
+def run_audit(
+    models: Sequence[Audited],
+    tree: Tree,
+    networks: SynthesisNetworks,
+    limit: verdict.Limit,
+    device: torch.device,
+) -> Iterator[Audit]:
+    """Audit models on the same images, and yield the first model's record each time that it grows.
+
+    The record gets the accuracies first, then the single cues, and last the shape bias and the
+    verdict. It lists the other models' records under `against`.
+    """
+    white_levels = {each.model.preprocessing.white_level for each in models} - {None}
+    if len(white_levels) > 1:
+        raise UserError("These models scale 16-bit images differently. Audit each by itself.")
+    images = audit_images(
+        tree, min(filter(None, white_levels), default=None), [m.seen for m in models]
+    )
+    subjects = [_Subject(each, images, device) for each in models]
+    first, framing = subjects[0].audit, models[0].model.preprocessing.framing
+    first.against = [subject.audit for subject in subjects[1:]]
+    first.warnings += images.notes
+    for subject in subjects:
+        subject.audit.record("accuracy", subject.checked_accuracy(images), first)
+    yield first
+
+    probed = spread_over_classes(images.samples, SEED, limit.images)
+    _show(single_cue_images(images.probe_inputs(probed, framing, device)), subjects)
+    for subject in subjects:
+        subject.audit.record_cues(measures := subject.measures({}), first)
+        subject.audit.warnings += subject.warnings(measures)
+    yield first
+
+    assert limit.conflicts
+    entry = cached_conflicts(images, framing, networks, (limit.images, limit.conflicts[1]), device)
+    items, shards, checks = read_stimuli(entry), Shards([entry]), read_checks(entry)
+    made = ((item, decode(shards[item.key])) for item in items)
+    _show(made, subjects, conflict_classes(items, subjects[0].classes))
+    for subject in subjects:
+        audit = subject.audit
+        audit.record_conflicts(measures := subject.measures(checks), first)
+        audit.judge = checks[CONFLICT]
+        audit.warnings += same_family_warnings([subject.given.model.architecture], networks.names)
+        audit.verdict, audit.reason = verdict.verdict_of(measures, limit)
+    yield first
+
+
+class _Subject:
+    """This collects one model's predictions during an audit."""
+
+    def __init__(self, audited: Audited, images: AuditImages, device: torch.device) -> None:
+        self.classes = sorted({sample.label for sample in images.samples})
+        self.given = GivenClassifier(audited.model, self.classes, audited.listed, device)
+        assumptions.settle_single_output(self.given, images.samples, images.load)
+        self.rows: list[dict[str, Any]] = []
+        self.audit = Audit(
+            model=audited.model.title,
+            data=str(images.tree.root),
+            inputs=self.given.lines(),
+            warnings=[],
+            n=len(images.samples),
+            groups=len({images.group_ids[sample.id] for sample in images.samples}),
+            left_out=images.left_out,
+        )
+
+    def checked_accuracy(self, images: AuditImages) -> Measure:
+        """Return the model's accuracy among all of its classes, unless an assumption is wrong."""
+        model, by_path, order = self.given.model, {s.path: s for s in images.samples}, []
+
+        def files() -> Iterator[bytes]:
+            for name, read in track(images.tree.read(by_path), len(by_path), "Accuracy"):
+                order.append(by_path[name])
+                yield read()
+
+        pixels = tensor_map(model.preprocessing.framing, files())
+        found = assumptions.top_outputs(model, pixels, self.given.device)
+        tops = dict(zip(order, found.tolist(), strict=True))
+        independent = assumptions.one_per_group(images.samples, images.group_ids)
+        self.audit.warnings += assumptions.check_assumptions(
+            self.given, {sample: tops[sample] for sample in independent}, images.load
+        )
+        hits = [tops[s] in self.given.classes.outputs[s.label] for s in images.samples]
+        groups = [images.group_ids[sample.id] for sample in images.samples]
+        return Measure(by_seed({SEED: pd.Series(hits)}), groups, len(hits))
+
+    def keep(self, example: Example) -> None:
+        """Keep a probe image for the report, if it is among the first few of its kind."""
+        row, kept = example.row, [each.row for each in self.audit.examples]
+        if row["condition"] == CONFLICT:
+            is_wanted = sum(each["condition"] == CONFLICT for each in kept) < EXAMPLE_CONFLICTS
+        else:
+            paths = {each["label"]: each["path"] for each in kept}
+            has_room = len(paths) < EXAMPLE_CLASSES
+            is_wanted = paths.get(row["label"], has_room and row["path"]) == row["path"]
+        self.audit.examples += [example] * is_wanted
+
+    def measures(self, checks: Checks) -> Measures:
+        return measures_of(CUES, {SEED: pd.DataFrame(self.rows)}, checks)
+
+    def warnings(self, measures: Measures) -> Iterator[str]:
+        """Yield warnings about a model that is near chance, or that predicts only one class."""
+        if not verdict.is_near_chance(measures):
+            yield from verdict.only_predictions(measures)
+        elif self.audit.probe_photos >= verdict.MIN_IMAGES:
+            assumed = sorted(self.given.model.preprocessing.assumed)
+            assumed += ["class order"] * (self.given.classes.origin == SORTED)
+            yield (
+                "Accuracy is near chance. These images may be too unlike the model's training "
+                "images, as under a shift to another lab or camera. To see what it relies on, "
+                "audit it on held-out images from its own training data."
+            ) + f" Also check what was assumed: {', '.join(assumed)}." * bool(assumed)
+
+
+def _show(made: Stimuli, subjects: Sequence[_Subject], in_conflicts: Sequence[str] = ()) -> None:
+    """Show probe images to every model, and collect the predictions."""
+    device = subjects[0].given.device
+    for batch in batched(made, BATCH_SIZE[device.type]):
+        items, images = zip(*batch, strict=True)
+        pixels = to_unit(stack(images), device)
+        for subject in subjects:
+            rows = stimulus_rows(subject.given, subject.classes, items, pixels, in_conflicts)
+            subject.rows += rows
+            for image, row in zip(images, rows, strict=True):
+                subject.keep(Example(image, row))

@@ -1,0 +1,117 @@
+"""This module opens a model that is given as `file.py:function`, by running the user's code."""
+
+import contextlib
+import importlib.util
+import sys
+import traceback
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from shapebias.common.errors import UserError, first_line
+from shapebias.data.transforms.framing import CROPS, Framing
+from shapebias.models.given.model import GivenModel, architecture_of, evaluation_mode
+from shapebias.models.given.stated import class_names
+from shapebias.models.preprocessing import FRAMING, GUESSED, UNSCALED, Preprocessing
+from shapebias.models.trained import TrainedModel
+from shapebias.spec.config.given import Given
+
+EXAMPLE = """\
+For any other model, write a function that returns it, and give `model.py:load` as the model:
+
+    # model.py
+    import torch
+    from torchvision.transforms import Normalize
+
+    def load():
+{}
+        normalise = Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])  # as in your training
+        model = torch.nn.Sequential(normalise, net)  # from RGB in 0..1, (N, 3, H, W), to logits
+        model.size, model.framing = 224, "crop"  # or "squash", or "center"
+        return model"""
+FROM_CODE = "        net = ...  # Build your network here."
+
+
+def example_for(path: Path | None) -> str:
+    """Return the text that shows how to open a model through a function, fitted to its file."""
+    if not (path and path.is_file()):
+        return EXAMPLE.format(FROM_CODE)
+    if loader := program_loader(path):
+        return EXAMPLE.format(f"        net = {loader.format(repr(str(path)))}")
+    loading = f"        net.load_state_dict(torch.load({str(path)!r}, map_location='cpu'))"
+    return EXAMPLE.format(f"{FROM_CODE}\n{loading}")
+
+
+def program_loader(path: Path) -> str | None:
+    """Return the call that loads a file of TorchScript or `torch.export`, or None for any other."""
+    if path.suffix == ".pt2":
+        return "torch.export.load({}).module()"
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+            return "torch.jit.load({}, map_location='cpu')"
+    return None
+
+
+def open_function(given: Given, device: torch.device) -> GivenModel:
+    """Run the user's file, and call the function that returns the model.
+
+    A `torch.nn.Module` is moved to the device. Any other callable gets its images on the CPU.
+    """
+    assert given.path
+    assert given.function
+    file = given.path.resolve()
+    spec = importlib.util.spec_from_file_location(f"given_{file.stem}", file)
+    assert spec
+    assert spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(file.parent))  # The file may import the modules that lie beside it.
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # Standard output may have to be JSON.
+            # Python's cache of compiled files would miss an edit within the same second.
+            exec(compile(file.read_bytes(), file, "exec"), vars(module))
+            made = getattr(module, given.function)()
+    except Exception as error:  # The user's code can raise any type of error.
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)
+        ]
+        place = f"{given.path}, line {lines[-1]}" if lines else given.path
+        raise UserError(f"{place}: {type(error).__name__}: {first_line(error)}") from error
+    if not callable(made):
+        raise UserError(f"{given.model} returns {type(made).__name__} instead of a model.")
+    is_module = isinstance(made, nn.Module)
+    return of_callable(
+        given.model, made.to(device) if is_module else made, None if is_module else "cpu"
+    )
+
+
+def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel:
+    """Wrap a callable from RGB in 0..1 to class scores, which gets its images on `device` if given.
+
+    The callable may state its `classes`, `size` and `framing` as attributes.
+    """
+
+    def network(images: Tensor) -> object:
+        weights = model.parameters() if isinstance(model, nn.Module) else ()
+        like = next((each for each in weights if each.is_floating_point()), images.to(device))
+        with evaluation_mode(model), contextlib.redirect_stdout(sys.stderr):
+            return model(images.to(like))
+
+    if isinstance(model, TrainedModel):  # Such a model normalises its own input.
+        preprocessing = replace(model.preprocessing, normalisation=UNSCALED)
+        return GivenModel(
+            title, network, preprocessing, model.classes, model.classifier.architecture
+        )
+    size, framing = (getattr(model, name, None) for name in ("size", "framing"))
+    height, width = (
+        size if isinstance(size, tuple) else (size if isinstance(size, int) else 224, None)
+    )
+    if framing is not None and framing not in CROPS:
+        raise UserError(f"The framing of {title} is {framing!r}. Choose from: {', '.join(CROPS)}.")
+    own = Framing(height, CROPS[framing or "squash"], "bilinear", width)
+    preprocessing = Preprocessing(own, UNSCALED, GUESSED - {FRAMING} if framing else GUESSED)
+    names = class_names(getattr(model, "classes", None))
+    return GivenModel(title, network, preprocessing, names, architecture_of(model))

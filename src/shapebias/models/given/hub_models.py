@@ -1,0 +1,84 @@
+"""This module opens the models that timm or transformers saved, in a folder or on the hub."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from PIL import Image
+
+from shapebias.common.errors import UserError, first_line
+from shapebias.common.hardware.devices import channels_last
+from shapebias.data.transforms.framing import Framing
+from shapebias.models import classifier, timm_folders
+from shapebias.models.given.model import GivenModel, optional_library
+from shapebias.models.given.stated import class_names
+from shapebias.models.libraries import Timm
+from shapebias.models.library_transforms import preprocessing_of
+from shapebias.models.preprocessing import GUESSED, IMAGENET, Preprocessing
+from shapebias.spec.config.given import Given
+
+NO_CODE = {"trust_remote_code": False}  # A model's folder must not be able to run code.
+
+
+def open_timm(given: Given, device: torch.device) -> GivenModel:
+    """Open a model that timm saved, with timm's own transform for it."""
+    import timm
+
+    folder = given.path or timm_folders.download(given.model.rpartition(":")[2])
+    try:
+        net: Any = timm.create_model(f"local-dir:{folder}", pretrained=True).eval()
+    except Exception as error:  # Missing or unsupported files raise many types of error.
+        raise UserError(f"timm cannot open {given.model}: {first_line(error)}") from error
+    channels_last(net, device)
+    config = dict(net.pretrained_cfg)
+    if first := classifier.first_convolution(net)[1]:
+        config["input_size"] = (first.in_channels, *config["input_size"][1:])
+    if (channels := config["input_size"][0]) not in (1, 3):
+        raise UserError(f"{given.model} takes {channels} channels, and images have one or three.")
+    names = class_names(config.get("label_names"))
+    return GivenModel(given.model, net, Timm.preprocessing_in(config), names)
+
+
+def open_transformers(given: Given, device: torch.device) -> GivenModel:
+    """Open a transformers image classifier in float32, with its own image processor."""
+    library, name = optional_library("transformers", "transformers"), str(given.path or given.model)
+    try:
+        net, loading = library.AutoModelForImageClassification.from_pretrained(
+            name, output_loading_info=True, dtype=torch.float32, **NO_CODE
+        )
+    except Exception as error:  # Missing or unsupported files raise many types of error.
+        raise UserError(f"transformers cannot open {name}: {first_line(error)}") from error
+    config = net.config
+    if any("num_batches_tracked" not in key for key in loading["missing_keys"]):
+        hint = " To audit CLIP without training, give a name such as {}." * (
+            "clip" in config.model_type
+        )
+        raise UserError(
+            f"{name} is not a trained classifier: some of its layers have no weights."
+            + hint.format("timm/vit_base_patch32_clip_224.openai")
+        )
+    is_grey = getattr(config, "num_channels", 3) == 1
+    try:
+        processor = library.AutoImageProcessor.from_pretrained(name, **NO_CODE)
+    except OSError:  # The model was saved without an image processor.
+        size = getattr(config, "image_size", 224)
+        height, width = (size, None) if isinstance(size, int) else size
+        guess = Preprocessing(Framing(height, None, "bilinear", width), IMAGENET, GUESSED)
+        preprocessing = guess.in_grey() if is_grey else guess
+    else:
+        preprocessing = of_processor(processor, "L" if is_grey else "RGB")
+    names = class_names(config.id2label)
+    has_names = names and len(names) > 1 and names[0] != "LABEL_0"
+    model = GivenModel(name, net.eval().to(device), preprocessing, names if has_names else None)
+    return replace(model, architecture=getattr(config, "architecture", config.model_type))
+
+
+def of_processor(processor: Any, mode: str = "RGB") -> Preprocessing:
+    """Return the preprocessing that calls a transformers image processor on images in `mode`."""
+
+    def transform(image: Image.Image) -> torch.Tensor:
+        pixels: torch.Tensor = processor(image.convert(mode), return_tensors="pt")["pixel_values"]
+        return pixels[0]
+
+    resampling = "bilinear" if getattr(processor, "resample", None) == 2 else "bicubic"
+    return preprocessing_of(transform, type(processor).__name__, resampling)

@@ -1,0 +1,116 @@
+"""This module finds what a model's file says of the model, such as the names of its classes.
+
+Training scripts save these facts under many different keys, at the top of a checkpoint or inside
+their arguments. ONNX and safetensors files hold them as text.
+"""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from shapebias.data.transforms.framing import Framing
+from shapebias.models.preprocessing import NORMALISATION, Preprocessing
+
+# These keys are in lower case and without underscores. Earlier ones are trusted more.
+CLASS_KEYS = re.compile(
+    r"((class|label|name|cat)e?s?(to|2)(idx|id|index)|(idx|id|index)(to|2)(class|label|name)e?s?"
+    r"|(class|label)(names|map|mapping|indices|list)|classes|labels|names|categories|vocab)"
+)
+ARCHITECTURE_KEYS = re.compile(r"arch|architecture|model(name|arch|type)?|backbone|net|network")
+SIZE_KEYS = re.compile(r"(img|image|input)size|imgsz")
+DEPTH = 4
+
+
+class Stated:
+    """This holds every value in a checkpoint or in a file's metadata, with its key."""
+
+    def __init__(self, content: object) -> None:
+        self.items = list(_items(content, DEPTH))
+
+    def under(self, keys: re.Pattern[str] | str) -> Iterator[Any]:
+        """Yield the values whose keys match a pattern, with any text parsed as a Python value."""
+        return (_parsed(value) for key, value in self.items if re.fullmatch(keys, key))
+
+    def classes(self, outputs: int) -> list[str] | None:
+        """Return the class of each output, if the file names as many as the model has.
+
+        A model with a single output has two classes.
+        """
+        lists = filter(None, map(class_names, self.under(CLASS_KEYS)))
+        return next((names for names in lists if len(names) == max(2, outputs)), None)
+
+    def architectures(self) -> list[str]:
+        """Return the values that could be the name of the model's architecture."""
+        return [value for value in self.under(ARCHITECTURE_KEYS) if isinstance(value, str)]
+
+    def shape(self) -> tuple[int, int] | None:
+        """Return the height and width of the model's input, if the file states them."""
+        for value in self.under(SIZE_KEYS):
+            sides = [value] * 2 if isinstance(value, int) else _numbers(value)[-2:]
+            if len(sides) == 2 and min(sides) >= 16:
+                return int(sides[0]), int(sides[1])
+        return None
+
+    def applied_to(self, preprocessing: Preprocessing) -> Preprocessing:
+        """Return a model's assumed preprocessing, with the size, mean and std that are stated."""
+        framing = preprocessing.framing
+        if (shape := self.shape()) and shape != framing.shape:
+            width = None if shape[0] == shape[1] else shape[1]
+            framing = Framing(shape[0], framing.crop, framing.resampling, width)
+        counts = (1, 3) if preprocessing.normalisation.channels == "grey" else (3,)
+        mean, std = (
+            next((v for v in map(_numbers, self.under(key)) if len(v) in counts), None)
+            for key in ("(image|img|norm|pixel)?mean", "(image|img|norm|pixel)?std")
+        )
+        if not (mean and std and min(std) > 0):
+            return replace(preprocessing, framing=framing)
+        top = 255 if max(mean) > 1 else 1
+        scaling = replace(
+            preprocessing.normalisation,
+            mean=tuple((np.resize(mean, 3) / top).tolist()),
+            std=tuple((np.resize(std, 3) / top).tolist()),
+        )
+        return Preprocessing(framing, scaling, preprocessing.assumed - {NORMALISATION})
+
+
+def class_names(value: object) -> list[str] | None:
+    """Return the class names in output order, from a list, or a map to or from their indices."""
+    if isinstance(value, str):
+        value = re.split(r"\s*[,\n]\s*", value.strip())
+    if isinstance(value, Mapping):
+        # `{"10": 2}` maps a name to an index, so integer values are tried as the indices first.
+        forward = {str(index): name for name, index in value.items() if isinstance(index, int)}
+        for by_index in (forward, {str(index): name for index, name in value.items()}):
+            if by_index.keys() == set(map(str, range(len(value)))):
+                return [str(by_index[str(index)]) for index in range(len(value))]
+        return None
+    names = list(value) if isinstance(value, Sequence | np.ndarray) else []
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _items(content: object, depth: int) -> Iterator[tuple[str, object]]:
+    """Yield the keys and values of nested mappings and objects, the outer ones first."""
+    own = {**getattr(content, "__dict__", {}), **(content if isinstance(content, Mapping) else {})}
+    yield from ((str(key).lower().replace("_", ""), value) for key, value in own.items())
+    for value in own.values() if depth > 1 else ():
+        if not isinstance(value, Tensor | type):
+            yield from _items(value, depth - 1)
+
+
+def _parsed(value: object) -> object:
+    """Return the list, dict or number that a piece of text spells out, or else the value itself."""
+    try:
+        return ast.literal_eval(value) if isinstance(value, str) else value
+    except (SyntaxError, ValueError):
+        return value
+
+
+def _numbers(value: object) -> list[float]:
+    values = value.flatten().tolist() if isinstance(value, Tensor) else value
+    numbers = list(values) if isinstance(values, Sequence) else []
+    return numbers if all(isinstance(number, int | float) for number in numbers) else []

@@ -1,0 +1,79 @@
+"""This module words an audit's results, for the terminal and for the audit's page."""
+
+from collections.abc import Iterator
+
+from shapebias.evaluation.audit.result import Audit, Interval
+from shapebias.report.tables.accuracy_tables import interval, tone_of
+from shapebias.report.tables.formats import ColouredText, Table
+from shapebias.report.tables.references import references
+
+KEPT = '"Kept" is the share of the balanced accuracy above chance that remains with one cue alone.'
+TITLE_WIDTH, NUMBER_WIDTH = 28, 25
+
+
+def results_table(audit: Audit) -> Table:
+    """Return the scores that are known so far, with a further pair of columns for each model."""
+    groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
+    known = {"accuracy": ("Accuracy", f"{audit.n:,} images{groups}")}
+    known |= {c: (f"Kept with {c} alone", f"{audit.probe_photos:,} images") for c in audit.reliance}
+    known["shape_bias"] = "Shape bias", f"{audit.conflicts:,} conflicts"
+    header, rows = ["", "Model 1" if audit.against else "%, with 95% interval"], []
+    for number in range(2, len(audit.against) + 2):
+        header += [f"Model {number}", f"Model {number} minus model 1"]
+    for name, (title, basis) in known.items():
+        if name in audit.intervals:
+            cells = [_number([audit.value(name), *audit.intervals[name]])]
+            for other in audit.against:
+                cells.append(_number([other.value(name), *other.intervals[name]]))
+                cells.append(_number(other.differences.get(name, [None] * 3), "+"))
+            rows.append([title, *cells, basis])
+    notes = [
+        "No shape bias is given, because the judge (a reference network) cannot tell these classes "
+        f"apart by {cue} alone."
+        for cue, check in audit.judge.items()
+        if not check["is_there"]
+    ]
+    return Table("", [*header, "Measured on"], rows, notes, 1)
+
+
+def _number(estimate: Interval, sign: str = "") -> str:
+    """Format a score with its interval. A signed one is a difference, and is coloured as such."""
+    value, low, high = (float("nan") if each is None else each for each in estimate)
+    text = f"{value:{sign}z.1f} {interval(low, high, f'{sign}z')}"
+    return "none" if estimate[0] is None else ColouredText(text, tone_of(low, high) * bool(sign))
+
+
+def named_models(audit: Audit) -> dict[str, Audit]:
+    """Return each audited model by the name that introduces it, which is empty if it is alone."""
+    models = enumerate([audit, *audit.against], 1)
+    return {f"Model {n}: " * bool(audit.against): model for n, model in models}
+
+
+def all_warnings(audit: Audit) -> list[str]:
+    """Return the warnings about every audited model, and about the images."""
+    lines = [name + line for name, each in named_models(audit).items() for line in each.warnings]
+    return lines + results_table(audit).notes
+
+
+def new_lines(audit: Audit, printed: set[str]) -> Iterator[str]:
+    """Yield the lines for the terminal that are not yet in `printed`, and add them to it."""
+    table, models = results_table(audit), named_models(audit)
+    if not printed:
+        for name, each in models.items():
+            yield from [name + each.model] * bool(name)
+            yield from (*each.inputs, "")
+    for title, *cells in (table.header, *table.rows):
+        if title not in printed:
+            printed.add(title)
+            *numbers, basis = cells
+            columns = "".join(number.rjust(NUMBER_WIDTH) for number in numbers)
+            yield f"{title:{TITLE_WIDTH}}{columns}  {basis}"
+    if not audit.verdict:
+        return
+    yield from ("", KEPT)
+    yield from (f"warning: {line}" for line in all_warnings(audit))
+    if audit.shape_bias is not None:
+        known = references().sort_values("shape_bias").iloc[[0, -1]]
+        ends = (f"{row.shape_bias:.0f} ({row.model})" for row in known.itertuples())
+        yield "Our reference models have a shape bias from {} to {}.".format(*ends)
+    yield from (f"{name}Verdict: {each.verdict}. {each.reason}" for name, each in models.items())
