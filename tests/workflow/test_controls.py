@@ -20,7 +20,10 @@ def test_probes_tell_a_shape_model_from_a_texture_model(study, tmp_path, cli):
     """
     recipe = {"plain_crop": False, "min_crop": 0.9}
     datasets = {
-        cue: {"path": str(cues.render(tmp_path / cue, cue, 75)), "augmentation": recipe}
+        cue: {
+            "path": str(cues.render(tmp_path / cue, cue, 100 if cue == "both" else 75)),
+            "augmentation": recipe,
+        }
         for cue in ("shape", "texture", "both")
     }
     graph = study.change(
@@ -47,7 +50,9 @@ def test_probes_tell_a_shape_model_from_a_texture_model(study, tmp_path, cli):
     # An audit skips the images that a run has seen, so render new ones.
     for cue, run in zip(("shape", "texture"), graph.all_runs, strict=False):
         new = cues.render(tmp_path / f"new_{cue}", cue, 20, seed=1)
-        result = cli("audit", run.folder, new, "--json", f"--out={cue}", cwd=study.folder)
+        result = cli(
+            "audit", run.folder, new, "--json", f"--out={cue}", "--conflicts=32", cwd=study.folder
+        )
         assert json.loads(result.stdout)["verdict"] == cue
     assert [verdicts[cue, "cues"] for cue in ("shape", "texture")] == ["shape", "texture"]
     found = pd.DataFrame(found)
