@@ -32,7 +32,7 @@ STRIDES = (2, 4, 8, 16)  # The feature maps at these strides describe a texture.
 # models of the synthesis network's family the most.
 # The second network leaves that level out, where a DenseNet would spend half of its time.
 LEVEL_WEIGHTS = ((1, 1, 1, 0.03), (1, 1, 1))
-STEPS, LEARNING_RATE = 14, 0.014
+STEPS, LEARNING_RATE = 20, 0.01
 # The changes to an image must be visible to any network, and not be adversarial noise for the
 # synthesis networks. So they are made at several scales, more in brightness than in hue, and under
 # random shifts.
