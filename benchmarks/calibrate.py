@@ -103,7 +103,7 @@ def main() -> None:
         "--alone", type=int, default=45, help="how many of those photos to show with each cue alone"
     )
     parser.add_argument(
-        "--out", type=Path, default=Path("src/shapebias/report/tables/references.csv")
+        "--out", type=Path, default=Path("src/shapebias/report/figures/references.csv")
     )
     parser.add_argument(
         "--keep", action="store_true", help="reuse the scores on Geirhos's stimuli from --out"

@@ -35,7 +35,8 @@ def test_a_colour_histogram_relies_on_colour(photos):
     assert [line.partition(" for every image")[0] for line in result.warnings] == [
         f"With {cue} alone the model predicts '<b>cat'" for cue in ("shape", "texture")
     ]
-    assert result.reliance == pytest.approx({"shape": 0, "texture": 0, "colour": 100})
+    wanted = {"shape": 0, "texture": 0, "colour": 100, "background": 100}
+    assert result.reliance == pytest.approx(wanted)
 
 
 def test_a_wrong_list_of_classes_is_audited_with_a_warning_and_a_wrong_guess_stops(photos):
@@ -111,7 +112,7 @@ def test_random_weights_are_unclear_and_accuracy_matches_torchvision(photos, cli
     assert {"n", "shape_bias", "shape_hits", "texture_hits", "reliance"} <= result.keys()
     page = (tmp_path / "here/report.html").read_text()
     assert "&lt;b&gt;cat" in page
-    assert "resnet50.a1_in1k" in page
+    assert str(photos) in page
 
 
 @pytest.mark.parametrize("name", ["report.html", "audit.json"])

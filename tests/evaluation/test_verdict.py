@@ -12,7 +12,7 @@ from shapebias.evaluation.probes.cues.judge import ClassMeans, check_cue
 from shapebias.evaluation.probes.cues.verdict import Limit, verdict_of
 from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import Stimulus
-from shapebias.report.tables.references import references
+from shapebias.report.figures.references import references
 
 
 def measures(images=100, clean=1, shape=0.8, texture=0.8, colour=0.5, bias=0.5, judged=True):

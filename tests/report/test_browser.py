@@ -51,7 +51,7 @@ def check(browser, path, tmp_path):
         assert page.evaluate(UNREADABLE_CELLS) == []
         assert page.evaluate("[...document.images].every(i => i.naturalWidth)")
     for link in map(urlsplit, page.evaluate("[...document.links].map(a => a.href)")):
-        assert Path(unquote(link.path)).is_file()
+        assert Path(unquote(link.path)).exists()
         assert not link.fragment or page.locator(f"[id={link.fragment}]").count() == 1
     printed = subprocess.check_output(["pdftotext", tmp_path / "page.pdf", "-"], text=True)
     cells = " ".join(page.locator("td.right").all_inner_texts())

@@ -13,6 +13,8 @@ from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.results import Results
 from shapebias.spec import records
 
+TITLES = {"base": "Base"}, {"base": "photos"}
+
 
 @pytest.fixture
 def results(finished_once):
@@ -54,12 +56,14 @@ def test_the_curves_are_the_winners_histories(results):
     assert [list(line.get_ydata()) for line in losses] == [list(h.train_loss) for h in histories]
 
 
-def test_a_confusion_matrix_has_a_true_class_in_each_row(results):
+def test_a_confusion_matrix_has_a_true_class_in_each_row():
     rows = [("a", "a", 3), ("a", "b", 1), ("b", "b", 2)]
     counts = pd.DataFrame(rows, columns=["label", "predicted", "count"])
     counts = counts.assign(dataset="pets", model="net", regime="base", test_set="base")
-    image = confusion_figure(results[0], counts, "ab").axes[0].images[0]
+    image = confusion_figure(counts, "ab", *TITLES).axes[0].images[0]
     assert image.get_array().tolist() == [[75, 25], [0, 100]]
+    numbers = {text.get_position(): text.get_text() for text in image.axes.texts}
+    assert numbers == {(0, 0): "3", (1, 0): "1", (1, 1): "2"}
 
 
 def test_each_example_stands_above_its_stylized_version():
@@ -70,12 +74,12 @@ def test_each_example_stands_above_its_stylized_version():
     assert bottom.images[0].get_array().tobytes() == stylized.tobytes()
 
 
-def test_confusion_matrices_of_5000_classes_stay_small(results):
+def test_confusion_matrices_of_5000_classes_stay_small():
     classes = [f"c{n:04d}" for n in range(5000)]
     counts = pd.DataFrame({"label": classes, "predicted": classes, "count": 1})
     counts = counts.assign(dataset="pets", model="net", regime="base", test_set="base")
     tracemalloc.start()
-    image = confusion_figure(results[0], counts, classes).axes[0].images[0].get_array()
+    image = confusion_figure(counts, classes, *TITLES).axes[0].images[0].get_array()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5000**2  # a byte for each pair of classes

@@ -4,6 +4,7 @@ import contextlib
 import re
 
 import pytest
+import yaml
 from stored import store, text_of
 from support import make_photos, picture, save
 
@@ -14,6 +15,7 @@ from shapebias.report.results import Results
 from shapebias.report.text.summary import NO_EXTRA_TESTS, summaries
 
 BASE = {"base": 90, "stylized": 60, "sketches": 60, "cartoons": 70}
+TEN = list("abcdefghij")  # With ten classes, the accuracies above are far from guessing.
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(with_extras):
 
 def test_a_gain_on_stylized_images_does_not_hide_a_loss_on_sketches(with_extras):
     text = summary_of(with_extras, mixed={"stylized": 85, "sketches": 54})
-    assert "Keep Base." in text
+    assert "Use Mixed" not in text
     assert "Mixed loses 6.0 points on sketches (-" in text
     assert "/base/" in text
 
@@ -78,7 +80,7 @@ def test_mixed_results_go_to_the_regime_without_a_loss(with_extras):
 
 
 def test_noise_recommends_nothing_new(with_extras):
-    text = summary_of(with_extras, shape={"sketches": 60.5})
+    text = summary_of(with_extras, TEN, shape={"sketches": 60.5})
     assert "Keep Base. No regime has a significant gain on cartoons and sketches" in text
     assert "On sketches: 60.0% (55.1 to 64.7)." in text
     assert " loses " not in text.partition(RULE[:20])[0]
@@ -86,7 +88,9 @@ def test_noise_recommends_nothing_new(with_extras):
 
 def test_a_narrow_win_among_regimes_is_reported_below_its_measured_gain(with_extras):
     gains = {"shape": 66, "mixed": 65.75, "outline": 65.5}
-    text = summary_of(with_extras, **{name: {"sketches": gain} for name, gain in gains.items()})
+    text = summary_of(
+        with_extras, TEN, **{name: {"sketches": gain} for name, gain in gains.items()}
+    )
     assert "Use Shape." in text
     assert 0 <= float(re.search(r"it gains (\S+) points", text)[1]) < 2.9
 
@@ -115,7 +119,60 @@ def test_a_model_that_only_matches_the_largest_class_is_named(with_extras):
     text = summary_of(with_extras, ["cat"] * 9 + ["dog"], shape={"sketches": 99})
     assert re.search(r"in-distribution images, Base and Shape are not \w+ better .*?\(90\.0%", text)
     assert re.search(r"On sketches, Base is \w+ worse", text)
-    assert "Keep Base." in text
+    assert "Use Shape." not in text
+
+
+def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
+    text = summary_of(with_extras, TEN, base=BASE | {"sketches": 84, "cartoons": 91})
+    assert "Accuracy drops by 6 points on sketches." in text
+    assert "Accuracy does not drop on cartoons." in text
+    assert "Next, " not in text
+
+
+def test_a_large_drop_gives_lines_for_the_study_file_until_they_are_tried(with_extras):
+    text = summary_of(with_extras, TEN)
+    assert "Accuracy drops by 30 points on sketches." in text
+    assert "usable" not in text
+    with_extras.change(
+        **yaml.safe_load(re.search(r"grid: (regimes: \[.*?\])", text).expand(r"grid: {\1}"))
+    )
+    assert with_extras.config["grid"]["regimes"] == ["base", "shape"]
+    assert "label new images like those of cartoons and sketches" in summary_of(
+        with_extras, TEN, shape={}
+    )
+
+
+def test_where_every_model_fails_none_is_recommended(with_extras):
+    low = {"sketches": 30, "cartoons": 45}
+    text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
+    assert text.startswith("No model is usable on cartoons.")
+    assert "a drop of 60 points. The best model gets 45.0%." in text
+    assert "Shape gains the most, but not enough." in text
+    assert not re.search("Keep Base|Use Shape", text)
+
+
+def test_one_usable_model_is_enough_and_a_missing_one_makes_the_claim_provisional(with_extras):
+    low = BASE | {"sketches": 30}
+    assert "No model so far is usable on sketches." in summary_of(with_extras, TEN, low, shape=None)
+    assert "usable" not in summary_of(with_extras, TEN, low, shape={"sketches": 80})
+
+
+@pytest.mark.parametrize(
+    ("sketches", "claim"), [(30, "The likely cause is"), (90, "The data have")]
+)
+def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches, claim):
+    for number in range(30):
+        image = picture(("plain", number))
+        save(
+            tmp_path / f"own/{'cat' if number % 2 else 'dog'}/{number}.jpg",
+            image.resize((70, 60)) if number % 2 else image,
+        )
+    with_extras.change(datasets={"pets": {"path": str(tmp_path / "own")}}).work(
+        lambda g: g.packs.values()
+    )
+    text = summary_of(with_extras, base=BASE | {"sketches": sketches, "cartoons": 90})
+    assert re.search(f"{claim} a shortcut.*'cat' and 'dog' can be told from the size", text)
+    assert "shapebias run splits" in text
 
 
 def test_unfinished_and_diverged_runs_are_named(with_extras):
@@ -149,7 +206,7 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(with_extras, in
     text = summary_of(with_extras, shape={"sketches": 80, "cartoons": 80})
     assert "pets, second not measured Shape cartoons and sketches +15.0 [" in text
     assert "more, second not measured Base in-distribution images" in text
-    assert text.count("shapebias predict") == text.count("/seed0 ") == 4
+    assert text.count("shapebias predict") == text.count("/seed0 exported") == 4
     assert "not training noise" not in text
 
 

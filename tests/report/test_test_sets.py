@@ -1,5 +1,7 @@
 """These tests check that extra test sets are reported, and that paintings are optional."""
 
+import re
+
 import pandas as pd
 import pytest
 from support import make_photos
@@ -10,7 +12,7 @@ from shapebias.common.files import write_json
 NO_PAINTINGS = {"path": None, "encoder": None, "decoder": None}
 
 
-def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path):
+def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path, cli):
     sketches = str(make_photos(tmp_path / "sketches", ["dog", "cat"], 5))
     study.change(styles=NO_PAINTINGS, grid={"regimes": ["base", "shape"]})
     graph = study.change(datasets={"pets": {"extra_tests": {"sketches": sketches}}}).publish()
@@ -25,6 +27,18 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path):
     pairs = pd.read_csv(tables / "comparisons.csv", index_col="test_set")
     assert list(zip(pairs.index, pairs.n_test, strict=True)) == [("base", 4), ("sketches", 10)]
     assert pairs.difference["sketches"] == pytest.approx(summary.sketches_accuracy.diff()["shape"])
+    published = study.table("predictions/pets/squeezenet1_1/shape/seed0.csv")
+    assert dict(published.test_set.value_counts()) == {"sketches": 10, "base": 4}
+    assert published.confidence.astype(float).between(0.5, 1).all()
+    confusion = pd.read_csv(tables / "confusion.csv").query("test_set == 'sketches'")
+    hits = confusion[confusion.label == confusion.predicted].groupby("regime")["count"].sum()
+    assert list(10 * hits) == list(summary.sketches_accuracy)
+    per_class = pd.read_csv(tables / "per_class.csv").query("test_set == 'sketches'")
+    assert list(per_class.groupby("regime").top1.mean()) == list(summary.sketches_accuracy)
+    assert list(study.table("data/pets/shortcuts.csv")) == ["cue", "class", "auc"]
+    cli("export", summary.run["shape"], "exported", cwd=study.folder)
+    card = (study.folder / "exported/README.md").read_text()
+    assert re.search(rf"sketches .* {summary.sketches_accuracy['shape']:.1f} ", card)
     page = (study.folder / "results/report.html").read_text()
     assert "On sketches: " in page
     assert "AdaIN" not in page

@@ -98,7 +98,7 @@ def audit_command(
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
-    """Measure whether a trained classifier relies on shape, texture or colour."""
+    """Measure whether a trained classifier relies on shape, texture, colour or the background."""
     if more and not against:
         raise UserError(
             f"Give one model and one folder of images, or put --against before {more[0]}."
@@ -198,7 +198,7 @@ def audit(
     std: Sequence[float] | None = None,
     channels: str | None = None,
 ) -> "Audit":
-    """Measure whether a classifier relies on shape, texture or colour.
+    """Measure whether a classifier relies on shape, texture, colour or the background.
 
     `model` takes RGB floats in 0..1, of shape (N, 3, size, size), and returns logits. `data` is a
     folder or archive of labelled images, of which at most `images` are used for the cue tests.

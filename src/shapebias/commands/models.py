@@ -1,19 +1,59 @@
 """These commands use the model of a trained run."""
 
+import contextlib
 import csv
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from shapebias.commands.images import Device, report_skipped
 from shapebias.common.errors import UserError
 from shapebias.data.io.depth import survey
+from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import open_tree
 from shapebias.spec import exports, records
+from shapebias.study.inputs.trained_on import packed_dataset
 
+if TYPE_CHECKING:
+    import torch
+
+    from shapebias.models.familiarity import Familiarity
+    from shapebias.models.trained import TrainedModel
+
+FLAGS = {True: "true", False: "false", None: ""}
+NO_TRAINING_IMAGES = (
+    "The column `unfamiliar` stays empty, because this model has no record of its training images, "
+    "and they are not in its study's cache."
+)
 Run = Annotated[Path, typer.Argument(help="A run's folder; see `run` in summary.csv.")]
+
+
+def _familiarity(model: "TrainedModel", device: "torch.device") -> "Familiarity | None":
+    """Return what a model needs to flag unfamiliar images, or say why it cannot and return None.
+
+    If a run has not stored that yet, it is computed from the images in its study's cache.
+    """
+    from shapebias.evaluation.predictions import fit_familiarity
+    from shapebias.models.familiarity import Familiarity
+
+    if found := Familiarity.read(model.folder):
+        return found
+    record = records.read_record(model.folder / records.RUN)
+    if not (record and (packed := packed_dataset(model.folder, spec := records.spec_of(record)))):
+        remedy = (
+            "Use the run inside its study, after `shapebias run splits`"
+            if record
+            else "Export it again"
+        )
+        print(f"note: {NO_TRAINING_IMAGES} {remedy}.", file=sys.stderr)
+        return None
+    print("Describing the training images once, to tell unfamiliar ones.", file=sys.stderr)
+    found = fit_familiarity(model.classifier, packed.index, spec, Shards([packed.entry]), device)
+    with contextlib.suppress(OSError):  # A colleague's study may be read-only.
+        found.write(model.folder)
+    return found
 
 
 def predict(
@@ -21,7 +61,11 @@ def predict(
     images: Annotated[list[Path], typer.Argument(exists=True, help="Files or folders.")],
     device: Device = Device.auto,
 ) -> None:
-    """Classify images with a trained run, and print each path, class and probability as CSV."""
+    """Classify images with a trained run or an exported model, and print the predictions as CSV.
+
+    The column `unfamiliar` is true for an image that is unlike the training images. Do not trust
+    the prediction for such an image, however confident it is.
+    """
     from shapebias.common.hardware.devices import choose_device
     from shapebias.evaluation.predictions import predict_files
     from shapebias.models.trained import load
@@ -34,23 +78,29 @@ def predict(
         for note in survey(tree, tree.images).notes(white):
             print(f"note: {note}", file=sys.stderr)
     rejected: dict[Path, str] = {}
-    rows = predict_files(model, files, chosen, rejected)
+    rows = predict_files(model, files, chosen, rejected, _familiarity(model, chosen))
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["path", "predicted", "confidence"])
-    writer.writerows((path, label, f"{confidence:.4f}") for path, label, confidence in rows)
+    writer.writerow(["path", "predicted", "confidence", "unfamiliar"])
+    for path, label, confidence, is_unfamiliar in rows:
+        writer.writerow([path, label, f"{confidence:.4f}", FLAGS[is_unfamiliar]])
     report_skipped(rejected)
     raise typer.Exit(bool(rejected))
 
 
 def export(run: Run, directory: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
     """Export a run's model as a folder that timm or torchvision can load without shapebias."""
+    from shapebias.common.hardware.devices import choose_device
     from shapebias.models import export, trained
+    from shapebias.report.text.card_results import card_results
     from shapebias.training.regimes.regime import caption_of
 
     model = trained.load(run)
     if not (record := records.read_record(model.folder / records.RUN)):
         raise UserError(f"{run} is an exported model already.")
     spec = records.spec_of(record)
-    export.export(model, record, directory, caption_of(spec.regime, spec.views))
+    training, results = caption_of(spec.regime, spec.views), card_results(model.folder)
+    export.export(model, record, directory, training=training, results=results)
+    if familiarity := _familiarity(model, choose_device("cpu")):
+        familiarity.write(directory, public=True)
     framing = model.preprocessing.framing
     print(f"Wrote {directory}. Its input is {framing}; {exports.CARD} shows how to use it.")

@@ -1,6 +1,6 @@
 """This module draws example images at random, and evenly from all classes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from shapebias.common.grouping import in_turns
 from shapebias.common.hashing import derive_seed
@@ -11,3 +11,8 @@ def spread_over_classes(samples: Iterable[Sample], seed: int, count: int) -> lis
     """Draw up to `count` images, taking from each class in turn, and sort them by class."""
     drawn = sorted(samples, key=lambda sample: derive_seed(seed, "example", sample.id))
     return sorted(in_turns(drawn, lambda s: s.label)[:count], key=lambda sample: sample.label)
+
+
+def one_per_group(samples: Sequence[Sample], group_ids: Mapping[str, str]) -> list[Sample]:
+    """Return one image of each class from each group of near-duplicates or video frames."""
+    return list({(group_ids[s.id], s.label): s for s in samples}.values())

@@ -104,11 +104,6 @@ def top_outputs(model: GivenModel, images: Iterable[Tensor], device: torch.devic
     return np.concatenate([model.logits(batch).argmax(dim=1).cpu().numpy() for batch in batches])
 
 
-def one_per_group(samples: Sequence[Sample], group_ids: Mapping[str, str]) -> list[Sample]:
-    """Return one image of each class from each group of near-duplicates or video frames."""
-    return list({(group_ids[s.id], s.label): s for s in samples}.values())
-
-
 def settle_single_output(given: GivenClassifier, samples: Sequence[Sample], load: Load) -> None:
     """Find out whether a model with one output gives a probability, and tell the model so.
 

@@ -1,6 +1,7 @@
 """This module runs a trained model on a study's test sets, on probe images and on new files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,25 @@ from torch import nn
 
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last
+from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
+from shapebias.data.index import Index
 from shapebias.data.io.images import UnreadableImage, decode, read_file
 from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
+from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.cues.evidence import conflict_classes, prediction_rows
-from shapebias.evaluation.probes.stimuli import Stimulus, read_stimuli
-from shapebias.models.trained import TrainedModel
+from shapebias.evaluation.probes.stimuli import CLEAN, SWAPPED, Stimulus, read_stimuli
+from shapebias.models.classifier import Classifier
+from shapebias.models.familiarity import Familiarity
+from shapebias.models.trained import TrainedModel, framing_of
+from shapebias.spec.registry.regimes import BASE
+from shapebias.spec.specs import RunSpec
 from shapebias.training.scores import score
 
 BATCH_SIZE = {"cpu": 8, "cuda": 64}  # On a CPU, a small batch stays in the cache and is faster.
+FAMILIAR_IMAGES = 4000  # So many training images are enough to describe them all.
 
 
 def predict_subset(
@@ -42,13 +51,43 @@ def predict_subset(
     )
 
 
+@torch.no_grad()
+def fit_familiarity(
+    model: Classifier, index: Index, spec: RunSpec, shards: Shards, device: torch.device
+) -> Familiarity:
+    """Describe a run's training images in its features, so that unfamiliar ones can be flagged."""
+    channels_last(model.eval(), device)
+    subsets = []
+    for split in ("train", "val"):
+        subset = Subset.of(index, split, spec.split, {BASE: shards}, framing_of(spec))
+        # The draw keeps the classes' proportions, so that the threshold suits a typical image.
+        drawn = sorted(
+            subset.examples, key=lambda example: derive_seed("familiar", example.sample.id)
+        )
+        most = max(FAMILIAR_IMAGES, 20 * len(index.classes))
+        subsets.append(replace(subset, examples=drawn[:most]))
+    train, val = (
+        torch.cat(
+            [
+                model(b.to(device).images)[1].cpu()
+                for b in s.in_order(BATCH_SIZE[device.type], device)
+            ]
+        )
+        for s in subsets
+    )
+    return Familiarity.fit(
+        train, torch.tensor(list(map(subsets[0].label, subsets[0].examples))), val
+    )
+
+
 def predict_files(
     model: TrainedModel,
     files: Sequence[Path],
     device: torch.device,
     rejected: dict[Path, str],
-) -> Iterator[tuple[Path, str, float]]:
-    """Yield the path, predicted class and that class's probability for each readable image file.
+    familiarity: Familiarity | None,
+) -> Iterator[tuple[Path, str, float, bool | None]]:
+    """Yield each readable image's path, predicted class, probability, and whether it is unfamiliar.
 
     Unreadable files are added to `rejected` with the reason.
     """
@@ -64,9 +103,11 @@ def predict_files(
     for batch in batched(filter(None, tensor_map(load, files)), BATCH_SIZE[device.type]):
         paths, images = zip(*batch, strict=True)
         with torch.no_grad():
-            best = model(to_unit(stack(images), device)).softmax(dim=1).max(dim=1)
+            logits, features = model.classifier(to_unit(stack(images), device))
+        best = logits.softmax(dim=1).max(dim=1)
+        flags = familiarity.is_unfamiliar(features).tolist() if familiarity else [None] * len(paths)
         labels = [model.classes[number] for number in best.indices.tolist()]
-        yield from zip(paths, labels, best.values.tolist(), strict=True)
+        yield from zip(paths, labels, best.values.tolist(), flags, strict=True)
 
 
 @torch.no_grad()
@@ -76,9 +117,17 @@ def stimulus_rows(
     items: Sequence[Stimulus],
     images: torch.Tensor,
     in_conflicts: Sequence[str] = (),
+    mapped: Collection[str] = (),
 ) -> list[dict[str, Any]]:
-    """Return a row with a model's prediction for each of a batch of probe images in 0..1."""
-    return prediction_rows(items, model(images)[0].float().cpu().numpy(), classes, in_conflicts)
+    """Return a row with a model's prediction for each of a batch of probe images in 0..1.
+
+    The unchanged images whose paths are in `mapped` also get a heat map.
+    """
+    rows = prediction_rows(items, model(images)[0].float().cpu().numpy(), classes, in_conflicts)
+    for row, item, image in zip(rows, items, images, strict=True):
+        if item.condition == CLEAN and item.path in mapped:
+            row[heat_maps.HEAT] = heat_maps.heat_map(model, image)
+    return rows
 
 
 def predict_stimuli(
@@ -88,7 +137,8 @@ def predict_stimuli(
     items, shards = read_stimuli(entry), Shards([entry])
     batches, rows = list(batched(items, BATCH_SIZE[device.type])), []
     in_conflicts = conflict_classes(items, classes)
+    mapped = heat_maps.chosen_paths((i.path, i.label) for i in items if i.condition == SWAPPED)
     decoded = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)
     for batch, images in zip(batches, decoded, strict=True):
-        rows += stimulus_rows(model, classes, batch, to_unit(images, device), in_conflicts)
+        rows += stimulus_rows(model, classes, batch, to_unit(images, device), in_conflicts, mapped)
     return pd.DataFrame(rows)

@@ -17,10 +17,10 @@ from shapebias.spec.registry.model_sources import SAVED_TAG
 from shapebias.spec.specs import RunSpec
 
 
-def export(model: TrainedModel, record: records.Record, destination: Path, training: str) -> None:
+def export(model: TrainedModel, record: records.Record, destination: Path, **texts: object) -> None:
     """Write a model's weights, config and model card into a new or empty folder.
 
-    `training` is a phrase for the model card that says how the model was trained.
+    `texts` holds what the model card says of the `training` and of the test `results`.
     """
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UserError(f"Nothing was written, as {destination} is not an empty folder.")
@@ -34,7 +34,7 @@ def export(model: TrainedModel, record: records.Record, destination: Path, train
         record=record,
         spec=spec,
         is_timm=config[OWN]["library"] == "timm",
-        training=training,
+        **texts,
         shorter=model.preprocessing.framing.shorter_side,
     )
     write_bytes(

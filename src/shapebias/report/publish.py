@@ -1,12 +1,11 @@
 """This module writes the tables, figures and report, which are cheap to make again at any time."""
 
 import contextlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from shapebias.common.files import write_bytes, write_text
+from shapebias.common.files import write_text
 from shapebias.common.spreadsheets import escape_formula
 from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
@@ -14,8 +13,10 @@ from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
+from shapebias.report.text.rows import row_titles
 from shapebias.report.text.summary import summaries
 from shapebias.spec import paths, records
+from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import REGIMES
 from shapebias.study.graph import Graph
 from shapebias.study.storage.stamps import stamped
@@ -39,12 +40,15 @@ def write_tables(graph: Graph) -> None:
                 write_text(formatted[0], results.tables[name].markdown())
                 write_text(formatted[1], results.tables[name].latex(name))
         for outcome in results.outcomes:
-            _publish_predictions(outcome, study.config.grid.seeds)
+            _publish_predictions(study, outcome)
         charts.save(charts.accuracy_figure(study, summary), "accuracy", study)
         charts.save(charts.tradeoff_figure(study, summary), "tradeoff", study)
         charts.save(charts.curves_figure(study, results.outcomes), "learning_curves", study)
         for (dataset, model), counts in results.frames["confusion"].groupby(["dataset", "model"]):
-            figure = confusion_figure(study, counts, results.classes[dataset])
+            figure = confusion_figure(
+                counts, results.classes[dataset], row_titles(study), study.test_sets
+            )
+            figure.suptitle(f"{dataset}, {model}", fontsize=10)
             charts.save(figure, f"confusion/{dataset}/{model}", study)
         parts = summaries(study, results)
         for part in parts:
@@ -77,13 +81,10 @@ def _remove_earlier_results() -> None:
         path.unlink(missing_ok=True)
 
 
-def _publish_predictions(outcome: Outcome, seeds: Sequence[int]) -> None:
-    """Write each seed's test predictions to a CSV file, which has no rows if training diverged."""
-    for seed in seeds if outcome.state in (FINAL, records.DIVERGED) else ():
+def _publish_predictions(study: Study, outcome: Outcome) -> None:
+    """Write each seed's predictions on every test set to a file, with no rows if it diverged."""
+    for seed in study.config.grid.seeds if outcome.state in (FINAL, records.DIVERGED) else ():
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
-        if seed in outcome.files and outcome.left_out():
-            write_text(path, outcome.read(outcome.files[seed]).to_csv(index=False))
-        elif seed in outcome.files:
-            write_bytes(path, outcome.files[seed].read_bytes())
-        else:
-            _write_csv(path, pd.DataFrame(columns=records.PREDICTION_COLUMNS))
+        tables = [each[seed] for each in outcome.by_test_set(study).values() if seed in each]
+        rows = pd.concat(tables) if tables else pd.DataFrame()
+        write_text(path, rows.reindex(columns=records.PREDICTION_COLUMNS).to_csv(index=False))

@@ -20,6 +20,7 @@ from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
 from shapebias.spec.specs import OwnRegimeSpec, Source, SplitSpec, WeightsSpec
 
 STUDY_FORMAT = 2
+TEST_SET_TITLES = {BASE: "in-distribution images", STYLIZED: "stylized images"}
 
 
 class Frozen(BaseModel):
@@ -143,8 +144,7 @@ class Study(Frozen):
     @property
     def test_sets(self) -> dict[str, str]:
         """By their names in the tables, with those for people."""
-        titles = {BASE: "in-distribution images", STYLIZED: "stylized images"}
-        return {name: titles.get(name, name) for name in (*self.domains, *self.extra_columns)}
+        return {n: TEST_SET_TITLES.get(n, n) for n in (*self.domains, *self.extra_columns)}
 
     def test_sets_of(self, dataset: str) -> dict[str, str]:
         """Return the names and titles of the test sets, without other datasets' extra test sets."""

@@ -25,6 +25,7 @@ DATA_FILES = {
     "rejected": "results/data/{dataset}/rejected.csv",
     "duplicates": "results/data/{dataset}/duplicates.csv",
     "left_out": "results/data/{dataset}/left_out.csv",
+    "shortcuts": "results/data/{dataset}/shortcuts.csv",
     "facts": "results/data/{dataset}/datasheet.json",
     "page": "results/data/{dataset}/datasheet.html",
 }

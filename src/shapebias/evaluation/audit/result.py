@@ -1,14 +1,15 @@
 """This module holds the record of an audit's results, and fills it from a model's measures."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from shapebias.evaluation.probes.cues.verdict import is_near_chance
+from shapebias.evaluation.probes.cues.verdict import FOLLOWS, is_near_chance
 from shapebias.evaluation.probes.measures import Measure, Measures
-from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, SWAPPED
 from shapebias.evaluation.statistics import Estimate
 
 Interval = list[float | None]
@@ -37,6 +38,8 @@ class Audit:
     reason: str = ""
     # The share of accuracy above chance that is kept with each cue alone.
     reliance: dict[str, float | None] = field(default_factory=dict)
+    # How much more often a class is predicted once an image has that class's background.
+    follows_background: float | None = None
     shape_bias: float | None = None
     shape_hits: int = 0
     texture_hits: int = 0
@@ -48,6 +51,11 @@ class Audit:
     # For a further model, these are its scores minus the first model's, each with its interval.
     differences: dict[str, Interval] = field(default_factory=dict)
     examples: list[Example] = field(default_factory=list, repr=False, compare=False)
+    heat_maps: list[Example] = field(default_factory=list, repr=False, compare=False)
+    # These are the unchanged images that the model got wrong with the highest confidence.
+    mistakes: list[Example] = field(default_factory=list, repr=False, compare=False)
+    # This counts how often each class (the first name) was predicted as each class (the second).
+    confusion: Counter[tuple[str, str]] = field(default_factory=Counter, repr=False, compare=False)
     scores: dict[str, Measure] = field(default_factory=dict, repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
@@ -56,7 +64,7 @@ class Audit:
         return values | {"against": [other.as_json() for other in self.against]}
 
     def value(self, name: str) -> float | None:
-        """Return the accuracy, the shape bias, or the share that is kept with the named cue."""
+        """Return the score with this name, or the share that is kept with the cue of this name."""
         return self.reliance[name] if name in ALONE else getattr(self, name)
 
     def record(self, name: str, measure: Measure | None, first: "Audit") -> None:
@@ -78,6 +86,7 @@ class Audit:
             self.record(
                 cue, None if is_near_chance(measures) else measures[condition, "kept"], first
             )
+        self.record(FOLLOWS, measures[SWAPPED, FOLLOWS], first)
 
     def record_conflicts(self, measures: Measures, first: "Audit") -> None:
         """Store the shape bias, and the numbers of conflicts and hits that it is based on."""

@@ -1,6 +1,6 @@
 """This module audits trained classifiers on labelled images, by running the probe `cues`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,7 +12,7 @@ from shapebias.common.progress import track
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import Tree
-from shapebias.data.sampling import spread_over_classes
+from shapebias.data.sampling import one_per_group, spread_over_classes
 from shapebias.data.splits.seen import Seen
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation import assumptions
@@ -20,19 +20,26 @@ from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_
 from shapebias.evaluation.audit.images import SEED, AuditImages, audit_images
 from shapebias.evaluation.audit.result import Audit, Example
 from shapebias.evaluation.predictions import BATCH_SIZE, stimulus_rows
-from shapebias.evaluation.probes.cues import verdict
+from shapebias.evaluation.probes.cues import heat_maps, verdict
 from shapebias.evaluation.probes.cues.evidence import conflict_classes
 from shapebias.evaluation.probes.cues.isolation import single_cue_images
 from shapebias.evaluation.probes.measures import Measure, Measures, by_seed
 from shapebias.evaluation.probes.probe import measures_of
-from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimuli, read_checks, read_stimuli
+from shapebias.evaluation.probes.stimuli import (
+    CLEAN,
+    CONFLICT,
+    Checks,
+    Stimuli,
+    read_checks,
+    read_stimuli,
+)
 from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES
 
-EXAMPLE_CLASSES, EXAMPLE_CONFLICTS = 4, 8
+EXAMPLE_CLASSES, EXAMPLE_CONFLICTS, MISTAKES = 4, 8, 9
 
 
 class Audited(NamedTuple):
@@ -70,7 +77,8 @@ def run_audit(
     yield first
 
     probed = spread_over_classes(images.samples, SEED, limit.images)
-    _show(single_cue_images(images.probe_inputs(probed, framing, device)), subjects)
+    mapped = heat_maps.chosen_paths((sample.path, sample.label) for sample in probed)
+    _show(single_cue_images(images.probe_inputs(probed, framing, device)), subjects, (), mapped)
     for subject in subjects:
         subject.audit.record_cues(measures := subject.measures({}), first)
         subject.audit.warnings += subject.warnings(measures)
@@ -120,7 +128,7 @@ class _Subject:
         pixels = tensor_map(model.preprocessing.framing, files())
         found = assumptions.top_outputs(model, pixels, self.given.device)
         tops = dict(zip(order, found.tolist(), strict=True))
-        independent = assumptions.one_per_group(images.samples, images.group_ids)
+        independent = one_per_group(images.samples, images.group_ids)
         self.audit.warnings += assumptions.check_assumptions(
             self.given, {sample: tops[sample] for sample in independent}, images.load
         )
@@ -129,7 +137,7 @@ class _Subject:
         return Measure(by_seed({SEED: pd.Series(hits)}), groups, len(hits))
 
     def keep(self, example: Example) -> None:
-        """Keep a probe image for the report, if it is among the first few of its kind."""
+        """Keep a probe image for the report if it is an example, a heat map or a sure mistake."""
         row, kept = example.row, [each.row for each in self.audit.examples]
         if row["condition"] == CONFLICT:
             is_wanted = sum(each["condition"] == CONFLICT for each in kept) < EXAMPLE_CONFLICTS
@@ -138,6 +146,11 @@ class _Subject:
             has_room = len(paths) < EXAMPLE_CLASSES
             is_wanted = paths.get(row["label"], has_room and row["path"]) == row["path"]
         self.audit.examples += [example] * is_wanted
+        self.audit.heat_maps += [example] * (heat_maps.HEAT in row)
+        if row["condition"] == CLEAN:
+            self.audit.confusion[row["label"], row["predicted"]] += 1
+            wrong = self.audit.mistakes + [example] * (row["label"] != row["predicted"])
+            self.audit.mistakes = sorted(wrong, key=lambda each: -each.row["confidence"])[:MISTAKES]
 
     def measures(self, checks: Checks) -> Measures:
         return measures_of(CUES, {SEED: pd.DataFrame(self.rows)}, checks)
@@ -156,14 +169,21 @@ class _Subject:
             ) + f" Also check what was assumed: {', '.join(assumed)}." * bool(assumed)
 
 
-def _show(made: Stimuli, subjects: Sequence[_Subject], in_conflicts: Sequence[str] = ()) -> None:
+def _show(
+    made: Stimuli,
+    subjects: Sequence[_Subject],
+    in_conflicts: Sequence[str],
+    mapped: Collection[str] = (),
+) -> None:
     """Show probe images to every model, and collect the predictions."""
     device = subjects[0].given.device
     for batch in batched(made, BATCH_SIZE[device.type]):
         items, images = zip(*batch, strict=True)
         pixels = to_unit(stack(images), device)
         for subject in subjects:
-            rows = stimulus_rows(subject.given, subject.classes, items, pixels, in_conflicts)
+            rows = stimulus_rows(
+                subject.given, subject.classes, items, pixels, in_conflicts, mapped
+            )
             subject.rows += rows
             for image, row in zip(images, rows, strict=True):
                 subject.keep(Example(image, row))

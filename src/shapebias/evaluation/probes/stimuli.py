@@ -13,7 +13,9 @@ from shapebias.spec.records import ITEMS
 
 ITEMS_FORMAT = 1
 CLEAN, CONFLICT = "clean", "conflict"
-ALONE = {cue: f"{cue} alone" for cue in ("shape", "texture", "colour")}
+ALONE = {cue: f"{cue} alone" for cue in ("shape", "texture", "colour", "background")}
+# In these conditions an image gets the background of another class, or of another image of its own.
+SWAPPED, SAME_CLASS = "swapped background", "background of the same class"
 
 Checks = dict[str, dict[str, dict[str, Any]]]  # The judge's accuracy, by condition and cue.
 
@@ -25,8 +27,10 @@ class Stimulus(NamedTuple):
     path: str
     unit: str  # The group of the source image.
     label: str
-    texture: str = ""  # For a cue conflict, the class of the image that supplied the texture.
-    donor: str = ""  # For a cue conflict, the group of the image that supplied the texture.
+    # These are the class and the group of the second image, which supplied a conflict's texture or
+    # a swapped background.
+    texture: str = ""
+    donor: str = ""
 
     @property
     def key(self) -> str:

@@ -16,7 +16,7 @@ from shapebias.common.hardware.devices import channels_last, choose_device, desc
 from shapebias.data.index import Index
 from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
-from shapebias.data.sampling import spread_over_classes
+from shapebias.data.sampling import one_per_group, spread_over_classes
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import tensor_map
@@ -72,7 +72,7 @@ def _check(task: ScoreGiven, given: GivenClassifier, index: Index, shards: Shard
         index.samples_in("val", task.spec.split),
         index.partition(task.spec.split).group_ids,
     )
-    samples = spread_over_classes(assumptions.one_per_group(val, groups), 0, CHECKED_IMAGES)
+    samples = spread_over_classes(one_per_group(val, groups), 0, CHECKED_IMAGES)
     assumptions.settle_single_output(given, samples, load)
     images = tensor_map(given.model.preprocessing.framing, (shards[s.id] for s in samples))
     tops = dict(

@@ -7,9 +7,11 @@ from shapebias.common.files import write_text
 from shapebias.common.hardware.devices import choose_device
 from shapebias.data.loading.batches import Subset
 from shapebias.data.transforms.framing import Framing
-from shapebias.evaluation.predictions import predict_subset
+from shapebias.evaluation.predictions import fit_familiarity, predict_subset
 from shapebias.jobs import inputs
 from shapebias.jobs.stages.given import open_model
+from shapebias.models.classifier import Classifier
+from shapebias.models.familiarity import Familiarity
 from shapebias.spec import records
 from shapebias.spec.constants import USUAL_CROP
 from shapebias.spec.registry.regimes import BASE, CROPPED
@@ -38,6 +40,9 @@ def predict(task: Predict) -> None:
             table["unit"] = [group_ids[example.sample.id] for example in subset.examples]
             table = table.assign(test_set=CROPPED) if name == records.CONTROL else table
             write_text(task.folder / name, table.to_csv(index=False))
+        # This is stored at once, because a cluster may purge the training images before it is used.
+        if isinstance(model, Classifier) and not Familiarity.read(run.folder):
+            fit_familiarity(model, index, run.spec, shards[BASE], device).write(run.folder)
     log.info("Selected %s", run.spec.folder if run else "no run, because all runs diverged")
     task.write_record(
         {"winner": run and run.spec.folder, "run": run and run.fingerprint()}, subsets

@@ -190,35 +190,41 @@ def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame
     return frame.assign(p_holm=statistics.holm(frame.p.astype(float)))
 
 
-def per_class_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """Return each class's top-1 and top-5 accuracy on the in-distribution and stylized images."""
+def _every_prediction(
+    study: Study, outcomes: Sequence[Outcome]
+) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
+    """Yield the names of each cell and test set, with its predictions from all seeds."""
+    for outcome in outcomes:
+        for test_set, tables in outcome.by_test_set(study).items():
+            yield outcome.cell._asdict() | {"test_set": test_set}, pd.concat(tables.values())
 
-    def rows(outcome: Outcome, domain: str) -> Rows:
-        hits = pd.DataFrame({metric: outcome.hits(domain, metric).mean() for metric in RANKS})
-        classes = hits.groupby(outcome.images.label)
-        for label, numbers in (100 * classes.mean()).assign(images=classes.size()).iterrows():
-            yield {**outcome.cell._asdict(), "test_set": domain, "label": label, **numbers}
+
+def per_class_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return each class's top-1 and top-5 accuracy on every test set."""
+
+    def rows(names: dict[str, str], predictions: pd.DataFrame) -> Rows:
+        for label, own in predictions.groupby("label"):
+            top5 = 100 * (own["rank"] <= RANKS["top5"]).mean() if "rank" in own else None
+            numbers = {"top1": 100 * (own.predicted == label).mean(), "top5": top5}
+            yield names | {"label": label, "images": own.path.nunique(), **numbers}
 
     columns = [*CELL, "test_set", "label", "images", *RANKS]
-    return frame_of((row for o in outcomes for d in o.domains for row in rows(o, d)), columns)
+    return frame_of(
+        (r for each in _every_prediction(study, outcomes) for r in rows(*each)), columns
+    )
 
 
-def confusion_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def confusion_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """Return how often each true class was predicted as each class, summed over the seeds.
 
     Pairs of classes that never occur have no row.
     """
-
-    def rows(outcome: Outcome, domain: str) -> Rows:
-        counts = (
-            pd.concat(outcome.predictions[domain].values()).groupby(["label", "predicted"]).size()
-        )
-        for (label, predicted), count in counts.items():
-            names = {"test_set": domain, "label": label, "predicted": predicted, "count": count}
-            yield outcome.cell._asdict() | names
-
-    columns = [*CELL, "test_set", "label", "predicted", "count"]
-    return frame_of((row for o in outcomes for d in o.domains for row in rows(o, d)), columns)
+    rows = (
+        names | {"label": label, "predicted": predicted, "count": count}
+        for names, predictions in _every_prediction(study, outcomes)
+        for (label, predicted), count in predictions.groupby(["label", "predicted"]).size().items()
+    )
+    return frame_of(rows, [*CELL, "test_set", "label", "predicted", "count"])
 
 
 def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:

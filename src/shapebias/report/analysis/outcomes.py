@@ -33,7 +33,7 @@ RANKS = {"top1": 1, "top5": 5}
 def read_predictions(path: Path) -> pd.DataFrame:
     """Read a CSV file of predictions, keeping class names such as `NA` or `007` as text."""
     text = dict.fromkeys(
-        ("path", "label", "predicted", "unit", "condition", "texture", "donor"), str
+        ("path", "label", "predicted", "unit", "condition", "texture", "donor", "heat"), str
     )
     return pd.read_csv(path, dtype=text, keep_default_na=False)
 
@@ -141,6 +141,15 @@ class Outcome:
             probe: (measures_of(probe, predictions, checks), checks)
             for probe, (predictions, checks) in self.probe_predictions.items()
         }
+
+    def by_test_set(self, study: Study) -> dict[str, dict[int, pd.DataFrame]]:
+        """Return each seed's predictions on every test set that has them, the extra ones too."""
+        found = {name: self.predictions[name] for name in self.domains}
+        for name, probe in study.extra_columns.items():
+            if self.extra_test(probe):
+                tables = self.probe_predictions[probe][0].items()
+                found[name] = {seed: rows.assign(test_set=name) for seed, rows in tables}
+        return found
 
     def accuracy_on(self, study: Study, test_set: str, metric: str | None = None) -> Measure | None:
         """Return the accuracy on a test set, or None if there are no predictions for it yet.

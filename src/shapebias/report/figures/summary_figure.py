@@ -29,7 +29,7 @@ def summary_figure(summary: Summary) -> Figure:
     count = len(summary.test_sets) + (not kept.empty) + (not biases.empty)
     down = -(-count // PANELS_ACROSS)
     across = -(-count // down)
-    size = (1.1 + 1.8 * max(2, across), down * (0.85 + 0.3 * len(titles)))
+    size = (1.3 + 1.8 * max(2, across), down * (0.85 + 0.3 * len(titles)))
     figure = Figure(size, layout="constrained")
     panels = list(figure.subplots(down, across, sharey=True, squeeze=False).flat)
     for axes, (name, words) in zip(panels, summary.test_sets.items(), strict=False):
@@ -47,17 +47,20 @@ def summary_figure(summary: Summary) -> Figure:
     if not kept.empty:
         axes = panels[len(summary.test_sets)]
         _draw(axes, titles, _rows(kept, ["value", "low", "high"]), signed=False)
-        limits = min(0, kept.value.min()), max(100, kept.value.max())
-        axes.set(title="Shape alone", xlabel="Accuracy above\nchance kept, %", xlim=limits)
+        ends = kept[["value", "low", "high"]]
+        limits = min(0, ends.min(axis=None)) - 3, max(100, ends.max(axis=None)) + 3
+        axes.set(title="With outlines alone", xlabel="Accuracy above\nchance kept, %", xlim=limits)
     if not biases.empty:
         axes = panels[count - 1]
         _draw(axes, titles, _rows(biases, ["value", "low", "high"]), signed=False)
-        axes.set(title="Shape bias", xlabel="0% texture, 100% shape", xlim=(0, 100))
+        axes.set(title="In cue conflicts", xlabel="Shape bias, %", xlim=(0, 100))
         axes.axvline(50, color="0.6", lw=0.8, zorder=0)
     for axes in panels[count:]:
         axes.remove()
     names = [textwrap.fill(title, 16) for title in titles.values()]
     panels[0].set_yticks(range(len(titles)), names)
+    for axes in panels[:count:across]:
+        axes.set_ylabel("Training regime")
     panels[0].set_ylim(len(titles) - 0.6, -0.8)
     return figure
 

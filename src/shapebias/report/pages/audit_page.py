@@ -1,14 +1,40 @@
 """This module renders an audit's results as an HTML page."""
 
+from collections import Counter
 from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
 
 from shapebias.common.grouping import group_by
 from shapebias.evaluation.audit.result import Audit
 from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT
+from shapebias.report.figures.confusion_figure import confusion_figure
+from shapebias.report.figures.references import CAPTION, references_figure
 from shapebias.report.pages import rendering
-from shapebias.report.tables.references import references_table
+from shapebias.report.pages.galleries import donor_lines, heat_map_item, mistake_item
+from shapebias.report.tables.formats import Table
 from shapebias.report.text import audit_text
 from shapebias.report.text.wording import claim
+
+TRY = "To compare training methods, run `shapebias init` and put this into its study file:"
+# For each verdict that calls for action, this holds what to do, and the lines that it takes.
+NEXT_STEPS = {
+    "background": (
+        "The model will fail on other backgrounds. Give every class the same range of backgrounds, "
+        "and train again. To check your images first, run `shapebias init`, name them in its study "
+        "file, and run:",
+        "shapebias run splits --cores 2",
+    ),
+    "texture": (
+        f"The model may fail on drawings, or with another camera. {TRY}",
+        "grid: {regimes: [base, shape]}",
+    ),
+    "colour": (
+        f"The model may fail under other light or another stain. {TRY}",
+        "grid: {regimes: [base, greyscale, trivial_augment]}",
+    ),
+}
 
 
 def audit_page(audit: Audit, identity: str) -> str:
@@ -36,6 +62,12 @@ def audit_page(audit: Audit, identity: str) -> str:
         for key, each in group_by(range(len(audit.examples)), kind).items()
     }
     headline = claim(audit.verdict, "the model").capitalize() if audit.verdict else "First results"
+    biases = {
+        name.rstrip(": ") or "Your model": (each.shape_bias, low, high)
+        for name, each in models.items()
+        for low, high in [each.intervals.get("shape_bias", [None] * 2)]
+        if each.shape_bias is not None and low is not None and high is not None
+    }
     return rendering.render(
         "audit.html",
         audit=audit,
@@ -43,15 +75,43 @@ def audit_page(audit: Audit, identity: str) -> str:
         identity=identity,
         kept=audit_text.KEPT,
         headline=headline.rstrip("."),
+        advice=NEXT_STEPS.get(audit.verdict),
         warnings=audit_text.all_warnings(audit),
         results=audit_text.results_table(audit),
-        references=references_table(),
+        references=biases
+        and {"uri": rendering.figure_uri(references_figure(biases)), "what": CAPTION},
         conflicts=rows.pop("", []),
         alone=rows.values(),
+        heat_maps={
+            name: [heat_map_item(*each) for each in m.heat_maps] for name, m in models.items()
+        },
+        mistakes={name: [mistake_item(*each) for each in m.mistakes] for name, m in models.items()},
+        confusion={"uri": rendering.figure_uri(_confusion(models))},
+        by_class=_by_class(models),
     )
 
 
 def _caption(row: dict[str, Any]) -> list[str]:
-    if row["condition"] == CONFLICT:
-        return [f"shape: {row['label']}", f"texture: {row['texture']}"]
-    return [row["label"] if row["condition"] == CLEAN else f"{row['label']}, {row['condition']}"]
+    what = row["label"] if row["condition"] == CLEAN else f"{row['label']}, {row['condition']}"
+    what = f"shape: {row['label']}" if row["condition"] == CONFLICT else what
+    return [what, *donor_lines(row["condition"], row["texture"])]
+
+
+def _confusion(models: dict[str, Audit]) -> Figure:
+    rows = [
+        (name, "", *pair, n) for name, each in models.items() for pair, n in each.confusion.items()
+    ]
+    counts = pd.DataFrame(rows, columns=["regime", "test_set", "label", "predicted", "count"])
+    return confusion_figure(counts, [], {name: name.rstrip(": ") for name in models}, {"": ""})
+
+
+def _by_class(models: dict[str, Audit]) -> Table:
+    """Return a table of each model's accuracy on each class of the unchanged probe images."""
+    sizes: Counter[str] = Counter()
+    for (label, _), count in next(iter(models.values())).confusion.items():
+        sizes[label] += count
+    rows = [
+        [label, f"{n:,}", *(f"{100 * m.confusion[label, label] / n:.0f}" for m in models.values())]
+        for label, n in sorted(sizes.items())
+    ]
+    return Table("", ["Class", "Images", *(f"{name}Accuracy, %" for name in models)], rows, [], 1)

@@ -23,7 +23,9 @@ from shapebias.data.splits.partition import Sample, group_of
 from shapebias.data.splits.stratified import SPLITS
 from shapebias.report.analysis.left_out import Facts, left_out_notes, left_out_of
 from shapebias.report.pages import rendering
-from shapebias.report.pages.extra_sheets import extra_facts, extra_gallery, extra_warnings
+from shapebias.report.pages.extra_sheets import extra_facts, extra_warnings
+from shapebias.report.pages.shortcut_sheet import ShortcutSheet
+from shapebias.report.text.shifts import shortcut_warnings
 from shapebias.spec import paths
 from shapebias.spec.registry.regimes import BASE
 from shapebias.study.graph import Graph
@@ -58,6 +60,7 @@ class DataSheet:
         counts = Counter((sample.label, self.splits[sample.id]) for sample in self.index.samples)
         self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.index.classes}
         self.shards, tests = Shards([self.entry]), self.tests
+        self.shortcut_sheet = ShortcutSheet(tests, self.shards)
         self.extra_pairs = {
             name: list(leaks.duplicate_pairs(extra.related, defaultdict(str)))
             for name, extra in tests.extras.items()
@@ -140,6 +143,8 @@ class DataSheet:
             "sequences": {"count": len(sequences), "images": sum(map(len, sequences))},
             "skipped": self.skipped,
             "extra_tests": {n: extra_facts(tests, n, self.left_out[k]) for n, k in extras.items()},
+            "shortcuts": self.shortcut_sheet.shortcuts,
+            "differences": {name: self.shortcut_sheet.differences(name) for name in extras},
             "leaks": list(self._leaks()),
             "test_images": {BASE: len(tests.tested.samples)}
             | {key: len(tests.extras[name].related.samples) for name, key in extras.items()},
@@ -149,7 +154,9 @@ class DataSheet:
             | {key: tests.groups_in(name) for name, key in extras.items()},
         }
         notes = left_out_notes(self.dataset, facts)
-        return facts | {"warnings": [*self._leaks(), *notes, *self._warnings()]}
+        return facts | {
+            "warnings": [*shortcut_warnings(facts), *self._leaks(), *notes, *self._warnings()]
+        }
 
     def _leaks(self) -> Iterator[str]:
         """Yield a warning for each leak that inflates the scores because of a user's setting."""
@@ -239,7 +246,9 @@ class DataSheet:
             name=self.dataset,
             title=self.study.datasets[self.dataset].title,
             facts=facts,
-            galleries={name: list(extra_gallery(self.tests, name)) for name in self.tests.extras},
+            findings=list(self.shortcut_sheet.findings()),
+            checked=len(self.shortcut_sheet.samples),
+            side_by_side={n: list(self.shortcut_sheet.side_by_side(n)) for n in self.tests.extras},
             sequence_gallery=[
                 ([show(samples[a]), show(samples[b])], [caption(samples[a]), caption(samples[b])])
                 for a, b, *_ in self.tests.related.sequences[:PAIRS_SHOWN]
@@ -304,6 +313,7 @@ def write_datasheet(graph: Graph, dataset: str) -> None:
         write_rejected(dataset, sheet.rejected | sheet.orphans)
         write_text(files["duplicates"], sheet.duplicates().to_csv(index=False))
         write_text(files["left_out"], sheet.left_out_table().to_csv(index=False))
+        write_text(files["shortcuts"], sheet.shortcut_sheet.table().to_csv(index=False))
         write_json(files["facts"], facts)
         write_text(files["page"], sheet.page(facts))
     for warning in facts["warnings"]:

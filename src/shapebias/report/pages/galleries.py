@@ -1,25 +1,31 @@
-"""This module draws the report's example images at random, so that they are not cherry-picked."""
+"""This module chooses the report's example images by fixed rules, so none is cherry-picked."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import pandas as pd
+from PIL import Image
 
 from shapebias.common.grouping import in_turns
 from shapebias.common.hashing import derive_seed
 from shapebias.data.index import read_index
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
+from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.probe import probe_named
-from shapebias.evaluation.probes.stimuli import Stimulus, read_stimuli
+from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, SWAPPED, Stimulus, read_stimuli
 from shapebias.report.analysis.left_out import left_out_of
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.pages import rendering
 from shapebias.report.text.rows import row_titles
+from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE, STYLIZED
+from shapebias.spec.specs import Spec
 from shapebias.study.graph import Graph
+from shapebias.study.tasks import CachedTask
 
-DISAGREEMENTS, PROBE_IMAGES = 8, 10
+DISAGREEMENTS, PROBE_IMAGES, MISTAKES = 8, 10, 9
 
 # Each item holds the URIs of images that are shown side by side, and the lines of their caption.
 Gallery = Iterator[tuple[list[str], list[str]]]
@@ -38,8 +44,63 @@ def probe_examples(graph: Graph, probe: str) -> Gallery:
         ]:
             for item in (item for item in items if item.path == path):
                 lines = [item.label, item.condition]
-                lines += [f"texture: {item.texture}"] * bool(item.texture)
+                lines += donor_lines(item.condition, item.texture)
                 yield [rendering.thumbnail_uri(decode(shards[item.key]))], lines
+
+
+def donor_lines(condition: str, donor: str) -> list[str]:
+    """Return the caption that names the class of a conflict's texture or a swapped background."""
+    return {CONFLICT: [f"texture: {donor}"], SWAPPED: [f"from {donor}"]}.get(condition, [])
+
+
+def heat_map_item(image: Image.Image, row: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """Return an image beside its heat map, with its true and its predicted class."""
+    pair = (image, heat_maps.overlaid(image, row[heat_maps.HEAT]))
+    return list(map(rendering.thumbnail_uri, pair)), [
+        f"{row['label']}, predicted: {row['predicted']}"
+    ]
+
+
+def mistake_item(image: Image.Image, row: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """Return a misclassified image, with its class, the prediction and the model's confidence."""
+    sure = f" ({row['confidence']:.0%})" if "confidence" in row else ""
+    return [rendering.thumbnail_uri(image)], [row["label"], f"predicted: {row['predicted']}{sure}"]
+
+
+def study_heat_maps(graph: Graph, outcome: Outcome) -> Gallery:
+    """Yield the heat maps of a regime's first seed, if the probe `cues` has made any."""
+    task = graph.probe_images[outcome.cell.dataset].get(CUES)
+    if task and CUES in outcome.probe_predictions and task.is_done():
+        rows, shards = next(iter(outcome.probe_predictions[CUES][0].values())), Shards(task.entries)
+        for row in rows.to_dict("records"):
+            if row.get(heat_maps.HEAT):
+                yield heat_map_item(decode(shards[f"{CLEAN}/{row['path']}"]), row)
+
+
+def mistakes(
+    graph: Graph, outcome: Outcome
+) -> Iterator[tuple[str, list[tuple[list[str], list[str]]]]]:
+    """Yield each test set's name, with the most confident mistakes of a regime's first seed."""
+    dataset, study = outcome.cell.dataset, graph.study
+    tasks: dict[str, CachedTask[Spec] | None] = {
+        BASE: graph.packs[dataset],
+        STYLIZED: graph.stylized.get(dataset),
+    }
+    tasks |= {n: graph.probe_images[dataset].get(p) for n, p in study.extra_columns.items()}
+    for name, tables in outcome.by_test_set(study).items():
+        if not ((task := tasks[name]) and task.is_done() and graph.packs[dataset].is_done()):
+            continue
+        if name in study.domains:
+            keys = {sample.path: sample.id for sample in graph.packs[dataset].index().samples}
+        else:
+            keys = {item.path: item.key for item in read_stimuli(task.folder)}
+        rows, shards = next(iter(tables.values())), Shards(task.entries)
+        wrong = rows[(rows.predicted != rows.label) & rows.path.isin(keys)].to_dict("records")
+        shown = sorted(wrong, key=lambda row: -row.get("confidence", 0))[:MISTAKES]
+        yield (
+            name,
+            [mistake_item(decode(shards[keys[r["path"]]], rendering.THUMBNAIL), r) for r in shown],
+        )
 
 
 def _display_order(items: list[Stimulus], seed: int) -> list[str]:

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from shapebias.evaluation.probes.probe import probe_named
-from shapebias.report.pages import galleries
+from shapebias.report.figures.references import CAPTION, references_figure
+from shapebias.report.pages import galleries, rendering
 from shapebias.report.tables.probe_tables import probes_table
-from shapebias.report.tables.references import references_table
+from shapebias.report.text.rows import row_titles
 from shapebias.spec.registry.probes import KINDS
 from shapebias.study.graph import Graph
 
@@ -30,5 +31,25 @@ def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
             "explanation": probe.explanation,
             "tables": tables,
             "examples": list(galleries.probe_examples(graph, name)),
-            "references": references_table() if probe.has_references else None,
+            "references": _beside_references(graph, frame[frame.probe == name])
+            if probe.has_references
+            else None,
         }
+
+
+def _beside_references(graph: Graph, frame: pd.DataFrame) -> dict[str, Any] | None:
+    """Return the figure that sets the study's shape biases beside those of the reference models."""
+    rows, titles = (
+        frame[frame.measure == "shape_bias"].dropna(subset="value"),
+        row_titles(graph.study),
+    )
+    several = len(graph.cells) > len(titles)
+    own = {
+        f"{row.dataset}, {row.model}, " * several + titles[row.regime]: (
+            row.value,
+            row.low,
+            row.high,
+        )
+        for row in rows.itertuples()
+    }
+    return {"uri": rendering.figure_uri(references_figure(own)), "what": CAPTION} if own else None

@@ -13,6 +13,7 @@ from shapebias.report.tables import page_tables
 from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
 from shapebias.report.text.citations import cited_in
 from shapebias.report.text.methods import methods
+from shapebias.report.text.shifts import Shifts, shortcut_warnings
 from shapebias.report.text.summary import Summary
 from shapebias.spec import paths
 from shapebias.spec.frozen import tested_architectures
@@ -68,7 +69,15 @@ def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
         "winners": list(page_tables.winners(summary)),
         "decisions": page_tables.decisions(results.part("search", *names)),
         "disagreements": list(galleries.disagreements(graph, summary.outcomes)),
-        "classes": None if per_class.empty else page_tables.classes(summary, per_class),
+        "classes": list(page_tables.classes(summary, per_class)),
+        "shifts": Shifts(summary),
+        "mistakes": {
+            summary.title_of(o): dict(galleries.mistakes(graph, o)) for o in summary.main_rows
+        },
+        "heat_maps": {
+            summary.title_of(o): list(galleries.study_heat_maps(graph, o))
+            for o in summary.main_rows
+        },
         "confusion": _figure("/".join(["confusion", *names])),
     }
 
@@ -79,11 +88,17 @@ def _links(files: Iterable[Path]) -> dict[str, str]:
 
 
 def _figure(name: str) -> dict[str, Any] | None:
-    """Return a saved figure's embedded image and download links, or None if it does not exist."""
+    """Return a saved figure's embedded image and download links, or None if it does not exist.
+
+    Figures in different folders can have the same file name, so each link's name has the folders.
+    """
     png, *_ = files = paths.figure_files(name)
     if not png.exists():
         return None
-    return {"uri": rendering.data_uri(png.read_bytes(), "png"), "files": _links(files)}
+    links = {
+        f"{name.replace('/', '-')}{Path(n).suffix}": place for n, place in _links(files).items()
+    }
+    return {"uri": rendering.data_uri(png.read_bytes(), "png"), "files": links}
 
 
 def _caveats(graph: Graph, results: Results) -> Iterator[str]:
@@ -132,6 +147,7 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
     yield from results.notes
     shown_notes = " ".join(results.notes)
     found = _data_warnings(results).items()
+    shown_notes += " ".join(w for facts in results.facts.values() for w in shortcut_warnings(facts))
     if warned := [name for name, lines in found if any(line not in shown_notes for line in lines)]:
         yield f"The data sheet has warnings on {', '.join(warned)}. See the section 'Data'."
 

@@ -22,6 +22,7 @@ from shapebias.report.tables.formats import ColouredText, Table
 from shapebias.report.text.rows import row_titles
 from shapebias.report.text.summary import NO_EXTRA_TESTS, Summary
 from shapebias.report.text.wording import listed
+from shapebias.spec.frozen import TEST_SET_TITLES
 from shapebias.spec.registry.regimes import BASE, CROPPED, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
 
@@ -132,8 +133,7 @@ def framing_control(summary: Summary) -> Table:
 
 def validation_set(spec: RunSpec) -> str:
     """Return a phrase that describes the images on which a run was validated."""
-    names = {BASE: "in-distribution images", STYLIZED: "stylized images"}
-    images = listed(names[name] for name in spec.validation or KINDS[spec.regime].domains)
+    images = listed(TEST_SET_TITLES[name] for name in spec.validation or KINDS[spec.regime].domains)
     if spec.validation_views == "shifted":
         return f"{images} under transforms that no run trained on"
     return f"{images} under the regime's own augmentations" if spec.validation_views else images
@@ -174,19 +174,22 @@ def decisions(search: pd.DataFrame) -> Table:
     return Table("", list(map(str.title, shown)), rows, [], shown.shape[1])
 
 
-def classes(summary: Summary, per_class: pd.DataFrame) -> Table:
-    """Return a table of top-1 accuracy by class, limited to the weakest if there are too many."""
-    shown = per_class.pivot(index="label", columns=["regime", "test_set"], values="top1")
-    regimes, domains = per_class.regime.unique(), summary.study.domains
-    weakest = shown.mean(axis=1).nsmallest(MOST_CLASSES).index
-    rows = [
-        [label, *(" / ".join(f"{row[name, d]:.0f}" for d in domains) for name in regimes)]
-        for label, row in shown.loc[sorted(weakest)].iterrows()
-    ]
-    caption = f"Top-1 in percent, on {' / on '.join(summary.test_sets[d] for d in domains)}."
-    notes = [f"These are the {MOST_CLASSES} weakest classes. per_class.csv has all {len(shown):,}."]
-    titles = [row_titles(summary.study)[name] for name in regimes]
-    return Table(caption, ["Class", *titles], rows, notes * (len(shown) > MOST_CLASSES), 1)
+def classes(summary: Summary, per_class: pd.DataFrame) -> Iterator[Table]:
+    """Yield each test set's top-1 accuracy by class, for the weakest classes if there are many."""
+    for test_set, part in per_class.groupby("test_set", sort=False):
+        shown = part.pivot(index="label", columns="regime", values="top1")[part.regime.unique()]
+        sizes, weakest = (
+            part.groupby("label").images.max(),
+            shown.mean(axis=1).nsmallest(MOST_CLASSES),
+        )
+        rows = [
+            [label, f"{sizes[label]:,}", *(f"{value:.0f}" for value in row)]
+            for label, row in shown.loc[sorted(weakest.index)].iterrows()
+        ]
+        caption = f"Top-1 accuracy in percent, on {summary.test_sets[test_set]}."
+        notes = [f"These are the {MOST_CLASSES} weakest of {len(shown):,} classes."]
+        header = ["Class", "Images", *(row_titles(summary.study)[name] for name in shown)]
+        yield Table(caption, header, rows, notes * (len(shown) > MOST_CLASSES), 1)
 
 
 def compute(results: Results) -> Table:

@@ -19,6 +19,7 @@ MEASURES = {
     "accuracy": "top-1",
     "mean_accuracy": "mean top-1",
     "kept": "accuracy above chance kept",
+    "follows_background": "predictions that follow it",
     "followed_a_cue": "predictions that follow a cue",
 }
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from shapebias.evaluation.audit.result import Audit, Interval
+from shapebias.evaluation.probes.cues.verdict import FOLLOWS
+from shapebias.report.figures.references import references
 from shapebias.report.tables.accuracy_tables import interval, tone_of
 from shapebias.report.tables.formats import ColouredText, Table
-from shapebias.report.tables.references import references
 
 KEPT = '"Kept" is the share of the balanced accuracy above chance that remains with one cue alone.'
 TITLE_WIDTH, NUMBER_WIDTH = 28, 25
@@ -16,6 +17,7 @@ def results_table(audit: Audit) -> Table:
     groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
     known = {"accuracy": ("Accuracy", f"{audit.n:,} images{groups}")}
     known |= {c: (f"Kept with {c} alone", f"{audit.probe_photos:,} images") for c in audit.reliance}
+    known[FOLLOWS] = "Follows a swapped background", f"{audit.probe_photos:,} images"
     known["shape_bias"] = "Shape bias", f"{audit.conflicts:,} conflicts"
     header, rows = ["", "Model 1" if audit.against else "%, with 95% interval"], []
     for number in range(2, len(audit.against) + 2):

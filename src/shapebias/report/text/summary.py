@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -45,6 +45,12 @@ class Summary:
     def title(self) -> str:
         return f"{self.dataset}, {self.model}"
 
+    @property
+    def main_rows(self) -> list[Outcome]:
+        """Return the results of Base and of the recommended regime, or all if Base has none."""
+        base, chosen = self.choice.base, self.choice.chosen
+        return [base, *[chosen] * (chosen is not base)] if base and chosen else self.outcomes
+
     def title_of(self, outcome: Outcome) -> str:
         return row_titles(self.study)[outcome.cell.regime]
 
@@ -61,19 +67,20 @@ class Summary:
 
         If Base has no result, every regime is described instead.
         """
-        base, chosen = self.choice.base, self.choice.chosen
         if CUES not in self.study.config.probes:
             yield "Shape bias was not measured.", "Add `probes: [cues]` to the study file."
             return
-        for outcome in ([base] if chosen is base else [base, chosen]) if base else self.outcomes:
-            assert outcome
+        for outcome in self.main_rows:
             if verdict := self.verdict(outcome):
                 yield claim(verdict.name, self.title_of(outcome)), verdict.reason
             else:
                 yield f"There is no result yet on which cue {self.title_of(outcome)} relies on.", ""
 
-    def advice(self) -> Iterator[tuple[str, str]]:
-        """Yield each claim about which regime to use, with its reason."""
+    def advice(self, unusable: Collection[str] = ()) -> Iterator[tuple[str, str]]:
+        """Yield each claim about which regime to use, with its reason.
+
+        `unusable` lists the test sets on which no model is usable. No regime is advised for those.
+        """
         targets, base, chosen, gain, _, as_good = self.choice
         if not (base and chosen):
             if BASE in self.study.config.rows:
@@ -86,6 +93,14 @@ class Summary:
         if targets == [BASE]:
             yield NO_EXTRA_TESTS
         where = " for in-distribution images" * (targets == [BASE])
+        is_alone = all(o is base or o.cell.regime in self.study.given for o in self.outcomes)
+        if set(targets) <= set(unusable) and not is_alone:
+            best = f"{self.title_of(chosen)} gains the most, but not enough." if gain else ""
+            yield (
+                f"No regime is good enough on {self.targets}.",
+                (best or "None clearly beats Base.") + mark,
+            )
+            return
         if gain:
             value, low, high = gain.in_percent().values()
             reason = (
@@ -99,7 +114,7 @@ class Summary:
                     f" Its lead over {listed(map(self.title_of, as_good))} is not significant."
                 )
             yield f"Use {self.title_of(chosen)}{where}.", reason + mark
-        elif all(o is base or o.cell.regime in self.study.given for o in self.outcomes):
+        elif is_alone:
             yield "Base is the only regime that this study trains.", mark.strip()
         else:
             reason = (
@@ -184,9 +199,10 @@ class Summary:
         chosen = self.choice.chosen
         return chosen.selected[0].folder.as_posix() if chosen else None
 
-    def command(self) -> str:
-        """Return the shell command that classifies new images with the recommended model."""
-        return f"shapebias predict {shlex.quote(self.folder() or 'RUN')} new_images"
+    def commands(self) -> str:
+        """Return the shell commands that use the recommended model, and that export it."""
+        run = shlex.quote(self.folder() or "RUN")
+        return f"shapebias predict {run} new_images\nshapebias export {run} exported_model"
 
     def _against_base(self, regime: str) -> Sequence[dict[str, Any]]:
         rows = self.comparisons

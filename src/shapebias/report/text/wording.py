@@ -30,5 +30,6 @@ def claim(verdict: str, model: str) -> str:
     """Return a sentence that says which cue a model relies on, given the name of its verdict."""
     if verdict == "unclear":
         return f"It is unclear which cue {model} relies on."
-    uses = "uses both shape and texture" if verdict == "mixed" else f"relies on {verdict}"
+    cue = "the background" if verdict == "background" else verdict
+    uses = "uses both shape and texture" if verdict == "mixed" else f"relies on {cue}"
     return f"{model} {uses}."

@@ -41,7 +41,7 @@ PROBES = {
 OTHER_ENGINE, EXTRA = "other_engine", "extra"
 KINDS = PROBES | {
     OTHER_ENGINE: ProbeKind("unseen_styles:OtherEngine"),
-    EXTRA: ProbeKind("probe:Probe", 2),
+    EXTRA: ProbeKind("probe:Probe", 3),
 }
 
 

@@ -1,17 +1,16 @@
 """This module looks up in a run's study which images the run was trained or validated on."""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from shapebias.common import cache
 from shapebias.common.errors import UserError
-from shapebias.data.index import read_index
+from shapebias.data.index import Index, read_index
 from shapebias.data.splits.kept_split import EarlierSplit
-from shapebias.data.splits.related import Images
 from shapebias.data.splits.seen import Seen
 from shapebias.spec import exports, paths, records
+from shapebias.spec.frozen import ImageSet
 from shapebias.spec.specs import RunSpec
 from shapebias.study.inputs import thumbnails
 from shapebias.study.storage.frozen_files import read_study
@@ -40,39 +39,59 @@ def seen_by(model: Path | None) -> Seen | None:
     return Seen(set(), None, NO_MANIFEST.format(model)) if is_export else None
 
 
-def trained_on(run: Path) -> Seen:
-    """Return a run's training and validation images, from its study's cache or manifests.
-
-    If neither can be found, the result lists no images and holds a warning for the user.
-    """
-    record, parents = records.read_record(run / records.RUN), run.resolve().parents
-    assert record
-    if len(parents) >= DEPTH:
-        folder, dataset = parents[DEPTH - 1], parents[3].name
-        if images := next(_from_the_cache(folder, dataset, records.spec_of(record)), None):
-            return Seen({sample.sha256 for sample in images.samples}, images)
-        if digests := _from_the_manifests(folder, dataset):
-            note = (
-                "The run's dataset is missing from the cache, so resized copies cannot be found. "
-                "Every training or validation file in any manifest of its study is left out."
-            )
-            return Seen(digests, None, note)
-    return Seen(set(), None, NO_MANIFEST.format(run))
+def place_of(run: Path) -> tuple[Path, str] | None:
+    """Return the folder of a run's study and the name of its dataset, going by the run's path."""
+    parents = run.resolve().parents
+    return (parents[DEPTH - 1], parents[3].name) if len(parents) >= DEPTH else None
 
 
-def _from_the_cache(folder: Path, dataset: str, spec: RunSpec) -> Iterator[Images]:
-    """Yield thumbnails of a run's training and validation images, if its dataset is cached."""
+@dataclass(frozen=True)
+class Packed:
+    """This record says where the images of a run's dataset lie in its study's cache."""
+
+    images: ImageSet
+    index: Index
+    entry: Path
+
+
+def packed_dataset(run: Path, spec: RunSpec) -> Packed | None:
+    """Return the dataset that a run was trained on, or None if its study's cache lacks it."""
+    if not (place := place_of(run)):
+        return None
+    folder, dataset = place
     for file in sorted((folder / paths.STATE / "studies").glob("*.json")):
         with contextlib.suppress(UserError, OSError):
             study = read_study(file)
             if dataset not in study.datasets or study.split(dataset) != spec.split:
                 continue
-            entry = folder / study.config.cache / "pack" / spec.photos.digest
+            entry, images = (
+                folder / study.config.cache / "pack" / spec.photos.digest,
+                study.datasets[dataset],
+            )
             if not cache.missing_in(entry, cache.read_marker(entry)):
-                index = replace(read_index(entry), groups=study.datasets[dataset].groups)
-                splits = index.partition(spec.split).splits
-                seen = [sample for sample in index.samples if splits[sample.id] != "test"]
-                yield thumbnails.of_packed(study.datasets[dataset], seen, entry, folder)
+                return Packed(images, replace(read_index(entry), groups=images.groups), entry)
+    return None
+
+
+def trained_on(run: Path) -> Seen:
+    """Return a run's training and validation images, from its study's cache or manifests.
+
+    If neither can be found, the result lists no images and holds a warning for the user.
+    """
+    record, place = records.read_record(run / records.RUN), place_of(run)
+    assert record
+    if place and (packed := packed_dataset(run, spec := records.spec_of(record))):
+        splits = packed.index.partition(spec.split).splits
+        seen = [sample for sample in packed.index.samples if splits[sample.id] != "test"]
+        images = thumbnails.of_packed(packed.images, seen, packed.entry, place[0])
+        return Seen({sample.sha256 for sample in images.samples}, images)
+    if place and (digests := _from_the_manifests(*place)):
+        note = (
+            "The run's dataset is missing from the cache, so resized copies cannot be found. "
+            "Every training or validation file in any manifest of its study is left out."
+        )
+        return Seen(digests, None, note)
+    return Seen(set(), None, NO_MANIFEST.format(run))
 
 
 def _from_the_manifests(folder: Path, dataset: str) -> set[str]:

@@ -14,9 +14,12 @@ from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
 from shapebias.data.sampling import spread_over_classes
+from shapebias.data.shortcuts.findings import BACKGROUND, find_shortcuts
+from shapebias.data.shortcuts.properties import of_pixels
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.tensors import stack, tensor_map, to_images, to_unit
 from shapebias.evaluation.probes.cues import isolation
+from shapebias.evaluation.probes.cues.backgrounds import Backgrounds
 from shapebias.evaluation.probes.cues.evidence import MOST_CLASSES, has_both_cues
 from shapebias.evaluation.probes.cues.judge import ClassMeans, Judge, check_cue
 from shapebias.evaluation.probes.cues.synthesis import synthesise_texture
@@ -54,10 +57,18 @@ def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
     """Yield up to `most` cue conflicts, from the shapes and textures that the judge gets right."""
     judge, samples = inputs.judge, inputs.samples
     assert judge
+    # Where the background gives a class away, it would pass for that class's shape.
+    measured = list(tensor_map(lambda sample: of_pixels(inputs.framed(sample)), samples))
+    shortcuts = find_shortcuts(measured, [sample.label for sample in samples])
+    is_telling = any(shortcut.cue == BACKGROUND for shortcut in shortcuts)
+    shape_source = Backgrounds(inputs).uninformative if is_telling else inputs.framed
 
     def versions(sample: Sample) -> list[Image.Image]:
         image, seed = inputs.framed(sample), isolation.seed_of(inputs, sample)
-        return [isolation.shape_alone(image, inputs.device), isolation.texture_alone(image, seed)]
+        return [
+            isolation.shape_alone(shape_source(sample), inputs.device),
+            isolation.texture_alone(image, seed),
+        ]
 
     shapes: dict[Sample, Image.Image] = {}
     embedded = []

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from shapebias.evaluation.probes.stimuli import CONFLICT, Checks, Stimulus
 from shapebias.evaluation.statistics import Values
@@ -38,7 +39,7 @@ def prediction_rows(
     classes: Sequence[str],
     in_conflicts: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Return a row for each probe image, with its description and the model's prediction.
+    """Return a row for each probe image, with the model's prediction and the true class's rank.
 
     The row of a cue conflict also holds the evidence for the classes of its shape and its texture.
     The evidence for a class is its logit minus the mean logit of all classes. If `in_conflicts`
@@ -47,7 +48,10 @@ def prediction_rows(
     rows, names = [], in_conflicts or classes
     columns = [classes.index(name) for name in names]
     for item, row in zip(items, logits, strict=True):
-        rows.append(item._asdict() | {"predicted": classes[row.argmax()]})
+        order = np.argsort(-row, kind="stable").tolist()
+        confidence = round(float(softmax(row.astype(float).clip(-CERTAIN, CERTAIN)).max()), 6)
+        scored = {"confidence": confidence, "rank": 1 + order.index(classes.index(item.label))}
+        rows.append(item._asdict() | {"predicted": classes[order[0]], **scored})
         if item.condition == CONFLICT:
             scores = row[columns].astype(float).clip(-CERTAIN, CERTAIN)
             rows[-1]["predicted"] = names[scores.argmax()]

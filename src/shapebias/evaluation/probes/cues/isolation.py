@@ -1,9 +1,10 @@
-"""This module edits a square image so that it shows only shape, only texture or only colour.
+"""This module edits a square image so that it shows only one cue, such as its shape.
 
 No network is involved, so the results favour no architecture. Lengths are fractions of the image's
 side. The split into a smoothed image and shuffled Voronoi cells follows Heinert et al. (2025).
 """
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from shapebias.common.hashing import derive_seed
 from shapebias.common.progress import track
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.tensors import tensor_map
+from shapebias.evaluation.probes.cues.backgrounds import Backgrounds, swapped
 from shapebias.evaluation.probes.probe import ProbeInputs
 from shapebias.evaluation.probes.smoothing import CPU, blur, mirrored, smooth
-from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, Stimuli
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, SAME_CLASS, SWAPPED, Stimuli, Stimulus
 
 SMOOTHING = 0.025  # Anything coarser counts as shape. At 0.015, a giraffe would keep its patches.
 DETAIL = 0.015  # Anything finer counts as detail.
@@ -33,17 +35,30 @@ Pixels = NDArray[Any]
 
 
 def single_cue_images(inputs: ProbeInputs) -> Stimuli:
-    """Yield each of a probe's images unchanged, and then with each cue alone."""
+    """Yield each of a probe's images unchanged, with each cue alone, and on other backgrounds.
 
-    def versions(sample: Sample) -> list[Image.Image]:
-        image, seed = inputs.framed(sample), seed_of(inputs, sample)
-        shape = shape_alone(image, inputs.device)
-        return [image, shape, texture_alone(image, seed), colour_alone(image, seed)]
+    The shape is shown on the background of a random class, so that a model gets no credit for
+    reading the background there.
+    """
+    backgrounds = Backgrounds(inputs)
 
-    made = zip(inputs.samples, tensor_map(versions, inputs.samples), strict=True)
-    for sample, images in track(made, len(inputs.samples), "Showing each cue alone"):
-        for condition, image in zip((CLEAN, *ALONE.values()), images, strict=True):
-            yield inputs.stimulus(sample, condition), image
+    def versions(sample: Sample) -> list[tuple[Stimulus, Image.Image]]:
+        image, seed, own = inputs.framed(sample), seed_of(inputs, sample), backgrounds.of(sample)
+        shape = shape_alone(backgrounds.uninformative(sample, own), inputs.device)
+        alone = (shape, texture_alone(image, seed), colour_alone(image, seed), own.background)
+        conditions = zip((CLEAN, *ALONE.values()), (image, *alone), strict=True)
+        made = [(inputs.stimulus(sample, name), version) for name, version in conditions]
+        other, same, _ = backgrounds.donors[sample]
+        # Both rows name the other class, since the second is the control for the first.
+        return made + [
+            (inputs.stimulus(sample, name, other), swapped(image, own, backgrounds.of(donor)))
+            for name, donor in ((SWAPPED, other), (SAME_CLASS, same))
+        ]
+
+    made = track(
+        tensor_map(versions, inputs.samples), len(inputs.samples), "Showing each cue alone"
+    )
+    return chain.from_iterable(made)
 
 
 def seed_of(inputs: ProbeInputs, sample: Sample) -> int:

@@ -4,33 +4,48 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from shapebias.evaluation import statistics
 from shapebias.evaluation.probes.cues.evidence import has_both_cues, hits_of
 from shapebias.evaluation.probes.cues.isolation import single_cue_images
-from shapebias.evaluation.probes.cues.verdict import verdict_of
+from shapebias.evaluation.probes.cues.verdict import (
+    FOLLOWS,
+    OF_CLASS,
+    WITH_IT,
+    WITHOUT_IT,
+    verdict_of,
+)
 from shapebias.evaluation.probes.measures import Measure, Measures, Predictions, by_seed
 from shapebias.evaluation.probes.probe import Probe, ProbeInputs
-from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, Checks, Stimuli
+from shapebias.evaluation.probes.stimuli import (
+    CLEAN,
+    CONFLICT,
+    SAME_CLASS,
+    SWAPPED,
+    Checks,
+    Stimuli,
+)
 from shapebias.spec.frozen import Study
 
 
 class Cues(Probe):
-    """Show a model shape, texture and colour alone, and then set shape against texture."""
+    """Show a model each of four cues alone, swap backgrounds, and set shape against texture."""
 
     title = "What each model relies on"
     explanation = (
         "First the model sees each cue alone, and the table gives the share of its accuracy above "
-        "chance that it keeps. Then it sees cue conflicts, which have the shape of one class and "
-        "the texture of another. Shape bias is how often the model scores a class higher in a "
-        "conflict with that class's shape than in one with its texture. The measure is calibrated "
-        "on ImageNet classifiers."
+        "chance that it keeps. A prediction follows a swapped background if it changes to the "
+        "class that the background came from. Last come cue conflicts, which have the shape of one "
+        "class and the texture of another. Shape bias is how often the model scores a class higher "
+        "in a conflict with that class's shape than in one with its texture. The measure is "
+        "calibrated on ImageNet classifiers."
     )
     caption = "Accuracy above chance that is kept with each cue alone, and shape bias in conflicts"
     method = (
-        "showed shape, texture and colour alone, and one image's shape under the texture of "
-        "another class (after Geirhos et al., 2019), synthesised by matching Gram matrices (after "
-        "Gatys et al., 2016)"
+        "showed shape, texture, colour and background alone, swapped backgrounds between classes, "
+        "and showed one image's shape under the texture of another class (after Geirhos et al., "
+        "2019), synthesised by matching Gram matrices (after Gatys et al., 2016)"
     )
     has_references = True
 
@@ -43,7 +58,9 @@ class Cues(Probe):
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
         found: Measures = {}
-        for condition in (name for name in predictions.conditions if name != CONFLICT):
+        for condition in (
+            n for n in predictions.conditions if n not in (CONFLICT, SWAPPED, SAME_CLASS)
+        ):
             found[condition, "accuracy"] = predictions.accuracy(condition)
             if condition == CLEAN:
                 chance = 1 / predictions.rows.label[predictions.rows.condition == CLEAN].nunique()
@@ -51,12 +68,17 @@ class Cues(Probe):
                 found[CLEAN, "lead_over_chance"] = lead._replace(limits=(-1, 1))
             else:
                 found[condition, "kept"] = predictions.kept(condition)
+        if SWAPPED in predictions.conditions:
+            found |= _of_backgrounds(predictions)
         if CONFLICT in predictions.conditions:
             found |= _of_conflicts(predictions, has_both_cues(checks))
         return found
 
     def verdict(self, measures: Measures) -> str:
         return verdict_of(measures).name
+
+    def in_table(self, measure: str) -> bool:
+        return measure not in (WITH_IT, WITHOUT_IT)  # Their class differs from model to model.
 
     def methods_text(self, study: Study) -> Iterator[str]:
         assert study.judge
@@ -67,11 +89,40 @@ class Cues(Probe):
             "synthesise the textures."
         )
         yield (
+            "The background was a plain backdrop that reached the edge, or else a border of 7% of "
+            "the side. Shape alone was shown on the background of a random class."
+        )
+        yield (
             "Shape bias is how often a class's logit, minus the mean logit, was higher in a "
             "conflict with its shape than in one with its texture, with ties left out. Classes "
             "were weighted by their numbers of conflicts, and the variance is from the jackknife, "
             "with the conflicts clustered both by shape and by texture (Cameron et al., 2011)."
         )
+
+
+def _of_backgrounds(predictions: Predictions) -> Measures:
+    """Return how much more often a class is predicted once an image has that class's background.
+
+    The control is the same image on the background of its own class, so a model that merely gives
+    every pasted image one class does not count. The class whose background most clearly draws the
+    predictions gets two measures of its own.
+    """
+    rows = predictions.rows[predictions.rows.condition == SWAPPED].set_index("path")
+    hits = [predictions.hits([name], "texture") for name in (SWAPPED, SAME_CLASS)]
+
+    def shares(paths: pd.Index) -> list[Measure]:
+        means = (predictions.mean(each[paths]) for each in hits)
+        return [each._replace(trials=len(paths), donors=list(rows.donor[paths])) for each in means]
+
+    def least_rise(name: str) -> float:
+        rise = Measure.minus(*by_class[name])
+        return rise.low if rise and not np.isnan(rise.low) else -1
+
+    by_class = {str(name): shares(own.index) for name, own in rows.groupby("texture")}
+    (swapped, control), name = shares(hits[0].columns), max(by_class, key=least_rise)
+    rise = swapped._replace(values=swapped.values - control.values, trials=None, limits=(-1, 1))
+    own = zip((WITH_IT, WITHOUT_IT), by_class[name], strict=True)
+    return {(SWAPPED, FOLLOWS): rise} | {(f"{OF_CLASS}{name}", key): m for key, m in own}
 
 
 def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shapebias.evaluation.probes.measures import Measure, Measures
-from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT
+from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, SWAPPED
 from shapebias.evaluation.statistics import FEW_HITS, Estimate
 
 MIN_IMAGES, ENOUGH_IMAGES = 40, 100
@@ -15,12 +15,18 @@ LEAST_LEAD = 0.1  # Accuracy must clearly exceed this share of the way from chan
 CLEAR_GAP = 0.25
 BALANCED = 0.15  # A shape bias is balanced if its whole interval lies this near to 50%.
 SIDES = ("shape", "texture")
+# A swapped background must clearly raise the share of predictions of its class by this much.
+FOLLOWED = 0.3
+# These name the measures of swapped backgrounds: over all classes, and with and without the
+# background of the one class that the condition names after `OF_CLASS`.
+FOLLOWS, WITH_IT, WITHOUT_IT = "follows_background", "predicted_with_it", "predicted_without_it"
+OF_CLASS = "background of "
 
 
 class Verdict(NamedTuple):
     """This record says which cue a model relies on, and gives the evidence in words."""
 
-    name: str  # This is shape, texture, colour, mixed or unclear.
+    name: str  # This is shape, texture, colour, background, mixed or unclear.
     reason: str
 
 
@@ -39,7 +45,7 @@ def is_near_chance(measures: Measures) -> bool:
 
 def only_predictions(measures: Measures) -> Iterator[str]:
     """Yield a warning for each single-cue condition in which the model predicts only one class."""
-    for condition in ALONE.values():
+    for condition in (ALONE[cue] for cue in (*SIDES, "colour")):
         if name := measures[condition, "kept"].only_prediction:
             yield (
                 f"With {condition} the model predicts '{name}' for every image, so it keeps 0% "
@@ -59,7 +65,9 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
         return Verdict("unclear", f"A verdict needs at least {MIN_IMAGES} images. {more}")
     if is_near_chance(measures):
         return Verdict("unclear", _why_near_chance(measures, more))
-    kept = {cue: measures[condition, "kept"] for cue, condition in ALONE.items()}
+    if evidence := _follows_backgrounds(measures):
+        return Verdict("background", evidence)
+    kept = {cue: measures[ALONE[cue], "kept"] for cue in (*SIDES, "colour")}
     shape, texture, colour = (measure.estimate() for measure in kept.values())
     if colour.low > 0.5 and colour.value > max(shape.value, texture.value) - 1e-9:
         share = f"Colour alone keeps {_span(colour)} of the accuracy above chance"
@@ -87,8 +95,8 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
     if max(shape.high, texture.high) < CLEAR_GAP:
         return Verdict(
             "unclear",
-            f"{reason} The model may need the cues together, or rely on something else, such as "
-            "the background. Look at the probe's images.",
+            f"{reason} The model may need the cues together, or rely on something else. Look at "
+            "the probe's images and heat maps.",
         )
     if (
         limit
@@ -99,6 +107,22 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
         key, most = limit.conflicts
         more = f"Raise {key} from {most:,} to at least {3 * most:,}."
     return Verdict("unclear", f"{reason} There is not enough evidence to tell. {more}")
+
+
+def _follows_backgrounds(measures: Measures) -> str:
+    """Return the evidence that a model's predictions follow a swapped background, or else ""."""
+    for condition in (condition for condition, name in measures if name == WITH_IT):
+        having, lacking = measures[condition, WITH_IT], measures[condition, WITHOUT_IT]
+        if (rise := having.minus(lacking)) and rise.low > FOLLOWED:
+            name = condition.removeprefix(OF_CLASS)
+            return (
+                f"Given the background of '{name}', {_span(having.estimate())} of the other "
+                f"classes' images are called '{name}', against {lacking.estimate().value:.0%} "
+                "without it."
+            )
+    if (follows := measures.get((SWAPPED, FOLLOWS))) and follows.estimate().low > FOLLOWED:
+        return f"{_span(follows.estimate())} of its predictions follow a swapped background."
+    return ""
 
 
 def _with_conflicts(conflicts: Measure, bias: Estimate, by_cues: str, uses_both: bool) -> str:

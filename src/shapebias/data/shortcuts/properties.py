@@ -1,0 +1,91 @@
+"""This module measures simple properties of an image, such as its sharpness and its border.
+
+No network is involved, so the measurements need neither a download nor a GPU.
+"""
+
+import io
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shapebias.data.io.images import FORMATS, decode
+
+SIDE = 224  # Images are measured at a model's usual input size.
+# These are shares of the side. The edge is a thinner border, which shows a narrow frame.
+BORDER, EDGE, CENTRE = 0.07, 0.004, 0.43
+PERCENTILES = (10, 50, 90)
+LEVELS = 5  # Detail is measured at this many scales, each twice as coarse as the last.
+
+Properties = dict[str, NDArray[np.float64]]  # Each property is a short vector of numbers.
+
+
+def of_file(data: bytes) -> Properties:
+    """Return the properties of an image file: those of its pixels, its size and its encoding."""
+    header = Image.open(io.BytesIO(data), formats=FORMATS)
+    width, height = header.size
+    # The larger the entries of a JPEG's quantisation table, the lower its quality.
+    table = getattr(header, "quantization", {}).get(0)
+    image = decode(data, at_least=2 * SIDE)
+    # Resizing can hide a slight blur, so the sharpness of the unscaled centre counts too.
+    half = min(SIDE, *image.size) // 2
+    left, top = image.width // 2 - half, image.height // 2 - half
+    unscaled = _detail(image.crop((left, top, left + 2 * max(1, half), top + 2 * max(1, half))))
+    return (own := of_pixels(image)) | {
+        "sharpness": np.r_[own["sharpness"], unscaled[0] - unscaled[1]],
+        "size": np.log([width * height]),
+        "aspect_ratio": np.round(20 * np.log([width / height])),
+        "format": np.array([header.format == name for name in FORMATS], float),
+        "quality": np.log([np.mean(table) if table else np.nan]),
+    }
+
+
+def encoding_of(data: bytes) -> str:
+    """Describe an image file's format, and for a JPEG how coarsely it is quantised."""
+    header = Image.open(io.BytesIO(data), formats=FORMATS)
+    table = getattr(header, "quantization", {}).get(0)
+    return (
+        f"{header.format}, mean quantisation step {np.mean(table):.0f}"
+        if table
+        else str(header.format)
+    )
+
+
+def of_pixels(image: Image.Image) -> Properties:
+    """Return the colours of an image's border and centre, its brightness and its detail."""
+    image = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    pixels, depth = np.asarray(image), depth_from_border(SIDE)
+    detail = _detail(image)
+    coarser = np.exp(detail[1:]) / np.exp(detail[1:]).sum()
+    return {
+        "border": _percentiles(pixels[depth < BORDER]),
+        "edge": _percentiles(pixels[depth < EDGE]),
+        "centre": _percentiles(pixels[depth > (1 - CENTRE) / 2]),
+        "brightness": np.array([pixels.mean()]),
+        "saturation": np.array([np.ptp(pixels[::4, ::4], axis=2).mean()]),
+        "sharpness": -np.diff(detail[:3]),
+        "fine_detail": detail[:1],
+        "scale": np.array([coarser @ np.arange(len(coarser))]),
+    }
+
+
+def depth_from_border(side: int) -> NDArray[np.float64]:
+    """Return each pixel's distance from the nearest side of a square, as a share of the side."""
+    along = np.minimum(np.arange(side), np.arange(side)[::-1]) / side
+    return np.minimum.outer(along, along)
+
+
+def _percentiles(pixels: NDArray[Any]) -> NDArray[np.float64]:
+    return np.percentile(pixels, PERCENTILES, axis=0).ravel()
+
+
+def _detail(image: Image.Image) -> NDArray[np.float64]:
+    """Return the log of the mean strength of detail at each level of a Laplacian pyramid."""
+    grey, strengths = image.convert("L").convert("F"), []
+    for _ in range(LEVELS):
+        smaller = grey.reduce(2)
+        blurred = smaller.resize(grey.size, Image.Resampling.BICUBIC)
+        strengths.append(np.abs(np.asarray(grey) - np.asarray(blurred)).mean())
+        grey = smaller
+    return np.log(np.array(strengths, float) + 0.01)

@@ -1,0 +1,100 @@
+"""This module gives a data sheet its shortcuts, and its comparison with each extra test set."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from shapebias.common.grouping import group_by
+from shapebias.common.parallel import ordered_map
+from shapebias.common.progress import track
+from shapebias.common.spreadsheets import escape_formula
+from shapebias.data.io.depth import Rescaled
+from shapebias.data.io.images import decode
+from shapebias.data.io.shards import Shards
+from shapebias.data.sampling import one_per_group, spread_over_classes
+from shapebias.data.shortcuts import properties
+from shapebias.data.shortcuts.findings import Shortcut, find_shortcuts
+from shapebias.data.shortcuts.shifts import Difference, differences
+from shapebias.data.splits.partition import Sample
+from shapebias.report.pages import rendering
+from shapebias.study.inputs.exclusions import TestSets
+
+# A dataset is checked on this many images, or on more if it has so many classes that each would get
+# fewer than the second number.
+CHECKED_IMAGES, PER_CLASS = 2000, 20
+COMPARED_IMAGES = 500
+SHOWN, SHOWN_PER_CLASS, SHOWN_CLASSES = 8, 4, 30
+
+
+class ShortcutSheet:
+    """This measures a sample of a dataset's images, to find shortcuts and to describe shifts."""
+
+    def __init__(self, tests: TestSets, shards: Shards) -> None:
+        self.tests, self.shards, self.seed = tests, shards, tests.study.config.seed
+        # A near-duplicate would be its own nearest neighbour, and make any property look telling.
+        groups = tests.related.group_ids(tests.partition.group_ids)
+        count = max(CHECKED_IMAGES, PER_CLASS * len(tests.index.classes))
+        self.samples = spread_over_classes(
+            one_per_group(tests.related.samples, groups), self.seed, count
+        )
+        measured = ordered_map(lambda sample: properties.of_file(shards[sample.id]), self.samples)
+        self.measured = list(track(measured, len(self.samples), "Looking for shortcuts"))
+        self.shortcuts = find_shortcuts(self.measured, [sample.label for sample in self.samples])
+
+    def table(self) -> pd.DataFrame:
+        """Return the rows of `shortcuts.csv`."""
+        rows = [(cue, escape_formula(label), round(auc, 4)) for cue, label, auc in self.shortcuts]
+        return pd.DataFrame(rows, columns=["cue", "class", "auc"])
+
+    def findings(self) -> Iterator[dict[str, Any]]:
+        """Yield each shortcut with example images of its class, and of the other classes."""
+        for shortcut in self.shortcuts[:SHOWN_CLASSES]:
+            own = [sample for sample in self.samples if sample.label == shortcut.label]
+            others = [sample for sample in self.samples if sample.label != shortcut.label]
+            rows = (spread_over_classes(each, self.seed, SHOWN) for each in (own, others))
+            yield {
+                "text": f"{shortcut}.",
+                "rows": [[self._shown(s, shortcut) for s in r] for r in rows],
+            }
+
+    def _shown(self, sample: Sample, shortcut: Shortcut) -> tuple[list[str], list[str]]:
+        data = self.shards[sample.id]
+        size = [f"{sample.width} x {sample.height} px"] * (shortcut.cue in ("size", "aspect_ratio"))
+        encoding = [properties.encoding_of(data)] * (shortcut.cue in ("format", "quality"))
+        return [_uri(data)], [sample.label, *size, *encoding]
+
+    def _files(self, name: str, samples: Sequence[Sample]) -> Iterator[tuple[str, bytes]]:
+        """Yield the path and the file of some images of an extra test set."""
+        white_level = self.tests.study.extra_tests[self.tests.dataset][name].source.white_level
+        tree = Rescaled(self.tests.extras[name].tree, white_level)
+        return ((path, read()) for path, read in tree.read({sample.path for sample in samples}))
+
+    def differences(self, name: str) -> list[Difference]:
+        """Say how an extra test set differs from the dataset's images of the same classes."""
+        drawn = spread_over_classes(
+            self.tests.extras[name].related.samples, self.seed, COMPARED_IMAGES
+        )
+        labels = {sample.label for sample in drawn}
+        source = [m for s, m in zip(self.samples, self.measured, strict=True) if s.label in labels]
+        files = (data for _, data in self._files(name, drawn))
+        return differences(source, list(ordered_map(properties.of_file, files)))
+
+    def side_by_side(self, name: str) -> Iterator[tuple[str, list[str], list[str]]]:
+        """Yield each class of an extra test set, with images from the dataset and from that set."""
+        source = group_by(self.samples, lambda sample: sample.label)
+        classes = group_by(self.tests.extras[name].related.samples, lambda sample: sample.label)
+        drawn = {
+            c: spread_over_classes(classes[c], self.seed, SHOWN_PER_CLASS)
+            for c in sorted(classes)[:SHOWN_CLASSES]
+        }
+        uris = {
+            p: _uri(data) for p, data in self._files(name, [s for d in drawn.values() for s in d])
+        }
+        for label, samples in drawn.items():
+            own = [_uri(self.shards[sample.id]) for sample in source[label][:SHOWN_PER_CLASS]]
+            yield label, own, [uris[sample.path] for sample in samples]
+
+
+def _uri(data: bytes) -> str:
+    return rendering.thumbnail_uri(decode(data, rendering.THUMBNAIL))

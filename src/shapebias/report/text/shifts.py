@@ -1,0 +1,167 @@
+"""This module says in the report how far accuracy drops under a shift, why, and what to do.
+
+A shifted test set is one of the user's `extra_tests`, such as images from another lab.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import yaml
+
+from shapebias.common.grouping import group_by
+from shapebias.data.shortcuts.findings import BACKGROUND, CUES, Shortcut
+from shapebias.data.shortcuts.shifts import Difference
+from shapebias.report.analysis import recommendation
+from shapebias.report.analysis.left_out import Facts
+from shapebias.report.analysis.outcomes import Outcome
+from shapebias.report.text.wording import claim, listed
+from shapebias.spec.registry.regimes import BASE
+
+if TYPE_CHECKING:
+    from shapebias.report.text.summary import Summary
+
+# A model is usable on a test set if it keeps this share of its in-distribution lead over always
+# predicting the largest class.
+USABLE = 0.5
+LARGE_DROP = 10  # A cause and a next step are given for a drop of at least this many points.
+MOST_NAMED = 3
+
+
+def shortcut_warnings(facts: Facts) -> list[str]:
+    """Return a sentence for each cue that gives away a class of a dataset."""
+    sentences = []
+    for cue, found in group_by(_shortcuts(facts), lambda shortcut: shortcut.cue).items():
+        names = [f"'{each.label}'" for each in found[:MOST_NAMED]]
+        names += [f"{len(found) - MOST_NAMED} more classes"] * (len(found) > MOST_NAMED)
+        auc = max(each.auc for each in found)
+        sentences.append(
+            f"Shortcut: {listed(names)} can be told from {CUES[cue]} alone (AUC {auc:.3f})."
+        )
+    return sentences
+
+
+def _shortcuts(facts: Facts) -> list[Shortcut]:
+    return [Shortcut(*row) for row in facts.get("shortcuts", ())]
+
+
+class Shifts:
+    """This writes what the summary of one dataset and model says of shifts and shortcuts."""
+
+    def __init__(self, summary: "Summary") -> None:
+        self.summary, self.study, self.facts = summary, summary.study, summary.outcomes[0].facts
+        self.base = summary.choice.base or next((o for o in summary.outcomes if o.files), None)
+        shifted = (name for name in summary.choice.targets if name != BASE)
+        self.drops = {
+            name: pair for name in shifted if self.base and (pair := self._top1(self.base, name))
+        }
+        self.unusable = [name for name in self.drops if self._has_no_usable_model(name)]
+        self.failing = [
+            name
+            for name, (before, after) in self.drops.items()
+            if name in self.unusable or before - after >= LARGE_DROP
+        ]
+        verdict = summary.verdict(self.base)
+        self.cue, self.shortcuts = verdict and verdict.name, _shortcuts(self.facts)
+        self.is_alarming = bool(self.unusable or self.shortcuts or self.cue == BACKGROUND)
+
+    def _top1(self, outcome: Outcome, test_set: str) -> tuple[float, float] | None:
+        """Return a model's top-1 accuracy in percent, in distribution and on a test set."""
+        own, other = (outcome.accuracy_on(self.study, name, "top1") for name in (BASE, test_set))
+        return (100 * own.estimate().value, 100 * other.estimate().value) if own and other else None
+
+    def _is_usable(self, outcome: Outcome, test_set: str, top1: tuple[float, float]) -> bool:
+        """Return whether a model keeps enough of its lead over guessing on a shifted test set."""
+        shares = (
+            recommendation.largest_class_share(self.study, outcome, n) for n in (BASE, test_set)
+        )
+        own, other = (100 * share for share in shares)
+        # A set with one dominant class leaves little room above guessing, whatever the model.
+        return top1[1] - other > max(0, USABLE * min(top1[0] - own, 100 - other))
+
+    def _has_no_usable_model(self, test_set: str) -> bool:
+        """Return whether every model fails on a test set. One with a single class cannot tell."""
+        assert self.base
+        scored = ((o, self._top1(o, test_set)) for o in self.summary.outcomes)
+        has_classes = recommendation.largest_class_share(self.study, self.base, test_set) < 1
+        return has_classes and not any(self._is_usable(o, test_set, t) for o, t in scored if t)
+
+    def findings(self) -> list[tuple[str, str]]:
+        """Return each claim about the shifted test sets and the shortcuts, with its evidence."""
+        found = [self._drop(name) for name in self.drops]
+        shortcuts = " ".join(w.removeprefix("Shortcut: ") for w in shortcut_warnings(self.facts))
+        if shortcuts and self.failing:
+            found.append(("The likely cause is a shortcut in the training data.", shortcuts))
+        elif shortcuts:
+            risk = "A model that uses this will score well here, and fail on other images."
+            found.append(("The data have a shortcut.", f"{shortcuts} {risk}"))
+        elif self.failing:
+            found.append(self._cause())
+        return found
+
+    def _drop(self, name: str) -> tuple[str, str]:
+        """Return the claim about one shifted test set, with the accuracies behind it."""
+        assert self.base
+        (before, after), title = self.drops[name], self.summary.title_of(self.base)
+        scores = f"{title} scores {before:.1f}% top-1 in distribution and {after:.1f}% on {name}"
+        if name not in self.unusable:
+            change = (
+                f"drops by {before - after:.0f} points"
+                if before - after >= 0.5
+                else "does not drop"
+            )
+            return f"Accuracy {change} on {name}.", f"{scores}."
+        best = max(top1[1] for o in self.summary.outcomes if (top1 := self._top1(o, name)))
+        guessing = recommendation.largest_class_share(self.study, self.base, name)
+        so_far = "" if all(o.is_complete for o in self.summary.outcomes) else " so far"
+        others = f" The best model gets {best:.1f}%." * (best > after)
+        return f"No model{so_far} is usable on {name}.", (
+            f"{scores}, a drop of {before - after:.0f} points.{others} Always predicting the "
+            f"largest class gets {guessing:.1%}."
+        )
+
+    def _differences(self) -> Iterator[tuple[str, Difference]]:
+        """Yield each clear difference between the source images and a set on which Base fails."""
+        for name in self.failing:
+            probe = self.study.extra_columns[name].removeprefix("extra_")
+            rows = (Difference(*row) for row in self.facts.get("differences", {}).get(probe, ()))
+            yield from ((name, row) for row in sorted(rows, key=lambda row: -row.auc) if row.words)
+
+    def _cause(self) -> tuple[str, str]:
+        """Return the likely cause of a drop in data that have no known shortcut."""
+        how = " ".join(
+            f"Compared with the training images, in {name} {listed(row.words for _, row in rows)}."
+            for name, rows in group_by(self._differences(), lambda pair: pair[0]).items()
+        )
+        if self.cue in (BACKGROUND, "colour", "texture"):
+            return f"The likely cause is that {claim(self.cue, 'the model')}", how
+        if how:
+            return "The likely cause is that these images look different.", how
+        return "The cause is not clear.", "Compare the images class by class in the data sheet."
+
+    def next_steps(self) -> Iterator[tuple[str, str]]:
+        """Yield what to do next in words, with the lines for the study file or the command."""
+        config, dataset = self.study.config, self.summary.dataset
+        if self.shortcuts or self.cue == BACKGROUND:
+            yield (
+                "Next, collect or process the images of every class in the same way, or add "
+                f"training images from where the model will be used. Then check {dataset} again:",
+                "shapebias run splits --cores 2",
+            )
+        elif self.failing:
+            in_colour = self.cue == "colour" or any(
+                r.aspect == "colour" for _, r in self._differences()
+            )
+            tried = {row.regime for row in config.rows.values()}
+            wanted = ["shape", *["trivial_augment", "greyscale"] * in_colour]
+            if untried := [name for name in wanted if name not in tried]:
+                grid = {"grid": {"regimes": [*config.grid.regimes, *untried]}}
+                yield (
+                    "Next, try regimes that vary texture or colour. Put this into the study file:",
+                    yaml.safe_dump(grid, default_flow_style=None, allow_unicode=True).strip(),
+                )
+            else:
+                yield (
+                    f"Next, label new images like those of {listed(self.failing)}, "
+                    f"add them to the images of {dataset}, and run the study again:",
+                    "shapebias run --cores 2",
+                )
