@@ -1,1 +1,1 @@
-"""These modules hold helpers for every layer: errors, files, hashing, threads and devices."""
+"""These modules hold helpers for the whole project: errors, files, hashing, threads and devices."""

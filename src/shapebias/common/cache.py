@@ -1,8 +1,8 @@
 """This module writes and checks cache entries, which are folders that hold the results of jobs.
 
-An entry is named after the inputs that determine it. It is written as a draft folder and then
-renamed, so it appears either complete or not at all. Its marker file lists the size and digest of
-each of its files.
+An entry is named after the inputs that determine its content. A job writes into a temporary folder
+(a draft) and then renames that folder, so an entry appears either complete or not at all. Each
+entry has a marker file, `entry.json`, which lists the size and hash of every other file in it.
 """
 
 import json
@@ -36,7 +36,7 @@ Make = Callable[[Path], Digests | None]
 
 
 def read_marker(entry: Path) -> dict[str, Any] | None:
-    """Return the marker that lists a cache entry's files, or None if it is missing or damaged."""
+    """Return the list of a cached result's files (`entry.json`), or None if missing or damaged."""
     try:
         marker: dict[str, Any] = json.loads((entry / MARKER).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -46,10 +46,10 @@ def read_marker(entry: Path) -> dict[str, Any] | None:
 
 
 def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
-    """Return the first file of a cache entry that is missing or has the wrong size, or None.
+    """Return the first file of a cached result that is missing or has the wrong size, or None.
 
-    This check is quick, because it reads no contents. It is needed because clusters purge their
-    scratch storage one file at a time.
+    This check is quick, because it reads no contents. It is needed because clusters delete old
+    files from their temporary storage one file at a time.
     """
     if marker is None:
         return Problem(entry / MARKER, "is damaged" if (entry / MARKER).exists() else MISSING)
@@ -63,14 +63,14 @@ def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
 
 
 def problem_in(entry: Path) -> Problem | None:
-    """Compare a cache entry's files with their stored digests, and return any problem found."""
+    """Compare the files of a cached result with their stored hashes, and return any problem."""
     if (problem := missing_in(entry, marker := read_marker(entry))) or not marker:
         return problem
     return changed_in(entry, marker)
 
 
 def changed_in(entry: Path, marker: dict[str, Any]) -> Problem | None:
-    """Return the first file of a cache entry that does not match its stored digest, or None."""
+    """Return the first file of a cached result that does not match its stored hash, or None."""
     digests = {name: [0, sha256] for name, sha256 in marker["sha256"].items()}
     return next(problems_in(entry, digests), None)
 
@@ -81,12 +81,13 @@ def fill(
     make: Make,
     find_problem: Callable[[Path], Problem | None] = problem_in,
 ) -> bool:
-    """Create a cache entry unless an intact one exists, and return whether this call created it.
+    """Create a folder of cached results unless it is intact, and return whether this call did.
 
-    `make` writes the entry's files into a draft folder, which is empty except for what an earlier
-    attempt left under `UNFINISHED`. Each job has its own draft and publishes it by renaming, so two
-    jobs cannot mix their files even if both got the lock. If `make` has already computed the
-    digests of its files, it may return them, so that the files are not read again.
+    `make` writes the files into a temporary folder. That folder is empty, except for what an
+    earlier attempt left in the subfolder `UNFINISHED`. Each job has its own temporary folder and
+    renames it when done, so two jobs cannot mix their files even if both got the lock. If `make`
+    has already computed the hashes of its files, it may return them, so that the files are not read
+    again.
     """
     if not find_problem(entry):
         return False
@@ -121,7 +122,10 @@ def _write_marker(draft: Path, about: dict[str, Any], digests: Digests) -> None:
 
 
 def _publish(draft: Path, entry: Path, find_problem: Callable[[Path], Problem | None]) -> bool:
-    """Rename a finished draft to its cache entry. Return False if another job finished first."""
+    """Move a job's finished temporary folder to its final path in the cache.
+
+    Return False if another job finished the same result first.
+    """
     try:
         (draft / CLAIM).unlink()
     except FileNotFoundError:  # Another job discarded this draft, so it lacks its earlier files.
@@ -148,7 +152,11 @@ def _draft_name(entry: Path, owner: str) -> Path:
 
 
 def _take_over_abandoned(entry: Path, draft: Path) -> None:
-    """Delete a cache entry's abandoned drafts, and move their unfinished work into this draft."""
+    """Clean up after stopped jobs that tried to compute the same cached result.
+
+    First move the unfinished work from their temporary folders into `draft`, the temporary folder
+    of the current job. Then delete their folders.
+    """
     for other in entry.parent.glob(f".{entry.name}.*.partial"):
         with suppress(OSError):  # The draft's owner or a third job may have moved it already.
             if other != draft and _is_abandoned(other):
@@ -170,16 +178,17 @@ def _discard(folder: Path, entry: Path) -> None:
 
 
 def _share(folder: Path) -> None:
-    """Let the cache's Unix group read and write a folder, whatever modes its files were given."""
+    """Let the Unix group that owns the cache read and write a folder and everything in it."""
     group = folder.parent.stat().st_gid
     for path in (folder, *folder.rglob("*")):
         keep_to_group(path, group, 0o070 if path.is_dir() else 0o060)
 
 
 def close_to_others(cache: Path, stages: Iterable[str]) -> None:
-    """Deny users outside the cache's Unix group access to the stage folders that this user owns.
+    """Make the cached results inaccessible to users outside the Unix group that owns the cache.
 
-    This also closes all the cache entries inside those folders.
+    The cache has one subfolder for each kind of job, named in `stages`. Only the subfolders that
+    the current user owns are changed.
     """
     for folder in (cache / stage for stage in stages):
         with suppress(OSError):
@@ -189,7 +198,7 @@ def close_to_others(cache: Path, stages: Iterable[str]) -> None:
 
 @contextmanager
 def _for_the_group(entry: Path) -> Iterator[None]:
-    """Create a cache entry's parent folder, and limit new files to their owner and Unix group."""
+    """Create the parent folder of a cached result, and limit new files to their owner and group."""
     previous = os.umask(0o007)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -200,7 +209,7 @@ def _for_the_group(entry: Path) -> Iterator[None]:
 
 
 def entries(cache: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yield the folder and the marker of every cache entry whose marker can be read."""
+    """Yield each folder of results in the cache that has a readable `entry.json`, and that JSON."""
     for marker in sorted(cache.glob(f"*/[!.]*/{MARKER}")):
         if about := read_marker(marker.parent):
             yield marker.parent, about

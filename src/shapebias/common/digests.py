@@ -15,7 +15,7 @@ MISSING = "is missing"
 
 
 class Problem(NamedTuple):
-    """A `Problem` names a file that is missing or damaged, and says what is wrong with it."""
+    """A `Problem` holds the path of a missing or damaged file, and says what is wrong with it."""
 
     path: Path
     what: str
@@ -45,7 +45,7 @@ def problems_in(folder: Path, digests: Digests) -> Iterator[Problem]:
 
 @lru_cache(4096)
 def _digest(path: Path, *_version: int) -> str:
-    """Return a file's SHA-256, cached for as long as its inode and change time stay the same."""
+    """Return a file's SHA-256. The hash is remembered until the file is changed or replaced."""
     return file_digest(path)
 
 

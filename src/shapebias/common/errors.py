@@ -30,7 +30,10 @@ def exit_on_user_error() -> Iterator[None]:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence that suggests the choice closest to a mistyped word, or lists them all."""
+    """Return a sentence that suggests the valid choice closest to a mistyped word.
+
+    If no choice is close, the sentence lists the valid choices.
+    """
     known = sorted(choices)
     # With many choices, even a poor guess helps more than the full list.
     cutoff = 0.6 if len(known) <= 20 else 0
@@ -40,7 +43,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Return the first line of an exception's message, cut short enough to quote in ours."""
+    """Return the first line of an exception's message, shortened so that it can be quoted."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
 

@@ -63,10 +63,10 @@ def _is_transient(error: BaseException) -> bool:
 
 
 def with_retries(attempt: Callable[[], T], folder: Path) -> T:
-    """Call a download function, and retry it with growing pauses after transient errors.
+    """Call a download function, and retry it with growing pauses after temporary errors.
 
-    Retries go on for as long as the files in `folder` grow. They stop after several tries in a row
-    that bring no new byte.
+    Retries go on for as long as the files in `folder` grow. They stop after several consecutive
+    tries that download nothing new.
     """
     largest, failures = bytes_in(folder), 0
 

@@ -23,10 +23,10 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def atomic(path: Path, keep_old_as: Path | None = None, public: bool = False) -> Iterator[Path]:
-    """Yield a temporary path, and rename it to `path` if the block ends without an error.
+    """Yield a temporary path, and rename it to `path` if the `with` block ends without an error.
 
-    Most output files show users' images or derive from them. So unless `public` is set, the file is
-    closed to everyone outside its folder's Unix group. A file already at `path` is moved to
+    Most output files show users' images or derive from them. So unless `public` is set, users
+    outside the folder's Unix group cannot access the file. A file already at `path` is moved to
     `keep_old_as`, if that is given.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ def keep_to_group(path: Path, group: int, shared: int = 0) -> None:
 
 @contextmanager
 def recording_writes() -> Iterator[list[Path]]:
-    """Yield a list that collects the path of every file that the block writes through `atomic`."""
+    """Yield a list that collects the paths of all files that `atomic` writes in a `with` block."""
     token = WRITTEN.set([])
     try:
         yield WRITTEN.get()
@@ -85,10 +85,10 @@ def remove_partial_files(folder: Path) -> None:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait for a file lock, and hold it for the duration of the block.
+    """Wait for a file lock, and hold it until the `with` block ends.
 
-    Use the lock only to avoid duplicate work. On a file system without `flock`, two hosts may hold
-    it at once, or it may outlive its holder.
+    Use the lock only to avoid duplicate work. On a file system without `flock`, two machines may
+    hold the lock at once, or the lock may remain after its process has ended.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     lock, timeout = FileLock(path, mode=0o660), 0
@@ -128,7 +128,7 @@ def read_json(path: Path) -> Any:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    """Raise a `UserError` if a stored file's format number is not the one that we can read."""
+    """Raise a `UserError` if a stored file has a format version that this program cannot read."""
     if str(found) != str(known):
         raise UserError(
             f"{path} has format {found}, and this shapebias reads format {known}. "

@@ -8,7 +8,7 @@ K = TypeVar("K")
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """Return the items that have each key. Groups and their items keep the order of `items`."""
+    """Group the items by a key function. Groups and their items keep the order of `items`."""
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -16,6 +16,6 @@ def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def in_turns(items: list[T], key: Callable[[T], K]) -> list[T]:
-    """Reorder items so that the first of every group comes first, then every second, and so on."""
+    """Interleave groups of items, so that a1, a2, b1, b2 becomes a1, b1, a2, b2."""
     turn = {item: n for group in group_by(items, key).values() for n, item in enumerate(group)}
     return sorted(items, key=turn.__getitem__)

@@ -14,7 +14,7 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 def digest(*parts: object) -> str:
-    """Return the SHA-256 of the arguments, encoded as canonical JSON."""
+    """Return the SHA-256 of the arguments, encoded as JSON in a fixed format."""
     return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()
 
 
@@ -24,7 +24,10 @@ def derive_seed(*parts: object) -> int:
 
 
 def seeds_under(*parts: object) -> Callable[[str], int]:
-    """Return a faster equivalent of `lambda name: derive_seed(*parts, name)`, for many names."""
+    """Return a function that derives a random seed from `parts` and one further name.
+
+    It equals `lambda name: derive_seed(*parts, name)`, but is faster for many names.
+    """
     start, quoted = _CANONICAL.encode([*parts, 0]).removesuffix("0]"), encode_basestring_ascii
 
     def seed(name: str) -> int:

@@ -1,4 +1,7 @@
-"""This module runs work on a thread pool, which helps as Pillow and PyTorch release the GIL."""
+"""This module runs work on a thread pool.
+
+Threads give a speed-up because Pillow and PyTorch release Python's global interpreter lock.
+"""
 
 import os
 import sys
@@ -26,9 +29,10 @@ def thread_count() -> int:
 
 
 def let_waiting_threads_sleep() -> None:
-    """Make idle OpenMP threads sleep instead of spin. Call this before torch is imported.
+    """Make PyTorch's idle OpenMP threads sleep, instead of using the CPU while they wait.
 
-    Spinning threads are slow on a busy machine, as docs/speed.md shows.
+    Call this before torch is imported. Busy waiting is slow on a loaded machine, as docs/speed.md
+    shows.
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
@@ -61,7 +65,10 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """Yield each item only after the next has been produced, so that their work can overlap."""
+    """Yield the items unchanged, but always produce the next item before yielding the current one.
+
+    A GPU can then compute the next item while the caller uses the current one.
+    """
     held: deque[T] = deque()
     for item in items:
         held.append(item)

@@ -1,1 +1,1 @@
-"""These modules find, split, pack, augment and load the images of a dataset."""
+"""These modules find a dataset's images, and split, store, augment and load them."""

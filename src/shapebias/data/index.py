@@ -1,7 +1,7 @@
-"""This module reads and writes the index, which lists the images of a packed dataset.
+"""This module reads and writes the index, a file that lists the images of a cached dataset.
 
-The index does not assign images to splits, so that every way of splitting can share one set of
-shards (the files that hold the images).
+The index does not assign images to the training, validation and test splits. So the images need to
+be stored only once, however they are split.
 """
 
 from dataclasses import dataclass, field, fields
@@ -19,7 +19,7 @@ INDEX, REJECTED = "index.json", "rejected.json"
 
 @dataclass(frozen=True)
 class Index:
-    """This record lists a packed dataset's images, with all that is needed to split them."""
+    """An `Index` lists the images of a cached dataset, with all that is needed to split them."""
 
     layout: str
     samples: list[Sample]  # They are sorted by id.
@@ -36,7 +36,7 @@ class Index:
         return sorted({sample.label for sample in self.samples})
 
     def partition(self, spec: SplitSpec) -> Partition:
-        """Divide the images into training, validation and test splits, as the spec describes."""
+        """Divide the images into training, validation and test splits, by the given settings."""
         duplicates = {"similar": self.similar, "copies": self.similar + self.turned}.get(
             spec.mode, []
         )

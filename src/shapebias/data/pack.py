@@ -1,6 +1,7 @@
-"""This module packs a dataset's images into an index and a few shards (Arrow files).
+"""This module copies a dataset's images into a few large Arrow files, and writes a list of them.
 
-Files are stored byte for byte, except for 16-bit images that have to be rescaled.
+The project calls this packing. Images are stored byte for byte, except for 16-bit images that have
+to be rescaled.
 """
 
 import hashlib
@@ -36,7 +37,10 @@ def pack(
     white_level: int | None = None,
     earlier: EarlierSplit | None = None,
 ) -> dict[str, str]:
-    """Write a dataset's shards and index into `folder`, and return each input file's SHA-256."""
+    """Store a dataset's images in a few large files in `folder`, with an index that lists them.
+
+    Return the SHA-256 of each input file.
+    """
     digests = dict.fromkeys(found.labels, UNREADABLE)
     listed = {sample.path: sample for sample in found.samples(digests)}
     rejected = dict(found.rejected)
@@ -80,7 +84,7 @@ def pack(
 def _check_enough_is_left(
     found: Labelled, samples: list[Sample], rejected: Mapping[str, str]
 ) -> None:
-    """Raise a `UserError` if, without the unreadable files, a class is too small to split."""
+    """Raise a `UserError` if a class is too small to split once unreadable files are left out."""
     try:
         if lost := set(found.labels.values()) - {sample.label for sample in samples}:
             raise UserError(f"No image of the class {first_few(lost)} can be read.")

@@ -14,5 +14,8 @@ def spread_over_classes(samples: Iterable[Sample], seed: int, count: int) -> lis
 
 
 def one_per_group(samples: Sequence[Sample], group_ids: Mapping[str, str]) -> list[Sample]:
-    """Return one image of each class from each group of near-duplicates or video frames."""
+    """Keep one image from each group of near-duplicates or video frames, and return those images.
+
+    If a group has images of several classes, one image of each class is kept.
+    """
     return list({(group_ids[s.id], s.label): s for s in samples}.values())

@@ -1,6 +1,7 @@
 """This module implements style transfer by adaptive instance normalisation (AdaIN).
 
-The method is that of Huang and Belongie (2017). The `vgg` and `compact` engines both build on it.
+The method is that of Huang and Belongie (2017). Both style transfer networks, `vgg` and `compact`,
+build on it.
 """
 
 from abc import ABC, abstractmethod
@@ -21,7 +22,10 @@ def moments(features: Tensor) -> Tensor:
 
 
 def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-    """Move each channel's mean and standard deviation a fraction `alpha` towards the style's."""
+    """Shift each feature channel's mean and standard deviation towards those of a style image.
+
+    `alpha` sets how far they move, from 0 (not at all) to 1 (all the way).
+    """
     own = moments(features)
     mean, std = own[..., None, None].unbind(1)
     new_mean, new_std = torch.lerp(own, style, alpha)[..., None, None].unbind(1)
@@ -30,7 +34,10 @@ def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tenso
 
 
 class Engine(nn.Module, ABC):
-    """An `Engine` is a style transfer network: an encoder, AdaIN and a decoder, on RGB in 0..1."""
+    """An `Engine` is a style transfer network, made of an encoder, AdaIN and a decoder.
+
+    Its input and output are RGB images with values from 0 to 1.
+    """
 
     @abstractmethod
     def encode(self, images: Tensor) -> list[Tensor]:
@@ -47,7 +54,7 @@ class Engine(nn.Module, ABC):
 
     @torch.inference_mode()
     def stylize(self, images: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-        """Render each image in the style of its row of `styles`, with the strength `alpha`."""
+        """Stylize each image with its style embedding in `styles`, at the strength `alpha`."""
         levels = self.encode(images)
         parts = styles.split([level.shape[1] for level in levels], dim=2)
         moved = [adain(level, part, alpha) for level, part in zip(levels, parts, strict=True)]

@@ -71,7 +71,7 @@ def no_usable_painting(rejected: Mapping[str, str]) -> UserError:
 
 
 def write_shard(folder: Path, embedded: Embedded) -> None:
-    """Write one part of the style bank: the embeddings, and a JSON list of their paintings."""
+    """Save the style embeddings of some paintings, with a JSON list of the paintings' names."""
     names = sorted(embedded.moments)
     rows = torch.stack([embedded.moments[name] for name in names]) if names else torch.empty(0)
     write_bytes(folder / MOMENTS, save({"moments": rows}))

@@ -1,4 +1,4 @@
-"""This module defines the `compact` engine: AdaIN on ResNet-18 features, with a small decoder."""
+"""This module defines `compact`, a style transfer network with ResNet-18 and a small decoder."""
 
 import hashlib
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Encoder(nn.Module):
-    """This encoder consists of the frozen early stages of ResNet-18, up to layer2.
+    """This encoder consists of the first layers of ResNet-18, up to layer2, with frozen weights.
 
     Its convolutions pad by reflection, since zero padding would leave a frame around stylized
     images.
@@ -109,7 +109,7 @@ class CompactEngine(Engine):
 
 
 def save_decoder(path: Path, decoder: Decoder, encoder: Encoder, how_made: str) -> None:
-    """Save a decoder as safetensors, with a hash of its encoder and a record of its training."""
+    """Save a style transfer decoder, with its encoder's hash and notes on how it was trained."""
     tensors = {key: value.cpu().contiguous() for key, value in decoder.state_dict().items()}
     metadata = {"format": str(DECODER_FORMAT), "encoder": encoder.fingerprint, "how_made": how_made}
     write_bytes(path, save(tensors, metadata))

@@ -1,4 +1,4 @@
-"""This module crops images and paintings for style transfer, and picks each image's painting."""
+"""This module crops images and paintings for style transfer, and picks a painting per image."""
 
 import posixpath
 from collections.abc import Sequence
@@ -41,5 +41,8 @@ def is_held_out(painting: str) -> bool:
 
 
 def choose_painting(image_id: str, paintings: Sequence[str], seed: int) -> str:
-    """Draw an image's painting uniformly from a sorted list, seeded by `seed` and the image id."""
+    """Pick a random painting from a sorted list, to stylize one image.
+
+    The choice is uniform, and is seeded by `seed` and the image id.
+    """
     return paintings[derive_seed(seed, "painting", image_id) % len(paintings)]

@@ -89,7 +89,10 @@ class DecoderLoss:
 
 
 def _grid_artefacts(images: Tensor) -> Tensor:
-    """Measure fine detail that repeats every 8 pixels, a decoder's cheapest way to fake texture."""
+    """Measure the grid artefacts in decoded images: fine detail that repeats every 8 pixels.
+
+    Such a pattern is the easiest way for a style transfer decoder to fake texture.
+    """
     detail = images - avg_pool2d(images, 5, stride=1, padding=2, count_include_pad=False)
     return pixel_unshuffle(detail, 8).mean(dim=(2, 3)).square().mean()
 
@@ -107,7 +110,10 @@ def _random_crop(image: Image.Image, size: int, min_side: float, rng: random.Ran
 
 
 def _new_decoder(loss_of: DecoderLoss) -> Decoder:
-    """Return a randomly initialised decoder that stores the loss's channel scales."""
+    """Return a randomly initialised style transfer decoder.
+
+    The decoder also stores the typical size of each feature channel, as measured by the loss.
+    """
     decoder = Decoder()
     convolutions = [m for m in decoder.modules() if isinstance(m, nn.Conv2d)]
     with torch.no_grad():

@@ -42,7 +42,10 @@ def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.
 def load_content_images(
     root: Path, seed: int, mode: str
 ) -> tuple[list[Image.Image], list[Image.Image]]:
-    """Return a dataset's training and validation images, split as a study with this seed would."""
+    """Return a dataset's training and validation images, for training the style transfer decoder.
+
+    The images are split in the same way as when classifiers are trained with this seed.
+    """
     tree = open_tree(root)
     found, (tree, _) = find_labelled(tree), scaled_to_8_bits(tree)
     found.keep_copies_together(mode)
@@ -77,7 +80,7 @@ def train_decoder(
     recipe: Recipe,
     device: torch.device,
 ) -> None:
-    """Train a decoder for the `compact` engine, and save it with a record of how it was made."""
+    """Train the decoder of the `compact` style transfer network, and save it with its settings."""
     paintings = load_paintings(styles)
     if not paintings:
         raise UserError(f"{styles} has no readable painting besides the held-out tenth.")

@@ -1,4 +1,4 @@
-"""This module stylizes a packed dataset, one shard (an Arrow file of images) at a time."""
+"""This module stylizes a cached dataset in parts, and writes each part to one file of images."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ PAIRS = "paintings.json"
 def stylize_shard(
     spec: StylizedSpec, shard: tuple[int, int], packed: Path, source: StyleSource, folder: Path
 ) -> None:
-    """Stylize one part of a dataset, and write its images and each one's choice of painting.
+    """Stylize one part of a dataset, and save the images and which painting was used for each.
 
     `shard` holds the number of this part and the total number of parts.
     """

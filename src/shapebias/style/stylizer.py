@@ -25,7 +25,7 @@ GPU_BATCH_PIXELS = 32 * 224**2
 
 
 class Stylizer:
-    """A `Stylizer` loads a style transfer network on a device, to embed paintings and stylize."""
+    """A `Stylizer` runs a style transfer network, to embed paintings and to stylize images."""
 
     def __init__(
         self, engine: str, encoder: Path, decoder: Path, size: int, device: torch.device
@@ -40,8 +40,8 @@ class Stylizer:
     ) -> Iterator[R]:
         """Process the items in batches that suit the device, and yield the results in order.
 
-        A GPU starts its next batch before the previous one is fetched. On a CPU, each thread takes
-        one image at a time.
+        A GPU starts its next batch before the previous results are copied back. On a CPU, each
+        thread takes one image at a time.
         """
         if self.device.type == "cpu":
             return chain.from_iterable(tensor_map(lambda one: start(one)(), batched(items, 1)))

@@ -47,9 +47,10 @@ def check_new(targets: Iterable[Path]) -> None:
 
 
 def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
-    """Map each input file name to an output name with the same stem and the new suffix.
+    """Map each input file name to an output name, by replacing its extension with the new one.
 
-    Where stems clash, the old suffix stays: `a.jpg` and `a.png` become `a.jpg.png` and `a.png.png`.
+    If two outputs would get the same name, the old extension stays too: `a.jpg` and `a.png` become
+    `a.jpg.png` and `a.png.png`.
     """
     stems = {name: posixpath.splitext(name)[0] if is_image(name) else name for name in names}
     uses = Counter(stem.casefold() for stem in stems.values())
@@ -66,9 +67,9 @@ def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
 def choose_styles(
     images: Sequence[str], paintings: Tree, stylizer: Stylizer, seed: int
 ) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Draw a painting for each image, and return the style embeddings and the unusable paintings.
+    """Pick a random painting per image. Return the style embeddings and the unusable paintings.
 
-    Only the paintings that are drawn get embedded. An image whose painting is unusable draws again.
+    Only the paintings that are picked get embedded. If one is unusable, another is picked instead.
     """
     waiting = dict(zip(images, without_wrapper(images), strict=True))
     listed = paintings_in(paintings)
@@ -101,7 +102,10 @@ def stylize_tree(
     file_format: str,
     keep_size: bool = False,
 ) -> dict[str, str]:
-    """Stylize each image and write it to its target path. Return why any image was unreadable."""
+    """Stylize each image and write it to its output path.
+
+    Return the images that could not be read, each with the reason.
+    """
     rejected, sizes = {}, {}
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image, Tensor] | None:

@@ -1,6 +1,7 @@
-"""This module defines the `vgg` engine, which is the paper's AdaIN style transfer network.
+"""This module defines `vgg`, the original AdaIN style transfer network, which is built on VGG-19.
 
-Its layers are numbered as in the published weight files, so that those load unchanged.
+The paper that this project reproduces uses it. Its layers are numbered as in the published weight
+files, so that those load unchanged.
 """
 
 from pathlib import Path
@@ -52,11 +53,11 @@ def load_decoder(path: Path) -> nn.Sequential:
 
 
 class UpsampledConvolution(nn.Module):
-    """This layer fuses 2x upsampling, reflection padding and a 3x3 convolution.
+    """This layer does 2x upsampling, reflection padding and a 3x3 convolution in one operation.
 
-    It needs 4/9 of the multiplications: upsampled pixels come in equal pairs, so the weights that
-    meet one pair can be added beforehand. Reflecting the upsampled image is the same as repeating
-    the edge of the small one.
+    It needs only 4/9 of the multiplications. Upsampling repeats each pixel, so weights that
+    multiply the same pixel can be added beforehand. Padding the upsampled image by reflection is
+    the same as repeating the edge of the small image.
     """
 
     def __init__(self, convolution: nn.Conv2d) -> None:

@@ -1,4 +1,7 @@
-"""This module averages a network's weights during training. The average is validated and saved."""
+"""This module keeps a moving average of a network's weights during training.
+
+The averaged network is the one that is validated and saved.
+"""
 
 import copy
 
@@ -10,9 +13,10 @@ MEMORY = 5  # The last fifth of the updates counts most, however long the run tu
 
 
 class Average:
-    """Keep a polynomial-decay average (Shamir and Zhang, 2013) of a network's weights.
+    """Keep a moving average of a network's weights, in which recent training steps count most.
 
-    The running statistics of the batch norms are averaged too.
+    This is the polynomial-decay average of Shamir and Zhang (2013). The running statistics of the
+    batch norms are averaged too.
     """
 
     def __init__(self, model: Classifier) -> None:

@@ -1,6 +1,7 @@
-"""This module checks a machine for `shapebias doctor`.
+"""This module tests a machine for the command `shapebias doctor`.
 
-It compares each optimised code path with the plain one, and measures the training speed.
+It checks that each speed optimisation gives the same results as the plain code, and measures the
+training speed.
 """
 
 import logging
@@ -62,7 +63,7 @@ def trial_spec(architecture: str, size: int, batch_size: int, precision: str) ->
 
 
 def _synthetic_images(count: int, size: int, folder: Path) -> Subset:
-    """Return a training set of grainy blotches, which are about as slow to decode as photos."""
+    """Return a training set of random images, which take about as long to decode as photographs."""
     random, encoded = np.random.default_rng(0), []
     for _ in range(16):
         coarse = Image.fromarray(random.integers(0, 256, (12, 16, 3), np.uint8)).resize(IMAGE_SIZE)
@@ -77,10 +78,11 @@ def _synthetic_images(count: int, size: int, folder: Path) -> Subset:
 def checkup(
     spec: specs.RunSpec, batches: int, device: torch.device, folder: Path
 ) -> dict[str, Any]:
-    """Return this machine's training speeds, and any failures of the optimised code paths.
+    """Measure this machine's training speed, and report any speed optimisation that fails.
 
-    It trains a randomly initialised model on synthetic images. The speeds are those of full epochs
-    with validation, except for `limit`, which times only the training steps.
+    A randomly initialised model is trained on synthetic images. The speeds are measured over full
+    epochs with validation. The exception is the result `limit`, which covers only the training
+    steps.
     """
     count = batches * spec.batch_size
     train = _synthetic_images(count, spec.image_size, folder)

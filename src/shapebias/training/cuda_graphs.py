@@ -1,7 +1,8 @@
 """This module runs a network's forward and backward passes as CUDA graphs.
 
 A CUDA graph records kernel launches once and then replays them with little CPU overhead. The loss
-and the optimiser stay outside the graph, so regimes and schedules need no changes.
+and the optimiser stay outside the graph, so training methods and learning rate schedules need no
+changes.
 """
 
 import gc
@@ -48,7 +49,8 @@ def capture(module: Pass, images: Tensor) -> Forward:
 class CudaGraphRunner:
     """Compute the logits and features of a training batch, with a CUDA graph where possible.
 
-    A batch runs without the graph if it needs gradients or its shape differs from the captured one.
+    The graph is not used if the input images need gradients, or if the batch has a different shape
+    from the one that the graph was recorded with.
     """
 
     def __init__(self, model: Classifier, precision: str) -> None:

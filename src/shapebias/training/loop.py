@@ -48,7 +48,7 @@ def _class_weights(train: Subset) -> Tensor:
 
 
 class Trainer:
-    """Train one model with one regime, with validation after each epoch and early stopping."""
+    """Train one model with one method, with validation after each epoch and early stopping."""
 
     def __init__(
         self,
@@ -116,7 +116,10 @@ class Trainer:
         return not self.is_over() and len(self.progress.history) < self.until
 
     def _choose_paths(self) -> None:
-        """Choose where to keep the images and whether to use CUDA graphs, and record why."""
+        """Decide whether to keep the training images in memory, and whether to use CUDA graphs.
+
+        Both decisions are saved with their reasons.
+        """
         spec, speed, runner = self.spec, self.speed, self.runner
         loader = self.loader = BatchLoader(
             spec, self.train, self.val, self.device, speed.keep_images, self.shared
@@ -219,7 +222,7 @@ class Trainer:
 
     @property
     def kept(self) -> Classifier:
-        """Return the model to validate and save, which is the weight average if there is one."""
+        """Return the model to validate and save. If weights are averaged, it is the average."""
         return self.average.model if self.average else self.model
 
     def _end_epoch(self, row: dict[str, float]) -> None:

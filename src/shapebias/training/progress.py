@@ -14,7 +14,7 @@ from shapebias.spec.specs import RunSpec
 
 @dataclass
 class Progress:
-    """This record holds a run's history, counters and best weights, and is saved in checkpoints.
+    """This holds a training run's history, counters and best weights, and is saved in checkpoints.
 
     It holds no random state, because each step's seed is derived from the epoch and the step
     number.

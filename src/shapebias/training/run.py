@@ -1,4 +1,4 @@
-"""This module carries out one training run, and writes its model, history and record."""
+"""This module carries out one training run, and saves its model, its history and a summary."""
 
 from importlib.metadata import version
 from pathlib import Path
@@ -42,10 +42,11 @@ def train_run(
     shared: Shared = ALONE,
     until: int | None = None,
 ) -> records.Record | None:
-    """Train or resume one run, and write its results into `folder`.
+    """Train a model or resume its training, and write the results into `folder`.
 
-    Return None if the run has ended. If it pauses after epoch `until` for successive halving, keep
-    its checkpoint and return its record so far.
+    Return None if training has ended. A hyperparameter search may instead pause the run after epoch
+    `until`, to decide which runs continue. The checkpoint is then kept, and a summary of the run so
+    far is returned.
     """
     checkpoints = Checkpoints(folder)
     if was_short := (folder / SHORT_OF_MEMORY).exists():

@@ -10,13 +10,19 @@ from shapebias.spec.specs import RunSpec
 
 
 class Milestones:
-    """Multiply both learning rates by gamma after fixed epochs. Other schedules subclass this."""
+    """Multiply the backbone's and the classifier's learning rates by `gamma` after fixed epochs.
+
+    The other learning rate schedules are subclasses of this one.
+    """
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
         self.scheduler: LRScheduler = MultiStepLR(optimizer, spec.milestones, spec.setting.gamma)
 
     def before_step(self, done: float) -> None:
-        """Update the learning rates before a step. `done` rises from 0 to 1 at the epoch limit."""
+        """Update the learning rates before a training step.
+
+        `done` is the fraction of the maximum number of epochs that has been done, from 0 to 1.
+        """
 
     def after_epoch(self, val_top1: float) -> None:
         self.scheduler.step()
@@ -48,7 +54,10 @@ class Plateau(Milestones):
 
 
 class Cosine(Milestones):
-    """Warm the learning rates up linearly, then cosine-decay them to zero at the epoch limit."""
+    """Raise the learning rates linearly at first, then lower them along a cosine curve.
+
+    They reach zero at the maximum number of epochs.
+    """
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
         # This has no milestones, but it records each `initial_lr`.

@@ -60,7 +60,10 @@ def score(
     between_batches: Callable[[], None] = lambda: None,
     show: Callable[[Tensor], Tensor] = lambda images: images,
 ) -> Scores:
-    """Evaluate a model on batches, each transformed by `show`, and return each image's scores."""
+    """Evaluate a model on batches of images, and return the scores of each image.
+
+    The function `show` transforms the images before the model sees them.
+    """
     model.eval()
     parts = []
     for batch in batches:

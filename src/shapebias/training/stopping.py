@@ -1,4 +1,7 @@
-"""This module turns signals, such as SLURM's time warning, into a request to save and stop."""
+"""This module makes training save a checkpoint and stop when the process receives a signal.
+
+For example, SLURM sends a signal shortly before a job reaches its time limit.
+"""
 
 import signal
 from collections.abc import Iterator

@@ -31,7 +31,7 @@ def find_gpu() -> Gpu | None:
 
 
 def describe_build() -> str:
-    """Return a sentence that names the installed PyTorch build, the GPU and its driver."""
+    """Return a sentence that states the installed PyTorch build, the GPU and its NVIDIA driver."""
     gpu, cuda = find_gpu(), torch.version.cuda
     build = f"PyTorch {torch.__version__}, built for {f'CUDA {cuda}' if cuda else 'the CPU'}"
     if not gpu:

@@ -22,8 +22,8 @@ def choose_device(wanted: str) -> torch.device:
     """Return the torch device for the setting `auto`, `cpu` or `cuda`.
 
     If a cluster job was given a GPU that does not work, `auto` raises an error instead of falling
-    back to the CPU. Every job and command calls this function before it computes, so it also turns
-    denormal floats off.
+    back to the CPU. Every job and command calls this function before it computes. So the function
+    also makes the CPU treat tiny (denormal) floats as zero, which is faster.
     """
     flush_denormals()
     if wanted == "cpu":
@@ -64,8 +64,8 @@ def host_memory() -> float:
 def _from_slurm(name: str) -> str:
     """Return the value of a SLURM environment variable, or "0" if it is not set.
 
-    Snakemake's job step removes these variables, so `driver/slurm/cluster.py` keeps copies with the
-    prefix `SHAPEBIAS_`.
+    Snakemake removes these variables when it runs a job, so `driver/slurm/cluster.py` keeps copies
+    with the prefix `SHAPEBIAS_`.
     """
     return os.environ.get(name) or os.environ.get(f"SHAPEBIAS_{name}", "0")
 
@@ -99,7 +99,8 @@ def _was_given_gpu() -> bool:
 def autocast(device: torch.device, precision: str) -> torch.autocast:
     """Return the mixed-precision context for a precision setting.
 
-    Autocast's weight cache is turned off, because a CUDA graph would keep using the stale copies.
+    Autocast's cache of converted weights is turned off, because a CUDA graph would keep using the
+    cached weights after they have been updated.
     """
     return torch.autocast(device.type, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
 

@@ -31,9 +31,10 @@ class Member(NamedTuple):
 
 
 class Budget:
-    """A `Budget` limits the entries and unpacked bytes of an archive, to guard against zip bombs.
+    """A `Budget` limits the number of files in an archive, and their total size when unpacked.
 
-    An archive shares one budget with the archives inside it.
+    This guards against zip bombs, which are small archives that unpack to a huge size. An archive
+    shares one budget with the archives inside it.
     """
 
     def __init__(self, packed_bytes: int) -> None:
@@ -41,7 +42,7 @@ class Budget:
         self.entries = self.bytes = 0
 
     def spend(self, archive: str, entries: int, size: int) -> None:
-        """Count further entries and bytes, and raise a `UserError` if they exceed a limit."""
+        """Count more of an archive's files and bytes, and raise a `UserError` above the limit."""
         self.entries, self.bytes = self.entries + entries, self.bytes + size
         if self.entries > MAX_ENTRIES:
             problem = f"has more than {MAX_ENTRIES:,} entries"
@@ -57,7 +58,10 @@ def is_archive(name: str) -> bool:
 
 
 def members(archive: Member, budget: Budget) -> Iterator[Member]:
-    """Yield an archive's files in stored order. Open each file before asking for the next."""
+    """Yield an archive's files in stored order.
+
+    The caller must open each file before it asks for the next one.
+    """
     read = _zip_members if archive.name.lower().endswith(".zip") else _tar_members
     try:
         with archive.open() as file:
@@ -74,7 +78,7 @@ def members(archive: Member, budget: Budget) -> Iterator[Member]:
 
 
 def _normalised_name(archive: str, name: str) -> str:
-    """Return the normalised path of an archived file, refusing one that leaves the archive."""
+    """Return the normalised path of a file in an archive. Refuse a path that leads outside it."""
     normal = posixpath.normpath(name.replace("\\", "/")).lstrip("/")
     if normal.partition("/")[0] == "..":
         raise UserError(f"{archive} holds '{name}', which points outside it.")
@@ -95,9 +99,10 @@ def _zip_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[M
 
 
 def _stated_entries(file: IO[bytes], size: int) -> int:
-    """Return the number of entries that a zip file's ZIP64 end record states.
+    """Return the number of files that a large zip file claims to hold.
 
-    A zip file without that record has at most 65,535 entries, and the result is then 0.
+    Only the ZIP64 extension of the format is read. A zip file without that extension has at most
+    65,535 files, and the result is then 0.
     """
     file.seek(max(0, size - 2**16 - 100))
     record = file.read().rpartition(b"PK\x05\x06")[0][-76:]

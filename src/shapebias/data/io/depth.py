@@ -38,17 +38,18 @@ class Survey(NamedTuple):
 
     @property
     def white_level(self) -> int | None:
-        """Return the value that should map to 255, such as 4095 if the files use only 12 bits.
+        """Return the 16-bit pixel value that should become 255 in the conversion to 8 bits.
 
-        The result is None if there are no 16-bit files, or if they use the full range.
+        For example, this is 4095 if the files use only 12 bits. The result is None if there are no
+        16-bit files, or if they use the full range.
         """
         white = min(white for white in USUAL_WHITES if white >= self.peak)
         return white if self.brightness and white < FULL_RANGE else None
 
     def check_visible(self) -> None:
-        """Raise a `UserError` if most 16-bit images would be nearly black after scaling.
+        """Raise a `UserError` if most 16-bit images would be nearly black in 8 bits.
 
-        One hot pixel in a set of 12-bit files is enough to cause that.
+        One faulty, very bright pixel in a set of 12-bit files is enough to cause that.
         """
         white = self.white_level or FULL_RANGE
         dark = sum(value < NEARLY_BLACK * white for value in self.brightness)
@@ -120,9 +121,10 @@ class Rescaled(Tree):
 
 
 def scaled_to_8_bits(tree: Tree, white: int | None = None) -> tuple[Rescaled, list[str]]:
-    """Return a file tree that scales 16-bit images to 8 bits, and notes on that for the user.
+    """Wrap a set of files so that its 16-bit images are converted to 8 bits when they are read.
 
-    The white level (the value that maps to 255) is detected from the images, unless it is given.
+    Return the wrapped files, and notes that tell the user about the conversion. The pixel value
+    that becomes 255 is detected from the images, unless it is given.
     """
     found = survey(tree, tree.images)
     white = white or found.white_level

@@ -1,4 +1,4 @@
-"""This module tells from a file's path whether it is an image, a label table or hidden."""
+"""This module decides from its path whether a file is an image, a label table or a hidden file."""
 
 import posixpath
 import re
@@ -64,16 +64,19 @@ def hidden_class(name: str) -> str | None:
 
 
 def wrapper_of(names: Sequence[str]) -> str:
-    """Return the deepest folder that contains all the paths, with a trailing slash, or ""."""
+    """Return the deepest folder that contains all the paths, with a trailing slash.
+
+    The result is an empty string if the paths share no folder.
+    """
     wrapper = posixpath.commonpath(list({posixpath.dirname(name) for name in names}))
     return f"{wrapper}/" if wrapper else ""
 
 
 def without_wrapper(names: Sequence[str]) -> list[str]:
-    """Remove the common parent folder from the paths, which gives the images' ids.
+    """Turn the paths of images into their ids, by removing the parent folder that they all share.
 
-    The ids seed every random choice, so results do not depend on which enclosing folder the study
-    file's `path:` names.
+    The ids seed every random choice. So the results are the same whether the user points `path:` at
+    that folder or at one above it.
     """
     wrapper = wrapper_of(names)
     return [name.removeprefix(wrapper) for name in names]

@@ -16,9 +16,9 @@ KAGGLE_MARKER = re.compile(
 
 
 def paintings_in(tree: Tree) -> list[str]:
-    """Return the names of the paintings in a file tree, which are normally all of its images.
+    """Return the names of the paintings in a folder or archive, which are normally all its images.
 
-    In Kaggle's Painter by Numbers, test paintings and second copies are left out.
+    In the Kaggle dataset Painter by Numbers, test paintings and second copies are left out.
     """
     matches = {name: match for name in tree.images if (match := KAGGLE_PAINTING.fullmatch(name))}
     training = [(name, m[1], m[2]) for name, m in matches.items() if m[1].startswith("train")]

@@ -1,4 +1,7 @@
-"""This module writes and reads shards: memory-mapped Arrow files of encoded images by id."""
+"""This module writes and reads shards, which are files that each hold many encoded images.
+
+A shard is in the Apache Arrow format and is memory-mapped. Its images are looked up by id.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -27,7 +30,10 @@ def write_shard(path: Path, images: Iterable[tuple[str, bytes]]) -> None:
 
 
 def read_shard(path: Path, validate: bool = False) -> Iterator[tuple[str, tuple[pa.Array, int]]]:
-    """Yield each image's id in an Arrow file, with its array and row, without loading images."""
+    """Yield the id and the location of each image in an Arrow file, without loading the images.
+
+    A location is an Arrow array and the image's position in that array.
+    """
     try:
         reader = pa.ipc.open_file(pa.memory_map(str(path)))
         check_format(path, reader.schema.metadata[b"format"].decode(), SHARD_FORMAT)

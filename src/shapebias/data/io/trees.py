@@ -22,7 +22,10 @@ ReadFile = Callable[[], bytes]
 
 
 class Tree(ABC):
-    """A `Tree` is a read-only set of files, named by their paths as if archives were folders."""
+    """A `Tree` gives read access to the files in a folder or archive, by their relative paths.
+
+    An archive that is being read appears as a folder in those paths.
+    """
 
     root: Path
     sizes: dict[str, int]  # This holds every file's size in bytes, by name.
@@ -35,11 +38,11 @@ class Tree(ABC):
 
     @abstractmethod
     def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
-        """Yield each named file with a function that reads it, in the fastest order to read."""
+        """Yield each file name with a function that reads the file, in the fastest order."""
 
     @property
     def is_packed(self) -> bool:
-        """Return whether the tree has archives and no images, so that its archives must be read.
+        """Return whether a folder has archives but no images, so that the archives must be read.
 
         Archives that lie beside images are ignored, since they have usually been unpacked there.
         """
@@ -62,7 +65,10 @@ class Tree(ABC):
 
 
 class Folder(Tree):
-    """This file tree is a folder on disk, or one archive treated as a folder's only file."""
+    """A `Folder` reads the files of a folder on disk.
+
+    Given an archive instead, it acts as a folder whose only file is that archive.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root, self.hidden = root, set()

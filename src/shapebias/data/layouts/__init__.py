@@ -7,5 +7,5 @@ The modules call each other in one direction only, and none of them imports torc
     candidates                      step 1: list the candidate labellings
     unwanted, paths, table_files    files to skip, labels in paths, and files that are tables
     rows, columns                   what a table's rows say, and which column is which
-    parsing, matching, labelled     bytes to cells, ids to images, and the result
+    parsing, matching, labelled     parse tables, match ids to images, hold the result
 """

@@ -1,7 +1,7 @@
-"""This module is step 1 of label detection: it lists the candidate labellings of a dataset.
+"""This module lists the possible ways to label a dataset, which is step 1 of finding labels.
 
-A candidate labelling is one way to give the images their classes: by folder, by file name, or by
-one column of a table.
+Each way is called a candidate labelling. It takes the classes from the folders, from the file
+names, or from one column of a table.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from shapebias.data.layouts.table_files import Tables
 
 
 class Candidate(NamedTuple):
-    """One way to label the images, with the keys of the study file that select it."""
+    """A `Candidate` is one possible way to label the images, with the settings that select it."""
 
     keys: dict[str, object]
     found: Labelled
@@ -35,7 +35,7 @@ class Candidate(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """All candidate labellings of a dataset, by where their labels come from."""
+    """This holds all possible ways to label a dataset, grouped by where the labels come from."""
 
     paths: Sequence[Candidate] = ()  # class folders first, then file names
     label_column: Candidate | None = None  # the column that the tables present as their labels
@@ -45,7 +45,10 @@ class Candidates(NamedTuple):
 
 
 def list_candidates(tables: Tables) -> Candidates:
-    """List the labellings that the folders, file names and tables give, and the keys allow."""
+    """List the possible ways to label the images: by folder, by file name or by a table's column.
+
+    Ways that the user's settings rule out are not listed.
+    """
     keys, leading = tables.keys, tables.with_labels()
     layout = keys.implied_layout or ("table" if leading and keys.table else None)
     try:
@@ -69,7 +72,7 @@ def list_candidates(tables: Tables) -> Candidates:
 
 
 def _from_paths(tables: Tables, layout: str | None) -> list[Candidate]:
-    """Return the candidate labellings that come from class folders and from file names."""
+    """Return the ways to label the images by their folders and by their file names."""
     images, keys, candidates = tables.images, tables.keys, []
     # `layout` alone ignores all tables, so the advice names those that give groups or splits.
     needed = [n for n, t in tables.found.items() if {t.group, t.split, t.subject} != {None}]
@@ -91,7 +94,10 @@ def _from_paths(tables: Tables, layout: str | None) -> list[Candidate]:
 
 
 def _from_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tables) -> Candidate:
-    """Combine tables into one candidate. If they list the same images, take only the longest."""
+    """Label the images from several tables together, as one possible labelling of the dataset.
+
+    If the tables list the same images, only the longest table is used.
+    """
     if not (tables.keys.table and "layout" in keys) and tables.overlap(some):
         some = dict([max(some.items(), key=lambda item: len(item[1].rows))])
     if len(some) < len(tables.found) and "label_column" in keys:
@@ -100,7 +106,10 @@ def _from_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tab
 
 
 def _from_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
-    """Return a candidate for each column that could hold classes, in tables without labels."""
+    """Return a possible labelling for each column whose values could be classes.
+
+    Only the tables that have no recognised label column are searched.
+    """
     by_title: dict[str, dict[str, Table]] = defaultdict(dict)
     for name, table in tables.found.items():
         for column in table.others:
@@ -114,7 +123,11 @@ def _from_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
 
 
 def _extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
-    """Extend class folders by tables that put further images, such as a flat `val/`, in them."""
+    """Use tables to label the images that lie outside the class folders, or return None.
+
+    For example, `train/` may have a folder for each class, while a table gives the classes of the
+    images in `val/`.
+    """
     own, classes = folders.found, set(folders.found.labels.values())
     if folders.layout != "folders" or len(own.labels) == len(tables.images):
         return None

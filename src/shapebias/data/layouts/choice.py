@@ -1,5 +1,8 @@
-"""This module is steps 2 and 3 of label detection: it compares the candidate labellings, and then
-chooses one or stops with a message that names the keys which select each."""
+"""This module chooses among the possible ways to label a dataset (steps 2 and 3 of labelling).
+
+It first compares them, and then chooses one. If the choice is unclear, it raises an error that
+shows the user which settings select each way.
+"""
 
 import posixpath
 from collections import Counter
@@ -14,7 +17,7 @@ from shapebias.data.layouts.table_files import Tables
 
 
 class Comparison(NamedTuple):
-    """The candidate labelling with the best evidence, and the candidates that differ from it."""
+    """This holds the most plausible way to label a dataset, and the ways that differ from it."""
 
     best: Candidate | None
     conflicts: Sequence[Candidate]  # The user has to decide between these and the best.
@@ -22,10 +25,11 @@ class Comparison(NamedTuple):
 
 
 def compare(candidates: Candidates, ask_about_columns: bool) -> Comparison:
-    """Find the candidate labelling with the best evidence, and those that conflict with it.
+    """Find the most plausible way to label a dataset, and the other ways that contradict it.
 
-    Unless `ask_about_columns` is set, a column with an unknown title can only conflict with a
-    guess, and never with plain class folders or names like `cat.12.jpg`.
+    By default, a table column with an unrecognised title counts only against labels that were
+    guessed. With `ask_about_columns`, it also counts against class folders and file names like
+    `cat.12.jpg`.
     """
     paths, table = candidates.paths, candidates.label_column
     if table and (candidates.table_leads or not paths):
@@ -48,7 +52,7 @@ def compare(candidates: Candidates, ask_about_columns: bool) -> Comparison:
 
 
 def choose(comparison: Comparison, candidates: Candidates, tables: Tables) -> Candidate:
-    """Return the best candidate labelling, or stop if there is none or it is in doubt."""
+    """Return the most plausible labelling, or raise a `UserError` if there is no clear choice."""
     best, conflicts, finer = comparison
     if candidates.paths and not candidates.table_leads:
         _check_no_table_is_missed(candidates.paths[0], tables)
@@ -68,16 +72,17 @@ def choose(comparison: Comparison, candidates: Candidates, tables: Tables) -> Ca
 
 
 def _against_label_column(table: Candidate, paths: Sequence[Candidate]) -> Comparison:
-    """Compare a table's label column with the folders and file names, whose guesses it overrules.
+    """Prefer a table's labels, and list the labellings by folder or file name that contradict them.
 
-    A column that is itself a guess does not overrule the prefixes of file names.
+    Labellings that were only guessed are ignored. The exception is a guess from the prefixes of
+    file names, which still counts if the table's label column was guessed too.
     """
     kept = [p for p in paths if not p.is_guess or (table.is_guess and p.layout == "names")]
     return Comparison(table, [path for path in kept if _disagreement(table, path)])
 
 
 def _conflicting_columns(best: Candidate, columns: Sequence[Candidate]) -> list[Candidate]:
-    """Return the table columns that could be the classes instead of the folders or file names."""
+    """Return the table columns that may hold the true classes, instead of the folders or names."""
     columns = [column for column in columns if _covers(column, best)]
     is_confirmed = any(not _disagreement(best, column) for column in columns)
     if best.is_guess:  # A column that repeats a name's prefix proves nothing against another.
@@ -86,27 +91,31 @@ def _conflicting_columns(best: Candidate, columns: Sequence[Candidate]) -> list[
 
 
 def _covers(column: Candidate, best: Candidate) -> bool:
-    """Return whether a column labels enough of the best candidate's images to count against it."""
+    """Return whether a table column labels enough images to challenge the preferred labelling."""
     shared = column.found.labels.keys() & best.found.labels
     return len(shared) > len(best.found.labels) / (10 if best.is_guess else 2)
 
 
 def _class_pairs(first: Candidate, second: Candidate) -> Mapping[tuple[str, str], str]:
-    """Return each pair of labels that two candidates give to one image, with such an image."""
+    """Compare two labellings of the same images, and return each pair of labels that occurs.
+
+    Each pair is mapped to one example image that has those two labels.
+    """
     a, b = first.found.labels, second.found.labels
     return {(a[name], b[name]): name for name in sorted(a.keys() & b.keys())}
 
 
 def _subdivides(fine: Candidate, coarse: Candidate) -> bool:
-    """Return whether each class of `fine` lies within a single class of `coarse`."""
+    """Return whether every class of the labelling `fine` lies within one class of `coarse`."""
     pairs = _class_pairs(fine, coarse)
     return len(pairs) == len({label for label, _ in pairs})
 
 
 def _disagreement(first: Candidate, second: Candidate) -> str | None:
-    """Return an image that two candidates put into different classes, or None if they agree.
+    """Return an image that two labellings put into different classes, or None if they agree.
 
-    Other names for the same classes, such as `cat` and `Cats`, agree. Swapped names do not.
+    Labellings agree if they only name the classes differently, such as `cat` and `Cats`. They
+    disagree if two class names are swapped.
     """
     pairs = _class_pairs(first, second)
     lefts, rights = (Counter(pair[side] for pair in pairs) for side in (0, 1))
@@ -115,7 +124,10 @@ def _disagreement(first: Candidate, second: Candidate) -> str | None:
 
 
 def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
-    """Stop if a file that gives no labels may hold truer ones than the folders or names do."""
+    """Raise a `UserError` if an unusable table may hold the true labels of the images.
+
+    This prevents labels from being taken from the folders or file names by mistake.
+    """
     if path.tables or tables.keys.implied_layout:
         return
     problems = []
@@ -132,7 +144,7 @@ def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
 
 
 def _why_no_choice(comparison: Comparison, candidates: Candidates, tables: Tables) -> str:
-    """Write the message for a dataset that has conflicting labellings, or none."""
+    """Return the error message for a dataset whose labels are contradictory or cannot be found."""
     best, conflicts, _ = comparison
     problems = [f"{name}: {table.problem}" for name, table in tables.found.items() if table.problem]
     if best and (image := _disagreement(best, other := conflicts[0])):

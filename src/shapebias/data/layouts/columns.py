@@ -1,4 +1,7 @@
-"""This module finds a table's header, and its columns of ids, labels, groups and splits."""
+"""This module finds the header of a label table, and works out what each column holds.
+
+A column may hold image ids, labels, groups (images that must share a split) or split names.
+"""
 
 import re
 from collections import Counter
@@ -34,7 +37,7 @@ BINARY = YES | {"0", "0.0", "0,0", "false", ""}
 
 
 class Table(NamedTuple):
-    """A parsed table, with the index of each column whose meaning is known."""
+    """A `Table` holds the rows of a label table, and the index of each recognised column."""
 
     rows: list[Row]  # the rows below the header
     titles: list[str]  # the header's cells, which are all empty if there is no header
@@ -54,17 +57,20 @@ class Table(NamedTuple):
 
     @property
     def others(self) -> list[int]:
-        """The columns that hold neither ids, groups nor splits."""
+        """Return the indices of all columns except those for image ids, groups and splits."""
         return [n for n in range(len(self.titles)) if n not in (self.id, self.group, self.split)]
 
     @property
     def subject(self) -> int | None:
-        """The column of patients, lesions or videos, unless the table has a group column."""
+        """Return the index of the column that says which patient, lesion or video an image is from.
+
+        The result is None if there is no such column, or if the table already has a group column.
+        """
         others = (n for n in self.others if n != self.label and self.group is None)
         return next((n for n in others if SUBJECT_WORDS.fullmatch(_word(self.titles[n]))), None)
 
     def labelled_by(self, column: int) -> Self:
-        """Return the table with the given column as its labels."""
+        """Return a copy of the table that takes its labels from the given column."""
         return self._replace(label=column)
 
     def label_in(self, row: Row) -> str:
@@ -74,9 +80,10 @@ class Table(NamedTuple):
         return "|".join(self.titles[n] for n in self.one_hot if row(n).casefold() in YES)
 
     def could_be_classes(self, column: int, strict: bool) -> bool:
-        """Return whether a column has a few repeated values, as a column of classes does.
+        """Return whether a table column has a few repeated values, as a column of classes does.
 
-        `strict` also rules out circumstances, such as a site or a camera, and untitled numbers.
+        With `strict`, two more kinds of column are ruled out: those about how an image was taken
+        (such as the site or camera), and columns of numbers that have no title.
         """
         values = Counter(filter(None, (row(column) for row in self.rows)))
         title, is_alone = _word(self.titles[column]), len(self.others) == 1
@@ -89,7 +96,7 @@ class Table(NamedTuple):
 
 
 def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Table:
-    """Parse a file, take the sheet that lists the images, and find out which column is which."""
+    """Parse a label file, select the sheet that lists the images, and identify its columns."""
     sheets = parse(name, data)
     if keys.sheet and "" not in sheets:
         if keys.sheet not in sheets:
@@ -112,7 +119,11 @@ def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Tabl
 
 
 def subject_as_label(tables: Iterable[Table]) -> str | None:
-    """Return the title of a guessed label column that holds patients or the like, if any does."""
+    """Return the title of a column that was guessed to hold labels, but seems to identify patients.
+
+    Titles about lesions, videos and the like count too. The result is None if there is no such
+    column.
+    """
     titles = (table.titles[table.label or 0] for table in tables if table.is_guess)
     return next((title for title in titles if SUBJECT_WORDS.fullmatch(_word(title))), None)
 
@@ -122,7 +133,11 @@ def _word(title: str) -> str:
 
 
 def _images_named(rows: list[Row], match: Matcher) -> Counter[int]:
-    """Count the different images that each column names in a sample of the rows, or else in all."""
+    """Count how many different images each column of a table refers to.
+
+    Only a sample of the rows is searched at first. If the sample refers to no image, all rows are
+    searched.
+    """
     for sample in (rows[:: max(1, len(rows) // SAMPLE_ROWS)], rows):
         cells = (cell for row in sample if len(row.cells) > 1 for cell in enumerate(row.cells[:30]))
         if hits := {(n, fit.names[0]) for n, cell in cells if cell and (fit := match(cell))}:
@@ -133,12 +148,16 @@ def _images_named(rows: list[Row], match: Matcher) -> Counter[int]:
 def _cut_header(
     rows: list[Row], ids: list[int], match: Matcher, keys: LayoutKeys
 ) -> tuple[list[str], list[Row]]:
-    """Return the column titles and the rows below them, and drop any title above the header."""
+    """Split a table into its column titles and data rows, and drop any text above the titles."""
     first = next(n for n, row in enumerate(rows) if any(row(c) and match(row(c)) for c in ids))
     given = {_word(t) for t in (keys.id_column, keys.label_column) if t and not t.isdecimal()}
 
     def score(number: int) -> tuple[int, int, int]:
-        """Rank a row as the header: first by its known column titles, then by its filled cells."""
+        """Score how much a table row looks like the header.
+
+        The number of recognised column titles counts first, and the number of non-empty cells
+        second.
+        """
         words = list(filter(None, map(_word, rows[number].cells)))
         known = sum(
             bool(w in given or ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
@@ -159,7 +178,10 @@ def _cut_header(
 def _titled(
     titles: list[str], wanted: str | None, words: re.Pattern[str], among: Iterable[int]
 ) -> list[int]:
-    """Return the columns with the title that the user gave, or else with a title in `words`."""
+    """Return the indices of the table columns that have the title `wanted`.
+
+    If the user asked for no title, return the columns whose titles match the pattern `words`.
+    """
     if not wanted:
         return [n for n in among if _word(titles[n]) and words.fullmatch(_word(titles[n]))]
     if found := [n for n, title in enumerate(titles) if _word(title) == _word(wanted)]:
@@ -171,20 +193,23 @@ def _titled(
 
 
 def _ask_for(key: str, titles: list[str], columns: Iterable[int]) -> str:
-    """Write the message that asks the user to choose among some columns with the given key."""
+    """Return an error message that asks the user to set the option `key` to one of the columns."""
     options = ", ".join(f"'{titles[n] or n + 1}'" for n in columns)
     return f"cannot tell which column is which; set `{key}` to one of {options}."
 
 
 def _only(key: str, titles: list[str], columns: list[int]) -> int | None:
-    """Return the only one of the columns, or None if there is none. Stop if there are several."""
+    """Return the single column in a list, or None if it is empty. Raise an error if it has more."""
     if len(columns) > 1:
         raise UserError(_ask_for(key, titles, columns))
     return columns[0] if columns else None
 
 
 def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: LayoutKeys) -> Table:
-    """Find a table's header and its column of image ids, given how many images each one names."""
+    """Find a table's header and its column of image ids.
+
+    `named` says how many different images each column refers to.
+    """
     most = max(named.values())
     likely = [column for column, count in named.items() if 2 * count >= most]
     titles, rows = _cut_header(rows, likely, match, keys)
@@ -200,7 +225,10 @@ def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: Layout
 
 
 def _with_labels(table: Table, keys: LayoutKeys) -> Table:
-    """Find a table's columns of labels, groups and splits, or record why it has no labels."""
+    """Find the columns that give each image's label, group (such as a patient) and split.
+
+    If the table has no usable labels, the reason is stored in the returned table.
+    """
     rows, titles = table.rows, table.titles
     filled = [n for n in table.others if any(row(n) for row in rows)]
     group = _only("group_column", titles, _titled(titles, keys.group_column, GROUP_WORDS, filled))

@@ -26,7 +26,10 @@ TEST_NAME = re.compile(r"(?:test|testing|unlabell?ed)[ _-]?(?:set|data|images|\d
 
 @dataclass
 class Labelled:
-    """The labels, groups and splits of a dataset's images, by path relative to its folder."""
+    """This holds the label, group and official split of each image in a dataset, by relative path.
+
+    A group is a set of images that must stay in one split, such as the images of one patient.
+    """
 
     layout: str  # where the labels come from, in words
     labels: dict[str, str]
@@ -40,9 +43,10 @@ class Labelled:
     subjects: dict[str, str] = field(default_factory=dict)  # each image's patient, lesion or video
 
     def keep_copies_together(self, split_mode: str) -> None:
-        """Group each image with its augmented copies (`a1_flip.jpg`), if the split uses groups.
+        """Group each image with its augmented copies (`a1_flip.jpg`), so that they share a split.
 
-        An image that already has a group from a table keeps that group.
+        Nothing changes if the way of splitting ignores groups. An image that already has a group
+        from a table keeps that group.
         """
         is_settled = split_mode == "official" and len(set(self.official.values())) > 2
         if split_mode in ("plain", "video") or is_settled:
@@ -55,12 +59,15 @@ class Labelled:
             )
 
     def join_all_groups(self) -> None:
-        """Treat subjects (such as patients) and augmented copies as groups too, for a test set."""
+        """Group the images of each patient, lesion or video, and each image's augmented copies.
+
+        This is used for test sets, where related images should not count as independent.
+        """
         self.groups = self.subjects | self.groups
         self.keep_copies_together("grouped")
 
     def samples(self, digests: Mapping[str, str]) -> list[Sample]:
-        """Return a sample for each labelled image, with the fields known before decoding."""
+        """Return a `Sample` for each labelled image, with the fields that need no decoding."""
         ids, groups, splits = without_wrapper(list(self.labels)), self.groups, self.official
         return [
             Sample(key, name, label, groups.get(name, ""), splits.get(name, ""), digests[name])
@@ -69,18 +76,22 @@ class Labelled:
 
 
 def split_named(word: str) -> str | None:
-    """Return train, val or test if a word such as `Training_set` names that split, or else None."""
+    """Return the split (train, val or test) that a word like `Training_set` means, or None."""
     match = SPLIT_NAME.fullmatch(word)
     return SPLIT_WORDS[match[1].lower()] if match else None
 
 
 def in_test_folder(name: str) -> bool:
-    """Return whether an image lies in a folder such as `test` or `unlabelled`, or one below it."""
+    """Return whether an image's folder, or its parent, has a name like `test` or `unlabelled`."""
     return any(map(TEST_NAME.fullmatch, name.split("/")[-3:-1]))
 
 
 def clean(text: str) -> str:
-    """Compose accents, which macOS stores separately, and strip visible and invisible spaces."""
+    """Normalise a label or file name, so that texts which look the same also compare as equal.
+
+    A letter and its accent, which macOS stores as two characters, become one character. Spaces at
+    both ends are removed, including invisible ones.
+    """
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
 
 
@@ -96,7 +107,7 @@ def match_classes(labels: Iterable[str], classes: Sequence[str]) -> dict[str, st
 
 
 def advice(**keys: object) -> str:
-    """Format keys for a message, as YAML lines for the study file, each between backticks."""
+    """Format settings as YAML between backticks, for a message that tells the user what to set."""
     lines = (
         yaml.safe_dump({key: value}, default_flow_style=True, allow_unicode=True, width=10**6)
         for key, value in keys.items()

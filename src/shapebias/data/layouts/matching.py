@@ -13,27 +13,33 @@ NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 
 
 class Match(NamedTuple):
-    """The images that an id fits best, and how far the id is from their exact names."""
+    """This holds the images that best match an id in a label table, and how exactly they match."""
 
     names: list[str]  # the images that fit equally well
     looseness: tuple[bool, ...]  # whether leading zeros, letter case and extension differ
 
 
 def _parts(text: str) -> tuple[list[str], str, str]:
-    """Split a path into folders, stem and extension. The dot in `cat.12` starts no extension."""
+    """Split a path into its folders, its file name without extension, and its extension.
+
+    Only image extensions count, so the `.12` in `cat.12` stays part of the name.
+    """
     *folders, base = posixpath.normpath(clean(text).replace("\\", "/")).split("/")
     stem, extension = posixpath.splitext(base) if is_image(base) else (base, "")
     return [folder.casefold() for folder in folders], stem, extension.lower()
 
 
 def _key(stem: str) -> str:
-    """Return the form of a stem that ignores letter case, leading zeros and a trailing `.0`."""
+    """Normalise a file name for matching: ignore letter case, leading zeros and a trailing `.0`."""
     number = NUMBER.fullmatch(stem)
     return number[1] if number else stem.casefold()
 
 
 class Matcher:
-    """A lookup from a table cell to the images that it names, with or without folder and suffix."""
+    """A `Matcher` finds the images that an id in a label table refers to.
+
+    The id may leave out the image's folder and file extension.
+    """
 
     def __init__(self, images: Sequence[str]) -> None:
         self._wrapper = wrapper_of(images).count("/")

@@ -37,7 +37,10 @@ class Row(NamedTuple):
 
 
 def parse(name: str, data: bytes) -> dict[str, list[Row]]:
-    """Return the non-empty rows of each sheet in a file. A text file has one sheet, named ""."""
+    """Parse a table file, and return the non-empty rows of each sheet by the sheet's name.
+
+    A text file counts as one sheet, whose name is the empty string.
+    """
     if (kind := suffix(name)) in (".csv", ".tsv", *TEXT_SUFFIXES, *JSON_SUFFIXES):
         try:
             text = data.decode("utf-8-sig")

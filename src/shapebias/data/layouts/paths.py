@@ -29,7 +29,10 @@ NUMBERED = r"(?i)^(?!(?:img|dsc|pxl|image|photo|frame|\d+)[._ -])(.+?)[._ -]+\(?
 
 
 def from_names(images: Sequence[str], pattern: str) -> Labelled | None:
-    """Label images by a pattern in their names. Return None unless most fit, with two classes."""
+    """Label images by a regular expression that finds the class in each file name.
+
+    Return None unless most names match and at least two classes are found.
+    """
     found, search = Labelled("labels in file names", {}), re.compile(pattern).search
     for name in images:
         if (match := search(posixpath.basename(name))) and (label := clean(match[1] or "")):
@@ -63,7 +66,10 @@ def from_folders(images: Sequence[str], class_folder: str | None) -> Labelled | 
 
 
 def _unlabelled(places: Collection[Parts]) -> set[Parts]:
-    """Return the unlabelled test folders: `test`, or `test/unknown` if `test` holds no other."""
+    """Return the folders that hold test images without labels.
+
+    Such a folder is either `test` itself, or its only subfolder, such as `test/unknown`.
+    """
     found = set()
     for place in sorted(p for p in places if any(map(TEST_NAME.fullmatch, p[-2:]))):
         siblings = [p for p in places if p[:-1] == place[:-1] and p != place]
@@ -82,7 +88,10 @@ def _unlabelled(places: Collection[Parts]) -> set[Parts]:
 
 
 def _outside_the_splits(places: set[Parts]) -> set[Parts]:
-    """Return unlabelled folders such as `pred` that lie beside `train/cat` and `train/dog`."""
+    """Return folders of unlabelled images, such as `pred/`, that lie outside the split folders.
+
+    The split folders are those like `train/` that have a subfolder for each class.
+    """
     depth = wrapper_of(["/".join(place) for place in places if place] or [""]).count("/")
     inside = {place for place in places if any(map(split_named, place[depth:-1]))}
     classes = {part.casefold() for place in inside for part in place if not split_named(part)}
@@ -107,14 +116,18 @@ def _outside_the_splits(places: set[Parts]) -> set[Parts]:
 def _splits_inside_classes(places: Collection[Parts]) -> bool:
     """Return whether the split folders lie inside the class folders, as in `cat/train`.
 
-    In `train/train` and `test/train`, the inner `train` is a class of vehicles.
+    This is false for `train/train` and `test/train`, where the inner `train` is a class name.
     """
     trains = {p[-2] for p in places if len(p) > 1 and SPLIT_WORDS.get(p[-1].lower()) == "train"}
     return len({name for name in trains if not split_named(name)}) > 1
 
 
 def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
-    """Return the class of each folder of images, or stop if it could be either of two levels."""
+    """Return the class name for each folder of images.
+
+    Raise a `UserError` if it is unclear whether the outer or the inner folders are the classes, as
+    in `dog/poodle`.
+    """
     if _splits_inside_classes(places):
         cut = {p: p[:-1] if p and p[-1].lower() in SPLIT_WORDS else p for p in places}
         inner = _classes(set(cut.values()), class_folder)
@@ -143,9 +156,9 @@ def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
 
 
 def _holds_classes(place: Parts, places: Collection[Parts]) -> bool:
-    """Return whether a folder with subfolders is the parent of the classes, and not a class.
+    """Return whether a folder contains the class folders, instead of being a class itself.
 
-    Such a parent may hold a stray image of its own, such as a cover.
+    Such a folder may also hold a stray image of its own, such as a cover image.
     """
     outside = [p for p in places if p[: len(place)] != place and place[: len(p)] != p]
     return not outside or bool(split_named(place[-1]))

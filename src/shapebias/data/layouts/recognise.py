@@ -1,4 +1,7 @@
-"""This module finds the label, group and official split of each image in a tree of files."""
+"""This module finds the label, group and official split of each image in a folder or archive.
+
+A group is a set of images that must stay in one split, such as the images of one patient.
+"""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -18,9 +21,11 @@ from shapebias.spec.config.datasets import LayoutKeys
 
 
 def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
-    """Label the images in `tree`, or raise a `UserError` that names the key which is needed.
+    """Find the label of each image in a folder or archive.
 
-    `keys` is None where the user has no way to give any, as for an extra test set or an audit.
+    If the labels are unclear, raise a `UserError` that says which setting is needed. `keys` holds
+    the user's settings. It is None where the user cannot give any, as for an extra test set or an
+    audit.
     """
     takes_keys, keys = keys is not None, keys or LayoutKeys()
     images, skipped = wanted_images(tree, keys)
@@ -47,7 +52,10 @@ def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
 
 
 def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
-    """Add the groups and splits from the tables that the chosen labels do not come from."""
+    """Read each image's group (such as its patient) and split from any further tables.
+
+    The tables that supplied the labels are skipped, since they have been read already.
+    """
     found, keys, extras = chosen.found, tables.keys, {}
     if keys.implied_layout in ("folders", "names") and not keys.names_a_table:
         return
@@ -71,7 +79,7 @@ def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
 
 
 def _subjects(labels: Mapping[str, str], tables: Tables) -> dict[str, str]:
-    """Return each image's patient, lesion or video, if a table has a column with such a title."""
+    """Return the patient, lesion or video that each image is from, if a table has such a column."""
     by_subject = {
         name: table._replace(group=table.subject, label=None, one_hot=(), split=None)
         for name, table in tables.found.items()
@@ -84,7 +92,10 @@ def _subjects(labels: Mapping[str, str], tables: Tables) -> dict[str, str]:
 
 
 def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
-    """Apply the `rename` key, and stop if two classes look like spellings of one name."""
+    """Rename classes as the user's `rename` setting asks.
+
+    Raise a `UserError` if two of the other class names look like spellings of the same name.
+    """
     rename = {clean(old): clean(new) for old, new in rename.items()}
     classes = set(found.labels.values())
     for old in rename.keys() - classes:
@@ -103,7 +114,7 @@ def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
 
 
 def _check_splits_share_classes(found: Labelled) -> None:
-    """Stop if the training split and the other splits seem to name their classes differently."""
+    """Raise a `UserError` if the training split seems to use other class names than the rest."""
     trained = {found.labels[name] for name, split in found.official.items() if split == "train"}
     others = {found.labels[name] for name, split in found.official.items() if split != "train"}
     if trained - others and others - trained:
@@ -126,7 +137,7 @@ def _folder_splits(found: Labelled) -> dict[str, str]:
 
 
 def _listed_splits(tree: Tree, found: Labelled) -> dict[str, str]:
-    """Return the split of each image that meta/train.txt or meta/test.txt lists (Food-101)."""
+    """Read each image's split from meta/train.txt and meta/test.txt (the Food-101 layout)."""
     lists = [n for n in tree.sizes if f"/{n}".endswith(("/meta/train.txt", "/meta/test.txt"))]
     listed = {
         line: posixpath.basename(name).removesuffix(".txt")

@@ -1,4 +1,7 @@
-"""This module turns the rows of label tables into labels, groups and splits for the images."""
+"""This module reads each image's label, group and split from the rows of label tables.
+
+A group is a set of images that must stay in one split, such as the images of one patient.
+"""
 
 import posixpath
 import re
@@ -31,7 +34,7 @@ LIST, SPACES = re.compile(r"\s*(?:[|;,&]|(?<!\d)[+/])\s*"), re.compile(r"\s+")
 
 
 class Entry(NamedTuple):
-    """What one row of a table says about an image."""
+    """An `Entry` holds the label, group and split that one row of a label table gives an image."""
 
     looseness: tuple[bool, ...]  # how far the id is from the image's exact name; see `Match`
     label: str
@@ -67,7 +70,10 @@ def from_tables(
 
 
 def split_of_table(file: str) -> str | None:
-    """Return the split in a table's name, such as `train.csv` or `train/labels.csv`, or None."""
+    """Return the split that a table's path indicates, as in `train.csv` or `train/labels.csv`.
+
+    The result is None if the path indicates no split.
+    """
     parts = posixpath.splitext(file)[0].split("/")
     return next(filter(None, map(split_named, reversed(parts[-2:]))), None)
 
@@ -75,7 +81,10 @@ def split_of_table(file: str) -> str | None:
 def _entries(
     file: str, table: Table, match: Matcher, images: Sequence[str]
 ) -> Iterator[tuple[str | None, Entry]]:
-    """Yield the image that each row of a table names (or None), with what the row says."""
+    """For each row of a label table, yield the image that it refers to and the row's values.
+
+    The image is None if the row matches no image.
+    """
     wrapper, beside = wrapper_of(images), posixpath.dirname(file) + "/"
 
     @cache
@@ -112,7 +121,11 @@ def _entries(
 
 
 def _check_row(row: Row, width: int, names: str, match: Matcher, place: str) -> None:
-    """Stop at a row that has too many cells, or whose open quotation mark swallowed later rows."""
+    """Raise a `UserError` if a row of a label table is malformed.
+
+    The row may have too many cells, or an unclosed quotation mark may have merged later rows into
+    it.
+    """
     later_lines = (line for cell in row.cells for line in cell.splitlines()[1:])
     pieces = (piece for line in later_lines for piece in re.split(r"[,;\t]", line) if piece)
     if len(names.splitlines()) > 1 or any(map(match, pieces)):
@@ -122,9 +135,11 @@ def _check_row(row: Row, width: int, names: str, match: Matcher, place: str) -> 
 
 
 def _settle(name: str, entries: list[Entry], found: Labelled) -> None:
-    """Record an image's label, group and split from its rows, or reject it if the rows conflict.
+    """Store an image's label, group and split, taken from the table rows that refer to the image.
 
-    Only the closest ids count: with rows for both `7` and `007`, 007.jpg takes the second.
+    The image is rejected if those rows contradict each other. Only the rows whose id matches most
+    exactly are used: if there are rows for both `7` and `007`, the image 007.jpg takes the row
+    `007`.
     """
     closest = min(entry.looseness for entry in entries)
     for entry in entries:
@@ -147,18 +162,24 @@ def _settle(name: str, entries: list[Entry], found: Labelled) -> None:
 
 
 def number_in(text: str) -> Decimal | None:
-    """Return the number in a cell, which may have a decimal comma, or None if it holds text."""
+    """Return the number in a table cell, or None for other text. A decimal comma is accepted."""
     return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 
 def _same_labels(labels: Collection[str]) -> dict[str, str]:
-    """Map `3.0` to `3` where both occur, since a column with a gap is often saved as floats."""
+    """Map a label such as `3.0` to `3` if both occur.
+
+    Programs often save a column of integers as floats when it has a missing value.
+    """
     integers = {label: INTEGER.fullmatch(label) for label in labels}
     return {label: m[1] if m and m[1] in labels else label for label, m in integers.items()}
 
 
 def _same_groups(groups: Iterable[str]) -> dict[str, str]:
-    """Map all spellings of a group, such as `3`, `03` and `3.0`, to one, and `#N/A` to none."""
+    """Map different spellings of a group id (such as a patient number) to a single spelling.
+
+    For example, `3`, `03` and `3.0` are the same id. A missing value such as `#N/A` maps to "".
+    """
     first: dict[object, str] = {}
     same = {}
     for group in sorted(groups, key=lambda group: (len(group), group)):
@@ -170,7 +191,10 @@ def _same_groups(groups: Iterable[str]) -> dict[str, str]:
 
 
 def _drop_missing(found: Labelled, keys: LayoutKeys) -> None:
-    """Reject the images whose label marks a missing value, unless `rename` keeps that label."""
+    """Reject the images whose label stands for a missing value, such as `N/A`.
+
+    A label that the user lists in the `rename` setting is kept as a class.
+    """
     classes = set(found.labels.values())
     are_characters = 2 * sum(len(label) == 1 for label in classes) > len(classes) + 1
     are_characters |= classes == {"+", "-"}
@@ -188,7 +212,7 @@ def _drop_missing(found: Labelled, keys: LayoutKeys) -> None:
 
 
 def check_labels(found: Labelled, keys: LayoutKeys) -> None:
-    """Stop if a rare label may mark a missing value, or if the data look multi-label."""
+    """Raise a `UserError` if a rare label may mean "missing", or if images have several labels."""
     counts = Counter(found.labels.values())
     for label in sorted(counts.keys() - keys.rename.keys()):
         is_doubtful = DOUBTFUL.fullmatch(label) or PUNCTUATION.fullmatch(label)
@@ -208,7 +232,11 @@ def check_labels(found: Labelled, keys: LayoutKeys) -> None:
 
 
 def _combinations(labels: Collection[str]) -> list[str]:
-    """Return the labels that combine other labels, as `sea sun` does and `red apple` does not."""
+    """Return the labels that seem to be several class names joined together.
+
+    For example, `sea sun` is returned if `sea` and `sun` are classes too. An ordinary name of two
+    words, such as `red apple`, is not.
+    """
     for separator in (LIST, SPACES):
         words = {label: separator.split(re.sub(r"[][{}'\"]", "", label)) for label in labels}
         alone = {parts[0] for parts in words.values() if len(parts) == 1}

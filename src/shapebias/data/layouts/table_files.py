@@ -1,7 +1,7 @@
 """This module finds and opens the tables that list a dataset's images.
 
-A spreadsheet (CSV, TSV or workbook) is assumed to be a label table. A list (a text or JSON file)
-is most often something else, so it counts only if most of its rows name an image.
+A spreadsheet (CSV, TSV or workbook) is assumed to be a label table. A text or JSON file is usually
+something else, so it is used only if most of its rows refer to an image.
 """
 
 import posixpath
@@ -33,7 +33,7 @@ MOST_LISTS, LARGEST_LIST = 20, 200_000_000
 
 
 class Tables:
-    """The tables that list a dataset's images, and the files that could not be read as such."""
+    """This holds the tables that list a dataset's images, and the files that failed to parse."""
 
     def __init__(self, tree: Tree, images: Sequence[str], keys: LayoutKeys) -> None:
         self.tree, self.images, self.keys = tree, images, keys
@@ -55,7 +55,11 @@ class Tables:
         return Matcher(self.images)
 
     def with_labels(self, secondary: bool = False) -> dict[str, Table]:
-        """Return the leading or the secondary label tables, and guesses only if all are guesses."""
+        """Return the main tables that have labels, or the secondary ones if `secondary` is set.
+
+        A secondary table, such as a text or JSON file, has lower priority than folders and file
+        names. Tables whose label column was only guessed are returned only if there are no others.
+        """
         some = {n: t for n, t in self.found.items() if t.has_labels and t.is_secondary == secondary}
         return {name: table for name, table in some.items() if not table.is_guess} or some
 
@@ -64,19 +68,29 @@ class Tables:
         return from_tables(some, self.images, self.match, self.keys)
 
     def overlap(self, some: Mapping[str, Table]) -> bool:
-        """Return whether two tables label the same image, unless each is for its own split."""
+        """Return whether two of the given tables label the same image.
+
+        Tables for different splits, such as `train.csv` and `test.csv`, never count as overlapping.
+        """
         if len(some) <= max(1, len(set(map(split_of_table, some)) - {None})):
             return False
         listed = [image for name in some for image in self.read({name: some[name]}).labels]
         return len(listed) > len(set(listed))
 
     def is_meant_for_labels(self, name: str) -> bool:
-        """Return whether the `table` key or a spreadsheet's name says that it holds the labels."""
+        """Return whether a file is clearly meant to hold labels.
+
+        That is so if the user chose the tables with the `table` setting, or if the file is a
+        spreadsheet with "label" in its name.
+        """
         is_named = "label" in _stem(name).lower() and names.suffix(name) not in LIST_SUFFIXES
         return bool(self.keys.table) or is_named
 
     def unreadable_listings(self) -> list[str]:
-        """Describe the unreadable files that name most of the images and may hold their labels."""
+        """Return error messages for the unreadable files that may hold the labels.
+
+        Files are suspected of that if together they mention most of the images.
+        """
         errors, named, says_more = [], set[str](), False
         for name, (data, error) in self.unreadable.items():
             if names.suffix(name) in BINARY_TABLES:  # Compression hides the names in it.
@@ -92,18 +106,28 @@ class Tables:
 
     @cached_property
     def _by_word(self) -> dict[bytes, str]:
-        """Map each image's file name and its stem (unless that is a number) to the file name."""
+        """Map each image's file name, with and without its extension, to the full file name.
+
+        Keys that are only a number, such as `12` for `12.jpg`, are left out.
+        """
         bases = map(posixpath.basename, self.images)
         return {w.encode(): base for base in bases for w in (base, _stem(base)) if not w.isdigit()}
 
     def _lines_name_images(self, data: bytes, alone: bool) -> bool:
-        """Return whether most of a file's first lines name an image (and no more, if `alone`)."""
+        """Return whether most of a file's first lines contain the name of an image.
+
+        With `alone`, a line counts only if it holds nothing but the image's path.
+        """
         lines = filter(None, map(bytes.strip, data[:10_000].replace(b"\0", b"").splitlines()))
         words = [re.split(rb"[/\\]", line)[-1:] if alone else _words(line) for line in lines]
         return 2 * sum(not self._by_word.keys().isdisjoint(each) for each in words) > len(words)
 
     def _set_aside(self, name: str, data: bytes, error: UserError, must_stop: bool = False) -> None:
-        """Record a file that cannot be read, or stop if it is a broken table of the images."""
+        """Remember a file that could not be parsed as a table, so that labelling can go on.
+
+        Raise a `UserError` instead if the file seems to be a malformed label table, or with
+        `must_stop`.
+        """
         is_text = names.suffix(name) not in UNSUPPORTED | names.JSON_SUFFIXES
         is_table = isinstance(error, ParseError) or (is_text and isinstance(error, NotATable))
         is_table = is_table and self._lines_name_images(data, alone=False)
@@ -113,7 +137,10 @@ class Tables:
         self.unreadable[name] = data, str(error)
 
     def _open_spreadsheets(self) -> None:
-        """Open the files that the `table` key names, or else every spreadsheet in the dataset."""
+        """Open the label tables given in the user's `table` setting.
+
+        Without that setting, open every spreadsheet in the dataset.
+        """
         tree, contents = self.tree, {}
         inside = [n for n in tree.sizes if names.suffix(n) in names.TABLE_SUFFIXES]
         inside = [] if self.keys.table else [n for n in inside if "submission" not in n.lower()]
@@ -133,7 +160,7 @@ class Tables:
                 self.passed_over.append(str(error))
 
     def _open_lists(self) -> None:
-        """Open the largest text and JSON files, and keep those whose rows mostly name images."""
+        """Open the largest text and JSON files, and keep those that are tables of the images."""
         sizes, stems = self.tree.sizes, {_stem(name) for name in self.tree.images}
         files = [
             name
@@ -153,7 +180,7 @@ class Tables:
                     self.passed_over.append(str(error))
 
     def _open_list(self, name: str, data: bytes) -> Table:
-        """Open a text or JSON file as a secondary table, or raise an error if it is not one."""
+        """Open a text or JSON file as a low-priority label table, or else raise an error."""
         if names.suffix(name) in UNSUPPORTED:
             raise NotATable(f"{name} is in a format that shapebias does not read.")
         table = open_table(name, data, self.match, self.keys)
@@ -173,7 +200,7 @@ class Tables:
 
 
 def _words(data: bytes) -> set[bytes]:
-    """Return the pieces of a file in any format that could be the names of images."""
+    """Split the bytes of any file into words, each of which could be the name of an image."""
     data = data.replace(b"\0", b"")
     return {*re.split(rb"[/\\\t\r\n,;|<>:\"']+\s*", data), *data.split()}
 

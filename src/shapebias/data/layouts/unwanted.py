@@ -1,4 +1,8 @@
-"""This module leaves out masks, second copies of a dataset, and what the `skip` key matches."""
+"""This module finds the image files that should be left out of a dataset.
+
+These are segmentation masks, second copies of the dataset, and files that match the user's `skip`
+setting.
+"""
 
 import contextlib
 import fnmatch
@@ -31,7 +35,7 @@ SAMPLES, MOST_COLOURS, FEW_COLOURS = 3, 64, 8
 
 
 def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
-    """Return the images that should be labelled, and a line about each kind that was left out."""
+    """Return the images to be labelled, and messages that say which other images were left out."""
     images, skipped = tree.images, []
     for pattern in keys.skip:
         if not (matching := _matching(tree.images, pattern)):
@@ -51,7 +55,7 @@ def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
 
 
 def _matching(images: Sequence[str], pattern: str) -> set[str]:
-    """Return the images whose name or folder, at any depth, matches a pattern of the `skip` key."""
+    """Return the images whose file name or any folder matches a pattern such as `*.png`."""
     spellings = {normalize(form, pattern.strip("/")) for form in ("NFC", "NFD")}
     spellings |= {each.replace("[", "[[]") for each in spellings}  # A bracket may be literal.
     globs = (f"{a}{each}{b}" for each in spellings for a in ("", "*/") for b in ("", "/*"))
@@ -59,9 +63,9 @@ def _matching(images: Sequence[str], pattern: str) -> set[str]:
 
 
 def _second_copies(tree: Tree, images: Sequence[str]) -> dict[str, str]:
-    """Map each folder that repeats another, name for name and byte for byte, to that original.
+    """Find the folders that are exact copies of another folder, and map each to its original.
 
-    Some downloads, such as that of Dice, hold the whole dataset twice.
+    Some downloads, such as the Dice dataset, hold the whole dataset twice.
     """
     contents: dict[str, dict[str, int]] = defaultdict(dict)
     for name in images:
@@ -91,7 +95,8 @@ def _digests(tree: Tree, names: Sequence[str]) -> dict[str, bytes | None]:
 def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
     """Return the segmentation masks: files that are named after an image and have few colours.
 
-    With `ask`, stop at files that look like masks although no name says that they are.
+    With `ask`, raise a `UserError` if files look like masks, but neither their names nor their
+    folder say so.
     """
     stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in images}
     # `kinds` holds pairs of a possible mask and its image, by whether a name says "mask", and by
@@ -129,7 +134,7 @@ def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
 
 
 def check_no_class_of_images(found: Labelled) -> None:
-    """Stop if one class folder is called `images`, since the others then probably hold masks."""
+    """Raise a `UserError` if a class folder is called `images`, as the others may hold masks."""
     classes = set(found.labels.values())
     others = classes - (generic := set(filter(ONLY_IMAGES.fullmatch, classes)))
     if found.layout == "class folders" and generic:

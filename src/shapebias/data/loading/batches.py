@@ -75,7 +75,11 @@ class Subset:
         shards: Mapping[str, Shards],
         framing: Framing,
     ) -> "Subset":
-        """Return the examples of one split of a packed dataset, in every domain of `shards`."""
+        """Return the images of one split of a cached dataset.
+
+        `shards` holds the stored images of each domain (original or stylized) that is to be
+        included.
+        """
         samples = index.samples_in(split, spec)
         examples = [Example(d, sample) for d in DOMAINS if d in shards for sample in samples]
         return cls(examples, index.classes, shards, framing)
@@ -99,10 +103,11 @@ class Subset:
     def epoch(
         self, seed: int, epoch: int, batch_size: int, shorten: bool = False
     ) -> list[list[Example]]:
-        """Return the examples of each batch in one epoch, shuffled across domains.
+        """Shuffle the examples for one epoch, and return them divided into batches.
 
-        An epoch normally has every example once. With `shorten`, one pass over the examples is
-        spread over as many epochs as there are domains, so that stylized copies add no steps.
+        Original and stylized images are shuffled together. An epoch normally has every example
+        once. If there are both kinds and `shorten` is set, one pass over the examples is spread
+        over two epochs, so that the stylized copies add no steps.
         """
         examples, parts = list(self.examples), len(self.shards) if shorten else 1
         passes, part = divmod(epoch - 1, parts)
@@ -122,8 +127,8 @@ class Subset:
     ) -> Iterator[Batch]:
         """Yield an augmented batch for each list of examples, decoding the images one by one.
 
-        On a GPU, colour jitter is deferred and applied to the entire batch. On a CPU it is applied
-        to each image at once, which is faster because the image is still in the cache.
+        On a GPU, colour jitter is applied later to the entire batch. On a CPU it is applied to each
+        image straight away, which is faster because the image is still in the processor's cache.
         """
 
         def prepare(example: Example, choices: augment.Choices) -> augment.Cropped:

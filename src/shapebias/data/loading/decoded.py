@@ -24,10 +24,10 @@ THUMBNAIL, SMALL, NATIVE = range(3)
 
 
 class Layout:
-    """A `Layout` records where the copies of each decoded image lie in one flat array of pixels.
+    """A `Layout` records where each decoded training image lies in one flat array of pixels.
 
-    A large image is kept at full size only if the augmentation crops or rotates it at its native
-    resolution.
+    Each image is stored at up to three sizes. A large image is kept at full size only if the
+    augmentation crops or rotates it at its original resolution.
     """
 
     def __init__(self, subset: Subset, recipe: AugmentationSpec) -> None:
@@ -48,7 +48,10 @@ class Layout:
         return 3 * self.pixels
 
     def decode(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield each image's slice of the flat array, and its pixels with the shape (count, 3)."""
+        """Decode each image, and yield its slice of the flat pixel array and its pixels.
+
+        The pixels have the shape (count, 3).
+        """
 
         def load(row: int) -> tuple[slice, np.ndarray]:
             is_small, (thumbnail, small, _) = (self._is_small[row], self.shapes[row].tolist())

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class Shared(NamedTuple):
-    """This describes what a training run shares with the other runs in the same job."""
+    """This says what a training run shares with the other runs in the same cluster job."""
 
     concurrent_runs: int  # This is the number of runs that train at once, including this one.
     decoded: np.ndarray | None  # These are the decoded training images, in RAM.
@@ -45,7 +45,10 @@ ALONE = Shared(1, None)
 def choose_place(
     needed: float, wanted: str, device: torch.device, concurrent_runs: int
 ) -> tuple[str, str]:
-    """Return where to keep the training images (`device`, `host` or `stream`), and the reason."""
+    """Choose where to keep the decoded training images, and return the choice with its reason.
+
+    The choices are `device` (GPU memory), `host` (RAM) and `stream` (decode again in every epoch).
+    """
     if wanted != "auto":
         return wanted, "speed.keep_images is set to that"
     if device.type == "cpu":
@@ -96,9 +99,10 @@ class BatchLoader:
         self._val_batches: list[Batch] = []
 
     def _decode_and_verify(self, decoded: np.ndarray | None) -> str | None:
-        """Decode the images, and compare batched with per-image augmentation on the first batch.
+        """Decode the training images, and test the fast augmentation that works on entire batches.
 
-        Return None if the two agree, and otherwise the reason why batched augmentation is unusable.
+        The test compares it with per-image augmentation on the first batch. Return None if the two
+        agree, and otherwise the reason why the fast augmentation cannot be used.
         """
         try:
             self.pixels = self._decode(decoded)
@@ -151,7 +155,7 @@ class BatchLoader:
     def draw(
         self, items: Sequence[Example], epoch: int
     ) -> tuple[Batch, batch_augment.AugmentationParameters]:
-        """Do the CPU's share of the work for one batch, and draw its augmentation parameters.
+        """Gather the labels and pixels of one batch, and draw its random augmentation parameters.
 
         In the returned batch, `images` is a flat array of pixels that are not yet augmented.
         """

@@ -1,1 +1,1 @@
-"""This package looks for shortcuts, which are ways to tell an image's class without its object."""
+"""This package looks for shortcuts: ways to predict a class without looking at the object."""

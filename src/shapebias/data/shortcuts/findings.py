@@ -1,7 +1,8 @@
-"""This module finds the classes that a simple property of the images gives away.
+"""This module finds classes that can be predicted from a simple property, such as image size.
 
-A nearest-neighbour classifier sees one property at a time, and predicts each image from all the
-others. Houses do have sky above them, so only a property that is almost perfect is reported.
+A nearest-neighbour classifier sees one property at a time, and predicts each image's class from all
+the other images. Some correlation is natural, as houses usually have sky above them. So a property
+is reported only if it predicts a class almost perfectly.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,7 +33,7 @@ Numbers = NDArray[np.float64]
 
 
 class Shortcut(NamedTuple):
-    """This record says that one cue tells one class from all the others, and how well."""
+    """A `Shortcut` says how well one simple property, such as brightness, identifies one class."""
 
     cue: str
     label: str
@@ -43,7 +44,10 @@ class Shortcut(NamedTuple):
 
 
 def find_shortcuts(images: Sequence[Properties], labels: Sequence[str]) -> list[Shortcut]:
-    """Return the shortcuts in a set of independent images, among the properties that they have."""
+    """Return the simple image properties, such as size, that predict a class almost perfectly.
+
+    The images must be independent, so they should include no duplicates.
+    """
     found = list(_in_the_border(images, labels))
     for cue in (name for name in CUES if name in images[0]):
         values = column(images, cue)
@@ -54,7 +58,10 @@ def find_shortcuts(images: Sequence[Properties], labels: Sequence[str]) -> list[
 
 
 def _in_the_border(images: Sequence[Properties], labels: Sequence[str]) -> Iterator[Shortcut]:
-    """Yield the classes that their border gives away, unless the object fills the whole image."""
+    """Yield a shortcut for each class that can be recognised from the border of its images alone.
+
+    A class is skipped if its object fills the whole image, since the border is then not background.
+    """
     names, centres = np.asarray(labels), column(images, "centre")
     in_centre, best = class_aucs(centres, names), dict[str, float]()
     for borders in (column(images, "border"), column(images, "edge")):
@@ -67,17 +74,18 @@ def _in_the_border(images: Sequence[Properties], labels: Sequence[str]) -> Itera
 
 
 def column(images: Sequence[Properties], name: str) -> Numbers:
-    """Return one property of all images, with a row for each image."""
+    """Return an array that holds one property, such as brightness, in a row for each image."""
     return np.stack([image[name] for image in images])
 
 
 def class_aucs(
     values: Numbers, labels: NDArray[np.str_], queries: Numbers | None = None
 ) -> dict[str, float]:
-    """Return how well the nearest neighbours in `values` tell each class from the rest, as an AUC.
+    """Return each class's ROC AUC for a nearest-neighbour classifier on the features in `values`.
 
-    Each image is left out of its own neighbours. With `queries`, an image is looked up by its row
-    there. A class with too few images, or with too few beside it, gets no AUC.
+    An image is never its own neighbour. If `queries` is given, it replaces the features of the
+    image that is being classified, but not those of the neighbours. A class gets no AUC if it has
+    too few images, or if the other classes together have too few.
     """
     names, counts = np.unique(labels, return_counts=True)
     if not (tested := names[np.minimum(counts, len(labels) - counts) >= LEAST_IMAGES]).size:

@@ -71,7 +71,7 @@ def of_pixels(image: Image.Image) -> Properties:
 
 
 def depth_from_border(side: int) -> NDArray[np.float64]:
-    """Return each pixel's distance from the nearest side of a square, as a share of the side."""
+    """Return each pixel's distance from the border of a square, as a fraction of its width."""
     along = np.minimum(np.arange(side), np.arange(side)[::-1]) / side
     return np.minimum.outer(along, along)
 
@@ -81,7 +81,10 @@ def _percentiles(pixels: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _detail(image: Image.Image) -> NDArray[np.float64]:
-    """Return the log of the mean strength of detail at each level of a Laplacian pyramid."""
+    """Measure how much detail an image has at each scale, from fine to coarse.
+
+    The measure is the log of the mean magnitude at each level of a Laplacian pyramid.
+    """
     grey, strengths = image.convert("L").convert("F"), []
     for _ in range(LEVELS):
         smaller = grey.reduce(2)

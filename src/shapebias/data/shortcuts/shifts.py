@@ -1,4 +1,4 @@
-"""This module says how the images of an extra test set differ from those of its source dataset."""
+"""This module describes how the images of an extra test set differ from the training dataset's."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ DIRECTIONS = {
 
 
 class Difference(NamedTuple):
-    """This record says how two sets of images differ in one aspect."""
+    """A `Difference` says how two sets of images differ in one aspect, such as colour."""
 
     aspect: str  # This is colour, scale, sharpness or background.
     auc: float  # This says how well that aspect alone tells the two sets apart.
@@ -27,7 +27,10 @@ class Difference(NamedTuple):
 
 
 def differences(source: Sequence[Properties], shifted: Sequence[Properties]) -> list[Difference]:
-    """Compare two sets of images in four aspects. The result is empty if either is too small."""
+    """Compare two sets of images in colour, scale, sharpness and background.
+
+    The result is empty if either set is too small.
+    """
     both, sets = [*source, *shifted], np.repeat(["source", "shifted"], [len(source), len(shifted)])
     colour, background = (
         class_aucs(column(both, n), sets).get("shifted") for n in ("centre", "border")
@@ -37,7 +40,11 @@ def differences(source: Sequence[Properties], shifted: Sequence[Properties]) -> 
     from sklearn.metrics import roc_auc_score  # scikit-learn is slow to import.
 
     def ordered(name: str, *confirming: str) -> Difference:
-        """Compare a property that is higher or lower, only as far as the others agree with it."""
+        """Say whether a property, such as sharpness, is higher or lower in the second image set.
+
+        A difference counts only as far as the properties in `confirming` differ in the same
+        direction.
+        """
         aucs = [
             roc_auc_score(sets == "shifted", column(both, n).sum(axis=1))
             for n in (name, *confirming)

@@ -28,10 +28,9 @@ GENERIC_PATTERNS = [
 
 
 def named_copies(labels: Mapping[str, str]) -> dict[str, str]:
-    """Return a group name for each file that shares its original image with another file.
+    """Find augmented copies by their file names, and give each image's copies one group name.
 
-    Files are matched by name alone, and only within one class. `labels` holds the class of each
-    file.
+    Files are matched only within one class. `labels` holds the class of each file.
     """
     stems = {name: _stem(name) for name in labels}
     originals = {(labels[name], stem) for name, stem in stems.items()}
@@ -50,7 +49,7 @@ def named_copies(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def own_name(file: str) -> str:
-    """Return a file's stem, without the parts that a tool such as Roboflow has added to it."""
+    """Return a file's name without its extension or what tools like Roboflow have appended."""
     matches = (pattern.fullmatch(_stem(file)) for pattern in TOOL_PATTERNS)
     return next((match[1] for match in matches if match), _stem(file))
 
@@ -61,7 +60,7 @@ def _stem(name: str) -> str:
 
 
 def _source(stem: str, label: str, originals: set[tuple[str, str]]) -> str | None:
-    """Return the name of the original if a file's stem marks it as an augmented copy, or None."""
+    """Return the original's name for an augmented copy such as `cat1_flip`, or else None."""
     for pattern in TOOL_PATTERNS:
         if match := pattern.fullmatch(stem):
             return match[1]

@@ -40,7 +40,7 @@ class Pair(NamedTuple):
 
 
 def thumbnail(data: bytes) -> bytes:
-    """Return the raw pixels of an image file's colour thumbnail, followed by a larger grey one."""
+    """Return two thumbnails of an image as raw bytes: one in colour, then a larger grey one."""
     image = decode(data, at_least=4 * GREY_SIDE)
     colour = image.resize((COLOUR_SIDE,) * 2, Image.Resampling.BILINEAR)
     grey = image.resize((GREY_SIDE,) * 2, Image.Resampling.BILINEAR).convert("L")
@@ -59,9 +59,10 @@ def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
 
 
 def find_duplicates(thumbnails: Thumbnails) -> list[Pair]:
-    """Return sorted pairs of positions of images that are copies of each other.
+    """Find the images that are copies of each other, and return them as sorted pairs of indices.
 
-    All copies of an image are connected through the pairs, but not every two of them are listed.
+    If an image has many copies, enough pairs are returned to link them all, but not every possible
+    pair.
     """
     if len(thumbnails) < 2:
         return []
@@ -86,9 +87,10 @@ def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:
 
 
 def _search_keys(thumbnails: Thumbnails) -> NDArray[np.float32]:
-    """Return features for the neighbour search that no flip or quarter rotation changes.
+    """Return image features for finding duplicates, which no flip or 90-degree turn changes.
 
-    The features are the magnitudes of the lowest DCT frequencies, and the mean colour.
+    The features are the mean colour, and the magnitudes of the lowest frequencies of the discrete
+    cosine transform.
     """
     pixels = colours(thumbnails)
     spectrum = np.abs(dctn(pixels.mean(axis=3), axes=(1, 2), norm="ortho")[:, :5, :5]) / COLOUR_SIDE
@@ -110,7 +112,10 @@ def _detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
 
 
 def _matching_orientations(first: Thumbnails, second: Thumbnails) -> NDArray[np.bool_]:
-    """Return whether each of N image pairs matches in each orientation, with the shape (8, N)."""
+    """Test whether each of N pairs of images matches in each of the 8 flips and 90-degree turns.
+
+    The result is a boolean array of the shape (8, N).
+    """
     colour, detail, other_detail = colours(first), _detail(first), _detail(second)
     allowed = DETAIL_SHARE * np.maximum(detail.std(axis=(1, 2)), other_detail.std(axis=(1, 2)))
     matches = []

@@ -1,4 +1,7 @@
-"""This module reads an earlier manifest, so that its images keep their splits (`keep_split`)."""
+"""This module lets images keep the splits that they had in an earlier study (`keep_split`).
+
+It reads those splits from the earlier study's manifest, a CSV file that lists the images.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +15,7 @@ from shapebias.data.splits.stratified import SPLITS
 
 
 class Placed(NamedTuple):
-    """One row of a manifest: an image, and the split that it was in."""
+    """This holds one image and the split that it had in an earlier study."""
 
     path: str
     sha256: str
@@ -20,7 +23,7 @@ class Placed(NamedTuple):
 
 
 class EarlierSplit:
-    """The split of each image in an earlier manifest (the CSV file that lists a dataset)."""
+    """This holds the split that each image had in an earlier study, as read from a CSV file."""
 
     def __init__(self, manifest: Path) -> None:
         try:
@@ -39,9 +42,10 @@ class EarlierSplit:
         self.digest = digest(self.rows)[:16]
 
     def of(self, samples: Iterable[Sample]) -> dict[str, str]:
-        """Return the earlier split of each sample that the manifest lists, by sample id.
+        """Return the split that each image had in the earlier study, by image id.
 
-        A renamed image is recognised by its bytes, and an edited image by its path.
+        Images that the earlier study did not list are left out. A renamed image is recognised by
+        its bytes, and an edited image by its path.
         """
         exact = {(row.path, row.sha256): row.split for row in self.rows}
         by_bytes = {row.sha256: row.split for row in self.rows}

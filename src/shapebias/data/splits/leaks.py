@@ -1,4 +1,7 @@
-"""This module lists a dataset's duplicates, and finds those that leak out of the training set."""
+"""This module lists a dataset's duplicates, and finds test images that are also in training.
+
+It does the same for validation images.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -26,8 +29,8 @@ class DuplicatePair(NamedTuple):
 def duplicate_pairs(related: Related, splits: Mapping[str, str]) -> Iterator[DuplicatePair]:
     """Yield the pairs of identical, near-identical, and flipped or rotated images in a dataset.
 
-    In a set of identical images, all are paired with the same one, which is a training image if the
-    set has any.
+    If several images are identical, one of them is paired with each of the others. A training image
+    is chosen for that role if there is one.
     """
     samples = related.samples
     train_first = sorted(samples, key=lambda sample: splits[sample.id] != "train")
@@ -44,7 +47,8 @@ def leaked(
 ) -> dict[str, set[str]]:
     """Return the ids of a split's images that have a duplicate in the training set.
 
-    The ids are grouped by the kind of duplicate, and each is listed only under its closest kind.
+    The ids are grouped by the kind of duplicate: identical, near-identical, or flipped or rotated.
+    Each id is listed only under the first of these kinds that applies.
     """
     found: dict[str, set[str]] = {kind: set() for kind in KINDS}
     for kind, first, second in pairs:

@@ -37,13 +37,14 @@ def thumbnail(image: Image.Image) -> bytes:
 def even_thumbnail(image: Image.Image) -> bytes:
     """Return the raw pixels of a thumbnail for finding flipped and rotated copies.
 
-    The filter is bilinear, because a box filter shifts a small image slightly to one side.
+    The image is shrunk by bilinear interpolation, because plain averaging (a box filter) shifts a
+    small image slightly to one side.
     """
     return image.resize((SIDE, SIDE), Image.Resampling.BILINEAR).tobytes()
 
 
 def near_identical(thumbnails: list[bytes]) -> Pairs:
-    """Return sorted pairs of positions of images whose thumbnails are nearly identical.
+    """Find the images whose thumbnails are nearly identical, and return sorted pairs of indices.
 
     An image with many near-duplicates is paired with only some of them.
     """
@@ -69,7 +70,7 @@ def near_identical(thumbnails: list[bytes]) -> Pairs:
 
 
 def turned_copies(thumbnails: list[bytes]) -> Pairs:
-    """Return sorted pairs of positions of images that match after a flip or quarter rotation."""
+    """Find the images that match after a flip or 90-degree turn. Return sorted pairs of indices."""
     pixels = np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, SIDE, SIDE, 3)
     chunks = range(0, len(pixels), CHUNK)
     keys = np.concatenate([_invariant_features(pixels[at : at + CHUNK]) for at in chunks])
@@ -95,7 +96,10 @@ def _invariant_features(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 
 def _hash_bits(pixels: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    """Return each thumbnail's perceptual hash: which low DCT frequencies exceed their median."""
+    """Return a 64-bit hash of each thumbnail, which is similar for images that look alike.
+
+    Each bit says whether one low frequency of the discrete cosine transform is above the median.
+    """
     grey = pixels.reshape(-1, SIDE, SIDE, 3).mean(axis=3)
     # Without rounding, noise would decide the signs of a symmetric image's zero coefficients.
     coarse = dctn(grey, axes=(1, 2), norm="ortho")[:, :8, :8].reshape(-1, 64).round(3)

@@ -36,7 +36,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class Partition:
-    """A `Partition` records the split and the group of every image in a dataset."""
+    """A `Partition` holds each image's split, and the group of related images that it is in."""
 
     splits: dict[str, str]  # This maps each image id to "train", "val" or "test".
     # This maps each image id to the first id of the group that was kept together.
@@ -57,7 +57,7 @@ def group_of(sample: Sample, spec: SplitSpec) -> str:
 def with_groups(
     samples: Iterable[Sample], spec: SplitSpec, subjects: Mapping[str, str]
 ) -> list[Sample]:
-    """Return the samples with their `group` field filled in.
+    """Return the samples with their `group` field set, which marks images that must share a split.
 
     An image's entry in `subjects`, such as its patient, is used unless the split has a
     `group_pattern`. Other images get the group that the split's settings give them.
@@ -67,7 +67,7 @@ def with_groups(
 
 
 def digest_of_groups(groups: Sequence[Sequence[str]]) -> str | None:
-    """Return a short hash of lists of image ids, or None if there are no lists."""
+    """Return a short hash of some groups of image ids, or None if there are no groups."""
     return digest(groups)[:16] if groups else None
 
 
@@ -93,10 +93,10 @@ def partition(
     pairs: Iterable[tuple[str, str]] = (),
     kept: Mapping[str, str] | None = None,
 ) -> Partition:
-    """Assign every image to the training, validation or test split, as `spec` asks.
+    """Assign every image to the training, validation or test split, by the settings in `spec`.
 
-    `pairs` lists further pairs of image ids that must share a split. `kept` maps ids to the splits
-    that they had earlier, and must keep.
+    `pairs` holds further pairs of image ids that must share a split. `kept` maps image ids to
+    earlier splits, which those images must keep.
     """
     labels = {sample.id: sample.label for sample in samples}
     check_classes(labels.values())
@@ -121,9 +121,10 @@ def partition(
 def _group_ids(
     samples: Sequence[Sample], spec: SplitSpec, pairs: Iterable[tuple[str, str]]
 ) -> dict[str, str]:
-    """Map each image id to the first id of the images that must share a split with it.
+    """Group the images that must share a split, and map each image id to the first id of its group.
 
-    Images are linked by a shared group name, by identical pixels, or by one of the `pairs`.
+    Images are grouped if they have the same group name or identical pixels, or are one of the
+    `pairs`.
     """
     ids = sorted(sample.id for sample in samples)
     rows = {key: row for row, key in enumerate(ids)}

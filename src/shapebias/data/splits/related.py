@@ -25,7 +25,7 @@ class Images(NamedTuple):
 
 
 class Match(NamedTuple):
-    """A `Match` names the image in another set that an image duplicates or shares a video with."""
+    """A `Match` holds an image that another image was found to copy, or to share a video with."""
 
     sample: Sample
     is_copy: bool  # If this is false, the two images are frames of one sequence.
@@ -60,17 +60,17 @@ class Related:
 
     @cached_property
     def first_copy(self) -> list[int]:
-        """Return the position of each image's first copy, which may be the image itself."""
+        """Return for each image the lowest index among itself and its duplicates."""
         return connected(len(self.samples), self.duplicates)
 
     @cached_property
     def first_in_group(self) -> list[int]:
-        """Return for each image the first position in its group of duplicates and video frames."""
+        """Return for each image the lowest index in its group of duplicates and video frames."""
         links = [(first, other) for first, *others in self.sequences for other in others]
         return connected(len(self.samples), [*self.duplicates, *links])
 
     def groups(self) -> list[list[str]]:
-        """Return the image ids in each group of two or more related images."""
+        """Return the image ids in each group of two or more related images, such as duplicates."""
         group_ids = self.group_ids()
         members = group_by(group_ids, lambda key: group_ids[key])
         return sorted(sorted(ids) for ids in members.values() if len(ids) > 1)
@@ -78,8 +78,8 @@ class Related:
     def group_ids(self, known: Mapping[str, str] | None = None) -> dict[str, str]:
         """Map each image id to the id of the first image in its group of related images.
 
-        Images are grouped if they are duplicates, are in one sequence, have the same `group` field,
-        or have the same group name in `known`.
+        Images are related if they are duplicates or frames of one video. They are also related if
+        they have the same `group` field, or the same group name in `known`.
         """
         named: dict[tuple[int, str], int] = {}
         links = list(enumerate(self.first_in_group))
@@ -95,9 +95,10 @@ class Related:
         }
 
     def matches(self, seen: Sequence[int]) -> dict[int, Match]:
-        """Find the other images that are copies of, or in a sequence with, those in `seen`.
+        """Find the images that duplicate an image in `seen`, or come from the same video as one.
 
-        Both `seen` and the keys of the result are positions in this set of images.
+        `seen` and the keys of the result are indices into this set of images. The images in `seen`
+        are not returned themselves.
         """
         found: dict[int, Match] = {}
         for firsts, is_copy in ((self.first_in_group, False), (self.first_copy, True)):
@@ -107,10 +108,10 @@ class Related:
         return {position: match for position, match in found.items() if position not in own}
 
     def repeats(self) -> Iterator[tuple[Sample, Sample, bool]]:
-        """Yield each duplicate that a test set should leave out, together with one of its copies.
+        """Yield each duplicate that should be removed from a test set, with one of its copies.
 
-        The third value says whether the copies have conflicting labels. If they do, all of them are
-        left out. Otherwise the first copy stays in.
+        A third value says whether the copies have different labels. If they do, all of them should
+        be removed. Otherwise the first copy stays.
         """
         for positions in group_by(range(len(self.samples)), lambda n: self.first_copy[n]).values():
             samples = [self.samples[n] for n in positions]
@@ -122,7 +123,10 @@ class Related:
 
 
 def matches_in(seen: Images, new: Images, with_sequences: bool = True) -> dict[str, Match]:
-    """Return, by path, the new images that duplicate or share a video with an image in `seen`."""
+    """Find the images in `new` that duplicate an image in `seen`, or come from the same video.
+
+    The result maps the path of each such image to its match.
+    """
     # With these folder prefixes, a file name that occurs in both sets is taken as a sign that the
     # sets are numbered separately.
     samples = [

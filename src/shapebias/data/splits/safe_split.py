@@ -14,7 +14,7 @@ from shapebias.spec.specs import SplitSpec
 
 
 class SafeSplit(NamedTuple):
-    """This holds a split that separates no related images, and the settings that reproduce it."""
+    """This holds a split that keeps duplicates and video frames together, and its settings."""
 
     spec: SplitSpec
     # These are the groups of image ids that `spec.found_groups` keeps together.
@@ -30,9 +30,10 @@ def safe_split(
 ) -> SafeSplit:
     """Return a split in which all duplicates, and all frames of one video, stay together.
 
-    The first of the `simple` splits that separates no related images is preferred, because a run's
-    name depends on its split's settings and should change only if the split does. If there is none,
-    the last one is recomputed with the related images grouped.
+    The split settings in `simple` are tried in order, and the first that happens to keep those
+    images together is used. If none does, the last one is applied again with the related images
+    grouped. Simple settings are preferred because a training run's name depends on them, and should
+    change only if the split does.
     """
     groups = related.groups()
     for spec in simple:
@@ -57,7 +58,7 @@ def safe_split(
 def with_pixel_digests(samples: Sequence[Sample], related: Related, tree: Tree) -> list[Sample]:
     """Return the samples, with a hash of the decoded pixels added to those that have duplicates.
 
-    A grouped split needs these hashes, since it keeps images with equal pixels together.
+    The splitting code needs these hashes to keep images with equal pixels in one split.
     """
 
     def pixels(file: tuple[str, ReadFile]) -> tuple[str, str]:

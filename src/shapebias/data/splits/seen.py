@@ -10,16 +10,16 @@ from shapebias.data.splits.related import Images, Match, matches_in
 
 
 class Seen(NamedTuple):
-    """This records what is known about the images that a model was trained or validated on."""
+    """This holds what is known about the images that a model was trained or validated on."""
 
     digests: Collection[str]  # These are the SHA-256 hashes of the files.
     images: Images | None = None  # Without these thumbnails, only identical files can be found.
     note: str = ""  # This tells the user what could not be checked.
 
     def among(self, new: Images) -> dict[str, str]:
-        """Return, by path, the new images that duplicate or share a video with a seen image.
+        """Find test images that copy a training or validation image, or share a video with one.
 
-        Each value is a phrase that tells the user why the image cannot test the model.
+        The result maps the path of each such image to a phrase that tells the user what it matches.
         """
         matches = matches_in(self.images, new) if self.images else {}
         equal = (sample.path for sample in new.samples if sample.sha256 in self.digests)

@@ -1,9 +1,9 @@
 """This module finds sequences, such as video frames: similar images with consecutive names.
 
-Two neighbours in name order count as alike if their thumbnails are far closer to each other than to
-the rest of their class. That also happens by chance, so it is taken as evidence only where it
-happens more often than among random pairs of the class. A series is a set of files whose names
-differ only in a frame number.
+The images of a class are sorted by name. Two neighbours count as alike if their thumbnails are far
+closer to each other than to the rest of the class. That can also happen by chance, so it is
+evidence only if it is more frequent among neighbours than among random pairs. In this module, a
+series is a set of files whose names differ only in a frame number.
 """
 
 import posixpath
@@ -75,8 +75,8 @@ def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[li
 def _names(ids: Sequence[str]) -> list[str]:
     """Remove folders such as `train` and `test` from image ids, as one video may span both.
 
-    If the splits reuse the same file names, they are numbered separately, and the ids stay
-    unchanged.
+    If those folders reuse the same file names, then each has its own numbering, and the ids are
+    returned unchanged.
     """
     short = ["/".join(part for part in key.split("/") if not split_named(part)) for key in ids]
     return short if len(set(short)) > 0.9 * len(short) else list(ids)
@@ -88,9 +88,9 @@ def _by_number(name: str) -> list[Any]:
 
 
 def _series(names: Sequence[str]) -> list[str]:
-    """Return a key for each file name, which is equal for names that differ in a frame number.
+    """Return a key for each file name. Names that differ only in a frame number get equal keys.
 
-    The frame number is the last number that varies among names of the same form.
+    Among names that differ only in their numbers, the last number that varies is the frame number.
     """
     stems = (TIME_OF_DAY.sub(r"\1\2\3", own_name(posixpath.basename(name))) for name in names)
     parts = [re.split(r"([0-9]+)", stem) for stem in stems]
@@ -132,18 +132,21 @@ class _OneClass:
         self.alike = self._ratios(1) < np.where(self.in_series, ALIKE, VERY_ALIKE)
 
     def _gaps(self, step: int) -> NDArray[np.float64]:
-        """Return each image's distance to the image `step` positions later."""
+        """Return each image's colour difference from the one `step` places later by name."""
         return _distances(self.thumbnails[:-step], self.thumbnails[step:])
 
     def _ratios(self, step: int) -> NDArray[np.float64]:
-        """Return each image's distance to the one `step` later, divided by its typical distance."""
+        """Return how much each image differs from the one `step` places later in name order.
+
+        The difference is divided by the typical difference from other images of the same class.
+        """
         return np.asarray(self._gaps(step) / np.minimum(self.typical[:-step], self.typical[step:]))
 
     def is_video(self, is_expected: bool) -> bool:
         """Return whether much of the class consists of video frames.
 
-        Weaker evidence is enough if `is_expected`, which means that some class of the dataset
-        clearly consists of video.
+        Set `is_expected` if some class of the dataset clearly consists of video. The statistical
+        test is then less strict.
         """
         counted = self.in_series.copy() if self.in_series.mean() > 0.5 else np.ones_like(self.alike)
         if is_expected:
@@ -158,7 +161,7 @@ class _OneClass:
         )
 
     def links(self, is_video: bool) -> Iterator[tuple[int, int]]:
-        """Yield the pairs of consecutive positions whose images belong to the same sequence."""
+        """Yield the index pairs of consecutive images that are from one video or sequence."""
         count, in_series, alike = len(self.alike) + 1, self.in_series, self.alike
         linked = alike & is_video
         if is_video:
@@ -184,13 +187,19 @@ class _OneClass:
     def _is_above_chance(
         self, alike: NDArray[np.bool_], min_share: float, significance: float = SIGNIFICANCE
     ) -> bool:
-        """Return whether enough neighbours are alike, and more than chance by a binomial test."""
+        """Return whether consecutive images look alike too often to be unrelated.
+
+        At least `min_share` of the pairs must be alike, and a binomial test must rule out chance.
+        """
         if not alike.any() or alike.mean() < min_share:
             return False
         return bool(bdtrc(alike.sum() - 1, len(alike), self.chance) < significance)
 
     def _is_one_recording(self, start: int, end: int) -> bool:
-        """Return whether images `start` to `end` change gradually or show one still scene."""
+        """Return whether the images from index `start` to `end` look like frames of one video.
+
+        They do if they change gradually, or if they all show the same still scene.
+        """
         frames = self.thumbnails[start : end + 1]
         steps = _distances(frames[:-1], frames[1:])
         lag = min(DISTANT_LAG, (len(frames) + 1) // 2)
@@ -210,10 +219,10 @@ def _stretches(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
 def _across_classes(
     samples: Sequence[Sample], thumbnails: Thumbnails, close: dict[int, float]
 ) -> Iterator[tuple[int, int]]:
-    """Yield pairs of positions that link the parts of a video whose frames differ in label.
+    """Yield the index pairs of consecutive video frames that have different class labels.
 
-    `close` holds the images that are already in a sequence, each with the distance under which
-    another image counts as alike.
+    `close` holds the images that are already known to be in a video. It maps each to the distance
+    under which another image counts as alike.
     """
     files = {row: posixpath.basename(samples[row].id) for row in close}
     ordered = sorted(close, key=lambda row: _by_number(files[row]))

@@ -1,7 +1,8 @@
 """This module splits each class at random: 20% for test, and 20% of the rest for validation.
 
-Groups of images that must stay together are assigned first. Single images then fill each class's
-quotas, so a dataset without groups gets exactly the paper's stratified random split.
+Groups of images that must stay together are assigned first. Single images then fill each split up
+to its size. So a dataset without groups gets exactly the stratified random split of the paper that
+this project reproduces.
 """
 
 from collections import Counter
@@ -75,7 +76,10 @@ class _Assigner:
         self.splits: dict[str, str] = {}
 
     def keep_group(self, group: Sequence[str], kept: Mapping[str, str]) -> None:
-        """Keep a group's images in their earlier splits, and add its new images to one of those."""
+        """Assign a group of related images, some of which had a split in an earlier study.
+
+        Those images keep their splits, and the group's new images join one of these splits.
+        """
         self.groups_left.subtract({self.labels[image] for image in group})
         first = min((kept[image] for image in group if image in kept), key=SPLITS.index)
         for image in group:
@@ -87,7 +91,11 @@ class _Assigner:
         self.groups_left.subtract(counts.keys())
 
         def cost(split: str) -> tuple[float, ...]:
-            """Rank a split first by the classes left out of a split, and then by imbalance."""
+            """Return the cost of putting the current group of images into a given split.
+
+            The cost first counts the classes that would be missing from some split. Ties are broken
+            by how far the splits would be from their intended sizes.
+            """
             left_empty = Counter(s for label in counts for s in self._left_empty(label, split))
             imbalance = sum(
                 count * (2 * self.counts[label, split] + count) / self.sizes[label] ** 2
@@ -98,12 +106,15 @@ class _Assigner:
         self._assign(group, min(self.open, key=cost))
 
     def _left_empty(self, label: str, chosen: str) -> list[str]:
-        """Return the splits that a class can never reach if its current group goes to `chosen`."""
+        """Return the splits that would lack a class if a group of its images went to `chosen`."""
         empty = [s for s in self.open if s != chosen and not self.counts[label, s]]
         return empty[self.groups_left[label] :]
 
     def fill(self, label: str, images: list[str]) -> None:
-        """Fill a class's test and validation quotas with single images, and train on the rest."""
+        """Assign a class's ungrouped images to test and validation until those are large enough.
+
+        The remaining images go to the training split.
+        """
         test = max(1, round(self.sizes[label] / 5)) if "test" in self.open else 0
         quotas = {"test": test, "val": max(1, round((self.sizes[label] - test) / 5))}
         for split, quota in quotas.items():

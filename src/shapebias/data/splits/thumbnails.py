@@ -24,6 +24,9 @@ def thumbnails_of(files: Iterable[tuple[str, ReadFile]], count: int) -> Iterator
 
 
 def readable(samples: Sequence[Sample], thumbnails: dict[str, bytes]) -> Images:
-    """Return the samples whose files could be read, with their thumbnails (given by path)."""
+    """Return the images whose files could be read, together with their thumbnails.
+
+    The thumbnails are passed in as a mapping from each image's path.
+    """
     kept = [sample for sample in samples if thumbnails.get(sample.path)]
     return Images(kept, stacked(thumbnails[sample.path] for sample in kept))

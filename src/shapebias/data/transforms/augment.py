@@ -1,7 +1,8 @@
-"""This module implements the paper's augmentation: a flip, colour jitter, and a random geometry.
+"""This module implements the training augmentation: a flip, colour jitter, and a crop or rotation.
 
-The geometry is chosen uniformly from the uncropped image, a resized crop and, where enabled, a crop
-at native resolution and a rotation. Each image has its own random generator. torchvision's
+It follows the paper that this project reproduces. One of up to four options is drawn with equal
+probability: the uncropped image, a resized crop, a crop at the original resolution, or a rotation.
+The last two are used only if enabled. Each image has its own random generator. torchvision's
 transforms share a global one, which would make an image's augmentation depend on loading order.
 """
 
@@ -49,7 +50,7 @@ class Cropped(NamedTuple):
 def choose(
     shape: tuple[int, int], domain: str, recipe: AugmentationSpec, size: int, rng: Random
 ) -> Choices:
-    """Draw the flip, colour jitter and geometry for one image of the given width and height."""
+    """Draw the random flip, colour jitter, and crop or rotation for an image of the given size."""
     flip, is_base = rng.random() < 0.5, domain != STYLIZED
     jitter = Jitter.draw(recipe.color_jitter, rng) if recipe.color_jitter else NO_JITTER
     geometry = rng.choice(

@@ -50,9 +50,10 @@ class AugmentationParameters(NamedTuple):
 def draw_parameters(
     copies: np.ndarray, choices: np.ndarray, device: torch.device
 ) -> AugmentationParameters:
-    """Turn a batch's augmentation choices into tensors, and send them to the device.
+    """Turn a batch's random augmentation choices into tensors, and send them to the device.
 
-    `choices` comes from `table_of`. `copies` says where each image lies in the flat pixel array.
+    `choices` comes from `table_of`. `copies` says where each image lies in the flat array that
+    holds all decoded pixels.
     """
     order = choices[:, IS_NATIVE].argsort(kind="stable")
     choices, copies = choices[order], copies[order]
@@ -92,7 +93,10 @@ def augment_batch(pixels: Tensor, parameters: AugmentationParameters, size: int)
 
 
 def _resize(pixels: Tensor, locations: Tensor, geometry: Tensor, window: int, size: int) -> Tensor:
-    """Resize each image's crop box with an antialiased bilinear filter, by two matrix products."""
+    """Resize the crop of each image in a batch, by bilinear interpolation with antialiasing.
+
+    The resize is computed as two matrix products, one for each axis.
+    """
     # float16 represents values up to 255 to within one eighth.
     dtype = torch.float16 if pixels.is_cuda else torch.float32
     start, width = locations[:, :2, None].unbind(1)
@@ -110,9 +114,10 @@ def _resize(pixels: Tensor, locations: Tensor, geometry: Tensor, window: int, si
 def _filters(
     first: Tensor, last: Tensor, side: Tensor, window: int, size: int
 ) -> tuple[Tensor, Tensor]:
-    """Return the pixel positions that a resize reads along both axes, and their weights.
+    """Return which input pixels a resize averages into each output pixel, and with what weights.
 
-    The weights have the shape (N, 2, size, window).
+    Rows and columns are treated separately. The weights have the shape (N, 2, size, window): N
+    images, 2 axes, `size` output pixels, and `window` input pixels for each output pixel.
     """
     positions = first.floor() + torch.arange(window, device=first.device) + 0.5
     scale = (last - first) / size
@@ -123,9 +128,9 @@ def _filters(
 
 
 def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Crop and rotate images at native resolution, sampling the nearest pixel as Pillow does.
+    """Crop and rotate images without resizing them, taking the nearest pixel as Pillow does.
 
-    The second result is a mask that is true inside the image and false on the padding.
+    Return the crops, and a mask that is true inside the image and false on the padding.
     """
     start, width, height = locations[:, :3, None, None].unbind(1)
     left, top, _, _, flip, angle = geometry[:, :6, None, None].unbind(1)

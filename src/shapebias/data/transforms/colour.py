@@ -1,8 +1,9 @@
 """This module applies colour jitter to a batch, with separate parameters for each image.
 
-The paper jitters before it crops, at full resolution. Jittering after the crop is several times
-cheaper, and gives the same result except for contrast, which depends on the uncropped image's mean.
-So a thumbnail of the uncropped image goes through the same steps, and supplies that mean.
+The paper that this project reproduces applies jitter before cropping, at full resolution. Applying
+it after the crop is several times cheaper. The result is the same except for contrast, which
+depends on the uncropped image's mean. So a thumbnail of the uncropped image goes through the same
+steps, and supplies that mean.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,10 @@ GREY = (0.299, 0.587, 0.114)
 
 
 class Jitter(NamedTuple):
-    """This holds one image's colour jitter: the order of the four steps, and the amount of each."""
+    """This holds the amounts and the order of one image's four colour jitter steps.
+
+    The steps change the brightness, contrast, saturation and hue.
+    """
 
     order: tuple[int, ...]
     # The amounts are for brightness, contrast, saturation and hue. An amount of 0 changes nothing.
@@ -31,8 +35,8 @@ class Jitter(NamedTuple):
     def draw(cls, strength: float, rng: Random) -> "Jitter":
         """Draw the amounts and the order of one image's colour jitter.
 
-        The result equals that of four `Random.uniform` calls and one `Random.sample`, in half the
-        time.
+        This gives the same result as four calls of `Random.uniform` and one of `Random.sample`, but
+        takes half the time.
         """
         uniform, pick, span = rng.random, rng.choice, 2 * strength
         first, second = span * uniform() - strength, span * uniform() - strength
@@ -41,9 +45,10 @@ class Jitter(NamedTuple):
 
 
 def _orders(left: tuple[int, ...], taken: tuple[int, ...] = ()) -> Any:
-    """Return all orders of the jitter steps as nested lists, with one level for each choice.
+    """Return every possible order of the colour jitter steps, as nested lists.
 
-    As in `Random.sample`, the last remaining step takes the position of the one that was chosen.
+    Choosing an item at each level of nesting selects the next step. The lists are arranged so that
+    random choices give the same order as `Random.sample` would.
     """
     rests = ((*left[:n], left[-1], *left[n + 1 :])[:-1] for n in range(len(left)))
     return [_orders(rest, (*taken, step)) for rest, step in zip(rests, left, strict=True)] or taken
@@ -56,8 +61,9 @@ _ORDERS = _orders(NO_JITTER.order)
 class Steps(NamedTuple):
     """This holds a batch's colour jitter as colour matrices and hue shifts on the device.
 
-    There are three slots for matrices before the hue shift and three after it, so that the same GPU
-    kernels serve every order of the steps.
+    Brightness, contrast and saturation are each a matrix, and each may come before or after the hue
+    shift. So there is room for three matrices on either side, and the same GPU code serves every
+    order.
     """
 
     blends: Tensor  # This holds the result of `blend` for each slot and image.
@@ -113,7 +119,11 @@ _PER_CHANGE = np.array([blend(step, 1.0) for step in range(HUE)]) - _UNCHANGED
 
 
 def _mix(pixels: Tensor, blends: Tensor, area: int) -> Tensor:
-    """Apply each image's colour matrix and offset. Pixels from `area` on are its thumbnail."""
+    """Multiply each image's pixels by its colour matrix, and add an offset for the contrast.
+
+    The first `area` pixels are the image. The rest are a thumbnail, whose mean colour sets the
+    offset.
+    """
     matrix, of_mean = blends.split(3, dim=1)
     offset = (of_mean.mT * pixels[..., area:].mean(dim=2, keepdim=True)).sum(dim=1, keepdim=True)
     return torch.bmm(matrix, pixels).add_(offset).clamp_(0, 255)

@@ -1,4 +1,4 @@
-"""This module applies colour jitter to one image with OpenCV, which beats torch on a CPU."""
+"""This module applies colour jitter to one image with OpenCV, as torch is slower on a CPU."""
 
 import numpy as np
 import torch

@@ -28,7 +28,11 @@ class Framing:
 
     @classmethod
     def named(cls, name: str, size: int, resampling: str | None = None) -> "Framing":
-        """Return the preprocessing called `squash` (resize only), `crop` or `center`."""
+        """Return the way of resizing and cropping images that has the given name.
+
+        `squash` resizes the entire image to a square. `center` takes the largest centre square, and
+        `crop` takes a slightly smaller one.
+        """
         return cls(size, CROPS[name], resampling)
 
     @property

@@ -1,4 +1,7 @@
-"""These baseline regimes each add one common augmentation, for comparison with `shape`."""
+"""These baseline training methods each add one common augmentation.
+
+They serve as comparisons for `shape`, the method that is designed to raise shape bias.
+"""
 
 from shapebias.training.regimes.view_mix import ViewMix
 

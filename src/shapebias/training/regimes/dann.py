@@ -33,8 +33,9 @@ class ReverseGradient(torch.autograd.Function):
 class Dann(Mixed):
     """Train features from which a second head cannot tell original images from stylized ones.
 
-    Lambda scales the reversed gradient and not the loss. If it scaled the loss, the domain head's
-    own gradient would be far smaller than its weight decay, and the head would learn nothing.
+    The strength `dann_lambda` scales the reversed gradient and not the loss. If it scaled the loss,
+    the second head's own gradient would be far smaller than its weight decay, and the head would
+    learn nothing.
     """
 
     title, caption = "DANN", "domain-adversarial training"

@@ -15,7 +15,10 @@ STRIDES = (4, 8)
 
 
 class MixStyle(Regime):
-    """Mix the channel statistics of the images in a batch, after the network's first two stages."""
+    """Train with MixStyle, which mixes the feature means and stds of the images in a batch.
+
+    The mixing happens at two early layers of the network, such as ResNet's layer1 and layer2.
+    """
 
     title, caption = "MixStyle", "training with MixStyle"
     changes_network = True
@@ -34,7 +37,10 @@ class MixStyle(Regime):
 
 
 def mix(features: Tensor) -> Tensor:
-    """Blend each image's channel means and stds with a random other image's, in half the calls."""
+    """Blend each image's feature means and stds with those of a random image in the batch.
+
+    With a probability of one half, the features are returned unchanged instead.
+    """
     if torch.rand(()) >= PROBABILITY:
         return features
     own, count = moments(features.detach()), len(features)
@@ -47,7 +53,11 @@ def mix(features: Tensor) -> Tensor:
 
 
 def early_stages(model: Classifier, size: int) -> list[nn.Module]:
-    """Return the last blocks at 1/4 and 1/8 of the input size, such as ResNet's layer1, layer2."""
+    """Return the two blocks of a network after which MixStyle mixes the features.
+
+    They are the last blocks whose feature maps have 1/4 and 1/8 of the input's width, such as
+    ResNet's layer1 and layer2.
+    """
     last = last_block_by_stride(model, size)
     if not all(stride in last for stride in STRIDES):
         raise UserError(f"mixstyle needs a convolutional network, unlike {model.architecture}.")

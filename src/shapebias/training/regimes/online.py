@@ -1,4 +1,4 @@
-"""These regimes stylize part of each batch, with a new painting and strength for every image."""
+"""These training methods stylize part of each batch, with a new painting and strength per image."""
 
 import torch
 
@@ -35,6 +35,10 @@ class Online(Base):
 
 
 class OnlineDann(Online, Dann):
-    """Train domain-adversarially, with the images stylized during training as the second domain."""
+    """Stylize images during training, and learn features that cannot tell them from the originals.
+
+    This is domain-adversarial training (DANN), with original and stylized images as the two
+    domains.
+    """
 
     title, caption = "Online DANN", "domain-adversarial training with online stylization"

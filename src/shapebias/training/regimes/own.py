@@ -1,4 +1,4 @@
-"""This module runs a regime that a user wrote, in a file beside their study."""
+"""This module runs a custom training method, which a user has written in their own Python file."""
 
 import sys
 import types
@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def load_regime(spec: OwnRegimeSpec) -> Regime:
-    """Build a user's regime from the stored copy of its file, which later edits do not affect."""
+    """Create a user's custom training method from a saved copy of its source code.
+
+    Later edits to the user's file do not affect that copy.
+    """
     module = sys.modules["own_regime"] = types.ModuleType("own_regime")
     try:
         exec(compile(spec.source, f"<the file of {spec.name}>", "exec"), vars(module))
@@ -29,7 +32,7 @@ def load_regime(spec: OwnRegimeSpec) -> Regime:
 
 
 class Own(Regime):
-    """Pass every call on to the user's regime, which is loaded when training starts."""
+    """Forward every call to a user's own training method, which is loaded as training starts."""
 
     def before_training(self, run: TrainingRun) -> None:
         assert run.spec.own_regime

@@ -19,7 +19,7 @@ Losses = tuple[Tensor, dict[str, Tensor]]
 
 
 class TrainingRun(NamedTuple):
-    """This record gives a regime the settings, the model and the training set of its run."""
+    """This gives a training method the settings, model and training set of the current run."""
 
     spec: RunSpec
     model: "Classifier"
@@ -28,11 +28,12 @@ class TrainingRun(NamedTuple):
 
 
 class Regime(nn.Module):
-    """A regime is a way of training. This base class is plain training with cross-entropy.
+    """A `Regime` is a training method. This base class is plain training with cross-entropy.
 
-    Most subclasses override only `transform`, `loss` or both. A regime's own parameters train at
-    the classifier's learning rate, and are checkpointed. PyTorch's generator is seeded before each
-    step, so a run resumes exactly if its regime draws all random numbers from there.
+    Most subclasses override only `transform`, `loss` or both. Any parameters that a subclass adds
+    are trained at the classifier's learning rate, and are saved in checkpoints. PyTorch's random
+    generator is seeded before each step. So an interrupted run resumes exactly, provided that the
+    subclass draws all its random numbers from that generator.
     """
 
     title = ""  # Tables and figures show this name for a built-in regime.
@@ -41,7 +42,10 @@ class Regime(nn.Module):
     changes_network = False
 
     def transform(self, images: Tensor) -> Tensor:
-        """Return the images to train on, given an augmented (N, 3, H, W) batch of RGB in 0..1."""
+        """Return the images to train on, given a batch of augmented images.
+
+        Input and output have the shape (N, 3, H, W), and hold RGB values from 0 to 1.
+        """
         return images
 
     def loss(self, features: Tensor, labels: Tensor) -> Tensor:
@@ -49,17 +53,26 @@ class Regime(nn.Module):
         return features.new_zeros(())
 
     def before_training(self, run: TrainingRun) -> None:
-        """Set up the regime. The model still has its initial weights, even when a run resumes."""
+        """Set up the training method before the first step.
+
+        At this point the model has its initial weights, even if the run resumes from a checkpoint.
+        """
 
     def prepare_batch(self, batch: "Batch", progress: float) -> "Batch":
-        """Return the batch to train on. `progress` rises from 0 to 1 at the epoch limit."""
+        """Return the batch to train on, after any changes that the training method makes to it.
+
+        `progress` is the fraction of the maximum number of epochs that has been done, from 0 to 1.
+        """
         images = self.transform(batch.images)
         if not isinstance(images, Tensor) or images.shape != batch.images.shape:
             raise UserError("The regime's `transform` must return a tensor of its input's shape.")
         return batch._replace(images=images)
 
     def batch_loss(self, batch: "Batch", logits: Tensor, features: Tensor) -> Losses:
-        """Return a term to add to the cross-entropy, and batch means to log in `history.csv`."""
+        """Return a term to add to the cross-entropy, and metrics to log in `history.csv`.
+
+        Each metric is a mean over the batch.
+        """
         loss = torch.as_tensor(self.loss(features, batch.labels), device=features.device)
         if loss.ndim:
             raise UserError("The regime's `loss` must return one number, such as a mean.")
@@ -67,25 +80,37 @@ class Regime(nn.Module):
 
     @classmethod
     def check_model(cls, model: "Classifier", size: int) -> None:
-        """Raise a `UserError` if this regime cannot train the model at this image size."""
+        """Raise a `UserError` if this training method does not suit the model or image size."""
 
     @classmethod
     def caption_for(cls, regime: str, views: Views | None) -> str:
-        """Return the words that describe this regime and its views in a table's caption."""
+        """Return a phrase that describes this training method, for the caption of a results table.
+
+        `views` lists the image transforms that the method was set to use, such as greyscale.
+        """
         return cls.caption
 
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
-        """Return phrases for the report's methods section. Each completes "The runs ..."."""
+        """Return phrases that describe this training method, for the report's methods section.
+
+        Each phrase completes the sentence "The runs ...".
+        """
         return [f"used {cls.caption}"]
 
 
 def regime_class(name: str) -> type[Regime]:
-    """Return the class of a regime that the table in `spec/registry/regimes.py` lists."""
+    """Return the class that implements a training method, given the method's name.
+
+    The names are listed in `spec/registry/regimes.py`.
+    """
     found: type[Regime] = resolve_name(f"shapebias.training.regimes.{KINDS[name].class_path}")
     return found
 
 
 def caption_of(name: str, views: Views | None) -> str:
-    """Return the words that describe a regime with these views, such as "mixed training"."""
+    """Return a phrase that describes the named training method, such as "mixed training".
+
+    `views` lists the image transforms that the method was set to use, such as greyscale.
+    """
     return regime_class(name).caption_for(name, views)

@@ -1,4 +1,4 @@
-"""These regimes train with plain cross-entropy, and differ only in the images that they use."""
+"""These training methods use plain cross-entropy, and differ only in the images that they use."""
 
 from shapebias.spec.registry.regimes import BASE, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
@@ -29,6 +29,9 @@ class Mixed(Base):
 
 
 class Given(Regime):
-    """This class only describes a model that the user trained elsewhere, which is never trained."""
+    """This placeholder stands for the training method of a model that the user trained elsewhere.
+
+    It only supplies a caption, since such a model is evaluated and never trained here.
+    """
 
     caption = "no training, for a model that was given"

@@ -1,4 +1,4 @@
-"""These regimes train on a random mix of views, which are transformed versions of an image.
+"""These training methods apply a randomly chosen transform, called a view, to each image.
 
 They can add an anchor loss, which keeps the network's features close to the pretrained ones.
 """
@@ -24,9 +24,10 @@ Mix = Sequence[tuple[Callable[[Tensor], Tensor], float]]
 
 
 def apply_mix(mix: Mix, images: Tensor) -> Tensor:
-    """Apply one random view (transform) to each image, matching the views' shares in each batch.
+    """Apply one randomly chosen transform to each image of a batch.
 
-    The shares are met as closely as the batch size allows.
+    `mix` gives each transform's share of the images. The shares are met as closely as the batch
+    size allows.
     """
     order = torch.randperm(len(images)).to(images.device, non_blocking=True)
     offset = float(torch.rand(()))
@@ -39,11 +40,11 @@ def apply_mix(mix: Mix, images: Tensor) -> Tensor:
 
 
 class ViewMix(Regime):
-    """Show each image in one of several views, such as greyscale or outlines, chosen at random.
+    """Train with one randomly chosen transform for each image, such as greyscale or outlines.
 
-    With an anchor, the loss also pulls the features of each view towards those that the pretrained
-    network gave the original image. That keeps accuracy on original images high. These target
-    features are computed once before training, so a step needs no second network.
+    An optional anchor loss pulls the features of each transformed image towards those that the
+    pretrained network gave the original image. That keeps accuracy on original images high. These
+    target features are computed once before training, so a step needs no second network.
     """
 
     @torch.no_grad()
@@ -88,7 +89,10 @@ def _listed(views: Views | None) -> str:
 
 
 class Shape(ViewMix):
-    """Train on views that keep an object's shape and change its texture, with the anchor loss."""
+    """Train on image transforms that keep an object's shape and change its texture.
+
+    An extra loss (the anchor loss) keeps the network's features close to the pretrained ones.
+    """
 
     title = "Shape"
     caption = "training on original images, outlines, flat colours and random convolutions"

@@ -1,1 +1,1 @@
-"""These modules define views, which transform training images but keep the objects they show."""
+"""These modules define views: transforms that change how an image looks, but keep its object."""

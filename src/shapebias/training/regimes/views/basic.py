@@ -1,4 +1,4 @@
-"""This module defines `View`, the base class of the training transforms, and the simpler views."""
+"""This module defines `View`, the base class of the training transforms, and the simpler ones."""
 
 import torch
 from torch import Tensor
@@ -11,11 +11,11 @@ from shapebias.style.bank import StyleSource
 
 
 class View:
-    """A view transforms a batch of training images. This base class leaves them unchanged.
+    """A `View` transforms a batch of training images. This base class leaves them unchanged.
 
-    Input and output are RGB in 0..1, with the shape (N, 3, H, W), on any device. A subclass must
-    draw its random numbers from PyTorch's CPU generator. That generator is seeded before each step,
-    so a run resumes exactly and draws the same numbers on every device.
+    Input and output hold RGB values from 0 to 1, with the shape (N, 3, H, W), on any device. A
+    subclass must draw its random numbers from PyTorch's CPU generator. That generator is seeded
+    before each step, so a run resumes exactly and draws the same numbers on every device.
     """
 
     def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
@@ -26,7 +26,10 @@ class View:
 
 
 def uniform(images: Tensor, low: float, high: float, *shape: int) -> Tensor:
-    """Return uniform random numbers for each image, as (N, *shape) or by default (N, 1, 1, 1)."""
+    """Draw uniform random numbers for each of the N images in a batch.
+
+    The result has the shape (N, *shape), or by default (N, 1, 1, 1).
+    """
     drawn = torch.empty(len(images), *(shape or (1, 1, 1))).uniform_(low, high)
     return drawn.to(images.device, non_blocking=True)
 
@@ -66,7 +69,7 @@ class RandomConvolution(View):
 
 
 class Stylized(View):
-    """Stylize each image with the study's engine, using a random painting and strength."""
+    """Apply style transfer to each image, with a random painting and a random strength."""
 
     def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
         assert spec.online

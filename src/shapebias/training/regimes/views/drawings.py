@@ -1,4 +1,4 @@
-"""These views make images look like drawings: outlines on white, or areas of flat colour."""
+"""These transforms make images look like drawings: outlines on white, or areas of flat colour."""
 
 import math
 
@@ -22,7 +22,10 @@ class Outline(View):
 
 
 class FlatColour(View):
-    """Reduce each image to a few randomly shifted k-means colours, and usually add outlines."""
+    """Reduce each image to a few flat colours, and usually draw outlines on top.
+
+    The colours are found by k-means, and are then shifted at random.
+    """
 
     def __call__(self, images: Tensor) -> Tensor:
         scale = images.shape[3] / 224
@@ -46,12 +49,18 @@ class FlatColour(View):
 
 
 def _strokes(images: Tensor) -> Tensor:
-    """Return each image's edges as strokes of random width and darkness, from 0 (blank) to 1."""
+    """Draw each image's edges as lines of random width and darkness.
+
+    In the result, 0 is blank and 1 is a fully dark line.
+    """
     return (_blur(_edges(images), 0.3, 0.8) * uniform(images, 0.9, 2)).clamp(0, 1)
 
 
 def _edges(images: Tensor) -> Tensor:
-    """Return each image's Canny edges, with thresholds that give a randomly drawn edge density."""
+    """Detect each image's edges by the Canny method.
+
+    The thresholds are set so that a randomly chosen share of the pixels become edges.
+    """
     scale, area = images.shape[3] / 224, images.shape[2] * images.shape[3]
     strength = _edge_strength(_blur(images, *(scale * x for x in EDGE_BLUR)))
     # Weaken edges near the border, where clutter is more likely than the object.
@@ -71,7 +80,10 @@ def _edges(images: Tensor) -> Tensor:
 
 
 def _edge_strength(images: Tensor) -> Tensor:
-    """Return the gradient magnitude of the strongest channel, after non-maximum suppression."""
+    """Return the strength of the edge at each pixel, with edges thinned to a width of one pixel.
+
+    The strength is the gradient magnitude in the colour channel where that is largest.
+    """
     height, width = images.shape[2:]
     padded = pad(images, (1, 1, 1, 1), mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]

@@ -1,4 +1,4 @@
-"""These transforms imitate a domain shift during validation, so no regime trains on them."""
+"""These transforms imitate a domain shift during validation. They are never used for training."""
 
 import torch
 from torch import Tensor
