@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy import ndimage
 
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.tensors import stack
@@ -87,3 +88,10 @@ def test_a_heat_map_marks_the_part_that_the_model_reads():
     assert np.argmax(np.array(heat.split(), float)) == heat_maps.CELLS - 1
     shown = np.asarray(heat_maps.overlaid(Image.new("RGB", (60, 60)), heat))[..., 0]
     assert shown[2, 57] > 100 > shown[57, 2]
+
+
+def test_a_faint_object_or_a_plain_close_up_is_not_taken_for_background():
+    faint = ndimage.gaussian_filter(100 + 20.0 * scene(0)[1], 3)
+    for grey in (faint, 0 * faint + 90):
+        mask = parted(Image.fromarray(grey.astype(np.uint8)).convert("RGB")).mask
+        assert mask[8:-8, 8:-8].max() == 0

@@ -17,11 +17,13 @@ from torch import nn
 
 from shapebias.common.errors import UserError
 from shapebias.data.io.images import encode
+from shapebias.evaluation.preflight import describe
+from shapebias.models.given.functions import of_callable
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.given.sources import open_given
 from shapebias.models.preprocessing import IMAGENET, LUMA
-from shapebias.spec.config.given import Given
+from shapebias.spec.config.given import Given, InputOptions
 
 CPU, NAMES = torch.device("cpu"), ["dog", "10", "cat"]
 IMAGES = torch.rand(3, 3, 48, 48, generator=torch.Generator().manual_seed(0))
@@ -43,6 +45,7 @@ def assert_gives(model, wanted):
     "more",
     [
         {"class_to_idx": {"cat": 2, "dog": 0, "10": 1}},
+        {"classes": sorted(NAMES), "class_to_idx": {"cat": 2, "dog": 0, "10": 1}},
         {"idx_to_class": {2: "cat", 1: "10", 0: "dog"}},
         {"meta": {"dataset_meta": {"classes": tuple(NAMES)}}},
         {"hyper_parameters": {"id2label": dict(zip("012", NAMES, strict=True))}},
@@ -79,6 +82,36 @@ def test_the_averaged_weights_are_used_as_timm_would(tmp_path, key):
     model = opened(tmp_path / "a.pt", architecture="test_resnet")
     assert_gives(model, average(model.preprocessing.normalisation(IMAGES)))
     assert key in model.notes[0]
+
+
+def test_a_partial_average_leaves_the_trained_weights_and_a_stated_size_stays(tmp_path):
+    net, options = resnet(), InputOptions(size=128, mean=(0, 0, 0))
+    saved = {"model": net.state_dict(), "ema": dict(resnet().named_parameters()), "img_size": 48}
+    torch.save(saved, tmp_path / "a.pt")
+    model = opened(tmp_path / "a.pt", architecture="test_resnet")
+    assert_gives(model, net(model.preprocessing.normalisation(IMAGES)))
+    shared = model.preprocessing.where_assumed(options)
+    assert (shared.framing.size, shared.normalisation.mean) == (48, (0, 0, 0))
+
+
+@pytest.mark.parametrize(
+    ("size", "shape"), [([32, 64], (32, 64)), ((3, 40, 40), (40, 40)), (np.int64(48), (48, 48))]
+)
+def test_a_callable_states_its_size_in_any_usual_form(size, shape):
+    (net := nn.Flatten()).size = size
+    assert of_callable("net", net).preprocessing.framing.shape == shape
+
+
+def test_new_weights_behind_a_saturated_output_change_a_functions_identity(tmp_path):
+    code = "import torch\ndef load():\n    net = torch.load({!r}, weights_only=False)\n    return lambda x: net(x.mean(dim=(2, 3))).sigmoid()"
+    (tmp_path / "model.py").write_text(code.format(str(tmp_path / "net.pt")))
+    found = []
+    for bias in (100, 100, 200):
+        net = nn.Linear(3, 1)
+        nn.init.zeros_(net.weight), nn.init.constant_(net.bias, bias)
+        torch.save(net, tmp_path / "net.pt")
+        found.append(describe(Given(model=f"{tmp_path}/model.py:load"))["outputs"])
+    assert found[0] == found[1] != found[2]
 
 
 def test_a_name_that_both_libraries_have_fits_either(tmp_path):
@@ -159,6 +192,8 @@ def test_an_onnx_file_states_its_classes_and_an_oblong_size(tmp_path):
         lambda logits: logits.softmax(dim=1).half(),
         lambda logits: logits.log_softmax(dim=1).numpy(),
         lambda logits: (logits.argmax(dim=1), logits),
+        lambda logits: (logits.argmax(dim=1, keepdim=True).float(), logits),
+        lambda logits: {"aux_logits": -logits, "output": logits},
         lambda logits: {"features": logits.repeat(1, 5), "logits": logits},
     ],
 )

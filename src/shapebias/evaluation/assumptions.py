@@ -28,7 +28,7 @@ from shapebias.data.sampling import spread_over_classes
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import CROPS
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
-from shapebias.models.given.classes import LISTED, SORTED
+from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.preprocessing import (
@@ -127,7 +127,7 @@ def check_assumptions(
     """Raise `WrongAssumption` if another class order or preprocessing is clearly more accurate.
 
     `tops` holds the model's highest output for images that are independent of each other. The
-    function yields a warning if the user's own class order looks wrong.
+    function yields a warning if a class order that was stated looks wrong.
     """
     classes, names = given.classes, list(given.classes.outputs)
     lookup = np.full(classes.count, -1)
@@ -152,10 +152,10 @@ def check_assumptions(
         listed = [names[order[number]] for number in lookup]
         return _Trial(options | {"classes": listed}, labels, before, order[after])
 
-    is_one_to_one = classes.count == len(names) and classes.origin in (SORTED, LISTED)
+    is_one_to_one = classes.count == len(names) and not given.model.is_own_run
     reordered = trial(list(tops), {}, {}) if is_one_to_one else None
     if reordered and reordered.options and not may_reorder:
-        yield f"Check the order of your `classes`. {reordered.finding([names[n] for n in lookup])}"
+        yield f"Check the stated order of the classes. {reordered.finding([names[n] for n in lookup])}"
     elif reordered and reordered.options:
         raise WrongAssumption(
             given.model.title, reordered.finding(names), reordered.options, {"classes": names}

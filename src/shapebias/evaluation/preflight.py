@@ -3,6 +3,7 @@
 The driver runs it as a subprocess, so that the driver itself never has to import torch.
 """
 
+import hashlib
 import json
 import sys
 from pkgutil import resolve_name
@@ -10,6 +11,7 @@ from typing import Any
 
 import torch
 from torch.nn.functional import interpolate
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from shapebias.common.errors import UserError
 from shapebias.common.hashing import digest
@@ -58,12 +60,18 @@ def check_given(given: GivenRow, classes: list[str] | None) -> None:
 
 
 def describe(given: GivenRow) -> dict[str, str]:
-    """Return a user's model's architecture, and a digest of its outputs on a few fixed images."""
+    """Return a user's model's architecture, and a digest of its weights and some outputs."""
     model = open_given(given, torch.device("cpu"))
     coarse = torch.rand(4, 3, 6, 6, generator=torch.Generator().manual_seed(0))
     images = interpolate(coarse, model.preprocessing.framing.shape, mode="bilinear")
-    outputs = [f"{value:z.3g}" for value in model.logits(images).flatten().tolist()]
-    facts = digest(outputs, model.classes, model.preprocessing.lines())
+    called: dict[torch.nn.Module, None] = {}  # A plain function can hide any number of networks.
+    with register_module_forward_pre_hook(lambda module, _: called.setdefault(module)):
+        outputs = [f"{value:z.3g}" for value in model.logits(images).flatten().tolist()]
+    tensors = {id(t): t for module in called for t in (*module.parameters(), *module.buffers())}
+    weights = hashlib.sha256()
+    for tensor in tensors.values():
+        weights.update(tensor.detach().cpu().double().contiguous().numpy().tobytes())
+    facts = digest(outputs, weights.hexdigest(), model.classes, model.preprocessing.lines())
     return {"architecture": model.architecture, "outputs": facts}
 
 

@@ -20,7 +20,7 @@ from shapebias.common.files import check_format, write_bytes
 from shapebias.common.hashing import file_digest
 from shapebias.spec import records
 
-FILE, FORMAT = "familiarity.safetensors", 1
+FILE, FORMAT = records.FAMILIARITY, 1
 FAMILIAR_SHARE = 0.95  # So many of the images from the training distribution are not flagged.
 
 

@@ -8,8 +8,8 @@ from shapebias.data.io.depth import rescaled
 from shapebias.data.transforms.framing import CROPS, Framing
 from shapebias.spec.config.given import InputOptions
 
-FRAMING, NORMALISATION, CHANNELS = "framing", "normalisation", "channels"
-GUESSED = frozenset({FRAMING, NORMALISATION, CHANNELS})
+SIZE, FRAMING, NORMALISATION, CHANNELS = "size", "framing", "normalisation", "channels"
+GUESSED = frozenset({SIZE, FRAMING, NORMALISATION, CHANNELS})
 RGB, BGR, GREY = "rgb", "bgr", "grey"
 LUMA = (0.299, 0.587, 0.114)  # Pillow turns an image grey with these weights.
 
@@ -57,8 +57,7 @@ class Preprocessing:
             crop = CROPS[options.framing] if options.framing else framing.crop
             width = None if options.size else framing.width
             framing = Framing(options.size or framing.size, crop, framing.resampling, width)
-        if options.framing:
-            assumed -= {FRAMING}
+        assumed -= {part for part in (SIZE, FRAMING) if getattr(options, part)}
         if options.mean or options.std:
             mean, std = options.mean or scaling.mean, options.std or scaling.std
             scaling, assumed = replace(scaling, mean=mean, std=std), assumed - {NORMALISATION}
@@ -68,12 +67,7 @@ class Preprocessing:
 
     def where_assumed(self, options: InputOptions) -> "Preprocessing":
         """Return a copy in which the user's options override only the parts that were assumed."""
-        parts = {
-            FRAMING: ("size", "framing"),
-            NORMALISATION: ("mean", "std"),
-            CHANNELS: ("channels",),
-        }
-        wanted = {key for part in self.assumed for key in parts[part]}
+        wanted = {*self.assumed, *["mean", "std"] * (NORMALISATION in self.assumed)}
         return self.with_options(InputOptions(**options.model_dump(include=wanted)))
 
     def in_grey(self) -> "Preprocessing":

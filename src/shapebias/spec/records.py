@@ -25,6 +25,8 @@ LIVE = "progress.json"  # An unfinished run writes this file for `shapebias stat
 # This is a spare copy of `run.json`, which Snakemake deletes if the job is killed after its work is
 # done.
 SPARE = ".run.json"
+# This file describes the training images. It is derived from the model, and may be added later.
+FAMILIARITY = "familiarity.safetensors"
 PRUNED = "pruned.json"  # This file says that the model was deleted on purpose.
 
 Record = dict[str, Any]

@@ -69,7 +69,9 @@ def run_audit(
         tree, min(filter(None, white_levels), default=None), [m.seen for m in models]
     )
     subjects = [_Subject(each, images, device) for each in models]
-    first, framing = subjects[0].audit, models[0].model.preprocessing.framing
+    # Edited images can be reduced for a model with a smaller input, but not enlarged without blur.
+    framings = (each.model.preprocessing.framing for each in models)
+    first, framing = subjects[0].audit, max(framings, key=lambda each: max(each.shape))
     first.against = [subject.audit for subject in subjects[1:]]
     first.warnings += images.notes
     for subject in subjects:

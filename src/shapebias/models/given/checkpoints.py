@@ -1,5 +1,6 @@
 """This module opens a file of weights as a torchvision or timm network."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from shapebias.models.given.stated import Stated
 from shapebias.models.libraries import Timm, Torchvision, library_of
 from shapebias.models.preprocessing import GUESSED
 from shapebias.models.published import default_weights
-from shapebias.models.weight_files import MODEL_KEYS, State, read_checkpoint, read_state
+from shapebias.models.weight_files import MODEL_KEYS, Checkpoint, State, read_checkpoint, read_state
 from shapebias.spec.config.given import Given
 from shapebias.spec.registry.model_sources import SAVED_TAG
 
@@ -24,7 +25,16 @@ EMA_KEYS = ("state_dict_ema", "model_ema", "ema")
 def open_checkpoint(given: Given, device: torch.device) -> GivenModel:
     """Open a user's checkpoint, with the architecture, classes and preprocessing that it states."""
     assert given.path
-    state, key, content = read_checkpoint(given.path, (*EMA_KEYS, *MODEL_KEYS))
+    checkpoint = read_checkpoint(given.path, (*EMA_KEYS, *MODEL_KEYS))
+    if checkpoint.key in EMA_KEYS:
+        with contextlib.suppress(UserError):  # Some scripts average only part of the network.
+            return _open(given, checkpoint, device)
+        checkpoint = read_checkpoint(given.path, MODEL_KEYS)
+    return _open(given, checkpoint, device)
+
+
+def _open(given: Given, checkpoint: Checkpoint, device: torch.device) -> GivenModel:
+    state, key, content = checkpoint
     stated = Stated(content)
     names = [given.architecture] if given.architecture else stated.architectures()
     if not (architectures := [each for name in names for each in _variants(name)]):

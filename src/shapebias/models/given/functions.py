@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +17,7 @@ from shapebias.common.errors import UserError, first_line
 from shapebias.data.transforms.framing import CROPS, Framing
 from shapebias.models.given.model import GivenModel, architecture_of, evaluation_mode
 from shapebias.models.given.stated import class_names
-from shapebias.models.preprocessing import FRAMING, GUESSED, UNSCALED, Preprocessing
+from shapebias.models.preprocessing import FRAMING, GUESSED, SIZE, UNSCALED, Preprocessing
 from shapebias.models.trained import TrainedModel
 from shapebias.spec.config.given import Given
 
@@ -103,15 +104,23 @@ def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel
     if isinstance(model, TrainedModel):  # Such a model normalises its own input.
         preprocessing = replace(model.preprocessing, normalisation=UNSCALED)
         return GivenModel(
-            title, network, preprocessing, model.classes, model.classifier.architecture
+            title,
+            network,
+            preprocessing,
+            model.classes,
+            model.classifier.architecture,
+            is_own_run=True,
         )
-    size, framing = (getattr(model, name, None) for name in ("size", "framing"))
-    height, width = (
-        size if isinstance(size, tuple) else (size if isinstance(size, int) else 224, None)
-    )
-    if framing is not None and framing not in CROPS:
-        raise UserError(f"The framing of {title} is {framing!r}. Choose from: {', '.join(CROPS)}.")
-    own = Framing(height, CROPS[framing or "squash"], "bilinear", width)
-    preprocessing = Preprocessing(own, UNSCALED, GUESSED - {FRAMING} if framing else GUESSED)
+    stated = {name: getattr(model, name, None) for name in (SIZE, FRAMING)}
+    stated = {name: value for name, value in stated.items() if value is not None}
+    sides, framing = np.ravel(stated.get(SIZE, 224))[-2:], stated.get(FRAMING, "squash")
+    if sides.dtype.kind not in "iu" or not isinstance(framing, str) or framing not in CROPS:
+        raise UserError(
+            f"{title} states {stated}. Its size must be a number or (height, width), and its "
+            f"framing one of {', '.join(CROPS)}."
+        )
+    width = int(sides[-1]) if sides[-1] != sides[0] else None
+    own = Framing(int(sides[0]), CROPS[framing], "bilinear", width)
+    preprocessing = Preprocessing(own, UNSCALED, GUESSED - set(stated))
     names = class_names(getattr(model, "classes", None))
     return GivenModel(title, network, preprocessing, names, architecture_of(model))

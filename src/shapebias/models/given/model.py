@@ -1,5 +1,6 @@
 """This module wraps a trained classifier from any source, together with its preprocessing."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from shapebias.models.preprocessing import Preprocessing
 
 HALF_PRECISION = 1e-2  # In half precision, probabilities may miss a sum of 1 by this much.
 # Among several named outputs, the class scores are the one whose name has the first of these words.
+# An auxiliary head or a feature vector is taken only if there is nothing else.
 SCORE_WORDS = ("logit", "prob", "score", "softmax", "pred")
+OTHER_OUTPUTS = re.compile(r"(?i)aux|dist|feat|embed|hidden")
 
 Network = Callable[[Tensor], object]
 
@@ -31,6 +34,7 @@ class GivenModel:
     architecture: str = ""  # This comes from the model itself, since a file's name can mislead.
     notes: Sequence[str] = ()  # These lines tell the user, for example, which weights were used.
     gives_probability: bool = False  # Whether a single output is a probability instead of a logit.
+    is_own_run: bool = False  # Whether shapebias trained it, so that its classes are certain.
     # A zero-shot model has no classes of its own. This returns its network for a list of names.
     for_classes: Callable[[Sequence[str]], Network] | None = None
 
@@ -73,14 +77,20 @@ def _class_scores(output: object) -> Tensor | None:
     """Return the class scores among a network's outputs, and pass over any predicted labels."""
     output = getattr(output, "logits", output)
     if isinstance(output, Mapping):
-        named = (value for word in SCORE_WORDS for key, value in output.items() if word in str(key))
-        output = [*named, *output.values()]
+        output = [output[name] for name in sorted(output, key=_unlikeliness)]
     if isinstance(output, tuple | list):
         found = [part for part in map(_class_scores, output) if part is not None]
-        return next((part for part in found if part.ndim > 1), found[0] if found else None)
+        # One number for each image is a score only if the network has no wider output.
+        return max(found, key=lambda part: part.shape[1:].numel() > 1, default=None)
     if isinstance(output, np.ndarray) and output.dtype.kind == "f":
         return torch.tensor(output)
     return output if isinstance(output, Tensor) and output.is_floating_point() else None
+
+
+def _unlikeliness(name: object) -> tuple[bool, int]:
+    """Return a key that sorts the name of the output with the class scores first."""
+    words = (n for n, word in enumerate(SCORE_WORDS) if word in str(name).lower())
+    return bool(OTHER_OUTPUTS.search(str(name))), next(words, len(SCORE_WORDS))
 
 
 def optional_library(module: str, extra: str) -> Any:

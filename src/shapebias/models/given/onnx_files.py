@@ -12,7 +12,7 @@ from shapebias.common.parallel import thread_count
 from shapebias.data.transforms.framing import CROPS, Framing
 from shapebias.models.given.model import GivenModel, optional_library
 from shapebias.models.given.stated import Stated
-from shapebias.models.preprocessing import BYTES, GUESSED, IMAGENET, UNSCALED, Preprocessing
+from shapebias.models.preprocessing import BYTES, GUESSED, IMAGENET, SIZE, UNSCALED, Preprocessing
 from shapebias.spec.config.given import Given
 
 DTYPES = {
@@ -60,7 +60,9 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
         framing = replace(
             preprocessing.framing, size=height, width=None if width == height else width
         )
-        preprocessing = replace(preprocessing, framing=framing)
+        preprocessing = replace(
+            preprocessing, framing=framing, assumed=preprocessing.assumed - {SIZE}
+        )
     model = GivenModel(given.model, network, preprocessing)
     blank = torch.zeros(1, 3, *preprocessing.with_options(given).framing.shape)
     return replace(model, classes=stated.classes(model.scores(blank).shape[1]))

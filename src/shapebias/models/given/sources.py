@@ -83,4 +83,6 @@ def _open_run(given: Given, device: torch.device) -> GivenModel:
     assert given.path
     channels_last(run := trained.load(given.path), device)
     net, architecture = run.classifier.net, run.classifier.architecture
-    return GivenModel(given.model, net, run.preprocessing, run.classes, architecture)
+    return GivenModel(
+        given.model, net, run.preprocessing, run.classes, architecture, is_own_run=True
+    )

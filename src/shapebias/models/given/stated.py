@@ -14,13 +14,15 @@ import numpy as np
 from torch import Tensor
 
 from shapebias.data.transforms.framing import Framing
-from shapebias.models.preprocessing import NORMALISATION, Preprocessing
+from shapebias.models.preprocessing import NORMALISATION, SIZE, Preprocessing
 
-# These keys are in lower case and without underscores. Earlier ones are trusted more.
-CLASS_KEYS = re.compile(
-    r"((class|label|name|cat)e?s?(to|2)(idx|id|index)|(idx|id|index)(to|2)(class|label|name)e?s?"
-    r"|(class|label)(names|map|mapping|indices|list)|classes|labels|names|categories|vocab)"
+# These keys are in lower case and without underscores. A map with indices is trusted before a list,
+# which may be in any order.
+MAP_KEYS = re.compile(
+    r"(class|label|name|cat)e?s?(to|2)(idx|id|index)|(idx|id|index)(to|2)(class|label|name)e?s?"
+    r"|(class|label)(map|mapping|indices)"
 )
+LIST_KEYS = re.compile(r"(class|label)(names|list)|classes|labels|names|categories|vocab")
 ARCHITECTURE_KEYS = re.compile(r"arch|architecture|model(name|arch|type)?|backbone|net|network")
 SIZE_KEYS = re.compile(r"(img|image|input)size|imgsz")
 DEPTH = 4
@@ -41,7 +43,7 @@ class Stated:
 
         A model with a single output has two classes.
         """
-        lists = filter(None, map(class_names, self.under(CLASS_KEYS)))
+        lists = filter(None, map(class_names, (*self.under(MAP_KEYS), *self.under(LIST_KEYS))))
         return next((names for names in lists if len(names) == max(2, outputs)), None)
 
     def architectures(self) -> list[str]:
@@ -58,8 +60,10 @@ class Stated:
 
     def applied_to(self, preprocessing: Preprocessing) -> Preprocessing:
         """Return a model's assumed preprocessing, with the size, mean and std that are stated."""
-        framing = preprocessing.framing
-        if (shape := self.shape()) and shape != framing.shape:
+        framing, shape = preprocessing.framing, self.shape()
+        if shape:
+            preprocessing = replace(preprocessing, assumed=preprocessing.assumed - {SIZE})
+        if shape and shape != framing.shape:
             width = None if shape[0] == shape[1] else shape[1]
             framing = Framing(shape[0], framing.crop, framing.resampling, width)
         counts = (1, 3) if preprocessing.normalisation.channels == "grey" else (3,)

@@ -54,12 +54,8 @@ class Shifts:
         self.drops = {
             name: pair for name in shifted if self.base and (pair := self._top1(self.base, name))
         }
-        self.unusable = [name for name in self.drops if self._has_no_usable_model(name)]
-        self.failing = [
-            name
-            for name, (before, after) in self.drops.items()
-            if name in self.unusable or before - after >= LARGE_DROP
-        ]
+        self.failing = [n for n, (own, other) in self.drops.items() if own - other >= LARGE_DROP]
+        self.unusable = [name for name in self.failing if self._has_no_usable_model(name)]
         verdict = summary.verdict(self.base)
         self.cue, self.shortcuts = verdict and verdict.name, _shortcuts(self.facts)
         self.is_alarming = bool(self.unusable or self.shortcuts or self.cue == BACKGROUND)

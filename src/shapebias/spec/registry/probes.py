@@ -27,7 +27,7 @@ class ProbeKind:
 
 
 PROBES = {
-    CUES: ProbeKind("cues.probe:Cues", 5, predictions_version=1, needs_judge=True),
+    CUES: ProbeKind("cues.probe:Cues", 6, predictions_version=1, needs_judge=True),
     "suppression": ProbeKind("suppression:Suppression", 3),
     "unseen_styles": ProbeKind(
         "unseen_styles:UnseenStyles", 2, stylizations=2, repeats_with_other_engine=True

@@ -18,6 +18,7 @@ from shapebias.models.timm_folders import find_saved
 from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Study, Weights, published_weights
 from shapebias.spec.paths import STATE
+from shapebias.spec.records import FAMILIARITY
 from shapebias.spec.registry.engines import PARTS, shipped_file
 from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_PREFIXES
 from shapebias.spec.registry.regimes import BASE, GIVEN
@@ -50,8 +51,8 @@ def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights
     """Identify a given (already trained) model by its files and its entry in the study file.
 
     A model without files is identified by its name. The entry counts because it says how images are
-    preprocessed for the model. A function can load any file, so its outputs on fixed images count
-    too. With `describe`, a function or a checkpoint is opened to find its architecture.
+    preprocessed for the model. A function can load any file, so its weights and its outputs on
+    fixed images count too. With `describe`, a function or a checkpoint is opened to find its architecture.
     """
     key = f"given.{name}"
     files = {"model": given.path, "classes": given.classes}
@@ -81,7 +82,10 @@ def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights
 
 def _digest_of(path: Path, key: str) -> str:
     if path.is_dir():
-        return digest(scan.file_digests(path, Folder(path).signatures))
+        files = {
+            name: value for name, value in Folder(path).signatures.items() if name != FAMILIARITY
+        }
+        return digest(scan.file_digests(path, files))
     sha256 = scan.file_digests(path.parent, {path.name: signature(path)})[path.name]
     if sha256 == UNREADABLE:
         problem = "is not a readable file" if path.exists() else "does not exist"

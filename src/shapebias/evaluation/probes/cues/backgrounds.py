@@ -24,6 +24,7 @@ from shapebias.evaluation.probes.smoothing import blur
 # A backdrop has one colour, give or take the first number of levels, and its local std is below the
 # second number. It must take up the third number's share of the image's edge.
 TOLERANCE, PLAIN_STD, LEAST_SHARE = 24, 5, 0.2
+LEAST_OBJECT = 0.03  # At least this share of the image must lie outside a backdrop.
 SOFTNESS = 0.012  # The border fades into the image over about this share of the side.
 MOST_DONORS = 400  # So many backgrounds are kept in memory.
 
@@ -67,7 +68,9 @@ def _backdrop(pixels: NDArray[Any], depth: NDArray[Any]) -> NDArray[np.bool_]:
     plain = np.isin(areas, areas[edge]) & (areas > 0)
     if plain[edge].mean() < LEAST_SHARE:
         return np.zeros_like(edge)
-    return np.asarray(ndimage.binary_dilation(plain, iterations=3, mask=is_near))
+    backdrop: NDArray[np.bool_] = ndimage.binary_dilation(plain, iterations=3, mask=is_near)
+    # An area that leaves no object is the object itself, or has swallowed a faint one.
+    return backdrop & (backdrop.mean() < 1 - LEAST_OBJECT)
 
 
 def swapped(image: Image.Image, own: Parted, other: Parted) -> Image.Image:
