@@ -35,7 +35,10 @@ def isolated_package_folder() -> Path:
 
 
 def remember(folder: Path, targets: Collection[str]) -> None:
-    """Save the command line without its targets, so that `status` can suggest a rerun command."""
+    """Save the command line that started the study, so that `status` can suggest a rerun command.
+
+    The `targets` (the files or rules that the user asked Snakemake to build) are left out.
+    """
     program, arguments = ["snakemake"], sys.argv[1:]
     if arguments[:2] == SNAKEFILE_ARGUMENTS:
         program, arguments = ["shapebias", "run"], arguments[2:]
@@ -49,7 +52,10 @@ def remember(folder: Path, targets: Collection[str]) -> None:
 
 
 def check_results_are_ours() -> None:
-    """Raise an error if a study's first start in this folder could overwrite the user's files."""
+    """Raise an error if `results/` holds the user's own files, which the study could overwrite.
+
+    This is checked only the first time that a study is started in the folder.
+    """
     if (STATE / "studies").exists() or any((RESULTS / n).exists() for n in ("receipts", "runs")):
         return
     patterns = ("report.html", "tables/*", "figures/*", "data/*/*.csv", "predictions/*/*/*/*")
@@ -69,9 +75,10 @@ def last_study() -> frozen.Study:
 
 
 def command_for(targets: Sequence[str], caller: Path) -> str:
-    """Return the shell command that last started the study, changed to build only `targets`.
+    """Return the shell command that last started the study, changed to build only some files.
 
-    The command starts with `cd` if the study was started from a folder other than `caller`.
+    `targets` lists those files, or the Snakemake rules that make them. The command starts with `cd`
+    if the study was started from a folder other than `caller`.
     """
     if not LAST_STARTED.exists():
         return shlex.join(["shapebias", "run", *targets])

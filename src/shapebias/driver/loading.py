@@ -1,4 +1,4 @@
-"""This module builds a study's task graph from Snakemake's config, before the first job starts."""
+"""This module builds a study's graph of jobs from its config, before the first job starts."""
 
 import sys
 from collections.abc import Mapping
@@ -25,10 +25,10 @@ from shapebias.study.storage import frozen_files, pruning
 
 
 def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
-    """Return the study's task graph.
+    """Return the graph of the study's jobs and their dependencies.
 
-    The main Snakemake process validates the config, inspects the data, and saves a frozen copy of
-    the study. The Snakemake process inside each cluster job only reads that copy.
+    The main Snakemake process validates the config, inspects the data, and saves a fixed copy of
+    what it found. The Snakemake process inside each cluster job only reads that copy.
     """
     with exit_on_user_error():
         cluster.keep_slurm_settings(workflow.is_main_process)

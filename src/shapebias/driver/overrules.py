@@ -1,8 +1,8 @@
 """This module holds each place where we override Snakemake's behaviour, with the reason.
 
 Snakemake decides whether to run a job from file times, code and declared outputs. That both misses
-changes and repeats finished work. Expensive outputs are therefore named after the settings that
-determine them (their spec), and the driver tells Snakemake which ones are done.
+changes and repeats finished work. Expensive outputs are therefore named by a hash of the settings
+that determine them, and we tell Snakemake which ones are done.
 """
 
 import os
@@ -25,17 +25,20 @@ FINAL = "results/receipts/this-work-is-final"
 
 
 class Outputs:
-    """This class makes each task's declared output file exist exactly when the task is done.
+    """This class makes each job's output file exist exactly when the job is done.
 
-    Snakemake sees only that file, so it does not notice when another study fills the cache, scratch
-    storage is purged, or a file is damaged.
+    Snakemake sees only that file. By itself it would not notice when another study fills the cache,
+    the cluster deletes old files, or a file is damaged.
     """
 
     def __init__(self) -> None:
         self.done: dict[str, bool] = {}  # by output, whether the task was done when first seen
 
     def align(self, goals: Iterable[Task[Spec]]) -> None:
-        """Update the output files of the goals, and of the tasks that unfinished goals need."""
+        """Create or delete the output file of each job in `goals`, to show whether it is done.
+
+        The same is done for the jobs that the unfinished ones depend on.
+        """
         for task, is_done in walk(goal for goal in goals if goal.output not in self.done):
             if task.output not in self.done:
                 self.done[task.output] = is_done
@@ -49,7 +52,10 @@ class Outputs:
 
 
 class DryRunOutputs(Outputs):
-    """This class patches Snakemake's file checks, because a dry run must not change any file."""
+    """This class makes Snakemake see which jobs are done in a dry run, without changing any file.
+
+    It patches Snakemake's file checks, so that output files only appear to be created or deleted.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,9 +104,10 @@ def hide_config_files(workflow: Any) -> None:
 
 
 def inherit_gpu_resources(workflow: Any) -> None:
-    """Give each GPU rule that the user's profile omits the resources of a similar rule.
+    """Give default resources to each kind of GPU job that the user's SLURM profile does not list.
 
-    A profile lists rules by name, so one that was copied from an earlier release lacks newer rules.
+    A profile lists the kinds of job (Snakemake rules) by name, so a profile that was copied from an
+    earlier release lacks the newer ones. Each of those gets the resources of a similar rule.
     """
     settings = workflow.resource_settings
     settings.overwrite_resources = with_every_gpu_rule(settings.overwrite_resources)
@@ -115,10 +122,10 @@ def inherit_gpu_resources(workflow: Any) -> None:
 def shell_prefix(workflow: Any) -> str:
     """Choose the Python that jobs run, and return the prefix for their shell commands.
 
-    With `--sdm conda`, jobs run this package's code with the conda environment's libraries.
-    Snakemake drops PYTHONPATH for such jobs, so their shell has to set it. The path is passed in an
-    environment variable, because in a rule's command or params it would make a reinstall look like
-    a change.
+    With `--sdm conda`, jobs run this package's code with a conda environment's libraries. Snakemake
+    drops PYTHONPATH for such jobs, so their shell has to set it. The path is passed in an
+    environment variable. If it were written into the job's command or parameters, Snakemake would
+    take a reinstall for a change to the job.
     """
     methods = {method.name for method in workflow.deployment_settings.deployment_method}
     if "CONDA" not in methods:

@@ -20,7 +20,7 @@ JOB_SECONDS, MAX_RUNS_PER_JOB = 1800, 36
 
 
 def study_plan(graph: Graph) -> dict[str, Any]:
-    """Return the number of jobs, files, gigabytes and GPU hours that each stage still needs."""
+    """Return the number of jobs, files, gigabytes and GPU hours left for each kind of job."""
     estimator = Estimator(graph.study.config.train.image_size)
     for run in (*graph.all_runs, *graph.pilots):
         if isinstance(run, Train):
@@ -56,9 +56,10 @@ def study_plan(graph: Graph) -> dict[str, Any]:
 
 
 def _later_test_images(graph: Graph) -> list[Task[Spec]]:
-    """Return the tasks that make stylized and probe images for cells that are still searching.
+    """Return the jobs that make the test images for unfinished hyperparameter searches.
 
-    These images can be counted in advance, because they are the same whichever run wins.
+    These are the stylized and otherwise altered images. Their cost can be counted in advance,
+    because they are the same whichever run wins.
     """
     datasets = dict.fromkeys(jobs.cell.dataset for jobs in graph.cell_jobs if not jobs.is_settled)
     stylized = [graph.stylized[name] for name in datasets if name in graph.stylized]
@@ -68,7 +69,7 @@ def _later_test_images(graph: Graph) -> list[Task[Spec]]:
 def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:
     """Estimate the most that unfinished hyperparameter searches can add to a study's cost.
 
-    This covers the later rungs of successive halving, further settings, and further seeds.
+    This covers paused runs that may continue, new hyperparameter settings, and further seeds.
     """
     config = graph.study.config
     later = dict.fromkeys(("cells", "search_runs", "repeats", "gpu_hours", "gigabytes"), 0.0)

@@ -1,4 +1,4 @@
-"""This module reports the state of each cell (dataset, model and regime), and why jobs failed."""
+"""This module reports the progress of each dataset, model and method, and why jobs failed."""
 
 import time
 from collections import Counter
@@ -26,7 +26,10 @@ MAX_SHOWN = 3  # how many failures to list for each cause
 
 
 class Observer:
-    """This class reads the SLURM queue and the job notes once, to look up any task's state."""
+    """This class looks up the state of jobs, from the SLURM queue and their status notes.
+
+    Both are read only once.
+    """
 
     def __init__(self) -> None:
         self.jobs = {job.logs: job for job in queue.jobs()}
@@ -38,13 +41,17 @@ class Observer:
                 self.shared |= dict.fromkeys(read_json(listed)["runs"], job)
 
     def _evidence(self, task: Task[Spec]) -> tuple[Any, Any, queue.Job | None]:
-        """Return a task's job note, driver note and SLURM job, each of which may be None."""
+        """Return three sources of information on a job's state, each of which may be None.
+
+        They are the status note that the job wrote, the note that the main Snakemake process wrote,
+        and the job's entry in the SLURM queue.
+        """
         job, driver = (self.notes.get((task.output, w)) for w in (attempts.JOB, attempts.DRIVER))
         own, shared = self.jobs.get(queue.log_folder(task)), self.shared.get(task.output)
         return job, driver, own if own and (own.is_live or not shared) else shared
 
     def state(self, task: Task[Spec]) -> str:
-        """Return whether an unfinished task is waiting, queued, running or failed."""
+        """Return the state of an unfinished job: "waiting", "queued", "running" or "failed"."""
         job, driver, seen = self._evidence(task)
         if seen and seen.state == "RUNNING" and seen == self.shared.get(task.output):
             has_started = job and job["slurm_id"] == seen.id
@@ -60,7 +67,10 @@ class Observer:
 
 
 def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
-    """Return the state of every cell, the progress of running jobs, and all failures."""
+    """Return what `shapebias status` shows: run counts, progress of running jobs, and failures.
+
+    Runs are counted by their state, for each combination of dataset, model and training method.
+    """
     observer = Observer()
     runs: dict[Task[Spec], str] = {}
     others = {}
@@ -116,9 +126,11 @@ def _worst(states: Iterable[str]) -> str:
 
 
 def _targets(graph: Graph, task: Task[Spec]) -> list[str]:
-    """Return the Snakemake targets that finish a failed task's cell, and run nothing else.
+    """Return the files to ask Snakemake for, in order to redo a failed job and what follows it.
 
-    For a pilot run, or a task that belongs to no cell, the target is the task's own output.
+    They finish the job's combination of dataset, model and training method, and run nothing else.
+    For a short trial run, or a job that belongs to no such combination, only its own output is
+    returned.
     """
     if not isinstance(task, CellTask) or isinstance(task, TrainPilot):
         return [task.output]

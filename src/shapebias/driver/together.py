@@ -1,7 +1,7 @@
-"""This module decides which training runs share a job.
+"""This module decides which training runs share one cluster job.
 
-Snakemake deletes all outputs of a failed job, so a shared job does not declare its runs' records as
-outputs. Instead, a small local job collects each run's record afterwards. If a record is missing,
+Snakemake deletes all outputs of a failed job, so such a job does not declare the `run.json` of its
+runs as outputs. Instead, a small local job collects each `run.json` afterwards. If one is missing,
 only that run fails.
 """
 
@@ -25,9 +25,9 @@ class SharedJobs:
         self.job_of: dict[str, str | None] = {}
 
     def assign(self, goals: Iterable[Task[Spec]]) -> None:
-        """Group the unfinished runs that the goals need into shared jobs.
+        """Divide the unfinished training runs that `goals` need into groups, one per cluster job.
 
-        Runs are sorted by dataset and regime, so that those in one job can share decoded images.
+        Runs are sorted by dataset and training method, so that a group can share decoded images.
         """
         if (most := self.graph.study.config.speed.runs_per_job) == 1:
             return

@@ -32,7 +32,7 @@ InputFunction = Callable[[Any], list[str]]
 
 
 class StageRule:
-    """This class gives a Snakemake rule the output, log, threads and inputs of its stage."""
+    """This class tells Snakemake the output, log, threads and inputs of one kind of job."""
 
     def __init__(self, stage: type[Task[Spec]], driver: "Driver") -> None:
         self.output, self.log, self.threads = stage.output_path(), stage.log_path(), stage.threads
@@ -41,7 +41,7 @@ class StageRule:
 
     @property
     def gpu_check(self) -> InputFunction | list[str]:
-        """Return a rule input that makes a GPU job wait until the GPU check has passed."""
+        """Return the input that makes Snakemake hold a GPU job until the GPU has been tested."""
         check = self._graph.gpu_check
         waiting = [check.output] if check and not self._done.get(check.output, True) else []
         # The stage's other inputs already keep Snakemake from rerunning a finished job.
@@ -56,7 +56,7 @@ class StageRule:
         return _with_signature(input_files)
 
     def needs(self, name: str) -> InputFunction:
-        """Return the Snakemake input function for the stage's input called `name`."""
+        """Return a function that tells Snakemake which files a job's input `name` consists of."""
 
         def input_files(wildcards: Any) -> list[str]:
             output = self.output.format_map(wildcards)
@@ -71,7 +71,7 @@ class StageRule:
 
 
 def _with_signature(function: InputFunction) -> InputFunction:
-    """Store an input function's signature on the function, and return the function.
+    """Precompute the signature of a function that lists a job's inputs, and return the function.
 
     Snakemake inspects the signature twice per call, which would slow down a large dry run.
     """
@@ -80,7 +80,10 @@ def _with_signature(function: InputFunction) -> InputFunction:
 
 
 class Driver:
-    """This class loads the study, and gives the Snakefile its targets, inputs and handlers."""
+    """This class loads the study, and tells the Snakefile which files to build and what they need.
+
+    It also holds the functions that run when Snakemake starts and when it fails.
+    """
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         # Collect garbage rarely, because a large DAG has many small objects that all stay in use.
@@ -97,7 +100,7 @@ class Driver:
                 self._align_outputs()
 
     def _align_outputs(self) -> None:
-        """Make the files that Snakemake checks reflect which tasks are really done and intact."""
+        """Create or delete the output files that Snakemake checks, to match which jobs are done."""
         graph, done = self.graph, self.outputs.done
         # Outside a dry run, `settle_pruned` has already removed these runs' records.
         for run in pruning.pruned_winners(graph):
@@ -117,15 +120,16 @@ class Driver:
 
     @cached_property
     def needs_gpu(self) -> bool:
-        """Return whether the requested targets include more than downloading and splitting data."""
+        """Return whether the user asked for more than downloading and splitting the data."""
         targets = set(self.workflow.dag_settings.targets)
         return not targets or not targets <= {"downloads", "splits"}
 
     @cached_property
     def shared_jobs(self) -> SharedJobs:
-        """Return the assignment of training runs to shared jobs.
+        """Return which training runs are grouped together into a single cluster job.
 
-        It is computed on first use, because Snakemake has no targets yet while it reads the rules.
+        This is computed on first use, because while Snakemake reads the Snakefile it does not yet
+        know what the user asked it to build.
         """
         shared = SharedJobs(self.graph, self.workflow.output_settings.dryrun)
         if self.workflow.is_main_process:
@@ -133,17 +137,22 @@ class Driver:
         return shared
 
     def _asked_for(self) -> list[Task[Spec]]:
-        """Return the tasks that the user's targets ask for. Shared jobs may train no others."""
+        """Return the jobs that the user asked for on the command line.
+
+        When several training runs are grouped into one cluster job, only runs that these need
+        count.
+        """
         targets, graph = set(self.workflow.dag_settings.targets), self.graph
         if not targets or targets & {"all", "runs"}:
             return [*graph.goals]
         return [graph.tasks[target] for target in sorted(targets) if target in graph.tasks]
 
     def shared_job(self, wildcards: Any) -> str:
-        """Return the input of the `collect_run` rule, which is the output of a run's shared job.
+        """Return the output file of the cluster job that trains this run together with others.
 
-        For a run without a shared job, return an input that no rule can make, so that Snakemake
-        falls back on the `train` rule.
+        The Snakemake rule `collect_run` waits for that file, and `wildcards` identifies the run.
+        For a run that is trained alone, return a file that no rule can make, so that Snakemake uses
+        the `train` rule instead.
         """
         output = Train.output_path().format_map(wildcards)
         return self.shared_jobs.job_of.get(output) or overrules.FINAL
@@ -152,9 +161,10 @@ class Driver:
         return StageRule(STAGES[rule], self)
 
     def check_rules(self) -> None:
-        """Check that each rule has its stage's inputs, and mark the login-node rules as local.
+        """Check that each Snakemake rule has the inputs that its class in `study/stages/` declares.
 
-        The Snakefile calls this after it has defined all rules.
+        Also mark the rules that run on the login node, so that they are not submitted to SLURM. The
+        Snakefile calls this after it has defined all rules.
         """
         for name, stage in STAGES.items():
             if set(self.workflow.get_rule(name).input.keys()) - {"gpu"} != set(stage.inputs):
@@ -162,16 +172,17 @@ class Driver:
         self.workflow.localrules(*(n for n, s in STAGES.items() if s.machine is Machine.LOGIN))
 
     def targets(self, goal: str) -> list[str]:
-        """Return the files that Snakemake must build for the goal "all" or "runs".
+        """Return the files that Snakemake must build to complete the study.
 
-        Every run is listed, because otherwise a deleted run that did not win would not be
-        retrained.
+        If `goal` is "runs", they cover only training. If it is "all", they cover testing too. Every
+        run is listed, and not only the best. Otherwise, a run that lost its hyperparameter search
+        would not be trained again if it were deleted.
         """
         known = [task for jobs in self.cell_jobs for task in jobs.goals(goal)]
         return outputs(known) + self._cell_targets(goal)
 
     def test_results(self) -> list[str]:
-        """Return the outputs of the prediction and probe jobs, which the tables depend on."""
+        """Return the files with the best models' test results, which the tables depend on."""
         plain = (jobs for jobs in self.cell_jobs if not jobs.decisions)
         return outputs(task for jobs in plain for task in jobs.tests) + self._cell_targets("all")
 
@@ -179,9 +190,10 @@ class Driver:
         return [self.graph.cell_target(c.cell, goal) for c in self.cell_jobs if c.decisions]
 
     def remaining_jobs(self, wait_for: Callable[..., Any]) -> InputFunction:
-        """Return an input function that lists a cell's jobs as its hyperparameter search advances.
+        """Return a function that tells Snakemake which jobs a hyperparameter search needs so far.
 
-        `wait_for` must raise until the Snakemake checkpoint that decides the next round has run.
+        Snakemake calls that function again after each round of the search. `wait_for` must raise an
+        exception until the job that decides the next round has run.
         """
 
         def input_files(wildcards: Any) -> list[str]:
@@ -196,10 +208,10 @@ class Driver:
         return input_files
 
     def stamp(self, product: str, part: str = "all") -> str:
-        """Return the path of the stamp file that records which study a report product was made for.
+        """Return the path of the file (stamp) that exists only if report files are up to date.
 
-        Cluster jobs write no stamps, so they get a placeholder path, which avoids listing all
-        cells.
+        Cluster jobs write no stamps. They get a placeholder path, because computing the real one
+        would list every job of the study.
         """
         if self.workflow.is_main_process:
             return stamps.stamp(self.graph, product, part)

@@ -1,1 +1,1 @@
-"""This package does the work of each expensive rule, as `python -m shapebias.jobs OUTPUT`."""
+"""This package does the work of each costly Snakemake job, as `python -m shapebias.jobs OUTPUT`."""

@@ -1,4 +1,4 @@
-"""This entry point runs the task that produces the output file named on the command line."""
+"""This entry point runs the job that produces the output file given on the command line."""
 
 import os
 import sys

@@ -1,7 +1,7 @@
-"""This module keeps notes on the last attempt at each unfinished task, for `shapebias status`.
+"""This module keeps notes on the last attempt at each unfinished job, for `shapebias status`.
 
-A task has up to two notes: one written by its job, and one by the driver (the Snakemake process
-that submits the jobs).
+A job has up to two notes. It writes one itself, and the other is written by the driver (the
+Snakemake process that submits the jobs).
 """
 
 import contextlib
@@ -47,9 +47,10 @@ def _job_note(cause: str | None) -> Note:
 
 
 def started(output: str, within: str | None = None) -> None:
-    """Record that this process has started the task that produces `output`.
+    """Record that this process has started the work that produces the file `output`.
 
-    If the task runs inside a job shared by several runs, `within` is the output of that job.
+    If that work is one of several training runs in a single cluster job, `within` is the output of
+    that cluster job.
     """
     _path(output, DRIVER).unlink(missing_ok=True)
     _write(output, JOB, _job_note(None) | {"within": within})
@@ -64,7 +65,7 @@ def succeeded(output: str) -> None:
 
 
 def is_running_here(note: Note) -> bool:
-    """Return whether the job that wrote a note is still running on this host."""
+    """Return whether a job is still running on this host, given the status note that it wrote."""
     if note["cause"] or note["host"] != socket.gethostname():
         return False
     try:
@@ -74,7 +75,10 @@ def is_running_here(note: Note) -> bool:
 
 
 def read_all() -> dict[tuple[str, str], Note]:
-    """Return all readable notes, keyed by the task's output and the note's writer."""
+    """Return the status notes of all unfinished jobs, skipping any note that cannot be read.
+
+    Each key is the job's output path and the note's writer: the job itself or the main process.
+    """
     notes = {}
     for path in FOLDER.glob("*.json"):
         # Skip a note that is damaged, or that was deleted because its job has just succeeded.

@@ -1,4 +1,4 @@
-"""This module opens a task's inputs, and fills the cache entry that the task produces."""
+"""This module opens a job's inputs, and writes the job's results into the cache."""
 
 import logging
 import os
@@ -28,7 +28,10 @@ log = logging.getLogger(__name__)
 
 
 def ready(task: CachedTask[S]) -> CachedTask[S]:
-    """Return the task if its cache entries are intact, and raise a `UserError` otherwise."""
+    """Check that an earlier job's files in the cache are intact, and return that job.
+
+    Raise a `UserError` if a file is missing or damaged.
+    """
     if problem := task.problem():
         purged = f"{problem.path} has been purged since the study started"
         what = purged if problem.what == MISSING else problem
@@ -42,14 +45,14 @@ def open_index(task: Pack) -> Index:
 
 
 def fill(task: CachedTask[Spec], title: str, make: cache.Make) -> None:
-    """Build the task's cache entry by calling `make` on a folder, unless the entry is intact."""
+    """Call `make` to write a job's files into the cache, unless an intact copy is there."""
     about = {"title": title, "spec": task.spec.model_dump()}
     if cache.fill(task.folder, about, make, entries.problem_in):
         entries.trust(task.folder)
 
 
 def open_images(images: ImageSet, source: GetImages | None) -> Tree:
-    """Open the images that the task `source` downloaded or rendered, or else the user's own."""
+    """Open the images that the job `source` downloaded or drew, or the user's own if it is None."""
     root = ready(source).folder / IMAGES if source else images.path
     assert root
     return open_tree(root)
@@ -58,7 +61,8 @@ def open_images(images: ImageSet, source: GetImages | None) -> Tree:
 def changed(images: ImageSet) -> UserError:
     """Return the error for a user's images that were edited after the study started.
 
-    A cache entry is named after the files that the driver hashed, so it must not hold other ones.
+    A folder in the cache is named by a hash of the files as they were at the start, so it must not
+    hold other ones.
     """
     return UserError(
         f"{images.path} has changed since the study started. Run the same command again."
@@ -70,7 +74,7 @@ def weights_file(task: FetchWeights) -> Path:
 
 
 def open_domains(task: Train | Predict, domains: Iterable[str]) -> dict[str, Shards]:
-    """Open the task's image shards for each requested domain (original or stylized images)."""
+    """Open a job's cached images of each requested kind: `base` (original) or `stylized`."""
     sources = {BASE: task.photos, STYLIZED: task.stylized}
     shards = {}
     for domain in domains:
@@ -81,10 +85,11 @@ def open_domains(task: Train | Predict, domains: Iterable[str]) -> dict[str, Sha
 
 
 def open_shards(folders: Sequence[Path], local_disk: str | None) -> Shards:
-    """Open the image shards in `folders`, after copying them to `local_disk` if that is set.
+    """Open the shards (large files of many images) in these cache folders.
 
-    The copies are deleted as soon as they are memory-mapped, so even a killed job leaves none
-    behind. If copying fails, the shards are read from the cache.
+    If `local_disk` is set, they are first copied there. The copies are deleted as soon as they are
+    memory-mapped, so even a killed job leaves none behind. If copying fails, the shards are read
+    from the cache.
     """
     if local_disk:
         try:

@@ -1,4 +1,4 @@
-"""This module runs one task, writes its log, and records whether it succeeded."""
+"""This module runs one job, writes its log, and records whether it succeeded."""
 
 import logging
 from collections.abc import Callable
@@ -16,7 +16,7 @@ log = logging.getLogger("shapebias")
 
 
 def log_to_terminal_and_file(task: Task[Spec]) -> None:
-    """Send log messages both to the terminal and to the task's log file.
+    """Send log messages both to the terminal and to the job's log file.
 
     Redirecting the output in the shell would keep SLURM's signals from reaching this process in
     time.
@@ -30,9 +30,9 @@ def log_to_terminal_and_file(task: Task[Spec]) -> None:
 
 
 def attempt(task: Task[Spec], work: Callable[[], None], within: Task[Spec] | None = None) -> int:
-    """Call `work` to carry out a task, record the outcome, and return the exit code.
+    """Call `work` to carry out a job, record the outcome, and return the exit code.
 
-    If the task runs inside a job shared by several runs, `within` is that job.
+    If the work is one of several training runs in a single cluster job, `within` is that job.
     """
     log_to_terminal_and_file(task)
     try:

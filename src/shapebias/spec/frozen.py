@@ -1,7 +1,7 @@
-"""This module defines a frozen study: a validated config, with the identity of all its inputs.
+"""This module defines a frozen study: a fixed copy of the config, with hashes of its inputs.
 
-The driver (the Snakemake process that the user starts) freezes the study, and jobs read only that
-copy.
+The Snakemake process that the user starts saves this copy. Jobs read only the copy, so later edits
+to the study file do not affect them.
 """
 
 from collections.abc import Iterable, Mapping
@@ -24,13 +24,13 @@ TEST_SET_TITLES = {BASE: "in-distribution images", STYLIZED: "stylized images"}
 
 
 class Frozen(BaseModel):
-    """This is the base class of the records that cannot be changed once they are made."""
+    """This is the base class of data objects that cannot be changed once they are made."""
 
     model_config = ConfigDict(frozen=True)
 
 
 class FoundLayout(BaseModel):
-    """This record holds the layout and the classes that were detected in a user's dataset."""
+    """This holds what was detected in a user's dataset, such as its classes and label format."""
 
     layout: str
     classes: list[str]
@@ -42,7 +42,7 @@ class FoundLayout(BaseModel):
 
 
 class ImageSet(Frozen):
-    """This record identifies a set of images: a dataset, an extra test set or the paintings."""
+    """This identifies a set of images: a dataset, an extra test set or the style paintings."""
 
     source: Source
     count: int
@@ -59,7 +59,7 @@ class ImageSet(Frozen):
 
 
 class Weights(Frozen):
-    """This record identifies a network's weights, which are either published or in a local file."""
+    """This identifies a network's weights, which are either published or in a local file."""
 
     spec: WeightsSpec
     title: str
@@ -81,7 +81,7 @@ def published_weights(architecture: str, key: str) -> Weights:
 def tested_architectures(
     config: Config, models: Iterable[Weights], given: Mapping[str, Weights]
 ) -> list[str]:
-    """Return the stated architecture of each model that a study trains or is given."""
+    """Return the architecture of each model that a study trains, or that the user supplies."""
     own = (w.found_architecture or config.given[n].stated_architecture() for n, w in given.items())
     return [*(model.spec.architecture for model in models), *own]
 
@@ -93,7 +93,7 @@ class EngineWeights(Frozen):
 
 
 class Study(Frozen):
-    """A frozen study holds all that jobs need to know about the config and its inputs."""
+    """This is a fixed copy of all that jobs need to know about a study's config and input files."""
 
     format: int = STUDY_FORMAT
     config: Config
@@ -132,22 +132,32 @@ class Study(Frozen):
 
     @property
     def domains(self) -> tuple[str, ...]:
-        """Return the names of the main test sets: `base`, and `stylized` if there are paintings."""
+        """Return the names of the main test sets: `base` (original images) and possibly `stylized`.
+
+        The `stylized` test set exists only if the study has paintings to take styles from.
+        """
         return DOMAINS if self.has_paintings else (BASE,)
 
     @property
     def extra_columns(self) -> dict[str, str]:
-        """Return a map from each extra test set's name in the tables to its name as a probe."""
+        """Return a map from each extra test set's name in the tables to its name in stored results.
+
+        The second name is always `extra_NAME`, because these sets are stored like the altered test
+        images of the robustness tests (probes).
+        """
         names = dict.fromkeys(name for tests in self.extra_tests.values() for name in tests)
         return {f"extra_{n}" if n in (*DOMAINS, CROPPED) else n: f"extra_{n}" for n in names}
 
     @property
     def test_sets(self) -> dict[str, str]:
-        """By their names in the tables, with those for people."""
+        """Return a map from each test set's name in the tables to the title that readers see."""
         return {n: TEST_SET_TITLES.get(n, n) for n in (*self.domains, *self.extra_columns)}
 
     def test_sets_of(self, dataset: str) -> dict[str, str]:
-        """Return the names and titles of the test sets, without other datasets' extra test sets."""
+        """Return the name and title of each test set that applies to one dataset.
+
+        Extra test sets that belong only to other datasets are left out.
+        """
         own = {f"extra_{name}" for name in self.extra_tests.get(dataset, ())}
         others = {name for name, probe in self.extra_columns.items() if probe not in own}
         return {name: title for name, title in self.test_sets.items() if name not in others}
@@ -156,11 +166,17 @@ class Study(Frozen):
         return self.variant_engines.get(row or "", self.engine)
 
     def styles_of(self, row: str | None) -> Styles:
-        """Return the stylization settings of a row, or those of the shared test set for None."""
+        """Return the style-transfer settings of the training method whose name is `row`.
+
+        If `row` is None, return the settings of the stylized test set that all methods share.
+        """
         return self.config.rows[row].styles if row else self.config.styles
 
     def stylizer(self, row: str | None = None) -> str:
-        """Return a description of the engine, strength and paintings that a row stylizes with."""
+        """Return a line that describes the style transfer used: network, strength and paintings.
+
+        `row` is the name of a training method, or None for the stylized test set that all share.
+        """
         if not self.has_paintings:
             return "none"
         styles, engine = self.styles_of(row), self.engine_of(row)

@@ -31,7 +31,10 @@ FIRST_PROBE_VERSIONS = {"cues": 4} | dict.fromkeys(
 
 
 def migrate_study(raw: Json) -> Json:
-    """Return a frozen study in format 2, such that its jobs and results keep their names."""
+    """Convert the saved copy of a study's config and inputs from format 1 to format 2.
+
+    The study's jobs and results keep their names.
+    """
     if raw.get("format") != 1:
         return raw
     config = raw["config"]
@@ -48,7 +51,10 @@ def migrate_study(raw: Json) -> Json:
 
 
 def migrate_index(raw: Json, folder: Path) -> Json:
-    """Return a dataset's index in format 2. Format 1 kept two of its parts in files beside it."""
+    """Return a cached dataset's index (its list of images), converted to format 2.
+
+    Format 1 kept two parts of the index in separate files in `folder`.
+    """
     if raw.get("format") != 1:
         return raw
     for part, empty in (("turned", list), ("kept", dict)):
@@ -59,7 +65,7 @@ def migrate_index(raw: Json, folder: Path) -> Json:
 
 
 def migrate_run_spec(spec: Json) -> Json:
-    """Return the spec from a run's record, with the name of its learning-rate schedule."""
+    """Return a run's stored settings, adding the name of its learning-rate schedule if missing."""
     is_cosine, is_plateau = spec.get("warmup_epochs") is not None, spec.get("plateau_epochs")
     return {"schedule": "cosine" if is_cosine else "plateau" if is_plateau else "milestones"} | spec
 
@@ -67,7 +73,8 @@ def migrate_run_spec(spec: Json) -> Json:
 def migrate_export(config: Json, card: Path) -> Json:
     """Return an exported model's config in format 2. Any other model's config is left as it is.
 
-    Format 1 had no number, and stated its library and its white level only in the model card.
+    Format 1 had no version number. It stated the model's library, and the value of white in 16-bit
+    images, only in the model card (`README.md`).
     """
     text = card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""
     if "shapebias" in config or "\nMade by shapebias " not in text:
@@ -79,7 +86,10 @@ def migrate_export(config: Json, card: Path) -> Json:
 
 
 def migrate_marker(marker: Json, entry: Path) -> Json:
-    """Return a cache entry's marker with the digests of its files, which release 0.1 left out."""
+    """Return the list of files that a cache folder keeps (its marker), with each file's SHA-256.
+
+    Release 0.1 stored no checksums, so they are added to markers from that release.
+    """
     if "sha256" in marker:
         return marker
     digests = _first_seen(entry, list(marker["files"]), [entry.name, marker])
@@ -87,7 +97,7 @@ def migrate_marker(marker: Json, entry: Path) -> Json:
 
 
 def migrate_record(record: Json, folder: Path) -> Json:
-    """Return a job's record with the digests of its tables, which release 0.1 left out."""
+    """Return a job's JSON summary with the checksums of its tables, which release 0.1 left out."""
     if "digests" in record:
         return record
     names = [f"../{file}" for file in record.get("files", {}).values()]
@@ -97,9 +107,10 @@ def migrate_record(record: Json, folder: Path) -> Json:
 
 
 def _first_seen(folder: Path, names: list[str], key: object, record: Json | None = None) -> Digests:
-    """Return the digests that files had when this release first saw them complete.
+    """Return checksums for old files that were stored without any, and remember them.
 
-    An incomplete table gets a digest that matches no file, so that it is reported as damaged.
+    The checksums are computed the first time that the files are found complete, and reused after
+    that. An incomplete table gets a checksum that matches no file, so it is reported as damaged.
     """
     memo = STATE / "migrated" / f"{digest(key)[:20]}.json"
     with contextlib.suppress(OSError, UserError):
@@ -124,11 +135,12 @@ def _is_complete(table: Path, record: Json) -> bool:
 
 
 def migrate_folders() -> None:
-    """Rename the test results in the study's folder to the names that the current specs give them.
+    """Rename the folders of old test results to the names that this release looks for.
 
-    The name of a selection (a cell's best run and its predictions) says whether it includes
-    unstylized control crops, which release 0.1 did not make. The name of a set of probe results
-    depends on its selection, and on whether it holds the removed probe `cue_conflict`.
+    A folder is named by a hash of its settings, and two of those settings have changed. For the
+    best run's predictions, the hash says whether unstylized control crops were tested too, which
+    release 0.1 did not do. For the results of probes (tests on altered images), the hash depends on
+    the hash of those predictions, and on whether the removed probe `cue_conflict` is included.
     """
     renamed = {}
     for path, spec in _specs("selected/*/*/*/*/selection.json"):

@@ -1,6 +1,6 @@
 """This module lists where a study stores its files, relative to the study's folder.
 
-Snakemake's rules use the fields in braces as wildcards.
+Names in braces, such as `{dataset}`, are placeholders that Snakemake fills in for each job.
 """
 
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""This module reads and writes the JSON records of training runs, and ranks runs by validation."""
+"""This module reads and writes each run's JSON summary, and ranks runs by validation score."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -48,7 +48,7 @@ def read_record(path: Path) -> Record | None:
 
 
 def spec_of(record: Record) -> RunSpec:
-    """Return the `RunSpec` (all the training settings) that is stored in a run's record."""
+    """Return the training settings that are stored in a run's JSON summary (`run.json`)."""
     return RunSpec(**migrate_run_spec(record["spec"]))
 
 
@@ -73,10 +73,10 @@ def model_problem(folder: Path, record: Record) -> Problem | None:
 
 
 def selection_score(scores: Mapping[str, Any]) -> tuple[float, float]:
-    """Return the score that ranks epochs or runs: validation accuracy, then negative loss.
+    """Return the pair that ranks epochs or runs: validation accuracy, and negative loss for ties.
 
-    Higher is better. The accuracy is the balanced one if that was recorded, which only a run with
-    `select_by: balanced` does.
+    Higher is better. The accuracy is class-balanced if the run has `select_by: balanced`, because
+    only such a run records the balanced accuracy.
     """
     return scores.get("val_balanced", scores["val_top1"]), -scores["val_loss"]
 
@@ -98,7 +98,7 @@ def best_of(history: Sequence[Mapping[str, float]]) -> Record:
 
 
 def at_rung(epochs: int, history: Sequence[Mapping[str, float]], run: Record) -> Record:
-    """Return a run's record as it was after the given number of epochs, ignoring later ones."""
+    """Return a run's summary as it would have been if training had paused after `epochs` epochs."""
     record = best_of(history[:epochs])
     share = record["epochs"] / len(history)
     return {

@@ -1,8 +1,11 @@
-"""This module defines specs. A spec holds all that determines a costly result, and nothing else.
+"""This module defines specs. A spec holds all the settings that determine a job's result.
 
-A spec's digest names the result, so paths, workers, the device and resources are left out. Give a
-new field the default that existing results implied: digests omit default values, so those results
-keep their names. Raise a stage's version when the same spec would give a different result.
+A result's folder is named by the digest (hash) of its spec. So a spec leaves out whatever does not
+determine the result: paths, workers, the device and cluster resources.
+
+When you add a field, give it the default that existing results implied. Digests omit default
+values, so those results keep their names. When a code change makes the same spec give a different
+result, raise the `..._VERSION` constant for that kind of job.
 """
 
 from functools import cached_property
@@ -33,7 +36,7 @@ class Spec(BaseModel):
 
 
 class Source(Spec):
-    """This spec identifies a set of images by its folder's digest, download or rendering recipe."""
+    """This identifies a set of images by a hash of its files, or by how to download or draw it."""
 
     kind: Literal["folder", "download", "rendered"]
     id: str
@@ -45,7 +48,7 @@ class Source(Spec):
 
 
 class TimmConfig(Spec):
-    """This spec holds the settings from the `config.json` beside a timm model's weights."""
+    """This holds the settings from the `config.json` beside a timm model's weights."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -78,7 +81,7 @@ class SplitSpec(Spec):
 
 
 class BankSpec(Spec):
-    """This spec describes a style bank, which holds the feature statistics of all the paintings."""
+    """These settings determine a style bank: the stored feature statistics of all the paintings."""
 
     paintings: Source
     engine: str
@@ -105,7 +108,7 @@ class AugmentationSpec(Spec):
 
 
 class Setting(Spec):
-    """This spec holds one combination of the hyperparameters that a study searches over."""
+    """This holds one combination of the hyperparameters that a study searches over."""
 
     classifier_rate: float
     backbone_rate: float
@@ -179,7 +182,7 @@ class RunSpec(Spec):
 
     @cached_property
     def folder(self) -> str:
-        """Return the run's folder: a readable label of its setting, a digest, and then its seed.
+        """Return the run's folder, as `<hyperparameters>_<hash of its settings>/seed<number>`.
 
         Runs that differ only in their seed share the parent folder.
         """
@@ -188,7 +191,7 @@ class RunSpec(Spec):
 
 
 class SelectionSpec(Spec):
-    """This spec lists the runs from which the best is chosen, and the test sets for that run."""
+    """This lists the training runs from which the best is chosen, and what to test that run on."""
 
     runs: tuple[str, ...]
     stylized: StylizedSpec | None  # It is None in a study without paintings.
@@ -197,7 +200,7 @@ class SelectionSpec(Spec):
 
 
 class DecisionSpec(Spec):
-    """This spec describes the decision of which hyperparameters to try after the given runs."""
+    """These settings determine which hyperparameters the search tries after the listed runs."""
 
     runs: tuple[str, ...]
     free: tuple[str, ...]  # These are the hyperparameters that the search may change.
@@ -207,9 +210,10 @@ class DecisionSpec(Spec):
 
 
 class RungSpec(Spec):
-    """This spec describes a round of successive halving, which picks the runs that keep training.
+    """These settings determine one comparison of paused runs, after which the best keep training.
 
-    The runs are compared after they have all trained for the same number of epochs.
+    The runs are compared after they have all trained for `epochs` epochs, and `keep` of them
+    continue. This way of searching hyperparameters is called successive halving.
     """
 
     runs: tuple[str, ...]
@@ -223,14 +227,17 @@ class GpuSpec(Spec):
 
 
 class TogetherSpec(Spec):
-    """This spec lists the training runs that share one cluster job, by their output paths."""
+    """This lists the training runs that share one cluster job, by their output paths."""
 
     runs: tuple[str, ...]
     driver: str  # This gives the job a new name when a later Snakemake process retries the runs.
 
 
 class ProbeImagesSpec(Spec):
-    """This spec describes a probe's images, which are made from test images once for all models."""
+    """These settings determine the altered test images that a probe (a test of a model) uses.
+
+    The images are made once, and shown to all models.
+    """
 
     probe: str
     photos: PackSpec

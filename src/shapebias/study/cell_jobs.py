@@ -1,4 +1,4 @@
-"""This module holds the jobs of one cell (one combination of dataset, model and regime).
+"""This module holds the jobs of one cell (one dataset, model and training method).
 
 The hyperparameter search derives later jobs from finished runs, so the list grows during a study.
 """
@@ -15,7 +15,10 @@ from shapebias.study.tasks import CellTask
 
 
 class Rung(NamedTuple):
-    """A rung is an epoch at which successive halving pauses runs and lets the best continue."""
+    """A rung is an epoch at which the search pauses all runs, so that only the best continue.
+
+    This holds the runs that reach that epoch, the job that compares them, and the outcome.
+    """
 
     runs: list[Run]
     job: Halve
@@ -32,7 +35,7 @@ class Round(NamedTuple):
 
 @dataclass
 class CellJobs:
-    """This lists the jobs that are known so far for one dataset, model and regime."""
+    """This lists the jobs that are known so far for one dataset, model and training method."""
 
     cell: Cell
     free: tuple[str, ...]  # These are the hyperparameters that the search may change.
@@ -52,7 +55,10 @@ class CellJobs:
 
     @property
     def tuning(self) -> list[Run]:
-        """Return the runs of all search rounds, which use the first seed and train to their end."""
+        """Return the runs of the hyperparameter search that are allowed to train to their end.
+
+        They all use the study's first seed.
+        """
         return [run for one in self.rounds for run in one.runs]
 
     @property
@@ -64,22 +70,26 @@ class CellJobs:
     def runners_up(self) -> list[Run]:
         """Return the paused runs that were resumed because all better-ranked runs diverged.
 
-        Each of these runs has a search round of its own.
+        The hyperparameter search pauses weaker runs early, and resumes them one per round if
+        needed.
         """
         in_grid = {run.spec.setting for run in self.first_runs}
         return [run for one in self.rounds[1:] for run in one.runs if run.spec.setting in in_grid]
 
     @property
     def widenings(self) -> int:
-        """Return how many of the search rounds so far count towards the limit `search.rounds`."""
+        """Return how many times the search has added new hyperparameter values to its grid so far.
+
+        The config key `search.rounds` limits this number.
+        """
         return max(0, len(self.rounds) - 1 - len(self.runners_up))
 
     @property
     def at_rungs(self) -> list[Run]:
-        """Return the runs that successive halving has not let train to their end.
+        """Return the runs that the hyperparameter search has not yet allowed to train to their end.
 
-        Each run is returned as the task that trains up to its latest rung (an epoch at which runs
-        pause and are compared).
+        The search pauses runs at certain epochs, and lets only the best continue. Each run is
+        returned as the job that trains it up to its latest pause.
         """
         latest = {run.spec.setting: run for rung in self.rungs for run in rung.runs}
         passed = {run.spec.setting for run in self.tuning} if latest else set()
@@ -104,10 +114,13 @@ class CellJobs:
 
     @property
     def tests(self) -> list[CellTask[Spec]]:
-        """Return the tasks that evaluate the selected models on test images."""
+        """Return the jobs that evaluate the best models on test images."""
         return [*self.selections, *self.follow_ups]
 
     def goals(self, goal: str = "all") -> list[CellTask[Spec]]:
-        """Return the training runs and search decisions, plus the tests if `goal` is "all"."""
+        """Return the jobs that train the runs, and those that decide which runs to train next.
+
+        If `goal` is "all", the jobs that test the best models are included too.
+        """
         runs = [*(run for rung in self.rungs for run in rung.runs), *self.tuning, *self.repeats]
         return [*runs, *self.decisions, *(self.tests if goal == "all" else [])]

@@ -55,7 +55,7 @@ class Estimator:
         return self._guess(PREDICTING_SPEED, images, images * bytes_each)
 
     def synthesis_seconds(self, conflicts: float) -> float:
-        """Return the GPU time needed to synthesise this many shape-texture conflict images.
+        """Return the GPU seconds to synthesise this many images with mismatched shape and texture.
 
         Images smaller than 224 px are synthesised at 224 px, so they cost no less.
         """
@@ -71,8 +71,9 @@ class Estimator:
     ) -> Cost:
         """Return the expected cost of training a run between the two epochs in `span`.
 
-        If the second epoch is None, the run trains to its end. The speed comes from finished runs
-        if there are any, then from `shapebias doctor`, and otherwise from a guess.
+        If the second epoch is None, the run trains to its end. The training speed is taken from
+        finished runs. Without those it is taken from the benchmark in `shapebias doctor`, and
+        without that it is guessed.
         """
         known, (since, until) = self._finished[cell.dataset, cell.model], span
         if full_runs := [(folder, r) for folder, r in known if not r["spec"]["max_batches"]]:

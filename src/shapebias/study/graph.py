@@ -32,7 +32,7 @@ from shapebias.study.tasks import CachedTask, CellTask, Task, outputs
 
 
 class RunInputs(NamedTuple):
-    """These are the tasks that must finish before any training run of a cell can start."""
+    """These jobs prepare the images and weights that a training run needs before it can start."""
 
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
@@ -41,7 +41,7 @@ class RunInputs(NamedTuple):
 
 
 class Graph:
-    """This holds the tasks of a study, and adds more as the hyperparameter searches progress."""
+    """This holds the jobs of a study, and adds more as the hyperparameter searches progress."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -61,9 +61,10 @@ class Graph:
         self._cell_jobs: dict[Cell, CellJobs] = {}
 
     def task(self, output: str) -> Task[specs.Spec]:
-        """Return the task that writes an output file, or raise `UserError` if there is none.
+        """Return the job that writes an output file, or raise `UserError` if there is none.
 
-        Only the cell that the path names is expanded into tasks, because a job needs no other.
+        To find it, only the jobs of the dataset, model and training method in the path are listed,
+        because a running job needs no others.
         """
         if output not in self.tasks and (cell := tuple(output.split("/")[2:5])) in self.cells:
             self.provisional(Cell(*cell))
@@ -76,7 +77,7 @@ class Graph:
         return self.tasks[output]
 
     def together(self, spec: specs.TogetherSpec) -> TrainTogether:
-        """Return the task that trains several runs in one job."""
+        """Return a cluster job that trains several runs."""
         runs = tuple(run for run in map(self.task, spec.runs) if isinstance(run, Train))
         return self.tasks.add(TrainTogether(study=self.study, spec=spec, runs=runs))
 
@@ -93,7 +94,7 @@ class Graph:
 
     @property
     def goals(self) -> list[CellTask[specs.Spec]]:
-        """Return the tasks that the default target asks for, as far as they are known yet."""
+        """Return the training, search and test jobs that the study needs, as known so far."""
         return [task for jobs in self.cell_jobs for task in jobs.goals()]
 
     @cached_property
@@ -107,7 +108,7 @@ class Graph:
 
     @property
     def bank(self) -> CachedTask[specs.BankSpec] | None:
-        """Return the task that embeds the paintings for the stylized test set, if there is one."""
+        """Return the job that embeds the paintings as styles for the stylized test set, or None."""
         return self.shared.stylizer(self.study.engine).bank if self.stylized else None
 
     @property
@@ -116,17 +117,21 @@ class Graph:
 
     @property
     def checks(self) -> list[Task[specs.Spec]]:
-        """Return the tasks that try a study out: the pilot runs, and any check of the GPU."""
+        """Return the jobs that try a study out: the short trial runs, and any check of the GPU."""
         return [*self.pilots, *filter(None, [self.gpu_check])]
 
     def pilot(self, cell: Cell) -> Train:
-        """Return a short trial run of a cell's first hyperparameter setting."""
+        """Return a short trial run for one dataset, model and training method.
+
+        The run uses the first hyperparameter setting of the grid.
+        """
         return self._run(TrainPilot, cell, grid.pilot_spec(self.jobs_of(cell).first_runs[0].spec))
 
     def provisional(self, cell: Cell) -> Predict | None:
-        """Return a task that tests the best run so far of a partly trained cell, or None.
+        """Return a job that tests the best run so far of an unfinished hyperparameter search.
 
-        Only runs that had finished when the study was started are considered.
+        `cell` gives the dataset, model and training method. Only runs that had finished when the
+        study was last started are considered, and the result is None if there are none.
         """
         runs = {run.output: run for run in self.jobs_of(cell).tuning}
         finished = [
@@ -135,12 +140,15 @@ class Graph:
         return self.selection(cell, finished) if finished else None
 
     def partly_trained(self) -> dict[str, tuple[str, ...]]:
-        """Return the finished runs of each cell in which some runs, but not all, have finished."""
+        """Return the finished runs of each hyperparameter search that also has unfinished runs.
+
+        Each key is a search's dataset, model and training method, joined by slashes.
+        """
         finished = ((j, tuple(r.output for r in j.tuning if r.is_done())) for j in self.cell_jobs)
         return {str(j.cell): runs for j, runs in finished if 0 < len(runs) < len(j.tuning)}
 
     def without_training(self) -> list[CellTask[specs.Spec]]:
-        """Return the prediction and probe tasks that can run without any further training."""
+        """Return the jobs that test trained models and can run without any further training."""
 
         def ready(task: Task[specs.Spec]) -> bool:
             return task.is_done() if isinstance(task, Run) else all(map(ready, task.needs))
@@ -149,7 +157,10 @@ class Graph:
         return [*known, *filter(None, map(self.provisional, self.cells))]
 
     def cell_digest(self, cell: Cell) -> str:
-        """Return a digest of all that determines a cell's results, known before its search runs."""
+        """Return a hash of all that determines the results of one dataset, model and method.
+
+        The hash is known before the hyperparameter search runs.
+        """
         config, jobs = self.study.config, self.jobs_of(cell)
         first = jobs.first_runs
         selection = self.selection(cell, first[:1])
@@ -157,13 +168,21 @@ class Graph:
         return digest(outputs(first), config.grid.seeds, config.search.rounds, tests, *jobs.cuts)
 
     def cell_target(self, cell: Cell, goal: str) -> str:
-        """Return a Snakemake target that stands for all jobs that a cell's search will add."""
+        """Return the path of a placeholder file that stands for a whole hyperparameter search.
+
+        Asking Snakemake for this file runs all the jobs that the search adds as it goes. `cell`
+        gives the search's dataset, model and training method.
+        """
         return paths.CELL_TARGET.format(
             **cell._asdict(), goal=goal, key=self.cell_digest(cell)[:16]
         )
 
     def advance(self, cell: Cell) -> CellJobs:
-        """List a cell's jobs, following its hyperparameter search as far as finished runs allow."""
+        """Return the jobs that are known so far for one dataset, model and training method.
+
+        The hyperparameter search chooses later runs from the results of earlier ones, so the list
+        ends at the first decision that still waits for a run.
+        """
         config = self.study.config
         other_seeds = config.grid.seeds[1:]
         settings = list(grid.settings(config.rows[cell.regime]))
@@ -216,7 +235,10 @@ class Graph:
         return [self._run(Train, cell, spec, **rungs) for spec in wanted]
 
     def _tuning(self, jobs: CellJobs, settings: Iterable[specs.Setting], **until: int) -> list[Run]:
-        """Return a first-seed run for each setting, which resumes from where it last paused."""
+        """Return a training run with the first seed for each hyperparameter setting.
+
+        If the search has paused a run, that run resumes from the epoch at which it paused.
+        """
         paused_at = {run.spec.setting: run.until or 0 for run in jobs.at_rungs}
         settings, seed = list(settings), self.study.config.grid.seeds[0]
         # Either all of these settings paused at the same rung, or none has paused.
@@ -246,7 +268,7 @@ class Graph:
         jobs.rounds[-1] = Round(runs, job, job.decision())
 
     def selection(self, cell: Cell, runs: Sequence[Run]) -> Predict:
-        """Return the task that picks the best of these runs and predicts on the test images."""
+        """Return the job that picks the best of these runs and predicts on the test images."""
         stylized = self.stylized.get(cell.dataset)
         folders = tuple(sorted(run.spec.folder for run in runs))
         spec = specs.SelectionSpec(

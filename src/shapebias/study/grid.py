@@ -1,6 +1,7 @@
-"""This module expands a study's config into cells, hyperparameter settings and specs.
+"""This module expands a study's config into the settings of each of its jobs.
 
-A spec holds everything that determines the result of a job.
+A cell is one combination of dataset, model and training method. A spec holds everything that
+determines the result of a job.
 """
 
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,10 @@ DANN_KEYS = {"dann_head", "dann_ramp"}
 
 
 class Cell(NamedTuple):
-    """A cell is one combination of dataset, model and regime, and one row of the summary table."""
+    """A cell is one combination of dataset, model and regime (training method).
+
+    Each cell is one row of the summary table.
+    """
 
     dataset: str
     model: str
@@ -41,7 +45,7 @@ def cells(config: Config) -> list[Cell]:
 
 
 def settings(row: GridRow) -> Iterator[specs.Setting]:
-    """Yield each combination of hyperparameters in the grid of a regime or variant."""
+    """Yield each combination of hyperparameters in the grid of one training method."""
     if row.regime == GIVEN:
         yield specs.UNTRAINED
         return
@@ -93,10 +97,10 @@ def stylized_spec(study: Study, dataset: str, row: str | None) -> specs.Stylized
 def run_specs(
     study: Study, cell: Cell, tried: Iterable[specs.Setting], seed: int
 ) -> list[specs.RunSpec]:
-    """Return the spec of a training run for each of these hyperparameter settings.
+    """Return the full settings of a training run for each of these hyperparameter combinations.
 
-    Config keys that have no effect in the cell's regime are left out, so that changing such a key
-    does not train any run again.
+    Config keys that have no effect on the run's training method are left out, so that changing such
+    a key does not train any run again.
     """
     config, row = study.config, study.config.rows[cell.regime]
     train, method, stylized = row.train, row.method, stylized_spec(study, cell.dataset, cell.regime)
@@ -131,7 +135,10 @@ def run_specs(
 
 
 def _view_fields(row: GridRow) -> dict[str, Any]:
-    """Return a run spec's fields for views (altered training images), anchor and weight average."""
+    """Return a run's settings for image transforms, the anchor loss and weight averaging.
+
+    The anchor loss keeps the features close to those of the pretrained network.
+    """
     train, method = row.train, row.method
     anchor = method.anchor if train.anchor is None else train.anchor
     averaged = method.average_weights if train.average_weights is None else train.average_weights
@@ -145,10 +152,10 @@ def _view_fields(row: GridRow) -> dict[str, Any]:
 
 
 def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
-    """Return the spec for scoring a given model, which the user supplies already trained.
+    """Return the settings for scoring a model that the user supplies already trained.
 
-    No key under `train:` affects the spec. Each seed gets its own spec, so that the given model can
-    be compared with the trained runs seed by seed.
+    No key under `train:` affects them. The model gets one set of settings for each seed, so that it
+    can be compared with the trained runs seed by seed.
     """
     return specs.RunSpec(
         photos=pack_spec(study, cell.dataset),
@@ -171,6 +178,6 @@ def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
 
 
 def pilot_spec(run: specs.RunSpec) -> specs.RunSpec:
-    """Return a copy of a run's spec that trains for only a few batches, as a trial."""
+    """Return a copy of a run's settings that trains for only a few batches, as a trial."""
     shorter = {"max_epochs": 1, "max_batches": PILOT_BATCHES}
     return specs.RunSpec(**run.model_dump() | shorter)

@@ -1,4 +1,4 @@
-"""This module tells the user which finished runs a change of data split will make train again."""
+"""This module tells the user which finished runs must be retrained after the split changes."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +25,10 @@ def repeat_notes(graph: Graph) -> Iterator[str]:
 
 
 def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
-    """Yield the folder and split of each finished run that a pending run repeats on a new split."""
+    """Yield each finished run that will be trained again because the data split has changed.
+
+    Each item is the run's folder and the split that it used.
+    """
     runs = (run for jobs in graph.cell_jobs if jobs.cell.dataset == dataset for run in jobs.runs)
     for run in (run for run in runs if isinstance(run, Train) and not run.is_done()):
         pattern = f"{run.spec.setting.label}_*/{run.folder.name}/{records.RUN}"

@@ -1,4 +1,4 @@
-"""This module creates the cached tasks that prepare images and weights for all cells of a study."""
+"""This module creates the jobs that put images and weights into the cache for all runs to use."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,17 +19,17 @@ T = TypeVar("T", bound=Task[specs.Spec])
 
 
 class TaskRegister(dict[str, Task[specs.Spec]]):
-    """This maps each output path to its task, so that a job requested twice is one object."""
+    """This maps each output path to its job, so that a job requested twice is one object."""
 
     def add(self, task: T) -> T:
-        """Register a task unless its output already has one, and return the registered task."""
+        """Add a job and return it, or return the known job that has the same output."""
         known = self.setdefault(task.output, task)
         assert isinstance(known, type(task))
         return known
 
 
 class SharedTasks:
-    """This creates the tasks that fetch, pack and stylize the inputs of runs and probes."""
+    """This creates the jobs that download, cache and stylize the inputs of training and testing."""
 
     def __init__(self, study: Study, tasks: TaskRegister) -> None:
         self.study, self.add = study, tasks.add
@@ -43,7 +43,7 @@ class SharedTasks:
         )
 
     def _source(self, images: ImageSet, dataset: str | None) -> GetImages | None:
-        """Return the task that downloads or renders a set of images, or None for a user's files."""
+        """Return the job that downloads or draws a set of images, or None for a user's files."""
         if not (stage := GETTERS.get(images.source.kind)):
             return None
         name = dataset or "paintings"
@@ -56,7 +56,11 @@ class SharedTasks:
         return self.add(Pack(study=study, spec=spec, name=dataset, dataset=dataset, source=source))
 
     def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
-        """Register one task per shard of the images, and return a task that stands for all."""
+        """Divide the work on a set of images among several jobs, and return a job that covers all.
+
+        With several parts (shards), the returned job waits for all of them. With one, it is that
+        part.
+        """
         count = self.study.config.styles.shards_for(images.count)
         shards = tuple(
             self.add(shard(study=self.study, number=n, count=count)) for n in range(count)
@@ -88,9 +92,10 @@ class SharedTasks:
         return self._in_shards(shard, self.study.datasets[dataset])
 
     def _probe_images(self, dataset: str) -> dict[str, ProbeImages]:
-        """Return the tasks that make a dataset's probe images, by each probe's name in tables.
+        """Return the jobs that make altered test images for a dataset, one job for each probe.
 
-        A probe that examines a model's features has no images of its own, and so no task.
+        A probe is a test of what a model relies on, and the keys are the probes' names in the
+        tables. A probe that examines a model's features has no images of its own, and so no job.
         """
         study, config = self.study, self.study.config
 

@@ -40,9 +40,10 @@ STAGES: dict[str, type["Task[Spec]"]] = {}
 @dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Task(Generic[S]):
-    """A task describes one job, and is identified by the one output that Snakemake knows of.
+    """A task describes one job of the workflow, and is identified by the path of its output file.
 
-    Every subclass is a frozen dataclass too, so its annotated attributes are keyword arguments.
+    A job may write other files too, but Snakemake knows of only this one. Every subclass is a
+    frozen dataclass too, so its annotated attributes are keyword arguments.
     """
 
     rule: ClassVar[str]
@@ -95,20 +96,20 @@ class Task(Generic[S]):
         return f"{self.rule} {self.job_pattern.format(**self.wildcards)}"
 
     def input(self, name: str) -> tuple["Task[Spec]", ...]:
-        """Return the tasks in a named input field, which may hold one task, several or None."""
+        """Return the jobs that produce this job's input called `name`. There may be none."""
         value = getattr(self, name)
         return (value,) if isinstance(value, Task) else tuple(value or ())
 
     @property
     def needs(self) -> list["Task[Spec]"]:
-        """Return all the tasks that this task directly depends on."""
+        """Return all the jobs that this job directly depends on."""
         return [task for name in self.inputs for task in self.input(name)]
 
     def is_done(self) -> bool:
         return Path(self.output).exists()
 
     def align_output(self, done: bool) -> None:
-        """Delete the output file of a task that is not done, as Snakemake sees only that file."""
+        """Delete the job's output file if the job is not done, so that Snakemake runs it again."""
         if not done:
             Path(self.output).unlink(missing_ok=True)
 
@@ -117,9 +118,9 @@ class Task(Generic[S]):
 
 
 class CachedTask(Task[S]):
-    """This task fills an entry in the cache that studies share.
+    """This job fills a folder (an entry) in the cache that studies share.
 
-    Its output is a receipt, which is a small file that says that the entry is intact.
+    Its output for Snakemake is a receipt, which is a small file that says that the entry is intact.
     """
 
     name: str  # This makes the file names of the receipt and the log readable.
@@ -146,20 +147,20 @@ class CachedTask(Task[S]):
         return not problem
 
     def problem(self) -> Problem | None:
-        """Return the first missing or damaged file in the task's cache entries, or None."""
+        """Return the first missing or damaged file among those that this job caches, or None."""
         return next(filter(None, map(problem_in, self.entries)), None)
 
     def align_output(self, done: bool) -> None:
-        """Write the receipt if the cache entry is intact, and delete the receipt otherwise."""
+        """Write or delete the file that tells Snakemake that this job's cached data is intact."""
         if done and not Path(self.output).exists():
             write_json(Path(self.output), {"entries": [str(entry) for entry in self.entries]})
         super().align_output(done)
 
 
 class CellTask(Task[S]):
-    """This task works on one cell (a combination of dataset, model and regime).
+    """This job works on one cell (a combination of dataset, model and training method).
 
-    Its output is a JSON record, which the job writes after all its other files.
+    Its output is a JSON summary, called its record, which it writes after all its other files.
     """
 
     job_pattern = f"{paths.CELL}/{{key}}"
@@ -178,10 +179,10 @@ class CellTask(Task[S]):
         return f"{self.rule} {self.cell}"
 
     def record(self) -> records.Record | None:
-        """Return the job's JSON record, or None if it is missing.
+        """Return the job's JSON summary, or None if it is missing.
 
-        The file is read again only when it changes. A damaged record raises `UserError` for a
-        costly job, and counts as missing for a cheap one.
+        The file is read again only when it changes. A damaged file raises `UserError` for a costly
+        job, such as training, and counts as missing for a cheap one.
         """
         try:
             file = os.stat(self.output)  # noqa: PTH116 - creating a Path is slower than stat
@@ -193,11 +194,11 @@ class CellTask(Task[S]):
         return self._read[version]
 
     def problems(self, record: records.Record) -> Iterator[Problem]:
-        """Yield a problem for each missing or changed file that the job wrote beside its record."""
+        """Yield a problem for each missing or changed file that the job's JSON summary lists."""
         return damage.in_outputs(Path(self.output), record)
 
     def write_record(self, facts: dict[str, Any], files: Iterable[str] = ()) -> None:
-        """Write the job's JSON record, with its spec and the digests of its inputs and files."""
+        """Write the job's JSON summary, with its settings and hashes of its inputs and files."""
         self.folder.mkdir(parents=True, exist_ok=True)  # A path in `files` may start with `..`.
         record = {
             "format": records.RECORD_FORMAT,
@@ -222,10 +223,10 @@ class CellTask(Task[S]):
         return not problem
 
     def fingerprint(self) -> str | None:
-        """Return a digest of the content of the task's output file, or None if it is missing.
+        """Return a hash of the content of the job's output file, or None if it is missing.
 
         File times would not do, because they change when a study is copied, or when its files are
-        touched to protect them from a cluster's purge.
+        touched so that a cluster does not delete them as old.
         """
         try:
             return file_digest(Path(self.output))[:16]
@@ -238,9 +239,9 @@ class CellTask(Task[S]):
 
 
 def walk(goals: Iterable[Task[Spec]]) -> Iterator[tuple[Task[Spec], bool]]:
-    """Yield the goal tasks and their dependencies, each with whether it is done.
+    """Yield the jobs in `goals` and the jobs that they depend on, each with whether it is done.
 
-    The dependencies of a task that is done are not visited.
+    The dependencies of a job that is done are not visited.
     """
     seen, stack = set(), list(goals)
     while stack:

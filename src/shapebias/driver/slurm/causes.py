@@ -1,4 +1,4 @@
-"""This module explains in one line why a task failed."""
+"""This module explains in one line why a job failed."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -27,10 +27,10 @@ class Failure(NamedTuple):
 def explain(
     task: Task[Spec], job: Note | None, driver: Note | None, seen: queue.Job | None
 ) -> Failure:
-    """Return the cause of a task's failure, and the log file to look at.
+    """Return the cause of a job's failure, and the log file to look at.
 
-    The evidence is the job's own note, the driver's note and the job's entry in the SLURM queue
-    (`seen`). Any of them may be None.
+    The evidence is the status note that the job wrote (`job`), the note that the main Snakemake
+    process wrote (`driver`), and the job's entry in the SLURM queue (`seen`). Any may be None.
     """
     if driver and driver["refusal"]:
         return Failure(f"not submitted: {driver['refusal']}", None)

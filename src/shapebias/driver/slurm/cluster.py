@@ -1,4 +1,4 @@
-"""This module sets up the environment for SLURM's commands, and reads the profile's requests."""
+"""This module sets up the environment for SLURM's commands, and reads jobs' resource requests."""
 
 import os
 import shutil
@@ -45,7 +45,10 @@ def keep_slurm_settings(is_driver: bool) -> None:
 
 
 def requests_of(workflow: Any, rule: str) -> dict[str, str]:
-    """Return the resources that the profile requests for a rule, as unevaluated strings."""
+    """Return the resources that the SLURM profile requests for one kind of job (a Snakemake rule).
+
+    The values are strings, and any expressions in them are not evaluated.
+    """
     settings = workflow.resource_settings
     given = {**(settings.default_resources or {}), **settings.overwrite_resources.get(rule, {})}
     return {name: str(getattr(value, "raw", value)).strip("'\"") for name, value in given.items()}
@@ -77,9 +80,10 @@ def cluster_in(requests: Mapping[str, str]) -> str:
 
 
 def gpu_setup(workflow: Any, device: str) -> str | None:
-    """Return a digest of the software and GPU request that decide whether jobs can use their GPU.
+    """Return a hash of the installed software and of the kind of GPU that jobs request.
 
-    Return None if training jobs use the CPU or do not request a GPU.
+    These decide whether jobs can use their GPU. Return None if training jobs use the CPU or do not
+    request a GPU.
     """
     requests = requests_of(workflow, "train")
     asks_for_one = requests.get("gpu", "0") != "0" or "gpu" in requests.get("gres", "")

@@ -1,4 +1,7 @@
-"""This module checks a SLURM profile for settings that Snakemake ignores or SLURM rejects."""
+"""This module checks a SLURM profile for settings that Snakemake ignores or SLURM rejects.
+
+The profile is the config file that says which resources each kind of job requests.
+"""
 
 import os
 import re
@@ -34,7 +37,11 @@ MIN_JOB_AGE = 180  # the longest that Snakemake's SLURM plugin waits between pol
 
 
 def with_every_gpu_rule(set_resources: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a profile's per-rule resources, copying a similar rule's for each missing GPU rule."""
+    """Return a SLURM profile's resources for each kind of job, with missing GPU jobs filled in.
+
+    A kind of job is a Snakemake rule. A GPU rule that the profile omits gets the resources of a
+    similar rule.
+    """
     borrowed = {rule: set_resources.get(STAGES[rule].like) for rule in GPU_RULES}
     return {rule: given for rule, given in borrowed.items() if given} | dict(set_resources)
 
@@ -78,9 +85,9 @@ def _check(rule: str, resources: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _value(expression: Any, attempt: int) -> Any:
-    """Evaluate a resource as a Python expression, or return it unchanged if that fails.
+    """Evaluate a value in the SLURM profile, such as `8000 * attempt`, as a Python expression.
 
-    Snakemake treats resources in the same way.
+    If that fails, the value is returned unchanged. Snakemake treats these values in the same way.
     """
     try:
         return eval(str(expression), {"__builtins__": {"min": min, "max": max}, "attempt": attempt})
@@ -89,9 +96,9 @@ def _value(expression: Any, attempt: int) -> Any:
 
 
 def _ask_slurm(profile: Mapping[str, Any], resources: Mapping[str, Any]) -> Iterator[str]:
-    """Yield each problem that SLURM finds with a profile's requests, without submitting a job.
+    """Yield each problem that SLURM finds with the requested resources, without submitting a job.
 
-    Both the first and the last attempt are tested, because the last one requests the most.
+    A job requests more on each retry, so both its first and its last attempt are tested.
     """
     try:
         age = re.search(r"MinJobAge\s*=\s*(\d+)", slurm("scontrol", "show", "config"))

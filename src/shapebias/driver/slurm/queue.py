@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
 
 def log_folder(task: Task[Spec]) -> str:
-    """Return the name that Snakemake's SLURM plugin gives to a task's log folder."""
+    """Return the name that Snakemake's SLURM plugin gives to a job's log folder."""
     return f"rule_{task.rule}/{'_'.join(map(str, task.wildcards.values()))}".rstrip("_")
 
 
@@ -56,7 +56,10 @@ def slurm(*command: str) -> str:
 
 
 def note_driver() -> None:
-    """Record the user and cluster that submit this study's jobs, to query only those later."""
+    """Record which user submits this study's jobs, and to which cluster.
+
+    Later queries of the SLURM queue then ask only about the recorded users and clusters.
+    """
     lines = {*_drivers(), (str(os.getuid()), os.environ.get("SLURM_CLUSTERS", ""))}
     write_text(USED_SLURM, "".join(f"{user} {cluster}\n" for user, cluster in sorted(lines)))
 
@@ -90,7 +93,8 @@ def jobs(ids: Collection[str] = ()) -> list[Job]:
 def wait_for_earlier_jobs() -> None:
     """Wait until all SLURM jobs from an earlier start of this study have ended.
 
-    Jobs keep running when the driver is killed, and a new driver would submit them a second time.
+    Jobs keep running when the Snakemake process that submitted them is killed, and a new process
+    would submit them a second time.
     """
     reported, said_at, pause = 0, 0.0, 1
     while live := [job for job in jobs() if job.is_live]:

@@ -1,1 +1,1 @@
-"""Each module here does the work of one or more stages that `study/stages/` declares."""
+"""These modules do the work of each kind of job that `study/stages/` declares."""

@@ -1,4 +1,4 @@
-"""These jobs render synthetic images, and pack datasets into shards."""
+"""These jobs draw synthetic images, and pack a dataset's images into a few large files."""
 
 from pathlib import Path
 
@@ -24,7 +24,7 @@ def render(task: Render) -> None:
 
 
 def pack(task: Pack) -> None:
-    """Pack a dataset's images into shards in the cache, and check that it can be split."""
+    """Pack a dataset's images into a few large cache files, and check that it can be split."""
     study, dataset, images = task.study, task.dataset, task.images
 
     def make(folder: Path) -> None:

@@ -1,6 +1,6 @@
 """These jobs record the decision that ends a round of a hyperparameter search.
 
-Snakemake then learns which runs the cell (one dataset, model and regime) trains next.
+Snakemake then learns which runs to train next for that dataset, model and training method.
 """
 
 import logging
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def halve(task: Halve) -> None:
-    """Record which settings continue training after a rung of successive halving."""
+    """Record which runs continue training, after all have paused at one epoch to be compared."""
     if not (rung_results := task.rung_results()):
         raise UserError(DELETED)
     for setting, goes_on, reason in rung_results:

@@ -85,7 +85,7 @@ def download(task: stages.data.Download) -> None:
 
 
 def _move_archive(archive: Path, draft: Path) -> Digests:
-    """Hash a downloaded archive, move it into the draft cache entry, and return its digest.
+    """Hash a downloaded archive, move it into a temporary cache folder, and return its checksum.
 
     Hashing takes minutes and comes first, because the archive would be lost if the job were killed
     after the move.
@@ -120,7 +120,8 @@ def _fetch(wanted: Download, folder: Path) -> Path:
 def _raise_on_http_error() -> Iterator[None]:
     """Make kagglehub raise an exception on an HTTP error before it writes the response to disk.
 
-    When resuming, it would otherwise append the error page, and then delete the entire download.
+    Otherwise, when kagglehub resumes a download, it would append the error page to the file and
+    then delete the entire download.
     """
     write = kagglehub.clients._download_file
 

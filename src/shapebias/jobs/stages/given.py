@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 def open_model(run: Run, classes: list[str], device: torch.device) -> tuple[nn.Module, Framing]:
     """Load a run's trained or user-supplied model for prediction.
 
-    Return the model and its framing, which is the way that it resizes and crops an image.
+    Return the model, and how images must be resized and cropped for it.
     """
     if isinstance(run, ScoreGiven):
         given = _open_given(run, classes, device)
@@ -63,7 +63,10 @@ def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> G
 
 
 def _check(task: ScoreGiven, given: GivenClassifier, index: Index, shards: Shards) -> list[str]:
-    """Stop if validation images show that the model is fed wrongly, and return any warnings."""
+    """Check on validation images that a user's model gets its inputs in the form that it expects.
+
+    Raise `UserError` if it clearly does not, and otherwise return any warnings.
+    """
 
     def load(samples: Sequence[Sample]) -> dict[str, bytes]:
         return {sample.path: shards[sample.id] for sample in samples}

@@ -1,4 +1,4 @@
-"""This job selects a cell's best run on validation data, and stores its test-set predictions."""
+"""This job picks a search's best run by validation score, and stores its test-set predictions."""
 
 import logging
 from dataclasses import replace

@@ -1,4 +1,7 @@
-"""These jobs generate the images of a probe, and evaluate a selected run on them."""
+"""These jobs run the probes, which test what a model relies on by altering the test images.
+
+One job makes a probe's images, and another evaluates the best run of a search on them.
+"""
 
 import hashlib
 import logging
@@ -36,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 def probe_images(task: ProbeImages) -> None:
-    """Generate the images of one probe for one dataset, and store them in the cache."""
+    """Make and cache a dataset's altered test images for one probe (a test of a model)."""
     spec = task.spec
     framing = Framing.named(spec.framing, spec.size)
 
@@ -63,7 +66,10 @@ def probe_images(task: ProbeImages) -> None:
 
 
 def _open_judge(task: ProbeImages) -> Judge | None:
-    """Load the pretrained networks that make and check cue-conflict images, or return None."""
+    """Load the networks that make and check images with one class's shape and another's texture.
+
+    Return None if this job makes no such images.
+    """
     networks = [(w.spec, inputs.weights_file(w)) for w in (task.judge, task.partner) if w]
     device = choose_device(task.study.config.train.device)
     return Judge.load(networks, task.spec.size, device) if networks else None
@@ -90,7 +96,7 @@ def _extra_test(images: ImageSet, classes: list[str], framing: Framing) -> Stimu
 
 
 def probe(task: Probe) -> None:
-    """Store a selected run's predictions for each probe of the study.
+    """Store the best run's predictions for each probe (a test of what the model relies on).
 
     Each pair of run and probe has its own file, so adding a probe does not repeat the others.
     """

@@ -1,4 +1,4 @@
-"""These jobs build the style bank (the paintings' feature statistics) and the stylized shards."""
+"""These jobs compute the paintings' feature statistics, and use them to stylize a dataset."""
 
 import logging
 from pathlib import Path
@@ -55,5 +55,5 @@ def stylize(task: Stylize) -> None:
 
 
 def gather_shards(task: GatherShards[Spec]) -> None:
-    """Check that every shard is still in the cache."""
+    """Check that all parts of some data that several jobs made are still intact in the cache."""
     inputs.ready(task)

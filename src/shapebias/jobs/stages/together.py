@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def train_together(task: TrainTogether) -> None:
-    """Train all the runs of a shared job, and retry each failed run once on its own.
+    """Train several runs in one cluster job, and retry each failed run once on its own.
 
     A failed run does not make the job fail, but an interruption does.
     """
@@ -116,7 +116,10 @@ def _train(job: TrainTogether, runs: list[Train], shared: Shared, stop: StopRequ
 
 
 def _record_copy(run: Train) -> Path:
-    """Return where a run leaves a copy of its record, for the `collect_run` rule to pick up."""
+    """Return the path where a run that shares a cluster job leaves a copy of its JSON summary.
+
+    The Snakemake rule `collect_run` picks up that copy afterwards.
+    """
     return run.folder / f".{Path(run.output).name}"
 
 

@@ -35,7 +35,7 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
 
 
 def train(task: Train, shared: Shared = ALONE) -> None:
-    """Train a run until it finishes, or until the epoch at which successive halving pauses it."""
+    """Train a run to its end, or to the epoch at which the search compares it with other runs."""
     spec, config = task.spec, task.study.config
     with locked(task.folder / ".lock"):
         if records.restore_record(task.folder):

@@ -1,1 +1,1 @@
-"""These modules define and validate the keys of a study file."""
+"""These modules define and validate the keys of a study file (the user's YAML configuration)."""

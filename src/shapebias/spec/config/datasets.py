@@ -26,7 +26,7 @@ class Augmentation(Section):
 
 
 class PathOrRender(Section):
-    """These keys take images either from a user's `path`, or from rendering synthetic ones."""
+    """These keys say where images come from: the user's `path`, or `render` for synthetic ones."""
 
     path: UserPath | None = None
     render: Count | None = None
@@ -75,7 +75,10 @@ class LayoutKeys(Section):
 
     @property
     def implied_layout(self) -> str | None:
-        """Return the layout that the keys ask for, or None if it must be detected."""
+        """Return where the keys say that the labels are: in "folders", file "names" or a "table".
+
+        The result is None if the keys do not say, in which case this is detected from the files.
+        """
         return next(iter(self._layouts()), None)
 
     @model_validator(mode="after")
@@ -97,7 +100,7 @@ class Dataset(PathOrRender, LayoutKeys):
 
     @property
     def names_its_split(self) -> bool:
-        """Return whether the user has chosen a split other than the default."""
+        """Return whether the user has chosen how to split the dataset, instead of the default."""
         return self.split not in (None, "auto")
 
     @model_validator(mode="after")

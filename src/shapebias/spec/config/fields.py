@@ -78,19 +78,25 @@ class Section(BaseModel):
 
 
 def one_of(table: Mapping[str, object]) -> Any:
-    """Return a type that accepts only the names of the given table's entries."""
+    """Return a type annotation that accepts only the keys of the mapping `table`."""
     return Literal[tuple(table)]
 
 
 def merge(base: Any, over: Any) -> Any:
-    """Return `base` updated with `over` as Snakemake does: mappings merge, other values replace."""
+    """Return `base` updated with the values in `over`, in the way that Snakemake merges configs.
+
+    Nested mappings are merged key by key. Any other value in `over` replaces the one in `base`.
+    """
     if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
         return over
     return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
 
 
 def overrides(section: type[Section], without: tuple[str, ...] = ()) -> Any:
-    """Return a copy of a section's class with every key optional, for use in a variant."""
+    """Return a copy of a config section's class in which every key is optional.
+
+    A variant (a training method with changed settings) uses it to override only some of the keys.
+    """
     optional: dict[str, Any] = {
         name: (field.rebuild_annotation() | None, None)
         for name, field in section.model_fields.items()

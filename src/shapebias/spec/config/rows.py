@@ -1,4 +1,8 @@
-"""This module defines the rows that a study compares: built-in or custom regimes, and variants."""
+"""This module defines the settings of each method that a study compares, called a row.
+
+A row is a built-in regime (training method), a regime that the user wrote, a variant (a regime with
+changed settings), or a model that the user has already trained.
+"""
 
 import re
 from collections.abc import Mapping
@@ -31,7 +35,7 @@ def _file_and_class(place: str) -> str:
 
 
 class Variant(Section):
-    """A variant is a regime that is trained with some of the study's settings overridden."""
+    """A variant is a regime (training method) with some of the study's settings overridden."""
 
     regime: str
     styles: StylesOverrides = StylesOverrides()  # type: ignore[valid-type]
@@ -40,7 +44,10 @@ class Variant(Section):
     train: TrainOverrides = TrainOverrides()  # type: ignore[valid-type]
 
     def unused_key(self, method: RegimeKind) -> str | None:
-        """Return a key that the variant sets by mistake, because its regime ignores it, or None."""
+        """Return a key that this variant sets although its training method ignores it, or None.
+
+        A variant is an entry in the study file that changes some settings of a training method.
+        """
         given = self.model_dump(exclude_none=True, exclude={"regime"})
         needs = {
             "styles": STYLIZED in method.domains or method.online,
@@ -58,7 +65,7 @@ class Variant(Section):
 
 
 class OwnRegime(Section):
-    """This entry names the Python file and the class of a regime that the user wrote."""
+    """This study-file entry gives the file and class of a training method that the user wrote."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
@@ -66,12 +73,18 @@ class OwnRegime(Section):
 
 
 def as_shares(parts: Mapping[str, float]) -> Views:
-    """Return the training views sorted by name, with their weights scaled to add up to 1."""
+    """Return pairs of an image transform's name and its share of a batch, sorted by name.
+
+    The shares are the weights in `parts`, scaled to add up to 1.
+    """
     return tuple((name, round(parts[name] / sum(parts.values()), 9)) for name in sorted(parts))
 
 
 class GridRow(NamedTuple):
-    """This record holds the settings of one regime, variant or given model, after any overrides."""
+    """This holds the final settings of one method that a study compares, after any overrides.
+
+    That is a regime (training method), a variant of one, or a model that the user already trained.
+    """
 
     regime: str
     is_built_in: bool  # Whether it is a built-in regime under its own name.
@@ -87,9 +100,10 @@ class GridRow(NamedTuple):
 
     @property
     def views(self) -> Views | None:
-        """Return the row's views (image transforms) with their shares, or None if it mixes none.
+        """Return the image transforms that this method mixes in training, each with its share.
 
-        The shares add up to 1, and the order does not depend on the order in the study file.
+        The result is None if the method mixes no transforms. The shares add up to 1, and the order
+        does not depend on the order in the study file.
         """
         if not self.method.views:
             return None

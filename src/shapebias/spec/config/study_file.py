@@ -64,9 +64,10 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _name_timm_models(cls, raw: Any) -> Any:
-        """Replace a grid model such as `hf-hub:owner/net` with a `models` entry named `net`.
+        """Give a plain name to each model that `grid.models` lists by its location.
 
-        A model's name becomes a folder name, so it cannot contain a colon or a slash.
+        For example, `hf-hub:owner/net` is replaced by `net`, and `net` is defined under `models`. A
+        model's name becomes a folder name, so it cannot contain a colon or a slash.
         """
         grid = raw.get("grid") if isinstance(raw, Mapping) else None
         if not isinstance(grid, Mapping) or not isinstance(grid.get("models"), list):
@@ -148,7 +149,10 @@ class Config(Section):
         return self
 
     def _is_built_in(self, name: str | None) -> bool:
-        """Return whether a name refers to a built-in regime that no row of the user's replaces."""
+        """Return whether a name refers to a built-in regime (training method).
+
+        It does not if the user has given that name to a regime, variant or model of their own.
+        """
         return name in REGIMES and name not in {*self.variants, *self.regimes, *self.given}
 
     @cached_property
@@ -183,7 +187,7 @@ class Config(Section):
         )
 
     def split(self, name: str) -> SplitSpec:
-        """Return a dataset's split as far as the study file alone determines it.
+        """Return how to split a dataset into training, validation and test, going by the config.
 
         `Study.split` gives the final split, which may also depend on the images.
         """

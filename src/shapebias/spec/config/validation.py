@@ -106,7 +106,7 @@ def _repeated_keys(node: Any) -> Iterator[Any]:
 
 
 def unused_entries(config: Config) -> Iterable[str]:
-    """Yield a note for each dataset or model that the user defined but did not list in the grid."""
+    """Yield a note for each dataset or model that is defined but not listed under `grid`."""
     for name in config.datasets.keys() - BUILT_IN.keys() - set(config.grid.datasets):
         yield f"datasets.{name} is not listed in grid.datasets, so it is not used."
     for name in config.models.keys() - set(config.grid.models):

@@ -12,7 +12,7 @@ _ADAIN = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 
 @dataclass(frozen=True)
 class EnginePart:
-    """This record says where the weights of a style-transfer encoder or decoder come from.
+    """This says where the weights of a style-transfer encoder or decoder come from.
 
     If it has neither `url` nor `shipped`, then `architecture` names a pretrained classifier.
     """
@@ -73,6 +73,6 @@ def shipped_file(architecture: str) -> Path | None:
 
 
 def published_part(architecture: str) -> EnginePart | None:
-    """Return the encoder or decoder with this name if it has a download URL, and otherwise None."""
+    """Return the style-transfer encoder or decoder of this name, or None if it has no URL."""
     part = PARTS.get(architecture)
     return part if part and part.url else None

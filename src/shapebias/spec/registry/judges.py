@@ -1,7 +1,8 @@
-"""This module chooses the two networks that make the shape-texture conflict images.
+"""This module chooses the two networks that make the images for measuring shape bias.
 
-The judge checks that each image shows its cues, and takes turns with a second network, its partner,
-at synthesising the textures. A tested model that started from the weights of either would recognise
+Each such image has the shape of one class and the texture of another. The first network, the judge,
+checks that an image shows both. It takes turns with the second network, the partner, at
+synthesising the textures. A tested model that started from the weights of either would recognise
 those textures more easily than other models do, so each has a fallback network.
 """
 
@@ -28,11 +29,11 @@ def _any_is(pattern: str, names: Sequence[str]) -> bool:
 
 
 def choose(under_test: Sequence[str], judge: "Model", partner: "Model") -> tuple[str, str]:
-    """Return the architectures of the two networks that synthesise textures: judge and partner.
+    """Return the architectures of the two networks that synthesise textures to test shape bias.
 
-    By default they are chosen to differ from the tested models. Local weights without an
-    architecture are taken to belong to the default network, which is then never replaced by its
-    fallback.
+    The first is called the judge, and the second the partner. By default both are chosen to differ
+    from the tested models. If the user gives local weights but no architecture, the weights are
+    assumed to fit the default network, so that network is used even if it is also being tested.
     """
     # torchvision's class is called `EfficientNet`, which does not tell B0 from the others.
     is_taken = _any_is(r"efficientnet(.b0|$)", under_test) and not judge.weights
@@ -54,9 +55,10 @@ def _family_of(architecture: str) -> str:
 
 
 def same_family_warnings(names: Sequence[str], synthesis_networks: Sequence[str]) -> list[str]:
-    """Return a warning for each texture synthesis network in the same family as a tested model.
+    """Return a warning for each texture synthesis network that is related to a tested model.
 
-    `names` holds the architectures of the tested models.
+    Related networks belong to one model family, such as the ResNets. `names` holds the
+    architectures of the tested models.
     """
     return [
         f"A tested model is related to {network}, which synthesises the textures of the conflict "

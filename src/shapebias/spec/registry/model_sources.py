@@ -48,9 +48,9 @@ def source_of(architecture: str) -> ModelSource:
 
 
 def torchvision_name(architecture: str) -> str:
-    """Return torchvision's name for a timm copy of its model, or any other name unchanged.
+    """Return the torchvision name of a model that timm has copied from torchvision.
 
-    For example, `resnet34.tv_in1k` gives `resnet34`.
+    For example, `resnet34.tv_in1k` gives `resnet34`. Any other name is returned unchanged.
     """
     by_timm_name = {timm_name: name for name, timm_name in TORCHVISION_IN_TIMM.items()}
     return by_timm_name.get(architecture, architecture)

@@ -11,7 +11,7 @@ CUES = "cues"  # This is the calibrated probe, which `shapebias audit` runs too.
 
 @dataclass(frozen=True)
 class ProbeKind:
-    """This record says which class implements a probe, and what its jobs need."""
+    """This says which class implements a probe (a test of what models rely on), and its needs."""
 
     class_path: str  # The class as "module:Class", relative to `shapebias.evaluation.probes`.
     version: int = 1  # Raise it when the probe's images change, so that they are made again.
@@ -46,5 +46,8 @@ KINDS = PROBES | {
 
 
 def kind_of(name: str) -> ProbeKind:
-    """Return the registry entry of the named probe. `extra_NAME` stands for an extra test set."""
+    """Return the class path and requirements of a probe (a test of what a model relies on).
+
+    A name of the form `extra_NAME` stands for one of the user's extra test sets.
+    """
     return KINDS[name if name in KINDS else name.partition("_")[0]]

@@ -12,7 +12,7 @@ CROPPED = "cropped"  # This test set holds the centre crops from which stylized 
 
 @dataclass(frozen=True)
 class RegimeKind:
-    """This record says which class implements a regime, and what its jobs need."""
+    """This says which class implements a regime (training method), and what its jobs need."""
 
     class_path: str  # The class as "module:Class", relative to `shapebias.training.regimes`.
     domains: tuple[str, ...] = (BASE,)  # It trains on these, and by default validates on them.

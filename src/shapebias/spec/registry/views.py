@@ -1,4 +1,4 @@
-"""This table lists the views, which are the image transforms that a regime can mix in training."""
+"""This table lists the views, which are the image transforms that training methods can mix."""
 
 from typing import NamedTuple
 

@@ -28,10 +28,11 @@ def settle(
     white_level: int | None,
     kept: Mapping[str, str],
 ) -> dict[str, Any]:
-    """Return the `split` and `groups` fields of a dataset's `ImageSet`, found from its images.
+    """Choose a dataset's default train/validation/test split by looking for related images.
 
-    The result is empty if the user chose a split, the dataset has an official one, or some class
-    has no readable image.
+    Return the `split` and `groups` fields of the dataset's `ImageSet`. The groups are the related
+    images, such as near-duplicates, that must stay in one split. The result is empty if the user
+    chose a split, the dataset has an official one, or some class has no readable image.
     """
     simple = [spec := config.split(name)]
     if config.datasets[name].names_its_split or spec.mode == "official":

@@ -80,7 +80,7 @@ class TestSets:
         return thumbnails.of_files(tree, samples, None)
 
     def _among_paintings(self, images: Images) -> Exclusions:
-        """Return the images that duplicate a painting used for stylization, as exclusions."""
+        """Return the test images to leave out because they duplicate a style-transfer painting."""
         found = matches_in(self._paintings, images, False) if self._paintings else {}
         return {
             path: LeftOut(IN_PAINTINGS, describe_match(m, "painting")) for path, m in found.items()
@@ -90,9 +90,9 @@ class TestSets:
     def of_test_split(self) -> Exclusions:
         """Return the images of the dataset's test split that no model is scored on.
 
-        Duplicates of paintings are always left out. Images that leak from training or validation
-        are left out too, unless the study file chose the split. In that case they are scored, and
-        the report states the leak.
+        Duplicates of the style-transfer paintings are always left out. Copies and video frames of
+        training or validation images are left out too, unless the user chose the split in the study
+        file. In that case they are scored, and the report says so.
         """
         found = self._among_paintings(self.tested)
         if not self.study.config.datasets[self.dataset].names_its_split:
@@ -103,7 +103,11 @@ class TestSets:
         return found
 
     def of_extra(self, name: str) -> Exclusions:
-        """Return the images of an extra test set that are repeats or leaks, and so not scored."""
+        """Return the images of an extra test set that are left out of the scores, with the reasons.
+
+        Such an image repeats another one in the same set, or matches a training image, a validation
+        image or a style-transfer painting.
+        """
         related = self.extras[name].related
         found = {
             sample.path: LeftOut(
@@ -118,10 +122,11 @@ class TestSets:
         return found | {path: LeftOut(IN_TRAINING, describe_match(m)) for path, m in leaks.items()}
 
     def groups_in_test_split(self) -> dict[str, str]:
-        """Return each test image's group by path, including groups that the split does not know.
+        """Return a map from each test image's path to its group of related images.
 
-        The result is empty if the user chose how the split groups images, so that those groups
-        apply.
+        Related images are near-duplicates, for example. The groups include any that were not known
+        when the dataset was split. If the user chose how the split groups images, the result is
+        empty, so that the user's groups apply.
         """
         if self.study.config.datasets[self.dataset].split not in (None, "auto", "official"):
             return {}
@@ -129,7 +134,10 @@ class TestSets:
         return {sample.path: group_ids[sample.id] for sample in self.tested.samples}
 
     def groups_in(self, name: str) -> dict[str, str]:
-        """Return the group of each image of an extra test set, by path."""
+        """Return a map from each path in an extra test set to its group of related images.
+
+        Related images are near-duplicates, for example.
+        """
         related = self.extras[name].related
         group_ids = related.group_ids()
         return {sample.path: group_ids[sample.id] for sample in related.samples}
@@ -153,7 +161,7 @@ class TestSets:
         return found
 
     def of_given(self, name: str) -> Iterator[tuple[str | None, Exclusions]]:
-        """Yield each test set's name with the images in that set that a given model has seen.
+        """Yield each test set's name, with the images in that set that a user's model has seen.
 
         The dataset's own test split has the name None.
         """

@@ -1,4 +1,4 @@
-"""This module turns a config into a study, and rejects bad inputs before any job starts."""
+"""This module checks and hashes the inputs in a study's config, before any job starts."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,10 +58,11 @@ def identify(config: Config, is_preview: bool = False) -> Study:
 
 
 def _has_paintings(config: Config) -> bool:
-    """Return whether the study uses paintings, and so has a stylized test set.
+    """Return whether the study uses paintings for style transfer, and so has a stylized test set.
 
-    Paintings are a large download. Unless `styles.test` says otherwise, they are used only if a
-    regime or probe needs them, the study file names some, or a dataset is a built-in one.
+    The key `styles.test` decides this if it is set. Otherwise, because paintings are a large
+    download, they are used in only three cases: a training method or a test needs them, the study
+    file supplies some, or one of the paper's datasets is used.
     """
     needing = [name for name, row in config.rows.items() if row.needs_paintings]
     needing += [name for name in config.probes if PROBES[name].needs_paintings]
@@ -75,7 +76,7 @@ def _has_paintings(config: Config) -> bool:
 
 
 def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
-    """Return the class name and source code of a regime that the user has written."""
+    """Return the class name and source code of a training method that the user has written."""
     name = config.variants[row].regime if row in config.variants else row
     file, _, class_name = config.regimes[name].place.rpartition(":")
     try:
@@ -91,7 +92,10 @@ def _model(config: Config, name: str) -> Weights:
 
 
 def _judge_and_partner(config: Config, under_test: list[str]) -> list[Weights | None]:
-    """Return the weights of the two networks that synthesise textures, if a probe needs them."""
+    """Return the weights of the two networks that synthesise textures to test shape bias.
+
+    Both are None if the study asks for no test that needs them.
+    """
     if not any(PROBES[name].needs_judge for name in config.probes):
         return [None, None]
     entries = {"judge": config.judge or Model(), "partner": config.partner or Model()}
@@ -112,10 +116,11 @@ def _engine(styles: Styles, key: str) -> EngineWeights:
 
 
 def _other_engine(config: Config) -> EngineWeights | None:
-    """Return the weights of the second style-transfer engine that a probe compares, or None.
+    """Return the weights of a second style-transfer network for making test images, or None.
 
-    An engine that ships with the package is always available. Any other engine is used only if the
-    study file sets `other_engine`.
+    The test `unseen_styles` uses it in addition to the study's main network. A network that ships
+    with the package is always available. Any other is used only if the study file sets
+    `other_engine`.
     """
     name = ENGINES[config.styles.engine].tested_with
     is_wanted = any(PROBES[probe].repeats_with_other_engine for probe in config.probes)

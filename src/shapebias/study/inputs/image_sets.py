@@ -36,9 +36,10 @@ def _under(key: str) -> Iterator[None]:
 
 
 def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
-    """Return the labels and groups of a dataset's images.
+    """Return the label of each image in a dataset, and which images must stay in one split.
 
-    The driver and the `pack` job both call this function, because they must get the same result.
+    The main Snakemake process and the job that copies the dataset into the cache both call this
+    function, because they must get the same result.
     """
     found = find_labelled(tree, config.datasets[name])
     split = config.split(name)
@@ -48,7 +49,10 @@ def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
 
 
 def earlier_split(config: Config, name: str) -> EarlierSplit | None:
-    """Return the split in the manifest that a dataset's `keep_split` names, if that key is set."""
+    """Return the earlier train/validation/test split that the user wants to keep, or None.
+
+    The dataset's key `keep_split` gives the path of a CSV file that lists each image's split.
+    """
     if not (manifest := config.datasets[name].keep_split):
         return None
     if manifest.resolve() == Path(paths.DATA_FILES["manifest"].format(dataset=name)).resolve():
@@ -60,7 +64,7 @@ def earlier_split(config: Config, name: str) -> EarlierSplit | None:
 
 
 def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, ImageSet]:
-    """Identify a dataset's extra test sets, and check that their classes match the dataset's."""
+    """Hash a dataset's extra test sets, and check that their classes match the dataset's."""
 
     def examine(tree: Tree) -> dict[str, Any]:
         found = find_labelled(tree)
@@ -83,7 +87,7 @@ def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, Image
 
 
 def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
-    """Identify a dataset by its content, and check that its images can be split and scored."""
+    """Describe and hash a dataset, and check that its images can be split and scored."""
     entry = config.datasets[name]
 
     def examine(tree: Tree) -> dict[str, Any]:
@@ -133,7 +137,7 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
 
 
 def paintings(config: Config) -> ImageSet:
-    """Identify the paintings that supply the styles, whether local, rendered or downloaded."""
+    """Describe and hash the paintings for style transfer, be they local, drawn or downloaded."""
     styles = config.styles
 
     def examine(tree: Tree) -> dict[str, Any]:
@@ -159,7 +163,7 @@ def paintings(config: Config) -> ImageSet:
 def _facts(
     tree: Tree, digests: dict[str, str], pixels: Survey, identity: str, **more: object
 ) -> dict[str, Any]:
-    """Return the `source`, `count` and `size` fields of an `ImageSet` for a user's files."""
+    """Return the identity, number and total size of a user's image files, as `ImageSet` fields."""
     reader = 2 if pixels.was_misread else 1
     source = {"kind": "folder", "id": identity, "reader": reader, **more}
     size = sum(tree.sizes[name] for name in digests)
@@ -167,7 +171,7 @@ def _facts(
 
 
 def _own(path: Path, facts: dict[str, Any]) -> ImageSet:
-    """Return the `ImageSet` for a user's own folder or archive."""
+    """Return a description of the images in a user's own folder or archive, with a title."""
     title = f"{facts['count']:,} files in {path.resolve().name}{facts.pop('remark', '')}"
     return ImageSet(title=title, path=path, **facts)
 

@@ -1,6 +1,7 @@
-"""This module keeps a study's earlier manifests, and warns when test images change split.
+"""This module keeps a study's earlier data splits, and warns when test images leave the test set.
 
-A manifest is the CSV file that lists the split of each image in a dataset.
+Each split is stored as a manifest, which is a CSV file that says whether each image is for
+training, validation or test.
 """
 
 import contextlib
@@ -15,13 +16,16 @@ from shapebias.spec import paths
 
 
 def _kept(dataset: str) -> list[Path]:
-    """Return the numbered copies of a dataset's manifest, oldest first."""
+    """Return the saved copies of the CSV file that lists a dataset's split, oldest first."""
     files = Path(paths.MANIFESTS.format(dataset=dataset)).glob("*.csv")
     return sorted((file for file in files if file.stem.isdecimal()), key=lambda f: int(f.stem))
 
 
 def keep_manifest(dataset: str) -> None:
-    """Save a numbered copy of a dataset's manifest, unless the latest copy is identical."""
+    """Save a numbered copy of the CSV file that lists a dataset's split (its manifest).
+
+    Nothing is saved if the latest copy is identical.
+    """
     current, kept = Path(paths.DATA_FILES["manifest"].format(dataset=dataset)), _kept(dataset)
     if current.exists() and not (kept and kept[-1].read_bytes() == current.read_bytes()):
         number = int(kept[-1].stem) + 1 if kept else 1

@@ -1,4 +1,4 @@
-"""This module lists a dataset's rejected images, and stops the study if there are too many."""
+"""This module lists a dataset's unusable images, and stops the study if there are too many."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ ALWAYS_ALLOWED = 5  # Unless `max_rejected` is set, a few bad files never stop a
 
 
 def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool = False) -> Path:
-    """Write a CSV file of the rejected images and the reason for each, and return its path."""
+    """Write a CSV file of a dataset's unusable images and the reason for each. Return its path."""
     path, text = Path(paths.DATA_FILES["rejected"].format(dataset=dataset)), io.StringIO()
     path = paths.STATE / "preview" / dataset / path.name if is_preview else path
     rows = ((escape_path(name), reason) for name, reason in rejected.items())
@@ -29,7 +29,7 @@ def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool =
 def check_rejected(
     config: Config, dataset: str, kept: int, rejected: Mapping[str, str], is_preview: bool
 ) -> None:
-    """Raise `UserError` if a dataset has more rejected images than `max_rejected` allows."""
+    """Raise `UserError` if a dataset has more unusable images than `max_rejected` allows."""
     limit, total = config.datasets[dataset].max_rejected, kept + len(rejected)
     allowed = max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
     if len(rejected) > allowed:
@@ -43,6 +43,6 @@ def check_rejected(
 
 
 def check_packed(config: Config, dataset: str, entry: Path, is_preview: bool = False) -> None:
-    """Raise `UserError` if too many images were rejected when a dataset was packed."""
+    """Raise `UserError` if too many images proved unusable when a dataset was put in the cache."""
     kept, rejected = read_rejected(entry)
     check_rejected(config, dataset, kept, rejected, is_preview)

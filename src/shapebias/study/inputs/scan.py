@@ -1,4 +1,7 @@
-"""This module identifies a user's files by their content. Only the driver does so, never a job."""
+"""This module identifies a user's files by hashing their content.
+
+The main Snakemake process does this before any job starts.
+"""
 
 import contextlib
 import hashlib

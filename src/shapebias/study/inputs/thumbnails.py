@@ -33,7 +33,10 @@ def of_files(tree: Tree, samples: Sequence[Sample], white_level: int | None) -> 
 def of_packed(
     dataset: ImageSet, samples: Sequence[Sample], entry: Path, folder: Path = Path()
 ) -> Images:
-    """Return the thumbnails of images in a packed dataset. `folder` is the study's folder."""
+    """Return thumbnails of images from the cache's copy of a dataset.
+
+    `entry` is the folder of that copy, and `folder` is the study's folder.
+    """
 
     def read(paths: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
         shards = Shards([entry])
@@ -48,7 +51,7 @@ def _file(state: Path, origin: str, white_level: int | None) -> Path:
 
 
 def _remembered(file: Path, samples: Sequence[Sample], read: Read) -> Images:
-    """Return the samples' thumbnails from a cache file, after adding any that it lacks."""
+    """Return the images' thumbnails from a cache file. Missing ones are made and added first."""
     known: dict[str, bytes] = {}
     with contextlib.suppress(UserError):  # A missing or damaged cache file is simply rebuilt.
         known = {key: rows[row].as_py() for key, (rows, row) in read_shard(file, validate=True)}

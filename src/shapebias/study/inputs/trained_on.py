@@ -1,4 +1,4 @@
-"""This module looks up in a run's study which images the run was trained or validated on."""
+"""This module finds which images a run was trained or validated on, from its study's files."""
 
 import contextlib
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ NO_MANIFEST = (
 
 
 def run_folder(path: Path | None) -> Path | None:
-    """Return the folder of the run that a user's path names, or None if it names no run."""
+    """Return the folder of the training run that a path points to, or None if there is none."""
     folder = path.parent if path and path.name in (records.RUN, records.MODEL) else path
     return folder if folder and (folder / records.RUN).exists() else None
 
@@ -47,7 +47,7 @@ def place_of(run: Path) -> tuple[Path, str] | None:
 
 @dataclass(frozen=True)
 class Packed:
-    """This record says where the images of a run's dataset lie in its study's cache."""
+    """This says where in a study's cache the images of a run's dataset are stored."""
 
     images: ImageSet
     index: Index
@@ -74,9 +74,10 @@ def packed_dataset(run: Path, spec: RunSpec) -> Packed | None:
 
 
 def trained_on(run: Path) -> Seen:
-    """Return a run's training and validation images, from its study's cache or manifests.
+    """Return the images that a run was trained or validated on.
 
-    If neither can be found, the result lists no images and holds a warning for the user.
+    They are looked up in the study's cache, or failing that in the CSV files that list the study's
+    splits. If neither can be found, the result lists no images and holds a warning for the user.
     """
     record, place = records.read_record(run / records.RUN), place_of(run)
     assert record
@@ -95,9 +96,10 @@ def trained_on(run: Path) -> Seen:
 
 
 def _from_the_manifests(folder: Path, dataset: str) -> set[str]:
-    """Return the SHA-256 of each training or validation image in any manifest of a dataset.
+    """Return the SHA-256 of each image that a study has ever used for training or validation.
 
-    A manifest does not say which runs used its split, so every manifest of the study counts.
+    The images come from the dataset's manifests, which are the CSV files that list its current and
+    earlier splits. A manifest does not say which runs used its split, so all of them count.
     """
     current = folder.glob(paths.DATA_FILES["manifest"].format(dataset=dataset))
     files = (*current, *(folder / paths.MANIFESTS.format(dataset=dataset)).glob("*.csv"))

@@ -1,4 +1,4 @@
-"""This module counts the usable paintings, and stops the study if there are too few."""
+"""This module counts the paintings usable as styles, and stops the study if there are too few."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 class Usage(NamedTuple):
-    """This records how many paintings are usable and held out, and why others were rejected."""
+    """This counts the usable style paintings and those held out for testing, and lists the rest."""
 
     usable: int
     held_out: int
@@ -31,9 +31,10 @@ class Usage(NamedTuple):
 
 
 def usage_of(bank: CachedTask[BankSpec]) -> Usage | None:
-    """Return the counts of usable and rejected paintings in a style bank, or None if unknown.
+    """Return how many paintings were usable for style transfer and which were not, or None.
 
-    If the bank is missing from the cache, the counts come from the study's own copy.
+    The counts come from the style bank (the paintings' cached feature statistics), or from the
+    study's own copy if the bank is missing. The result is None if neither exists.
     """
     if bank.is_done():
         shards = [read_json(entry / records.PAINTINGS) for entry in bank.entries]
@@ -44,7 +45,7 @@ def usage_of(bank: CachedTask[BankSpec]) -> Usage | None:
 
 
 def keep_usage(bank: CachedTask[BankSpec]) -> None:
-    """Copy a style bank's counts of paintings into the study, so they survive a cache purge."""
+    """Save the counts of usable paintings under `results/`, in case the cache is deleted later."""
     if usage := usage_of(bank):
         path = paths.PAINTINGS / f"{bank.spec.digest}.json"
         write_json(path, {"format": FORMAT, **usage._asdict()})

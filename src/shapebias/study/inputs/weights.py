@@ -1,4 +1,4 @@
-"""This module identifies model weights, and tests unfamiliar ones before any job starts."""
+"""This module hashes model weights, and tries out unfamiliar models before any job starts."""
 
 import json
 import subprocess
@@ -30,7 +30,7 @@ GIVEN_VERSION = 2  # Raise it when the same given model would get other scores.
 
 
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
-    """Identify a network's weights by their file's SHA-256, or else by their published name."""
+    """Identify a network's weights by their file's SHA-256, or by name if they are a download."""
     if architecture.startswith(TIMM_PREFIXES):
         saved, config, own = find_saved(architecture)
         weights = identify_weights(saved, path or own, key)
@@ -48,7 +48,7 @@ def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
 
 
 def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights:
-    """Identify a given (already trained) model by its files and its entry in the study file.
+    """Identify a model that the user has already trained, by a hash of its files and settings.
 
     A model without files is identified by its name. The entry counts because it says how images are
     preprocessed for the model. A function can load any file, so its weights and its outputs on
@@ -94,10 +94,10 @@ def _digest_of(path: Path, key: str) -> str:
 
 
 def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
-    """Raise `UserError` if a weights file, unfamiliar model or user's regime fails a trial.
+    """Try out the user's weights files, unfamiliar models and own training methods.
 
-    The trials run in a subprocess, because the driver must not import torch. Trials that have
-    passed are not repeated.
+    Raise `UserError` if one of them does not work. The trials run in a subprocess, because the main
+    Snakemake process must not import torch. Trials that have passed are not repeated.
     """
     built_in, size = {*KNOWN_MODELS, *PARTS}, study.config.train.image_size
     trials: dict[str, dict[str, object]] = {}
@@ -136,7 +136,7 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
 
 
 def _ask_preflight(trials: Sequence[Mapping[str, object]]) -> dict[str, Any]:
-    """Run trials in a process that may import torch, and return what the last one found."""
+    """Try out models or weights in a subprocess that may import torch. Return the last result."""
     result = subprocess.run(
         [sys.executable, "-m", "shapebias.evaluation.preflight"],
         input=json.dumps(trials),

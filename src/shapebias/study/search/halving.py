@@ -1,6 +1,7 @@
 """This module implements successive halving (Jamieson and Talwalkar, 2016).
 
-Runs pause at certain epochs, called rungs, and only those with the best validation results go on.
+This hyperparameter search saves time by dropping poor runs early. All runs pause at certain epochs,
+called rungs, and only those with the best validation results go on.
 """
 
 import math
@@ -13,14 +14,17 @@ from shapebias.spec.specs import Setting
 
 
 class Cut(NamedTuple):
-    """This gives an epoch at which successive halving pauses runs, and how many may continue."""
+    """This holds one step of a hyperparameter search that drops poor runs early.
+
+    All runs pause after `epochs` epochs, and only the best `keep` of them continue training.
+    """
 
     epochs: int
     keep: int  # This many settings continue training.
 
 
 class RungResult(NamedTuple):
-    """This says whether a hyperparameter setting continues after a rung, and why."""
+    """This says whether a paused run is good enough to continue training, and why."""
 
     setting: Setting
     goes_on: bool
@@ -28,10 +32,10 @@ class RungResult(NamedTuple):
 
 
 def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
-    """Return the rungs at which successive halving pauses runs, with how many continue from each.
+    """Return the epochs at which the search pauses all runs, and how many continue each time.
 
-    Each rung comes after `search.factor` times as many epochs as the previous one, and divides the
-    number of settings by that factor. The list is empty if the search does not use halving.
+    Each pause comes after `search.factor` times as many epochs as the previous one, and divides the
+    number of runs by that factor. The list is empty unless `search.method` is `halving`.
     """
     keeps = []
     while search.method == "halving" and (settings := settings // search.factor):
@@ -58,10 +62,10 @@ def _best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
 def runner_up(
     tried: Mapping[Setting, records.Record], paused_at: Mapping[Setting, int]
 ) -> Setting | None:
-    """Return the paused setting to resume when all the runs that continued have diverged.
+    """Return the hyperparameters of a paused run to resume, if all runs that went on diverged.
 
-    This is the best of the settings that paused latest. The result is None if some run has
-    finished, or if none is paused.
+    The search pauses poor runs early. Of those that trained longest before pausing, the best is
+    chosen. The result is None if some run has finished, or if none is paused.
     """
     if any(record["state"] == records.FINISHED for record in tried.values()):
         return None
@@ -69,7 +73,7 @@ def runner_up(
 
 
 def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[RungResult]:
-    """Return, for each hyperparameter setting at a rung, whether its run continues and why."""
+    """Compare runs that paused at the same epoch. Return whether each may continue, and why."""
     ranked = _best_first(tried)
     rung_results = [
         RungResult(

@@ -37,7 +37,10 @@ class Decision(NamedTuple):
 
 
 def free_axes(first_round: Sequence[Setting]) -> tuple[str, ...]:
-    """Return the hyperparameters that the search may change, which must vary in the grid."""
+    """Return the hyperparameters that the search may change.
+
+    These are the ones that have more than one value in the initial grid.
+    """
     return tuple(axis for axis in BOUNDS if len({getattr(s, axis) for s in first_round}) > 1)
 
 
@@ -47,7 +50,10 @@ def most_steps(free: Sequence[str]) -> int:
 
 
 def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
-    """Return the best hyperparameter setting so far, and either new ones to try or why to stop."""
+    """Return the best hyperparameter setting so far, and the settings to try next.
+
+    If there are none to try, the result says why the search stops.
+    """
     ranked = records.ranked(tried, lambda setting: setting.label)
     if not ranked:
         proposed = _lower_learning_rates(list(tried), free)
@@ -83,15 +89,18 @@ def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
 
 
 def _times(value: float, factor: float) -> float:
-    """Return a product rounded to six digits, so that float error cannot give one run two names."""
+    """Multiply a hyperparameter by a factor, and round the result to six significant digits.
+
+    Without rounding, floating-point error could give the same run two different names.
+    """
     return float(f"{value * factor:.6g}")
 
 
 def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> float | None:
-    """Return the next value to try if the best setting has the highest or lowest value tried.
+    """Return a new value for the hyperparameter `axis`, if its best value is at the grid's edge.
 
-    That value is a factor of ten further out. The result is None if the best value lies between
-    others or is zero.
+    That is ten times the best value if it is the highest tried, or a tenth if it is the lowest. The
+    result is None if the best value lies between others or is zero.
     """
     value, values = getattr(winner, axis), [getattr(setting, axis) for setting in tried]
     factor = 10 if value == max(values) else 0.1 if value == min(values) else 0
@@ -99,10 +108,11 @@ def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> floa
 
 
 def _gain_elsewhere(ranked: Sequence[Setting], axis: str) -> float | None:
-    """Return a value ten times above or below the winner's that helped another setting, or None.
+    """Return a value of the hyperparameter `axis` that improved another run, or None.
 
-    The search changes one hyperparameter at a time. Two changes can both help in the same round,
-    but the winner has only one of them, so the other is worth trying on top.
+    Only ten times and a tenth of the best run's value are considered. The search changes one
+    hyperparameter at a time. If two changes both help in the same round, the best run has only one
+    of them, so the other is worth trying on top.
     """
     places, value = {setting: n for n, setting in enumerate(ranked)}, getattr(ranked[0], axis)
     for neighbour in (_times(value, 10), _times(value, 0.1)):
@@ -139,7 +149,11 @@ def _around(
 
 
 def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
-    """Yield the geometric mean of the two best pairs of learning rates, unless they are close."""
+    """Yield a setting whose learning rates are the geometric means of the two best choices.
+
+    Each choice is a pair of learning rates, for the classifier and the backbone. Nothing is yielded
+    if the two pairs are already close.
+    """
     winner = ranked[0]
     others = ({r: (getattr(winner, r), getattr(s, r)) for r in RATES} for s in ranked)
     pairs = next((p for p in others if any(a != b for a, b in p.values())), {})
@@ -149,7 +163,10 @@ def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
 
 
 def _lower_learning_rates(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
-    """Yield a setting with learning rates a tenth of the lowest tried, if the bounds allow."""
+    """Yield a hyperparameter setting whose learning rates are a tenth of the lowest tried.
+
+    Nothing is yielded if the learning rates are fixed, or would fall below the search's minimum.
+    """
     lowest = min(tried, key=lambda s: (s.backbone_rate, s.classifier_rate, s.label))
     moves = {rate: _times(getattr(lowest, rate), 0.1) for rate in RATES if rate in free}
     if moves := {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}:

@@ -1,4 +1,4 @@
-"""This module declares the stage that tests a cluster's GPU before any costly job starts."""
+"""This module declares the job that tests a cluster's GPU before any costly job starts."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from shapebias.study.tasks import Machine, Task
 
 
 class CheckGpu(Task[specs.GpuSpec]):
-    """This stage checks that jobs can use a GPU, if the SLURM profile asks for GPUs.
+    """This job checks that a GPU can be used, if the SLURM profile asks for GPUs.
 
     Downloads and GPU jobs wait for the check to pass.
     """

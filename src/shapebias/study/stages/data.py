@@ -1,4 +1,4 @@
-"""This module declares the stages that fetch images and weights, and that pack a dataset."""
+"""This module declares the jobs that fetch images and weights, and copy a dataset to the cache."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from shapebias.study.tasks import CachedTask, Machine
 
 
 class GetImages(CachedTask[specs.Source]):
-    """This is the base class of the stages that put a dataset or the paintings into the cache."""
+    """This is the base class of the jobs that put a dataset or the paintings into the cache."""
 
     dataset: str | None  # This is None for the paintings.
 
@@ -40,14 +40,14 @@ class FetchWeights(CachedTask[specs.WeightsSpec]):
 
 
 class Render(GetImages):
-    """This stage draws synthetic dice or paintings."""
+    """This job draws synthetic images: a dataset of dice, or paintings for style transfer."""
 
     rule = "render"
     function = "data:render"
 
 
 class Pack(CachedTask[specs.PackSpec]):
-    """This stage packs a dataset's images and their index into a cache entry."""
+    """This job packs a dataset's images into a few large files in the cache, with an index."""
 
     rule = "pack"
     function = "data:pack"
@@ -62,7 +62,7 @@ class Pack(CachedTask[specs.PackSpec]):
         return self.study.datasets[self.dataset]
 
     def index(self) -> Index:
-        """Return the packed dataset's index, with the groups that the split keeps together."""
+        """Return the cached dataset's list of images, and which of them must stay in one split."""
         return replace(read_index(self.folder), groups=self.images.groups)
 
     def cost(self, estimator: Estimator) -> Cost:

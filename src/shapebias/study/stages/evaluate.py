@@ -1,4 +1,4 @@
-"""This module declares the stages that select each cell's best run, and test and probe it."""
+"""This module declares the jobs that pick the best run of each search, and test that run."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,7 +22,7 @@ PROBE_IMAGE_BYTES = 1e5  # This is the size of one probe image at 224 px.
 
 
 class Predict(CellTask[specs.SelectionSpec]):
-    """This stage picks the run with the best validation result, and predicts on the test images."""
+    """This job picks the run with the best validation result, and predicts on the test images."""
 
     rule = "predict"
     function = "predict:predict"
@@ -49,7 +49,7 @@ class Predict(CellTask[specs.SelectionSpec]):
 
 
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
-    """This stage makes the altered test images that a probe shows to every model."""
+    """This job makes the altered test images for one probe (a test of what a model relies on)."""
 
     rule = "probe_images"
     function = "probes:probe_images"
@@ -82,21 +82,21 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
 
 
 class FollowUp(CellTask[S]):
-    """This is the base class of the stages that work on each selected run, such as the probes.
+    """This is the base class of the jobs that further examine the best run of each search.
 
-    The study's graph finds every stage of this kind automatically.
+    Every subclass is found automatically, and its jobs are added to the study.
     """
 
     selection: Predict
 
     @classmethod
     def after(cls, selection: Predict, probe_images: Mapping[str, ProbeImages]) -> Self | None:
-        """Return this stage's task for a selected run, or None if the study asks for none."""
+        """Return the job of this kind for a search's best run, or None if it is not wanted."""
         raise NotImplementedError
 
 
 class Probe(FollowUp[specs.ProbingSpec]):
-    """This stage runs all of the study's probes on one selected model."""
+    """This job runs all the study's probes (tests of what a model relies on) on one best model."""
 
     rule = "probe"
     function = "probes:probe"
@@ -137,7 +137,10 @@ class Probe(FollowUp[specs.ProbingSpec]):
 
     @property
     def test_sets(self) -> list[CachedTask[specs.Spec]]:
-        """Return the dataset's original and stylized images, if a probe of features needs them."""
+        """Return the jobs that cache the dataset's original and stylized images, if needed.
+
+        Only a probe (test) that examines the model's features needs them.
+        """
         both = (self.selection.photos, self.selection.stylized)
         return [task for task in both if task and self.feature_probes]
 
@@ -153,6 +156,9 @@ class Probe(FollowUp[specs.ProbingSpec]):
 def stored_selections(
     dataset: str = "*", model: str = "*", regime: str = "*"
 ) -> Iterator[records.Record]:
-    """Yield the intact records of which run was selected, from any study file in this folder."""
+    """Yield each undamaged `selection.json`, which says which run won a hyperparameter search.
+
+    This includes the results of other study files that were run in the same folder.
+    """
     pattern = Predict.output_path().format(dataset=dataset, model=model, regime=regime, key="*")
     return filter(None, map(damage.read_if_intact, Path().glob(pattern)))

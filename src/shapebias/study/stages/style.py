@@ -1,4 +1,7 @@
-"""This module declares the stages that embed the paintings and stylize a dataset, in shards."""
+"""This module declares the jobs that embed the paintings as styles, and that stylize a dataset.
+
+Each of these is divided among several jobs, and one job's part of the images is called a shard.
+"""
 
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +17,7 @@ STYLIZED_BYTES_PER_PIXEL = 0.6
 
 
 class Shard(CachedTask[S]):
-    """This is the base class of the stages that divide their images among several jobs."""
+    """This is the base class of the jobs that each handle one part (shard) of a set of images."""
 
     number: int  # Shards are numbered from 0.
     count: int
@@ -25,7 +28,7 @@ class Shard(CachedTask[S]):
 
 
 class StyleBank(Shard[specs.BankSpec]):
-    """This stage embeds one shard of the paintings, for later use as styles."""
+    """This job stores the feature statistics of some of the paintings, for later use as styles."""
 
     rule = "style_bank"
     function = "style:style_bank"
@@ -43,7 +46,7 @@ class StyleBank(Shard[specs.BankSpec]):
 
 
 class StylizerParts(NamedTuple):
-    """These tasks provide the networks and embedded paintings that are needed to stylize images."""
+    """These jobs provide the networks and embedded paintings that are needed to stylize images."""
 
     encoder: FetchWeights
     decoder: FetchWeights
@@ -67,7 +70,10 @@ class Stylize(Shard[specs.StylizedSpec]):
 
 
 class GatherShards(CachedTask[S]):
-    """This stage writes one receipt for all shards, so that later jobs have few input files."""
+    """This job waits for all parts (shards) of a set of images, and writes one file to say so.
+
+    Later jobs then depend on that one file, instead of on a file for each part.
+    """
 
     rule = "gather_shards"
     function = "style:gather_shards"

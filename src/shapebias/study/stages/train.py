@@ -1,4 +1,4 @@
-"""This module declares the stages that train runs, and that decide which runs to train next."""
+"""This module declares the jobs that train runs, and that decide which runs to train next."""
 
 import csv
 from collections.abc import Mapping
@@ -19,7 +19,10 @@ from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
 
 
 class Run(CellTask[specs.RunSpec]):
-    """A run yields one model and its validation result, by training or by scoring a given model."""
+    """A run is a job that produces one model's validation result.
+
+    It either trains the model, or scores a model that the user has already trained.
+    """
 
     job_pattern = f"{paths.CELL}/{{setting}}/seed{{seed}}"
     is_costly = True
@@ -42,11 +45,14 @@ class Run(CellTask[specs.RunSpec]):
         return Path(self.output).exists()
 
     def align_output(self, done: bool) -> None:
-        """Never delete a run's record, as an earlier driver's job may have just written it."""
+        """Do nothing, so that a training run's `run.json` is never deleted.
+
+        A job from an earlier start of the study may have just written that file.
+        """
 
 
 class Train(Run):
-    """This stage trains one run, either to its end or until successive halving pauses it."""
+    """This job trains one run to its end, or to an epoch at which runs pause to be compared."""
 
     rule = "train"
     function = "train:train"
@@ -69,9 +75,10 @@ class Train(Run):
         return super().is_done() or bool(self.until and (self.folder / records.RUN).exists())
 
     def record(self) -> records.Record | None:
-        """Return the run's record at the epoch where this task ends, or None if there is none.
+        """Return the run's JSON summary at the epoch where this job ends, or None if there is none.
 
-        If the run finished without pausing at that epoch, the record is rebuilt from its history.
+        If the run trained past that epoch without pausing, the summary is rebuilt from
+        `history.csv`.
         """
         record = super().record()
         if record or not (self.until and (run := records.read_record(self.folder / records.RUN))):
@@ -99,7 +106,7 @@ class Train(Run):
 
 
 class TrainPilot(Train):
-    """This stage trains for a few batches, to try out a cell and measure its speed."""
+    """This job trains for a few batches, to check that training works and to measure its speed."""
 
     rule = "train_pilot"
     job_pattern = Run.job_pattern
@@ -111,7 +118,7 @@ class TrainPilot(Train):
 
 
 class TrainTogether(Task[specs.TogetherSpec]):
-    """This stage trains several runs of one dataset in a single job.
+    """This job trains several runs of one dataset, so that they need only one cluster job.
 
     Its output says only that every run was attempted, and not that the runs succeeded.
     """
@@ -135,12 +142,12 @@ class TrainTogether(Task[specs.TogetherSpec]):
 
     @staticmethod
     def list_for(output: str) -> Path:
-        """Return the path of the file in which the driver lists the runs for a job to train."""
+        """Return the path of the file that lists the runs for one cluster job to train."""
         return paths.STATE / "together" / Path(output).name
 
 
 class ScoreGiven(Run):
-    """This stage scores a given (already trained) model on the validation images."""
+    """This job scores a model that the user has already trained on the validation images."""
 
     rule = "score_given"
     function = "given:score_given"
@@ -154,7 +161,10 @@ class ScoreGiven(Run):
 
 
 class Decide(CellTask[S]):
-    """This is the base class of the search decisions `Widen` and `Halve`, which share one rule."""
+    """This is the base class of the jobs that decide what a hyperparameter search trains next.
+
+    Its subclasses `Widen` and `Halve` share one Snakemake rule.
+    """
 
     rule = "decide"
     inputs = ("runs",)
@@ -164,7 +174,10 @@ class Decide(CellTask[S]):
     runs: tuple[Run, ...]
 
     def tried(self) -> dict[specs.Setting, records.Record]:
-        """Return each setting's run record, or an empty dict until all the runs have finished."""
+        """Return a map from each hyperparameter setting to the JSON summary of its run.
+
+        The map is empty until all the runs have finished.
+        """
         tried = {}
         for run in self.runs:
             if not (record := run.record()):
@@ -174,7 +187,7 @@ class Decide(CellTask[S]):
 
 
 class Widen(Decide[specs.DecisionSpec]):
-    """This task decides which hyperparameter settings to try after a round of the search."""
+    """This job decides which hyperparameter settings to try after a round of the search."""
 
     function = "decide:widen"
 
@@ -193,7 +206,7 @@ class Widen(Decide[specs.DecisionSpec]):
 
 
 class Halve(Decide[specs.RungSpec]):
-    """This task decides which paused runs continue, in successive halving."""
+    """This job compares runs that paused at the same epoch, and lets only the best continue."""
 
     function = "decide:halve"
 

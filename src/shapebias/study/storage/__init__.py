@@ -1,1 +1,1 @@
-"""These modules save a study's description, and check and prune the files that it has stored."""
+"""These modules save a study's settings, check its stored files and delete unneeded weights."""

@@ -1,4 +1,4 @@
-"""This module checks that the files beside a job's record are those that the job wrote."""
+"""This module checks a job's output files against the checksums in the job's JSON summary."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +10,9 @@ from shapebias.spec.migrations import migrate_record
 
 
 def read_if_intact(path: Path) -> records.Record | None:
-    """Return a job's JSON record, or None if the file is missing or damaged.
+    """Return a job's JSON summary, or None if the file is missing or damaged.
 
-    This suits cheap jobs, which simply run again when their record is damaged.
+    This suits cheap jobs, which simply run again when their summary is damaged.
     """
     try:
         return records.read_record(path)
@@ -23,12 +23,15 @@ def read_if_intact(path: Path) -> records.Record | None:
 
 
 def digests_in(path: Path, record: records.Record) -> Digests:
-    """Return the digests of the files that a job wrote beside its record, which is at `path`."""
+    """Return the checksums of a job's output files, from its JSON summary, which is at `path`."""
     return dict(migrate_record(record, path.parent)["digests"])
 
 
 def in_outputs(path: Path, record: records.Record) -> Iterator[Problem]:
-    """Yield a problem for each missing or changed file that the record at `path` lists."""
+    """Yield a problem for each output file of a job that is missing or has changed.
+
+    `record` is the job's JSON summary, which lists those files, and `path` is where it is stored.
+    """
     return problems_in(path.parent, digests_in(path, record))
 
 

@@ -1,4 +1,4 @@
-"""This module checks that cache entries are intact.
+"""This module checks that cache entries (one folder for each cached item) are intact.
 
 An entry's files are hashed once, and again only when their sizes or times change.
 """

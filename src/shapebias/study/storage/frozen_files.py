@@ -1,4 +1,4 @@
-"""This module saves a study to the file that its jobs read (the frozen study), and loads it."""
+"""This module saves and loads the fixed copy of a study's config and inputs that jobs read."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,10 @@ VARIABLE = "SHAPEBIAS_STUDY"
 
 
 def freeze(study: Study) -> None:
-    """Write the study to a file that never changes, and name that file in the jobs' environment."""
+    """Save a study's config and the hashes of its inputs to a file that never changes.
+
+    The file's path is put in an environment variable, from which jobs find it.
+    """
     text = study.model_dump_json(indent=2)
     path = STATE / "studies" / f"{digest(text)[:16]}.json"
     if not path.exists() or path.read_bytes() != text.encode():
@@ -29,7 +32,10 @@ def read_study(path: Path) -> Study:
 
 
 def load_frozen() -> Study:
-    """Return the study that the driver saved for its jobs, whose path is in the environment."""
+    """Load the copy of the study's config and inputs that was saved when the study started.
+
+    The path of that copy is in the environment variable `SHAPEBIAS_STUDY`.
+    """
     if VARIABLE not in os.environ:
         raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")
     return read_study(Path(os.environ[VARIABLE]))

@@ -1,6 +1,6 @@
 """This module deletes the weights of runs that lost a hyperparameter search, to free disk space.
 
-If a pruned run later becomes the winner, it is trained again.
+If such a run later becomes the winner, it is trained again.
 """
 
 from pathlib import Path
@@ -15,8 +15,8 @@ from shapebias.study.stages.train import Run, Train
 def prunable(graph: Graph) -> dict[Run, list[Path]]:
     """Return the weights and checkpoints that can be deleted, for each run that lost a search.
 
-    Only cells whose search and test predictions have finished count. Runs that belong only to other
-    study files are left alone.
+    A hyperparameter search counts only once it has ended and its winner has been tested. Runs that
+    belong only to other study files are left alone.
     """
     found: dict[Run, list[Path]] = {}
     for jobs in graph.cell_jobs:
@@ -39,7 +39,10 @@ def prune(run: Run, files: list[Path]) -> None:
 
 
 def pruned_winners(graph: Graph) -> list[Run]:
-    """Return the runs whose weights were pruned, but are needed for a pending test prediction."""
+    """Return the runs whose weights were deleted to save space, but are needed again for testing.
+
+    Such a run lost its hyperparameter search, and became the winner after a later change.
+    """
     selections = (task for jobs in graph.cell_jobs for task in jobs.selections)
     waiting = (s for s in selections if not s.is_done() and all(run.is_done() for run in s.runs))
     return [
@@ -50,10 +53,12 @@ def pruned_winners(graph: Graph) -> list[Run]:
 
 
 def settle_pruned(graph: Graph) -> Graph:
-    """Return the study's graph, after marking each pruned run that has become a winner as undone.
+    """Arrange to retrain any run that has become a winner since its weights were deleted.
 
-    Deleting a run's `run.json` makes Snakemake train the run again. The file is restored from its
-    spare copy if the run stops being the winner before then.
+    Weights are deleted to save space when a run loses its hyperparameter search. If that run wins
+    after all, its `run.json` is deleted, so that Snakemake trains it again. The file is restored
+    from its spare copy if the run stops being the winner before then. Return the study's updated
+    graph of jobs.
     """
     hidden = [marker.parent for marker in paths.RESULTS.glob(f"runs/*/*/*/*/*/{records.PRUNED}")]
     if hidden := [folder for folder in hidden if not (folder / records.RUN).exists()]:

@@ -1,8 +1,9 @@
-"""This module writes stamps, which say what the tables, examples and manifests were made for.
+"""This module writes stamps, which are files that show whether report files are up to date.
 
-These products keep their paths when the study changes, and Snakemake notices a change only while it
-has its own metadata. A stamp is an extra output that is named by a digest of the study, so a
-changed study finds its stamp missing. The stamp holds the digests of the product's files.
+The tables, example images and lists of each image's split (manifests) keep their paths when the
+study changes. Snakemake notices such a change only while its own metadata survives. So each also
+gets a stamp, which is named by a hash of the study's settings. After a change the expected stamp is
+missing, and Snakemake makes the files again. A stamp holds the checksums of those files.
 """
 
 from collections.abc import Iterator
@@ -21,9 +22,10 @@ FORMAT = 1
 
 
 def stamp(graph: Graph, product: str, part: str = "all") -> str:
-    """Return the path of a product's stamp, named by a digest of all that the product depends on.
+    """Return the path of the file (stamp) whose existence shows that some results are up to date.
 
-    The product is "tables", "examples" or "manifest".
+    `product` says which results: "tables", "examples" (example images) or "manifest" (the list of
+    each image's split). The file is named by a hash of all that they depend on.
     """
     study = graph.study
     facts: list[object] = [task.output for task in graph.packs.values()]
@@ -55,15 +57,16 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
 
 
 def is_current(graph: Graph, product: str, part: str = "all") -> bool:
-    """Return whether the tables, examples or manifest were made for the study as it stands."""
+    """Return whether the tables, example images or list of splits match the current settings."""
     return Path(stamp(graph, product, part)).exists()
 
 
 @contextmanager
 def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True) -> Iterator[None]:
-    """Delete a product's old stamps, and then stamp the result files that the block writes.
+    """Mark the result files that the `with` block writes as up to date for the current settings.
 
-    No new stamp is written if `complete` is false.
+    The mark is a stamp, which is a file that lists their checksums. Old stamps of these results are
+    deleted first. The new stamp is written after the block, unless `complete` is false.
     """
     path = Path(stamp(graph, product, part))
     for earlier in path.parent.glob("*.stamp"):
@@ -80,7 +83,10 @@ def all_stamps() -> list[Path]:
 
 
 def problems_under(path: Path) -> Iterator[Problem]:
-    """Yield a problem for each file that was made with this stamp, and is missing or changed."""
+    """Yield a problem for each result file that is missing or has changed since it was written.
+
+    `path` is the stamp file that lists those results with their checksums.
+    """
     if path.stat().st_size:  # An empty stamp lists no files.
         record = read_if_intact(path)
         yield from (

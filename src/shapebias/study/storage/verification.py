@@ -25,9 +25,10 @@ class Finding(NamedTuple):
 
 
 def in_runs() -> Iterator[Finding]:
-    """Yield a finding for each missing or damaged file of any run in the study's folder.
+    """Yield each missing or damaged file of any run in the study's folder, with repair advice.
 
-    The study's graph is not used, because a damaged run record would prevent building the graph.
+    The runs are found by listing folders, because a damaged `run.json` would prevent building the
+    study's graph of jobs.
     """
     for folder in sorted(
         f for kind in ("runs", "given") for f in paths.RESULTS.glob(f"{kind}/*/*/*/*/seed*")
@@ -50,7 +51,7 @@ def in_runs() -> Iterator[Finding]:
 
 
 def in_results(graph: Graph) -> Iterator[Finding]:
-    """Yield a finding for each missing or damaged result that can be remade without training."""
+    """Yield each missing or damaged result that can be remade without training, with advice."""
     problems = [
         problem for stamp in stamps.all_stamps() for problem in stamps.problems_under(stamp)
     ]
@@ -64,16 +65,16 @@ def in_results(graph: Graph) -> Iterator[Finding]:
 
 
 def cache_entries(graph: Graph) -> list[Path]:
-    """Return the folders of the study's cache entries that exist.
+    """Return the folders in the cache that the study uses and that exist.
 
-    An entry that is missing altogether is not an error, because a cache may be purged.
+    A folder that is missing altogether is not an error, because a cache may be deleted at any time.
     """
     cached = (task for task in graph.tasks.values() if isinstance(task, CachedTask))
     return sorted({entry for task in cached for entry in task.entries if entry.exists()})
 
 
 def in_cache(folders: Iterable[Path]) -> Iterator[Finding]:
-    """Hash every file of these cache entries, and yield a finding for each damaged entry."""
+    """Verify the checksums in these cache folders. Yield each one's first problem, with advice."""
     for entry in folders:
         entries.distrust(entry)
         if problem := entries.problem_in(entry):
