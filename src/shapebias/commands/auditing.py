@@ -155,10 +155,11 @@ def audit_command(
 
 
 def _open_all(first: Given, others: Sequence[Given], device: "torch.device") -> list["Audited"]:
-    """Open the models to audit. The flags describe the first one.
+    """Open every model that `shapebias audit` is to test.
 
-    If that is a checkpoint or an ONNX file, further files of the same kind get its flags too, for
-    whatever they do not state themselves.
+    The command's flags describe the first model. If that model is a checkpoint or an ONNX file, the
+    flags also apply to further files of the same kind, for any setting that such a file does not
+    state itself.
     """
     from shapebias.evaluation.audit.run import Audited
     from shapebias.models.given.checkpoints import open_checkpoint
@@ -201,12 +202,13 @@ def audit(
     """Measure whether a classifier relies on shape, texture, colour or the background.
 
     `model` takes RGB floats in 0..1, of shape (N, 3, size, size), and returns logits. `data` is a
-    folder or archive of labelled images, of which at most `images` are used for the cue tests.
-    `classes` names each output, and defaults to the sorted class names. The result has the keys of
-    the command's JSON as attributes.
+    folder or archive of labelled images. At most `images` of them are edited to test each cue.
+    `classes` holds the class name of each output, and defaults to the sorted class names. The
+    result has the keys of the command's JSON as attributes.
 
-    Images are resized to 224 x 224 px, unless you give `size` or `framing`. A model from `load`
-    gets the preprocessing of its training, and is not scored on the images that it has seen.
+    Images are resized to 224 x 224 px, unless you give `size` or `framing` (whether to squash or
+    crop them). A model from `load` gets the preprocessing of its training, and is not scored on the
+    images that it has seen.
 
     The audit computes on `device`, which by default is where the model's parameters are. The model
     itself is never moved. A plain function gets its images on `device`.

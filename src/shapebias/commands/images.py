@@ -120,7 +120,7 @@ def train_decoder(
     bfloat16: Annotated[bool, typer.Option(help="Faster, if the hardware supports it.")] = False,
     device: Device = Device.auto,
 ) -> None:
-    """Train a decoder for the `compact` style-transfer engine.
+    """Train the decoder of `compact`, the fast style-transfer network.
 
     The datasets' test images are never used. Pass your study's --seed and --split, so that the same
     images are held out.

@@ -1,4 +1,4 @@
-"""These commands use the model of a trained run."""
+"""These commands classify images with a model that a study trained, or export that model."""
 
 import contextlib
 import csv
@@ -31,9 +31,10 @@ Run = Annotated[Path, typer.Argument(help="A run's folder; see `run` in summary.
 
 
 def _familiarity(model: "TrainedModel", device: "torch.device") -> "Familiarity | None":
-    """Return what a model needs to flag unfamiliar images, or say why it cannot and return None.
+    """Return the feature statistics that are used to flag images unlike a model's training images.
 
-    If a run has not stored that yet, it is computed from the images in its study's cache.
+    If the training run has not stored them yet, they are computed from the images in its study's
+    cache. If those images are unavailable, print the reason and return None.
     """
     from shapebias.evaluation.predictions import fit_familiarity
     from shapebias.models.familiarity import Familiarity

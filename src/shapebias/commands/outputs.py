@@ -1,4 +1,4 @@
-"""This module keeps a command from overwriting files, unless it wrote them for the same inputs."""
+"""This module keeps a command from overwriting files, except its own output for the same inputs."""
 
 from collections.abc import Iterable
 from pathlib import Path

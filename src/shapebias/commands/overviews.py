@@ -45,9 +45,10 @@ def _config(files: list[Path] | None) -> Config:
 
 
 def graph_of(files: list[Path] | None) -> Graph:
-    """Return the task graph of the study as it was last started.
+    """Return the graph of all the study's jobs, for the settings with which it was last started.
 
-    If study files are given, or the study has never been started, build the graph from its files.
+    If study files (the YAML configuration) are given, or the study has never been started, the
+    settings come from those files instead.
     """
     migrate_folders()
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
@@ -65,7 +66,7 @@ def plan(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check a study's paths, weights and profile, and estimate what it will cost."""
+    """Check a study's paths, weights and SLURM settings, and estimate what it will cost to run."""
     profile = profile or (SHIPPED_PROFILE.absolute() if SHIPPED_PROFILE.is_dir() else None)
     os.chdir(directory)
     study = identify(_config(files), is_preview=True)

@@ -24,7 +24,7 @@ TEMPLATES = {STUDY_FILE: "config/starter.yaml", Path("profiles/slurm/config.yaml
 
 
 def init(directory: Path) -> None:
-    """Write a commented study file and the SLURM profile into a folder."""
+    """Write a commented study file (the YAML configuration) and SLURM settings into a folder."""
     if present := [str(directory / name) for name in TEMPLATES if (directory / name).exists()]:
         raise UserError(f"Nothing was written, as it would replace {first_few(present)}.")
     for name, source in TEMPLATES.items():
@@ -38,8 +38,9 @@ def init(directory: Path) -> None:
 def run(context: typer.Context) -> None:
     """Run the workflow in the current folder, or in -d DIR. All arguments go to Snakemake.
 
-    Without --configfile, that folder's study.yaml is used if it exists. The targets are all (the
-    default), downloads, splits, stylized, pilot, runs and partial. Add -n for a dry run.
+    Without --configfile, that folder's study.yaml is used if it exists. To run only part of the
+    study, add a target, which is the name of that part: downloads, splits, stylized, pilot, runs or
+    partial. The default target is all. Add -n to list the jobs without running them.
     """
     command = launch.snakemake_command(with_study_file(context.args))
     os.execv(command[0], command)
@@ -72,7 +73,7 @@ def demo(
         typer.Option(envvar="DEMO_STYLES", help="Your paintings, instead of synthetic ones."),
     ] = None,
 ) -> None:
-    """Run a small study in the current folder, with the paper's regimes and the `shape` regime."""
+    """Run a small study in the current folder, with the paper's training methods and `shape`."""
     config = read_study_file(launch.WORKFLOW / "config" / "demo.yaml")
     if data:
         (dice,) = config["datasets"].values()

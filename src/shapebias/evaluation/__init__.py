@@ -1,1 +1,1 @@
-"""These modules evaluate trained models with predictions, probes and confidence intervals."""
+"""These modules test trained models on original and edited images, with confidence intervals."""

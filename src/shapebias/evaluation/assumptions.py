@@ -1,8 +1,8 @@
 """This module checks what had to be assumed about a user's model, by trying the alternatives.
 
 A file of weights rarely states its class order, its normalisation, its channel order or how images
-were resized. If another usual choice is clearly more accurate, we stop and name it. We never switch
-in silence, because that would choose a setting by its test accuracy.
+were resized. If another common choice is clearly more accurate, we stop and report that choice. We
+never switch automatically, because that would choose a setting by its test accuracy.
 """
 
 import re
@@ -64,14 +64,17 @@ Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # It returns image fil
 
 
 class WrongAssumption(UserError):
-    """Other options make the model clearly more accurate than the assumed ones do."""
+    """This error means that another class order or preprocessing beats the one that was assumed."""
 
     def __init__(self, title: str, finding: str, better: Options, current: Options) -> None:
         super().__init__(f"{title}: {finding}")
         self.title, self.better, self.current = title, better, current
 
     def explained(self, spell: Callable[[Options], str]) -> UserError:
-        """Return the error for the user, with both sets of options written by `spell`."""
+        """Return an error that shows the user both the more accurate and the assumed options.
+
+        `spell` formats a set of options, as command-line flags or as YAML keys.
+        """
         return UserError(
             f"{self} If the model was trained that way, run again with:\n  {spell(self.better)}\n"
             f"If you know that the assumption is right, state it:\n  {spell(self.current)}"
@@ -79,7 +82,10 @@ class WrongAssumption(UserError):
 
 
 def as_flags(folder: Path, options: Options) -> str:
-    """Write options as flags of `shapebias audit`, with any class list as a file in `folder`."""
+    """Format a model's options as command-line flags of `shapebias audit`.
+
+    A list of class names is saved as a file in `folder`, and the flag gives that file's path.
+    """
     words = []
     for key, value in _with_class_file(folder, options).items():
         words += [f"--{key}", *map(str, value if isinstance(value, list) else [value])]
@@ -87,7 +93,10 @@ def as_flags(folder: Path, options: Options) -> str:
 
 
 def as_keys(folder: Path, options: Options) -> str:
-    """Write options as the keys of a study file, with any class list as a file in `folder`."""
+    """Format a model's options as keys for the study's YAML configuration.
+
+    A list of class names is saved as a file in `folder`, and the key gives that file's path.
+    """
     return advice(**_with_class_file(folder, options))
 
 
@@ -105,9 +114,10 @@ def top_outputs(model: GivenModel, images: Iterable[Tensor], device: torch.devic
 
 
 def settle_single_output(given: GivenClassifier, samples: Sequence[Sample], load: Load) -> None:
-    """Find out whether a model with one output gives a probability, and tell the model so.
+    """Record whether a model with a single output gives a probability or a logit.
 
-    A logit leaves the range from 0 to 1 on some image, unless it always predicts the second class.
+    The output counts as a probability if it lies between 0 and 1 for all of a sample of images. A
+    logit would leave that range on some image, unless the model always predicts the second class.
     """
     model = given.model
     if (
@@ -179,7 +189,7 @@ def check_assumptions(
 
 
 class _Trial(NamedTuple):
-    """This holds the class indices that a model predicts before and after a change of options."""
+    """This holds a model's predictions before and after changing preprocessing or class order."""
 
     options: Options
     labels: Numbers
@@ -187,11 +197,18 @@ class _Trial(NamedTuple):
     after: Numbers
 
     def promise(self) -> float:
-        """Return the loss of accuracy, which is lowest for the most promising options."""
+        """Return the balanced accuracy before a change of options minus the accuracy after it.
+
+        Sorting by this value puts the most promising options first.
+        """
         return _balanced(self.before, self.labels) - _balanced(self.after, self.labels)
 
     def is_clearly_better(self) -> bool:
-        """Return whether the gain is significant, and large even against mere guessing."""
+        """Return whether a change of options gives a large and significant gain in accuracy.
+
+        The size of the gain is measured from the earlier accuracy or from chance, whichever is
+        higher.
+        """
         was, now = self.before == self.labels, self.after == self.labels
         wins, losses = int((now & ~was).sum()), int((was & ~now).sum())
         floor = max(_balanced(self.before, self.labels), 1 / len(set(self.labels)))
@@ -199,7 +216,10 @@ class _Trial(NamedTuple):
         return bool(wins and bdtr(losses, wins + losses, 0.5) < LEVEL and is_large)
 
     def finding(self, assumed: Sequence[str]) -> str:
-        """Say what is more accurate, and by how much. `assumed` is the current class order."""
+        """Return a sentence that says which change of options raises the accuracy, and by how much.
+
+        `assumed` is the current class order.
+        """
         pairs = zip(assumed, self.options.get("classes", assumed), strict=True)
         moved = [f"'{old}' for '{new}'" for old, new in pairs if old != new]
         changes = [f"another class order (it predicts {first_few(moved)})"] * bool(moved)
@@ -218,10 +238,11 @@ def _balanced(predicted: Numbers, labels: Numbers) -> float:
 
 
 def _better_order(predicted: Numbers, labels: Numbers, names: list[str]) -> Numbers | None:
-    """Return the class that each predicted class really stands for, if that is clearly better.
+    """Look for a reordering of the classes that makes a model's predictions clearly more accurate.
 
-    We try the names sorted without regard to case, then sorted by their numbers, and then an order
-    that is fitted to the predictions. That one is tested on images that it was not fitted to.
+    Return the true class that each predicted class stands for, or None if no order is better. We
+    try the names sorted without regard to case, then sorted by the numbers in them, and last an
+    order that is fitted to the predictions. The fitted order is tested on held-out images.
     """
     for key in (str.casefold, _by_numbers):
         order = np.array(sorted(range(len(names)), key=lambda number: key(names[number])))
@@ -251,7 +272,7 @@ def _by_numbers(name: str) -> list[Any]:
 
 
 def _alternatives(model: GivenModel) -> Iterator[Options]:
-    """Yield the usual other choices for each part of a model's preprocessing that is assumed."""
+    """Yield common alternatives for each preprocessing setting that was assumed for a model."""
     assumed, own = model.preprocessing.assumed, model.preprocessing.normalisation
     scalings: list[Options] = [{}]
     for scaling in SCALINGS if NORMALISATION in assumed else ():
@@ -264,7 +285,7 @@ def _alternatives(model: GivenModel) -> Iterator[Options]:
 
 
 def _current(model: GivenModel) -> Options:
-    """Return the options that state the assumed parts of a model's preprocessing."""
+    """Return the values assumed for a model's resizing, normalisation and channel order."""
     scaling, crop = model.preprocessing.normalisation, model.preprocessing.framing.crop
     mean, std = ([round(value, 8) for value in each] for each in (scaling.mean, scaling.std))
     parts: dict[str, Options] = {

@@ -34,7 +34,7 @@ USE_AUDIT = (
 
 
 def find_trials(tree: Tree) -> dict[str, tuple[str, str]]:
-    """Return the shape's and the texture's category for each stimulus in which the two differ."""
+    """Return the shape category and the texture category of each image in which the two differ."""
     matches = {name: STIMULUS.fullmatch(name) for name in tree.images}
     cues = {
         name: (m[1], m[2]) for name, m in matches.items() if m and {*m.groups()} <= {*CATEGORIES}
@@ -69,7 +69,7 @@ def measure(
     trials: dict[str, tuple[str, str]],
     device: torch.device,
 ) -> dict[str, Any]:
-    """Return a model's shape bias on Geirhos's stimuli, overall and for each category of shape.
+    """Return a model's shape bias on the images of Geirhos et al., overall and by shape category.
 
     The prediction for an image is the category whose ImageNet classes have the highest mean
     probability.
@@ -92,7 +92,7 @@ def measure(
 
 
 def _count(frame: pd.DataFrame) -> dict[str, Any]:
-    """Return the shape bias in percent, its interval and the hit counts, from predictions."""
+    """Return the shape bias in percent, its interval, and how many predictions matched each cue."""
     shape, texture = (int((frame.predicted == frame[cue]).sum()) for cue in ("label", "texture"))
     hits = shape + texture
     estimate: list[float | None] = [None] * 3

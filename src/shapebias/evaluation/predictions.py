@@ -1,4 +1,4 @@
-"""This module runs a trained model on a study's test sets, on probe images and on new files."""
+"""This module runs a trained model on a study's test sets, on edited images and on new files."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -55,7 +55,10 @@ def predict_subset(
 def fit_familiarity(
     model: Classifier, index: Index, spec: RunSpec, shards: Shards, device: torch.device
 ) -> Familiarity:
-    """Describe a run's training images in its features, so that unfamiliar ones can be flagged."""
+    """Summarise the features of a run's training images, so that unusual images can be flagged.
+
+    The summary holds the class means, a covariance and a distance threshold.
+    """
     channels_last(model.eval(), device)
     subsets = []
     for split in ("train", "val"):
@@ -87,9 +90,10 @@ def predict_files(
     rejected: dict[Path, str],
     familiarity: Familiarity | None,
 ) -> Iterator[tuple[Path, str, float, bool | None]]:
-    """Yield each readable image's path, predicted class, probability, and whether it is unfamiliar.
+    """Yield each readable image's path, predicted class, probability and `unfamiliar` flag.
 
-    Unreadable files are added to `rejected` with the reason.
+    An image is unfamiliar if it is unlike the training images. Unreadable files are added to
+    `rejected` with the reason.
     """
 
     def load(path: Path) -> tuple[Path, torch.Tensor] | None:
@@ -119,9 +123,10 @@ def stimulus_rows(
     in_conflicts: Sequence[str] = (),
     mapped: Collection[str] = (),
 ) -> list[dict[str, Any]]:
-    """Return a row with a model's prediction for each of a batch of probe images in 0..1.
+    """Run a model on a batch of test images, and return one dict with the prediction for each.
 
-    The unchanged images whose paths are in `mapped` also get a heat map.
+    Pixel values must lie in 0..1. The unedited images whose paths are in `mapped` also get a heat
+    map of the regions that the prediction depends on.
     """
     rows = prediction_rows(items, model(images)[0].float().cpu().numpy(), classes, in_conflicts)
     for row, item, image in zip(rows, items, images, strict=True):
@@ -133,7 +138,7 @@ def stimulus_rows(
 def predict_stimuli(
     model: nn.Module, classes: Sequence[str], entry: Path, device: torch.device
 ) -> pd.DataFrame:
-    """Return a model's prediction for each image in a probe's cache entry."""
+    """Return a model's prediction for each cached image of a probe (a test on edited images)."""
     items, shards = read_stimuli(entry), Shards([entry])
     batches, rows = list(batched(items, BATCH_SIZE[device.type])), []
     in_conflicts = conflict_classes(items, classes)

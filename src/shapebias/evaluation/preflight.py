@@ -1,6 +1,7 @@
-"""This script loads a study's weights, models and regimes, to find errors before any job runs.
+"""This script loads a study's weights, models and training methods, to find errors early.
 
-The driver runs it as a subprocess, so that the driver itself never has to import torch.
+The process that submits the jobs runs this script first. It does so in a subprocess, so that it
+never has to import torch itself.
 """
 
 import hashlib
@@ -30,7 +31,10 @@ from shapebias.training.regimes.regime import regime_class
 
 
 def check(weights: Weights, image_size: int) -> None:
-    """Raise a `UserError` unless these weights load and, for a classifier, train at this size."""
+    """Raise a `UserError` if these weights cannot be loaded.
+
+    For a classifier, also raise one if the network cannot train on images of this size.
+    """
     spec, architecture, path = weights.spec, weights.spec.architecture, weights.path
     if weights.key.startswith(("models.", "judge.", "partner.")):
         state = read_state(path) if path else None
@@ -41,7 +45,11 @@ def check(weights: Weights, image_size: int) -> None:
 
 
 def check_stages(weights: Weights, size: int, regime: str, frozen: int) -> None:
-    """Raise a `UserError` unless a model has the stages to freeze, and suits the regime."""
+    """Raise a `UserError` if a model does not suit the training settings.
+
+    The network must have at least `frozen` stages (groups of layers) to freeze, and must work with
+    the training method `regime`.
+    """
     spec = weights.spec
     model = classifier.pretrained(spec.architecture, None, 2, 0, spec.config).resized(size)
     freeze_stages(model, frozen, size)
@@ -49,9 +57,10 @@ def check_stages(weights: Weights, size: int, regime: str, frozen: int) -> None:
 
 
 def check_given(given: GivenRow, classes: list[str] | None) -> None:
-    """Check that a user's own model opens and, if `classes` are known, has outputs for them.
+    """Check that a model that the user trained elsewhere can be loaded.
 
-    This also downloads a model that is given by name, since compute nodes may have no network.
+    If `classes` are known, the model must have an output for each. A model that is specified by its
+    name is also downloaded here, since compute nodes may have no network.
     """
     if classes:
         GivenClassifier.open(given, classes, torch.device("cpu"))
@@ -76,7 +85,10 @@ def describe(given: GivenRow) -> dict[str, str]:
 
 
 def main() -> int:
-    """Run the checks listed as JSON on stdin. Print the first error, or else what was found."""
+    """Run the checks of models and weights that are listed as JSON on stdin.
+
+    Print the first error. If all checks pass, print what they found out about the models.
+    """
     found: dict[str, str] = {}
     for trial in json.load(sys.stdin):
         try:

@@ -1,9 +1,10 @@
-"""This module picks the regime with the best significant gain, and corrects that gain's bias.
+"""This module picks the training method with the best significant gain in accuracy.
 
-The winner's measured gain is too high on average, since luck helped it to win (the winner's curse).
-Given that it won, the measurement follows a normal distribution that is truncated below the
-smallest gain with which it would still have won. We report the median-unbiased estimate and the
-interval under that distribution, in the hybrid form of Andrews, Kitagawa and McCloskey (2024).
+It also corrects that gain, which is too high on average because luck helped the method to win (the
+winner's curse). Given that the method won, its measured gain follows a normal distribution that is
+truncated below the smallest gain with which it would still have won. We report the median-unbiased
+estimate and the interval under that distribution, in the hybrid form of Andrews, Kitagawa and
+McCloskey (2024).
 """
 
 from collections.abc import Callable, Mapping
@@ -26,7 +27,7 @@ K = TypeVar("K")
 
 
 class Choice(NamedTuple, Generic[K]):
-    """This record holds the winning regime, with its gain as measured and as bias-corrected."""
+    """This holds the best training method, with its measured and its bias-corrected gain."""
 
     winner: K
     measured: Estimate
@@ -39,11 +40,11 @@ def choose(
     floors: Mapping[K, float],
     lead: Callable[[K, K], Estimate | None],
 ) -> Choice[K] | None:
-    """Return the regime with the highest significant gain, or None if no regime qualifies.
+    """Return the training method with the highest significant gain, or None if none qualifies.
 
-    A gain must be significant after Holm's correction, and exceed the regime's minimum in `floors`.
-    A regime that is missing from `floors` cannot win. `lead` gives the paired difference between
-    two regimes.
+    A gain must be significant after Holm's correction for multiple tests, and exceed the method's
+    minimum in `floors`. A method that is missing from `floors` cannot win. `lead` gives the paired
+    difference between two methods.
     """
     adjusted = dict(zip(gains, holm([gain.p for gain in gains.values()]), strict=True))
     allowed = [key for key, floor in floors.items() if gains[key].value > floor]
@@ -73,9 +74,10 @@ def _standard_error(estimate: Estimate) -> float:
 
 
 def _corrected(gain: Estimate, least: float, regimes: int) -> Estimate:
-    """Return the winner's gain, corrected for having been selected among `regimes` regimes.
+    """Return the best training method's gain, corrected for the luck that helped it to win.
 
-    `least` is the smallest measured gain with which the winner would still have won.
+    `regimes` is the number of methods that competed. `least` is the smallest measured gain with
+    which the winner would still have won.
     """
     error, reach = _standard_error(gain), -ndtri(OUTSIDE / 2 / regimes)
     margin = max((gain.value - least) / error, NARROWEST_WIN)

@@ -1,8 +1,8 @@
 """This module computes 95% confidence intervals and paired significance tests.
 
 Inputs are arrays of shape (seeds, images), and results are fractions instead of percentages.
-`group_ids` gives each image's group, such as its video. For cue conflicts, `donors` gives the group
-of the image that supplied each texture.
+`group_ids` gives each image's group of related images, such as its video. For images whose texture
+was taken from a second image, `donors` gives that second image's group.
 """
 
 import math
@@ -29,7 +29,7 @@ UNLIMITED: Limits = (-math.inf, math.inf)
 
 
 class Estimate(NamedTuple):
-    """This record holds an estimated value and the ends of its 95% confidence interval."""
+    """This holds an estimated value and the ends of its 95% confidence interval."""
 
     value: float
     low: float
@@ -66,9 +66,9 @@ def proportion(
 def graded_proportion(
     hits: Values, group_ids: GroupIds, trials: float, donors: GroupIds | None = None
 ) -> Estimate:
-    """Return a proportion with Wilson's interval for the effective sample size.
+    """Return a proportion and its 95% interval, where a trial may count as a partial success.
 
-    A trial may count as a fraction of a hit. The effective sample size is at most `trials`.
+    The interval is Wilson's, for the effective sample size, which is at most `trials`.
     """
     share = float(hits.mean())
     if not 1e-9 < share < 1 - 1e-9:
@@ -130,10 +130,10 @@ def above_chance(hits: Values, labels: Sequence[str]) -> Values:
 
 
 def linearised(numerators: Values, denominators: Values) -> Values:
-    """Linearise a ratio of two means by the delta method, returning a value for each image.
+    """Return one value per image, whose mean is a ratio of two means and has about its variance.
 
-    The mean of these values equals the ratio, and has about the same variance. The values are NaN
-    unless the mean of the denominators is positive.
+    This linear approximation (the delta method) lets the ratio have a confidence interval like any
+    mean. The values are NaN unless the mean of the denominators is positive.
     """
     # Rounding errors can make a true zero slightly positive.
     if (below := denominators.mean()) < 1e-9:
@@ -143,15 +143,16 @@ def linearised(numerators: Values, denominators: Values) -> Values:
 
 
 def jackknifed(estimate: float, without: Values) -> Values:
-    """Return each image's jackknife pseudo-value, shifted so that their mean is `estimate`.
+    """Turn leave-one-out estimates into one value per image, from which to compute an interval.
 
-    `without` holds the same estimate with each image left out in turn.
+    These are jackknife pseudo-values, shifted so that their mean is `estimate`. `without` holds the
+    same estimate with each image left out in turn.
     """
     return np.asarray(estimate + (len(without) - 1) * (without.mean() - without))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Return p-values that are adjusted by Holm's method, in the same order. NaN stays NaN."""
+    """Correct p-values for multiple tests by Holm's method, keeping their order. NaN stays NaN."""
     known = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
     adjusted, highest = [math.nan] * len(p_values), 0.0
     for rank, (p, place) in enumerate(known):

@@ -17,7 +17,7 @@ GroupIds = Sequence[str]  # This holds the group of each image.
 
 
 class Variance(NamedTuple):
-    """This record holds an estimated variance and its degrees of freedom."""
+    """This holds an estimated variance and its degrees of freedom."""
 
     value: float
     freedom: float
@@ -28,7 +28,8 @@ def variance_of_mean(
 ) -> Variance:
     """Return the variance of the mean over seeds and images, and its degrees of freedom.
 
-    `donors` is a second grouping. For a cue conflict, it is the group that supplied the texture.
+    `donors` is a second grouping of the images. If an image's texture was taken from another image,
+    `donors` holds that other image's group.
     """
     return _with_seeds(
         values.mean(axis=1), [_of_images(values, group_ids, donors)], values.shape[1]
@@ -81,7 +82,10 @@ def _numbered(group_ids: GroupIds | NDArray[np.intp]) -> NDArray[np.intp]:
 
 
 def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:
-    """Return the part of a mean's variance that is due to the groups and common to all seeds."""
+    """Return the part of a mean's variance that comes from which groups of images were sampled.
+
+    Only the part that all training seeds have in common is counted.
+    """
     sizes, seeds = np.bincount(groups), len(values)
     if len(sizes) < 2:
         return Variance(math.nan, math.nan)
@@ -93,12 +97,12 @@ def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:
 
 
 def _between_groups(row: Values, groups: NDArray[np.intp], sizes: NDArray[np.intp]) -> float:
-    """Return the variance of one row's mean over grouped images, as the average of two estimates.
+    """Return the variance of a mean over images that come in correlated groups, such as videos.
 
-    The first is the cluster-robust variance CR2 (Bell and McCaffrey, 2002), which is too small
-    whenever the few largest groups happen to lie near the mean. The second comes from a
-    random-effects model, in which the small groups also show how much groups differ. The two agree
-    if all groups are equally large.
+    The result is the average of two estimates. The first is the cluster-robust variance CR2 (Bell
+    and McCaffrey, 2002), which is too small whenever the few largest groups happen to lie near the
+    mean. The second comes from a random-effects model, in which the small groups also show how much
+    groups differ. The two agree if all groups are equally large.
     """
     count, centred = len(row), row - row.mean()
     totals = np.bincount(groups, centred)
@@ -111,9 +115,10 @@ def _between_groups(row: Values, groups: NDArray[np.intp], sizes: NDArray[np.int
 
 
 def _effective_freedom(sizes: NDArray[np.intp]) -> float:
-    """Return Bell and McCaffrey's degrees of freedom for a mean over groups of these sizes.
+    """Return the degrees of freedom for a mean over groups of related images with these sizes.
 
-    For equally large groups, the result is the number of groups minus one.
+    The formula is Bell and McCaffrey's. For equally large groups, the result is the number of
+    groups minus one.
     """
     shares = sizes / sizes.sum()
     weights = shares**2 / (1 - shares)

@@ -1,4 +1,4 @@
-"""This module finds a network's stages by their strides, and freezes the early ones."""
+"""This module finds a network's stages (runs of layers at one resolution), and freezes some."""
 
 import contextlib
 import math
@@ -11,7 +11,10 @@ from shapebias.models.classifier import Classifier
 
 
 def blocks_of(model: Classifier) -> list[nn.Module]:
-    """Return a network's top-level blocks in order, with containers of stages unpacked."""
+    """Return a network's top-level blocks in order.
+
+    A container called `features`, `stages` or `blocks` is replaced by the blocks inside it.
+    """
     return [
         block
         for name, child in model.net.named_children()
@@ -44,10 +47,11 @@ def last_block_by_stride(model: Classifier, size: int) -> dict[int, nn.Module]:
 
 
 def freeze_stages(model: Classifier, count: int, size: int) -> list[nn.Module]:
-    """Freeze a network's stem and its first `count` stages, and return the frozen blocks.
+    """Freeze a network's first layers and its first `count` stages, and return the frozen blocks.
 
-    The caller must keep these blocks in eval mode, or their batch-norm statistics still change. A
-    count of 0 freezes nothing.
+    A stage is a group of layers at one resolution, such as a ResNet's `layer1`. The caller must
+    keep the blocks in eval mode, or their batch-norm statistics still change. A count of 0 freezes
+    nothing.
     """
     if not count:
         return []

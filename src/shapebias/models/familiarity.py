@@ -25,7 +25,7 @@ FAMILIAR_SHARE = 0.95  # So many of the images from the training distribution ar
 
 
 class Familiarity(NamedTuple):
-    """This record describes a model's training images in that model's feature space."""
+    """This holds a model's feature statistics on its training images, to flag unusual images."""
 
     whitening: Tensor  # This matrix gives the features an identity covariance within each class.
     means: Tensor  # These are the class means, after whitening.
@@ -33,7 +33,10 @@ class Familiarity(NamedTuple):
 
     @classmethod
     def fit(cls, train: Tensor, labels: Tensor, val: Tensor) -> Self:
-        """Describe the training images' features, and set the threshold on validation images."""
+        """Fit class means and a covariance to the features of the training images.
+
+        The distance above which an image is flagged as unusual is then set on validation images.
+        """
         from sklearn.covariance import ledoit_wolf  # scikit-learn is slow to import.
 
         train, (_, classes) = normalize(train).double(), labels.unique(return_inverse=True)
@@ -57,14 +60,14 @@ class Familiarity(NamedTuple):
         return self.distances(features) > self.threshold
 
     def write(self, folder: Path, public: bool = False) -> None:
-        """Store this record beside the model in a folder, tied to the content of its weights."""
+        """Save these feature statistics in the model's folder, with a hash of its weights."""
         about = {"format": str(FORMAT), "model": file_digest(folder / records.MODEL)}
         tensors = {name: value.contiguous() for name, value in self._asdict().items()}
         write_bytes(folder / FILE, save(tensors, about), public)
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """Return the record in a model's folder, or None if it is missing, damaged or outdated."""
+        """Return a model folder's feature statistics, or None if missing, damaged or outdated."""
         try:
             with safe_open(folder / FILE, "pt") as file:
                 about = file.metadata() or {}
@@ -78,7 +81,8 @@ class Familiarity(NamedTuple):
 def _upper_limit(distances: Tensor) -> Tensor:
     """Return the distance that a new image of the same kind exceeds with a probability of 5%.
 
-    That is a rank among the distances. With too few for a rank, they are taken to be log-normal.
+    The limit is a quantile of the given distances. If there are too few for that quantile, it is
+    estimated from a log-normal distribution.
     """
     count, logs = len(distances), distances.clamp_min(1e-9).log()
     if (rank := math.ceil(FAMILIAR_SHARE * (count + 1))) <= count:

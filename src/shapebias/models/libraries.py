@@ -205,8 +205,8 @@ class Timm(Library):
 class SavedByTimm(Timm):
     """This class builds a model that timm saved in a folder or on the Hugging Face hub.
 
-    The model's weights, normalisation and arguments come from its spec instead of timm's registry.
-    `models/timm_folders.py` reads them from the saved files.
+    The weights, normalisation and arguments come from the saved files instead of timm's built-in
+    defaults. `models/timm_folders.py` reads those files.
     """
 
     @staticmethod

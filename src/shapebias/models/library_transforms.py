@@ -1,7 +1,8 @@
 """This module lets a library's own image transform prepare the images for that library's model.
 
-The probes edit an image after it is resized and cropped, and before it is normalised. A transform
-does both in one call. So we measure its normalisation on plain colours, and undo that.
+Our tests edit an image after it is resized and cropped, but before it is normalised. A library's
+transform does all three in one call. So we measure its normalisation on images of one plain colour,
+and undo that normalisation after the call.
 """
 
 from collections.abc import Callable
@@ -24,8 +25,8 @@ Transform = Callable[[Image.Image], Tensor]  # It returns a network's input, of 
 class LibraryFraming(Framing):
     """This resizes and crops an image by calling a library's transform.
 
-    Its `crop` and `resampling` only approximate the transform. They apply if the user asks for
-    another input size.
+    The fields `crop` and `resampling` (the interpolation method) only approximate that transform.
+    They are used instead of it if the user asks for another input size.
     """
 
     name: str = ""
@@ -54,7 +55,7 @@ def preprocessing_of(transform: Transform, name: str, resampling: str = "bicubic
 
 
 def _normalisation_of(transform: Transform, name: str) -> Normalisation:
-    """Measure the mean, std and channel order that a transform applies, from plain colours."""
+    """Measure a transform's mean, std and channel order, by applying it to single-colour images."""
 
     def output(colour: tuple[int, int, int]) -> Tensor:
         result = transform(Image.new("RGB", (64, 64), colour)).double()
@@ -71,7 +72,7 @@ def _normalisation_of(transform: Transform, name: str) -> Normalisation:
 
 
 def _share_kept(transform: Transform, scaling: Normalisation, height: int, width: int) -> float:
-    """Return the share of an image's width that a transform keeps, measured on a grey ramp."""
+    """Return the share of an image's width that a transform's crop keeps, using a grey gradient."""
     ramp = Image.linear_gradient("L").rotate(90).resize((width, height)).convert("RGB")
     kept = scaling.undo(transform(ramp))[0]
     return float(kept[len(kept) // 2].max() - kept[len(kept) // 2].min())

@@ -16,7 +16,7 @@ LUMA = (0.299, 0.587, 0.114)  # Pillow turns an image grey with these weights.
 
 @dataclass(frozen=True)
 class Normalisation:
-    """This turns RGB in 0..1 into a network's input: its channels, minus `mean`, over `std`."""
+    """This turns RGB in 0..1 into a network's input, by ordering and standardising the channels."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -43,7 +43,7 @@ BYTES = Normalisation((0, 0, 0), (0.00392157,) * 3)  # This gives pixels from 0 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """This record says how an image file is resized, cropped and normalised for a model."""
+    """This says how an image file is resized, cropped and normalised for a model."""
 
     framing: Framing
     normalisation: Normalisation
@@ -71,7 +71,7 @@ class Preprocessing:
         return self.with_options(InputOptions(**options.model_dump(include=wanted)))
 
     def in_grey(self) -> "Preprocessing":
-        """Return a copy for a network whose input has one channel."""
+        """Return a copy of this preprocessing for a network that takes greyscale images."""
         scaling = replace(self.normalisation, channels=GREY)
         return replace(self, normalisation=scaling, assumed=self.assumed - {CHANNELS})
 
@@ -80,7 +80,7 @@ class Preprocessing:
         return self.framing(rescaled(data, self.white_level))
 
     def lines(self) -> list[str]:
-        """Describe the resizing, the normalisation and the channel order, for the user to check."""
+        """Return lines that tell the user how images are resized, cropped and normalised."""
         scaling = self.normalisation
         mean, std = (" ".join(f"{v:z.4g}" for v in each) for each in (scaling.mean, scaling.std))
         parts = {

@@ -34,7 +34,7 @@ class _Inert(metaclass=_InertType):
 
 
 class Checkpoint(NamedTuple):
-    """This record holds the weights that were read from a file, and all else that it holds."""
+    """This holds the weights from a checkpoint file, and the file's other contents."""
 
     state: State
     key: str  # This is the key under which the file holds these weights, or is empty.
@@ -47,7 +47,10 @@ def read_state(path: Path) -> State:
 
 
 def read_checkpoint(path: Path, keys: Sequence[str]) -> Checkpoint:
-    """Read a weights file. Of several sets of weights, take the first of `keys` that it has."""
+    """Read a checkpoint file, and return its weights and its other contents.
+
+    If the file has several state dicts, the first of `keys` that it contains selects one.
+    """
     if not path.is_file():
         raise UserError(f"The weights file {path} does not exist.")
     try:

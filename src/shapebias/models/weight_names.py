@@ -1,4 +1,4 @@
-"""This module renames the tensors of a user's checkpoint to match the unwrapped network."""
+"""This module renames a checkpoint's tensors, for example to drop DataParallel's prefix."""
 
 import re
 from collections.abc import Collection, Mapping

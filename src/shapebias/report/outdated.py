@@ -11,10 +11,10 @@ BANNER = f'<body><p style="background:#b00020;color:#fff;padding:1rem">{NOTICE}<
 
 
 def mark_as_outdated() -> None:
-    """Put a warning banner on the report, and a file with the same warning beside the tables.
+    """Put an "out of date" banner on the report, and a file with that warning beside the tables.
 
-    The tables' stamps are deleted, so that the next run writes the tables and the report again,
-    which removes both warnings.
+    The marker files that tell Snakemake that the tables are done are deleted. So the next run
+    writes the tables and the report again, which removes both warnings.
     """
     for stamp in paths.RESULTS.glob("receipts/tables/*/*.stamp"):
         stamp.unlink()

@@ -63,7 +63,8 @@ def summary_text(graph: Graph) -> str:
 def _remove_earlier_results() -> None:
     """Delete earlier tables, figures and predictions, which could be mistaken for current ones.
 
-    Overwriting is not enough, because a dataset, model or regime may have left the study.
+    Overwriting is not enough, because a dataset, model or training method may have been removed
+    from the study.
     """
     earlier = [*Path().glob(paths.PREDICTIONS.format(dataset="*", model="*", regime="*", seed="*"))]
     patterns = (*paths.figure_files("confusion/*/*"), *paths.figure_files("answer/*/*"))
@@ -82,7 +83,10 @@ def _remove_earlier_results() -> None:
 
 
 def _publish_predictions(study: Study, outcome: Outcome) -> None:
-    """Write each seed's predictions on every test set to a file, with no rows if it diverged."""
+    """Write one file for each training seed, with its predictions on every test set.
+
+    The file has no rows if that seed's training diverged.
+    """
     for seed in study.config.grid.seeds if outcome.state in (FINAL, records.DIVERGED) else ():
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
         tables = [each[seed] for each in outcome.by_test_set(study).values() if seed in each]

@@ -1,1 +1,4 @@
-"""This package audits trained classifiers outside any study. Start at `run.py`."""
+"""This package audits trained classifiers: it tests whether they rely on shape or on texture.
+
+An audit needs no study. Start reading at `run.py`.
+"""

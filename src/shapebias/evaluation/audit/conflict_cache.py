@@ -1,7 +1,8 @@
-"""This module keeps an audit's cue conflicts in the user's cache, so that each is made only once.
+"""This module caches an audit's cue-conflict images, so that each is made only once.
 
-Conflicts take most of an audit's time. The images with one cue alone are quicker to make again than
-to store, so they are not cached.
+A cue conflict is an image with one class's shape and another class's texture. Making them takes
+most of an audit's time. Images that show a single cue, such as shape alone, are quicker to make
+again than to store, so they are not cached.
 """
 
 from collections.abc import Sequence
@@ -28,7 +29,7 @@ FLAGS = ("--judge-weights", "--partner-weights")
 
 
 class SynthesisNetworks:
-    """This chooses the two networks that synthesise textures, to suit all the models under test."""
+    """This chooses two networks for texture synthesis, given the architectures under test."""
 
     def __init__(
         self, under_test: Sequence[str], files: Sequence[Path | None] = (None, None)
@@ -38,7 +39,7 @@ class SynthesisNetworks:
         self.identity = [self.names, [file and file_digest(file) for file in files]]
 
     def open(self, device: torch.device) -> Judge:
-        """Load both networks, from the user's files or else from a download."""
+        """Load the two texture-synthesis networks, from the user's files or from a download."""
         networks = [
             (published_weights(name, flag).spec, file or default_weights(name, flag))
             for name, flag, file in zip(self.names, FLAGS, self.files, strict=True)
@@ -57,10 +58,12 @@ def cached_conflicts(
     limits: tuple[int, int],
     device: torch.device,
 ) -> Path:
-    """Return the cache entry with the conflicts for these images, after making it if necessary.
+    """Return the cache folder with the cue conflicts for these images, and make them if needed.
 
-    `limits` holds the most source images and the most conflicts. All models of one input size that
-    crop share their conflicts, whatever their interpolation, and so do all that squash.
+    A cue conflict is an image with one class's shape and another class's texture. `limits` holds
+    the maximum numbers of source images and of conflicts. Two models share their conflicts if they
+    have the same input size, and both crop their images or both resize them whole. Their
+    interpolation method does not matter.
     """
     name = "crop" if model_framing.crop else "squash"
     framing = Framing.named(name, max(model_framing.shape), "bilinear")

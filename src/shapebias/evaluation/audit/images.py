@@ -1,4 +1,4 @@
-"""This module selects the images for an audit, leaving out those that the model trained on."""
+"""This module selects the images on which to test a model, leaving out its training images."""
 
 import hashlib
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ SEED = 0
 
 
 class AuditImages(NamedTuple):
-    """This record holds the images that an audit scores, and says which were left out."""
+    """This holds the images on which a model is scored, and how many were left out of the score."""
 
     tree: Rescaled  # This scales 16-bit files by the right white level.
     samples: list[Sample]
@@ -36,13 +36,16 @@ class AuditImages(NamedTuple):
     notes: list[str]
 
     def load(self, samples: Sequence[Sample]) -> dict[str, bytes]:
-        """Return the files of some of the images, by path."""
+        """Read the files of the listed images, and return their bytes keyed by path."""
         return {name: read() for name, read in self.tree.read({s.path for s in samples})}
 
     def probe_inputs(
         self, samples: Sequence[Sample], framing: Framing, device: torch.device
     ) -> ProbeInputs:
-        """Resize some of the images for a probe. A probe needs squares, so others are stretched."""
+        """Resize the listed images, and return them as input for a probe (test on edited images).
+
+        A probe needs square images, so any other image is stretched to a square.
+        """
         side = max(framing.shape)
 
         def square(file: tuple[str, ReadFile]) -> tuple[str, Image.Image]:

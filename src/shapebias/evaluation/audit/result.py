@@ -1,4 +1,4 @@
-"""This module holds the record of an audit's results, and fills it from a model's measures."""
+"""This module defines the class that collects the results of testing one model for shape bias."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ Interval = list[float | None]
 
 
 class Example(NamedTuple):
-    """This holds a probe image for the report, with its row in the table of predictions."""
+    """This holds a test image to show in the report, with the model's prediction for it."""
 
     image: Image.Image
     row: dict[str, Any]
@@ -24,7 +24,10 @@ class Example(NamedTuple):
 
 @dataclass
 class Audit:
-    """This record holds an audit's results. Shares are in percent, and None if unavailable."""
+    """This holds the results of an audit, which tests whether a model relies on shape or texture.
+
+    Shares are in percent, and are None if they are unavailable.
+    """
 
     model: str
     data: str  # The folder or archive of images.
@@ -64,11 +67,19 @@ class Audit:
         return values | {"against": [other.as_json() for other in self.against]}
 
     def value(self, name: str) -> float | None:
-        """Return the score with this name, or the share that is kept with the cue of this name."""
+        """Return one of the audit's scores by its name.
+
+        For the name of a cue, such as shape, the score is the share of the accuracy above chance
+        that remains when images show only that cue.
+        """
         return self.reliance[name] if name in ALONE else getattr(self, name)
 
     def record(self, name: str, measure: Measure | None, first: "Audit") -> None:
-        """Store a score with its interval, and its paired difference from the first model's."""
+        """Store a score with its confidence interval.
+
+        If several models are audited, also store the paired difference from the first model's
+        score.
+        """
         value, *self.intervals[name] = _in_percent(measure and measure.estimate())
         if name in ALONE:
             self.reliance[name] = value
@@ -80,7 +91,10 @@ class Audit:
                 self.differences[name] = _in_percent(measure.minus(first.scores[name]))
 
     def record_cues(self, measures: Measures, first: "Audit") -> None:
-        """Store the accuracy that is kept with each cue alone. At chance there is none to keep."""
+        """Store how much accuracy remains when images show only one cue, such as shape or texture.
+
+        These scores are None for a model that is near chance even on unchanged images.
+        """
         self.probe_photos = len(measures[CLEAN, "accuracy"].group_ids)
         for cue, condition in ALONE.items():
             self.record(
@@ -89,7 +103,10 @@ class Audit:
         self.record(FOLLOWS, measures[SWAPPED, FOLLOWS], first)
 
     def record_conflicts(self, measures: Measures, first: "Audit") -> None:
-        """Store the shape bias, and the numbers of conflicts and hits that it is based on."""
+        """Store the shape bias, the number of cue conflicts, and how many of them each cue won.
+
+        A cue conflict is an image with one class's shape and another class's texture.
+        """
         self.record("shape_bias", bias := measures.get((CONFLICT, "shape_bias")), first)
         if bias:
             self.conflicts = len(bias.group_ids)

@@ -1,4 +1,7 @@
-"""This module audits trained classifiers on labelled images, by running the probe `cues`."""
+"""This module audits trained classifiers: it tests whether they rely on shape or on texture.
+
+It does so by showing them the edited images of the probe `cues`.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -43,7 +46,7 @@ EXAMPLE_CLASSES, EXAMPLE_CONFLICTS, MISTAKES = 4, 8, 9
 
 
 class Audited(NamedTuple):
-    """This holds a model to audit, with what else is known about it."""
+    """This holds a model to test, with its class names and training images if they are known."""
 
     model: GivenModel
     listed: Sequence[str] | None = None  # The class of each output, if the user gave a list.
@@ -57,10 +60,11 @@ def run_audit(
     limit: verdict.Limit,
     device: torch.device,
 ) -> Iterator[Audit]:
-    """Audit models on the same images, and yield the first model's record each time that it grows.
+    """Test models for shape bias on the same images, and yield the results so far after each step.
 
-    The record gets the accuracies first, then the single cues, and last the shape bias and the
-    verdict. It lists the other models' records under `against`.
+    The accuracies come first, then the scores with each cue alone, and last the shape bias and the
+    verdict. The object that is yielded holds the first model's results, and its attribute `against`
+    holds those of the other models.
     """
     white_levels = {each.model.preprocessing.white_level for each in models} - {None}
     if len(white_levels) > 1:
@@ -119,7 +123,10 @@ class _Subject:
         )
 
     def checked_accuracy(self, images: AuditImages) -> Measure:
-        """Return the model's accuracy among all of its classes, unless an assumption is wrong."""
+        """Return the model's accuracy when it may predict any of its own classes.
+
+        Raise `WrongAssumption` if another class order or preprocessing is clearly more accurate.
+        """
         model, by_path, order = self.given.model, {s.path: s for s in images.samples}, []
 
         def files() -> Iterator[bytes]:
@@ -139,7 +146,7 @@ class _Subject:
         return Measure(by_seed({SEED: pd.Series(hits)}), groups, len(hits))
 
     def keep(self, example: Example) -> None:
-        """Keep a probe image for the report if it is an example, a heat map or a sure mistake."""
+        """Keep an image if the report needs it as an example, a heat map or a confident mistake."""
         row, kept = example.row, [each.row for each in self.audit.examples]
         if row["condition"] == CONFLICT:
             is_wanted = sum(each["condition"] == CONFLICT for each in kept) < EXAMPLE_CONFLICTS
@@ -177,7 +184,7 @@ def _show(
     in_conflicts: Sequence[str],
     mapped: Collection[str] = (),
 ) -> None:
-    """Show probe images to every model, and collect the predictions."""
+    """Run every model on the edited test images, and collect the predictions."""
     device = subjects[0].given.device
     for batch in batched(made, BATCH_SIZE[device.type]):
         items, images = zip(*batch, strict=True)

@@ -1,4 +1,4 @@
-"""This module holds the probe `corruptions`, which adds noise, blur and other common defects.
+"""This module holds the test `corruptions`, which adds noise, blur and other defects to images.
 
 Lengths are fractions of the image's side, so that a severity means the same at every size.
 """

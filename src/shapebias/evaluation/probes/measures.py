@@ -1,4 +1,4 @@
-"""This module turns a model's predictions on a probe into measures, for studies and audits."""
+"""This module computes scores from a model's predictions on edited test images."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from shapebias.evaluation.probes.stimuli import CLEAN
 
 
 class Measure(NamedTuple):
-    """This record holds one of a probe's scores, with the per-image values for its interval."""
+    """This holds a score, with the per-image values that give its confidence interval."""
 
     # One row for each seed and one column for each image. The mean is the score.
     values: pd.DataFrame
@@ -32,9 +32,9 @@ class Measure(NamedTuple):
         return statistics.mean(values, self.group_ids, self.limits, self.donors)
 
     def minus(self, other: "Measure") -> statistics.Estimate | None:
-        """Return this measure minus another, paired by image, over the seeds that both have.
+        """Return this score minus another, paired by image, over the training seeds that both have.
 
-        The result is None if the two measures have no seed in common.
+        The result is None if the two scores have no seed in common.
         """
         if not len(seeds := self.values.index.intersection(other.values.index)):
             return None
@@ -51,7 +51,7 @@ def by_seed(values: Mapping[int, "pd.Series | statistics.Values"]) -> pd.DataFra
 
 
 class Predictions:
-    """This class turns a model's predictions on a probe, one table for each seed, into measures."""
+    """This computes scores from a model's predictions on edited images, one table per seed."""
 
     def __init__(self, tables: Mapping[int, pd.DataFrame]) -> None:
         self.tables = tables
@@ -60,9 +60,10 @@ class Predictions:
         self.conditions: list[str] = list(self.rows.condition.unique())
 
     def hits(self, conditions: Collection[str], column: str = "label") -> pd.DataFrame:
-        """Return, for each seed and image, the share of `conditions` with a correct prediction.
+        """Return, for each seed, the share of each image's versions that are predicted correctly.
 
-        A prediction is correct if it equals the image's value in `column`.
+        `conditions` lists the versions to count, such as shape alone. A prediction is correct if it
+        equals the image's value in `column`.
         """
         rows = self.rows.condition.isin(conditions)
         return by_seed(
@@ -73,7 +74,7 @@ class Predictions:
         )
 
     def mean(self, values: pd.DataFrame) -> Measure:
-        """Return a measure that averages a table of values over its seeds and images."""
+        """Return the score that is the mean of a table of values over its seeds and images."""
         return Measure(values, list(self.images.unit[values.columns]), None)
 
     def accuracy(self, condition: str) -> Measure:
@@ -81,13 +82,16 @@ class Predictions:
         return self.mean(hits)._replace(trials=hits.shape[1])
 
     def above_chance(self, condition: str) -> pd.DataFrame:
-        """Return a value for each image, whose mean is the balanced accuracy minus chance."""
+        """Return a value per image and seed, whose mean is the balanced accuracy minus chance.
+
+        Only the version of each image that `condition` selects is scored.
+        """
         hits = self.hits([condition])
         values = statistics.above_chance(hits.to_numpy(), list(self.images.label[hits.columns]))
         return pd.DataFrame(values, hits.index, hits.columns)
 
     def kept(self, condition: str) -> Measure:
-        """Return the share of the accuracy above chance that remains under an editing condition."""
+        """Return the share of the accuracy above chance that remains after an image edit."""
         above, clean = self.above_chance(condition), self.above_chance(CLEAN)
         values = statistics.linearised(above.to_numpy(), clean.to_numpy())
         predicted = {n for t in self.tables.values() for n in t.predicted[t.condition == condition]}

@@ -1,4 +1,7 @@
-"""This module defines `Probe`, the interface through which studies and reports use a probe."""
+"""This module defines `Probe`, the base class of the tests of what a model relies on.
+
+Most probes edit the test images, for example by removing their texture.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +35,7 @@ Edit = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 @dataclass(frozen=True)
 class ProbeInputs:
-    """This record holds the test images and the networks from which a probe makes its images."""
+    """This holds the test images that are to be edited, and the networks that the edits need."""
 
     samples: Sequence[Sample]
     group_ids: Mapping[str, str]  # The group of each image, by its id.
@@ -46,14 +49,18 @@ class ProbeInputs:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
     def stimulus(self, sample: Sample, condition: str, donor: Sample | None = None) -> Stimulus:
-        """Describe one version of an image. `donor` is the source of a cue conflict's texture."""
+        """Return the description of one edited version of a test image.
+
+        `condition` is the name of the edit. `donor` is the second image, if any, which supplied a
+        texture or a background.
+        """
         texture = (donor.label, self.group_ids[donor.id]) if donor else ()
         return Stimulus(condition, sample.path, self.group_ids[sample.id], sample.label, *texture)
 
 
 @dataclass(frozen=True)
 class FeatureInputs:
-    """This record holds the dataset for a probe that examines features and edits no images."""
+    """This holds the dataset for a test that examines a model's features and edits no images."""
 
     run: RunSpec
     index: Index
@@ -65,7 +72,7 @@ class Probe:
     """A probe shows edited test images to a trained model, and measures how the model reacts.
 
     The simplest subclass sets `title`, `explanation`, `caption`, `method` and `edits`. Each edit
-    then gets an accuracy, a confidence interval and a difference from the base regime.
+    then gets an accuracy, a confidence interval and a difference from the normally trained model.
     """
 
     title = ""  # This is the heading of the probe's section in the report.
@@ -76,7 +83,7 @@ class Probe:
     has_references = False  # Whether the report shows ImageNet classifiers for comparison.
 
     def images(self, inputs: ProbeInputs) -> Stimuli:
-        """Yield the probe's images, each with its description. All models see the same ones."""
+        """Yield each edited test image with its description. All models see the same images."""
 
         def versions(sample: Sample) -> Iterator[tuple[Stimulus, Image.Image]]:
             image = inputs.framed(sample)
@@ -89,16 +96,16 @@ class Probe:
     def predict_from_features(self, model: "Classifier", inputs: FeatureInputs) -> pd.DataFrame:
         """Return a table of predictions that are made from a model's features.
 
-        This is called only for a probe whose registry entry sets `uses_features`.
+        This is called only for a test that sets `uses_features` in `spec/registry/probes.py`.
         """
         raise NotImplementedError
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
-        """Return the probe's measures, keyed by the condition and the measure's name."""
+        """Return the test's scores, keyed by the image edit's name and the score's name."""
         return {(name, "accuracy"): predictions.accuracy(name) for name in predictions.conditions}
 
     def verdict(self, measures: Measures) -> str | None:
-        """Return one word that sums the measures up, if the probe has such a rule."""
+        """Return one word that sums up the scores, such as "shape", if this test defines one."""
         return None
 
     def in_gallery(self, stimulus: Stimulus) -> bool:
@@ -106,20 +113,20 @@ class Probe:
         return True
 
     def in_table(self, measure: str) -> bool:
-        """Return whether the report's table shows this measure. The CSV file holds all of them."""
+        """Return whether the report's table shows this score. The CSV file holds every score."""
         return True
 
     def methods_text(self, study: Study) -> Iterator[str]:
-        """Yield any further sentences for the methods section."""
+        """Yield any further sentences about this test for the report's methods section."""
         yield from ()
 
 
 def probe_named(name: str) -> Probe:
-    """Return the probe that has this name in the tables."""
+    """Return the probe (test of what a model relies on) that has this name in the result tables."""
     probe: Probe = resolve_name(f"shapebias.evaluation.probes.{kind_of(name).class_path}")()
     return probe
 
 
 def measures_of(name: str, tables: Mapping[int, pd.DataFrame], checks: Checks) -> Measures:
-    """Return a probe's measures, from the table of predictions of each seed."""
+    """Return the scores of a probe (a test on edited images), from each seed's predictions."""
     return probe_named(name).measures(Predictions(tables), checks)

@@ -1,4 +1,4 @@
-"""This module holds the probe `separability`, which tests if features reveal stylization."""
+"""This module tests whether a model's features reveal that an image was stylized."""
 
 from collections.abc import Mapping
 
@@ -56,7 +56,10 @@ class Separability(Probe):
 
 
 class _Crops(Shards):
-    """This reader crops and compresses originals like stylized images, so only style differs."""
+    """This reads original images, and crops and compresses them in the same way as stylized ones.
+
+    The two kinds of image then differ only in their style.
+    """
 
     def __init__(self, samples: Shards, size: int) -> None:
         self.samples, self.size = samples, size
@@ -67,7 +70,7 @@ class _Crops(Shards):
 
 @torch.no_grad()
 def _features(model: Classifier, subset: Subset) -> tuple[Tensor, Tensor]:
-    """Return the model's features for each image, and each image's domain as 0 or 1."""
+    """Return the model's features for each image, and a 0 or 1 that says whether it is stylized."""
     device = model.mean.device
     parts = [
         (model(b.to(device).images)[1].cpu(), b.domains)

@@ -1,4 +1,4 @@
-"""This module holds the filter with which probes remove texture and keep outlines sharp."""
+"""This module holds the filter that removes an image's texture and keeps its outlines sharp."""
 
 import math
 from itertools import product
@@ -20,11 +20,12 @@ CPU = torch.device("cpu")
 def smooth(
     pixels: NDArray[Any], sigma: float, passes: int, edge: float, device: torch.device = CPU
 ) -> NDArray[np.uint8]:
-    """Apply the rolling guidance filter (Zhang et al., 2014): blur, then restore the large edges.
+    """Remove an image's fine detail, but keep its large edges sharp.
 
-    Detail finer than `sigma` pixels is removed. Values that differ by more than `edge` levels
-    hardly mix. A median or bilateral filter would keep stripes and other strong textures. Each
-    channel of a colour image is filtered by itself.
+    This is the rolling guidance filter (Zhang et al., 2014), which blurs and then restores the
+    edges. Detail finer than `sigma` pixels is removed. Pixels that differ by more than `edge` grey
+    levels hardly mix. A median or bilateral filter would keep stripes and other strong textures.
+    Each channel of a colour image is filtered by itself.
     """
     planes = torch.tensor(np.atleast_3d(pixels), device=device).permute(2, 0, 1).float()
     joint_bilateral, filtered = _on_a_grid if sigma >= WIDE else _by_windows, []
@@ -43,7 +44,7 @@ def blur(planes: Tensor, sigma: float, reach: float = 3) -> Tensor:
 
 
 def _gaussian(length: int, sigma: float, reach: float) -> Tensor:
-    """Return the matrix that blurs a vector of this length, which is mirrored at both ends."""
+    """Return the matrix that applies a Gaussian blur to a vector, with mirror padding."""
     offsets = torch.arange(-math.ceil(reach * sigma), math.ceil(reach * sigma) + 1)
     weights = (-0.5 * (offsets / sigma) ** 2).softmax(dim=0)
     sources = mirrored(torch.arange(length)[:, None] + offsets, length)
@@ -51,7 +52,7 @@ def _gaussian(length: int, sigma: float, reach: float) -> Tensor:
 
 
 def mirrored(positions: Any, length: int) -> Any:
-    """Reflect the indices of an array or tensor that lie outside an axis back into that axis."""
+    """Map indices that lie outside an axis back into it by reflection, as mirror padding does."""
     last = max(1, length - 1)
     return (last - abs(positions % (2 * last) - last)).clip(max=length - 1)
 
@@ -73,10 +74,10 @@ def _by_windows(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tens
 
 
 def _on_a_grid(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tensor:
-    """Approximate the joint bilateral filter of `_by_windows` with a bilateral grid.
+    """Average each pixel with similar nearby pixels, as a fast approximation of `_by_windows`.
 
     The pixels are summed in a coarse grid over position and value, which is then blurred and read
-    back (Paris and Durand, 2006). So the cost does not grow with `sigma`.
+    back. With this bilateral grid (Paris and Durand, 2006), the cost does not grow with `sigma`.
     """
     cell = round(sigma / 2)
     down, across = (torch.arange(n, device=plane.device) for n in plane.shape)

@@ -1,4 +1,4 @@
-"""This module stores a probe's images in one shard, beside a list that describes each image."""
+"""This module stores edited test images in one Arrow file, beside a list that describes them."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,7 +21,7 @@ Checks = dict[str, dict[str, dict[str, Any]]]  # The judge's accuracy, by condit
 
 
 class Stimulus(NamedTuple):
-    """This record describes one image of a probe: its condition, source image and class."""
+    """This describes one edited test image by the edit's name, the source image and its class."""
 
     condition: str
     path: str
@@ -43,7 +43,11 @@ Stimuli = Iterator[tuple[Stimulus, Image.Image]]
 def write_stimuli(
     folder: Path, made: Iterable[tuple[Stimulus, Image.Image]], checks: Checks
 ) -> None:
-    """Write a probe's images, their descriptions and the judge's results into a folder."""
+    """Write edited test images and their descriptions into a folder.
+
+    `checks` is stored too. It says how well a pretrained network recognised the classes from each
+    cue alone.
+    """
     items = []
 
     def encoded() -> Iterator[tuple[str, bytes]]:
@@ -64,6 +68,9 @@ def read_stimuli(folder: Path) -> list[Stimulus]:
 
 
 def read_checks(folder: Path) -> Checks:
-    """Return how well the judge recognised each cue, for a probe that has a judge."""
+    """Return how well a pretrained network recognised the classes from each cue, such as shape.
+
+    Only some of the tests on edited images store such results.
+    """
     checks: Checks = read_json(folder / ITEMS)["checks"]
     return checks

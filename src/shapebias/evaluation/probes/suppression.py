@@ -1,4 +1,4 @@
-"""This module holds the probe `suppression`, which takes one cue at a time out of an image."""
+"""This module holds the test `suppression`, which removes an image's shape, texture or colour."""
 
 from functools import partial
 from itertools import pairwise

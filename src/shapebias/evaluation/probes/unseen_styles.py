@@ -1,4 +1,4 @@
-"""This module holds the probe `unseen_styles`, which stylizes images with held-out paintings."""
+"""This module holds the test `unseen_styles`, which stylizes images with held-out paintings."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,7 @@ class UnseenStyles(Probe):
 
 
 class OtherEngine(UnseenStyles):
-    """Measure accuracy on images stylized by the engine that the study did not train with."""
+    """Measure accuracy on images from the style-transfer network that was not used in training."""
 
     title = "Another stylizer"
     explanation = (

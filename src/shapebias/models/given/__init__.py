@@ -1,1 +1,1 @@
-"""These modules open given models: classifiers that we evaluate as they are, without training."""
+"""These modules load classifiers that were trained elsewhere, which we evaluate as they are."""

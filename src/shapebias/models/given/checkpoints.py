@@ -85,7 +85,10 @@ def _variants(name: str) -> list[str]:
 
 
 def _first_that_fits(names: list[str], state: State, size: int | None) -> classifier.Classifier:
-    """Return the first architecture that the weights fit, or raise the error of the first."""
+    """Return the first of several architectures that the weights fit.
+
+    If they fit none, raise the error from trying the first architecture.
+    """
     errors = []
     for name in names:
         try:

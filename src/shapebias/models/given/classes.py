@@ -23,7 +23,7 @@ SORTED, LISTED = "in the sorted order of their names (assumed)", "as you listed 
 
 @dataclass(frozen=True)
 class ClassMap:
-    """This record maps each class of a dataset to one or more outputs of a model."""
+    """This maps each class of a dataset to one or more outputs of a model."""
 
     outputs: dict[str, list[int]]  # The output indices of each class, in sorted order of class.
     count: int  # The total number of the model's outputs.
@@ -58,8 +58,8 @@ def map_classes(
     """Match each of a dataset's classes (`wanted`) to the outputs of a model.
 
     The outputs' names come from the user's list (`listed`) if there is one, and otherwise from the
-    model, or from ImageNet if there are 1,000 outputs. A model without names that has one output
-    for each class is assumed to have them in sorted order.
+    model, or from ImageNet if there are 1,000 outputs. If there are no names, and the model has one
+    output for each class, the outputs are assumed to follow the sorted class names.
     """
     shape, wanted = model.preprocessing.framing.shape, sorted(wanted)
     count = model.logits(torch.full((2, 3, *shape), 0.5, device=device)).shape[1]

@@ -38,7 +38,10 @@ FROM_CODE = "        net = ...  # Build your network here."
 
 
 def example_for(path: Path | None) -> str:
-    """Return the text that shows how to open a model through a function, fitted to its file."""
+    """Return example code for an error message, which shows how to load a model in a function.
+
+    The example is adapted to the user's model file.
+    """
     if not (path and path.is_file()):
         return EXAMPLE.format(FROM_CODE)
     if loader := program_loader(path):
@@ -48,7 +51,7 @@ def example_for(path: Path | None) -> str:
 
 
 def program_loader(path: Path) -> str | None:
-    """Return the call that loads a file of TorchScript or `torch.export`, or None for any other."""
+    """Return the code that loads a TorchScript or `torch.export` file, or None for other files."""
     if path.suffix == ".pt2":
         return "torch.export.load({}).module()"
     with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
@@ -90,9 +93,10 @@ def open_function(given: Given, device: torch.device) -> GivenModel:
 
 
 def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel:
-    """Wrap a callable from RGB in 0..1 to class scores, which gets its images on `device` if given.
+    """Wrap a Python callable that maps RGB images in 0..1 to class scores as a model to evaluate.
 
-    The callable may state its `classes`, `size` and `framing` as attributes.
+    The callable gets its images on `device`, if that is given. It may have the attributes
+    `classes`, `size` and `framing` (whether to squash or crop images).
     """
 
     def network(images: Tensor) -> object:

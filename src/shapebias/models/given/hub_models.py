@@ -1,4 +1,4 @@
-"""This module opens the models that timm or transformers saved, in a folder or on the hub."""
+"""This module opens timm and transformers models, from a folder or the Hugging Face hub."""
 
 from dataclasses import replace
 from typing import Any
@@ -74,7 +74,10 @@ def open_transformers(given: Given, device: torch.device) -> GivenModel:
 
 
 def of_processor(processor: Any, mode: str = "RGB") -> Preprocessing:
-    """Return the preprocessing that calls a transformers image processor on images in `mode`."""
+    """Return the preprocessing that calls a transformers image processor.
+
+    Each image is first converted to the Pillow colour mode `mode`.
+    """
 
     def transform(image: Image.Image) -> torch.Tensor:
         pixels: torch.Tensor = processor(image.convert(mode), return_tensors="pt")["pixel_values"]

@@ -25,7 +25,7 @@ Network = Callable[[Tensor], object]
 
 @dataclass(frozen=True)
 class GivenModel:
-    """This record holds a trained classifier from any source, and what is needed to run it."""
+    """This holds a trained classifier from any source, with its preprocessing and class names."""
 
     title: str
     network: Network  # This maps normalised images to class scores.
@@ -74,7 +74,7 @@ class GivenModel:
 
 
 def _class_scores(output: object) -> Tensor | None:
-    """Return the class scores among a network's outputs, and pass over any predicted labels."""
+    """Pick the class scores out of a network's outputs, ignoring any output of predicted labels."""
     output = getattr(output, "logits", output)
     if isinstance(output, Mapping):
         output = [output[name] for name in sorted(output, key=_unlikeliness)]
@@ -124,7 +124,7 @@ def evaluation_mode(model: object) -> Iterator[None]:
     """Keep every network that is called in the `with` block in eval mode, until the block ends.
 
     This includes networks that a plain function calls. In training mode, batch norms would give
-    wrong predictions, and would update their statistics from the probe's images.
+    wrong predictions, and would update their statistics from the test images.
     """
     modes: dict[nn.Module, bool] = {}
 

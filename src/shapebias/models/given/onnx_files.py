@@ -42,7 +42,7 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
     names = [output.name.lower() for output in session.get_outputs()]
 
     def run(images: Tensor) -> list[Any]:
-        """Return every output for one batch, which is padded if the batch size is fixed."""
+        """Return the ONNX model's outputs for one batch, padded if the batch size is fixed."""
         padded = images[torch.arange(batch) % len(images)] if isinstance(batch, int) else images
         padded = padded.round().clamp(0, 255) if dtype == torch.uint8 else padded
         outputs = session.run(None, {port.name: padded.to(dtype).contiguous().numpy()})
@@ -69,7 +69,11 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
 
 
 def _usual_preprocessing(stated: Stated, dtype: torch.dtype) -> Preprocessing:
-    """Return the preprocessing of the library that made the file, or else the most common one."""
+    """Return the preprocessing to assume for an ONNX model.
+
+    A file from Ultralytics gets that library's preprocessing, and any other gets the most common
+    one.
+    """
     if "Ultralytics" in stated.under("author"):
         return Preprocessing(Framing(224, CROPS["center"], "bilinear"), UNSCALED)
     scaling = BYTES if dtype == torch.uint8 else IMAGENET
@@ -77,6 +81,9 @@ def _usual_preprocessing(stated: Stated, dtype: torch.dtype) -> Preprocessing:
 
 
 def _joined(batches: tuple[Any, ...]) -> np.ndarray:
-    """Join one output's batches into an array. Some converters give a dict for each image."""
+    """Join the batches of one ONNX output into an array.
+
+    A batch may hold a dict of scores for each image, as some ONNX converters produce.
+    """
     rows = [row for batch in batches for row in batch]
     return np.array([list(row.values()) if isinstance(row, dict) else row for row in rows])

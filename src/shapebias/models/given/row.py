@@ -24,7 +24,10 @@ class GivenClassifier(nn.Module):
         listed: Sequence[str] | None,
         device: torch.device,
     ) -> None:
-        """Match the model's outputs to the dataset's classes. `listed` names each output."""
+        """Match the model's outputs to the dataset's classes.
+
+        `listed` holds the class name of each output, if the user supplied such a list.
+        """
         super().__init__()
         if model.for_classes:
             names = listed or sorted(classes)
@@ -34,7 +37,7 @@ class GivenClassifier(nn.Module):
 
     @classmethod
     def open(cls, given: Given, classes: Sequence[str], device: torch.device) -> Self:
-        """Open the model that an entry of a study's `given` describes."""
+        """Load a model that was trained elsewhere, as listed under `given` in a study's config."""
         listed = read_class_file(given.classes) if given.classes else None
         return cls(open_given(given, device), classes, listed, device)
 

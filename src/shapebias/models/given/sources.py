@@ -19,9 +19,10 @@ FILE_ENDINGS = (".pt", ".pth", ".pt2", ".ckpt", ".onnx", "tensors", ".py")
 
 
 def open_given(given: Given, device: torch.device) -> GivenModel:
-    """Open a user's model. The user's size, framing and normalisation override the model's own.
+    """Load a user's model, and apply the user's input size, cropping and normalisation, if any.
 
-    If the model cannot be opened, the error shows how to supply it through a function.
+    These override the model's own. If the model cannot be loaded, the error shows how to supply it
+    through a function.
     """
     opener = opener_of(given)
     if given.architecture and opener is not checkpoints.open_checkpoint:

@@ -1,4 +1,4 @@
-"""This module finds what a model's file says of the model, such as the names of its classes.
+"""This module reads facts about a model, such as its class names, from the model's own file.
 
 Training scripts save these facts under many different keys, at the top of a checkpoint or inside
 their arguments. ONNX and safetensors files hold them as text.
@@ -39,7 +39,7 @@ class Stated:
         return (_parsed(value) for key, value in self.items if re.fullmatch(keys, key))
 
     def classes(self, outputs: int) -> list[str] | None:
-        """Return the class of each output, if the file names as many as the model has.
+        """Return each output's class name, if the file holds a name list of the right length.
 
         A model with a single output has two classes.
         """
@@ -83,7 +83,10 @@ class Stated:
 
 
 def class_names(value: object) -> list[str] | None:
-    """Return the class names in output order, from a list, or a map to or from their indices."""
+    """Return the class names in the order of a model's outputs.
+
+    The input may be a list of names, a dict from index to name, or a dict from name to index.
+    """
     if isinstance(value, str):
         value = re.split(r"\s*[,\n]\s*", value.strip())
     if isinstance(value, Mapping):
@@ -107,7 +110,7 @@ def _items(content: object, depth: int) -> Iterator[tuple[str, object]]:
 
 
 def _parsed(value: object) -> object:
-    """Return the list, dict or number that a piece of text spells out, or else the value itself."""
+    """Parse a string as a list, dict or number, or return the value unchanged if that fails."""
     try:
         return ast.literal_eval(value) if isinstance(value, str) else value
     except (SyntaxError, ValueError):

@@ -16,7 +16,7 @@ CONFIG, WEIGHTS = "open_clip_config.json", "open_clip_model.safetensors"
 
 
 def is_clip(given: Given) -> bool:
-    """Return whether a model is an open_clip folder, or the name of a CLIP that has no classifier.
+    """Return whether a model is an open_clip folder, or the name of a CLIP with no class head.
 
     In timm's names, a tag with `ft` or `in1k` marks a CLIP that was fine-tuned as a classifier.
     """

@@ -1,7 +1,7 @@
-"""This module computes a study's result tables from its run records and per-image predictions.
+"""This module computes a study's result tables from its training runs and their predictions.
 
 Each table is a data frame, with accuracies in percent. A cell is one combination of dataset, model
-and regime.
+and regime (training method).
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def frame_of(rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
 
 
 def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
-    """Return the columns that name a cell's data, pretrained weights and style-transfer network."""
+    """Return the columns that say which data, weights and style-transfer network a model used."""
     from_scratch = not outcome.jobs.runs[0].spec.pretrained
     return {
         "data": study.datasets[outcome.cell.dataset].title,
@@ -64,7 +64,7 @@ def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
 
 
 def summary_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """Return a table with the test accuracies of each dataset, model and regime in one row."""
+    """Return a table of test accuracies, with a row for each dataset, model and training method."""
     return frame_of(_summary_row(study, outcome) for outcome in outcomes)
 
 
@@ -99,7 +99,7 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
 
 
 def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
-    """Return the summary's columns for the extra test sets, which are always scored by top-1."""
+    """Return a model's top-1 accuracy on each of the user's extra test sets, as summary columns."""
     row: dict[str, float] = {}
     for name, probe in study.extra_columns.items():
         numbers = [float("nan")] * 4
@@ -132,9 +132,10 @@ def _control(outcome: Outcome) -> dict[str, float]:
 
 
 def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFrame:
-    """Return the rows of the summary that belong to one regime.
+    """Return the rows of the summary table that belong to one regime (training method).
 
-    If the regime extends another, as DANN extends mixed, add its differences from that regime.
+    Some methods extend another, as `dann` extends `mixed`. Their rows also get the differences in
+    accuracy from that other method.
     """
     frame = summary[summary.regime == regime].reset_index(drop=True)
     if reference := study.config.rows[regime].builds_on:
@@ -151,9 +152,10 @@ def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFra
 def pairs_to_compare(
     study: Study, outcomes: Sequence[Outcome]
 ) -> Iterator[tuple[Outcome, Outcome]]:
-    """Yield each regime's results paired with those of base, and of any regime that it extends.
+    """Yield the pairs of results to compare, each for two training methods.
 
-    For example, DANN is compared with base and with mixed.
+    Every method is paired with ordinary training (`base`), and with any method that it extends. For
+    example, `dann` is compared with `base` and with `mixed`.
     """
     cells = {outcome.cell: outcome for outcome in outcomes}
     for cell, outcome in cells.items():
@@ -164,7 +166,7 @@ def pairs_to_compare(
 
 
 def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """Return the paired differences in accuracy between regimes, with one row for each test set."""
+    """Return the paired differences in accuracy between training methods, by test set."""
 
     def rows(outcome: Outcome, other: Outcome) -> Rows:
         for test_set in study.test_sets_of(outcome.cell.dataset):
@@ -193,7 +195,10 @@ def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame
 def _every_prediction(
     study: Study, outcomes: Sequence[Outcome]
 ) -> Iterator[tuple[dict[str, str], pd.DataFrame]]:
-    """Yield the names of each cell and test set, with its predictions from all seeds."""
+    """Yield all seeds' predictions for each dataset, model, training method and test set.
+
+    Each table of predictions comes with a dict of those four names.
+    """
     for outcome in outcomes:
         for test_set, tables in outcome.by_test_set(study).items():
             yield outcome.cell._asdict() | {"test_set": test_set}, pd.concat(tables.values())

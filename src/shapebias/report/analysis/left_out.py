@@ -1,7 +1,8 @@
 """This module tells which test images are left out of a model's scores, and explains why.
 
-It reads the facts that the dataset's data sheet stores. A row is a regime, a variant or a model
-that the user supplied, which is one row of the result tables.
+It reads these facts from the dataset's data sheet, a report on its contents and problems. In this
+module, a row means a line of the result tables: a training method, a variant of one, or a model
+that the user supplied.
 """
 
 from collections import Counter
@@ -19,19 +20,21 @@ NOT_CHECKED = (
 
 
 def left_out_of(facts: Facts, test_set: str, rows: Collection[str]) -> set[str]:
-    """Return the paths of the test images that are left out for any of the listed table rows.
+    """Return the paths of the test images that any of the listed models is not scored on.
 
-    The images that are left out for every model are included. `test_set` is `base` for the
-    dataset's test split, or else the name of an extra test set's probe.
+    Each model is identified by the name of its row in the result tables. The images that are left
+    out for every model are included. `test_set` is `base` for the dataset's test split, or else the
+    name under which an extra test set's predictions are stored.
     """
     lists = [facts.get("left_out", {}), *(facts.get("left_out_for", {}).get(r, {}) for r in rows)]
     return {path for by_set in lists for path in by_set.get(test_set, ())}
 
 
 def groups_scored(facts: Facts, probe: str) -> int | None:
-    """Return how many independent images or groups are scored in an extra test set.
+    """Return how many independent groups of images are scored in one of the user's extra test sets.
 
-    Return None if the dataset has no data sheet.
+    Related images, such as a video's frames, count once. Return None if `facts`, the stored
+    description of the dataset, is empty.
     """
     if not facts:
         return None
@@ -60,7 +63,11 @@ def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
 
 
 def score_notes(dataset: str, facts: Facts) -> list[str]:
-    """Return the notes on leaked and left-out test images that go with a dataset's scores."""
+    """Return the notes to print beside a dataset's scores.
+
+    They say which test images overlap with the training data, and which were left out of the
+    scores.
+    """
     if not facts:
         return [NOT_CHECKED.format(dataset)]
     return [*(f"{dataset}: {leak}" for leak in facts["leaks"]), *left_out_notes(dataset, facts)]

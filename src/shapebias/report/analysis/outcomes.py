@@ -1,6 +1,6 @@
-"""This module collects the runs and predictions that each cell of a study has produced so far.
+"""This module collects the training runs and predictions that a study has produced so far.
 
-A cell is one combination of dataset, model and regime.
+They are grouped by cell, which is one combination of dataset, model and regime (training method).
 """
 
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ def read_predictions(path: Path) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Outcome:
-    """This class holds the results so far for one combination of dataset, model and regime."""
+    """This holds the results so far for one combination of dataset, model and training method."""
 
     jobs: CellJobs
     runs: dict[Run, records.Record | None]
@@ -51,22 +51,26 @@ class Outcome:
     paired_with: str | None = None  # a given model, whose left-out images are dropped here too
 
     def on_images_of(self, other: "Outcome") -> "Outcome":
-        """Return these results without the images that `other` leaves out, to pair the two."""
+        """Return these results without the test images that the model `other` is not scored on.
+
+        The two models can then be compared on the same images.
+        """
         has_own = any(self.facts.get("left_out_for", {}).get(other.cell.regime, {}).values())
         return replace(self, paired_with=other.cell.regime) if has_own else self
 
     def left_out(self, test_set: str = BASE) -> set[str]:
         """Return the paths of the images that are left out of this model's score on a test set.
 
-        `test_set` is `base` for the test split, or else the name of an extra test set's probe.
+        `test_set` is `base` for the test split, or else the name under which an extra test set's
+        predictions are stored.
         """
         return left_out_of(self.facts, test_set, {self.cell.regime, self.paired_with or ""})
 
     def read(self, path: Path, probe: str = "") -> pd.DataFrame:
         """Read a file of predictions, and drop the images that are left out of the scores.
 
-        An extra test set has its own list of such images. Every other probe is made from the test
-        split, and so uses the list of the test split.
+        Each of the user's extra test sets has its own list of such images. Edited test images are
+        made from the test split, and so use the test split's list.
         """
         test_set, rows = probe if probe.startswith("extra_") else BASE, read_predictions(path)
         if groups := self.facts.get("groups", {}).get(test_set):
@@ -83,7 +87,10 @@ class Outcome:
 
     @property
     def selected(self) -> list[Run]:
-        """Return the best tuning run and its repeats with other seeds, if they have a model."""
+        """Return the best run of the hyperparameter search, and its repeats with other seeds.
+
+        Only the runs that finished with a trained model are included.
+        """
         chosen = [*filter(None, [self.winner]), *self.jobs.repeats]
         return [
             r for r in chosen if (record := self.runs[r]) and record["state"] == records.FINISHED
@@ -122,9 +129,10 @@ class Outcome:
 
     @cached_property
     def probe_predictions(self) -> dict[str, tuple[dict[int, pd.DataFrame], Checks]]:
-        """Return each probe's predictions by seed, with the checks that were made on its images.
+        """Return the predictions of each probe (a test on edited images), by training seed.
 
-        Only the seeds whose probe jobs have finished are included.
+        Each probe also comes with its checks of whether the edited images are recognisable. Only
+        the seeds whose probe jobs have finished are included.
         """
         found: dict[str, tuple[dict[int, pd.DataFrame], Checks]] = {}
         for task in self.jobs.probings:
@@ -143,7 +151,7 @@ class Outcome:
         }
 
     def by_test_set(self, study: Study) -> dict[str, dict[int, pd.DataFrame]]:
-        """Return each seed's predictions on every test set that has them, the extra ones too."""
+        """Return each seed's predictions on every scored test set, including the extra ones."""
         found = {name: self.predictions[name] for name in self.domains}
         for name, probe in study.extra_columns.items():
             if self.extra_test(probe):
@@ -191,9 +199,9 @@ class Outcome:
 
 
 def outcomes(graph: Graph, facts: Mapping[str, Facts]) -> list[Outcome]:
-    """Return the results so far for every combination of dataset, model and regime.
+    """Return the results so far for every combination of dataset, model and training method.
 
-    `facts` maps each dataset's name to the facts that its data sheet stores.
+    `facts` maps each dataset's name to the contents of its `datasheet.json`.
     """
     return [_outcome(graph, jobs, facts[jobs.cell.dataset]) for jobs in graph.cell_jobs]
 
@@ -218,8 +226,8 @@ def _digest_of(stylized: records.Record | None) -> str | None:
 def _predictions(run: Run, test_set: StylizedSpec | None) -> Path | None:
     """Return the path of a run's test predictions, or None if none are intact and up to date.
 
-    The predictions may come from any earlier selection of a best run for this dataset, model and
-    regime, provided that it chose this run and used the same test sets.
+    Predictions are made each time that the hyperparameter search selects a best run. Those from an
+    earlier selection are accepted too, if it chose this run and used the same test sets.
     """
     selections = sorted(Path().glob(Predict.output_path().format(**run.wildcards, key="*")))
     for path in sorted(selections, key=lambda path: not path.with_name(records.CONTROL).exists()):

@@ -37,13 +37,13 @@ METHOD_KEYS = (
 
 
 def published() -> pd.DataFrame:
-    """Return the accuracies that Brochu (2019) reports, indexed by dataset, model and regime."""
+    """Return the accuracies in Brochu (2019), indexed by dataset, model and training method."""
     with (files("shapebias.report.analysis") / "published.csv").open() as file:
         return pd.read_csv(file, index_col=CELL)
 
 
 def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """Return our accuracies beside the paper's, for the datasets and regimes that both have."""
+    """Return our accuracies beside those of Brochu (2019), for the datasets and methods in both."""
     theirs = published()
 
     def rows() -> Rows:
@@ -69,7 +69,7 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
-    """Yield each way in which a study departs from the paper, and so does not reproduce it."""
+    """Yield each way in which a study differs from Brochu (2019), and so does not reproduce it."""
     config, engine, weights = study.config, study.engine, study.models[model]
     for what, images, full in (
         ("photos", study.datasets[dataset], catalogue.DATASETS[dataset]),

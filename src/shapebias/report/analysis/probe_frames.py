@@ -1,4 +1,4 @@
-"""This module computes the table of probe results from each selected run's predictions."""
+"""This module computes the table of the best runs' scores on probes (tests on edited images)."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from shapebias.spec.registry.regimes import BASE
 
 
 def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
-    """Return every probe's measures for every model, in percent and from top-1 predictions."""
+    """Return every model's top-1 scores on every probe (a test on edited images), in percent."""
     by_cell = {outcome.cell: outcome for outcome in outcomes}
     found = {outcome.cell: outcome.probes for outcome in outcomes}
     is_finished = {
@@ -47,7 +47,10 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
 def _numbers(
     key: tuple[str, str], measure: Measure, base: Measure | None, checks: Checks
 ) -> dict[str, Any]:
-    """Return the columns for one measure: its estimate, its counts and its difference from base."""
+    """Return the table columns for one score on edited images.
+
+    They hold its estimate, its counts, and its difference from the normally trained model's score.
+    """
     condition, name = key
     row: dict[str, Any] = {
         "condition": condition,

@@ -1,4 +1,4 @@
-"""This module decides which training regime the report recommends.
+"""This module decides which training method the report recommends.
 
 `RULE` states the decision rule in words, for the report.
 """
@@ -26,7 +26,7 @@ RULE = (
 
 
 class Recommendation(NamedTuple):
-    """This record names the regime recommended for one dataset and model, with its gain."""
+    """This holds the training method recommended for one dataset and model, with its gain."""
 
     targets: list[str]  # the test sets on which the choice is based
     base: Outcome | None  # None if the base regime has no results
@@ -37,9 +37,10 @@ class Recommendation(NamedTuple):
 
 
 def too_small(study: Study, outcome: Outcome) -> dict[str, int | None]:
-    """Return the extra test sets that are too small to use, each with its number of groups.
+    """Return the user's extra test sets that are too small for a recommendation.
 
-    Such a set has no image left to score, or has only one group and so no confidence interval.
+    Each name maps to the set's number of independent groups of images, such as videos. That number
+    is 0 if no image is left to score, or 1, which allows no confidence interval.
     """
     own = study.test_sets_of(outcome.cell.dataset)
     probes = {name: probe for name, probe in study.extra_columns.items() if name in own}
@@ -48,11 +49,11 @@ def too_small(study: Study, outcome: Outcome) -> dict[str, int | None]:
 
 
 def targets_of(study: Study, outcome: Outcome) -> list[str]:
-    """Return the test sets on which the recommendation is based.
+    """Return the test sets on which the recommendation of a training method is based.
 
-    These are the user's extra test sets that are large enough to show a gain, or else the
-    in-distribution test set. Stylized images never count, as gains on them do not carry over to
-    real distribution shifts.
+    These are the user's extra test sets that are large enough to show a gain. If there are none,
+    the in-distribution test set is used. Stylized images never count, as gains on them do not carry
+    over to real distribution shifts.
     """
     useless = {*DOMAINS, *too_small(study, outcome)}
     return [n for n in study.test_sets_of(outcome.cell.dataset) if n not in useless] or [BASE]
@@ -97,9 +98,9 @@ def against_guessing(study: Study, outcome: Outcome, test_set: str) -> str | Non
 
 
 def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
-    """Choose the regime to recommend among the results for one dataset and model.
+    """Choose the training method to recommend, from the results for one dataset and model.
 
-    A model that the user supplied under `given` is never chosen, as the study did not train it.
+    A model that the user trained elsewhere (under `given`) is never chosen.
     """
     targets = targets_of(study, outcomes[0])
     rows = {o.cell.regime: o for o in outcomes if o.files and o.cell.regime not in study.given}

@@ -58,7 +58,7 @@ class LineStyle(NamedTuple):
 
 
 def line_styles(study: Study) -> dict[str, LineStyle]:
-    """Return the title, colour, marker and line style with which each regime is drawn."""
+    """Return the title, colour, marker and line style with which each training method is drawn."""
     colours, found = dict(zip(REGIMES, cycle((*COLOURS, *MORE_COLOURS)), strict=False)), {}
     variants = zip(cycle(MARKERS), cycle(LINES), strict=False)
     for name, row in study.config.rows.items():
@@ -133,7 +133,7 @@ def _legend(figure: Figure, study: Study, title: str) -> None:
 
 
 def accuracy_figure(study: Study, summary: pd.DataFrame) -> Figure:
-    """Draw each regime's accuracy on each test set as a bar with its confidence interval."""
+    """Draw each training method's accuracy on each test set as a bar with an error bar."""
     shades = dict(zip(study.test_sets, cycle(SHADES), strict=False))
     width = max(4.5, max(2, len(shades)) * 0.52 * len(study.config.rows))
     figure, panels = _panels(study, summary, width, 2.7)
@@ -176,10 +176,10 @@ def _draw_bars(
 
 
 def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
-    """Plot each regime's accuracy on a second test set against its in-distribution accuracy.
+    """Plot each training method's accuracy on a second test set against its in-distribution one.
 
-    The second test set is the stylized one, or else the first extra one. In a study with neither,
-    both axes show the in-distribution accuracy.
+    The second test set is the stylized one if the study has it, and otherwise the user's first
+    extra test set. In a study with neither, both axes show the in-distribution accuracy.
     """
     figure, panels = _panels(study, summary, 5, 3.4)
     other, words = list(study.test_sets.items())[:2][-1]
@@ -207,7 +207,7 @@ def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
 
 
 def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
-    """Plot the learning curves of each regime's best run, and mark the epoch that was kept."""
+    """Plot the learning curves of each training method's best run, marking the epoch kept."""
     config = study.config
     curves = {"train_loss": "Training loss", "val_top1": "Validation top-1, %"}
     if any(row.method.adversarial for row in config.rows.values()):

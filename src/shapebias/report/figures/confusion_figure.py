@@ -21,9 +21,10 @@ def confusion_figure(
     regimes: Mapping[str, str],
     test_sets: Mapping[str, str],
 ) -> Figure:
-    """Draw a confusion matrix for each regime and test set, which both map names to titles.
+    """Draw a confusion matrix for each training method and test set.
 
-    Each row of a matrix shows how the test images of one true class were classified.
+    The methods and the test sets are each given as a dict from name to title. Each row of a matrix
+    shows how the test images of one true class were classified.
     """
     classes = sorted({*classes, *counts.label, *counts.predicted})
     across = [name for name in regimes if name in set(counts.regime)]
@@ -45,7 +46,7 @@ def confusion_figure(
 
 
 def _draw(axes: Axes, counts: pd.DataFrame, classes: Sequence[str]) -> AxesImage:
-    """Draw one confusion matrix, shaded by the share of each row, with its counts as numbers."""
+    """Draw one confusion matrix, with each count shaded by its share of the true class's images."""
     places, edges = pd.Index(classes), (-0.5, len(classes) - 0.5)
     pairs = places.get_indexer(counts.label), places.get_indexer(counts.predicted)
     cells = min(len(classes), MOST_CELLS)

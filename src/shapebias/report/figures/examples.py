@@ -14,7 +14,7 @@ EXAMPLES = 6
 
 
 def write_examples(graph: Graph) -> None:
-    """Save the figure of example images, and a record of which paintings the study could use."""
+    """Save the figure of example images, and a file that says which paintings were usable."""
     config = graph.study.config
     examples: dict[str, list[charts.Example]] = {dataset: [] for dataset in graph.packs}
     framing = Framing.named(config.train.framing, config.train.image_size)

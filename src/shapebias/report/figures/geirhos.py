@@ -11,7 +11,7 @@ from shapebias.report.figures.charts import COLOURS
 
 
 def text(result: dict[str, Any]) -> str:
-    """Return a sentence that gives the shape bias, its interval and the numbers of hits."""
+    """Return a sentence with the shape bias, its interval and the counts behind it."""
     counts = "{shape_hits} shape hits and {texture_hits} texture hits in {n} images".format(
         **result
     )

@@ -1,6 +1,6 @@
-"""This module finds stand-ins for the class names that figures cannot show.
+"""This module finds substitutes for class names that the figures' font cannot show.
 
-Matplotlib's own font lacks many scripts, and would draw their letters as boxes.
+Matplotlib's own font lacks many alphabets, and would draw their letters as boxes.
 """
 
 from collections.abc import Iterable
@@ -11,14 +11,14 @@ from matplotlib import font_manager
 
 @cache
 def _letters() -> frozenset[int]:
-    """Return the Unicode code points that Matplotlib's default font can draw."""
+    """Return the numeric codes of all characters that Matplotlib's default font can draw."""
     return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
 
 
 def stand_ins(classes: Iterable[str]) -> dict[str, str]:
-    """Return a stand-in, such as "class 3", for each class name that the font cannot draw.
+    """Return a substitute, such as "class 3", for each class name that the font cannot draw.
 
-    The report lists the stand-ins with the names.
+    The report has a list of which class each substitute means.
     """
     return {
         name: f"class {number}"

@@ -21,7 +21,7 @@ def references() -> pd.DataFrame:
 
 
 def references_figure(own: Mapping[str, tuple[float, float, float]]) -> Figure:
-    """Draw the shape bias and interval of each of the user's models above the reference models."""
+    """Plot the shape bias of the user's models above that of well-known ImageNet classifiers."""
     known = references().sort_values("shape_bias")
     figure = Figure((6, 1.2 + 0.28 * len(own)), layout="constrained")
     axes = figure.subplots()

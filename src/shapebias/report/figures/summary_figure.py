@@ -20,7 +20,7 @@ Row = tuple[float, float, float]  # a value, and the two ends of its confidence 
 
 
 def summary_figure(summary: Summary) -> Figure:
-    """Draw each regime's difference from base on each test set, and how much it relies on shape."""
+    """Plot each training method's accuracy gain over ordinary training, and its use of shape."""
     titles = {outcome.cell.regime: summary.title_of(outcome) for outcome in summary.outcomes}
     changes = summary.comparisons[summary.comparisons.against == BASE].dropna(subset="difference")
     cues = summary.probes[summary.probes.probe == CUES]
@@ -66,15 +66,16 @@ def summary_figure(summary: Summary) -> Figure:
 
 
 def _rows(frame: pd.DataFrame, columns: list[str]) -> dict[str, Row]:
-    """Return the listed columns for each regime that has a value in the first of them."""
+    """Return the listed columns for each training method that has a value in the first of them."""
     known = frame.dropna(subset=columns[0])
     return {regime: tuple(row) for regime, *row in known[["regime", *columns]].to_numpy()}
 
 
 def _draw(axes: Axes, regimes: dict[str, str], rows: dict[str, Row], signed: bool) -> None:
-    """Draw each regime's value as a point with its confidence interval.
+    """Draw each training method's value as a point with its confidence interval.
 
-    If `signed` is true, the values are differences from base, and are coloured as gains or losses.
+    If `signed` is true, the values are differences from ordinary training, and are coloured as
+    gains or losses.
     """
     for place, regime in enumerate(regimes):
         if signed and regime == BASE:

@@ -1,1 +1,1 @@
-"""These modules render the report, the data sheets and the audit as HTML pages."""
+"""These modules render HTML pages that describe a study, a dataset or a model's shape bias."""

@@ -38,10 +38,11 @@ NEXT_STEPS = {
 
 
 def audit_page(audit: Audit, identity: str) -> str:
-    """Return the HTML page of an audit, which may still lack its shape bias and its verdict.
+    """Return the HTML page with the results so far of an audit (a test of a model's shape bias).
 
-    `identity` names the audited model and images. It is stored in an HTML comment, so that a later
-    audit can tell whether it would overwrite different results.
+    The shape bias and the verdict may still be missing. `identity` identifies the audited model and
+    images. It is stored in an HTML comment, so that a later audit can tell whether it would
+    overwrite different results.
     """
     models = audit_text.named_models(audit)
 
@@ -106,7 +107,7 @@ def _confusion(models: dict[str, Audit]) -> Figure:
 
 
 def _by_class(models: dict[str, Audit]) -> Table:
-    """Return a table of each model's accuracy on each class of the unchanged probe images."""
+    """Return a table of each model's accuracy on each class, measured on unedited images."""
     sizes: Counter[str] = Counter()
     for (label, _), count in next(iter(models.values())).confusion.items():
         sizes[label] += count

@@ -1,4 +1,4 @@
-"""This module writes a dataset's manifest and data sheet, which show its contents and problems."""
+"""This module writes a list of a dataset's images, and a page on its contents and problems."""
 
 import contextlib
 import sys
@@ -40,7 +40,7 @@ SPLIT_TITLES = {"test": "test", "val": "validation"}
 
 
 class DataSheet:
-    """This gathers a dataset's class counts, duplicates, leaks and excluded test images."""
+    """This gathers a dataset's class counts, duplicates, train-test overlap and unscored images."""
 
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset, self.entry = graph.study, dataset, graph.packs[dataset].folder
@@ -93,7 +93,10 @@ class DataSheet:
         return frame[["path", "label", "split", "group", "unit", "width", "height", "sha256"]]
 
     def duplicates(self) -> pd.DataFrame:
-        """Return a table of duplicate pairs, with an extra test set's name in place of a split."""
+        """Return a table of the pairs of duplicate images, with the split that each image is in.
+
+        For an image from one of the user's extra test sets, that set's name is shown as its split.
+        """
 
         def describe(sample: Sample, test_set: str | None) -> tuple[object, ...]:
             split = test_set or self.splits[sample.id]
@@ -159,7 +162,11 @@ class DataSheet:
         }
 
     def _leaks(self) -> Iterator[str]:
-        """Yield a warning for each leak that inflates the scores because of a user's setting."""
+        """Yield warnings that training and held-out images overlap, which inflates accuracy.
+
+        These cover only overlap that the user's own choices cause, such as a `split` setting that
+        puts copies of an image in different splits.
+        """
         tests, sizes = self.tests, Counter(self.splits.values())
         matches = tests.related.matches(tests.positions_in("train"))
         entry = self.study.config.datasets[self.dataset]
@@ -180,7 +187,7 @@ class DataSheet:
         yield from (f"{row}: {seen.note}" for row, seen in tests.given.items() if seen.note)
 
     def _warnings(self) -> Iterator[str]:
-        """Yield warnings about problems other than leaks, such as rejected or small images."""
+        """Yield warnings about a dataset, such as rejected images, but not train-test overlap."""
         samples = self.index.samples
         places = {sample: self.splits[sample.id] for sample in samples}
         can_keep = bool(self.study.datasets[self.dataset].path) and self.spec.mode != "official"
@@ -274,10 +281,10 @@ class DataSheet:
 
 
 def facts_of(graph: Graph, dataset: str) -> Facts:
-    """Return a dataset's data sheet as a dictionary, which is recomputed if out of date.
+    """Return a dataset's counts, unscored images and warnings, recomputing them if out of date.
 
-    The dictionary is empty if the data sheet cannot be computed, as when the images are not packed
-    yet.
+    The dictionary is empty if these facts cannot be computed, for example because the images have
+    not been copied into the cache yet.
     """
     path = Path(paths.DATA_FILES["facts"].format(dataset=dataset))
     with contextlib.suppress(UserError, OSError):
@@ -303,7 +310,7 @@ def _check_some_are_left(dataset: str, facts: Facts) -> None:
 
 
 def write_datasheet(graph: Graph, dataset: str) -> None:
-    """Write a dataset's manifest, data sheet and lists of problems, and print its warnings."""
+    """Write a dataset's image list, summary page and lists of problems, and print its warnings."""
     sheet = DataSheet(graph, dataset)
     files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
     _check_some_are_left(dataset, facts := sheet.facts())

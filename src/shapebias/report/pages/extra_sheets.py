@@ -1,4 +1,4 @@
-"""This module gives the counts and warnings of a data sheet's extra test sets."""
+"""This module computes the counts and warnings that describe the user's extra test sets."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from shapebias.study.inputs.exclusions import IN_TRAINING, Exclusions, TestSets
 
 
 def extra_facts(tests: TestSets, name: str, left_out: Exclusions) -> dict[str, Any]:
-    """Return an extra test set's class sizes, leaked images and number of scored images."""
+    """Return an extra test set's class sizes, overlap with training and number of scored images."""
     counts = Counter(sample.label for sample in tests.extras[name].related.samples)
     return {
         "classes": {label: counts[label] for label in tests.index.classes},

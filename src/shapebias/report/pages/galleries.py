@@ -32,7 +32,7 @@ Gallery = Iterator[tuple[list[str], list[str]]]
 
 
 def probe_examples(graph: Graph, probe: str) -> Gallery:
-    """Yield every version that a probe made of a few images, from different classes if possible."""
+    """Yield every edited version of a few test images, from different classes if possible."""
     for tasks in graph.probe_images.values():
         if probe not in tasks or not tasks[probe].is_done():
             continue
@@ -49,7 +49,10 @@ def probe_examples(graph: Graph, probe: str) -> Gallery:
 
 
 def donor_lines(condition: str, donor: str) -> list[str]:
-    """Return the caption that names the class of a conflict's texture or a swapped background."""
+    """Return the caption that says which class an edited image's texture or background came from.
+
+    The list is empty for any other kind of edit.
+    """
     return {CONFLICT: [f"texture: {donor}"], SWAPPED: [f"from {donor}"]}.get(condition, [])
 
 
@@ -68,7 +71,10 @@ def mistake_item(image: Image.Image, row: Mapping[str, Any]) -> tuple[list[str],
 
 
 def study_heat_maps(graph: Graph, outcome: Outcome) -> Gallery:
-    """Yield the heat maps of a regime's first seed, if the probe `cues` has made any."""
+    """Yield heat maps of the image regions that a model's predictions depend on, if any were made.
+
+    Only the model from the first training seed is shown.
+    """
     task = graph.probe_images[outcome.cell.dataset].get(CUES)
     if task and CUES in outcome.probe_predictions and task.is_done():
         rows, shards = next(iter(outcome.probe_predictions[CUES][0].values())), Shards(task.entries)
@@ -80,7 +86,7 @@ def study_heat_maps(graph: Graph, outcome: Outcome) -> Gallery:
 def mistakes(
     graph: Graph, outcome: Outcome
 ) -> Iterator[tuple[str, list[tuple[list[str], list[str]]]]]:
-    """Yield each test set's name, with the most confident mistakes of a regime's first seed."""
+    """Yield each test set's name, with the most confident mistakes of the first seed's model."""
     dataset, study = outcome.cell.dataset, graph.study
     tasks: dict[str, CachedTask[Spec] | None] = {
         BASE: graph.packs[dataset],
@@ -114,7 +120,7 @@ def _display_order(items: list[Stimulus], seed: int) -> list[str]:
 
 
 def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:
-    """Yield random stylized test images that some regimes get right and others get wrong."""
+    """Yield random stylized test images that only some training methods' models get right."""
     dataset, config = outcomes[0].cell.dataset, graph.study.config
     if not graph.stylized:
         return

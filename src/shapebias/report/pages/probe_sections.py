@@ -1,4 +1,4 @@
-"""This module gathers the explanation, example images and tables of each probe for the report."""
+"""This module gathers the report's section on each probe (test on edited images)."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,10 @@ from shapebias.study.graph import Graph
 
 
 def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Yield the report's section for each probe, except extra test sets, which go under results."""
+    """Yield the report's section for each probe (a test of what a model relies on).
+
+    The user's extra test sets get no section here, because they appear with the main results.
+    """
     used = {
         *graph.study.config.probes,
         *(n for tasks in graph.probe_images.values() for n in tasks),
@@ -38,7 +41,7 @@ def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 
 def _beside_references(graph: Graph, frame: pd.DataFrame) -> dict[str, Any] | None:
-    """Return the figure that sets the study's shape biases beside those of the reference models."""
+    """Return a figure that compares the study's shape biases with those of ImageNet classifiers."""
     rows, titles = (
         frame[frame.measure == "shape_bias"].dropna(subset="value"),
         row_titles(graph.study),

@@ -1,4 +1,7 @@
-"""This module gives a data sheet its shortcuts, and its comparison with each extra test set."""
+"""This module looks for shortcuts in a dataset, and compares it with the user's extra test sets.
+
+A shortcut is a simple image property, such as the background, that gives a class away.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -28,7 +31,11 @@ SHOWN, SHOWN_PER_CLASS, SHOWN_CLASSES = 8, 4, 30
 
 
 class ShortcutSheet:
-    """This measures a sample of a dataset's images, to find shortcuts and to describe shifts."""
+    """This measures simple properties, such as colour, on a sample of a dataset's images.
+
+    It finds shortcuts (properties that give a class away), and says how each extra test set differs
+    from the dataset.
+    """
 
     def __init__(self, tests: TestSets, shards: Shards) -> None:
         self.tests, self.shards, self.seed = tests, shards, tests.study.config.seed
@@ -43,12 +50,15 @@ class ShortcutSheet:
         self.shortcuts = find_shortcuts(self.measured, [sample.label for sample in self.samples])
 
     def table(self) -> pd.DataFrame:
-        """Return the rows of `shortcuts.csv`."""
+        """Return the table of simple image properties that give a class away (`shortcuts.csv`)."""
         rows = [(cue, escape_formula(label), round(auc, 4)) for cue, label, auc in self.shortcuts]
         return pd.DataFrame(rows, columns=["cue", "class", "auc"])
 
     def findings(self) -> Iterator[dict[str, Any]]:
-        """Yield each shortcut with example images of its class, and of the other classes."""
+        """Yield each shortcut with example images of its class, and of the other classes.
+
+        A shortcut is a simple image property, such as the background, that gives a class away.
+        """
         for shortcut in self.shortcuts[:SHOWN_CLASSES]:
             own = [sample for sample in self.samples if sample.label == shortcut.label]
             others = [sample for sample in self.samples if sample.label != shortcut.label]
@@ -65,7 +75,7 @@ class ShortcutSheet:
         return [_uri(data)], [sample.label, *size, *encoding]
 
     def _files(self, name: str, samples: Sequence[Sample]) -> Iterator[tuple[str, bytes]]:
-        """Yield the path and the file of some images of an extra test set."""
+        """Yield the path and bytes of each listed image in one of the user's extra test sets."""
         white_level = self.tests.study.extra_tests[self.tests.dataset][name].source.white_level
         tree = Rescaled(self.tests.extras[name].tree, white_level)
         return ((path, read()) for path, read in tree.read({sample.path for sample in samples}))

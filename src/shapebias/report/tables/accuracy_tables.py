@@ -1,7 +1,7 @@
 """This module formats the tables of accuracies for people to read.
 
-They are the summary, the comparisons between regimes, the comparison with the paper, and one table
-for each regime in the layout of the paper's Tables 1 to 4.
+They are the summary, the comparisons between training methods, and the comparison with Brochu
+(2019). Each method also gets a table in the layout of that paper's Tables 1 to 4.
 """
 
 from typing import Any
@@ -22,9 +22,10 @@ TableRow = dict[str, Any]
 
 
 def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
-    """Return the values in a row's listed columns, with regimes and test sets as display titles.
+    """Return a row's values in the listed columns, with display titles in place of internal names.
 
-    In the data, "base" names both a regime and a test set, which would confuse a reader.
+    The internal name "base" means both a training method and a test set, which would confuse a
+    reader.
     """
     regimes = row_titles(study)
     titles = {"regime": regimes, "against": regimes, "test_set": study.test_sets}
@@ -32,7 +33,10 @@ def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
 
 
 def tone_of(low: float, high: float) -> str:
-    """Return GAIN or LOSS if a difference's interval lies above or below zero, and else ""."""
+    """Return GAIN if a difference's confidence interval lies above zero, and LOSS if it lies below.
+
+    Otherwise return an empty string.
+    """
     return GAIN if low > 0 else LOSS if high < 0 else ""
 
 
@@ -58,7 +62,8 @@ def _accuracy_table(
 ) -> Table:
     """Return a table of accuracies in which the columns `keys` identify each row.
 
-    If `reference` names a regime, each accuracy is followed by its difference from that regime.
+    If `reference` is the name of a training method, each accuracy is followed by its difference
+    from that method's accuracy.
     """
     counts = {
         "n_test": "In-distribution test images" if study.extra_columns else "Images",
@@ -184,7 +189,7 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
 
 
 def provenance_notes(study: Study) -> list[str]:
-    """Return sentences that name a study's data, pretrained weights and style-transfer network."""
+    """Return sentences that say which data, pretrained weights and style network a study used."""
     data = "; ".join(f"{name}: {images.title}" for name, images in study.datasets.items())
     weights = "; ".join(f"{name}: {weights.title}" for name, weights in study.models.items())
     given = [

@@ -20,7 +20,7 @@ GAIN, LOSS = "gain", "loss"
 
 
 class ColouredText(str):
-    """This string carries a tone, by which the report colours it as a gain or a loss.
+    """This string is marked as a gain or a loss, so that the report can colour it.
 
     The text itself must show the same by a word or a sign, so that no reader depends on colour.
     """
@@ -71,7 +71,10 @@ class Table:
         return replace(self, header=header, rows=rows, names=sum(n < self.names for n in columns))
 
     def pieces(self) -> Iterator["Table"]:
-        """Split a wide table into tables of about equal width, each with all the name columns."""
+        """Split a wide table into narrower tables of about equal width.
+
+        Each repeats the leading columns, which identify the rows.
+        """
         count = max(1, math.ceil(len(self.numbers) / MOST_NUMBERS))
         width = math.ceil(len(self.numbers) / count)
         for piece in range(count):

@@ -30,7 +30,7 @@ MOST_CLASSES = 200
 
 
 def overview(summaries: Sequence[Summary]) -> Table:
-    """Return a table with the recommended regime and its gain for each dataset and model."""
+    """Return a table of the recommended training method and its gain, by dataset and model."""
 
     def row(summary: Summary) -> list[str]:
         choice = summary.choice
@@ -55,7 +55,7 @@ def overview(summaries: Sequence[Summary]) -> Table:
 
 
 def accuracies(summary: Summary) -> Table:
-    """Return a table of each regime's accuracy on each test set."""
+    """Return a table of each training method's accuracy on each test set."""
     rows, images = [], {}
     for outcome, row in zip(summary.outcomes, summary.accuracies.to_dict("records"), strict=True):
         numbers = [accuracy_text(row, name, digits=1) for name in summary.test_sets]
@@ -89,7 +89,7 @@ def _difference(row: TableRow) -> ColouredText:
 
 
 def differences(summary: Summary) -> Table:
-    """Return a table of the paired differences in accuracy between regimes on each test set."""
+    """Return a table of paired differences in accuracy between training methods, by test set."""
     titles = row_titles(summary.study)
     rows = [
         [f"{titles[regime]} minus {titles[other]}", *map(_difference, pair.to_dict("records"))]
@@ -140,7 +140,7 @@ def validation_set(spec: RunSpec) -> str:
 
 
 def winners(summary: Summary) -> Iterator[Table]:
-    """Yield tables of each regime's best hyperparameter setting, one for each validation set.
+    """Yield tables of each training method's best hyperparameters, one table per validation set.
 
     Scores on different validation images are not comparable, so they never share a table.
     """
@@ -175,7 +175,10 @@ def decisions(search: pd.DataFrame) -> Table:
 
 
 def classes(summary: Summary, per_class: pd.DataFrame) -> Iterator[Table]:
-    """Yield each test set's top-1 accuracy by class, for the weakest classes if there are many."""
+    """Yield a table of top-1 accuracy by class for each test set.
+
+    If there are many classes, only those with the lowest accuracy are shown.
+    """
     for test_set, part in per_class.groupby("test_set", sort=False):
         shown = part.pivot(index="label", columns="regime", values="top1")[part.regime.unique()]
         sizes, weakest = (
@@ -193,7 +196,7 @@ def classes(summary: Summary, per_class: pd.DataFrame) -> Iterator[Table]:
 
 
 def compute(results: Results) -> Table:
-    """Return a table of the runs, updates and minutes that each regime used on each device."""
+    """Return a table of the runs, updates and minutes used, by training method and device."""
     records = pd.DataFrame(
         [{**o.cell._asdict(), **r} for o in results.outcomes for r in o.runs.values() if r],
         columns=["regime", "device", "updates", "seconds"],

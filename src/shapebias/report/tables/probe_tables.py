@@ -1,4 +1,4 @@
-"""This module formats the results of the probes as a table for people to read.
+"""This module formats the results of the probes (tests on edited images) as a readable table.
 
 The results for single severities of a corruption appear only in the CSV file.
 """
@@ -25,7 +25,7 @@ MEASURES = {
 
 
 def _value(row: TableRow) -> str:
-    """Format a probe's measure with its interval, or say why it has no value."""
+    """Format a score on edited images with its confidence interval, or say why it has no value."""
     if pd.isna(row["value"]):
         nothing = "at chance" if row["measure"] == "kept" else "no hits"
         return "a cue is missing" if row.get("cue_missing") is True else nothing
@@ -37,7 +37,7 @@ def _value(row: TableRow) -> str:
 
 
 def _difference(row: TableRow) -> str:
-    """Format a measure's difference from the base model with its interval, if there is one."""
+    """Format a score's difference from the normally trained model's, with any interval."""
     if pd.isna(row["minus_base"]):
         return ""
     return (
@@ -61,7 +61,7 @@ def _rows(study: Study, frame: pd.DataFrame) -> Iterator[list[str]]:
 
 
 def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> Table:
-    """Return the table of probe results, with measures as rows and regimes as columns."""
+    """Return a table of the scores on edited images, with one column for each training method."""
     known = frame.dropna(subset="probe")
     pairs = zip(known.probe, known.measure, strict=True)
     shown = known.loc[[probe_named(probe).in_table(measure) for probe, measure in pairs]]

@@ -1,4 +1,4 @@
-"""This module words an audit's results, for the terminal and for the audit's page."""
+"""This module turns the results of `shapebias audit` into text for the terminal and its page."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ TITLE_WIDTH, NUMBER_WIDTH = 28, 25
 
 
 def results_table(audit: Audit) -> Table:
-    """Return the scores that are known so far, with a further pair of columns for each model."""
+    """Return a table of an audit's scores so far. Each additional model adds two columns."""
     groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
     known = {"accuracy": ("Accuracy", f"{audit.n:,} images{groups}")}
     known |= {c: (f"Kept with {c} alone", f"{audit.probe_photos:,} images") for c in audit.reliance}
@@ -39,14 +39,20 @@ def results_table(audit: Audit) -> Table:
 
 
 def _number(estimate: Interval, sign: str = "") -> str:
-    """Format a score with its interval. A signed one is a difference, and is coloured as such."""
+    """Format a score with its confidence interval.
+
+    If `sign` is given, the score is a difference, and is coloured as a gain or a loss.
+    """
     value, low, high = (float("nan") if each is None else each for each in estimate)
     text = f"{value:{sign}z.1f} {interval(low, high, f'{sign}z')}"
     return "none" if estimate[0] is None else ColouredText(text, tone_of(low, high) * bool(sign))
 
 
 def named_models(audit: Audit) -> dict[str, Audit]:
-    """Return each audited model by the name that introduces it, which is empty if it is alone."""
+    """Return each tested model's results, keyed by a prefix such as "Model 2: ".
+
+    The prefix is empty if only one model was tested.
+    """
     models = enumerate([audit, *audit.against], 1)
     return {f"Model {n}: " * bool(audit.against): model for n, model in models}
 

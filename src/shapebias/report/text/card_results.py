@@ -1,4 +1,7 @@
-"""This module looks up a run's test results and its dataset's shortcuts, for its model card."""
+"""This module looks up a run's test results and its dataset's shortcuts, for its model card.
+
+A shortcut is a simple image property, such as the background, that gives a class away.
+"""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +20,7 @@ from shapebias.study.inputs.trained_on import place_of
 
 
 class CardResults(NamedTuple):
-    """This record holds the parts of a model card that come from the run's study, as Markdown."""
+    """This holds the parts of a model card that come from the run's study, as Markdown."""
 
     table: str = ""  # This is empty if the study's tables have no results for the run.
     findings: tuple[str, ...] = ()
@@ -25,7 +28,7 @@ class CardResults(NamedTuple):
 
 
 def card_results(run: Path) -> CardResults:
-    """Return what the tables and the data sheet of a run's study say about that run."""
+    """Return a training run's test results and its dataset's known problems, for its model card."""
     if not (place := place_of(run)):
         return CardResults()
     study, dataset = place

@@ -1,4 +1,4 @@
-"""This module writes the report's methods section from what ran, in paragraphs fit for a paper."""
+"""This module writes the report's methods section, which describes the study as a paper would."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,9 +19,9 @@ MOST_CLASSES = 30  # The text names at most this many classes, and counts the re
 
 
 def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[str]:
-    """Return the paragraphs of the methods section, from the data to the statistics.
+    """Return the paragraphs of the report's methods section, from the data to the statistics.
 
-    `has_chosen` tells whether a regime other than Base is recommended.
+    `has_chosen` tells whether a method other than ordinary training (Base) is recommended.
     """
     study, outcomes = graph.study, results.outcomes
     trained = [outcome for outcome in outcomes if outcome.cell.regime not in study.given]
@@ -36,7 +36,10 @@ def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[st
 
 
 def _images(images: ImageSet) -> str:
-    """Return an image set's title, plus a digest of its files and labels for a local folder."""
+    """Return the title of a set of images.
+
+    For a local folder, a short hash of its files and labels is appended.
+    """
     is_own = images.source.kind == "folder"
     return f"{images.title}, digest {images.source.id[:8]}" if is_own else images.title
 
@@ -82,7 +85,7 @@ def _classes_and_sizes(results: Results, dataset: str) -> Iterator[str]:
 
 
 def _testing(study: Study, results: Results) -> Iterator[str]:
-    """Yield sentences about the test sets, the models trained elsewhere and the probes."""
+    """Yield sentences about the test sets, models trained elsewhere and tests on edited images."""
     config = study.config
     for name in study.datasets:
         metric = config.datasets[name].metric.replace("top", "top-")

@@ -1,4 +1,4 @@
-"""This module describes how each regime was trained and tuned, for the report's methods section."""
+"""This module describes how each model was trained and tuned, for the report's methods section."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,9 +32,10 @@ def search_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]
 
 
 def _sentences(study: Study, outcomes: Sequence[Outcome], facts: list[list[Fact]]) -> Iterator[str]:
-    """Yield one sentence for each training fact, naming all the runs for which it is true.
+    """Yield one sentence for each fact about the training, with all the runs to which it applies.
 
-    `facts` has a list for each outcome, and all lists cover the same topics in the same order.
+    `facts` has one list for each combination of dataset, model and training method. All lists cover
+    the same topics in the same order.
     """
     for topic in zip(*facts, strict=True):
         groups: dict[str, list[Outcome]] = {}
@@ -46,7 +47,7 @@ def _sentences(study: Study, outcomes: Sequence[Outcome], facts: list[list[Fact]
 
 
 def _subject(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -> str:
-    """Return the shortest subject that identifies a group of runs, such as "Base on pets"."""
+    """Return the shortest phrase that identifies some training runs, such as "Base on pets"."""
     if len(group) == len(every):
         return "All runs"
     titles = row_titles(study)

@@ -1,4 +1,4 @@
-"""This module says in the report how far accuracy drops under a shift, why, and what to do.
+"""This module writes how far accuracy drops under a distribution shift, why, and what to do.
 
 A shifted test set is one of the user's `extra_tests`, such as images from another lab.
 """
@@ -28,7 +28,7 @@ MOST_NAMED = 3
 
 
 def shortcut_warnings(facts: Facts) -> list[str]:
-    """Return a sentence for each cue that gives away a class of a dataset."""
+    """Return a warning for each simple image property, such as colour, that gives a class away."""
     sentences = []
     for cue, found in group_by(_shortcuts(facts), lambda shortcut: shortcut.cue).items():
         names = [f"'{each.label}'" for each in found[:MOST_NAMED]]
@@ -45,7 +45,10 @@ def _shortcuts(facts: Facts) -> list[Shortcut]:
 
 
 class Shifts:
-    """This writes what the summary of one dataset and model says of shifts and shortcuts."""
+    """This writes the report's sentences on distribution shifts, for one dataset and model.
+
+    It also reports shortcuts, which are simple image properties that give a class away.
+    """
 
     def __init__(self, summary: "Summary") -> None:
         self.summary, self.study, self.facts = summary, summary.study, summary.outcomes[0].facts
@@ -61,12 +64,16 @@ class Shifts:
         self.is_alarming = bool(self.unusable or self.shortcuts or self.cue == BACKGROUND)
 
     def _top1(self, outcome: Outcome, test_set: str) -> tuple[float, float] | None:
-        """Return a model's top-1 accuracy in percent, in distribution and on a test set."""
+        """Return a model's top-1 accuracy in percent, in distribution and on another test set."""
         own, other = (outcome.accuracy_on(self.study, name, "top1") for name in (BASE, test_set))
         return (100 * own.estimate().value, 100 * other.estimate().value) if own and other else None
 
     def _is_usable(self, outcome: Outcome, test_set: str, top1: tuple[float, float]) -> bool:
-        """Return whether a model keeps enough of its lead over guessing on a shifted test set."""
+        """Return whether a model is still useful on a test set from another distribution.
+
+        The model must keep enough of its in-distribution lead over always predicting the largest
+        class.
+        """
         shares = (
             recommendation.largest_class_share(self.study, outcome, n) for n in (BASE, test_set)
         )
@@ -75,14 +82,20 @@ class Shifts:
         return top1[1] - other > max(0, USABLE * min(top1[0] - own, 100 - other))
 
     def _has_no_usable_model(self, test_set: str) -> bool:
-        """Return whether every model fails on a test set. One with a single class cannot tell."""
+        """Return whether every model is at best a little better than guessing on a test set.
+
+        Return False for a test set with a single class, on which guessing is always right.
+        """
         assert self.base
         scored = ((o, self._top1(o, test_set)) for o in self.summary.outcomes)
         has_classes = recommendation.largest_class_share(self.study, self.base, test_set) < 1
         return has_classes and not any(self._is_usable(o, test_set, t) for o, t in scored if t)
 
     def findings(self) -> list[tuple[str, str]]:
-        """Return each claim about the shifted test sets and the shortcuts, with its evidence."""
+        """Return the report's findings on distribution shifts and shortcuts, with the evidence.
+
+        A shortcut is a simple image property, such as the background, that gives a class away.
+        """
         found = [self._drop(name) for name in self.drops]
         shortcuts = " ".join(w.removeprefix("Shortcut: ") for w in shortcut_warnings(self.facts))
         if shortcuts and self.failing:
@@ -95,7 +108,7 @@ class Shifts:
         return found
 
     def _drop(self, name: str) -> tuple[str, str]:
-        """Return the claim about one shifted test set, with the accuracies behind it."""
+        """Return two sentences: how far accuracy drops on an extra test set, and the evidence."""
         assert self.base
         (before, after), title = self.drops[name], self.summary.title_of(self.base)
         scores = f"{title} scores {before:.1f}% top-1 in distribution and {after:.1f}% on {name}"
@@ -116,14 +129,20 @@ class Shifts:
         )
 
     def _differences(self) -> Iterator[tuple[str, Difference]]:
-        """Yield each clear difference between the source images and a set on which Base fails."""
+        """Yield each clear difference, such as colour, between the dataset and an extra test set.
+
+        Only the test sets on which the normally trained model fails are considered.
+        """
         for name in self.failing:
             probe = self.study.extra_columns[name].removeprefix("extra_")
             rows = (Difference(*row) for row in self.facts.get("differences", {}).get(probe, ()))
             yield from ((name, row) for row in sorted(rows, key=lambda row: -row.auc) if row.words)
 
     def _cause(self) -> tuple[str, str]:
-        """Return the likely cause of a drop in data that have no known shortcut."""
+        """Return the likely cause of the accuracy drop on the extra test sets, with evidence.
+
+        This is used if no simple image property was found to give a class away.
+        """
         how = " ".join(
             f"Compared with the training images, in {name} {listed(row.words for _, row in rows)}."
             for name, rows in group_by(self._differences(), lambda pair: pair[0]).items()
@@ -135,7 +154,7 @@ class Shifts:
         return "The cause is not clear.", "Compare the images class by class in the data sheet."
 
     def next_steps(self) -> Iterator[tuple[str, str]]:
-        """Yield what to do next in words, with the lines for the study file or the command."""
+        """Yield each piece of advice on what to try next, with the YAML or the command to use."""
         config, dataset = self.study.config, self.summary.dataset
         if self.shortcuts or self.cue == BACKGROUND:
             yield (

@@ -28,7 +28,7 @@ NO_EXTRA_TESTS = (
 
 
 class Summary:
-    """This writes the summary for one dataset and model, which says what regime to use and why."""
+    """This writes the summary for one dataset and model: which training method to use, and why."""
 
     def __init__(self, study: Study, results: Results, dataset: str, model: str) -> None:
         self.study, self.dataset, self.model = study, dataset, model
@@ -47,7 +47,10 @@ class Summary:
 
     @property
     def main_rows(self) -> list[Outcome]:
-        """Return the results of Base and of the recommended regime, or all if Base has none."""
+        """Return the results of ordinary training (Base) and of the recommended training method.
+
+        If Base has no result, return the results of all methods.
+        """
         base, chosen = self.choice.base, self.choice.chosen
         return [base, *[chosen] * (chosen is not base)] if base and chosen else self.outcomes
 
@@ -55,7 +58,10 @@ class Summary:
         return row_titles(self.study)[outcome.cell.regime]
 
     def verdict(self, outcome: Outcome | None) -> Verdict | None:
-        """Return which cue a regime's model relies on, or None without a `cues` probe result."""
+        """Return which cue, such as shape or texture, a trained model relies on.
+
+        Return None if the test `cues` has no result for that model.
+        """
         if not (outcome and CUES in outcome.probes):
             return None
         config = self.study.config
@@ -63,9 +69,10 @@ class Summary:
         return verdict_of(outcome.probes[CUES][0], Limit(f"`{key}`", config.probe_limit(CUES)))
 
     def cue_verdicts(self) -> Iterator[tuple[str, str]]:
-        """Yield which cue Base and the recommended regime rely on, each with the evidence.
+        """Yield which cue, such as shape or texture, each main model relies on, with evidence.
 
-        If Base has no result, every regime is described instead.
+        The main models come from ordinary training (Base) and from the recommended method. If Base
+        has no result, every method's model is described instead.
         """
         if CUES not in self.study.config.probes:
             yield "Shape bias was not measured.", "Add `probes: [cues]` to the study file."
@@ -77,9 +84,9 @@ class Summary:
                 yield f"There is no result yet on which cue {self.title_of(outcome)} relies on.", ""
 
     def advice(self, unusable: Collection[str] = ()) -> Iterator[tuple[str, str]]:
-        """Yield each claim about which regime to use, with its reason.
+        """Yield each piece of advice on which training method to use, with its reason.
 
-        `unusable` lists the test sets on which no model is usable. No regime is advised for those.
+        `unusable` holds the test sets on which every model fails. No method is advised for those.
         """
         targets, base, chosen, gain, _, as_good = self.choice
         if not (base and chosen):
@@ -123,7 +130,10 @@ class Summary:
             yield f"Keep Base{where}.", reason + mark
 
     def effects(self) -> Iterator[ColouredText]:
-        """Yield the recommended model's accuracy on each test set, with in-distribution last."""
+        """Yield a sentence on the recommended model's accuracy on each test set.
+
+        The in-distribution test set comes last.
+        """
         if not (chosen := self.choice.chosen):
             return
         rows = self.accuracies.set_index("regime")
@@ -152,7 +162,7 @@ class Summary:
             yield ColouredText(text, tone_of(low, high))
 
     def other_losses(self) -> Iterator[ColouredText]:
-        """Yield a sentence for each regime that is not recommended and loses accuracy to Base."""
+        """Yield a sentence for each unrecommended method that loses to ordinary training."""
         for outcome in self.outcomes:
             rows = self._against_base(outcome.cell.regime)
             losses = [
@@ -165,7 +175,7 @@ class Summary:
                 yield ColouredText(f"{self.title_of(outcome)} loses {listed(losses)}.", LOSS)
 
     def warnings(self) -> Iterator[str]:
-        """Yield warnings about missing results, unusable test sets and trivial predictions."""
+        """Yield warnings about missing results, tiny test sets and models that are near chance."""
         for outcome in self.outcomes:
             if outcome.state not in (FINAL, PROVISIONAL):
                 yield f"{self.title_of(outcome)} has no result: {outcome.state}."
@@ -188,13 +198,14 @@ class Summary:
                 yield f"{self.title_of(outcome)}: {line}"
 
     def rule(self) -> str:
-        """Return the paragraph that explains how the recommended regime is chosen."""
+        """Return the paragraph that explains how the recommended training method is chosen."""
         return recommendation.RULE.format(targets=self.targets)
 
     def folder(self) -> str | None:
-        """Return the recommended model's run folder, or None if no regime is recommended.
+        """Return the folder of the recommended model, or None if no training method is recommended.
 
-        The run is that of the first seed with a model, so no seed is picked by its test result.
+        Of the runs with different seeds, the first that has a model is used, so that no seed is
+        picked by its test result.
         """
         chosen = self.choice.chosen
         return chosen.selected[0].folder.as_posix() if chosen else None
@@ -221,7 +232,7 @@ def _span(low: float, high: float, sign: str = "+") -> str:
 
 
 def _change(row: dict[str, Any]) -> str:
-    """Describe a regime's difference from Base as a gain, a loss or no significant change."""
+    """Describe a difference from ordinary training as a gain, a loss or not significant."""
     span, tone = _span(row["low"], row["high"]), tone_of(row["low"], row["high"])
     if tone not in (GAIN, LOSS):
         return f"which is not a significant change ({span})"

@@ -27,7 +27,7 @@ def counted(number: int, thing: str) -> str:
 
 
 def claim(verdict: str, model: str) -> str:
-    """Return a sentence that says which cue a model relies on, given the name of its verdict."""
+    """Return a sentence that says what a model relies on, given a verdict such as "shape"."""
     if verdict == "unclear":
         return f"It is unclear which cue {model} relies on."
     cue = "the background" if verdict == "background" else verdict

@@ -1,1 +1,1 @@
-"""The probe `cues` measures whether a model relies on shape, texture or colour."""
+"""This package holds the test `cues`, of whether a model relies on shape, texture or colour."""

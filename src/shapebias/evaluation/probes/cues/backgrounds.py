@@ -30,7 +30,7 @@ MOST_DONORS = 400  # So many backgrounds are kept in memory.
 
 
 class Parted(NamedTuple):
-    """This record holds where an image's background is, and that background by itself."""
+    """This holds the mask of an image's background, and the background with the object removed."""
 
     mask: NDArray[np.uint8]  # It is 255 on the background, and 0 on the object.
     background: Image.Image  # The object's place is filled from the background around it.
@@ -79,7 +79,7 @@ def swapped(image: Image.Image, own: Parted, other: Parted) -> Image.Image:
 
 
 class Donors(NamedTuple):
-    """This record names the three images whose backgrounds one image gets."""
+    """This holds three other images, whose backgrounds are pasted in turn behind one test image."""
 
     other_class: Sample
     same_class: Sample
@@ -87,7 +87,7 @@ class Donors(NamedTuple):
 
 
 class Backgrounds:
-    """This chooses whose backgrounds each of a probe's images gets, and holds those backgrounds."""
+    """This chooses the replacement backgrounds for each test image, and keeps them in memory."""
 
     def __init__(self, inputs: ProbeInputs) -> None:
         self.inputs, classes = inputs, group_by(inputs.samples, lambda sample: sample.label)
@@ -98,7 +98,7 @@ class Backgrounds:
         used, count = [0] * len(pools), len(pools)
 
         def next_of(number: int, sample: Sample) -> Sample:
-            """Return a class's next donor in turn, which is not `sample` if there is a choice."""
+            """Return a class's next image to take a background from, not `sample` if possible."""
             own: Sequence[Sample] = pools[number % count]
             used[number % count] += 1
             donor = own[used[number % count] % len(own)]
@@ -111,10 +111,10 @@ class Backgrounds:
                 self.donors[sample] = Donors(*(next_of(n, sample) for n in (other, number, turn)))
 
     def of(self, sample: Sample) -> Parted:
-        """Return an image's mask and its background."""
+        """Return the mask of an image's background, and the background with the object removed."""
         return self._parted.get(sample) or parted(self.inputs.framed(sample))
 
     def uninformative(self, sample: Sample, own: Parted | None = None) -> Image.Image:
-        """Return an image on a background that says nothing about its class."""
+        """Return an image with its background replaced by one that is unrelated to its class."""
         other = self.of(self.donors[sample].any_class)
         return swapped(self.inputs.framed(sample), own or self.of(sample), other)

@@ -1,6 +1,6 @@
-"""This module makes the cue conflicts of the probe `cues`.
+"""This module makes the cue conflicts with which shape bias is measured.
 
-A cue conflict has the shape of an image from one class, and the texture of one from another class.
+A cue conflict is an image with one class's shape and another class's texture.
 """
 
 from collections.abc import Iterator, Sequence
@@ -37,10 +37,11 @@ Pair = tuple[Sample, Sample]  # These are the sources of a conflict's shape and 
 
 
 def conflict_sources(every: Sequence[Sample], seed: int, most: int) -> list[Sample]:
-    """Draw up to `most` images to make conflicts from, evenly over the classes.
+    """Draw up to `most` images, evenly over the classes, from which to make cue conflicts.
 
-    The judge needs several images of each class. So of a dataset with many classes, only some are
-    drawn, at random among those that have the most images.
+    A cue conflict is an image with one class's shape and another class's texture. The pretrained
+    network that checks the cues needs several images of each class. So if a dataset has many
+    classes, only some are used. They are chosen at random among the classes with the most images.
     """
     classes = group_by(every, lambda sample: sample.label)
     if len(classes) > MOST_CLASSES:
@@ -54,7 +55,10 @@ def conflict_sources(every: Sequence[Sample], seed: int, most: int) -> list[Samp
 
 
 def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
-    """Yield up to `most` cue conflicts, from the shapes and textures that the judge gets right."""
+    """Yield up to `most` images that have one class's shape and another class's texture.
+
+    A shape or texture is used only if the judge, a frozen pretrained network, recognises its class.
+    """
     judge, samples = inputs.judge, inputs.samples
     assert judge
     # Where the background gives a class away, it would pass for that class's shape.
@@ -84,7 +88,11 @@ def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
 
 
 def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[Sample]:
-    """Return the images that the judge gets right from one cue alone, and record its accuracy."""
+    """Return the images that are classified correctly from only their shape or only their texture.
+
+    The classifier is the judge, a frozen pretrained network. Its accuracy is stored in
+    `inputs.checks`.
+    """
     labels = [sample.label for sample in inputs.samples]
     groups = [inputs.group_ids[sample.id] for sample in inputs.samples]
     means = ClassMeans(features, labels, groups)
@@ -99,7 +107,7 @@ def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[S
 def _conflicts(
     inputs: ProbeInputs, judge: Judge, pairs: list[Pair], shapes: dict[Sample, Image.Image]
 ) -> Stimuli:
-    """Synthesise a cue conflict for each pair of a shape image and a texture image."""
+    """Synthesise an image from each pair, with the first image's shape and the second's texture."""
     device = inputs.device
 
     def ingredients(sample: Sample, donor: Sample) -> tuple[Image.Image, ...]:
@@ -123,9 +131,10 @@ def _conflicts(
 def texture_donors(
     shapes: Sequence[Sample], textures: Sequence[Sample], most: int | None = None
 ) -> Iterator[Pair]:
-    """Pair up to `most` sources of a shape with the source of a texture from another class.
+    """Yield up to `most` pairs of images: one gives a shape, and one of another class a texture.
 
-    Every class supplies as many shapes as textures, so a favoured class cannot skew the shape bias.
+    Every class supplies as many shapes as textures, so that a model's preference for one class
+    cannot skew the shape bias.
     """
     by_shape, donors = (group_by(each, lambda sample: sample.label) for each in (shapes, textures))
     left = most or len(shapes)

@@ -1,6 +1,7 @@
-"""This module measures whether shape or texture weighs more with a model in cue conflicts.
+"""This module measures whether a model's logits depend more on shape or on texture.
 
-Counting top-1 predictions would confuse this with a preference for one class: a model that predicts
+It uses cue conflicts, which are images with one class's shape and another class's texture. Counting
+top-1 predictions would confuse the answer with a preference for one class: a model that predicts
 "dog" for most of these unusual images matches the shape as often as the texture. So, for each
 class, we compare its logits on the conflicts that have its shape with its logits on those that have
 its texture.
@@ -25,9 +26,11 @@ Counts = int | NDArray[Any]
 
 
 def conflict_classes(items: Sequence[Stimulus], classes: Sequence[str]) -> Sequence[str]:
-    """Return the classes among which a model chooses when it sees a cue conflict.
+    """Return the classes that a model may predict for a cue conflict.
 
-    These are all of a dataset's classes, unless it has many and the conflicts show only some.
+    A cue conflict is an image with one class's shape and another class's texture. Normally all of
+    the dataset's classes are returned. For a dataset with many classes, only those that occur in
+    the conflicts are.
     """
     shown = {item.label for item in items if item.condition == CONFLICT}
     return sorted(shown) if len(classes) > MOST_CLASSES else classes
@@ -39,11 +42,11 @@ def prediction_rows(
     classes: Sequence[str],
     in_conflicts: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Return a row for each probe image, with the model's prediction and the true class's rank.
+    """Return one dict for each test image, with the model's prediction and the true class's rank.
 
-    The row of a cue conflict also holds the evidence for the classes of its shape and its texture.
-    The evidence for a class is its logit minus the mean logit of all classes. If `in_conflicts`
-    is given, only those classes count for a conflict.
+    A cue conflict is an image with one class's shape and another class's texture. Its dict also
+    holds the evidence for these two classes. The evidence for a class is its logit minus the mean
+    logit of all classes. If `in_conflicts` is given, only those classes count for a conflict.
     """
     rows, names = [], in_conflicts or classes
     columns = [classes.index(name) for name in names]
@@ -61,15 +64,19 @@ def prediction_rows(
 
 
 def has_both_cues(checks: Checks) -> bool:
-    """Return whether the judge could tell the classes apart by shape alone and by texture alone."""
+    """Return whether the classes can be told apart both by shape alone and by texture alone.
+
+    This was measured with the judge, a frozen pretrained network.
+    """
     return CONFLICT in checks and all(cue["is_there"] for cue in checks[CONFLICT].values())
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
-    """Return how many cue conflicts shape and texture each win, and the leave-one-out counts.
+    """Count how many cue conflicts a model decides by shape, and how many by texture.
 
-    The first array has the shape (2,). The second has a row for each conflict, with the two counts
-    that remain without that conflict.
+    A cue conflict is an image with one class's shape and another class's texture. Return two
+    arrays. The first holds the two counts. The second has a row for each conflict, with the two
+    counts that remain if that conflict is left out.
     """
     by_shape, by_texture = (
         conflicts[column].to_numpy(float) for column in (SHAPE_EVIDENCE, TEXTURE_EVIDENCE)
@@ -88,9 +95,11 @@ def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
 
 
 def _hits(wins: Counts, shapes: Counts, textures: Counts) -> Values:
-    """Return the hits that one cue earns for a class, from the number of comparisons that it wins.
+    """Return how many cue conflicts count as won by one cue (shape or texture) for one class.
 
-    Each conflict gives half a hit to each of its two classes. A cue gets the same share of a
-    class's hits as it wins of that class's comparisons, so a tie counts for neither cue.
+    The class's logit is compared between every image that has its shape and every image that has
+    its texture, and the cue wins `wins` of these comparisons. Each image is worth half a win, since
+    it belongs to two classes. The cue gets the same share of this total as it wins of the
+    comparisons, so a tie counts for neither cue.
     """
     return np.asarray((shapes + textures) / 2 * wins / np.maximum(shapes * textures, 1))

@@ -22,7 +22,10 @@ RED = (255, 0, 0)
 
 
 def chosen_paths(images: Iterable[tuple[str, str]]) -> set[str]:
-    """Return the paths of the first few images of each class, given each one's path and class."""
+    """Return the paths of the images that get a heat map, which are the first few of each class.
+
+    `images` holds each image's path and class.
+    """
     classes = list(group_by(images, lambda image: image[1]).values())[:MOST_IMAGES]
     count = PER_CLASS if PER_CLASS * len(classes) <= MOST_IMAGES else 1
     return {path for own in classes for path, _ in own[:count]}
@@ -30,7 +33,11 @@ def chosen_paths(images: Iterable[tuple[str, str]]) -> set[str]:
 
 @torch.no_grad()
 def heat_map(model: nn.Module, image: Tensor) -> str:
-    """Return how much the evidence for the predicted class falls when each cell is covered."""
+    """Cover each part of an image in turn, and return how much the predicted class's logit falls.
+
+    The logit is taken relative to the mean of all logits. The result is a string with one number
+    for each cell of a grid over the image.
+    """
     edges = [round(n * image.shape[1] / CELLS) for n in range(CELLS + 1)]
     corners = list(product(range(CELLS - 1), repeat=2))
     covered = image.repeat(1 + len(corners), 1, 1, 1)
@@ -47,7 +54,7 @@ def heat_map(model: nn.Module, image: Tensor) -> str:
 
 
 def overlaid(image: Image.Image, heat: str) -> Image.Image:
-    """Return an image in grey, tinted red where covering it lowers the evidence the most."""
+    """Return an image in grey, tinted red in the regions that the prediction depends on most."""
     falls = np.array(heat.split(), np.float32).reshape(CELLS, CELLS).clip(min=0)
     strength = Image.fromarray((170 * falls / max(falls.max(), 1e-9)).astype(np.uint8))
     mask = strength.resize(image.size, Image.Resampling.BILINEAR)

@@ -1,7 +1,8 @@
 """This module edits a square image so that it shows only one cue, such as its shape.
 
 No network is involved, so the results favour no architecture. Lengths are fractions of the image's
-side. The split into a smoothed image and shuffled Voronoi cells follows Heinert et al. (2025).
+side. As in Heinert et al. (2025), smoothing isolates the shape, and shuffling small irregular
+patches (Voronoi cells) isolates the texture.
 """
 
 from itertools import chain
@@ -35,10 +36,10 @@ Pixels = NDArray[Any]
 
 
 def single_cue_images(inputs: ProbeInputs) -> Stimuli:
-    """Yield each of a probe's images unchanged, with each cue alone, and on other backgrounds.
+    """Yield the versions of each test image: unchanged, with one cue alone, and on new backgrounds.
 
-    The shape is shown on the background of a random class, so that a model gets no credit for
-    reading the background there.
+    The cues are shape, texture, colour and background. The shape is shown on the background of a
+    random class, so that a model cannot get that version right from the background.
     """
     backgrounds = Backgrounds(inputs)
 
@@ -78,15 +79,15 @@ def shape_alone(image: Image.Image, device: torch.device = CPU) -> Image.Image:
 
 
 def texture_alone(image: Image.Image, seed: int) -> Image.Image:
-    """Return a grey mosaic of small cells that are cut from random places in an image."""
+    """Return a grey mosaic of small patches that are cut from random places in an image."""
     return Image.fromarray(_mosaic(np.asarray(image.convert("L")), seed)).convert("RGB")
 
 
 def regular_pattern(image: Image.Image, seed: int) -> Image.Image:
-    """Return an image's regular pattern, such as stripes, as fine detail around middle grey.
+    """Extract an image's regular pattern, such as stripes, as fine detail on middle grey.
 
-    The detail is rearranged into the same cells as in `texture_alone`. An image without a regular
-    pattern gives plain grey, because its cells would carry over parts such as eyes.
+    The detail is cut into patches and shuffled, as in `texture_alone`. An image without a regular
+    pattern gives plain grey, because its patches would show object parts such as eyes.
     """
     grey = np.asarray(image.convert("L"), np.float32)
     if not _is_mostly_pattern(grey):
@@ -104,7 +105,10 @@ def colour_alone(image: Image.Image, seed: int) -> Image.Image:
 
 
 def _is_mostly_pattern(grey: Pixels) -> bool:
-    """Return whether a few high frequencies hold much of the power of an image's gradient."""
+    """Return whether an image is mostly a regular pattern, such as stripes.
+
+    It is if a few high frequencies hold much of the power in the spectrum of the image's gradient.
+    """
     side = len(grey)
     cycles = side * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
     # Without a window, the borders would add false frequencies.
@@ -115,7 +119,7 @@ def _is_mostly_pattern(grey: Pixels) -> bool:
 
 
 def _mosaic(pixels: Pixels, seed: int) -> Pixels:
-    """Return a mosaic of Voronoi cells, each copied from a random place near the image's centre."""
+    """Return a mosaic of irregular patches, copied from random places near the image's centre."""
     side, random = len(pixels), np.random.default_rng(seed)
     centres = random.uniform(0, side, (CELLS, 2)).astype(np.float32)
     sources = side * random.uniform(0.5 - CELL_REACH, 0.5 + CELL_REACH, (CELLS, 2))

@@ -1,8 +1,8 @@
-"""This module holds the judge, which checks that classes can be recognised from a single cue.
+"""This module checks that classes can be recognised from a single cue, such as shape alone.
 
-The judge is a frozen pretrained network. It assigns an image to the class whose other images have
-the nearest mean features. So nothing is trained, and the check does not depend on the model under
-test.
+The check uses a frozen pretrained network, called the judge. An image is assigned to the class
+whose other images have the nearest mean features. So nothing is trained, and the check does not
+depend on the model under test.
 """
 
 from collections.abc import Iterable, Sequence
@@ -32,7 +32,11 @@ LEAST_LEAD = 0.1
 
 @dataclass(frozen=True)
 class Judge:
-    """This record holds the two pretrained networks that check cues and synthesise textures."""
+    """This holds the two pretrained networks that synthesise textures for the shape-bias test.
+
+    The first, called the judge, also checks that classes can be recognised from shape alone and
+    from texture alone.
+    """
 
     model: Classifier  # This is the judge itself. Only its features are used, and not its head.
     size: int
@@ -42,7 +46,11 @@ class Judge:
     def load(
         cls, networks: Sequence[tuple[WeightsSpec, Path]], size: int, device: torch.device
     ) -> "Judge":
-        """Open the judge and its partner. A judge that the user chose gets images of `size` px."""
+        """Load the two pretrained networks that synthesise textures for the shape-bias test.
+
+        The first, called the judge, also classifies images. If the user chose that network, its
+        input size is `size` px.
+        """
         with torch.random.fork_rng(devices=[]):
             model, partner = (
                 pretrained(spec.architecture, read_state(file), 2, 0, spec.config).eval()
@@ -59,7 +67,7 @@ class Judge:
 
     @torch.no_grad()
     def embed(self, images: Iterable[Image.Image]) -> Tensor:
-        """Return the judge's pooled features for each image, on the CPU."""
+        """Return each image's pooled features from the pretrained network, on the CPU."""
         parts = []
         for batch in batched(images, 8):
             pixels = to_unit(stack(batch), self.model.mean.device)
@@ -69,7 +77,7 @@ class Judge:
 
 
 class ClassMeans:
-    """This is a nearest-class-mean classifier on the judge's features for one cue."""
+    """This nearest-class-mean classifier uses the features of images that show only one cue."""
 
     def __init__(self, features: Tensor, labels: Sequence[str], group_ids: Sequence[str]) -> None:
         self.classes, numbers = np.unique(labels, return_inverse=True)
@@ -78,7 +86,10 @@ class ClassMeans:
         self.sums = self._sums(torch.ones(len(features), dtype=torch.bool))
 
     def _sums(self, chosen: Tensor) -> Tensor:
-        """Return each class's sum of the chosen features, with the image count as last column."""
+        """Return the sum of the chosen images' features for each class.
+
+        An extra last column holds the number of images in each sum.
+        """
         rows = torch.nn.functional.pad(self.features[chosen], (0, 1), value=1)
         return rows.new_zeros(len(self.classes), rows.shape[1]).index_add_(
             0, self.numbers[chosen], rows
@@ -87,8 +98,9 @@ class ClassMeans:
     def predict(self, features: Tensor, leaving_out: Sequence[str]) -> str:
         """Return the class whose mean is most similar to `features`, or "" if no image is left.
 
-        The means exclude the groups in `leaving_out`. These must include the group of the image
-        that is being classified, so that it cannot match itself or a duplicate.
+        The means exclude the groups of related images that are listed in `leaving_out`. The list
+        must include the group of the image that is being classified, so that the image cannot match
+        itself or a duplicate.
         """
         sums = self.sums - self._sums(torch.from_numpy(np.isin(self.group_ids, leaving_out)))
         if not (present := sums[:, -1] > 0.5).any():
@@ -102,9 +114,10 @@ class ClassMeans:
 def check_cue(
     hits: Sequence[bool], labels: Sequence[str], group_ids: Sequence[str]
 ) -> dict[str, Any]:
-    """Return the judge's balanced accuracy on one cue, and whether the cue is recognisable.
+    """Return how well a pretrained network recognises classes from one cue, such as shape alone.
 
-    The accuracy, its interval and the chance level are in percent.
+    The result holds the balanced accuracy, its interval and the chance level, all in percent, and
+    whether the cue counts as recognisable.
     """
     chance = 1 / len(set(labels))
     above = statistics.above_chance(np.array([hits], float), labels)

@@ -1,4 +1,7 @@
-"""This module holds the class of the probe `cues`, which `shapebias audit` runs too."""
+"""This module defines `cues`, the test of whether a model relies on shape or on texture.
+
+Both studies and `shapebias audit` run this test.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -30,7 +33,11 @@ from shapebias.spec.frozen import Study
 
 
 class Cues(Probe):
-    """Show a model each of four cues alone, swap backgrounds, and set shape against texture."""
+    """Test a model on images that show only shape, only texture, only colour or only background.
+
+    The model also sees images with swapped backgrounds, and images with one class's shape and
+    another class's texture.
+    """
 
     title = "What each model relies on"
     explanation = (
@@ -103,9 +110,9 @@ class Cues(Probe):
 def _of_backgrounds(predictions: Predictions) -> Measures:
     """Return how much more often a class is predicted once an image has that class's background.
 
-    The control is the same image on the background of its own class, so a model that merely gives
-    every pasted image one class does not count. The class whose background most clearly draws the
-    predictions gets two measures of its own.
+    The control is the same image on a background from its own class. So a model that predicts one
+    class for every edited image shows no effect. Two further measures describe the class whose
+    background has the clearest effect.
     """
     rows = predictions.rows[predictions.rows.condition == SWAPPED].set_index("path")
     hits = [predictions.hits([name], "texture") for name in (SWAPPED, SAME_CLASS)]
@@ -126,9 +133,10 @@ def _of_backgrounds(predictions: Predictions) -> Measures:
 
 
 def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
-    """Return the shape bias on cue conflicts, and the hit rates from which it is computed.
+    """Return the shape bias, and the shares of cue conflicts that shape and texture each win.
 
-    The shape bias is NaN unless the judge recognised both cues (`has_cues`).
+    A cue conflict is an image with one class's shape and another class's texture. The shape bias is
+    NaN unless a pretrained network could recognise the classes from each cue alone (`has_cues`).
     """
     tables = {
         seed: table[table.condition == CONFLICT].set_index("path")
@@ -141,7 +149,10 @@ def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
     hits = {seed: hits_of(table.loc[paths]) for seed, table in tables.items()}
 
     def share(cue: int, of_hits: bool = False) -> Measure:
-        """Return one cue's hits as a share of all conflicts, or with `of_hits` of all hits."""
+        """Return the share of the shape-versus-texture images that one of the two cues wins.
+
+        With `of_hits`, only the images that either cue wins count in the denominator.
+        """
         values = {}
         for seed, (every, without) in hits.items():
             total, rest = (every.sum(), without.sum(axis=1)) if of_hits else (count, count - 1)

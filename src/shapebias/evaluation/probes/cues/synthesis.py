@@ -1,10 +1,10 @@
 """This module synthesises one image's texture on another's shape, after Gatys et al. (2016).
 
-A `shape_alone` image is optimised until the Gram matrices of its feature maps match those of the
-donor, which is the image that supplies the texture. A texture synthesised with one network is
-easiest to recognise for networks of the same family, so we alternate between two. There is no
-content loss: the shape survives only because there are few steps. benchmarks/calibrate.py tests the
-constants.
+We start from an image that shows only the shape. Its pixels are optimised until the Gram matrices
+of its feature maps match those of the donor, which is the image that supplies the texture. A
+texture synthesised with one network is easiest to recognise for networks of the same family, so we
+alternate between two. There is no content loss: the shape survives only because there are few
+steps. benchmarks/calibrate.py tests the constants.
 """
 
 import math
@@ -62,7 +62,7 @@ def check_levels(model: Classifier) -> None:
 
 
 def levels_of(model: Classifier, images: Tensor, count: int = len(STRIDES)) -> list[Tensor]:
-    """Return the first `count` feature maps that describe a texture, from fine to coarse."""
+    """Return the first `count` of the feature maps that describe a texture, from fine to coarse."""
     net: Any = model.net.eval()
     scaled = (images - model.mean) / model.std
     scaled = scaled.contiguous(memory_format=torch.channels_last)
@@ -77,8 +77,8 @@ def levels_of(model: Classifier, images: Tensor, count: int = len(STRIDES)) -> l
 class Goal:
     """This class holds the target textures of a batch, as one network's Gram matrices.
 
-    The texture loss is the weighted sum, over the network's levels, of the squared error of the
-    Gram matrix divided by the squared norm of its target.
+    For each feature map, the squared error of its Gram matrix is divided by the squared norm of the
+    target matrix. The texture loss is a weighted sum of these ratios.
     """
 
     @torch.no_grad()
@@ -91,15 +91,19 @@ class Goal:
         self.grams = self.grams_of(levels)
 
     def grams_of(self, levels: list[Tensor]) -> list[Tensor]:
-        """Return the Gram matrix of each feature map, with its channels scaled like the donor's."""
+        """Return the Gram matrix of each feature map.
+
+        The channels are first rescaled by the same factors as for the image that supplies the
+        texture.
+        """
         flat = (level.flatten(2) for level in levels)
         return [f @ f.mT * (s / f.shape[2]) for f, s in zip(flat, self.scales, strict=True)]
 
     def gradient(self, pixels: Tensor, top: int, left: int) -> Tensor:
         """Return the gradient of the texture loss, normalised to unit length for each image.
 
-        Unnormalised, the large first gradient would dominate all later ones in Adam's averages.
-        `top` and `left` set how the image is shifted before the network sees it.
+        Without normalisation, the large first gradient would dominate all later ones in Adam's
+        averages. `top` and `left` set how the image is shifted before the network sees it.
         """
         pixels, size = pixels.detach().requires_grad_(), pixels.shape[2]
         shifted = pad(pixels, (SHIFT,) * 4, "reflect")[..., top : top + size, left : left + size]
@@ -125,10 +129,10 @@ class Goal:
 def synthesise_texture(
     synthesis_networks: Sequence[Classifier], shapes: Tensor, donors: Tensor, patterns: Tensor
 ) -> Tensor:
-    """Return a batch of cue conflicts, with the texture of each donor synthesised on a shape.
+    """Return a batch of images, each with the shape of one image and the texture of another.
 
-    All images are RGB in 0..1, and `patterns` holds the `regular_pattern` of each donor. No result
-    depends on the other images in its batch.
+    `donors` are the images that supply the textures, and `patterns` holds the `regular_pattern` of
+    each. All images are RGB in 0..1. No result depends on the other images in its batch.
     """
     side = shapes.shape[2]
     size = max(side, SIZE)
@@ -166,14 +170,20 @@ def _std(images: Tensor) -> Tensor:
 
 
 def _in_colours_of(donors: Tensor, shapes: Tensor) -> Tensor:
-    """Return the shape images with their donors' mean colour and part of their contrast."""
+    """Recolour each shape image to match the image that will supply its texture.
+
+    The result has the texture image's mean colour, and a fraction of its contrast.
+    """
     standardised = (shapes - shapes.mean(dim=(2, 3), keepdim=True)) / (_std(shapes) + 0.01)
     contrast = SHAPE_CONTRAST * _std(donors.mean(dim=1, keepdim=True))
     return donors.mean(dim=(2, 3), keepdim=True) + contrast * standardised
 
 
 def _summed(changes: list[Tensor]) -> Tensor:
-    """Add up the changes from all scales, and convert them from the colour axes to RGB."""
+    """Add up the pixel changes that were optimised at several resolutions, and return them as RGB.
+
+    The changes are stored as brightness and two colour components (`COLOUR_AXES`).
+    """
     total = changes[-1]
     for finer in reversed(changes[:-1]):
         total = finer + interpolate(total, finer.shape[2:], mode="bilinear")

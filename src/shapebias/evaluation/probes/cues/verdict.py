@@ -1,4 +1,7 @@
-"""This module decides which cue a model relies on. docs/calibration.md explains the rule."""
+"""This module decides whether a model relies on shape, texture, colour or the background.
+
+docs/calibration.md explains the rule.
+"""
 
 import math
 from collections.abc import Iterator
@@ -24,14 +27,14 @@ OF_CLASS = "background of "
 
 
 class Verdict(NamedTuple):
-    """This record says which cue a model relies on, and gives the evidence in words."""
+    """This says which cue, such as shape or texture, a model relies on, and gives the evidence."""
 
     name: str  # This is shape, texture, colour, background, mixed or unclear.
     reason: str
 
 
 class Limit(NamedTuple):
-    """This record holds the user's limit on a probe's images, and the key or flag that sets it."""
+    """This holds the maximum number of test images to edit, and the key or flag that sets it."""
 
     key: str
     images: int
@@ -39,12 +42,15 @@ class Limit(NamedTuple):
 
 
 def is_near_chance(measures: Measures) -> bool:
-    """Return whether a model's accuracy on unchanged images is too near chance for a verdict."""
+    """Return whether accuracy on unedited images is too near chance to tell what a model uses."""
     return not measures[CLEAN, "lead_over_chance"].estimate().low > LEAST_LEAD
 
 
 def only_predictions(measures: Measures) -> Iterator[str]:
-    """Yield a warning for each single-cue condition in which the model predicts only one class."""
+    """Yield a warning if a model predicts the same class for all images that show a single cue.
+
+    Shape, texture and colour are checked separately.
+    """
     for condition in (ALONE[cue] for cue in (*SIDES, "colour")):
         if name := measures[condition, "kept"].only_prediction:
             yield (
@@ -54,10 +60,10 @@ def only_predictions(measures: Measures) -> Iterator[str]:
 
 
 def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
-    """Return which cue a model relies on, and why, from its measures on the probe `cues`.
+    """Return which cue, such as shape or texture, a model relies on, and the reason.
 
-    If the evidence is too weak, the verdict is `unclear`. `limit` lets its reason name the setting
-    that would allow more images.
+    The decision uses the model's scores on edited images. If the evidence is too weak, the verdict
+    is `unclear`, and the reason can suggest raising `limit` to test more images.
     """
     samples = len(measures[CLEAN, "accuracy"].group_ids)
     more = _more_images(samples, limit)
@@ -110,7 +116,10 @@ def verdict_of(measures: Measures, limit: Limit | None = None) -> Verdict:
 
 
 def _follows_backgrounds(measures: Measures) -> str:
-    """Return the evidence that a model's predictions follow a swapped background, or else ""."""
+    """Return a sentence with the evidence that swapping backgrounds changes a model's predictions.
+
+    Return "" if there is no clear evidence.
+    """
     for condition in (condition for condition, name in measures if name == WITH_IT):
         having, lacking = measures[condition, WITH_IT], measures[condition, WITHOUT_IT]
         if (rise := having.minus(lacking)) and rise.low > FOLLOWED:
@@ -126,10 +135,11 @@ def _follows_backgrounds(measures: Measures) -> str:
 
 
 def _with_conflicts(conflicts: Measure, bias: Estimate, by_cues: str, uses_both: bool) -> str:
-    """Combine the conflict test and the single-cue test into a verdict's name.
+    """Combine two tests of a model into the verdict "shape", "texture" or "mixed".
 
-    `by_cues` is the cue that the single-cue test favours, if any. The result is empty if there is
-    not enough evidence.
+    One test uses images whose shape and texture come from different classes. The other shows each
+    cue alone, and `by_cues` is the cue that it favours, if any. The result is empty if there is not
+    enough evidence.
     """
     by_conflicts, is_enough = _side(bias, 0.5, 0.5), (conflicts.denominator_hits or 0) >= FEW_HITS
     if {by_cues, by_conflicts} == set(SIDES):
@@ -142,9 +152,9 @@ def _with_conflicts(conflicts: Measure, bias: Estimate, by_cues: str, uses_both:
 
 
 def _side(estimate: Estimate, below: float, above: float) -> str:
-    """Return the cue that an estimate's whole interval favours, or an empty string.
+    """Return "shape" if an estimate's whole confidence interval lies higher than `above`.
 
-    An interval higher than `above` favours shape, and one lower than `below` favours texture.
+    Return "texture" if the interval lies lower than `below`, and otherwise an empty string.
     """
     return "shape" if estimate.low > above else "texture" if estimate.high < below else ""
 
