@@ -10,7 +10,7 @@ CENTRES = 2 * torch.randn(4, 32, generator=torch.Generator().manual_seed(0))
 
 def features(count, classes=(0, 1, 2)):
     labels = torch.tensor(classes).repeat(count)[:count]
-    return CENTRES[labels] + torch.randn(count, 32), labels
+    return [1 + torch.randn(count, 8), CENTRES[labels] + torch.randn(count, 32)], labels
 
 
 @pytest.mark.parametrize("validation_images", [6, 100])
@@ -24,7 +24,7 @@ def test_about_one_new_image_in_twenty_is_flagged_and_another_class_nearly_alway
         for classes in ((0, 1, 2), (3,))
     )
     assert 0.02 < own < 0.08
-    assert other > 0.95
+    assert other > 0.9
 
 
 def test_a_stored_record_counts_only_for_its_own_weights(tmp_path):

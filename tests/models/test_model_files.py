@@ -103,7 +103,10 @@ def test_a_callable_states_its_size_in_any_usual_form(size, shape):
 
 
 def test_new_weights_behind_a_saturated_output_change_a_functions_identity(tmp_path):
-    code = "import torch\ndef load():\n    net = torch.load({!r}, weights_only=False)\n    return lambda x: net(x.mean(dim=(2, 3))).sigmoid()"
+    code = (
+        "import torch\ndef load():\n    net = torch.load({!r}, weights_only=False)\n"
+        "    return lambda x: net(x.mean(dim=(2, 3))).sigmoid()"
+    )
     (tmp_path / "model.py").write_text(code.format(str(tmp_path / "net.pt")))
     found = []
     for bias in (100, 100, 200):

@@ -165,7 +165,8 @@ def check_assumptions(
     is_one_to_one = classes.count == len(names) and not given.model.is_own_run
     reordered = trial(list(tops), {}, {}) if is_one_to_one else None
     if reordered and reordered.options and not may_reorder:
-        yield f"Check the stated order of the classes. {reordered.finding([names[n] for n in lookup])}"
+        finding = reordered.finding([names[number] for number in lookup])
+        yield f"Check the stated order of the classes. {finding}"
     elif reordered and reordered.options:
         raise WrongAssumption(
             given.model.title, reordered.finding(names), reordered.options, {"classes": names}

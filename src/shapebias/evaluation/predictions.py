@@ -22,7 +22,7 @@ from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.cues.evidence import conflict_classes, prediction_rows
 from shapebias.evaluation.probes.stimuli import CLEAN, SWAPPED, Stimulus, read_stimuli
 from shapebias.models.classifier import Classifier
-from shapebias.models.familiarity import Familiarity
+from shapebias.models.familiarity import Familiarity, with_layers
 from shapebias.models.trained import TrainedModel, framing_of
 from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RunSpec
@@ -69,17 +69,16 @@ def fit_familiarity(
         )
         most = max(FAMILIAR_IMAGES, 20 * len(index.classes))
         subsets.append(replace(subset, examples=drawn[:most]))
-    train, val = (
-        torch.cat(
-            [
-                model(b.to(device).images)[1].cpu()
-                for b in s.in_order(BATCH_SIZE[device.type], device)
-            ]
-        )
-        for s in subsets
-    )
+
+    def features(subset: Subset) -> list[torch.Tensor]:
+        batches = subset.in_order(BATCH_SIZE[device.type], device)
+        with with_layers(model, spec.image_size) as run:
+            layers = [run(batch.to(device).images)[1] for batch in batches]
+        return [torch.cat(layer) for layer in zip(*layers, strict=True)]
+
+    train, val = subsets
     return Familiarity.fit(
-        train, torch.tensor(list(map(subsets[0].label, subsets[0].examples))), val
+        features(train), torch.tensor(list(map(train.label, train.examples))), features(val)
     )
 
 
@@ -104,14 +103,16 @@ def predict_files(
             return None
 
     channels_last(model, device)
-    for batch in batched(filter(None, tensor_map(load, files)), BATCH_SIZE[device.type]):
-        paths, images = zip(*batch, strict=True)
-        with torch.no_grad():
-            logits, features = model.classifier(to_unit(stack(images), device))
-        best = logits.softmax(dim=1).max(dim=1)
-        flags = familiarity.is_unfamiliar(features).tolist() if familiarity else [None] * len(paths)
-        labels = [model.classes[number] for number in best.indices.tolist()]
-        yield from zip(paths, labels, best.values.tolist(), flags, strict=True)
+    with with_layers(model.classifier, model.size) as run:
+        for batch in batched(filter(None, tensor_map(load, files)), BATCH_SIZE[device.type]):
+            paths, images = zip(*batch, strict=True)
+            logits, layers = run(to_unit(stack(images), device))
+            best = logits.softmax(dim=1).max(dim=1)
+            flags = (
+                familiarity.is_unfamiliar(layers).tolist() if familiarity else [None] * len(paths)
+            )
+            labels = [model.classes[number] for number in best.indices.tolist()]
+            yield from zip(paths, labels, best.values.tolist(), flags, strict=True)
 
 
 @torch.no_grad()

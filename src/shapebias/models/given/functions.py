@@ -115,7 +115,7 @@ def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel
             model.classifier.architecture,
             is_own_run=True,
         )
-    stated = {name: getattr(model, name, None) for name in (SIZE, FRAMING)}
+    stated: dict[str, Any] = {name: getattr(model, name, None) for name in (SIZE, FRAMING)}
     stated = {name: value for name, value in stated.items() if value is not None}
     sides, framing = np.ravel(stated.get(SIZE, 224))[-2:], stated.get(FRAMING, "squash")
     if sides.dtype.kind not in "iu" or not isinstance(framing, str) or framing not in CROPS:

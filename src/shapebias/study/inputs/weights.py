@@ -52,7 +52,8 @@ def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights
 
     A model without files is identified by its name. The entry counts because it says how images are
     preprocessed for the model. A function can load any file, so its weights and its outputs on
-    fixed images count too. With `describe`, a function or a checkpoint is opened to find its architecture.
+    fixed images count too. With `describe`, a function or a checkpoint is opened to find its
+    architecture.
     """
     key = f"given.{name}"
     files = {"model": given.path, "classes": given.classes}
