@@ -74,7 +74,7 @@ def test_a_model_that_gives_every_pasted_image_one_class_does_not_follow_it(stim
 def test_a_plain_backdrop_is_found_up_to_the_object_and_leaves_no_silhouette():
     image, mask = scene(0)
     found = parted(image)
-    assert ((found.mask > 127) != ~mask).mean() < 0.01
+    assert ((found.mask > 127) != ~mask)[6:-6, 6:-6].mean() < 0.01
     assert np.asarray(found.background)[24:40, 24:40].max() < 10
 
 

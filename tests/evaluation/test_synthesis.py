@@ -58,7 +58,7 @@ def test_a_conflict_ignores_its_batch_and_a_blank_donor_harms_nothing(judge, mon
 
 
 def texture_loss(goal, levels):
-    pairs = zip(goal.weights, goal.grams_of(levels), goal.grams, strict=True)
+    pairs = zip(synthesis.LEVEL_WEIGHTS, goal.grams_of(levels), goal.grams, strict=True)
     return sum(
         w * (made - target).square().sum() / target.square().sum() for w, made, target in pairs
     )
@@ -66,8 +66,8 @@ def texture_loss(goal, levels):
 
 def test_the_written_out_gradient_is_that_of_the_texture_loss(judge):
     donor, image = to_unit(stack([striped(True), to_image(200 * OVAL)]), CPU).split(1)
-    goal = synthesis.Goal(judge.model, donor, (1, 0.5, 2))
-    levels = [each.detach().requires_grad_() for each in synthesis.levels_of(judge.model, image, 3)]
+    goal = synthesis.Goal(judge.model, donor)
+    levels = [each.detach().requires_grad_() for each in synthesis.levels_of(judge.model, image)]
     wanted = torch.autograd.grad(texture_loss(goal, levels), levels)
     for ours, theirs in zip(goal.level_gradients(levels), wanted, strict=True):
         assert (ours - theirs).norm() < 1e-4 * theirs.norm()
@@ -83,9 +83,7 @@ def test_a_conflict_approaches_its_donor_for_both_synthesis_networks(judge, monk
         made = synthesis.synthesise_texture(
             synthesis_networks, shape, donor, torch.full_like(donor, 128 / 255)
         )
-        return texture_loss(
-            synthesis.Goal(model, donor, (1, 1, 1)), synthesis.levels_of(model, made, 3)
-        )
+        return texture_loss(synthesis.Goal(model, donor), synthesis.levels_of(model, made))
 
     first, second = judge.synthesis_networks
     assert error(first, judge.synthesis_networks) < error(first, [second])
@@ -94,7 +92,7 @@ def test_a_conflict_approaches_its_donor_for_both_synthesis_networks(judge, monk
 
 def test_the_gradient_has_unit_length_however_far_the_goal_is(judge):
     donors = to_unit(stack([striped(True), to_image(128 + OVAL)]), CPU)
-    gradient = synthesis.Goal(judge.model, donors, (1, 1)).gradient(
+    gradient = synthesis.Goal(judge.model, donors).gradient(
         donors[:1].flip(2).repeat(2, 1, 1, 1), 0, 0
     )
     assert gradient.flatten(1).norm(dim=1).tolist() == pytest.approx([1, 1], abs=1e-3)

@@ -32,7 +32,7 @@ MOST_DONORS = 400  # So many backgrounds are kept in memory.
 class Parted(NamedTuple):
     """This holds the mask of an image's background, and the background with the object removed."""
 
-    mask: NDArray[np.uint8]  # It is 255 on the background, and 0 on the object.
+    mask: NDArray[np.uint8]  # It is 255 where another background goes, which includes the border.
     background: Image.Image  # The object's place is filled from the background around it.
 
 
@@ -40,15 +40,15 @@ def parted(image: Image.Image) -> Parted:
     """Find the background of a square image."""
     pixels, depth = np.asarray(image, np.float32), depth_from_border(image.width)
     backdrop, border = _backdrop(pixels, depth), ((BORDER - depth) / SOFTNESS + 0.5).clip(0, 1)
-    # Beside a backdrop that lines most of the edge, the rest of the border belongs to the object.
-    border *= backdrop[depth == 0].mean() < 0.5
     mask = (255 * np.maximum(backdrop, border)).round().astype(np.uint8)
-    planes = torch.tensor(np.dstack([pixels, np.ones_like(depth)]) * mask[..., None]).float()
+    # Beside a backdrop that lines most of the edge, the rest of the border belongs to the object.
+    own = mask if backdrop[depth == 0].mean() < 0.5 else 255 * backdrop.astype(np.uint8)
+    planes = torch.tensor(np.dstack([pixels, np.ones_like(depth)]) * own[..., None]).float()
     planes = planes.permute(2, 0, 1)
     # A narrow blur fills the places near the background, and a wide one all the rest.
     sums = blur(planes, 0.03 * image.width) + 0.01 * blur(planes, 0.4 * image.width)
     filling = Image.fromarray((sums[:3] / sums[3]).permute(1, 2, 0).round().byte().numpy())
-    return Parted(mask, Image.composite(image, filling, Image.fromarray(mask)))
+    return Parted(mask, Image.composite(image, filling, Image.fromarray(own)))
 
 
 def _backdrop(pixels: NDArray[Any], depth: NDArray[Any]) -> NDArray[np.bool_]:

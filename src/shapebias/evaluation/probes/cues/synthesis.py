@@ -30,8 +30,8 @@ PATTERN_CONTRAST = 0.25
 STRIDES = (2, 4, 8, 16)  # The feature maps at these strides describe a texture.
 # The coarsest level gets little weight, because it also transfers parts such as eyes, and favours
 # models of the synthesis network's family the most.
-# The second network leaves that level out, where a DenseNet would spend half of its time.
-LEVEL_WEIGHTS = ((1, 1, 1, 0.03), (1, 1, 1))
+# Leaving it out, or taking fewer steps, would save time but raise shape bias by 3 to 5 points.
+LEVEL_WEIGHTS = (1, 1, 1, 0.03)
 STEPS, LEARNING_RATE = 20, 0.01
 # The changes to an image must be visible to any network, and not be adversarial noise for the
 # synthesis networks. So they are made at several scales, more in brightness than in hue, and under
@@ -61,12 +61,12 @@ def check_levels(model: Classifier) -> None:
         )
 
 
-def levels_of(model: Classifier, images: Tensor, count: int = len(STRIDES)) -> list[Tensor]:
+def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
     """Return the first `count` of the feature maps that describe a texture, from fine to coarse."""
     net: Any = model.net.eval()
     scaled = (images - model.mean) / model.std
     scaled = scaled.contiguous(memory_format=torch.channels_last)
-    indices = list(range(count))
+    indices = list(range(len(STRIDES)))
     if isinstance(net, DenseNet):  # It has no forward_intermediates before timm 1.0.31.
         return list(FeatureListNet(net, tuple(indices), flatten_sequential=True)(scaled))
     return list(
@@ -82,8 +82,8 @@ class Goal:
     """
 
     @torch.no_grad()
-    def __init__(self, model: Classifier, donors: Tensor, weights: Sequence[float]) -> None:
-        self.model, self.weights, levels = model, weights, levels_of(model, donors, len(weights))
+    def __init__(self, model: Classifier, donors: Tensor) -> None:
+        self.model, levels = model, levels_of(model, donors)
         # Channels differ a hundredfold in scale, so without rescaling a few would dominate the
         # loss.
         stds = (level.std(dim=(2, 3), keepdim=True) + _std(level) / 3 + 1e-6 for level in levels)
@@ -107,7 +107,7 @@ class Goal:
         """
         pixels, size = pixels.detach().requires_grad_(), pixels.shape[2]
         shifted = pad(pixels, (SHIFT,) * 4, "reflect")[..., top : top + size, left : left + size]
-        levels = levels_of(self.model, shifted, len(self.weights))
+        levels = levels_of(self.model, shifted)
         (gradient,) = torch.autograd.grad(levels, pixels, self.level_gradients(levels))
         return normalize(gradient.flatten(1)).view_as(pixels)
 
@@ -118,7 +118,7 @@ class Goal:
         A Gram matrix is symmetric, so this takes one matrix product where autograd would take two.
         """
         gradients = []
-        parts = (levels, self.grams_of(levels), self.grams, self.scales, self.weights)
+        parts = (levels, self.grams_of(levels), self.grams, self.scales, LEVEL_WEIGHTS)
         for level, made, goal, scale, weight in zip(*parts, strict=True):
             flat, norm = level.flatten(2), goal.square().sum(dim=(1, 2), keepdim=True) + 1e-8
             error = (made - goal) * scale * (4 * weight / (norm * flat.shape[2]))
@@ -140,9 +140,7 @@ def synthesise_texture(
     donors = _resized(donors, size)[..., margin:-margin, margin:-margin]
     start = _in_colours_of(donors, _resized(shapes, size))
     start = start + PATTERN_CONTRAST * (_resized(patterns, size) - 128 / 255)
-    goals = [
-        Goal(model, donors, w) for model, w in zip(synthesis_networks, LEVEL_WEIGHTS, strict=False)
-    ]
+    goals = [Goal(model, donors) for model in synthesis_networks]
 
     changes = [
         start.new_zeros(len(start), 3, size >> n, size >> n, requires_grad=True)

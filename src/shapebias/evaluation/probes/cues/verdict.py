@@ -19,7 +19,7 @@ CLEAR_GAP = 0.25
 BALANCED = 0.15  # A shape bias is balanced if its whole interval lies this near to 50%.
 SIDES = ("shape", "texture")
 # A swapped background must clearly raise the share of predictions of its class by this much.
-FOLLOWED = 0.3
+FOLLOWED = 0.2
 # These name the measures of swapped backgrounds: over all classes, and with and without the
 # background of the one class that the condition names after `OF_CLASS`.
 FOLLOWS, WITH_IT, WITHOUT_IT = "follows_background", "predicted_with_it", "predicted_without_it"
