@@ -132,6 +132,8 @@ def test_a_lone_patient_column_is_never_silently_taken_for_the_classes(tmp_path)
         write(root / "meta.csv", [("file", "patient_id"), *rows])
     patients = {f"P{n}" for n in range(8)}
     assert advised(tmp_path / "flat", "`label_column: patient_id`") == [patients]
+    with pytest.raises(UserError, match="`label_column: patient_id`"):
+        read(tmp_path / "flat", table=["meta.csv"])
     assert advised(root, "`layout: folders` with `group_column: patient_id`")[0] == set(PETS)
     assert set(read(root, layout="folders", group_column="patient_id").groups.values()) == patients
     without_keys = find_labelled(open_tree(root))  # An audit or an extra test set has no keys.

@@ -60,7 +60,7 @@ def list_candidates(tables: Tables) -> Candidates:
     if layout in ("folders", "names"):
         return Candidates(paths, folder_error=folder_error)
     subject = subject_as_label(leading.values())
-    if subject and not layout and all(path.is_guess for path in paths):
+    if subject and not keys.layout and all(path.is_guess for path in paths):
         # Patients are rarely the classes, so the user has to confirm them.
         return Candidates((), None, [_from_tables(leading, {"label_column": subject}, tables)])
     if leading:

@@ -75,9 +75,9 @@ class LayoutKeys(Section):
 
     @property
     def implied_layout(self) -> str | None:
-        """Return where the keys say that the labels are: in "folders", file "names" or a "table".
+        """Return the source of labels that the user has configured: folders, names or table.
 
-        The result is None if the keys do not say, in which case this is detected from the files.
+        The result is None if the user has not chosen one. It is then detected from the files.
         """
         return next(iter(self._layouts()), None)
 

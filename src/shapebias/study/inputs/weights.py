@@ -50,10 +50,10 @@ def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
 def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights:
     """Identify a model that the user has already trained, by a hash of its files and settings.
 
-    A model without files is identified by its name. The entry counts because it says how images are
-    preprocessed for the model. A function can load any file, so its weights and its outputs on
-    fixed images count too. With `describe`, a function or a checkpoint is opened to find its
-    architecture.
+    The hash covers the model's settings in the study file, since they say how its images are
+    preprocessed. A model from a hub is identified by its name. A model that the user's Python
+    function builds is opened, and its weights and some outputs are hashed too. With `describe`, a
+    checkpoint is also opened, to find its architecture.
     """
     key = f"given.{name}"
     files = {"model": given.path, "classes": given.classes}

@@ -98,7 +98,7 @@ class Backgrounds:
         used, count = [0] * len(pools), len(pools)
 
         def next_of(number: int, sample: Sample) -> Sample:
-            """Return a class's next image to take a background from, not `sample` if possible."""
+            """Cycle through a class's images, and pass over the one that needs a background."""
             own: Sequence[Sample] = pools[number % count]
             used[number % count] += 1
             donor = own[used[number % count] % len(own)]
