@@ -12,7 +12,7 @@ from support import JobFailed, make_photos
 
 from shapebias.common.errors import UserError
 from shapebias.spec.config.validation import validate
-from shapebias.spec.frozen import tested_architectures
+from shapebias.spec.frozen import architectures_under_test
 from shapebias.study.inputs.weights import identify_given
 from shapebias.study.tasks import walk
 
@@ -48,7 +48,7 @@ def test_a_given_folders_name_does_not_choose_the_judge(study):
     config = validate({"given": {"mine": {"model": str(folder)}}})
     with contextlib.chdir(study.folder):
         given = {"mine": identify_given("mine", config.given["mine"])}
-    assert tested_architectures(config, [], given) == ["resnet34"]
+    assert architectures_under_test(config, [], given) == ["resnet34"]
 
 
 FUNCTION = """

@@ -116,7 +116,7 @@ def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(st
     for number, image in enumerate(frames(0, 8)):
         save(study.folder / f"clip/{'cat' if number < 4 else 'dog'}/{number}.png", image)
     rows = [f"{'cat' if n < 4 else 'dog'}/{n}.png,one" for n in range(8)]
-    (study.folder / "clip/videos.csv").write_text("\n".join(["file,video", *rows]))
+    (study.folder / "clip/videos.csv").write_text("\n".join(["file,group", *rows]))
     study.change(datasets={"pets": {"extra_tests": {"painted": "painted", "clip": "clip"}}})
     graph = study.change(grid={"regimes": ["base", "greyscale"]}).publish()
     with contextlib.chdir(study.folder):

@@ -38,6 +38,12 @@ try:
 except JobFailed:
     print(__import__("shapebias").__file__)
 """
+# Release 0.2.0 smoothed images with a filter from opencv-contrib, which is not installed here.
+PUBLISH = """
+import cv2, pathlib, support, types
+cv2.ximgproc = types.SimpleNamespace(jointBilateralFilter=lambda guide, *_: guide)
+support.StudyFolder.at(pathlib.Path.cwd()).publish()
+"""
 
 
 def run_release(release, study, *arguments):
@@ -166,8 +172,7 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
 
 def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tmp_path):
     study.change(grid={"regimes": ["base"]}, probes=["cue_conflict", "corruptions"])
-    publish = "import pathlib, support as s; s.StudyFolder.at(pathlib.Path.cwd()).publish()"
-    run_release(unpacked("ad9e4eb", tmp_path / "release"), study, "-c", publish)
+    run_release(unpacked("ad9e4eb", tmp_path / "release"), study, "-c", PUBLISH)
     (frozen,) = study.folder.glob(".shapebias/studies/*.json")
     (study.folder / launch.LAST_STARTED).write_text(json.dumps({"study": str(frozen)}))
     before = study.table("tables/probes.csv").query("probe == 'corruptions'")

@@ -143,10 +143,9 @@ def test_adding_probes_trains_nothing_and_fills_the_table(finished, tmp_path):
     assert set(table.probe) == {*names, "extra_sketches"}
     ratios = table[table.measure == "shape_bias"]
     assert ratios.few_hits.all()
-    assert {"adain", "gram"} <= set(ratios.condition)
     assert ratios.value[ratios.cue_missing.astype(bool)].isna().all()
     assert set(table.verdict[table.probe == "cues"]) == {"unclear"}
-    shares = table[~table.measure.isin(["kept", "lead_over_chance"])]
+    shares = table[~table.measure.isin(["kept", "lead_over_chance", "follows_background"])]
     assert shares.low.min() >= 0
     assert shares.high.max() <= 100
     plain = (

@@ -108,7 +108,7 @@ def load_trained(folder: Path) -> Classifier:
             f"{problem}. Restore it from a backup, or delete its folder to train again."
         )
     spec, stored = records.spec_of(record), record["normalisation"]
-    scaling = Normalisation(stored["mean"], stored["deviation"])
+    scaling = Normalisation(tuple(stored["mean"]), tuple(stored["deviation"]))
     architecture = spec.model.architecture
     model = Classifier(architecture, len(record["classes"]), scaling, spec.model.config)
     load_all(model.resized(spec.image_size).net, read_state(folder / records.MODEL), architecture)

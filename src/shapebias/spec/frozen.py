@@ -78,7 +78,7 @@ def published_weights(architecture: str, key: str) -> Weights:
     return Weights(spec=WeightsSpec(architecture=architecture, source=source), title=title, key=key)
 
 
-def tested_architectures(
+def architectures_under_test(
     config: Config, models: Iterable[Weights], given: Mapping[str, Weights]
 ) -> list[str]:
     """Return the architecture of each model that a study trains, or that the user supplies."""

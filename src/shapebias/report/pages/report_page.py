@@ -16,7 +16,7 @@ from shapebias.report.text.methods import methods
 from shapebias.report.text.shifts import Shifts, shortcut_warnings
 from shapebias.report.text.summary import Summary
 from shapebias.spec import paths
-from shapebias.spec.frozen import tested_architectures
+from shapebias.spec.frozen import architectures_under_test
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import usage_of
@@ -123,7 +123,7 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield ONE_SEED
     if study.judge:
         yield from same_family_warnings(
-            tested_architectures(study.config, study.models.values(), study.given),
+            architectures_under_test(study.config, study.models.values(), study.given),
             [net.spec.architecture for net in (study.judge, study.partner) if net],
         )
     if study.given:

@@ -7,7 +7,7 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.sections import Model, Styles
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.frozen import EngineWeights, Study, Weights, tested_architectures
+from shapebias.spec.frozen import EngineWeights, Study, Weights, architectures_under_test
 from shapebias.spec.registry import judges
 from shapebias.spec.registry.engines import ENGINES
 from shapebias.spec.registry.probes import PROBES
@@ -28,7 +28,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     other = _other_engine(config)
     given = {name: identify_given(name, entry) for name, entry in config.given.items()}
     judge, partner = _judge_and_partner(
-        config, tested_architectures(config, models.values(), given)
+        config, architectures_under_test(config, models.values(), given)
     )
     study = Study(
         config=config,
