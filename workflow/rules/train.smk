@@ -104,7 +104,9 @@ checkpoint decide:
 rule finish_cell:
     """Wait for all jobs of a dataset, model and regime, including those that the search adds."""
     input:
-        remaining_jobs=DRIVER.remaining_jobs(lambda **wildcards: checkpoints.decide.get(**wildcards)),
+        remaining_jobs=DRIVER.remaining_jobs(
+            lambda **wildcards: checkpoints.decide.get(**wildcards)
+        ),
     output:
         touch(paths.CELL_TARGET),
     localrule: True
