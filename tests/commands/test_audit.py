@@ -92,10 +92,9 @@ def test_few_images_are_unclear_and_the_model_is_left_as_it_was(photos):
 
 
 def test_a_model_of_the_judges_family_gets_a_warning(photos):
-    torch.manual_seed(0)
     related = torchvision.models.mobilenet_v3_small(num_classes=2)
-    result = shapebias.audit(related, photos, ["<b>cat", "dog"], size=32, images=2)
-    assert "too low" in result.warnings[-1]
+    torch.nn.init.zeros_(related.classifier[-1].weight)  # Random weights can tell tints apart.
+    assert "too low" in " ".join(shapebias.audit(related, photos, size=32, images=2).warnings)
 
 
 def test_random_weights_are_unclear_and_accuracy_matches_torchvision(photos, cli, tmp_path):

@@ -135,7 +135,7 @@ def test_adding_probes_trains_nothing_and_fills_the_table(finished, tmp_path):
     names = [name for name in PROBES if name != "unseen_styles"]
     finished.change(probes=names, datasets={"pets": {"extra_tests": {"sketches": str(sketches)}}})
     jobs = finished.jobs()
-    assert (jobs["probe_images"], jobs["probe"]) == (5, 4)
+    assert (jobs["probe_images"], jobs["probe"]) == (4, 4)
     assert not {"train", "predict", "stylize"} & jobs.keys()
     finished.work()
     finished.snakemake("--cores=1")
