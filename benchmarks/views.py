@@ -1,17 +1,20 @@
-"""Compare the time of a training step in `shape` and its baseline regimes with an ordinary step."""
+"""Compare the time of a training step in `shape`, `adapt` and the baselines with a plain one."""
 
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import harness
+import torch
 import torchvision
 import training_data
 from training_data import run_spec
 
+from shapebias.data.loading.batches import NO_LABEL
 from shapebias.data.transforms.framing import Framing
 from shapebias.models import classifier
 from shapebias.spec.registry.regimes import REGIMES
+from shapebias.training.frozen.teacher import Teaching
 from shapebias.training.loop import Trainer
 
 SIZE, BATCH = 128, 32
@@ -24,6 +27,12 @@ def main(folder: Path) -> None:
     print(f"ResNet-18 with random weights, at {SIZE} px and {BATCH} images a step.")
     model = classifier.pretrained("resnet18", torchvision.models.resnet18().state_dict(), 2, seed=0)
     batches = list(subset.augmented(subset.epoch(0, 1, BATCH), training_data.DVC, 0, 1, device))
+    # For `adapt`, every second image counts as unlabelled, so a step has as many images in all.
+    is_target = torch.arange(len(paths)) % 2 == 1
+    teaching = Teaching(torch.randn(len(paths), 512), is_target[:, None] * torch.full((1, 2), 0.5))
+    halved = [
+        b._replace(labels=b.labels.masked_fill(is_target[b.places], NO_LABEL)) for b in batches
+    ]
 
     def steps(regime: str):
         kind = REGIMES[regime]
@@ -33,11 +42,10 @@ def main(folder: Path) -> None:
         fields = {"regime": regime, "views": views, "anchor": kind.anchor, "image_size": SIZE}
         fields |= {"average_weights": kind.average_weights}
         spec = run_spec("resnet18", "float32").model_copy(update=fields)
-        trainer = Trainer(spec, model, subset, subset, device)
+        trainer = Trainer(spec, model, subset, subset, device, teaching=teaching)
         model.train()
-        return lambda: [
-            trainer._step(trainer.regime.prepare_batch(b.to(device), 0)) for b in batches
-        ]
+        own = halved if kind.unlabelled else batches
+        return lambda: [trainer._step(trainer.regime.prepare_batch(b.to(device), 0)) for b in own]
 
     mixing = [name for name, kind in REGIMES.items() if kind.views]
     speeds = harness.time_in_turns(

@@ -24,6 +24,7 @@ set-resources:
     <<: *gpu_job
     runtime: 10
   stylize: *gpu_job
+  embed: *gpu_job
   probe_images: *gpu_job
   probe: *gpu_job
   style_bank:

@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from shapebias import __version__
-from shapebias.commands import auditing, doctor, images, models, overviews, studies, upkeep
+from shapebias.commands import (
+    auditing,
+    doctor,
+    images,
+    models,
+    overviews,
+    starting,
+    studies,
+    upkeep,
+)
 from shapebias.commands.arguments import WithConfigFiles
 from shapebias.common.errors import exit_on_user_error
 from shapebias.common.parallel import let_waiting_threads_sleep
@@ -19,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("audit")(auditing.audit_command)
-app.command()(studies.init)
+app.command()(starting.init)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
     studies.run
 )

@@ -10,7 +10,7 @@ import sys
 import time
 
 import pytest
-from support import ROOT, job_counts, read_csv
+from support import ROOT, job_counts, make_paintings, read_csv
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import locked
@@ -112,6 +112,22 @@ def test_a_study_reaches_its_tables_and_only_gpu_work_asks_for_a_gpu(new_study):
     on_gpu = ["predict", "predict", "style_bank", "stylize", "train", "train"]
     assert sorted(asked) == [("rule_pack", "N/A"), *((f"rule_{r}", "gres:gpu:1") for r in on_gpu)]
     assert status(study)["totals"]["done"] == 2
+
+
+def test_the_regimes_for_a_shift_train(study):
+    make_paintings(study.folder / "new")
+    study.change(
+        datasets={"pets": {"unlabelled": "new"}},
+        grid={"regimes": ["frozen", "color_jitter", "adapt"]},
+        variants={"on_target": {"regime": "dann", "train": {"dann_domain": "unlabelled"}}},
+        train={"teacher": "squeezenet1_1"},
+        styles={"test": False},
+        speed={"runs_per_job": 4},
+    ).work(lambda graph: [*graph.downloads, *graph.packs.values()])
+    study.snakemake("runs", *PROFILE)
+    assert len(study.runs()) == 4
+    rules = sorted(job.logs.split("/")[0].removeprefix("rule_") for job in jobs_of(study))
+    assert rules == ["embed"] * 3 + ["pack_target", "train_together"]
 
 
 def test_the_first_job_finds_that_the_gpu_cannot_be_used(study):

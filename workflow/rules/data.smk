@@ -71,6 +71,23 @@ rule pack:
         JOB
 
 
+PACK_TARGET = DRIVER.stage("pack_target")
+
+
+rule pack_target:
+    """Pack the unlabelled or the validation images of the target domain, without their paths."""
+    output:
+        PACK_TARGET.output,
+    log:
+        PACK_TARGET.log,
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: PACK_TARGET.threads
+    shell:
+        JOB
+
+
 rule write_manifest:
     """List each image's class and split, and write the data sheet."""
     input:

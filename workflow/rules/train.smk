@@ -1,3 +1,25 @@
+EMBED = DRIVER.stage("embed")
+
+
+rule embed:
+    """Store the features of a frozen backbone, which all linear heads and teachers share."""
+    input:
+        images=EMBED.needs("images"),  # from pack or pack_target
+        weights=EMBED.needs("weights"),  # from fetch_weights
+        text_encoder=EMBED.needs("text_encoder"),  # from fetch_weights, for CLIP
+        gpu=EMBED.gpu_check,  # from check_gpu
+    output:
+        EMBED.output,
+    log:
+        EMBED.log,
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: EMBED.threads
+    shell:
+        JOB
+
+
 TRAIN = DRIVER.stage("train")
 
 
@@ -8,6 +30,8 @@ rule train:
         stylized=TRAIN.needs("stylized"),  # from stylize
         weights=TRAIN.needs("weights"),  # from fetch_weights
         stylizer=TRAIN.needs("stylizer"),  # from fetch_weights and style_bank
+        targets=TRAIN.needs("targets"),  # from pack_target
+        features=TRAIN.needs("features"),  # from embed
         gpu=TRAIN.gpu_check,  # from check_gpu
     output:
         TRAIN.output,
@@ -70,6 +94,8 @@ rule train_pilot:
         stylized=TRAIN_PILOT.needs("stylized"),  # from stylize
         weights=TRAIN_PILOT.needs("weights"),  # from fetch_weights
         stylizer=TRAIN_PILOT.needs("stylizer"),  # from fetch_weights and style_bank
+        targets=TRAIN_PILOT.needs("targets"),  # from pack_target
+        features=TRAIN_PILOT.needs("features"),  # from embed
         gpu=TRAIN_PILOT.gpu_check,  # from check_gpu
     output:
         TRAIN_PILOT.output,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from tabulate import tabulate
 
-from shapebias.commands.studies import STUDY_FILE
+from shapebias.commands.starting import STUDY_FILE
 from shapebias.common import cache as caching
 from shapebias.common.digests import MISSING
 from shapebias.driver import launch

@@ -1,8 +1,7 @@
-"""These commands set up and start a study."""
+"""These commands start a study."""
 
 import argparse
 import os
-import shlex
 import subprocess
 from pathlib import Path
 from typing import Annotated
@@ -11,28 +10,14 @@ import typer
 import yaml
 
 from shapebias.commands.arguments import take_config_files
-from shapebias.common.errors import UserError, first_few
-from shapebias.common.files import write_bytes, write_text
+from shapebias.commands.starting import STUDY_FILE
+from shapebias.common.errors import UserError
+from shapebias.common.files import write_text
 from shapebias.common.parallel import usable_cores
 from shapebias.driver import launch
 from shapebias.spec import paths
 from shapebias.spec.config.validation import read_study_file
 from shapebias.study.graph import Graph
-
-STUDY_FILE = Path("study.yaml")
-TEMPLATES = {STUDY_FILE: "config/starter.yaml", Path("profiles/slurm/config.yaml"): None}
-
-
-def init(directory: Path) -> None:
-    """Write a commented study file (the YAML configuration) and SLURM settings into a folder."""
-    if present := [str(directory / name) for name in TEMPLATES if (directory / name).exists()]:
-        raise UserError(f"Nothing was written, as it would replace {first_few(present)}.")
-    for name, source in TEMPLATES.items():
-        write_bytes(
-            directory / name, (launch.WORKFLOW / (source or name)).read_bytes(), public=True
-        )
-        print(f"Wrote {directory / name}")
-    print(f"Try it: cd {shlex.quote(str(directory))} && shapebias run --cores 2")
 
 
 def run(context: typer.Context) -> None:

@@ -6,7 +6,7 @@ to be rescaled.
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -92,3 +92,17 @@ def _check_enough_is_left(
     except UserError as error:
         reasons = first_few(f"{name} ({reason})" for name, reason in rejected.items())
         raise UserError(f"{error} Rejected: {reasons}." if reasons else error) from None
+
+
+def pack_target(files: Iterable[tuple[Sample, bytes]], folder: Path) -> None:
+    """Store target images in `folder`, with an index that lists them in the order of their ids."""
+    samples = []
+
+    def measure(file: tuple[Sample, bytes]) -> tuple[str, bytes]:
+        sample, data = file
+        width, height = decode(data).size
+        samples.append(sample._replace(width=width, height=height))
+        return sample.id, data
+
+    write_shard(folder / "00000.arrow", ordered_map(measure, files))
+    write_index(folder, Index("target images", sorted(samples), [], {}, [], [], {}), {})

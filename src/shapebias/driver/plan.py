@@ -61,9 +61,9 @@ def _later_test_images(graph: Graph) -> list[Task[Spec]]:
     These are the stylized and otherwise altered images. Their cost can be counted in advance,
     because they are the same whichever run wins.
     """
-    datasets = dict.fromkeys(jobs.cell.dataset for jobs in graph.cell_jobs if not jobs.is_settled)
-    stylized = [graph.stylized[name] for name in datasets if name in graph.stylized]
-    return [*stylized, *(task for name in datasets for task in graph.probe_images[name].values())]
+    cells = [jobs.cell for jobs in graph.cell_jobs if not jobs.is_settled]
+    stylized = [graph.stylized[cell.dataset] for cell in cells if graph.stylized]
+    return [*stylized, *(task for cell in cells for task in graph.probe_images_of[cell].values())]
 
 
 def _later_rounds(graph: Graph, estimator: Estimator) -> dict[str, float]:

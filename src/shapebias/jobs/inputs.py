@@ -58,15 +58,13 @@ def open_images(images: ImageSet, source: GetImages | None) -> Tree:
     return open_tree(root)
 
 
-def changed(images: ImageSet) -> UserError:
+def changed(path: Path | None) -> UserError:
     """Return the error for a user's images that were edited after the study started.
 
     A folder in the cache is named by a hash of the files as they were at the start, so it must not
     hold other ones.
     """
-    return UserError(
-        f"{images.path} has changed since the study started. Run the same command again."
-    )
+    return UserError(f"{path} has changed since the study started. Run the same command again.")
 
 
 def weights_file(task: FetchWeights) -> Path:

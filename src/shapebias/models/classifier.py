@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 import torch
 import torchvision
@@ -74,6 +75,15 @@ class Classifier(nn.Module):
         """Adapt the network in place to inputs of `size` px, and return the classifier."""
         library_of(self.architecture).resize(self.net, size)
         return self
+
+    @torch.no_grad()
+    def set_head(self, weight: Tensor, bias: Tensor) -> None:
+        """Make the last layer compute `features @ weight.T + bias`, or that plus a constant."""
+        head: Any = self.head
+        head.weight.copy_(weight.view_as(head.weight))
+        # SqueezeNet has a ReLU after its last layer. A large constant keeps it from clipping the
+        # logits, and changes no probability.
+        head.bias.copy_(bias + 1000 * isinstance(self.net, torchvision.models.SqueezeNet))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         seen: list[Tensor] = []

@@ -13,6 +13,7 @@ import torchvision
 from torch import nn
 
 from shapebias.common.errors import first_line
+from shapebias.models import clip
 from shapebias.models.library_transforms import preprocessing_of
 from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import State
@@ -20,6 +21,7 @@ from shapebias.spec.registry.model_sources import (
     SAVED_TAG,
     TORCHVISION_IN_TIMM,
     TORCHVISION_WEIGHTS,
+    is_clip,
     source_of,
 )
 
@@ -196,7 +198,12 @@ class Timm(Library):
         return int(self._config.num_classes or 0)
 
     def download(self) -> State:
-        return dict(_timm().create_model(self.architecture, pretrained=True).state_dict())
+        overlay = {}
+        if is_clip(self.architecture):  # One download then serves CLIP's text encoder too.
+            folder = clip.download_clip(f"timm/{self.architecture.replace('_quickgelu', '')}")
+            overlay["file"] = str(folder / clip.WEIGHTS)
+        net = _timm().create_model(self.architecture, True, pretrained_cfg_overlay=overlay)
+        return dict(net.state_dict())
 
     def address(self) -> str:
         return f"model.safetensors from https://huggingface.co/timm/{self.architecture}"

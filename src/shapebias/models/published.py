@@ -1,5 +1,6 @@
 """This module downloads the published weights of classifiers and style-transfer networks."""
 
+import shutil
 from pathlib import Path
 
 import platformdirs
@@ -8,9 +9,11 @@ from safetensors.torch import save_file
 from shapebias.common import cache
 from shapebias.common.errors import UserError
 from shapebias.common.fetching import cause_of, fetch_url
+from shapebias.models import clip
 from shapebias.models.libraries import library_of
 from shapebias.spec.frozen import Weights, published_weights
 from shapebias.spec.registry.engines import published_part, shipped_file
+from shapebias.spec.registry.model_sources import OPEN_CLIP
 
 
 def default_weights(architecture: str, flag: str) -> Path:
@@ -35,6 +38,10 @@ def download(weights: Weights, folder: Path) -> None:
         if part:
             fetched = fetch_url(str(part.url), part.sha256, folder / cache.UNFINISHED)
             fetched.rename(folder / "weights.pth")
+        elif weights.spec.source == OPEN_CLIP:
+            downloaded = clip.download_clip(f"timm/{architecture}")
+            for name in (clip.CONFIG, clip.WEIGHTS):
+                shutil.copyfile(downloaded / name, folder / name)
         else:
             state = {key: value.contiguous().clone() for key, value in library.download().items()}
             save_file(state, folder / "weights.safetensors")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from shapebias.common.files import write_text
 from shapebias.common.spreadsheets import escape_formula
+from shapebias.report.analysis.frames import under_grid_models
 from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
 from shapebias.report.figures.confusion_figure import confusion_figure
@@ -44,7 +45,8 @@ def write_tables(graph: Graph) -> None:
         charts.save(charts.accuracy_figure(study, summary), "accuracy", study)
         charts.save(charts.tradeoff_figure(study, summary), "tradeoff", study)
         charts.save(charts.curves_figure(study, results.outcomes), "learning_curves", study)
-        for (dataset, model), counts in results.frames["confusion"].groupby(["dataset", "model"]):
+        confusion = under_grid_models(study, results.frames["confusion"])
+        for (dataset, model), counts in confusion.groupby(["dataset", "model"]):
             figure = confusion_figure(
                 counts, results.classes[dataset], row_titles(study), study.test_sets
             )

@@ -16,7 +16,7 @@ class Results:
     """This holds a study's results, both as data frames and as tables formatted for reading."""
 
     def __init__(self, graph: Graph) -> None:
-        study = graph.study
+        study = self.study = graph.study
         self.facts = {name: facts_of(graph, name) for name in graph.packs}
         self.notes = [line for pair in self.facts.items() for line in score_notes(*pair)]
         self.outcomes = found = outcomes(graph, self.facts)
@@ -29,7 +29,7 @@ class Results:
             "per_class": frames.per_class_frame(study, found),
             "confusion": frames.confusion_frame(study, found),
             "paper": paper.paper_frame(study, summary),
-            "probes": probe_frames.probes_frame(found),
+            "probes": probe_frames.probes_frame(study, found),
             **{name: frames.regime_frame(study, summary, name) for name in study.config.rows},
         }
         self.tables = {
@@ -53,6 +53,6 @@ class Results:
         self.is_complete = all(outcome.is_complete for outcome in found)
 
     def part(self, name: str, dataset: str, model: str) -> pd.DataFrame:
-        """Return the rows of the named data frame that belong to one dataset and model."""
-        frame = self.frames[name]
+        """Return the rows of the named data frame that are shown for one dataset and model."""
+        frame = frames.under_grid_models(self.study, self.frames[name])
         return frame[(frame.dataset == dataset) & (frame.model == model)]

@@ -15,9 +15,9 @@ from shapebias.spec.config.study_file import Config
 from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry import probes
 from shapebias.spec.registry.engines import published_part
-from shapebias.spec.registry.model_sources import source_of
+from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
-from shapebias.spec.specs import OwnRegimeSpec, Source, SplitSpec, WeightsSpec
+from shapebias.spec.specs import OwnRegimeSpec, Source, SplitSpec, TargetSpec, WeightsSpec
 
 STUDY_FORMAT = 2
 TEST_SET_TITLES = {BASE: "in-distribution images", STYLIZED: "stylized images"}
@@ -58,6 +58,25 @@ class ImageSet(Frozen):
     groups: list[list[str]] = []
 
 
+class TargetPart(Frozen):
+    """This lists the target images that are taken from one folder or archive."""
+
+    path: Path
+    white_level: int | None
+    test_set: str | None  # This is the name of the extra test set that they are taken from, if any.
+    files: dict[str, str]  # This maps each image's path to its SHA-256.
+    labels: dict[str, str] = {}  # This maps paths to classes, and is empty for unlabelled images.
+
+
+class TargetImages(Frozen):
+    """This identifies the target images that a study uses for training, or for validation."""
+
+    spec: TargetSpec
+    title: str
+    parts: list[TargetPart]
+    notes: list[str] = []
+
+
 class Weights(Frozen):
     """This identifies a network's weights, which are either published or in a local file."""
 
@@ -76,6 +95,14 @@ def published_weights(architecture: str, key: str) -> Weights:
         library = source_of(architecture)
         source, title = library.publisher, library.title.format(architecture)
     return Weights(spec=WeightsSpec(architecture=architecture, source=source), title=title, key=key)
+
+
+def text_encoder_of(weights: Weights) -> Weights | None:
+    """Return the weights of the text encoder that belongs to a published CLIP, or else None."""
+    if weights.path or not is_clip(architecture := weights.spec.architecture):
+        return None
+    spec = WeightsSpec(architecture=architecture.replace("_quickgelu", ""), source=OPEN_CLIP)
+    return Weights(spec=spec, title=f"open_clip {spec.architecture}", key=weights.key)
 
 
 def architectures_under_test(
@@ -104,6 +131,10 @@ class Study(Frozen):
     variant_engines: dict[str, EngineWeights] = {}
     # The keys are the dataset, then the set's name.
     extra_tests: dict[str, dict[str, ImageSet]] = {}
+    # The keys of these two are the datasets that have such images.
+    unlabelled: dict[str, TargetImages] = {}
+    target_validation: dict[str, TargetImages] = {}
+    teachers: dict[str, Weights] = {}
     other_engine: EngineWeights | None = None  # The probe `unseen_styles` also stylizes with this.
     # This network checks the images of the probe `cues`, and synthesises their textures.
     judge: Weights | None = None
@@ -121,6 +152,11 @@ class Study(Frozen):
 
     def split(self, dataset: str) -> SplitSpec:
         return self.datasets[dataset].split or self.config.split(dataset)
+
+    def targets_of(self, dataset: str) -> dict[str, TargetImages]:
+        """Return a dataset's target images, under the key of the study file that names them."""
+        both = {"unlabelled": self.unlabelled, "validation": self.target_validation}
+        return {key: sets[dataset] for key, sets in both.items() if dataset in sets}
 
     @property
     def table_names(self) -> list[str]:
@@ -164,6 +200,10 @@ class Study(Frozen):
 
     def engine_of(self, row: str | None) -> EngineWeights:
         return self.variant_engines.get(row or "", self.engine)
+
+    def size_of(self, row: str | None) -> int:
+        """Return the image size of the training method `row`, or the study's own for None."""
+        return (self.config.rows[row] if row else self.config).train.image_size
 
     def styles_of(self, row: str | None) -> Styles:
         """Return the style-transfer settings of the training method whose name is `row`.

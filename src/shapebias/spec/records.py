@@ -76,9 +76,11 @@ def selection_score(scores: Mapping[str, Any]) -> tuple[float, float]:
     """Return the pair that ranks epochs or runs: validation accuracy, and negative loss for ties.
 
     Higher is better. The accuracy is class-balanced if the run has `select_by: balanced`, because
-    only such a run records the balanced accuracy.
+    only such a run records the balanced accuracy. A run with a teacher records `val_score`, the
+    mean of that accuracy and of its agreement with the teacher on the target images.
     """
-    return scores.get("val_balanced", scores["val_top1"]), -scores["val_loss"]
+    accuracy = scores.get("val_balanced", scores["val_top1"])
+    return scores.get("val_score", accuracy), -scores["val_loss"]
 
 
 def best_of(history: Sequence[Mapping[str, float]]) -> Record:
@@ -92,7 +94,7 @@ def best_of(history: Sequence[Mapping[str, float]]) -> Record:
         "state": FINISHED if is_finite else DIVERGED,
         "best_epoch": int(best["epoch"]) if is_finite else None,
         **{key: best.get(key) for key in ("val_top1", "val_top5", "val_loss")},
-        **{key: best[key] for key in best.keys() & {"val_balanced"}},
+        **{key: best[key] for key in best.keys() & {"val_balanced", "val_score"}},
         "epochs": len(history),
     }
 

@@ -22,6 +22,8 @@ STYLIZE_VERSION = 1
 TRAIN_VERSION = 1
 PREDICT_VERSION = 1
 SEARCH_VERSION = 1
+TARGET_VERSION = 1
+FEATURES_VERSION = 1
 
 
 Views = tuple[tuple[str, float], ...]  # Each view's name, with its share of the images.
@@ -105,6 +107,30 @@ class AugmentationSpec(Spec):
     rotation: float
     min_crop: float
     plain_crop: bool
+    vertical_flip: bool = False
+    right_angle_turns: bool = False
+
+
+class TargetSpec(Spec):
+    """This identifies a set of target images, which come from where the model will be used.
+
+    The id of an unlabelled set depends only on the files' content, and never on their folders.
+    """
+
+    id: str
+    count: int
+    version: int
+
+
+class FeaturesSpec(Spec):
+    """These settings determine the stored features that a frozen network gives some images."""
+
+    images: PackSpec | TargetSpec
+    split: SplitSpec | None  # Of a dataset, only the training and validation images are used.
+    model: WeightsSpec
+    size: int
+    framing: str
+    version: int
 
 
 class Setting(Spec):
@@ -120,12 +146,15 @@ class Setting(Spec):
     def label(self) -> str:
         if not self.classifier_rate:
             return "untrained"
+        if not self.backbone_rate:
+            return "linear_head"
         adversarial = "" if self.dann_lambda is None else f"_lambda{self.dann_lambda:g}"
         rates = f"lr{self.classifier_rate:g}-{self.backbone_rate:g}"
         return f"{rates}_wd{self.weight_decay:g}_gamma{self.gamma:g}{adversarial}".replace("+", "")
 
 
 UNTRAINED = Setting(classifier_rate=0, backbone_rate=0, weight_decay=0, gamma=0, dann_lambda=None)
+LINEAR_HEAD = Setting(classifier_rate=1, backbone_rate=0, weight_decay=0, gamma=0, dann_lambda=None)
 
 
 class OnlineSpec(Spec):
@@ -178,6 +207,11 @@ class RunSpec(Spec):
     class_weights: bool = False
     select_by: str = "top1"
     pretrained: bool = True
+    max_updates: int | None = None
+    unlabelled: TargetSpec | None = None
+    target_validation: TargetSpec | None = None  # These images replace the validation split.
+    # These are the features of the run's teacher, or of its own backbone if that is frozen.
+    features: FeaturesSpec | None = None
     max_batches: int | None = None  # Only pilot runs set this limit on training and validation.
 
     @cached_property

@@ -42,7 +42,7 @@ class Estimator:
 
     def learn_from(self, cell: Cell, folder: Path, record: records.Record | None) -> None:
         """Use a finished run's measurements in later estimates for the same dataset and model."""
-        if record and record["state"] == records.FINISHED:
+        if record and record["state"] == records.FINISHED and record["updates"]:
             self._finished[cell.dataset, cell.model].append((folder, record))
 
     def _guess(self, speed: float, images: float, size: float) -> Cost:

@@ -9,6 +9,7 @@ from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
 from shapebias.spec import paths, specs
 from shapebias.spec.frozen import Study
+from shapebias.spec.registry.regimes import FROZEN
 from shapebias.study import grid
 from shapebias.study.cell_jobs import CellJobs, Round, Rung
 from shapebias.study.grid import Cell
@@ -16,10 +17,11 @@ from shapebias.study.search import halving, widening
 from shapebias.study.shared_tasks import SharedTasks, TaskRegister
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.cluster import CheckGpu
-from shapebias.study.stages.data import Download, FetchWeights, Pack
+from shapebias.study.stages.data import Download, FetchWeights, Pack, PackTarget
 from shapebias.study.stages.evaluate import FollowUp, Predict
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import (
+    Embed,
     Halve,
     Run,
     ScoreGiven,
@@ -38,6 +40,8 @@ class RunInputs(NamedTuple):
     stylized: CachedTask[specs.StylizedSpec] | None
     weights: FetchWeights | None
     stylizer: StylizerParts | None
+    targets: tuple[PackTarget, ...]
+    features: tuple[Embed, ...]
 
 
 class Graph:
@@ -54,7 +58,11 @@ class Graph:
         self.stylized = {
             name: shared.stylized(name) for name in study.datasets if study.has_paintings
         }
-        self.probe_images = {name: shared.probe_images(name) for name in study.datasets}
+        self.probe_images = {n: shared.probe_images(n, study.size_of(None)) for n in study.datasets}
+        self.probe_images_of = {
+            cell: shared.probe_images(cell.dataset, study.size_of(cell.regime))
+            for cell in self.cells
+        }
         self._run_inputs = {
             cell: self._inputs_of(cell) for cell in self.cells if cell.regime not in study.given
         }
@@ -109,7 +117,10 @@ class Graph:
     @property
     def bank(self) -> CachedTask[specs.BankSpec] | None:
         """Return the job that embeds the paintings as styles for the stylized test set, or None."""
-        return self.shared.stylizer(self.study.engine).bank if self.stylized else None
+        study = self.study
+        return (
+            self.shared.stylizer(study.engine, study.size_of(None)).bank if self.stylized else None
+        )
 
     @property
     def pilots(self) -> list[Run]:
@@ -184,7 +195,8 @@ class Graph:
         ends at the first decision that still waits for a run.
         """
         config = self.study.config
-        other_seeds = config.grid.seeds[1:]
+        # Fitting a linear head uses no random numbers, so one run stands for every seed.
+        other_seeds = () if config.rows[cell.regime].regime == FROZEN else config.grid.seeds[1:]
         settings = list(grid.settings(config.rows[cell.regime]))
         cuts = halving.cuts(len(settings), config.search, config.rows[cell.regime].train)
         jobs = self._cell_jobs[cell] = CellJobs(cell, widening.free_axes(settings), cuts)
@@ -214,11 +226,23 @@ class Graph:
         study, shared = self.study, self.shared
         any_setting = next(grid.settings(study.config.rows[cell.regime]))
         (spec,) = grid.run_specs(study, cell, [any_setting], 0)
+        pack, teacher = self.packs[cell.dataset], study.config.rows[cell.regime].teacher
+        targets = tuple(
+            shared.target(cell.dataset, images)
+            for images in study.targets_of(cell.dataset).values()
+            if images.spec in (spec.unlabelled, spec.target_validation)
+        )
+        backbone = study.teachers[teacher] if teacher else study.models[cell.model]
+        engine = study.engine_of(cell.regime)
         return RunInputs(
-            photos=self.packs[cell.dataset],
+            photos=pack,
             stylized=shared.stylized(cell.dataset, cell.regime) if spec.stylized else None,
             weights=shared.weights(study.models[cell.model]) if spec.pretrained else None,
-            stylizer=shared.stylizer(study.engine_of(cell.regime)) if spec.online else None,
+            stylizer=shared.stylizer(engine, spec.image_size) if spec.online else None,
+            targets=targets,
+            features=shared.features(spec.features, backbone, pack, targets)
+            if spec.features
+            else (),
         )
 
     def _run(self, stage: type[Train], cell: Cell, spec: specs.RunSpec, **rungs: int) -> Train:
@@ -288,6 +312,6 @@ class Graph:
         return self.tasks.add(task)
 
     def _follow_ups(self, selection: Predict) -> list[FollowUp[specs.Spec]]:
-        images = self.probe_images[selection.cell.dataset]
+        images = self.probe_images_of[selection.cell]
         stages = (stage for stage in STAGES.values() if issubclass(stage, FollowUp))
         return [self.tasks.add(task) for s in stages if (task := s.after(selection, images))]

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 from shapebias.spec import specs
 from shapebias.spec.config.rows import GridRow
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.frozen import EngineWeights, Study
+from shapebias.spec.frozen import EngineWeights, Study, Weights
+from shapebias.spec.registry.model_sources import TEACHER_SIZE, as_trained
 from shapebias.spec.registry.optimisation import SCHEDULES
-from shapebias.spec.registry.regimes import BASE, DOMAINS, GIVEN, STYLIZED
+from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN, GIVEN, STYLIZED
 
-PILOT_BATCHES, GIVEN_BATCH_SIZE = 20, 16
+PILOT_BATCHES, SCORING_BATCH_SIZE = 20, 16
 # These keys under `train:` are copied into a run's spec as they are.
-TRAIN_KEYS = {"image_size", "batch_size", "max_epochs", "patience", "precision", "optimizer"}
+TRAIN_KEYS = {"image_size", "batch_size", "max_epochs", "max_updates", "patience"}
+TRAIN_KEYS |= {"precision", "optimizer"}
 TRAIN_KEYS |= {"framing", "schedule", "pretrained", "frozen_stages", "class_weights", "select_by"}
 DANN_KEYS = {"dann_head", "dann_ramp"}
 
@@ -37,8 +39,9 @@ class Cell(NamedTuple):
 
 
 def cells(config: Config) -> list[Cell]:
-    every = (
-        Cell(*names) for names in product(config.grid.datasets, config.grid.models, config.rows)
+    every = dict.fromkeys(
+        Cell(dataset, config.rows[row].model or model, row)
+        for dataset, model, row in product(config.grid.datasets, config.grid.models, config.rows)
     )
     only = {name: given.dataset for name, given in config.given.items() if given.dataset}
     return [cell for cell in every if only.get(cell.regime, cell.dataset) == cell.dataset]
@@ -46,8 +49,8 @@ def cells(config: Config) -> list[Cell]:
 
 def settings(row: GridRow) -> Iterator[specs.Setting]:
     """Yield each combination of hyperparameters in the grid of one training method."""
-    if row.regime == GIVEN:
-        yield specs.UNTRAINED
+    if row.regime in (GIVEN, FROZEN):
+        yield specs.UNTRAINED if row.regime == GIVEN else specs.LINEAR_HEAD
         return
     grid = row.grid
     gammas = grid.gamma if SCHEDULES[row.train.schedule].uses_gamma else (1,)
@@ -72,13 +75,13 @@ def pack_spec(study: Study, dataset: str) -> specs.PackSpec:
     )
 
 
-def bank_spec(study: Study, engine: EngineWeights) -> specs.BankSpec:
+def bank_spec(study: Study, engine: EngineWeights, size: int) -> specs.BankSpec:
     return specs.BankSpec(
         paintings=study.paintings.source,
         engine=engine.name,
         encoder=engine.encoder.spec,
         decoder=engine.decoder.spec,
-        size=study.config.train.image_size,
+        size=size,
         version=specs.BANK_VERSION,
     )
 
@@ -86,7 +89,7 @@ def bank_spec(study: Study, engine: EngineWeights) -> specs.BankSpec:
 def stylized_spec(study: Study, dataset: str, row: str | None) -> specs.StylizedSpec:
     return specs.StylizedSpec(
         photos=pack_spec(study, dataset),
-        bank=bank_spec(study, study.engine_of(row)),
+        bank=bank_spec(study, study.engine_of(row), study.size_of(row)),
         alpha=study.styles_of(row).alpha,
         seed=study.config.seed,
         version=specs.STYLIZE_VERSION,
@@ -103,10 +106,14 @@ def run_specs(
     a key does not train any run again.
     """
     config, row = study.config, study.config.rows[cell.regime]
+    if row.regime == FROZEN:
+        return [_frozen_spec(study, cell, seed)]
     train, method, stylized = row.train, row.method, stylized_spec(study, cell.dataset, cell.regime)
     validation = {"own": method.domains, "shifted": (BASE,), "both": DOMAINS}.get(
         train.validate_on, (train.validate_on,)
     )
+    if target := _target_validation(study, cell):
+        validation = (BASE,)
     augmentation = config.datasets[cell.dataset].augmentation.model_dump() | row.augmentation
     online = specs.OnlineSpec(
         bank=stylized.bank,
@@ -128,13 +135,56 @@ def run_specs(
         "validation": None if validation == method.domains else validation,
         "online": online if row.stylizes_online else None,
         "own_regime": study.own_regimes.get(cell.regime),
-        **_view_fields(row),
+        **_view_fields(row, has_target_validation=bool(target)),
+        "unlabelled": study.unlabelled[cell.dataset].spec if method.unlabelled else None,
+        "target_validation": target,
+        "features": row.teacher
+        and _features_spec(study, cell, study.teachers[row.teacher], TEACHER_SIZE),
         "version": specs.TRAIN_VERSION,
     }
     return [specs.RunSpec(setting=setting, seed=seed, **shared) for setting in tried]
 
 
-def _view_fields(row: GridRow) -> dict[str, Any]:
+def _target_validation(study: Study, cell: Cell) -> specs.TargetSpec | None:
+    """Return the labelled target images that a cell's runs are validated on, if there are any."""
+    images = study.target_validation.get(cell.dataset)
+    return (
+        images.spec
+        if images and study.config.rows[cell.regime].train.validate_on == "own"
+        else None
+    )
+
+
+def _features_spec(study: Study, cell: Cell, weights: Weights, size: int) -> specs.FeaturesSpec:
+    model = weights.spec.model_dump() | {"architecture": as_trained(weights.spec.architecture)}
+    return specs.FeaturesSpec(
+        images=pack_spec(study, cell.dataset),
+        split=study.split(cell.dataset),
+        model=specs.WeightsSpec(**model),
+        size=size,
+        framing=study.config.train.framing,
+        version=specs.FEATURES_VERSION,
+    )
+
+
+def _frozen_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
+    """Return the settings for fitting a linear head to the stored features of a frozen backbone."""
+    train = study.config.rows[cell.regime].train
+    features = _features_spec(study, cell, study.models[cell.model], train.image_size)
+    return _without_loop(
+        study,
+        cell,
+        model=features.model,
+        regime=FROZEN,
+        setting=specs.LINEAR_HEAD,
+        seed=seed,
+        features=features,
+        target_validation=_target_validation(study, cell),
+        **train.model_dump(include={"image_size", "framing", "class_weights", "select_by"}),
+    )
+
+
+def _view_fields(row: GridRow, has_target_validation: bool) -> dict[str, Any]:
     """Return a run's settings for image transforms, the anchor loss and weight averaging.
 
     The anchor loss keeps the features close to those of the pretrained network.
@@ -142,11 +192,13 @@ def _view_fields(row: GridRow) -> dict[str, Any]:
     train, method = row.train, row.method
     anchor = method.anchor if train.anchor is None else train.anchor
     averaged = method.average_weights if train.average_weights is None else train.average_weights
-    has_views = train.validate_on == "shifted" or (train.validate_on == "own" and row.views)
+    # Real target images show a shift better than any transform of the source images.
+    uses_own_views = row.views and not (has_target_validation or method.unlabelled)
+    has_views = train.validate_on == "shifted" or (train.validate_on == "own" and uses_own_views)
     return {
         "views": row.views,
         "validation_views": train.validate_on if has_views else None,
-        "anchor": anchor if row.views and train.pretrained else 0,
+        "anchor": anchor if row.views and (train.pretrained or method.has_teacher) else 0,
         "average_weights": averaged,
     }
 
@@ -157,23 +209,27 @@ def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
     No key under `train:` affects them. The model gets one set of settings for each seed, so that it
     can be compared with the trained runs seed by seed.
     """
+    model = study.given[cell.regime].spec
+    return _without_loop(
+        study, cell, model=model, regime=GIVEN, setting=specs.UNTRAINED, seed=seed, image_size=0
+    )
+
+
+def _without_loop(study: Study, cell: Cell, **fields: Any) -> specs.RunSpec:
+    """Return the settings of a run that has no training loop, and so no epochs or augmentation."""
     return specs.RunSpec(
         photos=pack_spec(study, cell.dataset),
         stylized=None,
         split=study.split(cell.dataset),
-        model=study.given[cell.regime].spec,
-        regime=GIVEN,
-        setting=specs.UNTRAINED,
         augmentation=specs.AugmentationSpec(
             color_jitter=0, rotation=0, min_crop=1, plain_crop=False
         ),
-        image_size=0,
-        batch_size=GIVEN_BATCH_SIZE,
+        batch_size=SCORING_BATCH_SIZE,
         max_epochs=0,
         patience=0,
         milestones=(),
-        seed=seed,
         version=specs.TRAIN_VERSION,
+        **fields,
     )
 
 

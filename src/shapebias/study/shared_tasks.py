@@ -1,16 +1,24 @@
 """This module creates the jobs that put images and weights into the cache for all runs to use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TypeVar
 
 from shapebias.spec import specs
-from shapebias.spec.frozen import EngineWeights, ImageSet, Study, Weights
+from shapebias.spec.frozen import (
+    EngineWeights,
+    ImageSet,
+    Study,
+    TargetImages,
+    Weights,
+    text_encoder_of,
+)
 from shapebias.spec.registry.probes import EXTRA, KINDS, OTHER_ENGINE, PROBES
 from shapebias.study import grid
-from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, Render
+from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, PackTarget, Render
 from shapebias.study.stages.evaluate import ProbeImages
 from shapebias.study.stages.style import GatherShards, Shard, StyleBank, Stylize, StylizerParts
+from shapebias.study.stages.train import Embed
 from shapebias.study.tasks import CachedTask, S, Task
 
 GETTERS: dict[str, type[GetImages]] = {"download": Download, "rendered": Render}
@@ -55,6 +63,21 @@ class SharedTasks:
         source = self._source(study.datasets[dataset], dataset)
         return self.add(Pack(study=study, spec=spec, name=dataset, dataset=dataset, source=source))
 
+    def target(self, dataset: str, images: TargetImages) -> PackTarget:
+        return self.add(PackTarget(study=self.study, spec=images.spec, name=dataset, images=images))
+
+    def features(
+        self, spec: specs.FeaturesSpec, weights: Weights, pack: Pack, targets: Sequence[PackTarget]
+    ) -> tuple[Embed, ...]:
+        """Return the jobs that store a backbone's features of a dataset and its target images."""
+        embed = partial(Embed, study=self.study, name=pack.name, weights=self.weights(weights))
+        text = text_encoder_of(weights)
+        tasks = [embed(spec=spec, images=pack, text_encoder=self.weights(text) if text else None)]
+        for target in targets:
+            own = specs.FeaturesSpec(**dict(spec) | {"images": target.spec, "split": None})
+            tasks.append(embed(spec=own, images=target, text_encoder=None))
+        return tuple(map(self.add, tasks))
+
     def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
         """Divide the work on a set of images among several jobs, and return a job that covers all.
 
@@ -69,11 +92,11 @@ class SharedTasks:
         gather = GatherShards(study=self.study, spec=first.spec, name=first.name, shards=shards)
         return first if count == 1 else self.add(gather)
 
-    def _stylizer(self, engine: EngineWeights) -> StylizerParts:
+    def _stylizer(self, engine: EngineWeights, size: int) -> StylizerParts:
         encoder, decoder = self.weights(engine.encoder), self.weights(engine.decoder)
         shard = partial(
             StyleBank,
-            spec=grid.bank_spec(self.study, engine),
+            spec=grid.bank_spec(self.study, engine, size),
             name="paintings",
             paintings=self._source(self.study.paintings, None),
             encoder=encoder,
@@ -87,11 +110,11 @@ class SharedTasks:
             spec=grid.stylized_spec(self.study, dataset, row),
             name=dataset,
             photos=self.pack(dataset),
-            stylizer=self.stylizer(self.study.engine_of(row)),
+            stylizer=self.stylizer(self.study.engine_of(row), self.study.size_of(row)),
         )
         return self._in_shards(shard, self.study.datasets[dataset])
 
-    def _probe_images(self, dataset: str) -> dict[str, ProbeImages]:
+    def _probe_images(self, dataset: str, size: int) -> dict[str, ProbeImages]:
         """Return the jobs that make altered test images for a dataset, one job for each probe.
 
         A probe is a test of what a model relies on, and the keys are the probes' names in the
@@ -109,10 +132,10 @@ class SharedTasks:
                 probe=probe,
                 photos=self.pack(dataset).spec,
                 split=study.split(dataset),
-                size=config.train.image_size,
+                size=size,
                 most=config.probe_limit(probe),
                 version=study.probe_versions[probe],
-                bank=engine and grid.bank_spec(study, engine),
+                bank=engine and grid.bank_spec(study, engine, size),
                 source=extra and extra.source,
                 judge=judge and judge.spec,
                 partner=partner and partner.spec,
@@ -123,7 +146,7 @@ class SharedTasks:
                 spec=spec,
                 name=f"{dataset}-{probe}",
                 photos=self.pack(dataset),
-                stylizer=self.stylizer(engine) if engine else None,
+                stylizer=self.stylizer(engine, size) if engine else None,
                 judge=self.weights(judge) if judge else None,
                 partner=self.weights(partner) if partner else None,
                 extra_test=extra,

@@ -18,6 +18,7 @@ from shapebias.common.hashing import derive_seed
 from shapebias.common.progress import track
 from shapebias.data.loading.batches import Batch, Subset
 from shapebias.data.loading.loader import ALONE, BatchLoader, Shared
+from shapebias.data.transforms.batch_augment import reorient
 from shapebias.models.blocks import freeze_stages
 from shapebias.models.classifier import Classifier
 from shapebias.spec.config.sections import Speed
@@ -28,7 +29,9 @@ from shapebias.style.bank import StyleSource
 from shapebias.training.averaging import Average
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.cuda_graphs import PLAIN, CudaGraphRunner
+from shapebias.training.frozen.teacher import Teaching
 from shapebias.training.progress import Progress
+from shapebias.training.regimes.adapt import AGREEMENT
 from shapebias.training.regimes.regime import TrainingRun, regime_class
 from shapebias.training.regimes.view_mix import apply_mix
 from shapebias.training.regimes.views.shifts import EVEN_MIX
@@ -60,7 +63,12 @@ class Trainer:
         style_source: StyleSource | None = None,
         speed: Speed | None = None,
         shared: Shared = ALONE,
+        teaching: Teaching | None = None,
     ) -> None:
+        if spec.max_updates:
+            steps = len(train.epoch(spec.seed, 1, spec.batch_size, spec.equal_updates))
+            epochs = min(spec.max_epochs, math.ceil(spec.max_updates / steps))
+            spec = spec.model_copy(update={"max_epochs": epochs})
         self.speed, self.shared = speed or Speed(), shared
         self.spec, self.model, self.device = spec, model, device
         self.train, self.val = train, val
@@ -68,7 +76,7 @@ class Trainer:
         regime = regime_class(spec.regime)
         torch.manual_seed(derive_seed(spec.seed, "objective"))
         self.regime = regime()
-        self.regime.before_training(TrainingRun(spec, model, train, style_source))
+        self.regime.before_training(TrainingRun(spec, model, train, style_source, teaching))
         self.regime.to(device)
         self.average = Average(model) if spec.average_weights else None
         self.frozen = freeze_stages(model, spec.frozen_stages, spec.image_size)
@@ -131,7 +139,7 @@ class Trainer:
         elif self.device.type == "cpu":
             runner.reason = "it runs on a CPU"
         else:
-            (batch,) = loader.training([self.train.examples[: spec.batch_size]], 1)
+            (batch,) = loader.training(self.train.epoch(spec.seed, 1, spec.batch_size)[:1], 1)
             self._train_mode()
             runner.try_capture(batch.to(self.device).images, self.checkpoints.folder)
         log.info(
@@ -180,14 +188,20 @@ class Trainer:
             torch.manual_seed(derive_seed(spec.seed, "step", epoch, progress.step))
             done = progress.updates / (spec.max_epochs * len(groups))
             self.scheduler.before_step(done)
-            self._step(self.regime.prepare_batch(batch.to(self.device), done))
+            batch = batch.to(self.device)
+            batch = batch._replace(images=reorient(batch.images, spec.augmentation))
+            self._step(self.regime.prepare_batch(batch, done))
             self._report_and_save()
             asked = time.monotonic()
         count = sum(map(len, groups))
         means = {name: total.item() / count for name, total in progress.sums.items()}
         head, backbone = self.optimizer.param_groups
         rates = {"classifier_rate": float(head["lr"]), "backbone_rate": float(backbone["lr"])}
-        self._end_epoch({"epoch": epoch, **means, **self._validate(stop), **rates})
+        row = {"epoch": epoch, **means, **self._validate(stop), **rates}
+        # Accuracy on the source cannot show how far a student has adapted to the target.
+        if AGREEMENT in row and not spec.target_validation:
+            row["val_score"] = (selection_score(row)[0] + row[AGREEMENT]) / 2
+        self._end_epoch(row)
 
     def _step(self, batch: Batch) -> None:
         logits, features = self.runner(batch.images)
@@ -197,9 +211,10 @@ class Trainer:
         (loss + extra).backward()
         self.optimizer.step()
         progress, count = self.progress, len(batch.labels)
+        hits, labelled = (logits.argmax(dim=1) == batch.labels).sum(), (batch.labels >= 0).sum()
         totals = {
             "train_loss": count * loss,
-            "train_top1": 100 * (logits.argmax(dim=1) == batch.labels).sum(),
+            "train_top1": 100 * count * hits.double() / labelled,
             **{name: count * mean for name, mean in means.items()},
         }
         for name, total in totals.items():

@@ -5,8 +5,9 @@ The content of a training batch depends only on the seed, the epoch and the step
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count, islice
 from random import Random
 from typing import NamedTuple
 
@@ -22,19 +23,29 @@ from shapebias.data.transforms import augment
 from shapebias.data.transforms.colour import NO_JITTER, Jitter, recolour
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
-from shapebias.spec.registry.regimes import BASE, DOMAINS, STYLIZED
+from shapebias.spec.registry.regimes import BASE, DOMAINS, STYLIZED, UNLABELLED
 from shapebias.spec.specs import AugmentationSpec, SplitSpec
 
 
 class Example(NamedTuple):
-    """An `Example` is one image of a dataset in one domain: original (`base`) or stylized."""
+    """An `Example` is one image in one domain: original (`base`), stylized or unlabelled."""
 
     domain: str
     sample: Sample
 
+    @property
+    def domain_index(self) -> int:
+        return int(self.domain != BASE)
+
+
+NO_LABEL = -100  # PyTorch's cross-entropy ignores an image with this class index.
+
 
 class Batch(NamedTuple):
-    """A `Batch` holds images with their class indices and domain indices."""
+    """A `Batch` holds images with their class indices and domain indices.
+
+    The domain index is 0 for an original image, and 1 for a stylized or an unlabelled target image.
+    """
 
     images: Tensor
     labels: Tensor
@@ -84,6 +95,11 @@ class Subset:
         examples = [Example(d, sample) for d in DOMAINS if d in shards for sample in samples]
         return cls(examples, index.classes, shards, framing)
 
+    def with_unlabelled(self, samples: Sequence[Sample], shards: Shards) -> "Subset":
+        """Return these images followed by unlabelled target images."""
+        examples = [*self.examples, *(Example(UNLABELLED, sample) for sample in samples)]
+        return replace(self, examples=examples, shards={**self.shards, UNLABELLED: shards})
+
     @property
     def size(self) -> int:
         return self.framing.size
@@ -91,7 +107,8 @@ class Subset:
     def in_order(self, batch_size: int, device: torch.device) -> Iterator[Batch]:
         """Yield all examples in a fixed order and without augmentation, for evaluation."""
         # Stylized images are already square, so they need no crop.
-        framings = {BASE: self.framing, STYLIZED: Framing(self.size, width=self.framing.width)}
+        framings = dict.fromkeys((BASE, UNLABELLED), self.framing)
+        framings[STYLIZED] = Framing(self.size, width=self.framing.width)
 
         def load(examples: Sequence[Example]) -> Batch:
             return self._batch(
@@ -108,14 +125,28 @@ class Subset:
         Original and stylized images are shuffled together. An epoch normally has every example
         once. If there are both kinds and `shorten` is set, one pass over the examples is spread
         over two epochs, so that the stylized copies add no steps.
+
+        Unlabelled images add no steps either. Each batch gets as many of them as it has others.
         """
-        examples, parts = list(self.examples), len(self.shards) if shorten else 1
+        examples = [example for example in self.examples if example.domain != UNLABELLED]
+        parts = len(self.shards) if shorten else 1
         passes, part = divmod(epoch - 1, parts)
         Random(derive_seed(seed, "order", passes + 1)).shuffle(examples)
         batches = list(batched(examples[part::parts], batch_size))
         if len(batches) > 1 and len(batches[-1]) == 1:  # Batch norm cannot train on one image.
             batches[-2:] = [batches[-2] + batches[-1]]
+        if UNLABELLED in self.shards:
+            unlabelled = self._unlabelled(seed, (epoch - 1) * len(examples))
+            batches = [[*batch, *islice(unlabelled, len(batch))] for batch in batches]
         return batches
+
+    def _unlabelled(self, seed: int, start: int) -> Iterator[Example]:
+        """Yield the unlabelled images for ever, in a new order on each pass, skipping `start`."""
+        examples = [example for example in self.examples if example.domain == UNLABELLED]
+        passes, start = divmod(start, len(examples))
+        for number in count(passes):
+            order = Random(derive_seed(seed, UNLABELLED, number)).sample(examples, len(examples))
+            yield from order[start if number == passes else 0 :]
 
     def augmented(
         self,
@@ -154,7 +185,7 @@ class Subset:
     def shape(self, example: Example) -> tuple[int, int]:
         """Return the width and height at which an example's image is stored."""
         domain, sample = example
-        return (sample.width, sample.height) if domain == BASE else (self.size, self.size)
+        return (self.size, self.size) if domain == STYLIZED else (sample.width, sample.height)
 
     def choices(
         self, examples: Sequence[Example], recipe: AugmentationSpec, seed: int, epoch: int
@@ -170,7 +201,9 @@ class Subset:
         return drawn
 
     def label(self, example: Example) -> int:
-        """Return the class index of an example."""
+        """Return the class index of an example, which is `NO_LABEL` for an unlabelled one."""
+        if example.domain == UNLABELLED:
+            return NO_LABEL
         return bisect_left(self.classes, example.sample.label)
 
     @cached_property
@@ -187,7 +220,7 @@ class Subset:
     ) -> Batch:
         pinned = device.type == "cuda"
         labels = list(map(self.label, examples))
-        domains = [DOMAINS.index(example.domain) for example in examples]
+        domains = [example.domain_index for example in examples]
         return Batch(
             stack(images, pinned),
             torch.tensor(labels, pin_memory=pinned),

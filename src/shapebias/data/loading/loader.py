@@ -19,7 +19,6 @@ from shapebias.data.transforms import batch_augment
 from shapebias.data.transforms.colour import THUMBNAIL_SIDE
 from shapebias.data.transforms.tensors import send, tensor_map
 from shapebias.spec.constants import DEVICE, HOST, STREAM
-from shapebias.spec.registry.regimes import DOMAINS
 from shapebias.spec.specs import RunSpec
 
 # Training images may take these shares of the GPU's memory and of the job's RAM, and validation
@@ -83,9 +82,7 @@ class BatchLoader:
         concurrent_runs, decoded = shared
         self.spec, self.train, self.val, self.device = spec, train, val, device
         self.layout = Layout(train, spec.augmentation)
-        self._targets = np.array(
-            [(train.label(e), DOMAINS.index(e.domain)) for e in train.examples]
-        ).T
+        self._targets = np.array([(train.label(e), e.domain_index) for e in train.examples]).T
         self.place, self.reason = choose_place(self.layout.bytes, wanted, device, concurrent_runs)
         if (self.place, wanted) == (STREAM, "auto") and decoded is not None:
             self.place, self.reason = HOST, "the runs of this job share them"

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from shapebias.data.io.names import wrapper_of
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.splits.partition import Sample
@@ -15,6 +17,13 @@ class Seen(NamedTuple):
     digests: Collection[str]  # These are the SHA-256 hashes of the files.
     images: Images | None = None  # Without these thumbnails, only identical files can be found.
     note: str = ""  # This tells the user what could not be checked.
+
+    def together_with(self, other: "Seen") -> "Seen":
+        """Return what is known about the images of both sets."""
+        sets = [images for images in (self.images, other.images) if images]
+        samples = [sample for images in sets for sample in images.samples]
+        both = Images(samples, np.vstack([images.thumbnails for images in sets])) if sets else None
+        return Seen({*self.digests, *other.digests}, both, self.note or other.note)
 
     def among(self, new: Images) -> dict[str, str]:
         """Find test images that copy a training or validation image, or share a video with one.

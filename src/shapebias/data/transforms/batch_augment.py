@@ -14,6 +14,7 @@ from torch import Tensor
 from shapebias.data.transforms.augment import PLAIN_CROP, ROTATION, Choices
 from shapebias.data.transforms.colour import THUMBNAIL_SIDE, Steps, apply_steps, steps_of
 from shapebias.data.transforms.tensors import send
+from shapebias.spec.specs import AugmentationSpec
 
 IS_NATIVE = -1  # This column of `table_of` says whether a crop is at native resolution.
 
@@ -144,3 +145,19 @@ def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tup
     )
     positions = start + (source_y + middle_y).long() * width + (source_x + middle_x).long()
     return pixels[positions * inside].permute(0, 3, 1, 2), inside
+
+
+def reorient(images: Tensor, recipe: AugmentationSpec) -> Tensor:
+    """Flip square images upside down and turn them by right angles, at random, if that is enabled.
+
+    The random numbers come from PyTorch's CPU generator. Half of the images were already flipped
+    from left to right, so a vertical flip and a transposition give all eight orientations.
+    """
+
+    def in_half(changed: Tensor) -> Tensor:
+        chosen = (torch.rand(len(images), 1, 1, 1) < 0.5).to(images.device, non_blocking=True)
+        return torch.where(chosen, changed, images).contiguous(memory_format=torch.channels_last)
+
+    if recipe.vertical_flip or recipe.right_angle_turns:
+        images = in_half(images.flip(2))
+    return in_half(images.transpose(2, 3)) if recipe.right_angle_turns else images

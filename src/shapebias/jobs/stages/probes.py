@@ -92,7 +92,7 @@ def _extra_test(images: ImageSet, classes: list[str], framing: Framing) -> Stimu
             raise UserError(f"{images.path / name}: {error}. Repair or remove it.") from error
         yield Stimulus("all images", name, digests[name], known[found.labels[name]]), image
     if scan.dataset_identity(found, digests) != images.source.id:
-        raise inputs.changed(images)
+        raise inputs.changed(images.path)
 
 
 def probe(task: Probe) -> None:

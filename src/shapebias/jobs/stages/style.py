@@ -39,7 +39,7 @@ def style_bank(task: StyleBank) -> None:
         stylizer = open_stylizer(task.spec, task.encoder, task.decoder)
         made = bank.embed_paintings(tree, paintings_in(tree)[number :: task.count], stylizer)
         if paintings.shards and scan.paintings_identity(made.digests) != paintings.shards[number]:
-            raise inputs.changed(paintings)
+            raise inputs.changed(paintings.path)
         log.info("%d paintings; %d left out", len(made.moments), len(made.rejected))
         bank.write_shard(folder, made)
 

@@ -58,7 +58,13 @@ def train_together(task: TrainTogether) -> None:
 def _images_of(run: Train) -> object:
     """Return a key that is equal for runs that can share the same decoded training images."""
     spec = run.spec
-    return KINDS[spec.regime].domains, spec.stylized, spec.augmentation
+    return (
+        KINDS[spec.regime].domains,
+        spec.stylized,
+        spec.unlabelled,
+        spec.augmentation,
+        spec.image_size,
+    )
 
 
 def _side_by_side(runs: Sequence[Train]) -> int:

@@ -1,19 +1,25 @@
 """This job trains one run. It opens only the training and validation splits, never the test set."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from shapebias.common.files import locked, remove_partial_files, write_json
 from shapebias.common.hardware.devices import choose_device
-from shapebias.data.loading.batches import Subset
+from shapebias.data.io.shards import Shards
+from shapebias.data.layouts.labelled import match_classes
+from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.loading.loader import ALONE, Shared
+from shapebias.data.splits.partition import Sample
 from shapebias.jobs import inputs
+from shapebias.jobs.stages import features
 from shapebias.jobs.stages.style import open_style_source
 from shapebias.models.classifier import pretrained
 from shapebias.models.trained import framing_of
 from shapebias.models.weight_files import read_state
 from shapebias.spec import records
-from shapebias.spec.registry.regimes import KINDS
+from shapebias.spec.registry.regimes import BASE, FROZEN, KINDS
+from shapebias.spec.specs import TargetSpec
 from shapebias.study.stages.train import Train
 from shapebias.training.run import train_run
 
@@ -31,7 +37,20 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
         Subset.of(index, split, spec.split, {d: shards[d] for d in domains}, framing_of(spec))
         for split, domains in uses.items()
     )
+    if spec.unlabelled:
+        train = train.with_unlabelled(*_open_target(task, spec.unlabelled))
+    if spec.target_validation:
+        samples, images = _open_target(task, spec.target_validation)
+        known = match_classes((sample.label for sample in samples), index.classes)
+        examples = [Example(BASE, s._replace(label=known[s.label])) for s in samples]
+        val = replace(val, examples=examples, shards={BASE: images})
     return train, val
+
+
+def _open_target(task: Train, spec: TargetSpec) -> tuple[list[Sample], Shards]:
+    target = task.target(spec)
+    shards = inputs.open_shards(inputs.ready(target).entries, task.study.config.local_disk)
+    return target.index().samples, shards
 
 
 def train(task: Train, shared: Shared = ALONE) -> None:
@@ -50,6 +69,12 @@ def train(task: Train, shared: Shared = ALONE) -> None:
         )
         model = model.resized(spec.image_size)
         log.info("%s on %s, %d training images", spec.setting.label, device, len(train.examples))
+        if spec.regime == FROZEN:
+            features.fit_frozen(task, model, train, val, device)
+            return
+        teaching, facts = (
+            features.teacher(task, train, val, device) if spec.features else (None, {})
+        )
         if rung := train_run(
             spec,
             model,
@@ -61,6 +86,8 @@ def train(task: Train, shared: Shared = ALONE) -> None:
             config.speed,
             shared,
             task.until,
+            teaching,
+            facts,
         ):
             log.info("Paused after epoch %d", task.until)
             write_json(Path(task.output), rung)

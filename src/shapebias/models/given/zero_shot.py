@@ -6,13 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from shapebias.common.errors import UserError, first_few, first_line
-from shapebias.models import timm_folders
+from shapebias.common.errors import UserError, first_few
+from shapebias.models.clip import CONFIG, Clip, download_clip, not_words
 from shapebias.models.given.model import GivenModel, Network
 from shapebias.models.library_transforms import preprocessing_of
 from shapebias.spec.config.given import Given
-
-CONFIG, WEIGHTS = "open_clip_config.json", "open_clip_model.safetensors"
 
 
 def is_clip(given: Given) -> bool:
@@ -28,26 +26,13 @@ def is_clip(given: Given) -> bool:
 
 def open_clip_model(given: Given, device: torch.device) -> GivenModel:
     """Open CLIP, which scores a class by how well an image matches prompts with its name."""
-    import open_clip
-
-    folder = given.path or timm_folders.download(_repository(given), CONFIG, [WEIGHTS])
-    try:
-        clip, transform = open_clip.create_model_from_pretrained(
-            f"local-dir:{folder}", device=device
-        )
-        tokenizer = open_clip.get_tokenizer(f"local-dir:{folder}")
-    except Exception as error:  # Missing or unsupported files raise many types of error.
-        raise UserError(f"open_clip cannot open {given.model}: {first_line(error)}") from error
-    clip.eval()
-    templates = open_clip.SIMPLE_IMAGENET_TEMPLATES
+    opened = Clip(given.path or download_clip(_repository(given)), device)
+    clip = opened.net
 
     def for_classes(names: Sequence[str]) -> Network:
-        if codes := [name for name in names if not re.search(r"[^\W\d_]{2}", name)]:
+        if codes := not_words(names):
             raise UserError(f"CLIP needs class names that are words, unlike {first_few(codes)}.")
-        words = [name.replace("_", " ") for name in names]
-        head = open_clip.build_zero_shot_classifier(
-            clip, tokenizer, words, templates, device=device
-        )
+        head = opened.embed_names(names).T
 
         def network(images: Tensor) -> Tensor:
             logits: Tensor = (
@@ -57,8 +42,8 @@ def open_clip_model(given: Given, device: torch.device) -> GivenModel:
 
         return network
 
-    note = f"Weights: zero-shot, from each class's name in {len(templates)} prompts"
-    preprocessing = preprocessing_of(transform, "open_clip's transform")
+    note = f"Weights: zero-shot, from each class's name in {len(opened.templates)} prompts"
+    preprocessing = preprocessing_of(opened.transform, "open_clip's transform")
     architecture = "" if given.path else _repository(given).partition("/")[2]
     return GivenModel(
         given.model, clip, preprocessing, None, architecture, [note], for_classes=for_classes

@@ -12,7 +12,9 @@ import pandas as pd
 from shapebias.evaluation import statistics
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL, RANKS, Outcome
 from shapebias.spec.frozen import Study
+from shapebias.spec.records import MODEL
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
+from shapebias.study.grid import Cell
 
 RECORDED = ("best_epoch", "epochs", "updates", "val_top1", "val_top5", "val_loss", "seconds")
 COUNTS = ("best_epoch", "epochs", "updates", "round", "rung", "seeds", "images", "units", "hits")
@@ -95,7 +97,20 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
         **_control(outcome),
         "n_left_out": len(outcome.left_out()),
         **_extra_tests(study, outcome),
+        **_costs(outcome),
     }
+
+
+def _costs(outcome: Outcome) -> dict[str, float]:
+    """Return the size of the best run's model file, and the time that making that model took.
+
+    The time includes computing the features of a frozen backbone or a teacher.
+    """
+    record = (outcome.winner and outcome.runs[outcome.winner]) or {}
+    size = record.get("digests", {}).get(MODEL, [float("nan")])[0]
+    seconds = record["seconds"] + record.get("feature_seconds", 0) if record else float("nan")
+    is_given = "given" in record
+    return {"megabytes": size / 1e6, "training_minutes": float("nan") if is_given else seconds / 60}
 
 
 def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
@@ -140,13 +155,29 @@ def regime_frame(study: Study, summary: pd.DataFrame, regime: str) -> pd.DataFra
     frame = summary[summary.regime == regime].reset_index(drop=True)
     if reference := study.config.rows[regime].builds_on:
         keys = ["dataset", "model"]
-        other = frame[keys].merge(summary[summary.regime == reference], how="left", on=keys)
+        own, others = (
+            under_grid_models(study, f) for f in (frame, summary[summary.regime == reference])
+        )
+        other = own[keys].merge(others, how="left", on=keys)
         place = frame.columns.get_loc("stylized_accuracy") + 1
         frame.insert(frame.columns.get_loc("state") + 1, f"{reference}_state", other.state)
         for domain in reversed(DOMAINS):
             gain = frame[f"{domain}_accuracy"] - other[f"{domain}_accuracy"]
             frame.insert(place, f"{domain}_minus_{reference}", gain)
     return frame
+
+
+def beside(study: Study, cell: Cell, row: str) -> Cell:
+    """Return the cell of the training method `row` with which another cell is compared."""
+    config = study.config
+    own = config.rows[row].model if row in config.rows else None
+    return Cell(cell.dataset, own or config.shown_under(cell.model, cell.regime), row)
+
+
+def under_grid_models(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a table in which each row has the model of the grid that it is shown beside."""
+    pairs = zip(frame.model, frame.regime, strict=True)
+    return frame.assign(model=[study.config.shown_under(*pair) for pair in pairs])
 
 
 def pairs_to_compare(
@@ -161,7 +192,7 @@ def pairs_to_compare(
     for cell, outcome in cells.items():
         row = study.config.rows[cell.regime]
         for name in dict.fromkeys((BASE, row.method.builds_on, row.builds_on)):
-            if name and name != cell.regime and (other := cells.get(cell._replace(regime=name))):
+            if name and name != cell.regime and (other := cells.get(beside(study, cell, name))):
                 yield outcome, other.on_images_of(outcome)
 
 

@@ -17,7 +17,7 @@ from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.report.analysis.left_out import Facts, left_out_of
 from shapebias.spec import records
 from shapebias.spec.frozen import Study
-from shapebias.spec.registry.regimes import BASE, DOMAINS
+from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN
 from shapebias.spec.specs import PREDICT_VERSION, StylizedSpec
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.graph import Graph
@@ -49,6 +49,8 @@ class Outcome:
     metric: str
     facts: Facts = field(default_factory=dict)  # the dataset's data sheet, with left-out images
     paired_with: str | None = None  # a given model, whose left-out images are dropped here too
+    # If one run stands for every seed, as a linear head does, these are the study's seeds.
+    alike_seeds: tuple[int, ...] = ()
 
     def on_images_of(self, other: "Outcome") -> "Outcome":
         """Return these results without the test images that the model `other` is not scored on.
@@ -108,7 +110,8 @@ class Outcome:
         """Return the state of the test results: final, provisional, missing or diverged."""
         complete = self.jobs.is_settled and self.done == len(self.runs)
         if self.files:
-            return FINAL if complete and len(self.files) == len(self.selected) else PROVISIONAL
+            is_tested = len(set(self.files.values())) == len(self.selected)
+            return FINAL if complete and is_tested else PROVISIONAL
         return records.DIVERGED if complete and not self.selected else MISSING
 
     @property
@@ -140,7 +143,8 @@ class Outcome:
                 for probe in (name for name, _ in task.spec.probes if name in record["files"]):
                     if len(rows := self.read(task.folder.parent / record["files"][probe], probe)):
                         checks = record.get("checks", {}).get(probe, {})
-                        found.setdefault(probe, ({}, checks))[0][record["seed"]] = rows
+                        tables = dict.fromkeys(self.alike_seeds or [record["seed"]], rows)
+                        found.setdefault(probe, ({}, checks))[0].update(tables)
         return found
 
     @cached_property
@@ -216,7 +220,10 @@ def _outcome(graph: Graph, jobs: CellJobs, facts: Facts) -> Outcome:
     found = {seed: path for seed, path in files.items() if path}
     if facts and len(left_out_of(facts, BASE, [jobs.cell.regime])) == facts["test_images"][BASE]:
         found = {}
-    return Outcome(jobs, runs, ranked[0] if ranked else None, found, metric, facts)
+    alike = graph.study.config.grid.seeds if jobs.runs[0].spec.regime == FROZEN else ()
+    found |= {seed: path for path in found.values() for seed in alike}
+    winner = ranked[0] if ranked else None
+    return Outcome(jobs, runs, winner, found, metric, facts, alike_seeds=alike)
 
 
 def _digest_of(stylized: records.Record | None) -> str | None:

@@ -21,6 +21,7 @@ MODELS = ("resnet34", "squeezenet1_1")  # any other model is compared with the f
 SIZE_TOLERANCE = 0.05  # the paper gives the size of the Dice dataset only roughly
 METHOD_KEYS = (
     "batch_size",
+    "max_updates",
     "framing",
     "optimizer",
     "pretrained",
@@ -101,6 +102,8 @@ def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
         yield f"{train.image_size} px, not {default.image_size}"
     if train.max_epochs < default.max_epochs or train.patience < default.patience:
         yield f"short runs (at most {train.max_epochs} epochs, patience {train.patience})"
+    if dataset in study.target_validation:
+        yield "validation on other images"
     for key in METHOD_KEYS:
         if getattr(train, key) != getattr(default, key):
             yield f"{key} {getattr(train, key)}"

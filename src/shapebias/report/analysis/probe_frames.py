@@ -10,12 +10,13 @@ from shapebias.evaluation.probes.measures import Measure
 from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.evaluation.statistics import FEW_HITS
-from shapebias.report.analysis.frames import CELL, Rows, frame_of
+from shapebias.report.analysis.frames import CELL, Rows, beside, frame_of
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL, Outcome
+from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE
 
 
-def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
+def probes_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """Return every model's top-1 scores on every probe (a test on edited images), in percent."""
     by_cell = {outcome.cell: outcome for outcome in outcomes}
     found = {outcome.cell: outcome.probes for outcome in outcomes}
@@ -25,7 +26,7 @@ def probes_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     }
 
     def rows(outcome: Outcome) -> Rows:
-        cell, base_cell = outcome.cell, outcome.cell._replace(regime=BASE)
+        cell, base_cell = outcome.cell, beside(study, outcome.cell, BASE)
         other = by_cell.get(base_cell) if cell != base_cell else None
         of_base = other.on_images_of(outcome).probes if other else {}
         if not found[cell]:

@@ -98,14 +98,16 @@ def against_guessing(study: Study, outcome: Outcome, test_set: str) -> str | Non
 
 
 def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
-    """Choose the training method to recommend, from the results for one dataset and model.
+    """Choose the training method to recommend, from results on one dataset.
 
-    A model that the user trained elsewhere (under `given`) is never chosen.
+    All are compared with the first model that was trained in the ordinary way. A model that the
+    user trained elsewhere (under `given`) is never chosen.
     """
     targets = targets_of(study, outcomes[0])
-    rows = {o.cell.regime: o for o in outcomes if o.files and o.cell.regime not in study.given}
-    if not (base := rows.pop(BASE, None)):
+    rows = {o.cell: o for o in outcomes if o.files and o.cell.regime not in study.given}
+    if not (base := next((o for o in rows.values() if o.cell.regime == BASE), None)):
         return Recommendation(targets, None, None)
+    del rows[base.cell]
     gains, floors, in_distribution = {}, {}, {}
     for name, row in rows.items():
         source, *each = (mean_gain(study, row, base, [one]) for one in (BASE, *targets))

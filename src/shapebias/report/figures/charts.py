@@ -19,6 +19,7 @@ from PIL import Image
 
 from shapebias.common.digests import warn_once
 from shapebias.common.files import atomic
+from shapebias.report.analysis.frames import under_grid_models
 from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL, Outcome
 from shapebias.report.tables.accuracy_tables import METRICS, provenance_notes
 from shapebias.report.text.rows import row_titles
@@ -29,7 +30,8 @@ from shapebias.spec.registry.regimes import BASE, DOMAINS, REGIMES
 # Colour-blind readers can tell Okabe and Ito's colours apart. A variant takes its regime's colour.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000")
 # Any further regimes take their colours from Paul Tol's muted scheme.
-MORE_COLOURS = ("#882255", "#999933", "#44AA99", "#332288", "#CC6677")
+MORE_COLOURS: tuple[str, ...] = ("#882255", "#999933", "#44AA99", "#332288", "#CC6677")
+MORE_COLOURS += ("#DDCC77", "#AA4499", "#117733")
 GIVEN_COLOUR = "#777777"
 MARKERS, LINES = "s^Dv<>P*", ("--", ":", "-.")
 SHADES = ((1, ""), (0.45, ""), (0.45, "///"), (0.45, "..."), (0.45, "xxx"), (0.45, "---"))
@@ -108,7 +110,7 @@ def _panels(
 
     Return the figure, and each panel with its rows of the summary.
     """
-    grid = study.config.grid
+    grid, summary = study.config.grid, under_grid_models(study, summary)
     size = (width * len(grid.models), height * len(grid.datasets) + 0.5)
     figure, panels = Figure(size, layout="constrained"), []
     places = figure.subplots(len(grid.datasets), len(grid.models), squeeze=False).flat
@@ -219,7 +221,11 @@ def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
         if outcome.history_problem:
             warn_once(outcome.history_problem, "Its learning curve is left out.")
         elif outcome.winner and (record := outcome.runs[outcome.winner]) and record["epochs"]:
-            row, look = panels[outcome.cell[:2]], line_styles(study)[outcome.cell.regime]
+            dataset, model, regime = outcome.cell
+            row, look = (
+                panels[dataset, config.shown_under(model, regime)],
+                line_styles(study)[regime],
+            )
             history = pd.read_csv(outcome.winner.folder / records.HISTORY)
             for axes, curve in zip(row, curves, strict=True):
                 if curve in history:

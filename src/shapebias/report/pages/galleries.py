@@ -75,7 +75,7 @@ def study_heat_maps(graph: Graph, outcome: Outcome) -> Gallery:
 
     Only the model from the first training seed is shown.
     """
-    task = graph.probe_images[outcome.cell.dataset].get(CUES)
+    task = graph.probe_images_of[outcome.cell].get(CUES)
     if task and CUES in outcome.probe_predictions and task.is_done():
         rows, shards = next(iter(outcome.probe_predictions[CUES][0].values())), Shards(task.entries)
         for row in rows.to_dict("records"):
@@ -92,7 +92,7 @@ def mistakes(
         BASE: graph.packs[dataset],
         STYLIZED: graph.stylized.get(dataset),
     }
-    tasks |= {n: graph.probe_images[dataset].get(p) for n, p in study.extra_columns.items()}
+    tasks |= {n: graph.probe_images_of[outcome.cell].get(p) for n, p in study.extra_columns.items()}
     for name, tables in outcome.by_test_set(study).items():
         if not ((task := tasks[name]) and task.is_done() and graph.packs[dataset].is_done()):
             continue

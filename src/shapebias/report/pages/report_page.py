@@ -11,6 +11,7 @@ from shapebias.report.pages import galleries, probe_sections, rendering
 from shapebias.report.results import Results
 from shapebias.report.tables import page_tables
 from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
+from shapebias.report.text.candidates import Candidates
 from shapebias.report.text.citations import cited_in
 from shapebias.report.text.methods import methods
 from shapebias.report.text.shifts import Shifts, shortcut_warnings
@@ -33,6 +34,7 @@ def report_page(graph: Graph, results: Results, summaries: Sequence[Summary]) ->
         "report.html",
         study=study,
         parts=[_part(graph, results, summary) for summary in summaries],
+        candidates={name: Candidates(study, results, name) for name in study.datasets},
         overview=page_tables.overview(summaries),
         caveats=list(_caveats(graph, results)),
         paper=results.tables["paper"] if "paper" in study.table_names else None,

@@ -197,10 +197,17 @@ def provenance_notes(study: Study) -> list[str]:
         f"its inputs are resized from {study.config.train.image_size} px."
         for name, model in study.given.items()
     ]
+    size = study.size_of(None)
+    sizes = [
+        f"{n} runs at {study.size_of(n)} px." for n in study.config.rows if study.size_of(n) != size
+    ]
+    resized = f"Their stylized test images are resized from {size} px."
     own = {name: study.stylizer(name) for name in study.config.rows}
     return [
         f"Data: {data}; at {study.config.train.image_size} px.",
         f"Pretrained weights: {weights if study.config.train.pretrained else 'none'}.",
+        *sizes,
+        *[resized] * bool(sizes and study.has_paintings),
         *given,
         *[f"Stylizer: {study.stylizer()}."] * study.has_paintings,
         *(f"{name} trains with {s}." for name, s in own.items() if s != study.stylizer()),

@@ -133,6 +133,8 @@ def framing_control(summary: Summary) -> Table:
 
 def validation_set(spec: RunSpec) -> str:
     """Return a phrase that describes the images on which a run was validated."""
+    if spec.target_validation:
+        return f"{spec.target_validation.count:,} labelled target images"
     images = listed(TEST_SET_TITLES[name] for name in spec.validation or KINDS[spec.regime].domains)
     if spec.validation_views == "shifted":
         return f"{images} under transforms that no run trained on"

@@ -19,6 +19,8 @@ WORKS = {
     "texture; increasing shape bias improves accuracy and robustness. ICLR.",
     "Hillis, 2007": "Hillis, S. L. (2007). A comparison of denominator degrees of freedom methods "
     "for multiple observer ROC analysis. Statistics in Medicine 26(3).",
+    "Hinton et al., 2015": "Hinton, G., Vinyals, O. and Dean, J. (2015). Distilling the knowledge "
+    "in a neural network. arXiv:1503.02531.",
     "Holm, 1979": "Holm, S. (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics 6(2).",
     "Huang and Belongie, 2017": "Huang, X. and Belongie, S. (2017). Arbitrary style transfer in "
@@ -36,6 +38,8 @@ WORKS = {
     "Obuchowski and Rockette, 1995": "Obuchowski, N. A. and Rockette, H. E. (1995). Hypothesis "
     "testing of diagnostic accuracy for multiple readers and multiple tests: an ANOVA approach "
     "with dependent observations. Communications in Statistics: Simulation and Computation 24(2).",
+    "Radford et al., 2021": "Radford, A. et al. (2021). Learning transferable visual models from "
+    "natural language supervision. ICML.",
     "Wilson, 1927": "Wilson, E. B. (1927). Probable inference, the law of succession, and "
     "statistical inference. Journal of the American Statistical Association 22(158).",
     "Xu et al., 2021": "Xu, Z. et al. (2021). Robust and generalizable visual representation "

@@ -55,6 +55,10 @@ def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[s
             f"sets {SPLITS[split.name]}. The random seed was {split.seed}."
         )
         yield from _classes_and_sizes(results, name)
+        if target := study.unlabelled.get(name):
+            yield f"The unlabelled target images were {target.title}. None of them was tested on."
+        if target := study.target_validation.get(name):
+            yield f"The labelled target images were {target.title}. None of them was tested on."
         if kept := images.source.kept_split:
             yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
         if white := images.source.white_level:

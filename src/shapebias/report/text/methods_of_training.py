@@ -10,7 +10,7 @@ from shapebias.spec.constants import STREAM, STYLIZED_MIN_CROP, USUAL_CROP
 from shapebias.spec.frozen import Study
 from shapebias.spec.records import Record
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
-from shapebias.spec.registry.regimes import KINDS, STYLIZED
+from shapebias.spec.registry.regimes import FROZEN, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec, Setting
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.grid import Cell
@@ -67,26 +67,37 @@ def _subject(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -
 def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
     spec = outcome.jobs.runs[0].spec
     records = [record for record in outcome.runs.values() if record]
-    return [
-        _initialisation(study, outcome.cell, spec),
-        regime_class(spec.regime).methods_text(spec),
+    of_the_loop: list[Fact] = [
         _stylizer(study, outcome.cell, spec),
         "kept a running average of the weights" if spec.average_weights else None,
         _augmentation(spec),
         _optimiser(spec, records),
         _frozen(spec),
-        "weighted each class by the inverse of its size" if spec.class_weights else None,
         _epochs(spec),
         _equal_updates(spec),
+    ]
+    return [
+        _initialisation(study, outcome.cell, spec),
+        regime_class(spec.regime).methods_text(spec),
+        _head(records),
+        *(None if spec.regime == FROZEN else fact for fact in of_the_loop),
+        "weighted each class by the inverse of its size" if spec.class_weights else None,
         _devices(records),
         _tf32(records),
         _batched_loading(records),
     ]
 
 
+def _head(records: Sequence[Record]) -> str | None:
+    """Say if the linear head of a frozen backbone or of a teacher started from the class names."""
+    if any(record.get("head", {}).get("from_names") for record in records):
+        return "started the linear head from the class names' embeddings (Radford et al., 2021)"
+    return None
+
+
 def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
-    jobs = outcome.jobs
-    return [
+    jobs, spec = outcome.jobs, outcome.jobs.runs[0].spec
+    facts: list[Fact] = [
         _grid(jobs),
         _halving(jobs),
         _runners_up(jobs),
@@ -95,12 +106,17 @@ def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
         _seeds(study, jobs),
         _best_setting(outcome),
     ]
+    if spec.regime == FROZEN:
+        return [f"chose the penalty on {validation_set(spec)}", *[None] * (len(facts) - 1)]
+    return facts
 
 
 def _initialisation(study: Study, cell: Cell, spec: RunSpec) -> str:
     if not spec.pretrained:
         return f"trained {spec.model.architecture} from random weights"
     weights = study.models[cell.model].title
+    if spec.regime == FROZEN:
+        return f"kept {spec.model.architecture} ({weights}) frozen"
     return f"fine-tuned {spec.model.architecture} ({weights}) with a new last layer"
 
 
@@ -124,6 +140,8 @@ def _augmentation(spec: RunSpec) -> str:
     cropped = f"resized to {round(size / USUAL_CROP)} px and centre-cropped to {size} px"
     framed = cropped if spec.framing == "crop" else f"resized to {size} by {size} px"
     jitter = f", colour jitter of {recipe.color_jitter:g}" * bool(recipe.color_jitter)
+    jitter = ", vertical flips" * (recipe.vertical_flip or recipe.right_angle_turns) + jitter
+    jitter += ", right-angle turns" * recipe.right_angle_turns
     stylized = (
         f" (stylized images got only the first two, with crops of at least {STYLIZED_MIN_CROP:.0%})"
     ) * (STYLIZED in domains)
@@ -159,9 +177,12 @@ def _frozen(spec: RunSpec) -> str | None:
 
 
 def _epochs(spec: RunSpec) -> str:
+    limits = [counted(spec.max_epochs, "epoch")]
+    if spec.max_updates:
+        limits.append(f"{spec.max_updates:,} updates, rounded up to a whole epoch")
     return (
-        f"trained for at most {counted(spec.max_epochs, 'epoch')}, or until the validation score "
-        f"had not improved for {counted(spec.patience, 'epoch')}"
+        f"trained for at most {' or '.join(limits)}, or until the validation score had not "
+        f"improved for {counted(spec.patience, 'epoch')}"
     )
 
 
@@ -244,6 +265,11 @@ def _selection(jobs: CellJobs) -> str:
     spec = jobs.runs[0].spec
     measure = "balanced accuracy" if spec.select_by == "balanced" else "top-1 accuracy"
     what = "epoch and setting" if len(jobs.tried) > 1 else "epoch"
+    if spec.features and not spec.target_validation:
+        return (
+            f"kept the {what} with the best mean of the validation {measure} on "
+            f"{validation_set(spec)}, and the agreement with the teacher on the target images"
+        )
     return f"kept the {what} with the best validation {measure} on {validation_set(spec)}"
 
 

@@ -7,10 +7,11 @@ from shapebias.training.regimes.regime import caption_of, regime_class
 def row_titles(study: Study) -> dict[str, str]:
     """Map the name of each row of the result tables, such as a training method, to its title.
 
-    A row that the user named keeps that name as its title.
+    A row that the user named keeps that name as its title, followed by any model of its own.
     """
     return {
-        name: (row.is_built_in and regime_class(name).title) or name
+        name: (row.is_built_in and regime_class(name).title)
+        or (f"{name} ({row.model})" if row.model else name)
         for name, row in study.config.rows.items()
     }
 

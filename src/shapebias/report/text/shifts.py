@@ -15,7 +15,8 @@ from shapebias.report.analysis import recommendation
 from shapebias.report.analysis.left_out import Facts
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.text.wording import claim, listed
-from shapebias.spec.registry.regimes import BASE
+from shapebias.spec.registry.model_sources import DEFAULT_TEACHER, TEACHER_SIZE
+from shapebias.spec.registry.regimes import BASE, FROZEN
 
 if TYPE_CHECKING:
     from shapebias.report.text.summary import Summary
@@ -153,6 +154,25 @@ class Shifts:
             return "The likely cause is that these images look different.", how
         return "The cause is not clear.", "Compare the images class by class in the data sheet."
 
+    def _lines_for(self, regimes: list[str]) -> dict[str, object]:
+        """Return the sections of a study file that add these training methods to the study."""
+        config, lines = self.study.config, dict[str, object]()
+        if listed_too := [name for name in regimes if name != FROZEN]:
+            lines["grid"] = {"regimes": [*config.grid.regimes, *listed_too]}
+        if FROZEN in regimes:
+            row = {
+                "regime": FROZEN,
+                "model": DEFAULT_TEACHER,
+                "train": {"image_size": TEACHER_SIZE},
+            }
+            lines["variants"] = {"frozen_clip": row}
+        entries = {name: config.datasets[name] for name in self.study.datasets}
+        if "adapt" in regimes and (lacking := [n for n, e in entries.items() if not e.unlabelled]):
+            lines["datasets"] = {
+                n: {"unlabelled": list(entries[n].extra_tests) or "FOLDER"} for n in lacking
+            }
+        return lines
+
     def next_steps(self) -> Iterator[tuple[str, str]]:
         """Yield each piece of advice on what to try next, with the YAML or the command to use."""
         config, dataset = self.study.config, self.summary.dataset
@@ -167,12 +187,11 @@ class Shifts:
                 r.aspect == "colour" for _, r in self._differences()
             )
             tried = {row.regime for row in config.rows.values()}
-            wanted = ["shape", *["trivial_augment", "greyscale"] * in_colour]
-            if untried := [name for name in wanted if name not in tried]:
-                grid = {"grid": {"regimes": [*config.grid.regimes, *untried]}}
+            wanted = ["shape", *["color_jitter"] * in_colour]
+            if untried := [name for name in (*wanted, FROZEN, "adapt") if name not in tried]:
                 yield (
-                    "Next, try regimes that vary texture or colour. Put this into the study file:",
-                    yaml.safe_dump(grid, default_flow_style=None, allow_unicode=True).strip(),
+                    "Next, try the regimes that hold up best. Merge this into the study file:",
+                    yaml.safe_dump(self._lines_for(untried), default_flow_style=None).strip(),
                 )
             else:
                 yield (

@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -32,7 +33,11 @@ class Summary:
 
     def __init__(self, study: Study, results: Results, dataset: str, model: str) -> None:
         self.study, self.dataset, self.model = study, dataset, model
-        self.outcomes = [o for o in results.outcomes if o.cell[:2] == (dataset, model)]
+        self.outcomes = [
+            o
+            for o in results.outcomes
+            if (o.cell.dataset, study.config.shown_under(*o.cell[1:])) == (dataset, model)
+        ]
         self.accuracies, self.comparisons, self.probes = (
             results.part(name, dataset, model) for name in ("summary", "comparisons", "probes")
         )
@@ -223,7 +228,7 @@ class Summary:
 
 def summaries(study: Study, results: Results) -> list[Summary]:
     """Return one summary for each pair of dataset and model in the study."""
-    parts = dict.fromkeys(outcome.cell[:2] for outcome in results.outcomes)
+    parts = product(study.config.grid.datasets, study.config.grid.models)
     return [Summary(study, results, *part) for part in parts]
 
 

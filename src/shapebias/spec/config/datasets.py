@@ -1,10 +1,13 @@
 """This module defines the keys that describe a dataset in a study file."""
 
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
+from shapebias.common.errors import suggest
 from shapebias.spec.config.fields import (
+    Axis,
     Count,
     Name,
     Number,
@@ -23,6 +26,8 @@ class Augmentation(Section):
     rotation: Annotated[Number, Field(le=180)] = 0.0
     min_crop: Share = 0.33
     plain_crop: bool = True
+    vertical_flip: bool = False
+    right_angle_turns: bool = False
 
 
 class PathOrRender(Section):
@@ -88,6 +93,18 @@ class LayoutKeys(Section):
         return self
 
 
+def _folder_or_sets(value: Any) -> Any:
+    kind: Any = Axis[Name] if isinstance(value, list | tuple) else UserPath | None
+    return TypeAdapter(kind).validate_python(value)
+
+
+def _folder_or_counts(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        raise ValueError("should be a folder, or a number of images for a set, as in {field: 30}")
+    kind: Any = dict[Name, Count] if isinstance(value, dict) else UserPath | None
+    return TypeAdapter(kind).validate_python(value)
+
+
 class Dataset(PathOrRender, LayoutKeys):
     metric: Literal["top1", "top5"] = "top1"
     augmentation: Augmentation = Augmentation()
@@ -97,6 +114,31 @@ class Dataset(PathOrRender, LayoutKeys):
     white_level: Annotated[Count, Field(le=65535)] | None = None
     max_rejected: Annotated[Number, Field(le=1)] | None = None
     extra_tests: dict[Name, UserPath] = {}
+    # This is a folder of target images, or the names of extra test sets to take half of.
+    unlabelled: Annotated[tuple[str, ...] | Path | None, BeforeValidator(_folder_or_sets)] = None
+    # This is a folder of labelled target images, or how many to take from each extra test set.
+    validation: Annotated[dict[str, int] | Path | None, BeforeValidator(_folder_or_counts)] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_set_needs_no_list(cls, raw: Any) -> Any:
+        """Read `unlabelled: field` as `unlabelled: [field]` if `field` is an extra test set."""
+        if not (isinstance(raw, dict) and isinstance(tests := raw.get("extra_tests"), dict)):
+            return raw
+        is_set = isinstance(name := raw.get("unlabelled"), str) and name in tests
+        return raw | {"unlabelled": [name]} if is_set else raw
+
+    @model_validator(mode="after")
+    def _sets_are_defined(self) -> Self:
+        for key in ("unlabelled", "validation"):
+            names = () if isinstance(value := getattr(self, key), Path) else value or ()
+            for name in (name for name in names if name not in self.extra_tests):
+                hint = f" {suggest(name, self.extra_tests)}" * bool(self.extra_tests)
+                raise ValueError(
+                    f"has '{name}' in `{key}`, but not under `extra_tests`.{hint} "
+                    f"To use a folder, write `{key}: FOLDER`"
+                )
+        return self
 
     @property
     def names_its_split(self) -> bool:

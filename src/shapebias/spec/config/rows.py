@@ -12,11 +12,13 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from shapebias.spec.config.datasets import Augmentation
 from shapebias.spec.config.fields import (
+    Name,
     Section,
     overrides,
 )
 from shapebias.spec.config.sections import Grid, Styles, Train
-from shapebias.spec.registry.regimes import GIVEN, KINDS, STYLIZED, RegimeKind
+from shapebias.spec.registry.model_sources import DEFAULT_TEACHER
+from shapebias.spec.registry.regimes import FROZEN, GIVEN, KINDS, STYLIZED, RegimeKind
 from shapebias.spec.registry.views import VIEWS
 from shapebias.spec.specs import Views
 
@@ -25,7 +27,9 @@ StylesOverrides = overrides(
 )
 AugmentationOverrides = overrides(Augmentation)
 GridOverrides = overrides(Grid, without=("datasets", "models", "regimes", "seeds"))
-TrainOverrides = overrides(Train, without=("image_size", "framing", "device"))
+TrainOverrides = overrides(Train, without=("framing", "device"))
+# A linear head is fitted to stored features, so these are the only keys of a variant that it uses.
+FROZEN_KEYS = ("train.image_size", "train.class_weights", "train.select_by", "train.validate_on")
 
 
 def _file_and_class(place: str) -> str:
@@ -38,6 +42,7 @@ class Variant(Section):
     """A variant is a regime (training method) with some of the study's settings overridden."""
 
     regime: str
+    model: Name | None = None
     styles: StylesOverrides = StylesOverrides()  # type: ignore[valid-type]
     augmentation: AugmentationOverrides = AugmentationOverrides()  # type: ignore[valid-type]
     grid: GridOverrides = GridOverrides()  # type: ignore[valid-type]
@@ -48,7 +53,10 @@ class Variant(Section):
 
         A variant is an entry in the study file that changes some settings of a training method.
         """
-        given = self.model_dump(exclude_none=True, exclude={"regime"})
+        given = self.model_dump(exclude_none=True, exclude={"regime", "model"})
+        keys = [(section, f"{section}.{key}") for section in given for key in given[section]]
+        if method is KINDS[FROZEN]:
+            return next((key for _, key in keys if key not in FROZEN_KEYS), None)
         needs = {
             "styles": STYLIZED in method.domains or method.online,
             "styles.alpha": not method.online,
@@ -56,11 +64,12 @@ class Variant(Section):
         needs |= dict.fromkeys(
             ("grid.dann_lambda", "train.dann_head", "train.dann_ramp"), method.adversarial
         )
+        needs["train.dann_domain"] = method.adversarial and not method.online
+        needs["train.teacher"] = method.has_teacher
         needs |= dict.fromkeys(("train.online_share", "train.online_alpha"), method.online)
         needs |= dict.fromkeys(("train.views", "train.anchor"), bool(method.views))
         if any(VIEWS[name].needs_paintings for name in given["train"].get("views", ())):
             needs |= {"styles": True, "styles.alpha": False, "train.online_alpha": True}
-        keys = ((section, f"{section}.{key}") for section in given for key in given[section])
         return next((k for s, k in keys if not (needs.get(s, True) and needs.get(k, True))), None)
 
 
@@ -93,6 +102,12 @@ class GridRow(NamedTuple):
     augmentation: dict[str, Any]
     grid: Grid
     train: Train
+    model: str | None = None  # If a variant sets this, it replaces the models of the grid.
+
+    @property
+    def teacher(self) -> str | None:
+        """Return the name of the model that teaches this method, or None if it has no teacher."""
+        return (self.train.teacher or DEFAULT_TEACHER) if self.method.has_teacher else None
 
     @property
     def method(self) -> RegimeKind:
@@ -117,5 +132,8 @@ class GridRow(NamedTuple):
 
     @property
     def needs_paintings(self) -> bool:
-        validates = self.regime != GIVEN and self.train.validate_on in (STYLIZED, "both")
+        validates = self.regime not in (GIVEN, FROZEN) and self.train.validate_on in (
+            STYLIZED,
+            "both",
+        )
         return validates or self.stylizes_online or STYLIZED in self.method.domains

@@ -31,8 +31,11 @@ def _name_or_place(value: Any, as_name: ValidatorFunctionWrapHandler) -> Any:
     return value if str(value).startswith(TIMM_PREFIXES) else as_name(value)
 
 
+ModelName = Annotated[Name | None, WrapValidator(_name_or_place)]
+
+
 class Model(Section):
-    architecture: Annotated[Name | None, WrapValidator(_name_or_place)] = None
+    architecture: ModelName = None
     weights: UserPath | None = None
 
 
@@ -93,6 +96,7 @@ class Train(Section):
     framing: Literal["squash", "crop"] = "squash"
     batch_size: Annotated[NonNegativeInt, Field(ge=2)] = 64
     max_epochs: Count = 100
+    max_updates: Count | None = None
     patience: Count = 20
     optimizer: one_of(OPTIMIZERS) = "adam"  # type: ignore[valid-type]
     schedule: one_of(SCHEDULES) = "milestones"  # type: ignore[valid-type]
@@ -110,6 +114,8 @@ class Train(Section):
     validate_on: Literal["own", "base", "stylized", "both", "shifted"] = "own"
     dann_head: Literal["linear", "mlp"] = "linear"
     dann_ramp: bool = False
+    dann_domain: Literal["stylized", "unlabelled"] = "stylized"
+    teacher: ModelName = None
     online_share: Share = 0.5
     online_alpha: Annotated[tuple[Share, Share], SORTED] = (0.5, 1.0)
     precision: Precision = "float32"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -23,7 +24,16 @@ from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Spe
 from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry.model_sources import TIMM_PREFIXES
 from shapebias.spec.registry.probes import PROBES
-from shapebias.spec.registry.regimes import BASE, GIVEN, KINDS, OWN, REGIMES
+from shapebias.spec.registry.regimes import (
+    BASE,
+    FROZEN,
+    GIVEN,
+    KINDS,
+    OWN,
+    REGIMES,
+    TARGET_DANN,
+    UNLABELLED,
+)
 from shapebias.spec.specs import SplitSpec
 
 
@@ -38,6 +48,11 @@ def _default_split(name: str, entry: Dataset) -> str:
         return "video"
     # A dataset that is yet to be downloaded has its duplicates found later, by the packing job.
     return "grouped" if entry.path else "copies"
+
+
+def _mapping(value: Any) -> Mapping[str, Any]:
+    """Return a section of a study file, or an empty one if validation is going to reject it."""
+    return value if isinstance(value, Mapping) else {}
 
 
 class Config(Section):
@@ -64,22 +79,28 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _name_timm_models(cls, raw: Any) -> Any:
-        """Give a plain name to each model that `grid.models` lists by its location.
+        """Give a plain name to each model that the grid or a variant names by its location.
 
         For example, `hf-hub:owner/net` is replaced by `net`, and `net` is defined under `models`. A
         model's name becomes a folder name, so it cannot contain a colon or a slash.
         """
-        grid = raw.get("grid") if isinstance(raw, Mapping) else None
-        if not isinstance(grid, Mapping) or not isinstance(grid.get("models"), list):
-            return raw
-        names = {
-            place: re.sub(r"[^A-Za-z0-9_.-]", "_", Path(place.partition(":")[2]).name).lstrip("_.-")
-            for place in map(str, grid["models"])
-            if place.startswith(TIMM_PREFIXES)
-        }
-        entries = {name: {"architecture": place} for place, name in names.items()}
-        listed = [names.get(str(model), model) for model in grid["models"]]
-        return merge(raw, {"models": entries, "grid": {"models": listed}}) if names else raw
+        entries: dict[str, dict[str, str]] = {}
+
+        def named(model: Any) -> Any:
+            if not str(model).startswith(TIMM_PREFIXES):
+                return model
+            name = re.sub(r"[^A-Za-z0-9_.-]", "_", Path(model.partition(":")[2]).name).lstrip("_.-")
+            if entries.setdefault(name, {"architecture": model})["architecture"] != model:
+                raise ValueError(f"Two models would be called {name}. Name them under `models:`.")
+            return name
+
+        grid, variants = (_mapping(_mapping(raw).get(key)) for key in ("grid", "variants"))
+        if isinstance(grid.get("models"), list):
+            raw = merge(raw, {"grid": {"models": list(map(named, grid["models"]))}})
+        for name, variant in variants.items():
+            if "model" in _mapping(variant):
+                raw = merge(raw, {"variants": {name: {"model": named(variant["model"])}}})
+        return merge(raw, {"models": entries}) if entries else raw
 
     @field_validator("datasets", mode="before")
     @classmethod
@@ -130,7 +151,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _variants_use_their_keys(self) -> Self:
         for name, variant in self.variants.items():
-            method = REGIMES.get(variant.regime) if variant.regime not in self.regimes else None
+            method = self._row(name).method if variant.regime not in self.regimes else None
             if method and (key := variant.unused_key(method)):
                 hint = "; set train.online_alpha" * (method.online and key == "styles.alpha")
                 raise ValueError(
@@ -146,6 +167,19 @@ class Config(Section):
                 raise ValueError(
                     f"train.{key} would change every row that mixes views; set it in a variant"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _rows_have_their_images(self) -> Self:
+        for (name, row), dataset in product(self.rows.items(), self.grid.datasets):
+            if row.method.unlabelled and not self.datasets[dataset].unlabelled:
+                raise ValueError(
+                    f"{name} needs images from where the model will be used. Set "
+                    f"datasets.{dataset}.unlabelled to their folder, or list extra test sets"
+                )
+        for name, variant in self.variants.items():
+            if variant.regime == FROZEN and variant.train.validate_on not in (None, "own", BASE):  # type: ignore[attr-defined]
+                raise ValueError(f"variants.{name}.train.validate_on should be own or base")
         return self
 
     def _is_built_in(self, name: str | None) -> bool:
@@ -171,6 +205,8 @@ class Config(Section):
         if styles.get("engine", self.styles.engine) != self.styles.engine:
             styles = {"encoder": None, "decoder": None} | styles
         kind = OWN if regime in self.regimes else regime
+        train = self.train.model_copy(update=given.get("train"))
+        kind = TARGET_DANN if (kind, train.dann_domain) == ("dann", UNLABELLED) else kind
         builds_on = regime if variant else KINDS[kind].builds_on
         is_hidden = builds_on in self.variants or (not variant and not self._is_built_in(builds_on))
         # The top-level `views` and `anchor` apply only to `shape`, so baselines keep their
@@ -178,13 +214,27 @@ class Config(Section):
         baseline = {} if kind == "shape" else {"views": None, "anchor": None}
         return GridRow(
             regime=kind,
-            is_built_in=self._is_built_in(name),
+            is_built_in=self._is_built_in(name) and kind != TARGET_DANN,
             builds_on=None if is_hidden else builds_on,
             styles=self.styles.model_copy(update=styles),
             augmentation=given.get("augmentation", {}),
             grid=self.grid.model_copy(update=given.get("grid")),
             train=self.train.model_copy(update=baseline | given.get("train", {})),
+            model=given.get("model"),
         )
+
+    @property
+    def all_models(self) -> list[str]:
+        """Return the names of the grid's models, and then those that variants have of their own."""
+        own = (row.model for row in self.rows.values() if row.model)
+        return list(dict.fromkeys([*self.grid.models, *own]))
+
+    def shown_under(self, model: str, row: str) -> str:
+        """Return the model of the grid beside whose results a row is shown and compared.
+
+        A variant with a model of its own is compared with the first model of the grid.
+        """
+        return self.grid.models[0] if self.rows[row].model else model
 
     def split(self, name: str) -> SplitSpec:
         """Return how to split a dataset into training, validation and test, going by the config.

@@ -18,6 +18,8 @@ KNOWN_MODELS = frozenset(
     | set(PARTNERS)
     | set(TORCHVISION_IN_TIMM.values())
 )
+DEFAULT_TEACHER, TEACHER_SIZE = "vit_base_patch32_clip_224.openai", 224
+OPEN_CLIP = "open_clip"  # This is the publisher of the weights that include CLIP's text encoder.
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,20 @@ def torchvision_name(architecture: str) -> str:
     """
     by_timm_name = {timm_name: name for name, timm_name in TORCHVISION_IN_TIMM.items()}
     return by_timm_name.get(architecture, architecture)
+
+
+def is_clip(architecture: str) -> bool:
+    """Return whether a timm name is that of CLIP's image encoder, with no head for classes.
+
+    A tag with `ft` or `in1k` marks a CLIP that was fine-tuned as a classifier.
+    """
+    return bool(re.match(r"vit_\w*_clip_\w*\.(?!.*(ft|in1|as_saved))", architecture))
+
+
+def as_trained(architecture: str) -> str:
+    """Return the timm name under which a network computes exactly what it was trained to.
+
+    OpenAI trained CLIP with the activation QuickGELU, for which timm's usual name has GELU.
+    Fine-tuning adjusts to that, but a frozen network cannot.
+    """
+    return re.sub(r"^(vit_\w+_clip)(_\d+\.openai)$", r"\1_quickgelu\2", architecture)

@@ -7,6 +7,8 @@ An entry holds only what is needed to plan a study without importing torch. The 
 from dataclasses import dataclass
 
 BASE, STYLIZED = DOMAINS = ("base", "stylized")
+# This domain holds unlabelled target images, which come from where the model will be used.
+UNLABELLED = "unlabelled"
 CROPPED = "cropped"  # This test set holds the centre crops from which stylized images are made.
 
 
@@ -18,6 +20,8 @@ class RegimeKind:
     domains: tuple[str, ...] = (BASE,)  # It trains on these, and by default validates on them.
     adversarial: bool = False  # Whether the grid's `dann_lambda` applies.
     online: bool = False  # Whether it stylizes images during training, and so needs paintings.
+    unlabelled: bool = False  # Whether each batch also holds unlabelled target images.
+    has_teacher: bool = False  # Whether it learns from the model that `train.teacher` names.
     checks_model: bool = False  # Whether to call its `check_model` before any job starts.
     builds_on: str | None = None  # The tables also show its difference from this regime.
     # These are its defaults for the `train:` keys of the same names.
@@ -26,6 +30,7 @@ class RegimeKind:
     average_weights: bool = False
 
 
+FROZEN = "frozen"  # This regime fits only a linear head, and so has no training loop.
 REGIMES = {
     "base": RegimeKind("supervised:Base"),
     "stylized": RegimeKind("supervised:Stylized", (STYLIZED,)),
@@ -44,9 +49,23 @@ REGIMES = {
     "trivial_augment": RegimeKind("baselines:TrivialAugment", views={"trivial_augment": 1}),
     "randconv": RegimeKind("baselines:RandConv", views={"photo": 1, "randconv": 1}),
     "outline": RegimeKind("baselines:Outline", views={"photo": 1, "outline": 1}),
+    "color_jitter": RegimeKind("baselines:ColorJitter", views={"color_jitter": 1}),
+    FROZEN: RegimeKind("frozen:Frozen"),
+    "adapt": RegimeKind(
+        "adapt:Adapt",
+        unlabelled=True,
+        has_teacher=True,
+        views={"photo": 1, "color_jitter": 1},
+        anchor=5,
+        average_weights=True,
+    ),
 }
 
-# A study file cannot name these two. They stand for a model that the user trained elsewhere, and
-# for a regime from the user's own file.
-GIVEN, OWN = "given", "own"
-KINDS = REGIMES | {GIVEN: RegimeKind("supervised:Given"), OWN: RegimeKind("own:Own")}
+# A study file cannot name these three. They stand for a model that the user trained elsewhere, for
+# a regime from the user's own file, and for `dann` with `train.dann_domain: unlabelled`.
+GIVEN, OWN, TARGET_DANN = "given", "own", "target_dann"
+KINDS = REGIMES | {
+    GIVEN: RegimeKind("supervised:Given"),
+    OWN: RegimeKind("own:Own"),
+    TARGET_DANN: RegimeKind("dann:TargetDann", adversarial=True, unlabelled=True),
+}

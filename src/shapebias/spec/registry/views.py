@@ -12,6 +12,10 @@ class ViewKind(NamedTuple):
 VIEWS = {
     "photo": ViewKind("basic:View", "unchanged"),
     "greyscale": ViewKind("basic:Greyscale", "in greyscale"),
+    "color_jitter": ViewKind(
+        "basic:ColorJitter",
+        "with torchvision's ColorJitter(0.4, 0.4, 0.4, 0.1), and a tenth of those in greyscale",
+    ),
     "trivial_augment": ViewKind(
         "basic:TrivialAugment", "with TrivialAugment (Müller and Hutter, 2021)"
     ),

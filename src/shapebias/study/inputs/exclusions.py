@@ -7,12 +7,13 @@ from typing import NamedTuple
 from shapebias.data.io.paintings import paintings_in
 from shapebias.data.io.trees import Tree, open_tree
 from shapebias.data.layouts.labelled import Labelled, match_classes
-from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.partition import Sample, with_groups
 from shapebias.data.splits.related import Images, Related, matches_in
 from shapebias.data.splits.seen import Seen, describe_match, only_train_note
+from shapebias.spec.frozen import TargetPart
 from shapebias.study.graph import Graph
-from shapebias.study.inputs import scan, thumbnails
+from shapebias.study.inputs import scan, targets, thumbnails
+from shapebias.study.inputs.image_sets import open_labelled
 from shapebias.study.inputs.trained_on import seen_by
 
 # Each cause completes a sentence of the report: "The model is scored without 12 images that ...".
@@ -20,6 +21,10 @@ IN_TRAINING = "are copies or video frames of training or validation images"
 IN_PAINTINGS = "are among the paintings"
 REPEATED = "repeat another image of the set"
 CONFLICTING = "have a copy with another label"
+AS_TARGET = {
+    "unlabelled": "are set aside for training without labels",
+    "validation": "are set aside for validation",
+}
 GIVEN_SAW = "are known or marked as its training data"
 
 
@@ -62,11 +67,8 @@ class TestSets:
 
     def _open(self, name: str) -> ExtraTest:
         extra = self.study.extra_tests[self.dataset][name]
-        assert extra.path
-        found = find_labelled(tree := open_tree(extra.path))
-        found.join_all_groups()
+        tree, found, listed = open_labelled(extra)
         known = match_classes(found.labels.values(), self.index.classes)
-        listed = found.samples(scan.content_digests(tree, list(found.labels)))
         samples = sorted(sample._replace(label=known[sample.label]) for sample in listed)
         images = thumbnails.of_files(tree, samples, extra.source.white_level)
         return ExtraTest(tree, found, Related(images))
@@ -87,6 +89,31 @@ class TestSets:
         }
 
     @cached_property
+    def _targets(self) -> list[tuple[str, TargetPart, Images]]:
+        return [
+            (key, part, images)
+            for key, target in self.study.targets_of(self.dataset).items()
+            for part, images in zip(target.parts, targets.thumbnails_of(target), strict=True)
+        ]
+
+    def _among_targets(self, related: Related, test_set: str | None) -> Exclusions:
+        """Return the test images that are used as target images, or are related to one that is."""
+        found = {}
+        for key, part, images in self._targets:
+            cause, what = AS_TARGET[key], f"{key} target image"
+            if test_set and part.test_set == test_set:
+                groups = related.group_ids()
+                taken = {groups[s.id]: s.path for s in related.samples if s.path in part.files}
+                for sample in (s for s in related.samples if groups[s.id] in taken):
+                    other = f"in one group with the {what} {taken[groups[sample.id]]}"
+                    why = f"taken as {what}" if sample.path in part.files else other
+                    found[sample.path] = LeftOut(cause, why)
+            else:
+                matches = matches_in(images, related.images).items()
+                found |= {path: LeftOut(cause, describe_match(m, what)) for path, m in matches}
+        return found
+
+    @cached_property
     def of_test_split(self) -> Exclusions:
         """Return the images of the dataset's test split that no model is scored on.
 
@@ -94,7 +121,7 @@ class TestSets:
         training or validation images are left out too, unless the user chose the split in the study
         file. In that case they are scored, and the report says so.
         """
-        found = self._among_paintings(self.tested)
+        found = self._among_paintings(self.tested) | self._among_targets(Related(self.tested), None)
         if not self.study.config.datasets[self.dataset].names_its_split:
             for position, match in self.related.matches(self.positions_in("train", "val")).items():
                 found[self.related.samples[position].path] = LeftOut(
@@ -106,7 +133,7 @@ class TestSets:
         """Return the images of an extra test set that are left out of the scores, with the reasons.
 
         Such an image repeats another one in the same set, or matches a training image, a validation
-        image or a style-transfer painting.
+        image, a target image or a style-transfer painting.
         """
         related = self.extras[name].related
         found = {
@@ -118,7 +145,7 @@ class TestSets:
         }
         seen = self.related.images.only(self.positions_in("train", "val"))
         leaks = matches_in(seen, related.images)
-        found |= self._among_paintings(related.images)
+        found |= self._among_paintings(related.images) | self._among_targets(related, name)
         return found | {path: LeftOut(IN_TRAINING, describe_match(m)) for path, m in leaks.items()}
 
     def groups_in_test_split(self) -> dict[str, str]:

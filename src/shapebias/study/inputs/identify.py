@@ -13,7 +13,7 @@ from shapebias.spec.registry.engines import ENGINES
 from shapebias.spec.registry.probes import PROBES
 from shapebias.spec.registry.regimes import OWN
 from shapebias.spec.specs import OwnRegimeSpec
-from shapebias.study.inputs import image_sets
+from shapebias.study.inputs import image_sets, targets
 from shapebias.study.inputs.weights import check_weights, identify_given, identify_weights
 
 
@@ -23,7 +23,12 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     With `is_preview`, nothing is written under `results/`.
     """
     datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
-    models = {name: _model(config, name) for name in config.grid.models}
+    models = {name: _model(config, name) for name in config.all_models}
+    teachers = {
+        row.teacher: _model(config, row.teacher) for row in config.rows.values() if row.teacher
+    }
+    extra_tests = {name: image_sets.extra_tests(config, name, datasets[name]) for name in datasets}
+    chosen = {n: targets.choose(config, n, datasets[n], extra_tests[n]) for n in datasets}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
     other = _other_engine(config)
     given = {name: identify_given(name, entry) for name, entry in config.given.items()}
@@ -37,9 +42,10 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         models=models,
         engine=_engine(config.styles, "styles"),
         variant_engines=variants,
-        extra_tests={
-            name: image_sets.extra_tests(config, name, datasets[name]) for name in datasets
-        },
+        extra_tests=extra_tests,
+        unlabelled={name: own for name, (own, _) in chosen.items() if own},
+        target_validation={name: own for name, (_, own) in chosen.items() if own},
+        teachers=teachers,
         other_engine=other,
         own_regimes={
             name: _own_regime(config, name)
@@ -53,7 +59,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     )
     engines = filter(None, (study.engine, other, *variants.values()))
     parts = [weights for engine in engines for weights in (engine.encoder, engine.decoder)]
-    check_weights([*models.values(), *parts, *filter(None, [study.judge, study.partner])], study)
+    check_weights([*parts, *filter(None, [study.judge, study.partner])], study)
     return study
 
 
@@ -140,6 +146,9 @@ def recognised(study: Study) -> Iterator[str]:
                 yield f"  rows with no image: {first_few(found.orphans)}"
             yield from (f"  skipped {line}" for line in found.skipped)
             yield from (f"  {line}" for line in found.notes)
+        for key, target in study.targets_of(name).items():
+            yield f"{name}, {key}: {target.title}"
+            yield from (f"  {line}" for line in target.notes)
     for name, weights in study.models.items():
         if weights.path:
             yield (

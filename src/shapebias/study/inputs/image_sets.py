@@ -9,13 +9,14 @@ from shapebias.common.errors import UserError
 from shapebias.common.hashing import UNREADABLE
 from shapebias.data.io.depth import FULL_RANGE, Survey
 from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.trees import Tree
+from shapebias.data.io.trees import Tree, open_tree
 from shapebias.data.layouts.labelled import Labelled, match_classes
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.kept_split import EarlierSplit
-from shapebias.data.splits.partition import partition
+from shapebias.data.splits.partition import Sample, partition
 from shapebias.data.splits.stratified import check_classes, check_metric
 from shapebias.spec import paths
+from shapebias.spec.config.datasets import Dataset
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import FoundLayout, ImageSet
 from shapebias.spec.registry import catalogue
@@ -27,7 +28,7 @@ RENDERED_BYTES = 10_000
 
 
 @contextmanager
-def _under(key: str) -> Iterator[None]:
+def under_key(key: str) -> Iterator[None]:
     """Prefix any `UserError` raised inside the block with the study-file key that caused it."""
     try:
         yield
@@ -63,8 +64,23 @@ def earlier_split(config: Config, name: str) -> EarlierSplit | None:
     return EarlierSplit(manifest)
 
 
+def white_level_beside(entry: Dataset, main: ImageSet, pixels: Survey) -> int | None:
+    """Return the white level of further images, which is the dataset's own if they fit into it."""
+    if pixels.brightness and (white := main.source.white_level):
+        return white if entry.white_level or pixels.peak <= white else pixels.white_level
+    return pixels.white_level
+
+
 def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, ImageSet]:
     """Hash a dataset's extra test sets, and check that their classes match the dataset's."""
+    return {
+        name: labelled_set(config, dataset, main, path, f"extra_tests.{name}")
+        for name, path in config.datasets[dataset].extra_tests.items()
+    }
+
+
+def labelled_set(config: Config, dataset: str, main: ImageSet, path: Path, key: str) -> ImageSet:
+    """Hash the further labelled images that a dataset's `key` names, and check their classes."""
 
     def examine(tree: Tree) -> dict[str, Any]:
         found = find_labelled(tree)
@@ -72,18 +88,20 @@ def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, Image
             match_classes(found.labels.values(), main.found.classes)
         digests = scan.content_digests(tree, list(found.labels))
         pixels = scan.surveyed(tree, digests)
-        white = pixels.white_level
-        if pixels.brightness and (main_white := main.source.white_level):
-            is_set = config.datasets[dataset].white_level
-            white = main_white if is_set or pixels.peak <= main_white else white
+        white = white_level_beside(config.datasets[dataset], main, pixels)
         identity = scan.dataset_identity(found, digests)
         return _facts(tree, digests, pixels, identity, white_level=white)
 
-    tests = {}
-    for name, path in config.datasets[dataset].extra_tests.items():
-        with _under(f"datasets.{dataset}.extra_tests.{name}"):
-            tests[name] = _own(path, scan.examined(path, main.source.digest, (), examine))
-    return tests
+    with under_key(f"datasets.{dataset}.{key}"):
+        return _own(path, scan.examined(path, main.source.digest, (), examine))
+
+
+def open_labelled(images: ImageSet) -> tuple[Tree, Labelled, list[Sample]]:
+    """Return the files, labels and samples of an extra test set, or of a folder for validation."""
+    assert images.path
+    found = find_labelled(tree := open_tree(images.path))
+    found.join_all_groups()
+    return tree, found, sorted(found.samples(scan.content_digests(tree, list(found.labels))))
 
 
 def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
@@ -123,7 +141,7 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
         facts |= default_split.settle(config, name, tree, readable, found.subjects, white, kept)
         return facts | {"found": layout.model_dump()}
 
-    with _under(f"datasets.{name}"):
+    with under_key(f"datasets.{name}"):
         if entry.path:
             earlier = earlier_split(config, name)
             options = [name, entry.model_dump(mode="json"), config.split(name).digest]
@@ -153,7 +171,7 @@ def paintings(config: Config) -> ImageSet:
         return facts
 
     if styles.path:
-        with _under("styles.path"):
+        with under_key("styles.path"):
             return _own(styles.path, scan.examined(styles.path, styles.shard_size, (), examine))
     if styles.render:
         return _rendered("paintings", styles.render, styles.render)

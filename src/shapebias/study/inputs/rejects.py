@@ -26,13 +26,19 @@ def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool =
     return path
 
 
+def too_many(rejected: int, total: int, limit: float | None = None) -> bool:
+    """Return whether more images are unusable than the share `limit` or the default allows."""
+    return rejected > (
+        max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
+    )
+
+
 def check_rejected(
     config: Config, dataset: str, kept: int, rejected: Mapping[str, str], is_preview: bool
 ) -> None:
     """Raise `UserError` if a dataset has more unusable images than `max_rejected` allows."""
-    limit, total = config.datasets[dataset].max_rejected, kept + len(rejected)
-    allowed = max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
-    if len(rejected) > allowed:
+    total = kept + len(rejected)
+    if too_many(len(rejected), total, config.datasets[dataset].max_rejected):
         listing = write_rejected(dataset, rejected, is_preview)
         examples = first_few(f"{name} ({reason})" for name, reason in rejected.items())
         raise UserError(

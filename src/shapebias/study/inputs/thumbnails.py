@@ -37,13 +37,22 @@ def of_packed(
 
     `entry` is the folder of that copy, and `folder` is the study's folder.
     """
-
-    def read(paths: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
-        shards = Shards([entry])
-        return ((p.path, partial(shards.__getitem__, p.id)) for p in samples if p.path in paths)
-
+    read = partial(_read_packed, samples, entry)
     origin = str((folder / dataset.path).resolve()) if dataset.path else dataset.source.id
     return _remembered(_file(folder / STATE, origin, dataset.source.white_level), samples, read)
+
+
+def of_target(samples: Sequence[Sample], entry: Path, folder: Path) -> Images:
+    """Return thumbnails of the target images that the study in `folder` has cached in `entry`."""
+    read = partial(_read_packed, samples, entry)
+    return _remembered(_file(folder / STATE, entry.name, None), samples, read)
+
+
+def _read_packed(
+    samples: Sequence[Sample], entry: Path, paths: Collection[str]
+) -> Iterator[tuple[str, ReadFile]]:
+    shards = Shards([entry])
+    return ((p.path, partial(shards.__getitem__, p.id)) for p in samples if p.path in paths)
 
 
 def _file(state: Path, origin: str, white_level: int | None) -> Path:

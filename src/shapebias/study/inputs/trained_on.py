@@ -1,6 +1,7 @@
 """This module finds which images a run was trained or validated on, from its study's files."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,9 +11,10 @@ from shapebias.data.index import Index, read_index
 from shapebias.data.splits.kept_split import EarlierSplit
 from shapebias.data.splits.seen import Seen
 from shapebias.spec import exports, paths, records
-from shapebias.spec.frozen import ImageSet
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.frozen import ImageSet, Study
+from shapebias.spec.specs import RunSpec, TargetSpec
 from shapebias.study.inputs import thumbnails
+from shapebias.study.stages.data import PackTarget
 from shapebias.study.storage.frozen_files import read_study
 
 DEPTH = len(("results", "runs", "dataset", "model", "regime", "setting", "seed"))
@@ -54,14 +56,20 @@ class Packed:
     entry: Path
 
 
+def _studies(folder: Path) -> Iterator[Study]:
+    """Yield each readable copy of a study that was started in a folder."""
+    for file in sorted((folder / paths.STATE / "studies").glob("*.json")):
+        with contextlib.suppress(UserError, OSError):
+            yield read_study(file)
+
+
 def packed_dataset(run: Path, spec: RunSpec) -> Packed | None:
     """Return the dataset that a run was trained on, or None if its study's cache lacks it."""
     if not (place := place_of(run)):
         return None
     folder, dataset = place
-    for file in sorted((folder / paths.STATE / "studies").glob("*.json")):
+    for study in _studies(folder):
         with contextlib.suppress(UserError, OSError):
-            study = read_study(file)
             if dataset not in study.datasets or study.split(dataset) != spec.split:
                 continue
             entry, images = (
@@ -76,12 +84,42 @@ def packed_dataset(run: Path, spec: RunSpec) -> Packed | None:
 def trained_on(run: Path) -> Seen:
     """Return the images that a run was trained or validated on.
 
+    These are the dataset's images, and any target images that the run used.
+    """
+    record = records.read_record(run / records.RUN)
+    assert record
+    seen = _of_the_dataset(run, spec := records.spec_of(record))
+    for target in filter(None, (spec.unlabelled, spec.target_validation)):
+        seen = seen.together_with(_of_the_target(run, target))
+    return seen
+
+
+def _of_the_target(run: Path, spec: TargetSpec) -> Seen:
+    """Return a set of target images, with their thumbnails if the study's cache still has them."""
+    if not (place := place_of(run)):
+        return Seen(set())
+    folder, dataset = place
+    for study in _studies(folder):
+        for target in (t for t in study.targets_of(dataset).values() if t.spec == spec):
+            digests = {sha256 for part in target.parts for sha256 in part.files.values()}
+            entry = folder / study.config.cache / PackTarget.rule / spec.digest
+            with contextlib.suppress(UserError, OSError):
+                return Seen(digests, thumbnails.of_target(read_index(entry).samples, entry, folder))
+            note = (
+                "The run's target images are not in the cache, so resized copies cannot be found."
+            )
+            return Seen(digests, None, note)
+    return Seen(set(), None, NO_MANIFEST.format(run))
+
+
+def _of_the_dataset(run: Path, spec: RunSpec) -> Seen:
+    """Return the images of its dataset that a run was trained or validated on.
+
     They are looked up in the study's cache, or failing that in the CSV files that list the study's
     splits. If neither can be found, the result lists no images and holds a warning for the user.
     """
-    record, place = records.read_record(run / records.RUN), place_of(run)
-    assert record
-    if place and (packed := packed_dataset(run, spec := records.spec_of(record))):
+    place = place_of(run)
+    if place and (packed := packed_dataset(run, spec)):
         splits = packed.index.partition(spec.split).splits
         seen = [sample for sample in packed.index.samples if splits[sample.id] != "test"]
         images = thumbnails.of_packed(packed.images, seen, packed.entry, place[0])

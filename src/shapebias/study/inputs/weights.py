@@ -20,8 +20,13 @@ from shapebias.spec.frozen import Study, Weights, published_weights
 from shapebias.spec.paths import STATE
 from shapebias.spec.records import FAMILIARITY
 from shapebias.spec.registry.engines import PARTS, shipped_file
-from shapebias.spec.registry.model_sources import KNOWN_MODELS, SAVED_TAG, TIMM_PREFIXES
-from shapebias.spec.registry.regimes import BASE, GIVEN
+from shapebias.spec.registry.model_sources import (
+    KNOWN_MODELS,
+    SAVED_TAG,
+    TEACHER_SIZE,
+    TIMM_PREFIXES,
+)
+from shapebias.spec.registry.regimes import BASE, FROZEN, GIVEN
 from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
 from shapebias.study.inputs.trained_on import run_folder
@@ -94,20 +99,36 @@ def _digest_of(path: Path, key: str) -> str:
     return sha256
 
 
-def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
+def _key_of(weights: Weights, study: Study) -> str:
+    """Return the key of the study file that an error about these weights should name."""
+    if weights.path or not weights.key.startswith("models."):
+        return weights.key
+    if any(weights is study.models[name] for name in study.config.grid.models):
+        return "grid.models"
+    return "train.teacher" if weights in study.teachers.values() else "A variant's model"
+
+
+def check_weights(others: Sequence[Weights], study: Study) -> None:
     """Try out the user's weights files, unfamiliar models and own training methods.
 
+    `others` holds the weights that belong to neither a model nor a teacher.
     Raise `UserError` if one of them does not work. The trials run in a subprocess, because the main
     Snakemake process must not import torch. Trials that have passed are not repeated.
     """
-    built_in, size = {*KNOWN_MODELS, *PARTS}, study.config.train.image_size
+    config, built_in = study.config, {*KNOWN_MODELS, *PARTS}
+    trained = [
+        (study.models[name], row)
+        for row in config.rows.values()
+        for name in ([row.model] if row.model else config.grid.models)
+    ]
+    sized = [(weights, row.train.image_size) for weights, row in trained]
+    sized += [(weights, TEACHER_SIZE) for weights in study.teachers.values()]
+    sized += [(weights, config.train.image_size) for weights in others]
     trials: dict[str, dict[str, object]] = {}
-    for weights in (w for w in all_weights if w.path or w.spec.architecture not in built_in):
-        key = (
-            "grid.models" if weights.key.startswith("models.") and not weights.path else weights.key
-        )
-        trial: dict[str, object] = {"key": key, "weights": weights.model_dump_json(), "size": size}
-        trials[digest(weights.spec.digest, size)] = trial
+    for weights, size in sized:
+        if weights.path or weights.spec.architecture not in built_in:
+            trial: dict[str, object] = {"weights": weights.model_dump_json(), "size": size}
+            trials[digest(weights.spec.digest, size)] = trial | {"key": _key_of(weights, study)}
     for (name, given), (dataset, images) in product(
         study.config.given.items(), study.datasets.items()
     ):
@@ -120,11 +141,12 @@ def check_weights(all_weights: Sequence[Weights], study: Study) -> None:
         if network and getattr(study.config, key):
             trial = {"key": f"{key}.architecture", "synthesis_network": network.spec.architecture}
             trials[digest(network.spec.digest, "judge")] = trial
-    rows = study.config.rows.values()
-    needs = {(r.regime if r.method.checks_model else BASE, r.train.frozen_stages) for r in rows}
-    for weights, stages in product(study.models.values(), needs - {(BASE, 0)}):
-        trial = {"key": "grid.models", "weights": weights.model_dump_json(), "size": size}
-        trials[digest(weights.spec.digest, size, stages)] = trial | {"stages": stages}
+    for weights, row in trained:
+        stages = row.regime if row.method.checks_model else BASE, row.train.frozen_stages
+        if stages != (BASE, 0) and row.regime != FROZEN:
+            trial = {"key": _key_of(weights, study), "weights": weights.model_dump_json()}
+            trial |= {"size": row.train.image_size, "stages": stages}
+            trials[digest(weights.spec.digest, row.train.image_size, stages)] = trial
     for name, own in study.own_regimes.items():
         trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
     marks = {

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 from shapebias.data.index import Index, read_index
 from shapebias.spec import specs
-from shapebias.spec.frozen import ImageSet, Weights
+from shapebias.spec.frozen import ImageSet, TargetImages, Weights
 from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
 from shapebias.study.tasks import CachedTask, Machine
+
+TARGET_IMAGE_BYTES = 2e5
 
 
 class GetImages(CachedTask[specs.Source]):
@@ -67,3 +69,22 @@ class Pack(CachedTask[specs.PackSpec]):
 
     def cost(self, estimator: Estimator) -> Cost:
         return Cost(4, self.images.size)
+
+
+class PackTarget(CachedTask[specs.TargetSpec]):
+    """This job packs a study's unlabelled or validation target images into the cache.
+
+    An image is stored under the hash of its file, so no training job can see its path.
+    """
+
+    rule = "pack_target"
+    function = "data:pack_target"
+    threads = 4
+
+    images: TargetImages
+
+    def index(self) -> Index:
+        return read_index(self.folder)
+
+    def cost(self, estimator: Estimator) -> Cost:
+        return Cost(4, self.spec.count * TARGET_IMAGE_BYTES)

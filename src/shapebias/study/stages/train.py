@@ -1,6 +1,7 @@
 """This module declares the jobs that train runs, and that decide which runs to train next."""
 
 import csv
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,13 +10,43 @@ from shapebias.common.files import write_json
 from shapebias.common.hashing import digest
 from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import paths, records, specs
-from shapebias.spec.registry.regimes import KINDS
-from shapebias.study.costs import Cost, Estimator
+from shapebias.spec.registry.regimes import FROZEN, KINDS
+from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
 from shapebias.study.search import halving, widening
-from shapebias.study.stages.data import FetchWeights, Pack
+from shapebias.study.stages.data import FetchWeights, Pack, PackTarget
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
+
+FEATURE_BYTES = 4096
+
+
+class Embed(CachedTask[specs.FeaturesSpec]):
+    """This job stores the features that a frozen backbone gives a dataset, or some target images.
+
+    Every linear head and every teacher with that backbone then shares them.
+    """
+
+    rule = "embed"
+    function = "features:embed"
+    inputs = ("images", "weights", "text_encoder")
+    machine = Machine.GPU
+    threads = 4
+
+    images: Pack | PackTarget
+    weights: FetchWeights
+    text_encoder: FetchWeights | None  # This is set if CLIP is to embed the names of the classes.
+
+    def cost(self, estimator: Estimator) -> Cost:
+        images = self.images
+        count = (
+            images.images.count * (1 - SHARES["test"])
+            if isinstance(images, Pack)
+            else images.spec.count
+        )
+        cost = estimator.predicting(count, FEATURE_BYTES)
+        cost.gpu_seconds *= (self.spec.size / 224) ** 2 / estimator.scale
+        return cost
 
 
 class Run(CellTask[specs.RunSpec]):
@@ -56,7 +87,7 @@ class Train(Run):
 
     rule = "train"
     function = "train:train"
-    inputs = ("photos", "stylized", "weights", "stylizer")
+    inputs = ("photos", "stylized", "weights", "stylizer", "targets", "features")
     machine = Machine.GPU
     threads = 8
     job_pattern = f"{Run.job_pattern}{{until}}"
@@ -66,6 +97,11 @@ class Train(Run):
     stylized: CachedTask[specs.StylizedSpec] | None
     weights: FetchWeights | None  # This is None if the run trains from scratch.
     stylizer: StylizerParts | None  # This is set only if the run stylizes images during training.
+    targets: tuple[PackTarget, ...]  # These are the target images that the run's spec names.
+    features: tuple[Embed, ...]  # These belong to the run's teacher, or to its frozen backbone.
+
+    def target(self, spec: specs.TargetSpec) -> PackTarget:
+        return next(task for task in self.targets if task.spec == spec)
 
     @property
     def wildcards(self) -> Mapping[str, object]:
@@ -98,9 +134,14 @@ class Train(Run):
 
     def cost(self, estimator: Estimator) -> Cost:
         spec = self.spec
+        if spec.regime == FROZEN:
+            return Cost(4, MODEL_BYTES.get(spec.model.architecture, OTHER_MODEL_BYTES))
         per_epoch = SHARES["train"] * self.photos.images.count
         per_epoch *= 1 if spec.equal_updates else len(KINDS[spec.regime].domains)
         epochs = self.study.config.rows[self.cell.regime].train.expected_epochs
+        if spec.max_updates:
+            epochs = min(epochs, math.ceil(spec.max_updates * spec.batch_size / per_epoch))
+        per_epoch *= 2 if spec.unlabelled else 1
         span = (self.since, self.until)
         return estimator.training(self.cell, spec.model.architecture, epochs, per_epoch, span)
 

@@ -36,6 +36,7 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
         facts += [
             {n: t.source.id for n, t in tests.items()} for tests in study.extra_tests.values()
         ]
+        facts += [t.spec.digest for n in study.datasets for t in study.targets_of(n).values()]
         facts += [study.has_paintings and study.paintings.source.id]
         facts += [(n, w.spec.digest, study.config.given[n].dataset) for n, w in study.given.items()]
         facts += [study.config.datasets[name].names_its_split for name in study.datasets]

@@ -20,3 +20,7 @@ class RandConv(ViewMix):
 
 class Outline(ViewMix):
     title, caption = "Outline", "training partly on outlines"
+
+
+class ColorJitter(ViewMix):
+    title, caption = "Colour jitter", "training with colour jitter"

@@ -71,3 +71,14 @@ class Dann(Mixed):
             f"added a {head} domain classifier behind a gradient reversal (Ganin et al., 2016), "
             f"whose strength {strength}",
         ]
+
+
+class TargetDann(Dann):
+    """Train features from which a second head cannot tell source images from real target images."""
+
+    caption = "domain-adversarial training on unlabelled target images"
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        _, adversary = super().methods_text(spec)
+        return ["trained on the original images, and as many unlabelled target images", adversary]

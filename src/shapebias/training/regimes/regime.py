@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # The report reads the regimes' text, and should not wait for
     from shapebias.data.loading.batches import Batch, Subset
     from shapebias.models.classifier import Classifier
     from shapebias.style.bank import StyleSource
+    from shapebias.training.frozen.teacher import Teaching
 
 Losses = tuple[Tensor, dict[str, Tensor]]
 
@@ -25,6 +26,7 @@ class TrainingRun(NamedTuple):
     model: "Classifier"
     train: "Subset"
     style_source: "StyleSource | None" = None  # Only a regime that stylizes online gets one.
+    teaching: "Teaching | None" = None  # Only a regime that has a teacher gets its outputs.
 
 
 class Regime(nn.Module):

@@ -39,6 +39,15 @@ def apply_mix(mix: Mix, images: Tensor) -> Tensor:
     return result
 
 
+def mix_of(run: TrainingRun) -> Mix:
+    """Return the transforms that a run mixes, each with its share of a batch."""
+    mix = []
+    for name, share in run.spec.views or ():
+        view = resolve_name(f"shapebias.training.regimes.views.{VIEWS[name].maker}")
+        mix.append((view(run.spec, run.style_source), share))
+    return mix
+
+
 class ViewMix(Regime):
     """Train with one randomly chosen transform for each image, such as greyscale or outlines.
 
@@ -50,10 +59,7 @@ class ViewMix(Regime):
     @torch.no_grad()
     def before_training(self, run: TrainingRun) -> None:
         spec, model, self.anchor = run.spec, run.model, run.spec.anchor
-        self.mix = []
-        for name, share in spec.views or ():
-            view = resolve_name(f"shapebias.training.regimes.views.{VIEWS[name].maker}")
-            self.mix.append((view(spec, run.style_source), share))
+        self.mix = mix_of(run)
         if self.anchor:
             device, count = model.mean.device, -(-len(run.train.examples) // spec.batch_size)
             batches = track(run.train.in_order(spec.batch_size, device), count, "Embedding")
@@ -73,7 +79,11 @@ class ViewMix(Regime):
     @classmethod
     def caption_for(cls, regime: str, views: Views | None) -> str:
         is_default = views == as_shares(KINDS[regime].views or {})
-        return cls.caption if is_default else f"training on images that were shown {_listed(views)}"
+        return (
+            cls.caption
+            if is_default
+            else f"training on images that were shown {listed_views(views)}"
+        )
 
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
@@ -81,10 +91,10 @@ class ViewMix(Regime):
             f"added to the loss {spec.anchor:g} times the cosine distance of each view's features "
             "from those that the pretrained network gave the original image"
         )
-        return [f"saw the images {_listed(spec.views)}", *[anchor] * bool(spec.anchor)]
+        return [f"saw the images {listed_views(spec.views)}", *[anchor] * bool(spec.anchor)]
 
 
-def _listed(views: Views | None) -> str:
+def listed_views(views: Views | None) -> str:
     return ", ".join(f"{100 * share:.3g}% {VIEWS[name].title}" for name, share in views or ())
 
 

@@ -39,6 +39,14 @@ class Greyscale(View):
         return v2.functional.rgb_to_grayscale(images, 3)
 
 
+class ColorJitter(View):
+    """Apply torchvision's colour jitter to each image separately, and turn a tenth of them grey."""
+
+    def __call__(self, images: Tensor) -> Tensor:
+        augment = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.RandomGrayscale(0.1)])
+        return torch.stack([augment(image) for image in images])
+
+
 class TrivialAugment(View):
     """Apply torchvision's TrivialAugment (Müller and Hutter, 2021) to each image separately.
 

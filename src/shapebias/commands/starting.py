@@ -1,0 +1,84 @@
+"""This command writes the files from which a new study starts."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from jinja2 import Environment, StrictUndefined
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.common.files import write_bytes
+from shapebias.driver import launch
+from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.registry.model_sources import DEFAULT_TEACHER
+
+STUDY_FILE = Path("study.yaml")
+PROFILES = (Path("profiles/slurm/config.yaml"),)
+
+
+def init(
+    directory: Path,
+    data: Annotated[
+        Path | None, typer.Option(exists=True, help="Your labelled images, to train on.")
+    ] = None,
+    extra_test: Annotated[
+        list[Path] | None,
+        typer.Option(
+            exists=True, help="Labelled images from where the model will be used. Repeatable."
+        ),
+    ] = None,
+    unlabelled: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="Images from there for `adapt`. An --extra-test is halved."),
+    ] = None,
+) -> None:
+    """Write a commented study file (the YAML configuration) and the profiles into a folder.
+
+    With --data, the study compares the regimes that are most likely to hold up under a shift.
+    Without it, the study is a short trial on synthetic images.
+    """
+    if (extra_test or unlabelled) and not data:
+        raise UserError("Also give the images to train on, with --data.")
+    files = {
+        STUDY_FILE: _study_of(data, extra_test or [], unlabelled).encode()
+        if data
+        else (launch.WORKFLOW / "config/starter.yaml").read_bytes()
+    }
+    files |= {name: (launch.WORKFLOW / name).read_bytes() for name in PROFILES}
+    if present := [str(directory / name) for name in files if (directory / name).exists()]:
+        raise UserError(f"Nothing was written, as it would replace {first_few(present)}.")
+    for name, content in files.items():
+        write_bytes(directory / name, content, public=True)
+        print(f"Wrote {directory / name}")
+    print(f"Try it: cd {shlex.quote(str(directory))} && shapebias run --cores 2")
+
+
+def _name_of(path: Path, default: str) -> str:
+    """Return a name for a set of images that is made from its path, and valid in a study file."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", path.resolve().stem).strip("_") or default
+
+
+def _study_of(data: Path, extra_tests: list[Path], unlabelled: Path | None) -> str:
+    """Return the text of a study file for the user's own folders."""
+    tests: dict[str, Path] = {}
+    for number, path in enumerate(dict.fromkeys(path.resolve() for path in extra_tests), 1):
+        name = _name_of(path, "shifted")
+        tests[f"{name}_{number}" if name in tests else name] = path
+    folder = unlabelled and unlabelled.resolve()
+    environment = Environment(
+        undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    # JSON is valid YAML, and its quotes keep a name such as `2024` or `no` from changing its type.
+    environment.filters["quoted"] = lambda value: json.dumps(value, default=str, ensure_ascii=False)
+    template = (launch.WORKFLOW / "config/own_images.yaml.jinja").read_text(encoding="utf-8")
+    name = _name_of(data, "images")
+    return environment.from_string(template).render(
+        name=f"my_{name}" if name in BUILT_IN else name,
+        data=data.resolve(),
+        tests=tests,
+        unlabelled=[name for name, path in tests.items() if path == folder] or folder,
+        backbone=DEFAULT_TEACHER,
+    )

@@ -1,0 +1,123 @@
+"""This module fits a linear head to frozen features, and chooses its penalty on validation data.
+
+The head is a logistic regression with an L2 penalty. For CLIP it can start from the embeddings of
+the class names, and the penalty then pulls it back to them instead of to zero.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from shapebias.data.loading.batches import Batch
+from shapebias.training.scores import Scores, score_batch
+
+# Each penalty multiplies half the squared weights, and is added to the sum of the images' losses.
+PENALTIES = (10, 1, 0.1, 0.01, 0.001)
+# A stronger penalty, and a start from the names, both help on shifted images, which validation on
+# the source cannot show. They are preferred unless they cost more than this many points.
+PENALTY_MAY_COST, NAMES_MAY_COST = 1, 2
+CLIP_SCALE = 100  # CLIP multiplies its cosine similarities by this to get logits.
+MAX_ITERATIONS = 200
+
+
+class Labelled(NamedTuple):
+    """This holds a row of features and a class index for each image."""
+
+    features: Tensor
+    labels: Tensor
+
+
+class Head(NamedTuple):
+    """This holds a linear classifier, and how it was fitted."""
+
+    weight: Tensor
+    bias: Tensor
+    penalty: float
+    from_names: bool
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return features @ self.weight.T + self.bias
+
+    def scores(self, images: Labelled) -> Scores:
+        batch = Batch(images.features, images.labels, torch.zeros_like(images.labels))
+        return score_batch(self(images.features), batch)
+
+
+def fit_head(
+    train: Labelled,
+    val: Labelled,
+    classes: int,
+    names: Tensor | None = None,
+    class_weights: bool = False,
+    select_by: str = "top1",
+) -> Head:
+    """Fit a head for each penalty, and return the one to use, with calibrated probabilities.
+
+    `names` holds an embedding of each class's name, if the features are CLIP's.
+    """
+
+    def accuracy(head: Head) -> float:
+        scores = head.scores(val)
+        return scores.balanced() if select_by == "balanced" else scores.summary()["top1"]
+
+    def near_best(start: Tensor, least: float = 0) -> tuple[Head | None, float]:
+        heads = [(head, accuracy(head)) for head in _fitted(train, start, class_weights)]
+        best = max(score for _, score in heads)
+        least = max(least, best - PENALTY_MAY_COST)
+        return next((head for head, score in heads if score >= least), None), best
+
+    head, best = near_best(train.features.new_zeros(classes, train.features.shape[1]))
+    if names is not None:
+        head = near_best(CLIP_SCALE * names, best - NAMES_MAY_COST)[0] or head
+    assert head
+    return _calibrated(head, val)
+
+
+def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Head]:
+    """Yield a head for each penalty, from the strongest to the weakest."""
+    # One scale for all images gives the penalty the same meaning for every backbone. Unlike scaling
+    # each image to unit length, it keeps the head linear, so any library can load the model.
+    mean, scale = train.features.mean(dim=0), train.features.norm(dim=1).mean().clamp_min(1e-12)
+    features, count = (train.features - mean) / scale, len(train.labels)
+    weights = (
+        1 / train.labels.bincount(minlength=len(start)).clamp_min(1) if class_weights else None
+    )
+    change, bias = torch.zeros_like(start), start.new_zeros(len(start))
+
+    def minimise(penalty: float) -> None:
+        optimizer = torch.optim.LBFGS(
+            [change.requires_grad_(), bias.requires_grad_()],
+            max_iter=MAX_ITERATIONS,
+            history_size=10,
+            line_search_fn="strong_wolfe",
+        )
+
+        def loss() -> Tensor:
+            optimizer.zero_grad()
+            fit = cross_entropy(features @ (start + change).T + bias, train.labels, weights)
+            (total := count * fit + penalty / 2 * change.square().sum()).backward()
+            return total.detach()
+
+        optimizer.step(loss)
+
+    for penalty in PENALTIES:
+        minimise(penalty)
+        weight = (start + change.detach()) / scale
+        yield Head(weight, bias.detach() - weight @ mean, penalty, bool(start.any()))
+
+
+def _calibrated(head: Head, val: Labelled) -> Head:
+    """Scale a head's logits so that its confidence matches its validation accuracy.
+
+    A strong penalty makes a head far less confident than it is accurate. The labels are smoothed,
+    so that the scale stays finite if the head makes no mistake.
+    """
+    logits, smoothing = head(val.features), 1 / (len(val.labels) + 1)
+    scale = min(
+        (2 ** (step / 4) for step in range(-12, 33)),
+        key=lambda s: float(cross_entropy(s * logits, val.labels, label_smoothing=smoothing)),
+    )
+    return head._replace(weight=scale * head.weight, bias=scale * head.bias)

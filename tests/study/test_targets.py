@@ -1,0 +1,150 @@
+"""These tests check which target images a study uses, and that none of them is tested on."""
+
+import contextlib
+import shutil
+
+import pytest
+import yaml
+from support import frames, make_photos, picture, save
+
+from shapebias.common.errors import UserError
+from shapebias.report.pages.datasheet import DataSheet
+from shapebias.spec.config.validation import validate
+from shapebias.study.grid import Cell
+
+
+def make_field(root, count=8):
+    for tint, label in enumerate(("cat", "dog")):
+        for number in range(count):
+            save(root / label / f"{number}.png", picture(("field", label, number), tint=tint))
+    return root
+
+
+@pytest.fixture
+def shifted(study):
+    make_field(study.folder / "field")
+    pets = {"extra_tests": {"field": "field"}}
+    return study.change(datasets={"pets": pets}, grid={"regimes": ["base"]}, styles={"test": False})
+
+
+def chosen(study, key, **keys):
+    target = study.change(datasets={"pets": keys}).graph().study.targets_of("pets")[key]
+    return {path for part in target.parts for path in part.files}
+
+
+def scored(study):
+    graph = study.work(lambda graph: graph.packs.values())
+    with contextlib.chdir(study.folder):
+        facts = DataSheet(graph, "pets").facts()
+    return facts["groups"]["extra_field"].keys() - facts["left_out"]["extra_field"].keys()
+
+
+def test_a_set_is_divided_into_unlabelled_validation_and_test_images(shifted):
+    half = chosen(shifted, "unlabelled", unlabelled="field")
+    validation = chosen(shifted, "validation", validation={"field": 4})
+    assert chosen(shifted, "unlabelled") == half
+    tested = scored(shifted)
+    assert (len(half), len(validation), len(tested), len(half | validation | tested)) == (
+        8,
+        4,
+        4,
+        16,
+    )
+    assert chosen(shifted.change(seed=1), "unlabelled") != half
+
+
+def test_copies_and_frames_stay_in_one_half(shifted):
+    shutil.rmtree(shifted.folder / "field")
+    for video in range(6):
+        for number, image in enumerate(frames(video, 8)):
+            save(shifted.folder / f"field/{('cat', 'dog')[video % 2]}/v{video}_{number}.png", image)
+    half = chosen(shifted, "unlabelled", unlabelled=["field"])
+    used, tested = ({path.partition("_")[0] for path in paths} for paths in (half, scored(shifted)))
+    assert (len(used), len(tested), used & tested) == (3, 3, set())
+
+
+def test_the_half_does_not_depend_on_the_labels(shifted):
+    def identity():
+        return (
+            shifted.change(datasets={"pets": {"unlabelled": ["field"]}})
+            .graph()
+            .study.unlabelled["pets"]
+            .spec
+        )
+
+    before = identity()
+    for number in range(3):
+        (shifted.folder / f"field/cat/{number}.png").rename(
+            shifted.folder / f"field/dog/x{number}.png"
+        )
+    assert identity() == before
+
+
+def test_a_folder_gives_way_to_the_extra_tests_and_the_test_split_to_it(shifted, inputs):
+    save(shifted.folder / "new/small.jpg", picture(("field", "cat", 0), tint=0).resize((40, 34)))
+    shutil.copytree(inputs / "photos/cat", shifted.folder / "new/old")
+    assert chosen(shifted, "unlabelled", unlabelled="new") == {f"old/{n}.jpg" for n in range(12)}
+    assert len(scored(shifted)) == 16
+    with contextlib.chdir(shifted.folder):
+        tests = DataSheet(shifted.graph(), "pets").tests
+        cats = {sample.path for sample in tests.tested.samples if sample.label == "cat"}
+        assert set(tests.of_test_split) == cats != set()
+
+
+def test_a_folder_for_validation_is_left_out_of_the_tests(shifted):
+    for name in ("cat/0.png", "dog/0.png"):
+        (shifted.folder / "few" / name).parent.mkdir(parents=True)
+        shutil.copy(shifted.folder / "field" / name, shifted.folder / "few" / name)
+    assert scored(shifted.change(datasets={"pets": {"validation": "few"}})).isdisjoint(
+        chosen(shifted, "validation")
+    )
+    (run,) = shifted.work(lambda graph: graph.all_runs).all_runs
+    assert run.spec.target_validation.count == 2
+    with contextlib.chdir(shifted.folder):
+        assert run.record()["val_top1"] in (0, 50, 100)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"unlabelled": "./field"}, r"write `unlabelled: \[field\]`"),
+        ({"unlabelled": ["feild"]}, "Did you mean 'field'"),
+        ({"unlabelled": "nowhere"}, "datasets.pets.unlabelled: .* does not exist"),
+        ({"unlabelled": []}, "at least one"),
+        ({"validation": "./field"}, "write `validation: {field: 30}`"),
+        ({"validation": ["field"]}, "a number of images"),
+        ({"validation": {"field": 16}}, "too few to test on"),
+    ],
+)
+def test_a_mistake_names_its_cause(shifted, keys, message):
+    with pytest.raises(UserError, match=message):
+        shifted.change(datasets={"pets": keys}).graph()
+
+
+def test_adapt_asks_for_unlabelled_images(shifted):
+    with pytest.raises(UserError, match=r"Set datasets\.pets\.unlabelled"):
+        shifted.change(grid={"regimes": ["adapt"]}).graph()
+
+
+def test_a_variant_with_its_own_model_and_size_is_trained_once(shifted, inputs):
+    own = {"regime": "base", "model": "resnet18", "train": {"image_size": 64}}
+    shifted.change(
+        models={"resnet18": {"weights": str(inputs / "resnet18.pth")}},
+        grid={"models": ["squeezenet1_1", "resnet34"]},
+        variants={"large": own},
+    )
+    graph = shifted.graph()
+    assert [cell[1:] for cell in graph.cells if cell.regime == "large"] == [("resnet18", "large")]
+    jobs = graph.jobs_of(Cell("pets", "resnet18", "large"))
+    assert (jobs.runs[0].spec.image_size, jobs.probings[0].probe_images[0].spec.size) == (64, 64)
+
+
+def test_init_writes_a_study_for_the_users_folders(cli, tmp_path):
+    data, field = make_photos(tmp_path / 'my: "photos"'), make_field(tmp_path / "2024")
+    cli("init", "study", "--data", data, "--extra-test", "2024", "--unlabelled", field)
+    config = validate(yaml.safe_load((tmp_path / "study/study.yaml").read_text()))
+    assert list(config.rows) == ["frozen", "base", "color_jitter", "shape", "adapt"]
+    entry = config.datasets["my_photos"]
+    assert (entry.path, entry.extra_tests, entry.unlabelled) == (data, {"2024": field}, ("2024",))
+    cli("init", "plain", "--data", data)
+    assert "adapt" not in validate(yaml.safe_load((tmp_path / "plain/study.yaml").read_text())).rows
