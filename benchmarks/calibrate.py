@@ -15,7 +15,8 @@ from scipy.stats import spearmanr
 
 from shapebias.common.hardware.devices import choose_device
 from shapebias.common.parallel import batched
-from shapebias.data.io.trees import Tree, open_tree
+from shapebias.data.io.opening import open_tree
+from shapebias.data.io.trees import Tree
 from shapebias.data.sampling import spread_over_classes
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import stack, to_unit
@@ -31,6 +32,7 @@ from shapebias.models.given.classes import CATEGORIES, CLASSES
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.given.sources import open_given
+from shapebias.spec.config.datasets import ReadingKeys
 from shapebias.spec.config.given import Given
 from shapebias.spec.registry.probes import CUES
 
@@ -112,7 +114,7 @@ def main() -> None:
     arguments, device = parser.parse_args(), choose_device("auto")
 
     images, stimuli = (
-        audit_images(open_tree(arguments.photos), None, [None]),
+        audit_images(open_tree(arguments.photos), ReadingKeys(), [None]),
         open_tree(arguments.stimuli),
     )
     classes, framing = sorted({s.label for s in images.samples}), Framing(224, None, "bilinear")

@@ -14,9 +14,12 @@ import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import torch
 import torchvision
 import yaml
@@ -46,7 +49,7 @@ def noise(folder: Path, images: int) -> None:
 def study_of(folder: Path, images: int, **config: object) -> dict:
     """Write a synthetic dataset and its study file into a folder, and return the study's config."""
     noise(folder / "photos", images)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     config = {"datasets": {"photos": {"path": "photos"}}, "grid": GRID, **config}
     (folder / "study.yaml").write_text(yaml.safe_dump(config))
     return config
@@ -57,11 +60,28 @@ def splits(folder: Path, fails: bool = False) -> Measured:
     return measure([*SHAPEBIAS, "run", "splits", "--cores=2"], folder, fails)
 
 
-def packing(folder: Path, images: int) -> dict:
+def parquet_of(folder: Path, rows: int) -> None:
+    """Write a study whose dataset is one Parquet file of noise, with images of about 10 kB."""
+    study_of(folder, 0, datasets={"photos": {"path": "train.parquet"}})
+    random = np.random.default_rng(0)
+
+    def row(number: int) -> dict:
+        image = Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8)).resize((64, 64))
+        image.save(data := io.BytesIO(), "jpeg", comment=random.bytes(8000))
+        return {"image": {"bytes": data.getvalue(), "path": None}, "label": number % 10}
+
+    schema = pa.Table.from_pylist([row(0)]).schema
+    with pq.ParquetWriter(folder / "train.parquet", schema) as writer:
+        for start in range(0, rows, 10_000):
+            part = [row(number) for number in range(start, min(rows, start + 10_000))]
+            writer.write_table(pa.Table.from_pylist(part, schema))
+
+
+def packing(folder: Path, images: int, write: Callable[[Path, int], object] = study_of) -> dict:
     """Measure the packing of a dataset at the given size and at a tenth of that size."""
     results = {}
     for count in (images // 10, images):
-        study_of(folder / str(count), count)
+        write(folder / str(count), count)
         results[count] = splits(folder / str(count))[:2]
     ratio = round(results[images][0] / results[images // 10][0], 1)
     return {"seconds_and_mb": results, "time_ratio": ratio}
@@ -145,6 +165,7 @@ if __name__ == "__main__":
         scratch = Path(name)
         result = {
             "packing": packing(scratch, sizes.images),
+            "parquet": packing(scratch / "parquet", sizes.images, parquet_of),
             "refusal_seconds_and_mb": refusals(scratch),
             "bank": banks(scratch, sizes.paintings),
         }

@@ -12,7 +12,7 @@ import torch
 from scipy.stats import spearmanr
 
 import shapebias
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
 from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.models.trained import framing_of
 from shapebias.spec import paths, records

@@ -29,7 +29,8 @@ def main(folder: Path) -> None:
     batches = list(subset.augmented(subset.epoch(0, 1, BATCH), training_data.DVC, 0, 1, device))
     # For `adapt`, every second image counts as unlabelled, so a step has as many images in all.
     is_target = torch.arange(len(paths)) % 2 == 1
-    teaching = Teaching(torch.randn(len(paths), 512), is_target[:, None] * torch.full((1, 2), 0.5))
+    taught = is_target[:, None] * torch.full((1, 2), 0.5)
+    teaching = Teaching(torch.randn(len(paths), 512), taught, is_target / 2)
     halved = [
         b._replace(labels=b.labels.masked_fill(is_target[b.places], NO_LABEL)) for b in batches
     ]

@@ -16,7 +16,7 @@ from support import picture, save
 
 from shapebias.common.errors import UserError
 from shapebias.common.hashing import file_digest
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.augmented import named_copies
 from shapebias.data.splits.kept_split import EarlierSplit, Placed

@@ -6,9 +6,11 @@ from PIL import Image
 from support import picture, save
 
 from shapebias.common.opencv import cv2
-from shapebias.data.io.depth import rescaled, scaled_to_8_bits, survey
+from shapebias.data.io.depth import rescaled
 from shapebias.data.io.images import UnreadableImage, decode
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
+from shapebias.data.io.survey import scaled_to_8_bits, survey
+from shapebias.spec.specs import Conversion
 
 
 def save_16_bit(path, image, white, **options):
@@ -40,7 +42,7 @@ def test_a_tiff_in_which_zero_is_white_is_inverted(tmp_path, white):
     image = picture(0).convert("L")
     save_16_bit(tmp_path / "a.tif", image, white, tiffinfo={262: 0})
     tree = open_tree(tmp_path)
-    assert survey(tree, tree.images).was_misread
+    assert survey(tree, tree.images).reader == 2
     assert (pixels(scaled_to_8_bits(tree)[0])[0][..., 0] == 255 - np.asarray(image)).all()
 
 
@@ -49,7 +51,9 @@ def test_a_scaled_image_is_upright(tmp_path, name):
     image, exif = picture(0).convert("L"), Image.Exif()
     exif[274] = 6
     data = save_16_bit(tmp_path / name, image, 4095, exif=exif).read_bytes()
-    assert decode(rescaled(data, 4095)).convert("L") == image.rotate(-90, expand=True)
+    assert decode(rescaled(data, Conversion(white_level=4095))).convert("L") == image.rotate(
+        -90, expand=True
+    )
 
 
 def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
@@ -58,11 +62,11 @@ def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
     (note,) = scaled_to_8_bits(open_tree(tmp_path))[1]
     assert note.startswith("1 16-bit files are nearly black")
     with pytest.raises(UnreadableImage, match="white is 4095"):
-        rescaled(full.read_bytes(), 4095)
+        rescaled(full.read_bytes(), Conversion(white_level=4095))
 
 
 def test_avif_is_read_under_any_name(tmp_path):
     save(tmp_path / "a.jpg", picture(0), format="avif", quality=95)
     tree = open_tree(tmp_path)
-    assert survey(tree, tree.images).was_misread
+    assert survey(tree, tree.images).reader == 2
     assert np.abs(pixels(tree)[0] - np.asarray(picture(0))).mean() < 4

@@ -14,7 +14,7 @@ from support import picture
 from shapebias.common.errors import UserError
 from shapebias.data.io import archives
 from shapebias.data.io.images import UnreadableImage, decode
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
 from shapebias.data.splits import near_identical
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import save
 
 from shapebias.common.errors import UserError
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
 from shapebias.data.layouts.columns import open_table
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.recognise import find_labelled

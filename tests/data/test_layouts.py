@@ -7,7 +7,7 @@ import pytest
 from support import picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.spec.config.datasets import LayoutKeys
 

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-CONDA_NAMES = {"matplotlib-base": "matplotlib", "pyarrow-core": "pyarrow", "pytorch": "torch"}
+CONDA_NAMES = {"matplotlib-base": "matplotlib", "pytorch": "torch"}
 DRIVER_ONLY = {"snakemake", "snakemake-executor-plugin-slurm", "typer"}
 
 

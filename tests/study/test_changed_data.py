@@ -14,8 +14,8 @@ from support import JobFailed, make_paintings, make_photos, picture, read_csv, s
 
 import shapebias
 from shapebias.common.errors import UserError
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.trees import open_tree
 from shapebias.report.pages.datasheet import write_datasheet
 
 PETS = ("cat", "dog")

@@ -9,7 +9,7 @@ from shapebias.data.transforms.batch_augment import reorient
 from shapebias.spec.registry.model_sources import as_trained, is_clip
 from shapebias.spec.specs import AugmentationSpec
 from shapebias.training.frozen.head import Labelled, fit_head
-from shapebias.training.frozen.teacher import pseudo_labels
+from shapebias.training.frozen.teacher import consistency, pseudo_labels
 
 CENTRES = torch.eye(4, 32)
 
@@ -39,7 +39,7 @@ def test_the_names_are_used_unless_they_cost_accuracy():
     assert not fit_head(few, VAL, 4, nonsense).from_names
 
 
-@pytest.mark.parametrize("counts", [[25] * 4, [70, 10, 10, 10], [100, 0, 0, 0]])
+@pytest.mark.parametrize("counts", [[25] * 4, [70, 10, 10, 10], [50, 50, 0, 0]])
 def test_pseudo_labels_survive_uneven_classes(counts):
     target = drawn(counts, 2, noise=0.15)
     guesses = pseudo_labels(fit_head(TRAIN, VAL, 4), TRAIN, target.features).argmax(dim=1)
@@ -53,6 +53,14 @@ def test_pseudo_labels_undo_a_shift_towards_one_class():
     assert (
         pseudo_labels(head, TRAIN, shifted).argmax(dim=1) == target.labels
     ).float().mean() > 0.95
+
+
+def test_consistency_tells_right_pseudo_labels_from_random_ones():
+    features, labels = drawn([70, 20, 8, 2], 2, noise=0.05)
+    features = torch.nn.functional.normalize(features - features.mean(dim=0))
+    shuffled = labels[torch.randperm(100, generator=torch.Generator().manual_seed(0))]
+    assert consistency(features, labels).min() == 1
+    assert consistency(features, shuffled).mean() < 0.35
 
 
 def test_each_batch_is_half_unlabelled_and_all_target_images_take_turns():

@@ -22,7 +22,8 @@ def test_a_failed_run_is_reported_and_the_other_cells_get_their_tables(finished,
     finished.change(grid={"dann_lambda": [0.1, 1]})
     failing = finished.graph().jobs_of(Cell("pets", "squeezenet1_1", "dann")).runs[1]
     (finished.folder / failing.folder / "history.csv").mkdir(parents=True)
-    finished.snakemake("--cores=2", "--keep-going", fails=True)
+    *_, last = finished.snakemake("--cores=2", "--keep-going", fails=True).splitlines()
+    assert last.startswith("error in train pets/squeezenet1_1/dann: IsADirectoryError")
     report = json.loads(cli("status", "--json", cwd=finished.folder).stdout)
     assert (report["totals"]["done"], report["totals"]["failed"]) == (4, 1)
     (failure,) = report["failures"]

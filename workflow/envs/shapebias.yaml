@@ -5,6 +5,7 @@ dependencies:
   - python >=3.11
   - filelock >=3.16
   - huggingface_hub >=0.30
+  - imagecodecs >=2024.9
   - jinja2 >=3.1
   - matplotlib-base >=3.9
   - numpy >=2.0
@@ -12,8 +13,9 @@ dependencies:
   - pillow >=11.3
   - platformdirs >=4.0
   - psutil >=6.0
-  - pyarrow-core >=17
+  - pyarrow >=17
   - pydantic >=2.11
+  - pydicom >=3.0
   - python-calamine >=0.4
   - pytorch >=2.11
   - pyyaml >=6.0
@@ -23,6 +25,7 @@ dependencies:
   - scipy >=1.14
   - tabulate >=0.9
   - tenacity >=9.0
+  - tifffile >=2024.9
   - timm >=1.0.15
   - torchvision >=0.26
   - tqdm >=4.66
@@ -31,3 +34,4 @@ dependencies:
       - kagglehub>=1.0
       - open_clip_torch>=3.0
       - opencv-python-headless>=4.10
+      - pillow-heif>=1.0

@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shapebias.commands import outputs
-from shapebias.commands.images import Device, Overwrite
+from shapebias.commands.images import Device, Overwrite, Pages, ValueRange, reading_keys
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
+from shapebias.spec.config.datasets import ReadingKeys
 from shapebias.spec.config.given import Given, InputOptions
 from shapebias.spec.config.validation import validate_section
 from shapebias.spec.registry.judges import JUDGE, PARTNER
@@ -95,6 +96,12 @@ def audit_command(
         Path | None,
         typer.Option(help=f"Local weights for {PARTNER}, used in texture synthesis."),
     ] = None,
+    pages: Pages = None,
+    value_range: ValueRange = None,
+    max_rejected: Annotated[
+        float | None,
+        typer.Option(help="The share of images that may be unreadable. Default: 0.05."),
+    ] = None,
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
@@ -115,7 +122,7 @@ def audit_command(
     others = [
         validate_section(Given, {"model": name}) for name in (*(against or ()), *(more or ()))
     ]
-    tree = open_tree(data)
+    tree, reading = open_tree(data), reading_keys(pages, value_range, max_rejected=max_rejected)
     identity = outputs.identity_of(model, run_folder(first.path) or first.path, data)
     results, page = out / "audit.json", out / "report.html"
     outputs.check_own(() if overwrite else (results, page), identity, "--out")
@@ -137,7 +144,7 @@ def audit_command(
     limit = Limit("--images", images, ("--conflicts", conflicts))
     printed: set[str] = set()
     try:
-        for result in run_audit(models, tree, networks, limit, chosen):
+        for result in run_audit(models, tree, networks, limit, chosen, reading):
             lines = new_lines(result, printed)
             print(*lines, sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
             if result.reliance:
@@ -198,6 +205,9 @@ def audit(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     channels: str | None = None,
+    pages: Sequence[int] = (),
+    value_range: tuple[float, float] | None = None,
+    max_rejected: float | None = None,
 ) -> "Audit":
     """Measure whether a classifier relies on shape, texture, colour or the background.
 
@@ -208,7 +218,7 @@ def audit(
 
     Images are resized to 224 x 224 px, unless you give `size` or `framing` (whether to squash or
     crop them). A model from `load` gets the preprocessing of its training, and is not scored on the
-    images that it has seen.
+    images that it has seen. `pages`, `value_range` and `max_rejected` are as in a study file.
 
     The audit computes on `device`, which by default is where the model's parameters are. The model
     itself is never moved. A plain function gets its images on `device`.
@@ -225,6 +235,9 @@ def audit(
 
     keys = {"size": size, "framing": framing, "mean": mean, "std": std, "channels": channels}
     options = validate_section(InputOptions, keys)
+    reading = validate_section(
+        ReadingKeys, {"pages": pages, "value_range": value_range, "max_rejected": max_rejected}
+    )
     if not callable(model) or isinstance(classes, str) or min(images or 2, conflicts) < 2:
         raise UserError(
             "`model` must be callable, `classes` a list, and `images` and `conflicts` at least 2."
@@ -246,7 +259,7 @@ def audit(
         )
         try:
             *_, result = run_audit(
-                [Audited(given, classes, seen_by(folder))], tree, networks, limit, chosen
+                [Audited(given, classes, seen_by(folder))], tree, networks, limit, chosen, reading
             )
         except WrongAssumption as wrong:
             raise wrong.explained(lambda o: ", ".join(f"{k}={v!r}" for k, v in o.items())) from None

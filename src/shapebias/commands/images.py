@@ -1,6 +1,7 @@
 """These commands work on folders of images, outside any study."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping
 from enum import StrEnum
@@ -11,8 +12,10 @@ import typer
 
 from shapebias.commands import outputs
 from shapebias.common.errors import UserError
-from shapebias.data.io.depth import scaled_to_8_bits
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
+from shapebias.data.io.survey import scaled_to_8_bits
+from shapebias.spec.config.datasets import ReadingKeys
+from shapebias.spec.config.validation import validate_section
 from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
 
 EngineName = StrEnum("EngineName", list(ENGINES))  # type: ignore[misc]
@@ -24,6 +27,20 @@ Device = StrEnum("Device", ["auto", "cpu", "cuda"])
 Styles = Annotated[Path, typer.Option(help="A folder or archive of paintings.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 WeightsFile = Annotated[Path | None, typer.Option(help="Use this local weights file.")]
+Pages = Annotated[
+    str | None,
+    typer.Option(help="The pages of a stack to read, counted from 1, such as 2 or 1,2,4."),
+]
+ValueRange = Annotated[
+    tuple[float, float] | None,
+    typer.Option(help="The values of black and white in float, signed and DICOM images."),
+]
+
+
+def reading_keys(pages: str | None, value_range: object, **more: object) -> ReadingKeys:
+    """Check the flags that say how to read scientific image files, and return them as one value."""
+    listed = re.findall(r"[^\s,\[\]]+", pages or "")
+    return validate_section(ReadingKeys, {"pages": listed, "value_range": value_range, **more})
 
 
 def report_skipped(rejected: Mapping[Any, str]) -> None:
@@ -46,6 +63,8 @@ def stylize(
     file_format: Annotated[Format, typer.Option("--format")] = Format.png,
     seed: Annotated[int, typer.Option(help="Seed for the choice of paintings.")] = 0,
     precision: Precision = Precision.float32,
+    pages: Pages = None,
+    value_range: ValueRange = None,
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
@@ -61,7 +80,11 @@ def stylize(
 
     processor = choose_device(device)
     tree.check_apart(destination, source, styles)
-    (source_tree, notes), paintings = scaled_to_8_bits(open_tree(source)), open_tree(styles)
+    conversion = reading_keys(pages, value_range).conversion
+    (source_tree, notes), paintings = (
+        scaled_to_8_bits(open_tree(source), conversion),
+        open_tree(styles),
+    )
     names = tree.target_names(source_tree.images, file_format)
     targets = {name: destination / target for name, target in names.items()}
     if not overwrite:

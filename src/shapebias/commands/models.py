@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shapebias.commands.images import Device, report_skipped
+from shapebias.commands.images import Device, Pages, ValueRange, reading_keys, report_skipped
 from shapebias.common.errors import UserError
-from shapebias.data.io.depth import survey
+from shapebias.data.io.depth import Rescaled
+from shapebias.data.io.names import is_image
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.shards import Shards
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.survey import Survey, survey
+from shapebias.data.io.trees import Folder
 from shapebias.spec import exports, records
+from shapebias.spec.specs import Conversion
 from shapebias.study.inputs.trained_on import packed_dataset
 
 if TYPE_CHECKING:
@@ -59,7 +63,11 @@ def _familiarity(model: "TrainedModel", device: "torch.device") -> "Familiarity 
 
 def predict(
     run: Run,
-    images: Annotated[list[Path], typer.Argument(exists=True, help="Files or folders.")],
+    images: Annotated[
+        list[Path], typer.Argument(exists=True, help="Images, folders, archives or Parquet files.")
+    ],
+    pages: Pages = None,
+    value_range: ValueRange = None,
     device: Device = Device.auto,
 ) -> None:
     """Classify images with a trained run or an exported model, and print the predictions as CSV.
@@ -72,12 +80,23 @@ def predict(
     from shapebias.models.trained import load
 
     chosen, model = choose_device(device), load(run)
-    trees = {path: open_tree(path) for path in images if path.is_dir()}
-    files = [p / name for p in images for name in (trees[p].images if p in trees else [""])]
-    white = model.preprocessing.white_level
-    for tree in trees.values():
-        for note in survey(tree, tree.images).notes(white):
-            print(f"note: {note}", file=sys.stderr)
+    given = reading_keys(pages, value_range).conversion.with_defaults(
+        model.preprocessing.conversion
+    )
+    trees = [
+        Folder(path) if is_image(path.name) and path.is_file() else open_tree(path)
+        for path in images
+    ]
+    # All the files share one conversion, in which only a range that the model lacks is their own.
+    found = Survey.of_all([survey(tree, tree.images, given.pages) for tree in trees])
+    conversion = given.with_defaults(Conversion(value_range=found.value_range))
+    for note in found.notes(conversion):
+        print(f"note: {note}", file=sys.stderr)
+    files = (
+        (tree.path_of(name), read)
+        for tree in trees
+        for name, read in Rescaled(tree, conversion).read(tree.images)
+    )
     rejected: dict[Path, str] = {}
     rows = predict_files(model, files, chosen, rejected, _familiarity(model, chosen))
     writer = csv.writer(sys.stdout, lineterminator="\n")

@@ -1,7 +1,7 @@
 """This module copies a dataset's images into a few large Arrow files, and writes a list of them.
 
-The project calls this packing. Images are stored byte for byte, except for 16-bit images that have
-to be rescaled.
+The project calls this packing. Images are stored byte for byte, except for the scientific formats
+that are converted to 8-bit RGB.
 """
 
 import hashlib
@@ -24,6 +24,7 @@ from shapebias.data.splits import near_identical
 from shapebias.data.splits.kept_split import EarlierSplit
 from shapebias.data.splits.partition import Sample
 from shapebias.data.splits.stratified import check_classes
+from shapebias.spec.specs import PLAIN, Conversion
 
 IMAGES_PER_SHARD = 8192
 
@@ -34,7 +35,7 @@ def pack(
     tree: Tree,
     found: Labelled,
     folder: Path,
-    white_level: int | None = None,
+    conversion: Conversion = PLAIN,
     earlier: EarlierSplit | None = None,
 ) -> dict[str, str]:
     """Store a dataset's images in a few large files in `folder`, with an index that lists them.
@@ -51,7 +52,7 @@ def pack(
         try:
             data = read()
             digests[name] = hashlib.sha256(data).hexdigest()
-            image = decode(data := rescaled(data, white_level))
+            image = decode(data := rescaled(data, conversion))
         except UnreadableImage as error:
             rejected[name] = str(error)
             return None

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from shapebias.common.errors import UserError
 from shapebias.common.files import read_json
 from shapebias.common.grouping import group_by
 from shapebias.driver import launch
@@ -169,4 +170,18 @@ def status_text(status: dict[str, Any]) -> str:
             lines.append(f"  and {len(failures) - MAX_SHOWN} more, which --json lists")
     if status["rerun"]:
         lines += ["", "To rerun only the failed jobs:", f"  {status['rerun']}"]
+    return "\n".join(lines)
+
+
+def last_words(graph: Graph) -> str:
+    """Return the lines with which a failed `shapebias run` ends: each cause, and what to do."""
+    try:
+        failures = study_status(graph, Path.cwd())["failures"]
+    except UserError:  # SLURM may not answer, or a record may be damaged.
+        failures = []
+    failures += [{"job": rule, "cause": cause} for rule, cause in attempts.failed_scripts().items()]
+    lines = ["`shapebias status` lists the failed jobs with their logs, and how to rerun them."]
+    for cause, own in group_by(failures, lambda failure: failure["cause"]).items():
+        others = f" and {len(own) - 1:,} more" * (len(own) > 1)
+        lines.append(f"error in {own[0]['job']}{others}: {cause}")
     return "\n".join(lines)

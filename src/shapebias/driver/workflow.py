@@ -1,5 +1,6 @@
 """This module holds the Snakefile's Python logic. It never imports Snakemake itself."""
 
+import atexit
 import gc
 import inspect
 import logging
@@ -15,6 +16,7 @@ from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.driver import launch, overrules
 from shapebias.driver.loading import load_study
 from shapebias.driver.slurm.watch import watch
+from shapebias.driver.status import last_words
 from shapebias.driver.together import SharedJobs
 from shapebias.jobs import attempts
 from shapebias.report.outdated import mark_as_outdated
@@ -220,6 +222,7 @@ class Driver:
     def started(self, logger: logging.Logger) -> None:
         """Set up job monitoring and check the pending downloads, when Snakemake starts a study."""
         workflow = self.workflow
+        attempts.forget_scripts()
         launch.remember(Path(workflow.workdir_init), workflow.dag_settings.targets)
         overrules.drop_default_rate_limit(workflow.scheduler)
         logger.addHandler(attempts.SchedulerErrors())
@@ -242,6 +245,8 @@ class Driver:
         from shapebias.report.publish import write_tables
 
         graph = Graph(self.graph.study)
+        # Snakemake prints more after this function has returned, and the cause should come last.
+        atexit.register(print, f"\n{last_words(graph)}", file=sys.stderr)
         if any(Path(run.output).exists() for run in graph.all_runs):
             write_tables(graph)
             print(
@@ -249,4 +254,3 @@ class Driver:
                 "`shapebias run partial` also tests the best run so far of each unfinished row.",
                 file=sys.stderr,
             )
-        print("`shapebias status` shows the cause of each failure.", file=sys.stderr)

@@ -1,6 +1,6 @@
 """This module runs a trained model on a study's test sets, on edited images and on new files."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ from shapebias.common.hardware.devices import channels_last
 from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.data.index import Index
-from shapebias.data.io.images import UnreadableImage, decode, read_file
+from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.shards import Shards
+from shapebias.data.io.trees import ReadFile
 from shapebias.data.loading.batches import Subset
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation.probes.cues import heat_maps
@@ -84,20 +85,21 @@ def fit_familiarity(
 
 def predict_files(
     model: TrainedModel,
-    files: Sequence[Path],
+    files: Iterable[tuple[Path, ReadFile]],
     device: torch.device,
     rejected: dict[Path, str],
     familiarity: Familiarity | None,
 ) -> Iterator[tuple[Path, str, float, bool | None]]:
     """Yield each readable image's path, predicted class, probability and `unfamiliar` flag.
 
-    An image is unfamiliar if it is unlike the training images. Unreadable files are added to
-    `rejected` with the reason.
+    The files must be 8-bit images already. An image is unfamiliar if it is unlike the training
+    images. Unreadable files are added to `rejected` with the reason.
     """
 
-    def load(path: Path) -> tuple[Path, torch.Tensor] | None:
+    def load(file: tuple[Path, ReadFile]) -> tuple[Path, torch.Tensor] | None:
+        path, read = file
         try:
-            return path, model.preprocessing.pixels(read_file(path))
+            return path, model.preprocessing.framing(read())
         except UnreadableImage as error:
             rejected[path] = str(error)
             return None

@@ -10,12 +10,14 @@ import logging
 import os
 import re
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from shapebias.common.files import write_json
+from shapebias.common.errors import UserError, describe_failure, exit_on_user_error
+from shapebias.common.files import write_json, write_text
 from shapebias.common.hashing import digest
 from shapebias.spec.paths import STATE
 
@@ -62,6 +64,28 @@ def failed(output: str, cause: str) -> None:
 
 def succeeded(output: str) -> None:
     _path(output, JOB).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def as_script(rule: str) -> Iterator[None]:
+    """Run a script that writes tables or pages, and keep the cause if a user's error stops it."""
+    with exit_on_user_error():
+        try:
+            yield
+        except (UserError, OSError) as error:
+            with contextlib.suppress(OSError):
+                write_text(FOLDER / f"{rule}.txt", describe_failure(error))
+            raise
+
+
+def failed_scripts() -> dict[str, str]:
+    """Return the cause of each script's failure since the study was last started, by its rule."""
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted(FOLDER.glob("*.txt"))}
+
+
+def forget_scripts() -> None:
+    for path in FOLDER.glob("*.txt"):
+        path.unlink()
 
 
 def is_running_here(note: Note) -> bool:

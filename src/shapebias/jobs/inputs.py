@@ -11,8 +11,9 @@ from shapebias.common import cache
 from shapebias.common.digests import MISSING
 from shapebias.common.errors import UserError
 from shapebias.data.index import Index
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.shards import Shards
-from shapebias.data.io.trees import Tree, open_tree
+from shapebias.data.io.trees import Tree
 from shapebias.spec.frozen import ImageSet
 from shapebias.spec.registry.regimes import BASE, STYLIZED
 from shapebias.spec.specs import Spec

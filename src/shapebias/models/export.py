@@ -68,6 +68,6 @@ def _config(model: TrainedModel, spec: RunSpec) -> dict[str, Any]:
         OWN: {
             "format": EXPORT_FORMAT,
             "library": "timm" if isinstance(library, Timm) else "torchvision",
-            "white_level": model.preprocessing.white_level,
+            **model.preprocessing.conversion.model_dump(),
         },
     }

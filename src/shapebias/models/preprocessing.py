@@ -7,6 +7,7 @@ from torch import Tensor
 from shapebias.data.io.depth import rescaled
 from shapebias.data.transforms.framing import CROPS, Framing
 from shapebias.spec.config.given import InputOptions
+from shapebias.spec.specs import PLAIN, Conversion
 
 SIZE, FRAMING, NORMALISATION, CHANNELS = "size", "framing", "normalisation", "channels"
 GUESSED = frozenset({SIZE, FRAMING, NORMALISATION, CHANNELS})
@@ -48,7 +49,7 @@ class Preprocessing:
     framing: Framing
     normalisation: Normalisation
     assumed: frozenset[str] = frozenset()  # The parts that neither the model nor the user stated.
-    white_level: int | None = None  # The value in a 16-bit file that counts as white.
+    conversion: Conversion = PLAIN  # This turns 16-bit files, stacks and scans into 8-bit RGB.
 
     def with_options(self, options: InputOptions) -> "Preprocessing":
         """Return a copy in which the user's options override the model's own preprocessing."""
@@ -63,7 +64,7 @@ class Preprocessing:
             scaling, assumed = replace(scaling, mean=mean, std=std), assumed - {NORMALISATION}
         if options.channels:
             scaling, assumed = replace(scaling, channels=options.channels), assumed - {CHANNELS}
-        return Preprocessing(framing, scaling, assumed, self.white_level)
+        return Preprocessing(framing, scaling, assumed, self.conversion)
 
     def where_assumed(self, options: InputOptions) -> "Preprocessing":
         """Return a copy in which the user's options override only the parts that were assumed."""
@@ -77,7 +78,7 @@ class Preprocessing:
 
     def pixels(self, data: bytes) -> Tensor:
         """Decode an image file, and resize and crop it to a uint8 tensor (3, height, width)."""
-        return self.framing(rescaled(data, self.white_level))
+        return self.framing(rescaled(data, self.conversion))
 
     def lines(self) -> list[str]:
         """Return lines that tell the user how images are resized, cropped and normalised."""

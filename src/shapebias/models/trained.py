@@ -14,7 +14,7 @@ from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import load_all, read_state
 from shapebias.spec import exports, records
 from shapebias.spec.registry.model_sources import SAVED_TAG
-from shapebias.spec.specs import RunSpec, TimmConfig
+from shapebias.spec.specs import Conversion, RunSpec, TimmConfig
 
 
 class TrainedModel(nn.Module):
@@ -29,7 +29,7 @@ class TrainedModel(nn.Module):
         classifier: Classifier,
         classes: list[str],
         framing: Framing,
-        white_level: int | None,
+        conversion: Conversion,
     ) -> None:
         super().__init__()
         self.folder, self.classifier, self.classes, self.size = (
@@ -38,9 +38,7 @@ class TrainedModel(nn.Module):
             classes,
             framing.size,
         )
-        self.preprocessing = Preprocessing(
-            framing, classifier.normalisation, white_level=white_level
-        )
+        self.preprocessing = Preprocessing(framing, classifier.normalisation, conversion=conversion)
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.classifier(images)[0]
@@ -60,8 +58,8 @@ def load(run: str | PathLike[str]) -> TrainedModel:
     folder = path.parent if path.is_file() else path
     if record := records.read_record(folder / records.RUN):
         model, spec = load_trained(folder), records.spec_of(record)
-        white_level = spec.photos.source.white_level
-        return TrainedModel(folder, model, record["classes"], framing_of(spec), white_level).eval()
+        conversion = spec.photos.source.conversion
+        return TrainedModel(folder, model, record["classes"], framing_of(spec), conversion).eval()
     if config := exports.read_config(folder):
         return _load_export(folder, config).eval()
     raise UserError(
@@ -80,7 +78,11 @@ def _load_export(folder: Path, config: dict[str, Any]) -> TrainedModel:
     load_all(model.net, read_state(folder / records.MODEL), architecture)
     name = "squash" if inputs["crop_mode"] == "squash" else "crop"
     framing = Framing.named(name, inputs["input_size"][-1])
-    return TrainedModel(folder, model, classes, framing, own["white_level"])
+    return TrainedModel(folder, model, classes, framing, _conversion(own))
+
+
+def _conversion(own: dict[str, Any]) -> Conversion:
+    return Conversion(**{key: own[key] for key in Conversion.model_fields if key in own})
 
 
 def framing_of(spec: RunSpec) -> Framing:

@@ -17,7 +17,14 @@ from shapebias.spec.registry import probes
 from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
-from shapebias.spec.specs import OwnRegimeSpec, Source, SplitSpec, TargetSpec, WeightsSpec
+from shapebias.spec.specs import (
+    Conversion,
+    OwnRegimeSpec,
+    Source,
+    SplitSpec,
+    TargetSpec,
+    WeightsSpec,
+)
 
 STUDY_FORMAT = 2
 TEST_SET_TITLES = {BASE: "in-distribution images", STYLIZED: "stylized images"}
@@ -62,7 +69,7 @@ class TargetPart(Frozen):
     """This lists the target images that are taken from one folder or archive."""
 
     path: Path
-    white_level: int | None
+    conversion: Conversion
     test_set: str | None  # This is the name of the extra test set that they are taken from, if any.
     files: dict[str, str]  # This maps each image's path to its SHA-256.
     labels: dict[str, str] = {}  # This maps paths to classes, and is empty for unlabelled images.

@@ -37,6 +37,22 @@ class Spec(BaseModel):
         return digest(self.model_dump(exclude_defaults=True, exclude={"schedule"}))[:16]
 
 
+class Conversion(Spec):
+    """This says how a set of scientific image files is converted to 8-bit RGB."""
+
+    white_level: int | None = None  # This is the value of white in unsigned 16-bit files.
+    # These are the values of black and white in DICOM files, and in float or signed TIFF files.
+    value_range: tuple[float, float] | None = None
+    pages: tuple[int, ...] = ()  # These pages of a stack are read, counted from 1.
+
+    def with_defaults(self, other: "Conversion") -> "Conversion":
+        """Return a copy that takes each setting that is missing here from `other`."""
+        return Conversion(**{key: value or getattr(other, key) for key, value in self})
+
+
+PLAIN = Conversion()  # This suits ordinary 8-bit images.
+
+
 class Source(Spec):
     """This identifies a set of images by a hash of its files, or by how to download or draw it."""
 
@@ -44,9 +60,15 @@ class Source(Spec):
     id: str
     # This is the value of white in 16-bit files that do not use their full range.
     white_level: int | None = None
-    # It is 2 for a set with AVIF or WhiteIsZero files, which reader 1 decoded wrongly.
+    value_range: tuple[float, float] | None = None
+    pages: tuple[int, ...] = ()
+    # This is the first version of the image reader that decodes all of the set's files correctly.
     reader: int = 1
     kept_split: str | None = None  # This is the digest of the manifest that `keep_split` names.
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion(**self.model_dump(include=set(Conversion.model_fields)))
 
 
 class TimmConfig(Spec):

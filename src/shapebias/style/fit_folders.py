@@ -15,10 +15,11 @@ from PIL import Image, ImageOps
 
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import describe_device
-from shapebias.data.io.depth import scaled_to_8_bits
 from shapebias.data.io.images import UnreadableImage, decode, pixel_digest
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.trees import Tree, open_tree
+from shapebias.data.io.survey import scaled_to_8_bits
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.partition import partition, with_groups
 from shapebias.data.splits.related import Related

@@ -50,7 +50,9 @@ class Budget:
             problem = f"unpacks to more than {self.max_bytes / 1e9:,.0f} GB"
         else:
             return
-        raise UserError(f"{archive} {problem}, which is over the limit. Unpack it yourself.")
+        raise UserError(
+            f"{archive} {problem}, which is over the limit. Use a part of it, or unpack it."
+        )
 
 
 def is_archive(name: str) -> bool:

@@ -6,18 +6,23 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError, features
+from pillow_heif import register_heif_opener
 
 from shapebias.common.errors import UserError, first_line
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
-FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, BMP, GIF or TIFF"
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
+FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF, TIFF or DICOM"
 PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # These are a TIFF tag and one of its values.
 MAX_PIXELS = 1_000_000_000
+HEADER_BYTES = 132  # So many bytes tell a file's format.
+DEFAULT_SHARE = 0.05
+ALWAYS_ALLOWED = 5  # Unless `max_rejected` is set, a few bad files never stop a small dataset.
 JPEG_QUALITY = 95
 FAST_PNG = {"compress_level": 1}
 
 # Some paintings in Painter by Numbers exceed Pillow's size limit, so `decode` applies its own.
 Image.MAX_IMAGE_PIXELS = None
+register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 class UnreadableImage(Exception):
@@ -34,7 +39,23 @@ def read_file(path: Path) -> bytes:
 def looks_like_image(start: bytes) -> bool:
     """Return whether a file's first bytes match one of the supported image formats."""
     Image.init()
-    return any((accept := Image.OPEN[name][1]) and accept(start) for name in FORMATS)
+    return is_dicom(start) or any(
+        (accept := Image.OPEN[name][1]) and accept(start) for name in FORMATS
+    )
+
+
+def is_dicom(start: bytes) -> bool:
+    return start[128:HEADER_BYTES] == b"DICM"
+
+
+def is_tiff(start: bytes) -> bool:
+    return start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+def too_many(rejected: int, total: int, limit: float | None = None) -> bool:
+    """Return whether more images are unusable than the share `limit` or the default allows."""
+    allowed = max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
+    return rejected > allowed
 
 
 def is_avif(start: bytes) -> bool:
@@ -57,11 +78,13 @@ def decode(data: bytes, at_least: int | None = None) -> Image.Image:
             image.draft(None, (at_least, at_least))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
-        return _to_rgb(image)
+        return to_rgb(image)
     except UnidentifiedImageError as error:
         # Skipping the file would make results depend on how Pillow was built.
         if is_avif(data) and not features.check("avif"):
             raise UserError("This Pillow build cannot read AVIF. Use the one on PyPI.") from error
+        if is_dicom(data):  # Only paintings get here, since other images are converted first.
+            raise UnreadableImage("a DICOM file cannot be used here") from error
         raise UnreadableImage(f"not a {FORMAT_NAMES} image") from error
     except MemoryError:
         raise
@@ -78,7 +101,8 @@ def is_negative(image: Image.Image) -> bool:
     return image.mode.startswith("I;16") and tags.get(PHOTOMETRIC) == WHITE_IS_ZERO
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image) -> Image.Image:
+    """Return an image in 8-bit RGB, with any transparent parts on white."""
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip at 255.
         levels = np.rint(np.asarray(image) / 257).astype(np.uint8)
         image = Image.fromarray(255 - levels if is_negative(image) else levels)

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif"}
-    # These cannot be decoded, but are listed so that they are reported as rejected, not ignored.
-    | {".heic", ".heif"}
+    | {".heic", ".heif", ".hif"}
 )
+DICOM_SUFFIXES = frozenset({".dcm", ".dicom", ".ima"})
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods"})
 # Files with these suffixes may be label tables, but are usually something else.
 TEXT_SUFFIXES = frozenset({".txt", ".tab", ".lst"})
 JSON_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson"})
-# Files with these suffixes are never opened to see whether they are images. Camera raw files are
-# among them because they start with a TIFF header.
+# Files with these suffixes are never opened to see whether they are images. Camera raw files and
+# whole-slide images are among them because they start with a TIFF header.
 OTHER_SUFFIXES = frozenset(
     {".txt", ".md", ".json", ".xml", ".yaml", ".html", ".h5", ".mat", ".npy", ".zip", ".gz", ".tar"}
-    | {".arw", ".cr2", ".dng", ".nef"}
+    | {".npz", ".arw", ".cr2", ".dng", ".nef", ".svs", ".ndpi", ".scn", ".bif", ".parquet"}
 )
 SYSTEM_FILES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 # A name such as `.22` may be a class (a calibre), so it does not count as hidden.
@@ -33,12 +33,24 @@ def suffix(name: str) -> str:
 
 
 def is_image(name: str) -> bool:
-    return suffix(name) in IMAGE_SUFFIXES
+    return (own := suffix(name)) in IMAGE_SUFFIXES or own in DICOM_SUFFIXES
+
+
+def may_be_dicom(image: str) -> bool:
+    """Return whether an image may be a DICOM file. Many of those have a number as their suffix."""
+    return suffix(image) not in IMAGE_SUFFIXES
+
+
+def is_parquet(name: str) -> bool:
+    return suffix(name) == ".parquet"
 
 
 def may_be_image(name: str) -> bool:
     """Return whether a file's suffix leaves open the possibility that it is an image."""
-    return suffix(name) not in OTHER_SUFFIXES and suffix(name) not in TABLE_SUFFIXES
+    is_listing = posixpath.basename(name).upper() == "DICOMDIR"
+    return (
+        not is_listing and suffix(name) not in OTHER_SUFFIXES and suffix(name) not in TABLE_SUFFIXES
+    )
 
 
 def is_hidden(name: str) -> bool:

@@ -11,11 +11,12 @@ from pathlib import Path
 from shapebias.common.errors import UserError, first_line
 from shapebias.data.io import archives
 from shapebias.data.io.archives import Member
-from shapebias.data.io.images import FORMAT_NAMES, UnreadableImage, looks_like_image
-from shapebias.data.io.names import hidden_class, is_hidden, is_image, may_be_image
+from shapebias.data.io.images import HEADER_BYTES, UnreadableImage, looks_like_image
+from shapebias.data.io.names import hidden_class, is_hidden, is_image, is_parquet, may_be_image
 
 MAX_FILE_BYTES = 10**9
-MAX_NESTING = 2  # Kaggle's downloads have zip files inside a zip file.
+FEWEST_IMAGES = 8  # A dataset has at least two classes of four images.
+
 
 # A `ReadFile` returns a file's bytes or raises `UnreadableImage`. Any thread may call it.
 ReadFile = Callable[[], bytes]
@@ -32,13 +33,25 @@ class Tree(ABC):
     images: list[str]  # These are the names of the image files, sorted.
     hidden: set[str]  # These hidden folders were skipped, but may have been meant as classes.
     archives: tuple[str, ...] = ()  # These archives are read as if they were folders.
+    has_fast_seek = False  # Whether an open file can be rewound without reading its archive again.
 
     @abstractmethod
     def members(self) -> Iterator[Member]: ...
 
-    @abstractmethod
     def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
         """Yield each file name with a function that reads the file, in the fastest order."""
+        wanted = set(names)
+        for member in self.members() if wanted else ():
+            if member.name in wanted:
+                try:
+                    yield member.name, partial(bytes, _contents(member))
+                except UnreadableImage as error:
+                    yield member.name, partial(_raise, error)
+
+    def path_of(self, name: str) -> Path:
+        """Return the path to show for a file, in which an archive appears as a folder."""
+        is_root = self.root.is_file() and name.partition("/")[0] == self.root.name
+        return self.root.parent / name if is_root else self.root / name
 
     @property
     def is_packed(self) -> bool:
@@ -47,6 +60,11 @@ class Tree(ABC):
         Archives that lie beside images are ignored, since they have usually been unpacked there.
         """
         return not self.images and any(map(archives.is_archive, self.sizes))
+
+    @property
+    def holds_parquet(self) -> bool:
+        """Return whether the images are in Parquet files. A few others may illustrate a README."""
+        return len(self.images) < FEWEST_IMAGES and any(map(is_parquet, self.sizes))
 
     def _list(self) -> None:
         self.sizes, images = {}, []
@@ -67,8 +85,10 @@ class Tree(ABC):
 class Folder(Tree):
     """A `Folder` reads the files of a folder on disk.
 
-    Given an archive instead, it acts as a folder whose only file is that archive.
+    Given a file instead, it acts as a folder that holds only that file.
     """
+
+    has_fast_seek = True
 
     def __init__(self, root: Path) -> None:
         self.root, self.hidden = root, set()
@@ -78,10 +98,10 @@ class Folder(Tree):
                 found = dict(_walk(root, "", frozenset(), self.hidden))
             except OSError as error:
                 raise UserError(f"Cannot list {error.filename}: {error.strerror}.") from error
-        elif root.is_file() and archives.is_archive(root.name):
+        elif root.is_file():
             self.base, found = root.parent, {root.name: signature(root)}
         else:
-            problem = "is not a folder, zip or tar file" if root.exists() else "does not exist"
+            problem = "is not a folder or file" if root.exists() else "does not exist"
             raise UserError(f"{root.absolute()} {problem}.")
         self.signatures = dict(sorted(found.items()))
         self._list()
@@ -133,27 +153,6 @@ class Unpacked(Tree):
                 elif folder := hidden_class(name):
                     self.hidden.add(folder)
 
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
-        wanted = set(names)
-        for member in self.members() if wanted else ():
-            if member.name in wanted:
-                try:
-                    yield member.name, partial(bytes, _contents(member))
-                except UnreadableImage as error:
-                    yield member.name, partial(_raise, error)
-
-
-def open_tree(source: Path | Folder) -> Tree:
-    """Open a folder or an archive as a file tree, and raise a `UserError` if it has no images."""
-    tree: Tree = source if isinstance(source, Folder) else Folder(source)
-    packed_bytes = sum(tree.sizes.values())
-    for _ in range(MAX_NESTING):
-        if tree.is_packed:
-            tree = Unpacked(tree, packed_bytes)
-    if not tree.images:
-        raise UserError(f"{tree.root} holds no images ({FORMAT_NAMES}).")
-    return tree
-
 
 def signature(path: Path | os.DirEntry[str]) -> list[int]:
     """Return a file's size, modification time and change time, which show if it was edited.
@@ -200,7 +199,7 @@ def _has_image_header(member: Member) -> bool:
         return False
     try:
         with member.open() as file:
-            return looks_like_image(file.read(16))
+            return looks_like_image(file.read(HEADER_BYTES))
     except archives.DAMAGE:
         return False
 

@@ -67,7 +67,7 @@ class Table(NamedTuple):
         The result is None if there is no such column, or if the table already has a group column.
         """
         others = (n for n in self.others if n != self.label and self.group is None)
-        return next((n for n in others if SUBJECT_WORDS.fullmatch(_word(self.titles[n]))), None)
+        return next((n for n in others if SUBJECT_WORDS.fullmatch(word_of(self.titles[n]))), None)
 
     def labelled_by(self, column: int) -> Self:
         """Return a copy of the table that takes its labels from the given column."""
@@ -86,7 +86,7 @@ class Table(NamedTuple):
         (such as the site or camera), and columns of numbers that have no title.
         """
         values = Counter(filter(None, (row(column) for row in self.rows)))
-        title, is_alone = _word(self.titles[column]), len(self.others) == 1
+        title, is_alone = word_of(self.titles[column]), len(self.others) == 1
         if len(values) < 2 or MEASURE_WORDS.search(title) or all(map(split_named, values)):
             return False
         is_untitled_number = not (title or is_alone) and all(map(str.isdecimal, values))
@@ -125,10 +125,11 @@ def subject_as_label(tables: Iterable[Table]) -> str | None:
     column.
     """
     titles = (table.titles[table.label or 0] for table in tables if table.is_guess)
-    return next((title for title in titles if SUBJECT_WORDS.fullmatch(_word(title))), None)
+    return next((title for title in titles if SUBJECT_WORDS.fullmatch(word_of(title))), None)
 
 
-def _word(title: str) -> str:
+def word_of(title: str) -> str:
+    """Return a column's title in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", title.casefold())
 
 
@@ -150,7 +151,7 @@ def _cut_header(
 ) -> tuple[list[str], list[Row]]:
     """Split a table into its column titles and data rows, and drop any text above the titles."""
     first = next(n for n, row in enumerate(rows) if any(row(c) and match(row(c)) for c in ids))
-    given = {_word(t) for t in (keys.id_column, keys.label_column) if t and not t.isdecimal()}
+    given = {word_of(t) for t in (keys.id_column, keys.label_column) if t and not t.isdecimal()}
 
     def score(number: int) -> tuple[int, int, int]:
         """Score how much a table row looks like the header.
@@ -158,7 +159,7 @@ def _cut_header(
         The number of recognised column titles counts first, and the number of non-empty cells
         second.
         """
-        words = list(filter(None, map(_word, rows[number].cells)))
+        words = list(filter(None, map(word_of, rows[number].cells)))
         known = sum(
             bool(w in given or ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
         )
@@ -183,8 +184,8 @@ def _titled(
     If the user asked for no title, return the columns whose titles match the pattern `words`.
     """
     if not wanted:
-        return [n for n in among if _word(titles[n]) and words.fullmatch(_word(titles[n]))]
-    if found := [n for n, title in enumerate(titles) if _word(title) == _word(wanted)]:
+        return [n for n in among if word_of(titles[n]) and words.fullmatch(word_of(titles[n]))]
+    if found := [n for n, title in enumerate(titles) if word_of(title) == word_of(wanted)]:
         return found
     if wanted.isdecimal() and titles[int(wanted) - 1 :][:1] == [""]:
         return [int(wanted) - 1]  # A column with no title goes by its number.

@@ -9,14 +9,18 @@ from collections.abc import Mapping
 
 from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.data.io import names
+from shapebias.data.io.formats.dicom import patients_in
+from shapebias.data.io.formats.foreign import foreign_format
+from shapebias.data.io.formats.parquet import ParquetRows
 from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.candidates import Candidate, list_candidates
 from shapebias.data.layouts.choice import choose, compare
 from shapebias.data.layouts.columns import subject_as_label
 from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
+from shapebias.data.layouts.parquet_labels import from_parquet
 from shapebias.data.layouts.rows import number_in
 from shapebias.data.layouts.table_files import LIST_SUFFIXES, Tables
-from shapebias.data.layouts.unwanted import check_no_class_of_images, wanted_images
+from shapebias.data.layouts.unwanted import check_no_class_of_images, wanted_images, without_skipped
 from shapebias.spec.config.datasets import LayoutKeys
 
 
@@ -28,6 +32,12 @@ def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
     audit.
     """
     takes_keys, keys = keys is not None, keys or LayoutKeys()
+    if isinstance(tree, ParquetRows):
+        images, skipped = without_skipped(tree, keys)
+        found = from_parquet(tree, images, keys)
+        found.skipped += skipped
+        _rename(found, keys.rename)
+        return found
     images, skipped = wanted_images(tree, keys)
     tables = Tables(tree, images, keys)
     for name, table in tables.found.items():
@@ -42,6 +52,7 @@ def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
     found.skipped = skipped
     _add_groups_and_splits(chosen, tables)
     found.subjects = _subjects(found.labels, tables)
+    _add_patients(found, tree)
     if not keys.layout:
         check_no_class_of_images(found)
     _rename(found, keys.rename)
@@ -76,6 +87,16 @@ def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
         found.groups |= {name: g for name, g in more.groups.items() if name in found.labels}
         found.official |= {name: s for name, s in more.official.items() if name in found.labels}
         found.layout += f", with groups or splits from {first_few(extras)}"
+
+
+def _add_patients(found: Labelled, tree: Tree) -> None:
+    """Keep the DICOM files of each patient together, besides any groups that a table gives."""
+    patients, notes = patients_in(tree, found.labels)
+    found.notes += notes
+    if found.groups:
+        found.subjects = patients | found.subjects
+    else:
+        found.groups = patients
 
 
 def _subjects(labels: Mapping[str, str], tables: Tables) -> dict[str, str]:
@@ -157,4 +178,6 @@ def _unused_files(found: Labelled, tree: Tree, tables: Tables) -> list[str]:
     others = tree.sizes.keys() - set(tree.images)
     if others := {name for name in others if posixpath.basename(name) not in found.layout}:
         lines.append(f"files that are not images: {first_few(others)}")
+    if foreign := foreign_format(others):
+        lines.append(foreign)
     return lines

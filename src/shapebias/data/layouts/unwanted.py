@@ -34,8 +34,8 @@ LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff")
 SAMPLES, MOST_COLOURS, FEW_COLOURS = 3, 64, 8
 
 
-def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
-    """Return the images to be labelled, and messages that say which other images were left out."""
+def without_skipped(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
+    """Return the images that match no pattern in `skip`, and a message for each pattern."""
     images, skipped = tree.images, []
     for pattern in keys.skip:
         if not (matching := _matching(tree.images, pattern)):
@@ -44,6 +44,12 @@ def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
         skipped.append(f"{pattern} ({len(matching):,} images, by `skip`)")
     if not images:
         raise UserError("`skip` leaves no image.")
+    return images, skipped
+
+
+def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
+    """Return the images to be labelled, and messages that say which other images were left out."""
+    images, skipped = without_skipped(tree, keys)
     for copy, original in _second_copies(tree, images).items():
         images = [name for name in images if not name.startswith(copy)]
         skipped.append(f"{copy} (a second copy of {original or 'the other folders'})")

@@ -8,8 +8,11 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from shapebias.common.errors import UserError, suggest
 from shapebias.driver.slurm.queue import slurm
@@ -33,6 +36,7 @@ FLAGS = {
     "mem_mb": "--mem",
     "runtime": "--time",
 }
+NAME_KEYS = ("slurm_account", "slurm_partition", "qos", *CLUSTER_KEYS)
 MIN_JOB_AGE = 180  # the longest that Snakemake's SLURM plugin waits between polls, in seconds
 
 
@@ -55,6 +59,7 @@ def check_profile(folder: Path) -> tuple[list[str], list[str]]:
     defaults, own = sections["default-resources"], with_every_gpu_rule(sections["set-resources"])
     resources = {rule: {**defaults, **(own.get(rule) or {})} for rule in CLUSTER_RULES}
     problems = [*_check_names(profile, own), *(p for r in resources.items() for p in _check(*r))]
+    problems += _check_text((folder / "config.yaml").read_text(encoding="utf-8"))
     notes = []
     if "slurm_account" not in resources["train"]:
         notes.append("slurm_account is not set. Most clusters need it.")
@@ -63,6 +68,17 @@ def check_profile(folder: Path) -> tuple[list[str], list[str]]:
     else:
         notes.append("sbatch was not found, so the requests were not checked with SLURM.")
     return list(dict.fromkeys(problems)), notes
+
+
+def _check_text(text: str) -> Iterator[str]:
+    """Yield a problem for each account or partition that SLURM would not get as it was typed."""
+    for key, typed in pairwise(t for t in yaml.scan(text) if isinstance(t, yaml.ScalarToken)):
+        if key.value in NAME_KEYS and key.end_mark.line == typed.start_mark.line:
+            read = yaml.safe_load(typed.value) if typed.plain else typed.value
+            if re.search(r"\s", typed.value):
+                yield f"{key.value} is '{typed.value}', but a name in SLURM has no spaces."
+            elif str(read) != typed.value:
+                yield f"YAML reads {key.value}: {typed.value} as {read}. Put it in quotes."
 
 
 def _check_names(profile: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[str]:

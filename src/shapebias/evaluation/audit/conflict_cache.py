@@ -69,7 +69,7 @@ def cached_conflicts(
     framing = Framing.named(name, max(model_framing.shape), "bilinear")
     samples = conflict_sources(images.samples, SEED, limits[0])
     sources = [(s.id, s.path, s.label, s.sha256, images.group_ids[s.id]) for s in samples]
-    settings = (name, framing.size, images.tree.white_level, limits[1], PROBES[CUES].version)
+    settings = (name, framing.size, images.tree.conversion.digest, limits[1], PROBES[CUES].version)
     key = digest(sources, settings, networks.identity)[:24]
 
     def make(folder: Path) -> None:

@@ -10,8 +10,9 @@ from PIL import Image
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.parallel import ordered_map
 from shapebias.common.progress import track
-from shapebias.data.io.depth import Rescaled, rescaled, scaled_to_8_bits
-from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.depth import Rescaled, rescaled
+from shapebias.data.io.images import UnreadableImage, too_many
+from shapebias.data.io.survey import scaled_to_8_bits
 from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.duplicates import thumbnail
@@ -22,6 +23,7 @@ from shapebias.data.splits.thumbnails import readable
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import tensor_map
 from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.spec.config.datasets import ReadingKeys
 
 SEED = 0
 
@@ -29,7 +31,7 @@ SEED = 0
 class AuditImages(NamedTuple):
     """This holds the images on which a model is scored, and how many were left out of the score."""
 
-    tree: Rescaled  # This scales 16-bit files by the right white level.
+    tree: Rescaled  # This converts scientific formats in the way that the models expect.
     samples: list[Sample]
     group_ids: dict[str, str]  # The group of each image, by its id.
     left_out: int  # The number of images that were left out because the model has seen them.
@@ -55,7 +57,7 @@ class AuditImages(NamedTuple):
         return ProbeInputs(samples, self.group_ids, lambda s: made[s.path], SEED, device=device)
 
 
-def audit_images(files: Tree, white_level: int | None, seen: Sequence[Seen | None]) -> AuditImages:
+def audit_images(files: Tree, keys: ReadingKeys, seen: Sequence[Seen | None]) -> AuditImages:
     """Find the readable, labelled images in `files`, and leave out those that a model has seen.
 
     `seen` describes each model's training images, if shapebias trained it. Any other model is
@@ -63,20 +65,26 @@ def audit_images(files: Tree, white_level: int | None, seen: Sequence[Seen | Non
     """
     found = find_labelled(files)
     found.join_all_groups()
-    tree, notes = scaled_to_8_bits(files, white_level)
+    tree, notes = scaled_to_8_bits(files, keys.conversion)
     notes += [f"Skipped {line}" for line in found.skipped if not line.startswith("files that")]
     digests, rejected = dict.fromkeys(found.labels, ""), dict(found.rejected)
 
     def small(file: tuple[str, ReadFile]) -> tuple[str, bytes]:
         try:
             digests[file[0]] = hashlib.sha256(data := file[1]()).hexdigest()
-            return file[0], thumbnail(rescaled(data, tree.white_level))
+            return file[0], thumbnail(rescaled(data, tree.conversion))
         except UnreadableImage as error:
             rejected[file[0]] = str(error)
             return file[0], b""
 
     made = ordered_map(small, files.read(found.labels))
     thumbnails = dict(track(made, len(found.labels), "Looking for duplicates"))
+    if too_many(len(rejected), total := len(found.labels) + len(found.rejected), keys.max_rejected):
+        examples = first_few(f"{name} ({reason})" for name, reason in rejected.items())
+        raise UserError(
+            f"{len(rejected):,} of {total:,} images ({len(rejected) / total:.1%}) are rejected: "
+            f"{examples}. Repair them, or allow a higher share with --max-rejected."
+        )
     listed = found.samples(digests)
     related = Related(readable(listed, thumbnails))
     left_out = {path for each in seen if each for path in each.among(related.images)}

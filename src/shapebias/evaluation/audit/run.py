@@ -39,8 +39,10 @@ from shapebias.evaluation.probes.stimuli import (
 from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
+from shapebias.spec.config.datasets import ReadingKeys
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES
+from shapebias.spec.specs import PLAIN
 
 EXAMPLE_CLASSES, EXAMPLE_CONFLICTS, MISTAKES = 4, 8, 9
 
@@ -59,6 +61,7 @@ def run_audit(
     networks: SynthesisNetworks,
     limit: verdict.Limit,
     device: torch.device,
+    keys: ReadingKeys,
 ) -> Iterator[Audit]:
     """Test models for shape bias on the same images, and yield the results so far after each step.
 
@@ -66,12 +69,11 @@ def run_audit(
     verdict. The object that is yielded holds the first model's results, and its attribute `against`
     holds those of the other models.
     """
-    white_levels = {each.model.preprocessing.white_level for each in models} - {None}
-    if len(white_levels) > 1:
-        raise UserError("These models scale 16-bit images differently. Audit each by itself.")
-    images = audit_images(
-        tree, min(filter(None, white_levels), default=None), [m.seen for m in models]
-    )
+    conversions = {each.model.preprocessing.conversion for each in models} - {PLAIN}
+    if len(conversions) > 1:
+        raise UserError("These models convert images to 8 bits differently. Audit each by itself.")
+    conversion = keys.conversion.with_defaults(next(iter(conversions), PLAIN))
+    images = audit_images(tree, keys.model_copy(update=dict(conversion)), [m.seen for m in models])
     subjects = [_Subject(each, images, device) for each in models]
     # Edited images can be reduced for a model with a smaller input, but not enlarged without blur.
     framings = (each.model.preprocessing.framing for each in models)

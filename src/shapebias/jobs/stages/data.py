@@ -8,7 +8,7 @@ from shapebias.common.errors import UserError
 from shapebias.data import pack as packing
 from shapebias.data.io.depth import rescaled
 from shapebias.data.io.images import UnreadableImage
-from shapebias.data.io.trees import open_tree
+from shapebias.data.io.opening import open_tree
 from shapebias.data.splits.partition import Sample
 from shapebias.jobs import inputs
 from shapebias.study.inputs import scan
@@ -39,7 +39,7 @@ def pack(task: Pack) -> None:
         earlier = earlier_split(study.config, dataset)
         if images.source.kept_split != (earlier and earlier.digest):
             raise UserError("The manifest of `keep_split` has changed. Run the same command again.")
-        digests = packing.pack(tree, found, folder, images.source.white_level, earlier)
+        digests = packing.pack(tree, found, folder, images.source.conversion, earlier)
         if images.path and scan.dataset_identity(found, digests) != images.source.id:
             raise inputs.changed(images.path)
 
@@ -60,7 +60,7 @@ def pack_target(task: PackTarget) -> None:
                 if sha256 not in packed:
                     packed.add(sha256)
                     sample = Sample(sha256, sha256, part.labels.get(path, ""), "", "", sha256)
-                    yield sample, rescaled(data, part.white_level)
+                    yield sample, rescaled(data, part.conversion)
 
     def make(folder: Path) -> None:
         try:

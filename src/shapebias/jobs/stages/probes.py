@@ -14,8 +14,8 @@ from shapebias.common.hardware.devices import choose_device
 from shapebias.common.hashing import digest
 from shapebias.data.io.depth import rescaled
 from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.shards import Shards
-from shapebias.data.io.trees import open_tree
 from shapebias.data.layouts.labelled import match_classes
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.sampling import spread_over_classes
@@ -87,7 +87,7 @@ def _extra_test(images: ImageSet, classes: list[str], framing: Framing) -> Stimu
     for name, read in tree.read(found.labels):
         try:
             digests[name] = hashlib.sha256(data := read()).hexdigest()
-            image = framing.image(rescaled(data, images.source.white_level))
+            image = framing.image(rescaled(data, images.source.conversion))
         except UnreadableImage as error:
             raise UserError(f"{images.path / name}: {error}. Repair or remove it.") from error
         yield Stimulus("all images", name, digests[name], known[found.labels[name]]), image

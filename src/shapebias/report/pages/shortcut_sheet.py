@@ -76,8 +76,8 @@ class ShortcutSheet:
 
     def _files(self, name: str, samples: Sequence[Sample]) -> Iterator[tuple[str, bytes]]:
         """Yield the path and bytes of each listed image in one of the user's extra test sets."""
-        white_level = self.tests.study.extra_tests[self.tests.dataset][name].source.white_level
-        tree = Rescaled(self.tests.extras[name].tree, white_level)
+        conversion = self.tests.study.extra_tests[self.tests.dataset][name].source.conversion
+        tree = Rescaled(self.tests.extras[name].tree, conversion)
         return ((path, read()) for path, read in tree.read({sample.path for sample in samples}))
 
     def differences(self, name: str) -> list[Difference]:

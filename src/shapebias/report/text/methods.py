@@ -63,6 +63,10 @@ def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[s
             yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
         if white := images.source.white_level:
             yield f"The 16-bit files were scaled to 8 bits, with {white} as white."
+        if ends := images.source.value_range:
+            yield "Pixel values from {:g} to {:g} were scaled to 8 bits.".format(*ends)
+        if pages := images.source.pages:
+            yield f"Of files with several pages, we read {listed(f'page {n}' for n in pages)}."
         if split.group_pattern:
             yield f"Images were grouped by their paths, with the pattern {split.group_pattern}."
         if entry.group_column:

@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    TypeAdapter,
+    model_validator,
+)
 
 from shapebias.common.errors import suggest
 from shapebias.spec.config.fields import (
@@ -17,6 +24,7 @@ from shapebias.spec.config.fields import (
     Share,
     UserPath,
 )
+from shapebias.spec.specs import Conversion
 
 SplitName = Literal["auto", "plain", "grouped", "similar", "copies", "video", "official"]
 
@@ -105,14 +113,33 @@ def _folder_or_counts(value: Any) -> Any:
     return TypeAdapter(kind).validate_python(value)
 
 
-class Dataset(PathOrRender, LayoutKeys):
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if not ends[0] < ends[1]:
+        raise ValueError("should give the value of black and then the higher one of white")
+    return ends
+
+
+class ReadingKeys(Section):
+    """These keys say how to read image files that are not plain 8-bit pictures."""
+
+    white_level: Annotated[Count, Field(le=65535)] | None = None
+    value_range: Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)] | None = (
+        None
+    )
+    pages: Annotated[Several[Count], Field(max_length=3)] = ()
+    max_rejected: Annotated[Number, Field(le=1)] | None = None
+
+    @property
+    def conversion(self) -> Conversion:
+        return Conversion(**self.model_dump(include=set(Conversion.model_fields)))
+
+
+class Dataset(PathOrRender, LayoutKeys, ReadingKeys):
     metric: Literal["top1", "top5"] = "top1"
     augmentation: Augmentation = Augmentation()
     split: SplitName | None = None
     group_pattern: Pattern | None = None
     keep_split: UserPath | None = None
-    white_level: Annotated[Count, Field(le=65535)] | None = None
-    max_rejected: Annotated[Number, Field(le=1)] | None = None
     extra_tests: dict[Name, UserPath] = {}
     # This is a folder of target images, or the names of extra test sets to take half of.
     unlabelled: Annotated[tuple[str, ...] | Path | None, BeforeValidator(_folder_or_sets)] = None
@@ -147,7 +174,7 @@ class Dataset(PathOrRender, LayoutKeys):
 
     @model_validator(mode="after")
     def _no_ignored_key(self) -> Self:
-        own_files = (*LayoutKeys.model_fields, "keep_split", "white_level")
+        own_files = (*LayoutKeys.model_fields, "keep_split", *Conversion.model_fields)
         given = [key for key in own_files if getattr(self, key)]
         if given and not self.path:
             raise ValueError(f"has `{given[0]}`, which needs a `path:`")

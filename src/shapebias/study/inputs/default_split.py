@@ -15,7 +15,7 @@ from shapebias.data.splits.related import Related
 from shapebias.data.splits.safe_split import safe_split, with_pixel_digests
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.specs import SplitSpec
+from shapebias.spec.specs import Conversion, SplitSpec
 from shapebias.study.inputs import scan, thumbnails
 
 
@@ -25,7 +25,7 @@ def settle(
     tree: Tree,
     samples: Sequence[Sample],
     subjects: Mapping[str, str],
-    white_level: int | None,
+    conversion: Conversion,
     kept: Mapping[str, str],
 ) -> dict[str, Any]:
     """Choose a dataset's default train/validation/test split by looking for related images.
@@ -43,15 +43,15 @@ def settle(
         simple.insert(0, SplitSpec(seed=spec.seed, mode="plain", group_pattern=None))
 
     def find() -> dict[str, Any]:
-        images = thumbnails.of_files(tree, sorted(samples), white_level)
+        images = thumbnails.of_files(tree, sorted(samples), conversion)
         if {sample.label for sample in images.samples} != {sample.label for sample in samples}:
             return {}  # The `pack` job will report the class that has no readable image.
         related = Related(images._replace(samples=with_groups(images.samples, spec, subjects)))
-        exact = with_pixel_digests(images.samples, related, Rescaled(tree, white_level))
+        exact = with_pixel_digests(images.samples, related, Rescaled(tree, conversion))
         found = safe_split(exact, related, simple, kept)
         return {"split": found.spec.model_dump(), "groups": found.groups}
 
     key = digest(
-        __version__, samples, subjects, white_level, kept, [each.digest for each in simple]
+        __version__, samples, subjects, conversion.digest, kept, [each.digest for each in simple]
     )
     return scan.remembered("splits", key, find)

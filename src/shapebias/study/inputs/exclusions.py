@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.trees import Tree, open_tree
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.labelled import Labelled, match_classes
 from shapebias.data.splits.partition import Sample, with_groups
 from shapebias.data.splits.related import Images, Related, matches_in
 from shapebias.data.splits.seen import Seen, describe_match, only_train_note
 from shapebias.spec.frozen import TargetPart
+from shapebias.spec.specs import PLAIN
 from shapebias.study.graph import Graph
 from shapebias.study.inputs import scan, targets, thumbnails
 from shapebias.study.inputs.image_sets import open_labelled
@@ -70,7 +72,7 @@ class TestSets:
         tree, found, listed = open_labelled(extra)
         known = match_classes(found.labels.values(), self.index.classes)
         samples = sorted(sample._replace(label=known[sample.label]) for sample in listed)
-        images = thumbnails.of_files(tree, samples, extra.source.white_level)
+        images = thumbnails.of_files(tree, samples, extra.source.conversion)
         return ExtraTest(tree, found, Related(images))
 
     @cached_property
@@ -79,7 +81,7 @@ class TestSets:
             return None
         digests = scan.content_digests(tree := open_tree(path), paintings_in(tree))
         samples = [Sample(name, name, "", "", "", sha256) for name, sha256 in digests.items()]
-        return thumbnails.of_files(tree, samples, None)
+        return thumbnails.of_files(tree, samples, PLAIN)
 
     def _among_paintings(self, images: Images) -> Exclusions:
         """Return the test images to leave out because they duplicate a style-transfer painting."""

@@ -7,9 +7,11 @@ from typing import Any
 
 from shapebias.common.errors import UserError
 from shapebias.common.hashing import UNREADABLE
-from shapebias.data.io.depth import FULL_RANGE, Survey
+from shapebias.data.io.depth import FULL_RANGE
+from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.trees import Tree, open_tree
+from shapebias.data.io.survey import Survey
+from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.labelled import Labelled, match_classes
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.splits.kept_split import EarlierSplit
@@ -20,7 +22,7 @@ from shapebias.spec.config.datasets import Dataset
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import FoundLayout, ImageSet
 from shapebias.spec.registry import catalogue
-from shapebias.spec.specs import RENDER_VERSION, Source
+from shapebias.spec.specs import RENDER_VERSION, Conversion, Source
 from shapebias.study.inputs import default_split, scan
 from shapebias.study.inputs.rejects import check_rejected
 
@@ -64,11 +66,15 @@ def earlier_split(config: Config, name: str) -> EarlierSplit | None:
     return EarlierSplit(manifest)
 
 
-def white_level_beside(entry: Dataset, main: ImageSet, pixels: Survey) -> int | None:
-    """Return the white level of further images, which is the dataset's own if they fit into it."""
-    if pixels.brightness and (white := main.source.white_level):
-        return white if entry.white_level or pixels.peak <= white else pixels.white_level
-    return pixels.white_level
+def conversion_beside(entry: Dataset, main: ImageSet, pixels: Survey) -> Conversion:
+    """Return how to convert further images to 8 bits, which is as the dataset's own if possible."""
+    given = entry.conversion.with_defaults(main.source.conversion)
+    if not entry.white_level and pixels.peak > (given.white_level or FULL_RANGE):
+        given = given.model_copy(update={"white_level": None})
+    conversion = pixels.conversion(given)
+    if not entry.value_range:
+        pixels.check_range(conversion)
+    return conversion
 
 
 def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, ImageSet]:
@@ -81,19 +87,22 @@ def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, Image
 
 def labelled_set(config: Config, dataset: str, main: ImageSet, path: Path, key: str) -> ImageSet:
     """Hash the further labelled images that a dataset's `key` names, and check their classes."""
+    entry = config.datasets[dataset]
 
     def examine(tree: Tree) -> dict[str, Any]:
         found = find_labelled(tree)
         if main.found:
             match_classes(found.labels.values(), main.found.classes)
         digests = scan.content_digests(tree, list(found.labels))
-        pixels = scan.surveyed(tree, digests)
-        white = white_level_beside(config.datasets[dataset], main, pixels)
+        pixels = scan.surveyed(tree, digests, entry.pages)
+        conversion = conversion_beside(entry, main, pixels)
         identity = scan.dataset_identity(found, digests)
-        return _facts(tree, digests, pixels, identity, white_level=white)
+        return _facts(tree, digests, pixels, identity, **dict(conversion))
 
     with under_key(f"datasets.{dataset}.{key}"):
-        return _own(path, scan.examined(path, main.source.digest, (), examine))
+        return _own(
+            path, scan.examined(path, [main.source.digest, entry.conversion.digest], (), examine)
+        )
 
 
 def open_labelled(images: ImageSet) -> tuple[Tree, Labelled, list[Sample]]:
@@ -120,12 +129,13 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
             raise UserError(f"`keep_split`: {entry.keep_split} lists none of these images.")
         # Trying the split here makes an impossible one fail before any job starts.
         partition(readable, config.split(name), kept=kept)
-        pixels = scan.surveyed(tree, digests)
-        white = entry.white_level or pixels.white_level
+        pixels = scan.surveyed(tree, digests, entry.pages)
+        conversion = pixels.conversion(entry.conversion)
         if not entry.white_level:
-            pixels.check_visible()
-        white = white if pixels.brightness and white != FULL_RANGE else None
-        notes = [*found.notes, *pixels.notes(white)]
+            pixels.check_white(conversion)
+        if not entry.value_range:
+            pixels.check_range(conversion)
+        notes = [*found.notes, *pixels.notes(conversion)]
         if earlier:
             notes.append(f"{len(kept):,} images keep their split from {entry.keep_split}.")
         layout = FoundLayout(
@@ -137,8 +147,10 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
             subjects=found.subjects,
         )
         identity, manifest = scan.dataset_identity(found, digests), earlier and earlier.digest
-        facts = _facts(tree, digests, pixels, identity, white_level=white, kept_split=manifest)
-        facts |= default_split.settle(config, name, tree, readable, found.subjects, white, kept)
+        facts = _facts(tree, digests, pixels, identity, **dict(conversion), kept_split=manifest)
+        facts |= default_split.settle(
+            config, name, tree, readable, found.subjects, conversion, kept
+        )
         return facts | {"found": layout.model_dump()}
 
     with under_key(f"datasets.{name}"):
@@ -164,7 +176,8 @@ def paintings(config: Config) -> ImageSet:
         count = styles.shards_for(len(digests))
         parts = ({name: digests[name] for name in names[n::count]} for n in range(count))
         shards = {"shards": [scan.paintings_identity(part) for part in parts]}
-        pixels = scan.surveyed(tree, digests)
+        # A painting is used as Pillow shows it, so further pages or frames do not matter.
+        pixels = scan.surveyed(tree, digests, None)
         facts = _facts(tree, digests, pixels, scan.paintings_identity(digests)) | shards
         if others := len(tree.images) - len(names):
             facts["remark"] = f", without {others:,} that are Kaggle's copies or test paintings"
@@ -182,8 +195,7 @@ def _facts(
     tree: Tree, digests: dict[str, str], pixels: Survey, identity: str, **more: object
 ) -> dict[str, Any]:
     """Return the identity, number and total size of a user's image files, as `ImageSet` fields."""
-    reader = 2 if pixels.was_misread else 1
-    source = {"kind": "folder", "id": identity, "reader": reader, **more}
+    source = {"kind": "folder", "id": identity, "reader": pixels.reader, **more}
     size = sum(tree.sizes[name] for name in digests)
     return {"source": source, "count": len(digests), "size": size}
 

@@ -9,11 +9,9 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import write_text
 from shapebias.common.spreadsheets import escape_path
 from shapebias.data.index import read_rejected
+from shapebias.data.io.images import too_many
 from shapebias.spec import paths
 from shapebias.spec.config.study_file import Config
-
-DEFAULT_SHARE = 0.05
-ALWAYS_ALLOWED = 5  # Unless `max_rejected` is set, a few bad files never stop a small dataset.
 
 
 def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool = False) -> Path:
@@ -24,13 +22,6 @@ def write_rejected(dataset: str, rejected: Mapping[str, str], is_preview: bool =
     csv.writer(text, lineterminator="\n").writerows([("path", "reason"), *rows])
     write_text(path, text.getvalue())
     return path
-
-
-def too_many(rejected: int, total: int, limit: float | None = None) -> bool:
-    """Return whether more images are unusable than the share `limit` or the default allows."""
-    return rejected > (
-        max(ALWAYS_ALLOWED, DEFAULT_SHARE * total) if limit is None else limit * total
-    )
 
 
 def check_rejected(

@@ -14,9 +14,10 @@ from shapebias import __version__
 from shapebias.common.files import write_text
 from shapebias.common.hashing import UNREADABLE, digest, file_digest
 from shapebias.common.progress import track
-from shapebias.data.io.depth import Survey, survey
 from shapebias.data.io.images import UnreadableImage
-from shapebias.data.io.trees import MAX_FILE_BYTES, Folder, Tree, open_tree, signature
+from shapebias.data.io.opening import open_tree
+from shapebias.data.io.survey import Survey, survey
+from shapebias.data.io.trees import MAX_FILE_BYTES, Folder, Tree, signature
 from shapebias.data.layouts.labelled import Labelled
 from shapebias.spec.paths import STATE
 
@@ -69,9 +70,10 @@ def remembered(kind: str, key: str, find: Callable[[], dict[str, Any]]) -> dict[
     return result
 
 
-def surveyed(tree: Tree, digests: Mapping[str, str]) -> Survey:
+def surveyed(tree: Tree, digests: Mapping[str, str], pages: Sequence[int] | None) -> Survey:
     """Return a survey of the images' pixel ranges, which is cached until the files change."""
-    return Survey(**remembered("pixels", digest(digests), lambda: survey(tree, digests)._asdict()))
+    key = digest(digests, pages, __version__)
+    return Survey(**remembered("pixels", key, lambda: survey(tree, digests, pages)._asdict()))
 
 
 def examined(
@@ -79,10 +81,10 @@ def examined(
 ) -> dict[str, Any]:
     """Return the result of calling `examine` on the files at a path.
 
-    The result is cached for archives, because even listing an archive can take minutes.
+    The result is cached for archives and Parquet files, because reading them can take minutes.
     """
     folder = Folder(path)
-    if not folder.is_packed:
+    if not (folder.is_packed or folder.holds_parquet):
         return examine(open_tree(folder))
     key = digest(__version__, folder.signatures, options, [signature(table) for table in tables])
     return remembered("archives", key, lambda: examine(open_tree(folder)))

@@ -11,14 +11,15 @@ from typing import NamedTuple
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.grouping import group_by, in_turns
 from shapebias.common.hashing import UNREADABLE, derive_seed, digest
-from shapebias.data.io.trees import Folder, open_tree
+from shapebias.data.io.images import too_many
+from shapebias.data.io.opening import open_tree
+from shapebias.data.io.trees import Folder
 from shapebias.data.splits.partition import Sample
 from shapebias.data.splits.related import Images, Related, matches_in
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import ImageSet, TargetImages, TargetPart
-from shapebias.spec.specs import TARGET_VERSION, TargetSpec
+from shapebias.spec.specs import TARGET_VERSION, Conversion, TargetSpec
 from shapebias.study.inputs import image_sets, scan, thumbnails
-from shapebias.study.inputs.rejects import too_many
 
 FEWEST = 2  # Batch norm needs two images, and so does a confidence interval.
 
@@ -27,7 +28,7 @@ class Pool(NamedTuple):
     """This holds the readable images of a folder or archive, from which some are chosen."""
 
     path: Path
-    white_level: int | None
+    conversion: Conversion
     test_set: str | None
     images: Images
 
@@ -35,7 +36,7 @@ class Pool(NamedTuple):
         chosen = list(samples)
         return TargetPart(
             path=self.path,
-            white_level=self.white_level,
+            conversion=self.conversion,
             test_set=self.test_set,
             files={sample.path: sample.sha256 for sample in chosen},
             labels={sample.path: sample.label for sample in chosen if with_labels},
@@ -80,8 +81,8 @@ def choose(
 def _labelled(images: ImageSet, test_set: str | None) -> Pool:
     assert images.path
     tree, _, samples = image_sets.open_labelled(images)
-    white = images.source.white_level
-    return Pool(images.path, white, test_set, thumbnails.of_files(tree, samples, white))
+    conversion = images.source.conversion
+    return Pool(images.path, conversion, test_set, thumbnails.of_files(tree, samples, conversion))
 
 
 def _shuffled_groups(images: Images, seed: int) -> list[tuple[Sample, ...]]:
@@ -133,11 +134,13 @@ def _from_folder(
     """Return the images of a folder without any labels, except for those that are test images."""
     tree, entry = open_tree(Folder(path)), config.datasets[dataset]
     digests = scan.content_digests(tree, tree.images)
-    white = image_sets.white_level_beside(entry, main, scan.surveyed(tree, digests))
+    conversion = image_sets.conversion_beside(
+        entry, main, scan.surveyed(tree, digests, entry.pages)
+    )
     listed = [
         Sample(n, n, "", "", "", sha256) for n, sha256 in digests.items() if sha256 != UNREADABLE
     ]
-    images = thumbnails.of_files(tree, listed, white)
+    images = thumbnails.of_files(tree, listed, conversion)
     notes = []
     if unreadable := digests.keys() - {sample.path for sample in images.samples}:
         notes.append(f"{len(unreadable):,} images cannot be read: {first_few(unreadable)}.")
@@ -155,7 +158,7 @@ def _from_folder(
                     f"These are the images of the test set {test.test_set}. To train on half of "
                     f"them and test on the rest, write `unlabelled: [{test.test_set}]`."
                 )
-    part = Pool(path, white, None, images).part(kept, False)
+    part = Pool(path, conversion, None, images).part(kept, False)
     return _identified([part], f"in {path.resolve().name}").model_copy(update={"notes": notes})
 
 
@@ -172,7 +175,10 @@ def _check_leaves_tests(pool: Pool, tests: Iterable[Pool]) -> None:
 def _identified(parts: list[TargetPart], origin: str) -> TargetImages:
     """Return the chosen images, with an id that depends only on their content and any labels."""
     content = {
-        sha256: (part.labels.get(path, ""), part.white_level)
+        sha256: (
+            part.labels.get(path, ""),
+            part.conversion.model_dump(exclude_defaults=True) or None,
+        )
         for part in parts
         for path, sha256 in part.files.items()
     }
@@ -188,4 +194,4 @@ def thumbnails_of(target: TargetImages) -> Iterable[Images]:
     """Yield the thumbnails of the chosen images, for each folder that they come from."""
     for part in target.parts:
         samples = [Sample(path, path, "", "", "", sha256) for path, sha256 in part.files.items()]
-        yield thumbnails.of_files(open_tree(part.path), samples, part.white_level)
+        yield thumbnails.of_files(open_tree(part.path), samples, part.conversion)

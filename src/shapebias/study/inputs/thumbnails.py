@@ -15,19 +15,20 @@ from shapebias.data.splits.related import Images
 from shapebias.data.splits.thumbnails import readable, thumbnails_of
 from shapebias.spec.frozen import ImageSet
 from shapebias.spec.paths import STATE
+from shapebias.spec.specs import PLAIN, Conversion
 
 VERSION = 1
 
 Read = Callable[[Collection[str]], Iterator[tuple[str, ReadFile]]]
 
 
-def of_files(tree: Tree, samples: Sequence[Sample], white_level: int | None) -> Images:
+def of_files(tree: Tree, samples: Sequence[Sample], conversion: Conversion) -> Images:
     """Return the thumbnails of the readable images in a folder or archive.
 
     Each sample must have its `sha256` set, because that is its key in the cache.
     """
-    file = _file(STATE, str(tree.root.resolve()), white_level)
-    return _remembered(file, samples, Rescaled(tree, white_level).read)
+    file = _file(STATE, str(tree.root.resolve()), conversion)
+    return _remembered(file, samples, Rescaled(tree, conversion).read)
 
 
 def of_packed(
@@ -39,13 +40,13 @@ def of_packed(
     """
     read = partial(_read_packed, samples, entry)
     origin = str((folder / dataset.path).resolve()) if dataset.path else dataset.source.id
-    return _remembered(_file(folder / STATE, origin, dataset.source.white_level), samples, read)
+    return _remembered(_file(folder / STATE, origin, dataset.source.conversion), samples, read)
 
 
 def of_target(samples: Sequence[Sample], entry: Path, folder: Path) -> Images:
     """Return thumbnails of the target images that the study in `folder` has cached in `entry`."""
     read = partial(_read_packed, samples, entry)
-    return _remembered(_file(folder / STATE, entry.name, None), samples, read)
+    return _remembered(_file(folder / STATE, entry.name, PLAIN), samples, read)
 
 
 def _read_packed(
@@ -55,8 +56,8 @@ def _read_packed(
     return ((p.path, partial(shards.__getitem__, p.id)) for p in samples if p.path in paths)
 
 
-def _file(state: Path, origin: str, white_level: int | None) -> Path:
-    return state / "thumbnails" / f"{digest(VERSION, origin, white_level)[:16]}.arrow"
+def _file(state: Path, origin: str, conversion: Conversion) -> Path:
+    return state / "thumbnails" / f"{digest(VERSION, origin, conversion.digest)[:16]}.arrow"
 
 
 def _remembered(file: Path, samples: Sequence[Sample], read: Read) -> Images:

@@ -40,11 +40,15 @@ class Greyscale(View):
 
 
 class ColorJitter(View):
-    """Apply torchvision's colour jitter to each image separately, and turn a tenth of them grey."""
+    """Apply torchvision's colour jitter, and turn a tenth of the images grey.
+
+    torchvision draws one change for each call. A batch is divided into 16 parts that each get their
+    own, because a call for every image would keep a GPU waiting.
+    """
 
     def __call__(self, images: Tensor) -> Tensor:
         augment = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.RandomGrayscale(0.1)])
-        return torch.stack([augment(image) for image in images])
+        return torch.cat([augment(part) for part in images.chunk(16)])
 
 
 class TrivialAugment(View):
