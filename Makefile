@@ -9,7 +9,7 @@ unexport DATA STYLES
 # Modules are compiled on first use, which is quicker than pip compiling all of them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-quick test-browser test-slurm test-long bench
+.PHONY: install demo lint test test-quick test-browser test-slurm test-long test-container bench
 
 install: .venv/installed
 
@@ -38,11 +38,16 @@ test-browser: install
 	$(BIN)/pytest -m browser
 
 # These two need root and Debian: they install SLURM, and start and stop a one-node cluster.
+# The long tests also need `apptainer` and `debootstrap`.
 test-slurm: MARKS = slurm and not long
-test-long: MARKS = long
+test-long: MARKS = slurm and long
+test-long: test-container
 test-slurm test-long: install
 	$(CLUSTER) install
 	trap '$(CLUSTER) stop' EXIT; $(CLUSTER) start && $(CLUSTER) exec $(BIN)/pytest -m '$(MARKS)'
+
+test-container: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'long and not slurm'
 
 bench: install
 	@test -n "$$DEMO_DATA" || { echo 'Give a folder of photos: make bench DATA=photos'; exit 2; }

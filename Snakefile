@@ -4,7 +4,8 @@
 # results/
 #   data/<dataset>/                          manifest.csv, left_out.csv, datasheet.html
 #   runs/<dataset>/<model>/<regime>/<setting>/seed<N>/
-#                                            run.json, history.csv, model.safetensors
+#                                            run.json, history.csv, model.safetensors, and
+#                                            the curves for TensorBoard
 #   given/<dataset>/<model>/<name>/          the scores of models that you supplied under `given`
 #   search/<dataset>/<model>/<regime>/       the hyperparameter search's decisions and reasons
 #   selected/<dataset>/<model>/<regime>/     each choice of a best run, with its predictions
@@ -20,7 +21,6 @@
 
 from snakemake.utils import min_version
 
-from shapebias.driver import overrules
 from shapebias.driver.workflow import Driver
 from shapebias.spec import paths
 from shapebias.study.tasks import outputs
@@ -33,7 +33,7 @@ report: "workflow/report/workflow.rst"
 
 DRIVER = Driver(workflow, config)
 GRAPH = DRIVER.graph
-shell.prefix(overrules.shell_prefix(workflow))
+shell.prefix(DRIVER.shell_prefix())
 # Without `exec`, a job has only one second to stop after SIGTERM, instead of thirty.
 JOB = 'exec "$SHAPEBIAS_PYTHON" -m shapebias.jobs {output:q}'
 ENVIRONMENT = str(Path(workflow.basedir, "workflow/envs/shapebias.yaml"))

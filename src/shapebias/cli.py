@@ -37,7 +37,7 @@ for command in (overviews.plan, overviews.status, overviews.tables, overviews.ca
     app.command(cls=WithConfigFiles)(command)
 for command in (upkeep.verify, upkeep.prune):
     app.command(cls=WithConfigFiles)(command)
-app.command()(doctor.doctor)
+app.command(cls=WithConfigFiles)(doctor.doctor)
 app.command()(images.stylize)
 app.command()(models.predict)
 app.command()(models.export)

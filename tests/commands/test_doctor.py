@@ -16,6 +16,7 @@ def _small(monkeypatch):
 def test_plan_uses_the_speed_that_doctor_measured(study, cli):
     found = json.loads(cli("doctor", "--json", "--device=cpu", cwd=study.folder).stdout)
     assert list(found["faults"].values()) == [None, None]
+    assert found["networks"] == {"squeezenet1_1 at 32 px": ""}
     plan = json.loads(cli("plan", "--json", cwd=study.folder).stdout)
     (train,) = (stage for stage in plan["stages"] if stage["stage"] == "train")
     assert train["basis"] == "doctor: squeezenet1_1 on cpu"

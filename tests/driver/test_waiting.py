@@ -11,6 +11,7 @@ import pytest
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.builds import Gpu, install_advice
 from shapebias.driver.slurm import cluster, queue, watch
+from shapebias.spec.config.validation import validate
 
 
 @pytest.mark.parametrize(
@@ -79,7 +80,9 @@ def test_the_environment_follows_the_profile():
         assert (os.environ["SLURM_CLUSTERS"], os.getenv("SQUEUE_PARTITION")) == ("big", None)
         with pytest.raises(UserError, match="several clusters"):
             cluster.let_squeue_see_our_jobs(workflow({}, train={"clusters": "big"}))
-        assert cluster.gpu_setup(workflow({}), "auto") is None
+        assert cluster.gpu_setup(workflow({}), validate({"train": {"device": "auto"}})) is None
         assert "CONDA_OVERRIDE_CUDA" not in os.environ
-        assert cluster.gpu_setup(workflow({}, train={"gpu": 1}), "auto")
+        assert cluster.gpu_setup(
+            workflow({}, train={"gpu": 1}), validate({"train": {"device": "auto"}})
+        )
         assert os.environ["CONDA_OVERRIDE_CUDA"] == cluster.CONDA_CUDA

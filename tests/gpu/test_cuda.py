@@ -12,7 +12,9 @@ from shapebias.data.loading.batches import Batch
 from shapebias.data.transforms.colour import Jitter
 from shapebias.data.transforms.tensors import stack
 from shapebias.spec import records
+from shapebias.spec.specs import NetworkSpec
 from shapebias.style.stylizer import Stylizer
+from shapebias.training.gradient_check import needs_contiguous
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
@@ -64,6 +66,12 @@ def test_every_optimised_path_passes_the_doctors_checks(cli):
     result = cli("doctor", "--device=cuda")
     assert result.exit_code == 0, result.stdout
     assert "ok      replayed steps" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["resnet34", "inception_v3", "poolformer_s12.sail_in1k"])
+def test_gradients_match_the_cpus_in_some_layout(name):
+    is_contiguous = needs_contiguous(NetworkSpec(architecture=name, config=None, size=224), CUDA)
+    assert not is_contiguous or name != "resnet34"
 
 
 def test_cuda_graphs_give_the_same_weights_as_plain_steps(study):

@@ -15,6 +15,7 @@ from pathlib import Path
 import pytest
 import torch
 from support import JobFailed, read_csv
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from shapebias.common import files
 from shapebias.jobs import attempts
@@ -126,6 +127,10 @@ def test_signals_at_many_points_change_nothing(resumable):
     assert outcome(resumable) == expected
     (record,) = resumable.runs()
     assert json.loads(record.read_text())["updates"] == 24
+    curve = EventAccumulator(str(record.parent)).Reload().Scalars("train_loss")
+    losses = read_csv(record.with_name(records.HISTORY)).train_loss.astype(float)
+    assert [point.step for point in curve] == [1, 2, 3, 4]
+    assert [point.value for point in curve] == pytest.approx(list(losses))
     assert not [*record.parent.glob("checkpoint*"), *record.parent.glob(".*.partial")]
 
 

@@ -1,5 +1,7 @@
 """These tests check that a CUDA graph is used only if it is correct, by mocking its capture."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
@@ -56,3 +58,18 @@ def test_a_capture_that_breaks_the_device_is_not_tried_again(monkeypatch, tmp_pa
         runner.try_capture(IMAGES, tmp_path)
     runner.try_capture(IMAGES, tmp_path)
     assert runner.reason.endswith("ended its job: the capture failed: an illegal memory access")
+
+
+def test_a_failed_capture_gives_the_stream_back(monkeypatch):
+    streams = ["default"]
+
+    def fails(*_, **__):
+        streams.append("side")
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: streams[-1])
+    monkeypatch.setattr(torch.cuda, "set_stream", streams.append)
+    monkeypatch.setattr(torch.cuda, "make_graphed_callables", fails)
+    with pytest.raises(RuntimeError):
+        cuda_graphs.capture(None, SimpleNamespace(is_cuda=True, clone=list))
+    assert streams[-1] == "default"

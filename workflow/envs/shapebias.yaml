@@ -25,13 +25,14 @@ dependencies:
   - scipy >=1.14
   - tabulate >=0.9
   - tenacity >=9.0
+  - tensorboard >=2.18
   - tifffile >=2024.9
-  - timm >=1.0.15
+  - timm >=1.0.16
   - torchvision >=0.26
   - tqdm >=4.66
   - pip
   - pip:
-      - kagglehub>=1.0
+      - kagglehub>=1.0,<1.1
       - open_clip_torch>=3.0
       - opencv-python-headless>=4.10
       - pillow-heif>=1.0

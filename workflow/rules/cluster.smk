@@ -2,7 +2,7 @@ CHECK_GPU = DRIVER.stage("check_gpu")
 
 
 rule check_gpu:
-    """Try one training step on a GPU node, once for each installation and kind of GPU."""
+    """Compare a training step of each network with the CPU's, once for each installation and GPU."""
     output:
         CHECK_GPU.output,
     log:

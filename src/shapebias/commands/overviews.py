@@ -14,7 +14,7 @@ from shapebias.common import cache as caching
 from shapebias.common.digests import MISSING
 from shapebias.driver import launch
 from shapebias.driver.plan import plan_text, study_plan
-from shapebias.driver.slurm.profile import check_profile
+from shapebias.driver.slurm.profile import check_profile, is_in_use
 from shapebias.driver.status import status_text, study_status
 from shapebias.spec import paths
 from shapebias.spec.config.fields import merge
@@ -38,7 +38,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SHIPPED_PROFILE = Path("profiles/slurm")
 
 
-def _config(files: list[Path] | None) -> Config:
+def read_config(files: list[Path] | None) -> Config:
+    """Return the defaults merged with these study files, or else with the folder's study.yaml."""
     given = files or ([STUDY_FILE] if STUDY_FILE.exists() else [])
     layers = map(read_study_file, [launch.WORKFLOW / "config" / "config.yaml", *given])
     return validate(reduce(merge, layers))
@@ -53,7 +54,7 @@ def graph_of(files: list[Path] | None) -> Graph:
     migrate_folders()
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
     return Graph(
-        identify(_config(files), is_preview=True) if files or unstarted else launch.last_study()
+        identify(read_config(files), is_preview=True) if files or unstarted else launch.last_study()
     )
 
 
@@ -62,16 +63,20 @@ def plan(
     directory: Directory = Path(),
     profile: Annotated[
         Path | None,
-        typer.Option(resolve_path=True, help="The profile to check. Default: profiles/slurm."),
+        typer.Option(
+            resolve_path=True,
+            help="The profile to check. Default: the one for a cluster, if in use.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check a study's paths, weights and SLURM settings, and estimate what it will cost to run."""
-    profile = profile or (SHIPPED_PROFILE.absolute() if SHIPPED_PROFILE.is_dir() else None)
+    """Check a study's paths, weights and profile, and estimate what it will cost to run."""
+    if not profile and SHIPPED_PROFILE.is_dir() and is_in_use(SHIPPED_PROFILE):
+        profile = SHIPPED_PROFILE.absolute()
     os.chdir(directory)
-    study = identify(_config(files), is_preview=True)
+    study = identify(read_config(files), is_preview=True)
     result = study_plan(graph := Graph(study))
-    problems, notes = check_profile(profile) if profile else ([], ["No profile was checked."])
+    problems, notes = check_profile(profile) if profile else ([], [])
     if as_json:
         print(json.dumps(result | {"problems": problems, "notes": notes}, indent=2))
     else:
@@ -120,7 +125,7 @@ def cache(
     if folder is None:
         os.chdir(directory)
         started = launch.LAST_STARTED.exists() and not files
-        folder = (launch.last_study().config if started else _config(files)).cache
+        folder = (launch.last_study().config if started else read_config(files)).cache
     rows: list[dict[str, Any]] = [
         {
             "entry": entry.relative_to(folder).as_posix(),

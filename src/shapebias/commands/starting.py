@@ -16,7 +16,10 @@ from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.registry.model_sources import DEFAULT_TEACHER
 
 STUDY_FILE = Path("study.yaml")
-PROFILES = (Path("profiles/slurm/config.yaml"),)
+# This maps each file that a new study gets a copy of to its place in the workflow's folder.
+COPIED = {f"profiles/{name}/config.yaml": None for name in ("slurm", "workstation")} | {
+    "shapebias.def": "workflow/envs/shapebias.def"
+}
 
 
 def init(
@@ -35,7 +38,7 @@ def init(
         typer.Option(exists=True, help="Images from there for `adapt`. An --extra-test is halved."),
     ] = None,
 ) -> None:
-    """Write a commented study file (the YAML configuration) and the profiles into a folder.
+    """Write a commented study file (the YAML configuration), profiles and a container definition.
 
     With --data, the study compares the regimes that are most likely to hold up under a shift.
     Without it, the study is a short trial on synthetic images.
@@ -47,7 +50,9 @@ def init(
         if data
         else (launch.WORKFLOW / "config/starter.yaml").read_bytes()
     }
-    files |= {name: (launch.WORKFLOW / name).read_bytes() for name in PROFILES}
+    files |= {
+        Path(name): (launch.WORKFLOW / (at or name)).read_bytes() for name, at in COPIED.items()
+    }
     if present := [str(directory / name) for name in files if (directory / name).exists()]:
         raise UserError(f"Nothing was written, as it would replace {first_few(present)}.")
     for name, content in files.items():

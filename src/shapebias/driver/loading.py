@@ -7,11 +7,13 @@ from typing import Any
 
 from shapebias.common.cache import close_to_others
 from shapebias.common.errors import UserError, exit_on_user_error
+from shapebias.common.hardware.sharing import visible_gpus
 from shapebias.driver import overrules
 from shapebias.driver.launch import check_results_are_ours
 from shapebias.driver.slurm import cluster, queue
 from shapebias.report.outdated import mark_as_outdated
 from shapebias.spec.config.fields import merge
+from shapebias.spec.config.study_file import Config
 from shapebias.spec.config.validation import read_study_file, unused_entries, validate
 from shapebias.spec.migrations import migrate_folders
 from shapebias.study.graph import Graph
@@ -62,6 +64,12 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         return graph
 
 
+def local_gpus(workflow: Any, config: Config) -> list[str]:
+    """Return the GPUs of this machine that jobs are to share if they run here."""
+    is_wanted = config.train.device != "cpu" or cluster.asks_for_gpu(workflow)
+    return visible_gpus() if is_wanted else []
+
+
 def _validated_graph(workflow: Any, config: Mapping[str, Any], is_preview: bool) -> Graph:
     for path in workflow.configfiles:
         read_study_file(Path(path))
@@ -70,7 +78,10 @@ def _validated_graph(workflow: Any, config: Mapping[str, Any], is_preview: bool)
     for note in unused_entries(valid):
         print(f"note: {note}", file=sys.stderr)
     cluster.let_squeue_see_our_jobs(workflow)
-    setup = cluster.gpu_setup(workflow, valid.train.device)
+    # Only a cluster's executor limits the number of jobs, and there the scheduler assigns the GPUs.
+    if not workflow.nodes and (gpus := local_gpus(workflow, valid)):
+        overrules.schedule_by_gpu(workflow, len(gpus))
+    setup = cluster.gpu_setup(workflow, valid)
     graph = Graph(identify(valid, is_preview).model_copy(update={"gpu_setup": setup}))
     for line in recognised(graph.study):
         print(line, file=sys.stderr)

@@ -12,8 +12,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from shapebias.driver import launch
-from shapebias.driver.slurm.profile import with_every_gpu_rule
+from shapebias.common.errors import UserError
+from shapebias.driver import container, launch
+from shapebias.driver.slurm.profile import GPU_RULES, with_every_gpu_rule
+from shapebias.spec.frozen import Study
 from shapebias.spec.specs import Spec
 from shapebias.study.stages.train import Train, TrainTogether
 from shapebias.study.tasks import Task, walk
@@ -119,17 +121,40 @@ def inherit_gpu_resources(workflow: Any) -> None:
         vars(settings).pop(cached, None)
 
 
-def shell_prefix(workflow: Any) -> str:
+def schedule_by_gpu(workflow: Any, gpus: int) -> None:
+    """Make every GPU job ask for one GPU, and let only as many run at once as there are GPUs.
+
+    A profile cannot count a machine's GPUs, and a study may run with no profile at all.
+    """
+    settings = workflow.resource_settings
+    by_rule = dict(settings.overwrite_resources)
+    for rule in GPU_RULES:
+        own = {name: getattr(value, "raw", value) for name, value in by_rule.get(rule, {}).items()}
+        by_rule[rule] = {"gpu": 1} | own
+    settings.overwrite_resources = by_rule
+    vars(settings).pop("_parsed_overwrite_resources", None)
+    if "gpu" not in workflow.global_resources:
+        workflow.register_resource("gpu", gpus)
+
+
+def shell_prefix(workflow: Any, study: Study) -> str:
     """Choose the Python that jobs run, and return the prefix for their shell commands.
 
     With `--sdm conda`, jobs run this package's code with a conda environment's libraries. Snakemake
     drops PYTHONPATH for such jobs, so their shell has to set it. The path is passed in an
     environment variable. If it were written into the job's command or parameters, Snakemake would
     take a reinstall for a change to the job.
+
+    With `--sdm apptainer`, jobs run with an image's libraries. Snakemake's `container` directive
+    would bind none of the study's inputs, and would hide the downloads in the user's home folder.
     """
     methods = {method.name for method in workflow.deployment_settings.deployment_method}
+    if {"CONDA", "APPTAINER"} <= methods:
+        raise UserError("Choose either `--sdm conda` or `--sdm apptainer`.")
     if "CONDA" not in methods:
-        os.environ["SHAPEBIAS_PYTHON"] = sys.executable
+        arguments = workflow.deployment_settings.apptainer_args
+        python = container.python_in(study, arguments) if "APPTAINER" in methods else sys.executable
+        os.environ["SHAPEBIAS_PYTHON"] = str(python)
         return "set -euo pipefail; "
     os.environ.update(
         SHAPEBIAS_PYTHON="python", SHAPEBIAS_CODE=str(launch.isolated_package_folder())

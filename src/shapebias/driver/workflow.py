@@ -4,6 +4,7 @@ import atexit
 import gc
 import inspect
 import logging
+import os
 import sys
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -13,8 +14,9 @@ from typing import Any
 
 from shapebias.common.digests import MISSING, warn_once
 from shapebias.common.errors import UserError, exit_on_user_error
+from shapebias.common.hardware.sharing import OFFERED
 from shapebias.driver import launch, overrules
-from shapebias.driver.loading import load_study
+from shapebias.driver.loading import load_study, local_gpus
 from shapebias.driver.slurm.watch import watch
 from shapebias.driver.status import last_words
 from shapebias.driver.together import SharedJobs
@@ -38,6 +40,8 @@ class StageRule:
 
     def __init__(self, stage: type[Task[Spec]], driver: "Driver") -> None:
         self.output, self.log, self.threads = stage.output_path(), stage.log_path(), stage.threads
+        if stage.machine is Machine.GPU:
+            self.threads = min(self.threads, driver.cores_per_gpu or self.threads)
         self._graph, self._done, self._driver = driver.graph, driver.outputs.done, driver
         self._has_inputs = bool(stage.inputs)
 
@@ -119,6 +123,19 @@ class Driver:
                 if problem.what != MISSING:
                     warn_once(problem, "It will be rebuilt.")
                 self.outputs.remove(str(stamp))
+
+    @cached_property
+    def cores_per_gpu(self) -> int | None:
+        """Return how many cores a job may take if every GPU of this machine is to have a job."""
+        workflow = self.workflow
+        if workflow.nodes or not workflow.is_main_process or "gpu" not in workflow.global_resources:
+            return None
+        gpus, cores = workflow.global_resources["gpu"].value, workflow.resource_settings.cores
+        return max(1, cores // gpus) if cores and gpus else None
+
+    def shell_prefix(self) -> str:
+        with exit_on_user_error():
+            return overrules.shell_prefix(self.workflow, self.graph.study)
 
     @cached_property
     def needs_gpu(self) -> bool:
@@ -228,6 +245,8 @@ class Driver:
         logger.addHandler(attempts.SchedulerErrors())
         if workflow.executor_plugin.name == "slurm":
             watch(workflow.scheduler._executor)
+        is_local = workflow.executor_plugin.name == "local"
+        os.environ[OFFERED] = " ".join(local_gpus(workflow, self.graph.study.config) * is_local)
         if not stamps.is_current(self.graph, "tables"):
             mark_as_outdated()
         planned = (

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from shapebias.common.errors import UserError
-from shapebias.common.hardware.devices import channels_last
+from shapebias.common.hardware.devices import channels_last, inference_batch_size
 from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.data.index import Index
@@ -29,7 +29,6 @@ from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RunSpec
 from shapebias.training.scores import score
 
-BATCH_SIZE = {"cpu": 8, "cuda": 64}  # On a CPU, a small batch stays in the cache and is faster.
 FAMILIAR_IMAGES = 4000  # So many training images are enough to describe them all.
 
 
@@ -72,7 +71,7 @@ def fit_familiarity(
         subsets.append(replace(subset, examples=drawn[:most]))
 
     def features(subset: Subset) -> list[torch.Tensor]:
-        batches = subset.in_order(BATCH_SIZE[device.type], device)
+        batches = subset.in_order(inference_batch_size(device), device)
         with with_layers(model, spec.image_size) as run:
             layers = [run(batch.to(device).images)[1] for batch in batches]
         return [torch.cat(layer) for layer in zip(*layers, strict=True)]
@@ -106,7 +105,7 @@ def predict_files(
 
     channels_last(model, device)
     with with_layers(model.classifier, model.size) as run:
-        for batch in batched(filter(None, tensor_map(load, files)), BATCH_SIZE[device.type]):
+        for batch in batched(filter(None, tensor_map(load, files)), inference_batch_size(device)):
             paths, images = zip(*batch, strict=True)
             logits, layers = run(to_unit(stack(images), device))
             best = logits.softmax(dim=1).max(dim=1)
@@ -143,7 +142,7 @@ def predict_stimuli(
 ) -> pd.DataFrame:
     """Return a model's prediction for each cached image of a probe (a test on edited images)."""
     items, shards = read_stimuli(entry), Shards([entry])
-    batches, rows = list(batched(items, BATCH_SIZE[device.type])), []
+    batches, rows = list(batched(items, inference_batch_size(device))), []
     in_conflicts = conflict_classes(items, classes)
     mapped = heat_maps.chosen_paths((i.path, i.label) for i in items if i.condition == SWAPPED)
     decoded = tensor_map(lambda batch: stack(decode(shards[i.key]) for i in batch), batches)

@@ -1,6 +1,7 @@
 """This module builds torchvision and timm classifiers that normalise their own input."""
 
 import json
+import os
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ import torchvision
 from torch import Tensor, nn
 
 from shapebias.common.errors import UserError, first_line, suggest
+from shapebias.common.hardware.sharing import CONTIGUOUS
 from shapebias.common.hashing import derive_seed
 from shapebias.models.libraries import Timm, Torchvision, library_of
 from shapebias.models.preprocessing import IMAGENET, Normalisation
@@ -63,6 +65,8 @@ class Classifier(nn.Module):
         self.architecture, self.normalisation = architecture, normalisation
         self.net, head = _network(architecture, classes, config)
         self.head_name = next(name for name, m in self.net.named_modules() if m is head)
+        is_contiguous = architecture in os.environ.get(CONTIGUOUS, "").split()
+        self.memory_format = torch.contiguous_format if is_contiguous else torch.channels_last
         self.width = head.weight.shape[1]
         for name, values in (("mean", normalisation.mean), ("std", normalisation.std)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
@@ -87,6 +91,8 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         seen: list[Tensor] = []
+        if self.memory_format == torch.contiguous_format:
+            images = images.contiguous()
         # SqueezeNet's dropout lies between its features and its last layer.
         tap = (
             self.net.classifier

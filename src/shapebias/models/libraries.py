@@ -13,7 +13,7 @@ import torchvision
 from torch import nn
 
 from shapebias.common.errors import first_line
-from shapebias.models import clip
+from shapebias.models import clip, hub
 from shapebias.models.library_transforms import preprocessing_of
 from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import State
@@ -202,6 +202,8 @@ class Timm(Library):
         if is_clip(self.architecture):  # One download then serves CLIP's text encoder too.
             folder = clip.download_clip(f"timm/{self.architecture.replace('_quickgelu', '')}")
             overlay["file"] = str(folder / clip.WEIGHTS)
+        elif (name := self._config.hf_hub_id) and not hub.is_cached(name, "model.safetensors"):
+            hub.check_answers(name)
         net = _timm().create_model(self.architecture, True, pretrained_cfg_overlay=overlay)
         return dict(net.state_dict())
 

@@ -1,5 +1,6 @@
 """This module downloads the published weights of classifiers and style-transfer networks."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -26,7 +27,14 @@ def default_weights(architecture: str, flag: str) -> Path:
         return shipped
     weights = published_weights(architecture, flag)
     entry = Path(platformdirs.user_cache_dir("shapebias"), "fetch_weights", weights.spec.digest)
-    cache.fill(entry, {"title": weights.title}, lambda folder: download(weights, folder))
+
+    def make(folder: Path) -> None:
+        # Jobs set this variable. Only timm's weights can then still come from the hub's cache.
+        if os.environ.get("HF_HUB_OFFLINE") == "1" and "." not in architecture:
+            raise UserError(f"{architecture} has not been downloaded, and HF_HUB_OFFLINE is set.")
+        download(weights, folder)
+
+    cache.fill(entry, {"title": weights.title}, make)
     return next(entry.glob("weights.*"))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.files import read_json
+from shapebias.models.hub import check_answers
 from shapebias.spec.registry.model_sources import SAVED_TAG
 from shapebias.spec.specs import TimmConfig
 
@@ -51,6 +52,7 @@ def download(name: str, config: str = "config.json", weights: Sequence[str] = WE
         for file in files:
             if isinstance(path := hub.try_to_load_from_cache(filename=file, **options), str):
                 return path
+        check_answers(repository)
         for file in files[:-1]:
             with contextlib.suppress(hub.errors.EntryNotFoundError):
                 return str(hub.hf_hub_download(filename=file, **options))
@@ -60,7 +62,8 @@ def download(name: str, config: str = "config.json", weights: Sequence[str] = WE
         fetch(config)
         return Path(fetch(*weights)).parent
     except Exception as error:  # The hub's client raises its own types of error.
+        cause = error if isinstance(error, UserError) else first_line(error)
         raise UserError(
-            f"Cannot download {name}: {first_line(error)}\n"
+            f"Cannot download {name}: {cause}\n"
             "Download the model's folder by hand, and refer to it as `local-dir:FOLDER`."
         ) from error

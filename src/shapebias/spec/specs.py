@@ -278,8 +278,21 @@ class RungSpec(Spec):
     version: int
 
 
+class NetworkSpec(Spec):
+    """This describes a network and its input size, whatever its weights."""
+
+    architecture: str
+    config: TimmConfig | None
+    size: int
+
+    @classmethod
+    def of(cls, weights: WeightsSpec, size: int) -> "NetworkSpec":
+        return cls(architecture=weights.architecture, config=weights.config, size=size)
+
+
 class GpuSpec(Spec):
     setup: str  # This is a digest of the installation and of the requested GPU.
+    networks: tuple[NetworkSpec, ...] = ()  # These are compared with the CPU.
 
 
 class TogetherSpec(Spec):

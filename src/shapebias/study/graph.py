@@ -51,7 +51,7 @@ class Graph:
         self.study = study
         self.tasks = TaskRegister()
         self.cells = grid.cells(study.config)
-        setup = study.gpu_setup and specs.GpuSpec(setup=study.gpu_setup)
+        setup = grid.gpu_spec(study)
         self.gpu_check = self.tasks.add(CheckGpu(study=study, spec=setup)) if setup else None
         self.shared = shared = SharedTasks(study, self.tasks)
         self.packs = {name: shared.pack(name) for name in study.datasets}

@@ -4,7 +4,7 @@ A cell is one combination of dataset, model and training method. A spec holds ev
 determines the result of a job.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from shapebias.spec import specs
 from shapebias.spec.config.rows import GridRow
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import EngineWeights, Study, Weights
+from shapebias.spec.registry.judges import JUDGE_SIZE
 from shapebias.spec.registry.model_sources import TEACHER_SIZE, as_trained
 from shapebias.spec.registry.optimisation import SCHEDULES
 from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN, GIVEN, STYLIZED
@@ -237,3 +238,23 @@ def pilot_spec(run: specs.RunSpec) -> specs.RunSpec:
     """Return a copy of a run's settings that trains for only a few batches, as a trial."""
     shorter = {"max_epochs": 1, "max_batches": PILOT_BATCHES}
     return specs.RunSpec(**run.model_dump() | shorter)
+
+
+def trained_networks(config: Config, models: Mapping[str, Weights]) -> list[specs.NetworkSpec]:
+    """Return each network that a study fine-tunes, with each size that it trains at."""
+    networks = (
+        specs.NetworkSpec.of(models[name].spec, row.train.image_size)
+        for name, row in config.trained
+        if row.regime not in (GIVEN, FROZEN)
+    )
+    return list(dict.fromkeys(networks))
+
+
+def gpu_spec(study: Study) -> specs.GpuSpec | None:
+    """Return what the first GPU job must check, or None if the study asks for no GPU."""
+    if not study.gpu_setup:
+        return None
+    # Synthesising textures also needs gradients.
+    helpers = (specs.NetworkSpec.of(w.spec, JUDGE_SIZE) for w in (study.judge, study.partner) if w)
+    networks = (*trained_networks(study.config, study.models), *helpers)
+    return specs.GpuSpec(setup=study.gpu_setup, networks=networks)

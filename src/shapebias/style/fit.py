@@ -93,6 +93,8 @@ def _grid_artefacts(images: Tensor) -> Tensor:
 
     Such a pattern is the easiest way for a style transfer decoder to fake texture.
     """
+    # On a GPU, older PyTorch computes this pooling's gradient wrongly for channels-last input.
+    images = images.contiguous()
     detail = images - avg_pool2d(images, 5, stride=1, padding=2, count_include_pad=False)
     return pixel_unshuffle(detail, 8).mean(dim=(2, 3)).square().mean()
 

@@ -40,9 +40,17 @@ class Pass(nn.Module):
 def capture(module: Pass, images: Tensor) -> Forward:
     if not images.is_cuda:
         raise RuntimeError("it needs a GPU")
-    graphed: Forward = torch.cuda.make_graphed_callables(  # type: ignore[assignment]
-        module, (images.clone(),), allow_unused_input=True
-    )
+    # The graph keeps alive nodes that were made on its side stream. PyTorch synchronises the two
+    # streams, and would warn of that in every run.
+    torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
+    stream = torch.cuda.current_stream()
+    try:
+        graphed: Forward = torch.cuda.make_graphed_callables(  # type: ignore[assignment]
+            module, (images.clone(),), allow_unused_input=True
+        )
+    finally:
+        # A failed capture leaves its side stream current, while the loader uses the default one.
+        torch.cuda.set_stream(stream)
     return graphed
 
 

@@ -29,6 +29,7 @@ from shapebias.style.bank import StyleSource
 from shapebias.training.averaging import Average
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.cuda_graphs import PLAIN, CudaGraphRunner
+from shapebias.training.curves import curves
 from shapebias.training.frozen.teacher import Teaching
 from shapebias.training.progress import Progress
 from shapebias.training.regimes.adapt import AGREEMENT
@@ -107,12 +108,14 @@ class Trainer:
         try:
             if self._should_continue():
                 self._choose_paths()
-            while self._should_continue():
-                self._run_epoch(stop)
-                self.progress.write_history(checkpoints.folder)
-                # Save after the first epoch too, so that a lack of disk space shows early.
-                is_due = len(self.progress.history) in (1, self.until) and not self.is_over()
-                self._report_and_save(show=True, save=is_due)
+            with curves(checkpoints.folder, self.progress.history) as add_to_curves:
+                while self._should_continue():
+                    self._run_epoch(stop)
+                    self.progress.write_history(checkpoints.folder)
+                    add_to_curves(self.progress.history[-1])
+                    # Save after the first epoch too, so that a lack of disk space shows early.
+                    is_due = len(self.progress.history) in (1, self.until) and not self.is_over()
+                    self._report_and_save(show=True, save=is_due)
         except Interrupted:
             self._save()
             raise

@@ -1,5 +1,7 @@
 """This module chooses between CPU and GPU, and reports the memory that a job may use."""
 
+import contextlib
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -12,16 +14,18 @@ from torch.utils._pytree import tree_map_only
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.hardware.builds import describe_build, find_gpu, install_advice
 from shapebias.common.hardware.denormals import flush_denormals
+from shapebias.common.hardware.sharing import offered_gpus
 from shapebias.common.parallel import thread_count
 
 T = TypeVar("T")
+DRIVER_FILE = Path("/dev/nvidiactl")  # This exists while NVIDIA's driver is loaded.
 DEFAULT_JOB_MEMORY = 4e9  # This many bytes are assumed if SLURM does not state a job's memory.
 
 
 def choose_device(wanted: str) -> torch.device:
     """Return the torch device for the setting `auto`, `cpu` or `cuda`.
 
-    If a cluster job was given a GPU that does not work, `auto` raises an error instead of falling
+    If a job was given a GPU that does not work, `auto` raises an error instead of falling
     back to the CPU. Every job and command calls this function before it computes. So the function
     also makes the CPU treat tiny (denormal) floats as zero, which is faster.
     """
@@ -47,18 +51,34 @@ def expects_gpu(wanted: str) -> bool:
 
     A process that has initialised CUDA cannot safely fork.
     """
-    has_gpu = _was_given_gpu() or Path("/dev/nvidiactl").exists()
+    has_gpu = _was_given_gpu() or DRIVER_FILE.exists()
     return wanted == "cuda" or (wanted == "auto" and has_gpu)
 
 
 def host_memory() -> float:
     """Return the bytes of RAM that this job may use, within its SLURM allocation if it has one."""
-    free = float(psutil.virtual_memory().available)
+    # Each GPU of a workstation may have a job of its own.
+    free = min(psutil.virtual_memory().available, _cgroup_limit()) / max(1, len(offered_gpus()))
     if "SLURM_JOB_ID" not in os.environ:
         return free
     per_core = int(_from_slurm("SLURM_MEM_PER_CPU"))
     megabytes = int(_from_slurm("SLURM_MEM_PER_NODE")) or per_core * thread_count()
     return min(free, megabytes * 2**20 or DEFAULT_JOB_MEMORY)
+
+
+def _cgroup_limit(root: Path = Path("/")) -> float:
+    """Return the lowest limit in bytes on this process's control groups, as in a container."""
+    limits, groups = [math.inf], root / "proc/self/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):  # These are versions 2 and 1 of Linux's interface.
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (own := Path(group.lstrip("/")), *own.parents):
+                with contextlib.suppress(OSError, ValueError):  # The value "max" means no limit.
+                    limits.append(
+                        int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
+                    )
+    return min(limits)
 
 
 def _from_slurm(name: str) -> str:
@@ -71,8 +91,8 @@ def _from_slurm(name: str) -> str:
 
 
 def device_memory(device: torch.device) -> float:
-    """Return the total bytes of a GPU's memory, or for a CPU the RAM that this job may use."""
-    return torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else host_memory()
+    """Return the free bytes of a GPU's memory, or for a CPU the RAM that this job may use."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else host_memory()
 
 
 def copy_to_host(tensors: T, device: torch.device) -> Callable[[], T]:
@@ -93,7 +113,8 @@ def copy_to_host(tensors: T, device: torch.device) -> Callable[[], T]:
 
 def _was_given_gpu() -> bool:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
-    return "SLURM_JOB_ID" in os.environ and visible not in ("", "-1", "NoDevFiles")
+    is_assigned = "SLURM_JOB_ID" in os.environ or (bool(offered_gpus()) and DRIVER_FILE.exists())
+    return is_assigned and visible not in ("", "-1", "NoDevFiles")
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
@@ -119,5 +140,14 @@ def describe_device(device: torch.device) -> str:
 
 
 def channels_last(module: torch.nn.Module, device: torch.device) -> None:
-    """Move a network to a device, in the channels-last memory layout that our batches have."""
-    module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    """Move a network to a device, in the channels-last memory layout that our batches have.
+
+    A network that names another layout in its attribute `memory_format` gets that one.
+    """
+    layout = getattr(module, "memory_format", torch.channels_last)
+    module.to(device, memory_format=layout)  # type: ignore[call-overload]
+
+
+def inference_batch_size(device: torch.device) -> int:
+    """Return how many images to predict at once. On a CPU, a small batch stays in the cache."""
+    return 8 if device.type == "cpu" else 64

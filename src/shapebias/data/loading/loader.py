@@ -128,9 +128,9 @@ class BatchLoader:
 
     def validation(self) -> Iterable[Batch]:
         """Return the validation batches, which are computed only once if they fit in RAM."""
-        batches = islice(
-            self.val.in_order(self.spec.batch_size, self.device), self.spec.max_batches
-        )
+        # Pinned memory is rounded up to a power of two, so batches that are kept are not pinned.
+        device = torch.device("cpu") if self._keeps_val else self.device
+        batches = islice(self.val.in_order(self.spec.batch_size, device), self.spec.max_batches)
         if not self._keeps_val:
             return batches
         self._val_batches = self._val_batches or list(batches)

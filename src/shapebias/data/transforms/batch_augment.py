@@ -143,7 +143,9 @@ def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tup
     inside = (x.abs().maximum(source_x.abs()) < middle_x) & (
         y.abs().maximum(source_y.abs()) < middle_y
     )
-    positions = start + (source_y + middle_y).long() * width + (source_x + middle_x).long()
+    # A sum that is just inside the image can round up to its edge.
+    rows = (source_y + middle_y).long().clamp_max(height - 1)
+    positions = start + rows * width + (source_x + middle_x).long().clamp_max(width - 1)
     return pixels[positions * inside].permute(0, 3, 1, 2), inside
 
 

@@ -10,7 +10,9 @@ from typing import Any
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import atomic
 from shapebias.common.hashing import digest
+from shapebias.data.io.trees import signature
 from shapebias.driver.slurm.profile import CLUSTER_KEYS, CLUSTER_RULES
+from shapebias.spec.config.study_file import Config
 from shapebias.spec.paths import STATE
 
 COMMANDS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue", "srun")
@@ -79,15 +81,20 @@ def cluster_in(requests: Mapping[str, str]) -> str:
     return next((requests[key] for key in CLUSTER_KEYS if key in requests), "")
 
 
-def gpu_setup(workflow: Any, device: str) -> str | None:
+def asks_for_gpu(workflow: Any) -> bool:
+    """Return whether training jobs request a GPU."""
+    requests = requests_of(workflow, "train")
+    return requests.get("gpu", "0") != "0" or "gpu" in requests.get("gres", "")
+
+
+def gpu_setup(workflow: Any, config: Config) -> str | None:
     """Return a hash of the installed software and of the kind of GPU that jobs request.
 
     These decide whether jobs can use their GPU. Return None if training jobs use the CPU or do not
     request a GPU.
     """
     requests = requests_of(workflow, "train")
-    asks_for_one = requests.get("gpu", "0") != "0" or "gpu" in requests.get("gres", "")
-    if device == "cpu" or not asks_for_one:
+    if config.train.device == "cpu" or not asks_for_gpu(workflow):
         return None
     methods = sorted(method.name for method in workflow.deployment_settings.deployment_method)
     # A login node has no NVIDIA driver, so conda would otherwise choose a CPU build.
@@ -95,4 +102,5 @@ def gpu_setup(workflow: Any, device: str) -> str | None:
         os.environ.setdefault("CONDA_OVERRIDE_CUDA", CONDA_CUDA)
     kind = [requests.get(key) for key in GPU_KEYS]
     cuda = os.getenv("CONDA_OVERRIDE_CUDA")
-    return digest(sys.prefix, version("torch"), methods, cuda, kind)[:16]
+    image = signature(config.container) if "APPTAINER" in methods else None
+    return digest(sys.prefix, version("torch"), methods, cuda, kind, image)[:16]

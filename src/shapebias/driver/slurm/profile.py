@@ -15,6 +15,7 @@ from typing import Any
 import yaml
 
 from shapebias.common.errors import UserError, suggest
+from shapebias.common.hardware.sharing import visible_gpus
 from shapebias.driver.slurm.queue import slurm
 from shapebias.spec.config.validation import read_study_file
 from shapebias.study.stages import STAGES
@@ -50,9 +51,22 @@ def with_every_gpu_rule(set_resources: Mapping[str, Any]) -> dict[str, Any]:
     return {rule: given for rule, given in borrowed.items() if given} | dict(set_resources)
 
 
+def is_in_use(folder: Path) -> bool:
+    """Return whether this machine has SLURM, or the user has filled in the SLURM profile."""
+    text = (folder / "config.yaml").read_text(encoding="utf-8", errors="replace")
+    return bool(
+        shutil.which("sbatch") or re.search(rf"(?m)^[^#\n]*\b({'|'.join(NAME_KEYS)}):", text)
+    )
+
+
 def check_profile(folder: Path) -> tuple[list[str], list[str]]:
     """Return the problems in a SLURM profile, and notes on what could not be checked."""
     profile = read_study_file(folder / "config.yaml")
+    if profile.get("executor", "local") == "local":
+        gpus = visible_gpus()
+        return [], [
+            f"Jobs will share the GPUs {', '.join(gpus)}." if gpus else "No GPU was found here."
+        ]
     sections = {key: profile.get(key) or {} for key in ("default-resources", "set-resources")}
     if not all(isinstance(section, Mapping) for section in sections.values()):
         return [], ["The profile's resources are not written as mappings, and were not checked."]

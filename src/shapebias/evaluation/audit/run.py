@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 
 from shapebias.common.errors import UserError
+from shapebias.common.hardware.devices import inference_batch_size
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
 from shapebias.data.io.images import decode
@@ -22,7 +23,7 @@ from shapebias.evaluation import assumptions
 from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_conflicts
 from shapebias.evaluation.audit.images import SEED, AuditImages, audit_images
 from shapebias.evaluation.audit.result import Audit, Example
-from shapebias.evaluation.predictions import BATCH_SIZE, stimulus_rows
+from shapebias.evaluation.predictions import stimulus_rows
 from shapebias.evaluation.probes.cues import heat_maps, verdict
 from shapebias.evaluation.probes.cues.evidence import conflict_classes
 from shapebias.evaluation.probes.cues.isolation import single_cue_images
@@ -188,7 +189,7 @@ def _show(
 ) -> None:
     """Run every model on the edited test images, and collect the predictions."""
     device = subjects[0].given.device
-    for batch in batched(made, BATCH_SIZE[device.type]):
+    for batch in batched(made, inference_batch_size(device)):
         items, images = zip(*batch, strict=True)
         pixels = to_unit(stack(images), device)
         for subject in subjects:

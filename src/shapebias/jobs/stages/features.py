@@ -21,6 +21,7 @@ from shapebias.spec.registry.regimes import BASE, UNLABELLED
 from shapebias.study.stages.data import Pack
 from shapebias.study.stages.train import Embed, Train
 from shapebias.training import run
+from shapebias.training.curves import curves
 from shapebias.training.frozen import features
 from shapebias.training.frozen.features import NAMES, PROJECTION, TARGET, TRAIN, VAL
 from shapebias.training.frozen.head import Head, Labelled, fit_head
@@ -129,6 +130,8 @@ def fit_frozen(
     row |= {"val_balanced": scores.balanced()} if task.spec.select_by == "balanced" else {}
     progress = Progress([row], best_weights=model.net.state_dict(), images=len(train.examples))
     progress.seconds = time.monotonic() - started
+    with curves(task.folder, []) as add_to_curves:
+        add_to_curves(row)
     run.finish(
         task.folder,
         progress,

@@ -1,6 +1,7 @@
 """This module scores a `given` model (one trained elsewhere), and opens the model of any run."""
 
 import logging
+import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +27,7 @@ from shapebias.models.given.row import GivenClassifier
 from shapebias.models.trained import framing_of, load_trained
 from shapebias.spec import records
 from shapebias.spec.registry.regimes import BASE
-from shapebias.study.inputs.weights import identify_given
+from shapebias.study.inputs.weights import CHECKED, identify_given
 from shapebias.study.stages.train import Run, ScoreGiven
 from shapebias.training.scores import score
 
@@ -54,10 +55,12 @@ def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> G
     # A function's identity depends on rounding, so only the process that starts the study finds it.
     if not entry.function and identify_given(name, entry, describe=False).spec != task.spec.model:
         raise UserError(f"{entry.model} has changed since the study started. Rerun the study.")
-    given, found = (
-        GivenClassifier.open(entry, classes, device),
-        (task.record() or {}).get("given", {}),
-    )
+    try:
+        given = GivenClassifier.open(entry, classes, device)
+    except UserError:  # Its download may have been deleted, so the next start must check it again.
+        shutil.rmtree(CHECKED, ignore_errors=True)
+        raise
+    found = (task.record() or {}).get("given", {})
     given.model = replace(given.model, gives_probability=found.get("gives_probability", False))
     return given
 

@@ -26,7 +26,7 @@ from shapebias.common.parallel import thread_count
 from shapebias.data.loading.decoded import Layout
 from shapebias.data.loading.loader import HOST_SHARE, Shared
 from shapebias.jobs import attempts
-from shapebias.jobs.running import attempt
+from shapebias.jobs.running import START_AGAIN, attempt
 from shapebias.jobs.stages.train import subsets, train
 from shapebias.spec.constants import STREAM
 from shapebias.spec.registry.regimes import KINDS
@@ -114,7 +114,9 @@ def _train(job: TrainTogether, runs: list[Train], shared: Shared, stop: StopRequ
             run, code = running.pop(process), process.exitcode or 0
             if code < 0:
                 attempts.failed(run.output, f"killed by {signal.Signals(-code).name}")
-            if code:
+            if code == START_AGAIN:  # The run has noted what to do differently in a new process.
+                waiting.appendleft(run)
+            elif code:
                 _record_copy(run).unlink(missing_ok=True)
                 failed.append(run)
     stop.check()

@@ -9,7 +9,7 @@ from PIL import Image
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.hardware.devices import channels_last
 from shapebias.data.transforms.framing import Framing
-from shapebias.models import classifier, timm_folders
+from shapebias.models import classifier, hub, timm_folders
 from shapebias.models.given.model import GivenModel, optional_library
 from shapebias.models.given.stated import class_names
 from shapebias.models.libraries import Timm
@@ -18,6 +18,7 @@ from shapebias.models.preprocessing import GUESSED, IMAGENET, Preprocessing
 from shapebias.spec.config.given import Given
 
 NO_CODE = {"trust_remote_code": False}  # A model's folder must not be able to run code.
+PROCESSOR = "preprocessor_config.json"
 
 
 def open_timm(given: Given, device: torch.device) -> GivenModel:
@@ -42,9 +43,14 @@ def open_timm(given: Given, device: torch.device) -> GivenModel:
 def open_transformers(given: Given, device: torch.device) -> GivenModel:
     """Open a transformers image classifier in float32, with its own image processor."""
     library, name = optional_library("transformers", "transformers"), str(given.path or given.model)
+    # A model that has been downloaded is never looked up again, so it also cannot change.
+    is_local = bool(given.path) or _is_downloaded(name)
+    if not is_local:
+        hub.check_answers(name)
+    options = NO_CODE | {"local_files_only": is_local}
     try:
         net, loading = library.AutoModelForImageClassification.from_pretrained(
-            name, output_loading_info=True, dtype=torch.float32, **NO_CODE
+            name, output_loading_info=True, dtype=torch.float32, **options
         )
     except Exception as error:  # Missing or unsupported files raise many types of error.
         raise UserError(f"transformers cannot open {name}: {first_line(error)}") from error
@@ -59,8 +65,12 @@ def open_transformers(given: Given, device: torch.device) -> GivenModel:
         )
     is_grey = getattr(config, "num_channels", 3) == 1
     try:
-        processor = library.AutoImageProcessor.from_pretrained(name, **NO_CODE)
-    except OSError:  # The model was saved without an image processor.
+        processor = library.AutoImageProcessor.from_pretrained(name, **options)
+    except OSError as error:  # The model was saved without an image processor.
+        if not (given.path or hub.is_cached(name, PROCESSOR)):
+            raise UserError(
+                f"Cannot download the processor of {name}: {first_line(error)}"
+            ) from error
         size = getattr(config, "image_size", 224)
         height, width = (size, None) if isinstance(size, int) else size
         guess = Preprocessing(Framing(height, None, "bilinear", width), IMAGENET, GUESSED)
@@ -71,6 +81,17 @@ def open_transformers(given: Given, device: torch.device) -> GivenModel:
     has_names = names and len(names) > 1 and names[0] != "LABEL_0"
     model = GivenModel(name, net.eval().to(device), preprocessing, names if has_names else None)
     return replace(model, architecture=getattr(config, "architecture", config.model_type))
+
+
+def _is_downloaded(name: str) -> bool:
+    """Return whether the local cache has a transformers model's config, weights and processor."""
+    import huggingface_hub
+
+    def has(file: str) -> bool:
+        return isinstance(huggingface_hub.try_to_load_from_cache(name, file), str)
+
+    has_weights = any(has(file) or has(f"{file}.index.json") for file in timm_folders.WEIGHT_FILES)
+    return has("config.json") and has_weights and hub.is_cached(name, PROCESSOR)
 
 
 def of_processor(processor: Any, mode: str = "RGB") -> Preprocessing:

@@ -57,6 +57,7 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 class Config(Section):
     seed: NonNegativeInt = 0
+    container: UserPath = Path("shapebias.sif")
     cache: UserPath = Path("cache")
     local_disk: str | None = None
     datasets: dict[Name, Dataset] = BUILT_IN
@@ -228,6 +229,15 @@ class Config(Section):
         """Return the names of the grid's models, and then those that variants have of their own."""
         own = (row.model for row in self.rows.values() if row.model)
         return list(dict.fromkeys([*self.grid.models, *own]))
+
+    @property
+    def trained(self) -> list[tuple[str, GridRow]]:
+        """Return each model's name with each training method that is applied to that model."""
+        return [
+            (name, row)
+            for row in self.rows.values()
+            for name in ([row.model] if row.model else self.grid.models)
+        ]
 
     def shown_under(self, model: str, row: str) -> str:
         """Return the model of the grid beside whose results a row is shown and compared.

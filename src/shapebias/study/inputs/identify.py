@@ -23,9 +23,11 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     With `is_preview`, nothing is written under `results/`.
     """
     datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
-    models = {name: _model(config, name) for name in config.all_models}
+    models = {name: identify_model(config, name) for name in config.all_models}
     teachers = {
-        row.teacher: _model(config, row.teacher) for row in config.rows.values() if row.teacher
+        row.teacher: identify_model(config, row.teacher)
+        for row in config.rows.values()
+        if row.teacher
     }
     extra_tests = {name: image_sets.extra_tests(config, name, datasets[name]) for name in datasets}
     chosen = {n: targets.choose(config, n, datasets[n], extra_tests[n]) for n in datasets}
@@ -92,7 +94,7 @@ def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
     return OwnRegimeSpec(name=class_name, source=source)
 
 
-def _model(config: Config, name: str) -> Weights:
+def identify_model(config: Config, name: str) -> Weights:
     model = config.models.get(name, Model())
     return identify_weights(model.architecture or name, model.weights, f"models.{name}.weights")
 

@@ -31,6 +31,7 @@ from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
 from shapebias.study.inputs.trained_on import run_folder
 
+CHECKED = STATE / "checked"  # This folder holds an empty file for each trial that has passed.
 GIVEN_VERSION = 2  # Raise it when the same given model would get other scores.
 
 
@@ -116,11 +117,7 @@ def check_weights(others: Sequence[Weights], study: Study) -> None:
     Snakemake process must not import torch. Trials that have passed are not repeated.
     """
     config, built_in = study.config, {*KNOWN_MODELS, *PARTS}
-    trained = [
-        (study.models[name], row)
-        for row in config.rows.values()
-        for name in ([row.model] if row.model else config.grid.models)
-    ]
+    trained = [(study.models[name], row) for name, row in config.trained]
     sized = [(weights, row.train.image_size) for weights, row in trained]
     sized += [(weights, TEACHER_SIZE) for weights in study.teachers.values()]
     sized += [(weights, config.train.image_size) for weights in others]
@@ -149,9 +146,7 @@ def check_weights(others: Sequence[Weights], study: Study) -> None:
             trials[digest(weights.spec.digest, row.train.image_size, stages)] = trial
     for name, own in study.own_regimes.items():
         trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
-    marks = {
-        STATE / "checked" / digest(key, __version__)[:16]: trial for key, trial in trials.items()
-    }
+    marks = {CHECKED / digest(key, __version__)[:16]: trial for key, trial in trials.items()}
     if new := {mark: trial for mark, trial in marks.items() if not mark.exists()}:
         _ask_preflight(list(new.values()))
     for mark in new:

@@ -1,4 +1,4 @@
-"""This module declares the job that tests a cluster's GPU before any costly job starts."""
+"""This module declares the job that tests the GPU before any costly job starts."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from shapebias.study.tasks import Machine, Task
 
 
 class CheckGpu(Task[specs.GpuSpec]):
-    """This job checks that a GPU can be used, if the SLURM profile asks for GPUs.
+    """This job checks that the GPU computes the study's networks correctly, if jobs ask for GPUs.
 
     Downloads and GPU jobs wait for the check to pass.
     """
@@ -20,3 +20,7 @@ class CheckGpu(Task[specs.GpuSpec]):
 
     def is_done(self) -> bool:
         return bool(read_if_intact(Path(self.output)))
+
+    def contiguous(self) -> list[str]:
+        """Return the architectures that passed the check only in contiguous memory."""
+        return list((read_if_intact(Path(self.output)) or {}).get("contiguous", ()))

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import check_format
-from shapebias.common.hardware.devices import channels_last
+from shapebias.common.hardware.devices import channels_last, inference_batch_size
 from shapebias.common.progress import track
 from shapebias.data.loading.batches import Subset
 from shapebias.models.classifier import Classifier
 
 FORMAT, FILE = 1, "features.safetensors"
-BATCH_SIZE = {"cpu": 8, "cuda": 64}
 # These are the names of the stored tensors. A set of target images has only `TARGET`.
 TRAIN, VAL, TARGET = "train", "val", "target"
 # Only CLIP has these two: the matrix that takes its features into the space that it shares with
@@ -36,7 +35,7 @@ class Stored(NamedTuple):
 def embed(model: Classifier, images: Subset, device: torch.device) -> Tensor:
     """Return a row of features for each image, in the images' order and without augmentation."""
     channels_last(model.eval(), device)
-    size = BATCH_SIZE[device.type]
+    size = inference_batch_size(device)
     batches = track(images.in_order(size, device), -(-len(images.examples) // size), "Embedding")
     # The features of a transformer are a view of all its tokens, which the copy lets go of.
     features = torch.cat(

@@ -22,11 +22,12 @@ from shapebias.evaluation.probes.cues import isolation
 from shapebias.evaluation.probes.cues.backgrounds import Backgrounds
 from shapebias.evaluation.probes.cues.evidence import MOST_CLASSES, has_both_cues
 from shapebias.evaluation.probes.cues.judge import ClassMeans, Judge, check_cue
-from shapebias.evaluation.probes.cues.synthesis import synthesise_texture
+from shapebias.evaluation.probes.cues.synthesis import SIZE, synthesise_texture
 from shapebias.evaluation.probes.probe import ProbeInputs
 from shapebias.evaluation.probes.stimuli import CONFLICT, Stimuli, Stimulus
 
-BATCH_SIZE = {"cpu": 2, "cuda": 32}
+CPU_BATCH_SIZE = 2
+GPU_BATCH_PIXELS = 32 * SIZE**2  # Synthesising so many pixels at once takes about 4 GB.
 # Conflicts are slow to make, and give no shape bias if a cue is missing. Then only a few are made.
 ONLY_TO_SHOW = 8
 JUDGED = ("shape", "texture")
@@ -117,15 +118,27 @@ def _conflicts(
 
     def synthesise(batch: list[Pair]) -> list[tuple[Stimulus, Image.Image]]:
         kinds = zip(*(ingredients(*pair) for pair in batch), strict=True)
-        tensors = (to_unit(stack(images), device) for images in kinds)
-        made = to_images(synthesise_texture(judge.synthesis_networks, *tensors))
+        made = _in_parts(judge, [stack(images) for images in kinds], device)
         stimuli = (inputs.stimulus(sample, CONFLICT, donor) for sample, donor in batch)
         return list(zip(stimuli, made, strict=True))
 
-    batches = batched(pairs, BATCH_SIZE[device.type])
-    return chain.from_iterable(
-        tensor_map(synthesise, batches) if device.type == "cpu" else map(synthesise, batches)
-    )
+    if device.type == "cpu":
+        return chain.from_iterable(tensor_map(synthesise, batched(pairs, CPU_BATCH_SIZE)))
+    side = max(SIZE, *(image.width for image in shapes.values()))
+    return chain.from_iterable(map(synthesise, batched(pairs, max(1, GPU_BATCH_PIXELS // side**2))))
+
+
+def _in_parts(judge: Judge, batches: list[torch.Tensor], device: torch.device) -> list[Image.Image]:
+    """Synthesise a batch of conflicts, and halve the batch for as long as memory runs out."""
+    try:
+        tensors = (to_unit(images, device) for images in batches)
+        return to_images(synthesise_texture(judge.synthesis_networks, *tensors))
+    except torch.OutOfMemoryError:
+        if len(batches[0]) == 1:
+            raise
+    # This comes after the `except` block, because its traceback keeps the memory in use.
+    halves = zip(*(images.chunk(2) for images in batches), strict=True)
+    return [image for half in halves for image in _in_parts(judge, list(half), device)]
 
 
 def texture_donors(

@@ -65,7 +65,7 @@ def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
     """Return the first `count` of the feature maps that describe a texture, from fine to coarse."""
     net: Any = model.net.eval()
     scaled = (images - model.mean) / model.std
-    scaled = scaled.contiguous(memory_format=torch.channels_last)
+    scaled = scaled.contiguous(memory_format=model.memory_format)
     indices = list(range(len(STRIDES)))
     if isinstance(net, DenseNet):  # It has no forward_intermediates before timm 1.0.31.
         return list(FeatureListNet(net, tuple(indices), flatten_sequential=True)(scaled))

@@ -1,0 +1,39 @@
+"""This module keeps a download from the Hugging Face hub from waiting for ever."""
+
+from shapebias.common.errors import UserError, first_line
+
+ANSWER_SECONDS = 30
+
+
+def is_cached(repository: str, file: str) -> bool:
+    """Return whether the local cache has a file of a hub model, or knows that there is none."""
+    import huggingface_hub as hub
+
+    return hub.try_to_load_from_cache(repository, file) is not None
+
+
+def check_answers(repository: str) -> None:
+    """Raise a `UserError` unless the hub answers soon. Call this before a download.
+
+    Some of the libraries' own requests have no time limit, and a firewall may never answer them.
+    """
+    import huggingface_hub as hub
+    import requests
+
+    if hub.constants.HF_HUB_OFFLINE:
+        raise UserError(
+            f"{repository} has not been downloaded, and the hub is offline here. On a machine with "
+            "a network, and without HF_HUB_OFFLINE, run `shapebias run downloads --cores 1`."
+        )
+    try:
+        requests.head(hub.hf_hub_url(repository, "config.json"), timeout=ANSWER_SECONDS)
+    except requests.RequestException as error:
+        cause = (
+            f"no answer in {ANSWER_SECONDS} s"
+            if isinstance(error, requests.Timeout)
+            else first_line(error)
+        )
+        raise UserError(
+            f"{repository} has not been downloaded, and the hub at {hub.constants.ENDPOINT} cannot "
+            f"be reached ({cause}). Run this once on a machine with a network."
+        ) from error

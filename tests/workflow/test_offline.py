@@ -1,0 +1,56 @@
+"""This test runs a study with a `given` hub model while the hub never answers."""
+
+import contextlib
+import socket
+
+import pytest
+import torch
+import transformers
+
+from shapebias.common.errors import UserError
+from shapebias.models import hub
+from shapebias.models.given.sources import open_given
+from shapebias.spec.config.given import Given
+
+
+@pytest.fixture
+def silent_hub(monkeypatch, tmp_path):
+    """Return a local server that accepts connections and never answers, and make it the hub."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        server.setblocking(False)
+        yield server
+
+
+def test_a_downloaded_model_needs_no_answer(study, silent_hub, tmp_path):
+    repository, commit = tmp_path / "hub/models--lab--pets", "0" * 40
+    config = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8], depths=[1], id2label={0: "cat", 1: "dog"}
+    )
+    model = transformers.ResNetForImageClassification(config)
+    model.classifier[1].weight.data.zero_()
+    for part in (model, transformers.ViTImageProcessor(size={"height": 32, "width": 32})):
+        part.save_pretrained(repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(commit)
+    study.change(
+        given={"theirs": {"model": "lab/pets"}}, grid={"regimes": ["base"]}, styles={"test": False}
+    )
+    graph = study.work(lambda graph: graph.packs.values())
+    (selection,) = graph.cell_jobs[-1].selections
+    study.snakemake(selection.output, "--cores=1")
+    assert (study.folder / selection.folder / "predictions.csv").exists()
+    with contextlib.suppress(BlockingIOError):  # The hub's client may try to send telemetry.
+        while connection := silent_hub.accept()[0]:
+            with connection:
+                assert b"lab/pets" not in connection.recv(500)
+
+
+def test_a_missing_model_stops_with_the_cause(silent_hub, monkeypatch):
+    address = f"http://127.0.0.1:{silent_hub.getsockname()[1]}/"
+    monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
+    monkeypatch.setattr(hub, "ANSWER_SECONDS", 0.2)
+    with pytest.raises(UserError, match=r"lab/new has not been downloaded.*no answer"):
+        open_given(Given(model="lab/new"), torch.device("cpu"))
