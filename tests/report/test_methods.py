@@ -60,6 +60,11 @@ CHANGES = {
     "train.validate_on": "shifted",
     "train.dann_head": "mlp",
     "train.dann_ramp": True,
+    "train.dann_domain": "unlabelled",
+    "train.max_updates": 50,
+    "train.teacher": "resnet18.a1_in1k",
+    "datasets.pets.augmentation.vertical_flip": True,
+    "datasets.pets.augmentation.right_angle_turns": True,
     "train.online_share": 0.25,
     "train.online_alpha": [0.1, 0.2],
     "train.precision": "bfloat16",
@@ -74,6 +79,8 @@ CHANGES = {
     "other_engine.decoder": None,  # The test fills in this value and those below.
     "datasets.pets.path": None,
     "datasets.pets.extra_tests": None,
+    "datasets.pets.unlabelled": None,
+    "datasets.pets.validation": None,
     "models.squeezenet1_1.weights": None,
     "styles.path": None,
     "regimes": None,
@@ -81,14 +88,15 @@ CHANGES = {
 }
 # These keys change no result. They set where and how fast jobs run, or limit rejected images.
 NO_EFFECT = {"cache", "local_disk", "styles.shard_size", "datasets.max_rejected", "train.device"}
-NO_EFFECT |= {"styles.max_rejected"}
+NO_EFFECT |= {"styles.max_rejected", "container"}
 NO_EFFECT |= {f"speed.{key}" for key in Speed.model_fields}  # The text names the loader that ran.
 # These keys change the files, labels or rows that the text names, which `CHANGES` already covers.
 SHOWN_BY_OTHERS = {f"datasets.{key}" for key in (*LayoutKeys.model_fields, "render")} | {
     *("styles.render", "styles.encoder", "styles.decoder", "styles.test", "grid.datasets"),
     *("grid.models", "models.architecture", "judge.weights", "other_engine.encoder", "variants"),
     "partner.weights",
-    *("datasets.white_level", "datasets.keep_split"),  # Other tests check their sentences.
+    # Other tests check the sentences of these.
+    *("datasets.white_level", "datasets.value_range", "datasets.pages", "datasets.keep_split"),
 }
 
 
@@ -115,16 +123,18 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
         "other_engine.decoder": str(inputs / "decoder.pth"),
         "datasets.pets.path": str(make_photos(tmp_path / "other/photos", "abcdeg", 5)),
         "datasets.pets.extra_tests": {"more": photos},
+        "datasets.pets.unlabelled": str(make_paintings(tmp_path / "more", 3)),
+        "datasets.pets.validation": str(make_photos(tmp_path / "few", "ab", 2)),
         "models.squeezenet1_1.weights": str(make_weights(tmp_path, "squeezenet1_0")),
         "styles.path": str(make_paintings(tmp_path / "paintings", size=(70, 70))),
         "regimes": {"own": {"class": f"{tmp_path}/own.py:Other"}},
         "given": {"mine": {"model": "resnet18.a1_in1k"}},
     }
     start = study.change(
-        datasets={"pets": {"path": photos}},
+        datasets={"pets": {"path": photos, "unlabelled": str(inputs / "paintings")}},
         regimes={"own": {"class": f"{tmp_path}/own.py:Own"}},
         grid={
-            "regimes": ["base", "dann", "online", "shape", "own"],
+            "regimes": ["base", "dann", "online", "shape", "own", "adapt"],
             "weight_decay": [1e-4, 1e-5, 0],
         },
         search={"method": "halving"},

@@ -1,5 +1,7 @@
 """These tests take scientific image files through a study, and through the other commands."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from formats import cell, save_dicom, save_parquet, save_tiff
@@ -8,6 +10,8 @@ from support import make_photos, picture, save
 
 import shapebias
 from shapebias.common.errors import UserError
+from shapebias.report.results import Results
+from shapebias.report.text.methods import methods
 
 
 def test_each_patient_is_in_one_split_and_no_tag_is_stored(study):
@@ -48,6 +52,11 @@ def test_a_run_keeps_its_range_and_pages_for_new_images(study, cli, inputs):
     }
     study.change(datasets={"pets": pets}, grid={"regimes": ["base"]}, styles={"test": False})
     graph = study.work()
+    with contextlib.chdir(study.folder):
+        text = " ".join(methods(graph, Results(graph)))
+    assert (
+        "from 0 to 255 were scaled to 8 bits. Of files with several pages, we read page 2," in text
+    )
     assert graph.study.extra_tests["pets"]["new"].source.value_range == (0, 255)
     cli("export", run := graph.all_runs[0].folder, "exported", cwd=study.folder)
     for model in (run, "exported"):

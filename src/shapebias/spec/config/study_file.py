@@ -179,7 +179,8 @@ class Config(Section):
                     f"datasets.{dataset}.unlabelled to their folder, or list extra test sets"
                 )
         for name, variant in self.variants.items():
-            if variant.regime == FROZEN and variant.train.validate_on not in (None, "own", BASE):  # type: ignore[attr-defined]
+            stated = variant.model_dump()["train"]["validate_on"]
+            if self.rows[name].regime == FROZEN and stated not in (None, "own", BASE):
                 raise ValueError(f"variants.{name}.train.validate_on should be own or base")
         return self
 
