@@ -52,6 +52,7 @@ LOSSLESS = {
     ),
     "float": (RGB.astype("f4") / 255, {"photometric": "rgb", "compression": "lzw"}, RGB),
     "float with alpha": (np.dstack([RGB / 255, np.ones_like(GREY)]), {"photometric": "rgb"}, RGB),
+    "channels last": (RGB[..., :2], {"photometric": "minisblack"}, RGB * [1, 1, 0]),
     "half": (GREY.astype("f2"), {"bigtiff": True}, GREY),
     "float around zero": (GREY / 127.5 - 1, {"byteorder": ">"}, GREY),
     "signed": ((257 * GREY.astype(int) - 32768).astype("i2"), {}, GREY),
@@ -107,6 +108,32 @@ def test_frames_that_differ_are_rejected_with_the_key(tmp_path, suffix):
     assert np.abs(read(tmp_path, pages=(2,))[0] - np.asarray(second)).mean() < 3
 
 
+@pytest.mark.parametrize("axis", [0, 2])
+@pytest.mark.parametrize("channels", [4, 5])
+def test_a_fourth_stain_is_not_transparency(tmp_path, axis, channels):
+    values = 16 * np.stack([*PLANES, *PLANES][:channels], axis).astype("u2")
+    save_tiff(
+        tmp_path / "a.tif",
+        values,
+        photometric="rgb" if channels == 4 else "minisblack",
+        planarconfig="separate" if (channels, axis) == (4, 0) else None,
+    )
+    with pytest.raises((UserError, UnreadableImage), match=f"{channels} (channels|pages)"):
+        read(tmp_path)
+    assert gap(read(tmp_path, pages=(1, 2, 3))[0], RGB) <= 1
+
+
+def test_one_file_of_an_ome_set_is_its_own_plane(tmp_path):
+    with tifffile.TiffFile(
+        save_tiff(
+            tmp_path / "a.tif", PLANES, ome=True, photometric="minisblack", metadata={"axes": "CYX"}
+        )
+    ) as file:
+        whole_set = file.ome_metadata
+    save_tiff(tmp_path / "a.tif", GREY, description=whole_set, metadata=None)
+    assert gap(read(tmp_path)[0], GREY) == 0
+
+
 def test_previews_are_not_frames(tmp_path):
     image, small = picture(0), picture(1, (20, 16))
     save(tmp_path / "a.jpg", image, format="mpo", save_all=True, append_images=[small], quality=95)
@@ -114,6 +141,7 @@ def test_previews_are_not_frames(tmp_path):
     with tifffile.TiffWriter(tmp_path / "c.tif") as file:
         file.write(RGB, metadata=None)
         file.write(np.asarray(small), subfiletype=1, metadata=None)
+        file.write(RGB[::8, ::8], metadata=None)
     assert [np.abs(found - RGB).mean() < 4 for found in read(tmp_path)] == [True] * 3
 
 
@@ -134,7 +162,7 @@ def test_dicom_is_rescaled_and_inverted(tmp_path):
     save_dicom(
         tmp_path / "IM0001", 4 * GREY.astype("u2") + 500, RescaleSlope=4, RescaleIntercept=-2000
     )
-    save_dicom(tmp_path / "1.2.840.7", RGB, "RGB", 8)
+    save_dicom(tmp_path / "1.2.840.7", RGB, "RGB", 8, RescaleSlope=None)
     colour, scaled, negative = read(tmp_path)
     assert max(gap(colour, RGB), gap(scaled, GREY), gap(negative, GREY)) <= 1
 

@@ -58,6 +58,17 @@ def test_columns_give_labels_groups_and_patients(tmp_path):
     assert set(find_labelled(tree, LayoutKeys(label_column="site")).labels.values()) == {"x", "y"}
 
 
+def test_a_plain_label_beats_another_columns_names_and_a_split_column_counts(tmp_path):
+    own = rows(hospital=lambda n: n % 3, split=lambda n: "test" if n < 2 else "train")
+    found = find_labelled(
+        open_tree(save_parquet(tmp_path / "train.parquet", own, hospital=["A", "B", "C"]))
+    )
+    assert (set(found.labels.values()), list(found.official.values()).count("test")) == (
+        {"0", "1"},
+        2,
+    )
+
+
 def test_a_row_without_a_label_or_an_image_is_rejected(tmp_path):
     own = rows(label=lambda n: n % 2 if n else None)
     own[1]["image"] = {"bytes": None, "path": "far/away.jpg"}

@@ -228,3 +228,10 @@ def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_pa
     assert "images of sketches" not in text_of(page)
     assert "Rejected images: 1" in text_of(page, "data")
     assert "Extra test set: sketches Of its 4 images, 4 are scored" in text_of(sheet)
+
+
+def test_the_choice_also_compares_across_the_grids_models(with_extras):
+    with_extras.change(grid={"models": ["squeezenet1_1", "resnet34"]})
+    text = summary_of(with_extras, shape={"sketches": 85, "cartoons": 85})
+    assert re.search(r"Across all models on pets, the choice is Shape with \w+\. After", text)
+    assert "over Base with squeezenet1_1 on cartoons and sketches" in text

@@ -19,13 +19,20 @@ def test_each_patient_is_in_one_split_and_no_tag_is_stored(study):
         values = 16 * np.asarray(picture(n).convert("L"), "u2")
         tags = {"PatientID": f"SECRET{n % 10}", "PatientName": "Secret^Name"}
         save_dicom(study.folder / f"scans/{'ab'[n % 2]}/{n}.dcm", values, **tags)
+    for n in range(10):
+        values = 16 * np.asarray(picture(("later", n)).convert("L"), "u2")
+        save_dicom(study.folder / f"later/{'ab'[n % 2]}/{n}.dcm", values, PatientID=f"SECRET{n}")
     study.change(
-        datasets={"pets": {"path": "scans"}}, grid={"regimes": ["base"]}, styles={"test": False}
+        datasets={"pets": {"path": "scans", "extra_tests": {"later": "later"}}},
+        grid={"regimes": ["base"]},
+        styles={"test": False},
     )
     study.publish()
     manifest = study.table("data/pets/manifest.csv")
     splits = manifest.groupby(manifest.path.str[-5]).split.nunique()
     assert (len(manifest), list(splits)) == (40, [1] * 10)
+    seen = set(manifest.path.str[-5][manifest.split != "test"])
+    assert set(study.table("data/pets/left_out.csv").path.str[-5]) == seen
     for folder in ("results", "cache", "logs", ".shapebias"):
         files = filter(lambda path: path.is_file(), (study.folder / folder).rglob("*"))
         assert not [path for path in files if b"secret" in path.read_bytes().lower()]

@@ -4,10 +4,13 @@ import contextlib
 import shutil
 
 import pytest
+import timm
 import yaml
+from safetensors.torch import save_file
 from support import frames, make_photos, picture, save
 
 from shapebias.common.errors import UserError
+from shapebias.report.analysis.outcomes import outcomes
 from shapebias.report.pages.datasheet import DataSheet
 from shapebias.spec.config.validation import validate
 from shapebias.study.grid import Cell
@@ -119,6 +122,32 @@ def test_a_folder_for_validation_is_left_out_of_the_tests(shifted):
 def test_a_mistake_names_its_cause(shifted, keys, message):
     with pytest.raises(UserError, match=message):
         shifted.change(datasets={"pets": keys}).graph()
+
+
+def test_validation_images_must_be_new_and_used(shifted, inputs):
+    with pytest.raises(UserError, match="24 of these images are also in the dataset"):
+        shifted.change(datasets={"pets": {"validation": str(inputs / "photos")}}).graph()
+    with pytest.raises(UserError, match="would be ignored"):
+        shifted.change(train={"validate_on": "shifted"}).graph()
+
+
+def test_the_unlabelled_half_is_left_out_even_without_a_data_sheet(shifted):
+    half = chosen(shifted, "unlabelled", unlabelled=["field"])
+    with contextlib.chdir(shifted.folder):
+        assert outcomes(shifted.graph(), {"pets": {}})[0].left_out("extra_field") == half
+
+
+def test_a_transformer_of_its_own_size_alone_reaches_its_tables(study):
+    name = "test_vit.r160_in1k"
+    save_file(timm.create_model(name).state_dict(), study.folder / "vit.safetensors")
+    study.change(
+        models={name: {"weights": "vit.safetensors"}},
+        grid={"models": ["squeezenet1_1", "resnet34"], "regimes": ["large"]},
+        variants={"large": {"regime": "frozen", "model": name, "train": {"image_size": 64}}},
+        probes=["separability"],
+    ).publish()
+    (row,) = study.table("tables/summary.csv").itertuples()
+    assert (row.model, row.state, bool(row.cropped_accuracy)) == (name, "final", True)
 
 
 def test_adapt_asks_for_unlabelled_images(shifted):

@@ -17,6 +17,13 @@ PATH="{}:$PATH" exec "$@"
 """
 
 
+@pytest.fixture(autouse=True)
+def _own_temporary_folder(tmp_path, monkeypatch):
+    """Keep the temporary folder, which is bound too, from holding the test's inputs."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+
+
 def test_jobs_start_in_the_image_with_the_gpu_and_their_folders(
     study, inputs, tmp_path, monkeypatch
 ):
@@ -35,12 +42,16 @@ def test_jobs_start_in_the_image_with_the_gpu_and_their_folders(
     assert f'type=bind,"src={tmp_path}/a, b","dst={tmp_path}/a, b"' in arguments
 
 
-@pytest.mark.long
-def test_a_study_gives_the_same_tables_inside_the_image(tiny_config, tmp_path):
+@pytest.fixture
+def image(tmp_path):
     """Build the shipped definition on a Debian from debootstrap, which needs no registry."""
     subprocess.run(
         ["debootstrap", "--variant=minbase", "bookworm", tmp_path / "debian"], check=True
     )
+    # The build runs in a user namespace, as for an ordinary user, with one user and no devices.
+    subprocess.run(["chown", "-hR", "0:0", tmp_path / "debian"], check=True)
+    shutil.rmtree(tmp_path / "debian/dev")
+    (tmp_path / "debian/dev").mkdir()
     # The build downloads packages, and so must trust the same certificates as this machine.
     shutil.copy(ssl.get_default_verify_paths().cafile, tmp_path / "debian/etc/host.crt")
     (tmp_path / "debian/etc/pip.conf").write_text("[global]\ncert = /etc/host.crt\ncompile = no\n")
@@ -58,14 +69,18 @@ def test_a_study_gives_the_same_tables_inside_the_image(tiny_config, tmp_path):
         "image",
         ROOT / "workflow/envs/shapebias.def",
     ]
-    subprocess.run(build, cwd=tmp_path, check=True)
+    subprocess.run(["unshare", "--map-root-user", *build], cwd=tmp_path, check=True)
+    return tmp_path / "image"
 
+
+@pytest.mark.long
+def test_a_study_gives_the_same_tables_inside_the_image(image, tiny_config, tmp_path):
     tables = []
     for name, flags in (
         ("outside", []),
         ("inside", ["--sdm=apptainer", "--apptainer-args=--userns --no-mount tmp"]),
     ):
-        study = StudyFolder(tmp_path / name, tiny_config).change(container=str(tmp_path / "image"))
+        study = StudyFolder(tmp_path / name, tiny_config).change(container=str(image))
         study.snakemake("--cores=2", "--set-threads=train=1", *flags)
         tables.append(
             [

@@ -8,6 +8,7 @@ import io
 import os
 import shlex
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def _folders(study: Study) -> list[Path]:
         *written,
         *_paths_in(study.model_dump(exclude={"config": {"container"}})),
     ]
+    wanted.append(Path(tempfile.gettempdir()))
     for given in study.config.given.values():  # A model may have further files beside it.
         wanted += [given.path.parent] if given.path else []
     if study.config.local_disk:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shapebias.spec import paths, records
 from shapebias.spec.registry.engines import ENGINES
+from shapebias.spec.specs import RunSpec
 from shapebias.study.grid import Cell
 
 # These speeds are in images per second at 224 px, for one data-centre GPU with 8 CPU cores. They
@@ -38,12 +39,16 @@ class Estimator:
     def __init__(self, image_size: int) -> None:
         self.scale = (image_size / 224) ** 2
         self._checkup = records.read_record(paths.CHECKUP)
-        self._finished: dict[tuple[str, str], list[tuple[Path, records.Record]]] = defaultdict(list)
+        self._finished: dict[tuple[str, str, int], list[tuple[Path, records.Record]]] = defaultdict(
+            list
+        )
 
     def learn_from(self, cell: Cell, folder: Path, record: records.Record | None) -> None:
-        """Use a finished run's measurements in later estimates for the same dataset and model."""
+        """Use a finished run's measurements to estimate runs of the same data, model and size."""
         if record and record["state"] == records.FINISHED and record["updates"]:
-            self._finished[cell.dataset, cell.model].append((folder, record))
+            self._finished[cell.dataset, cell.model, record["spec"]["image_size"]].append(
+                (folder, record)
+            )
 
     def _guess(self, speed: float, images: float, size: float) -> Cost:
         return Cost(5, size, images * self.scale / speed, "guess")
@@ -64,7 +69,7 @@ class Estimator:
     def training(
         self,
         cell: Cell,
-        architecture: str,
+        spec: RunSpec,
         epochs: float,
         per_epoch: float,
         span: tuple[int, int | None],
@@ -75,18 +80,19 @@ class Estimator:
         finished runs. Without those it is taken from the benchmark in `shapebias doctor`, and
         without that it is guessed.
         """
-        known, (since, until) = self._finished[cell.dataset, cell.model], span
+        known, (since, until) = self._finished[cell.dataset, cell.model, spec.image_size], span
         if full_runs := [(folder, r) for folder, r in known if not r["spec"]["max_batches"]]:
             known, epochs = full_runs, statistics.mean(record["epochs"] for _, record in full_runs)
         images = max(0, (until or epochs) - since) * per_epoch
         model = known[0][0] / records.MODEL if known else None
-        size = MODEL_BYTES.get(architecture, OTHER_MODEL_BYTES)
+        size = MODEL_BYTES.get(spec.model.architecture, OTHER_MODEL_BYTES)
         size = model.stat().st_size if model and model.exists() else size
         size *= 0 if since else CHECKPOINT_MODELS if until else 1
         if known:
             per_image = sum(r["seconds"] for _, r in known) / sum(r["images"] for _, r in known)
             source = "finished runs" if full_runs else "pilot runs (epochs are a guess)"
             return Cost(6, size, images * per_image, f"{source} on {known[0][1]['device']}")
+        images *= (spec.image_size / 224) ** 2 / self.scale  # A variant may have its own size.
         if checkup := self._checkup:
             seconds = (
                 images * self.scale * (224 / checkup["size"]) ** 2 / checkup["images_per_second"]

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from PIL import Image
 
 from shapebias.common.hashing import derive_seed
-from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.images import UnreadableImage, encode
+from shapebias.data.io.shards import Shards
 from shapebias.data.transforms.framing import Framing
 from shapebias.spec.constants import USUAL_CROP
 
@@ -46,3 +47,16 @@ def choose_painting(image_id: str, paintings: Sequence[str], seed: int) -> str:
     The choice is uniform, and is seeded by `seed` and the image id.
     """
     return paintings[derive_seed(seed, "painting", image_id) % len(paintings)]
+
+
+class Crops(Shards):
+    """This reads original images, and crops and compresses them in the same way as stylized ones.
+
+    The two kinds of image then differ only in their style.
+    """
+
+    def __init__(self, samples: Shards, size: int) -> None:
+        self.samples, self.size = samples, size
+
+    def __getitem__(self, image_id: str) -> bytes:
+        return encode(crop_content(self.samples[image_id], self.size), "jpeg")

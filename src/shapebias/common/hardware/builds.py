@@ -48,6 +48,8 @@ def install_advice(gpu: Gpu | None) -> str:
     for name, (oldest_driver, *_, requirement) in fits.items():
         if driver < oldest_driver:
             continue
+        if "APPTAINER_CONTAINER" in os.environ:
+            return f"Put the {name} builds of torch and torchvision into wheels/, and build anew."
         if "SHAPEBIAS_CODE" in os.environ:  # The job runs in Snakemake's conda environment.
             cuda = "13.0" if name == "cu130" else "12.9"
             return f"Delete .snakemake/conda, and run again with CONDA_OVERRIDE_CUDA={cuda}."

@@ -85,6 +85,8 @@ def decode(data: bytes, at_least: int | None = None) -> Image.Image:
             raise UserError("This Pillow build cannot read AVIF. Use the one on PyPI.") from error
         if is_dicom(data):  # Only paintings get here, since other images are converted first.
             raise UnreadableImage("a DICOM file cannot be used here") from error
+        if data[:2] in (b"\x02\0", b"\x08\0"):  # These are DICOM's first groups of tags.
+            raise UnreadableImage("DICOM without its file header; save it with one") from error
         raise UnreadableImage(f"not a {FORMAT_NAMES} image") from error
     except MemoryError:
         raise

@@ -36,6 +36,7 @@ class Survey(NamedTuple):
     # percentiles, and its highest value.
     spans: list[list[float]]
     reader: int
+    with_pages: Sequence[str] = ()  # These say which files are rejected for their pages, and why.
 
     @classmethod
     def of_all(cls, parts: Sequence["Survey"]) -> "Survey":
@@ -45,6 +46,7 @@ class Survey(NamedTuple):
             [value for part in parts for value in part.brightness],
             [span for part in parts for span in part.spans],
             max((part.reader for part in parts), default=1),
+            [line for part in parts for line in part.with_pages],
         )
 
     @property
@@ -141,8 +143,10 @@ def survey(tree: Tree, names: Collection[str], pages: Sequence[int] | None = ())
     def measure(file: tuple[str, bytes]) -> Survey:
         try:
             return _of_file(file[1], pages)
-        except UnreadableImage as error:
-            return Survey(0, [], [], THIRD_READER if isinstance(error, SeveralPages) else 1)
+        except SeveralPages as error:
+            return Survey(0, [], [], THIRD_READER, [f"{file[0]}: {error}"])
+        except UnreadableImage:
+            return Survey(0, [], [], 1)
         except UserError as error:
             raise UserError(f"{file[0]}: {error}") from None
 

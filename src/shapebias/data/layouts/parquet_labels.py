@@ -48,7 +48,8 @@ def from_parquet(tree: ParquetRows, images: Sequence[str], keys: LayoutKeys) -> 
     }
     if len(set(found.subjects.values())) <= len(set(labels.values())):
         found.subjects = {}
-    stated = cells(keys.split_column)
+    stated = cells(keys.split_column or next(iter(titled(columns.SPLIT_WORDS)), None))
+    stated = stated if keys.split_column or all(map(split_named, set(stated.values()))) else {}
     for file, part in tree.parts.items():
         own = [name for name in part.images if name in wanted]
         if not any(name in labels for name in own):
@@ -65,12 +66,11 @@ def _label_column(tree: ParquetRows, by_title: list[str], titles: list[str]) -> 
     """Return the one column that holds the classes, or raise a `UserError` if that is unclear."""
     named = list(dict.fromkeys(t for part in tree.parts.values() for t in part.class_names))
     plain = [title for title in by_title if title.lower() in ("label", "labels")]
-    for candidates in ([t for t in named if t in plain] or named, plain or by_title):
-        if len(candidates) == 1:
-            return candidates[0]
-        if candidates:
-            options = " or ".join(advice(label_column=title) for title in candidates)
-            raise UserError(f"Several columns could hold the classes. Set {options}.")
+    if len(candidates := plain or list(dict.fromkeys([*named, *by_title]))) == 1:
+        return candidates[0]
+    if candidates:
+        options = " or ".join(advice(label_column=title) for title in candidates)
+        raise UserError(f"Several columns could hold the classes. Set {options}.")
     others = f"Set `label_column` to one of: {', '.join(titles)}." if titles else ""
     raise UserError(f"The Parquet files have no column of labels. {others}".strip())
 

@@ -66,6 +66,7 @@ class FeatureInputs:
     index: Index
     shards: Mapping[str, Shards]  # The original and the stylized images, by domain.
     limit: int  # The most images to use from each split.
+    stylized_size: int  # The stylized images are stored at this size.
 
 
 class Probe:

@@ -7,8 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from shapebias.data.io.images import encode
-from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.sampling import spread_over_classes
 from shapebias.data.transforms.framing import Framing
@@ -17,7 +15,7 @@ from shapebias.evaluation.probes.probe import FeatureInputs, Probe
 from shapebias.evaluation.probes.stimuli import Checks, Stimulus
 from shapebias.models.classifier import Classifier
 from shapebias.spec.registry.regimes import BASE, DOMAINS
-from shapebias.style.crops import crop_content
+from shapebias.style.crops import Crops
 
 BATCH_SIZE = 32
 CONDITION = "linear probe"
@@ -41,7 +39,7 @@ class Separability(Probe):
 
     def predict_from_features(self, model: Classifier, inputs: FeatureInputs) -> pd.DataFrame:
         index, split, size = inputs.index, inputs.run.split, inputs.run.image_size
-        shards = {**inputs.shards, BASE: _Crops(inputs.shards[BASE], size)}
+        shards = {**inputs.shards, BASE: Crops(inputs.shards[BASE], inputs.stylized_size)}
 
         def subset(name: str) -> Subset:
             samples = spread_over_classes(index.samples_in(name, split), split.seed, inputs.limit)
@@ -53,19 +51,6 @@ class Separability(Probe):
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
         return {(CONDITION, "accuracy"): predictions.mean(predictions.hits([CONDITION]))}
-
-
-class _Crops(Shards):
-    """This reads original images, and crops and compresses them in the same way as stylized ones.
-
-    The two kinds of image then differ only in their style.
-    """
-
-    def __init__(self, samples: Shards, size: int) -> None:
-        self.samples, self.size = samples, size
-
-    def __getitem__(self, image_id: str) -> bytes:
-        return encode(crop_content(self.samples[image_id], self.size), "jpeg")
 
 
 @torch.no_grad()

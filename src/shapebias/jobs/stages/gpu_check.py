@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+import torch
+
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.files import write_json
 from shapebias.common.hardware.builds import describe_build, find_gpu, install_advice
@@ -22,6 +24,10 @@ def check_gpu(task: CheckGpu) -> None:
         contiguous = sorted(
             {n.architecture for n in task.spec.networks if needs_contiguous(n, device)}
         )
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            "The GPU has no memory left for four images. Another program may be using it."
+        ) from error
     except RuntimeError as error:
         raise UserError(
             f"A training step fails on this GPU: {first_line(error)} {describe_build()} "

@@ -16,6 +16,7 @@ from shapebias.spec import records
 from shapebias.spec.constants import USUAL_CROP
 from shapebias.spec.registry.regimes import BASE, CROPPED
 from shapebias.study.stages.evaluate import Predict
+from shapebias.style.crops import Crops
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +34,14 @@ def predict(task: Predict) -> None:
         # the effect of the style from the effect of the crop.
         if task.stylized:
             samples = [example for example in test.examples if example.domain == BASE]
-            crop = Framing(task.stylized.spec.bank.size, USUAL_CROP)
-            subsets[records.CONTROL] = replace(test, examples=samples, framing=crop)
+            size = task.stylized.spec.bank.size
+            control = replace(test, examples=samples, framing=Framing(size, USUAL_CROP))
+            if isinstance(model, Classifier) and framing.size != size:
+                crops = {
+                    BASE: Crops(shards[BASE], size)
+                }  # They are resized as the stylized ones are.
+                control = replace(control, shards=crops, framing=Framing(framing.size))
+            subsets[records.CONTROL] = control
         for name, subset in subsets.items():
             table = predict_subset(model, subset, run.spec.batch_size, device)
             table["unit"] = [group_ids[example.sample.id] for example in subset.examples]

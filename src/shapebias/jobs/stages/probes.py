@@ -118,9 +118,8 @@ def probe(task: Probe) -> None:
             else:
                 assert isinstance(model, Classifier)
                 shards, index = inputs.open_domains(selection, DOMAINS), selection.photos.index()
-                dataset = FeatureInputs(
-                    run.spec, index, shards, task.study.config.probe_limit(name)
-                )
+                limit, size = task.study.config.probe_limit(name), task.study.size_of(None)
+                dataset = FeatureInputs(run.spec, index, shards, limit, size)
                 table = probe_named(name).predict_from_features(model, dataset)
             write_text(path, table.to_csv(index=False))
             log.info("%s: %d images", name, len(table))

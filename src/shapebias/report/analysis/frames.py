@@ -171,13 +171,12 @@ def beside(study: Study, cell: Cell, row: str) -> Cell:
     """Return the cell of the training method `row` with which another cell is compared."""
     config = study.config
     own = config.rows[row].model if row in config.rows else None
-    return Cell(cell.dataset, own or config.shown_under(cell.model, cell.regime), row)
+    return Cell(cell.dataset, own or config.shown_under(cell.model), row)
 
 
 def under_grid_models(study: Study, frame: pd.DataFrame) -> pd.DataFrame:
     """Return a table in which each row has the model of the grid that it is shown beside."""
-    pairs = zip(frame.model, frame.regime, strict=True)
-    return frame.assign(model=[study.config.shown_under(*pair) for pair in pairs])
+    return frame.assign(model=list(map(study.config.shown_under, frame.model)))
 
 
 def pairs_to_compare(

@@ -66,7 +66,13 @@ class Outcome:
         `test_set` is `base` for the test split, or else the name under which an extra test set's
         predictions are stored.
         """
-        return left_out_of(self.facts, test_set, {self.cell.regime, self.paired_with or ""})
+        # The target images are known from the study itself, even if the data sheet cannot be made.
+        targets = self.jobs.runs[0].study.targets_of(self.cell.dataset).values()
+        parts = (part for target in targets for part in target.parts)
+        used = {
+            path for part in parts if f"extra_{part.test_set}" == test_set for path in part.files
+        }
+        return used | left_out_of(self.facts, test_set, {self.cell.regime, self.paired_with or ""})
 
     def read(self, path: Path, probe: str = "") -> pd.DataFrame:
         """Read a file of predictions, and drop the images that are left out of the scores.

@@ -21,7 +21,7 @@ RULE = (
     "predicting the largest class. If several regimes qualify, the one with the highest mean gain "
     "wins, and if none does, Base wins. This choice looked at test data, so the winner's gain and "
     "its interval are corrected for selection bias. All other figures are uncorrected. "
-    "Hyperparameters and epochs were chosen on validation data alone."
+    "Hyperparameters and epochs were never chosen on test data."
 )
 
 

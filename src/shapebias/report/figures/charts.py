@@ -111,10 +111,12 @@ def _panels(
     Return the figure, and each panel with its rows of the summary.
     """
     grid, summary = study.config.grid, under_grid_models(study, summary)
-    size = (width * len(grid.models), height * len(grid.datasets) + 0.5)
+    size = (width * len(study.config.shown_models), height * len(grid.datasets) + 0.5)
     figure, panels = Figure(size, layout="constrained"), []
-    places = figure.subplots(len(grid.datasets), len(grid.models), squeeze=False).flat
-    for axes, (dataset, model) in zip(places, product(grid.datasets, grid.models), strict=True):
+    places = figure.subplots(len(grid.datasets), len(study.config.shown_models), squeeze=False).flat
+    for axes, (dataset, model) in zip(
+        places, product(grid.datasets, study.config.shown_models), strict=True
+    ):
         axes.set_title(f"{dataset}, {model}")
         panels.append((axes, summary[(summary.dataset == dataset) & (summary.model == model)]))
     return figure, panels
@@ -214,7 +216,7 @@ def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
     curves = {"train_loss": "Training loss", "val_top1": "Validation top-1, %"}
     if any(row.method.adversarial for row in config.rows.values()):
         curves["domain_accuracy"] = "Domain head's accuracy, %"
-    pairs = list(product(config.grid.datasets, config.grid.models))
+    pairs = list(product(config.grid.datasets, config.shown_models))
     figure = Figure((3.2 * len(curves), 2.6 * len(pairs) + 0.6), layout="constrained")
     panels = dict(zip(pairs, figure.subplots(len(pairs), len(curves), squeeze=False), strict=True))
     for outcome in outcomes:
@@ -223,7 +225,7 @@ def curves_figure(study: Study, outcomes: Sequence[Outcome]) -> Figure:
         elif outcome.winner and (record := outcome.runs[outcome.winner]) and record["epochs"]:
             dataset, model, regime = outcome.cell
             row, look = (
-                panels[dataset, config.shown_under(model, regime)],
+                panels[dataset, config.shown_under(model)],
                 line_styles(study)[regime],
             )
             history = pd.read_csv(outcome.winner.folder / records.HISTORY)

@@ -13,7 +13,7 @@ from shapebias.report.tables.formats import GAIN, LOSS, ColouredText, Table
 from shapebias.report.text.rows import row_caption, row_titles
 from shapebias.report.text.wording import SPLITS, listed
 from shapebias.spec.frozen import Study
-from shapebias.spec.registry.regimes import DOMAINS, GIVEN, OWN
+from shapebias.spec.registry.regimes import DOMAINS, FROZEN, GIVEN, OWN
 
 METRICS = {"top1": "Top-1", "top5": "Top-5"}
 ONE_SEED = "With one seed, intervals cover the choice of test images but not training noise."
@@ -145,6 +145,9 @@ def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
     caption = "Differences in accuracy, in percentage points, paired by image, with 95% intervals."
     notes = ["Holm's correction is over all rows of this table. The intervals are not corrected."]
     notes += _caveats(frame, rows)
+    grid_models = study.config.grid.models
+    if others := [model for model in study.config.all_models if model not in grid_models]:
+        notes.append(f"The rows of {listed(others)} are compared with those of {grid_models[0]}.")
     return Table(caption, header, rows, notes, len(keys), provenance_notes(study))
 
 
@@ -191,7 +194,12 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
 def provenance_notes(study: Study) -> list[str]:
     """Return sentences that say which data, pretrained weights and style network a study used."""
     data = "; ".join(f"{name}: {images.title}" for name, images in study.datasets.items())
-    weights = "; ".join(f"{name}: {weights.title}" for name, weights in study.models.items())
+    used = {
+        n: study.models[n]
+        for n, row in study.config.trained
+        if row.train.pretrained or row.regime == FROZEN
+    }
+    weights = "; ".join(f"{name}: {own.title}" for name, own in (used | study.teachers).items())
     given = [
         f"{name} is {model.title}, with no further training. Except for the unedited test images, "
         f"its inputs are resized from {study.config.train.image_size} px."
@@ -205,7 +213,7 @@ def provenance_notes(study: Study) -> list[str]:
     own = {name: study.stylizer(name) for name in study.config.rows}
     return [
         f"Data: {data}; at {study.config.train.image_size} px.",
-        f"Pretrained weights: {weights if study.config.train.pretrained else 'none'}.",
+        f"Pretrained weights: {weights or 'none'}.",
         *sizes,
         *[resized] * bool(sizes and study.has_paintings),
         *given,

@@ -36,7 +36,7 @@ class Candidates:
 
         Return None for a grid of one model, whose own summary already covers every row.
         """
-        if len(self.study.config.grid.models) == 1:
+        if len(self.study.config.shown_models) == 1:
             return None
         targets, base, chosen, gain, *_ = recommendation.recommend(self.study, self.outcomes)
         if not (base and chosen):

@@ -36,7 +36,7 @@ class Summary:
         self.outcomes = [
             o
             for o in results.outcomes
-            if (o.cell.dataset, study.config.shown_under(*o.cell[1:])) == (dataset, model)
+            if (o.cell.dataset, study.config.shown_under(o.cell.model)) == (dataset, model)
         ]
         self.accuracies, self.comparisons, self.probes = (
             results.part(name, dataset, model) for name in ("summary", "comparisons", "probes")
@@ -228,7 +228,7 @@ class Summary:
 
 def summaries(study: Study, results: Results) -> list[Summary]:
     """Return one summary for each pair of dataset and model in the study."""
-    parts = product(study.config.grid.datasets, study.config.grid.models)
+    parts = product(study.config.grid.datasets, study.config.shown_models)
     return [Summary(study, results, *part) for part in parts]
 
 

@@ -178,6 +178,11 @@ class Config(Section):
                     f"{name} needs images from where the model will be used. Set "
                     f"datasets.{dataset}.unlabelled to their folder, or list extra test sets"
                 )
+        is_used = any(r.train.validate_on == "own" for r in self.rows.values() if r.regime != GIVEN)
+        for name in (n for n in self.grid.datasets if self.datasets[n].validation and not is_used):
+            raise ValueError(
+                f"datasets.{name}.validation would be ignored; remove train.validate_on"
+            )
         for name, variant in self.variants.items():
             stated = variant.model_dump()["train"]["validate_on"]
             if self.rows[name].regime == FROZEN and stated not in (None, "own", BASE):
@@ -240,12 +245,18 @@ class Config(Section):
             for name in ([row.model] if row.model else self.grid.models)
         ]
 
-    def shown_under(self, model: str, row: str) -> str:
-        """Return the model of the grid beside whose results a row is shown and compared.
+    @property
+    def shown_models(self) -> list[str]:
+        """Return the models of the grid that have any results to be shown beside them."""
+        used = {self.shown_under(model) for model, _ in self.trained}
+        return [model for model in self.grid.models if model in used]
 
-        A variant with a model of its own is compared with the first model of the grid.
+    def shown_under(self, model: str) -> str:
+        """Return the model of the grid beside whose results a model is shown and compared.
+
+        A variant's model that is not in the grid is compared with the grid's first model.
         """
-        return self.grid.models[0] if self.rows[row].model else model
+        return model if model in self.grid.models else self.grid.models[0]
 
     def split(self, name: str) -> SplitSpec:
         """Return how to split a dataset into training, validation and test, going by the config.

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from shapebias.data.io.formats.dicom import of_known_patients
+from shapebias.data.io.names import may_be_dicom
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
 from shapebias.data.io.trees import Tree
@@ -21,6 +23,7 @@ from shapebias.study.inputs.trained_on import seen_by
 # Each cause completes a sentence of the report: "The model is scored without 12 images that ...".
 IN_TRAINING = "are copies or video frames of training or validation images"
 IN_PAINTINGS = "are among the paintings"
+SAME_PATIENT = "show a patient who is in the training or validation images"
 REPEATED = "repeat another image of the set"
 CONFLICTING = "have a copy with another label"
 AS_TARGET = {
@@ -148,6 +151,13 @@ class TestSets:
         seen = self.related.images.only(self.positions_in("train", "val"))
         leaks = matches_in(seen, related.images)
         found |= self._among_paintings(related.images) | self._among_targets(related, name)
+        path = self.study.datasets[self.dataset].path
+        if path and any(may_be_dicom(sample.path) for sample in related.samples):
+            own, trained = ([sample.path for sample in each.samples] for each in (related, seen))
+            shared = of_known_patients(self.extras[name].tree, own, open_tree(path), trained)
+            found |= dict.fromkeys(
+                shared, LeftOut(SAME_PATIENT, "shows a patient of the training data")
+            )
         return found | {path: LeftOut(IN_TRAINING, describe_match(m)) for path, m in leaks.items()}
 
     def groups_in_test_split(self) -> dict[str, str]:

@@ -95,6 +95,8 @@ def labelled_set(config: Config, dataset: str, main: ImageSet, path: Path, key: 
             match_classes(found.labels.values(), main.found.classes)
         digests = scan.content_digests(tree, list(found.labels))
         pixels = scan.surveyed(tree, digests, entry.pages)
+        if pixels.with_pages:  # Every image of a test set is scored, so none may be rejected.
+            raise UserError(f"{pixels.with_pages[0]}.")
         conversion = conversion_beside(entry, main, pixels)
         identity = scan.dataset_identity(found, digests)
         return _facts(tree, digests, pixels, identity, **dict(conversion))

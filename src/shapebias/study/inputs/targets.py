@@ -65,6 +65,7 @@ def choose(
         pool = _labelled(images, None)
         with image_sets.under_key(f"datasets.{dataset}.validation"):
             _check_leaves_tests(pool, tests.values())
+            _check_apart(pool, main)
             parts, origin = [pool.part(pool.images.samples, True)], f"in {pool.path.resolve().name}"
             return unlabelled, _identified(parts, origin)
     used = (
@@ -170,6 +171,24 @@ def _check_leaves_tests(pool: Pool, tests: Iterable[Pool]) -> None:
                 f"These are the images of the test set {test.test_set}. To validate on 30 of them "
                 f"and test on the rest, write `validation: {{{test.test_set}: 30}}`."
             )
+
+
+def _check_apart(pool: Pool, main: ImageSet) -> None:
+    """Raise a `UserError` if any of these images for validation is also in the dataset itself."""
+    if not main.path:
+        return
+    tree, inside = open_tree(main.path), pool.path.resolve()
+    # The folder may lie inside the dataset's, which then skips it.
+    names = [n for n in tree.images if not (main.path / n).resolve().is_relative_to(inside)]
+    digests = scan.content_digests(tree, names if len(names) >= main.count else tree.images)
+    samples = [Sample(n, n, "", "", "", sha256) for n, sha256 in digests.items()]
+    if shared := matches_in(
+        thumbnails.of_files(tree, samples, main.source.conversion), pool.images, False
+    ):
+        raise UserError(
+            f"{len(shared):,} of these images are also in the dataset, and may be trained on: "
+            f"{first_few(shared)}. Remove them from one of the two folders."
+        )
 
 
 def _identified(parts: list[TargetPart], origin: str) -> TargetImages:

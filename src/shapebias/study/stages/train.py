@@ -143,7 +143,7 @@ class Train(Run):
             epochs = min(epochs, math.ceil(spec.max_updates * spec.batch_size / per_epoch))
         per_epoch *= 2 if spec.unlabelled else 1
         span = (self.since, self.until)
-        return estimator.training(self.cell, spec.model.architecture, epochs, per_epoch, span)
+        return estimator.training(self.cell, spec, epochs, per_epoch, span)
 
 
 class TrainPilot(Train):

@@ -43,27 +43,36 @@ def open_dicom(data: bytes, pages: Sequence[int]) -> Raw:
             # Skipping the file would make results depend on what is installed.
             raise UserError(f"To read DICOM files in {syntax.name}, run: pip install python-gdcm")
         frames = scan.pixel_array if count > 1 else scan.pixel_array[None]
-        values, kind = select(frames.__getitem__, count, pages), scan.PhotometricInterpretation
+        kind = scan.PhotometricInterpretation
+        values = select(lambda number: _rescaled(frames[number], scan, number), count, pages)
         if kind == "PALETTE COLOR":
             colours = pydicom.pixels.apply_color_lut(values, scan)[..., :3]
             return Raw((colours >> 8 * (colours.itemsize - 1)).astype(np.uint8))
-        return Raw(_rescaled(values, scan), kind == "MONOCHROME1", is_scan=True)
+        return Raw(values, kind == "MONOCHROME1", is_scan=True)
     except (UnreadableImage, UserError, MemoryError):
         raise
+    except NotImplementedError:
+        raise UnreadableImage("it is a DICOM video, or has an unknown compression") from None
     except Exception as error:  # pydicom raises many types of exception on damaged files.
         raise UnreadableImage(f"it is a damaged DICOM file ({type(error).__name__})") from None
 
 
-def _rescaled(values: Any, scan: Any) -> Any:
+def _rescaled(values: Any, scan: Any, frame: int) -> Any:
     # An enhanced file keeps its rescaling in a group of tags, for all frames or for each.
-    for name in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
-        if (groups := scan.get(name)) and groups[0].get("PixelValueTransformationSequence"):
-            scan = groups[0].PixelValueTransformationSequence[0]
+    for name, place in (
+        ("SharedFunctionalGroupsSequence", 0),
+        ("PerFrameFunctionalGroupsSequence", frame),
+    ):
+        if (groups := scan.get(name)) and groups[place].get("PixelValueTransformationSequence"):
+            scan = groups[place].PixelValueTransformationSequence[0]
             break
-    is_identity = (scan.get("RescaleSlope", 1), scan.get("RescaleIntercept", 0)) == (1, 0)
-    if is_identity and "ModalityLUTSequence" not in scan:
-        return values
-    return _pydicom().pixels.apply_modality_lut(values, scan)
+    if scan.get("ModalityLUTSequence"):
+        return _pydicom().pixels.apply_modality_lut(values, scan)
+    slope, intercept = (
+        float(scan.get("RescaleSlope") or 1),
+        float(scan.get("RescaleIntercept") or 0),
+    )
+    return values if (slope, intercept) == (1, 0) else slope * values.astype(float) + intercept
 
 
 def patients_in(tree: Tree, names: Collection[str]) -> tuple[dict[str, str], list[str]]:
@@ -71,18 +80,7 @@ def patients_in(tree: Tree, names: Collection[str]) -> tuple[dict[str, str], lis
 
     Anonymisers often give all files one patient id. The examination then stands for the patient.
     """
-    wanted, tags = set(filter(may_be_dicom, names)), {}
-    for member in tree.members() if wanted else ():
-        if member.name in wanted:
-            # A damaged file is rejected later, when its pixels are read.
-            with contextlib.suppress(Exception), member.open() as file:
-                if is_dicom(start := file.read(HEADER_BYTES)):
-                    whole = file if tree.has_fast_seek else io.BytesIO(start + file.read())
-                    whole.seek(0)
-                    scan = _pydicom().dcmread(
-                        whole, stop_before_pixels=True, specific_tags=PATIENT_TAGS
-                    )
-                    tags[member.name] = [str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS]
+    tags = _patient_tags(tree, names)
     usable = [len({own[n] for own in tags.values()} - {""}) > 1 for n in range(len(PATIENT_TAGS))]
     numbers: dict[str, int] = {}
     found = {}
@@ -98,3 +96,29 @@ def patients_in(tree: Tree, names: Collection[str]) -> tuple[dict[str, str], lis
         )
         notes.append(f"The DICOM files have one patient id, or none. {instead}")
     return found, notes
+
+
+def of_known_patients(
+    tree: Tree, names: Collection[str], known: Tree, known_names: Collection[str]
+) -> set[str]:
+    """Return the files in `tree` that have the patient id of one of the named files in `known`."""
+    if not (tags := _patient_tags(tree, names)):
+        return set()
+    ids = {patient for patient, _ in _patient_tags(known, known_names).values()} - {""}
+    return {name for name, (patient, _) in tags.items() if patient in ids and len(ids) > 1}
+
+
+def _patient_tags(tree: Tree, names: Collection[str]) -> dict[str, list[str]]:
+    wanted, tags = set(filter(may_be_dicom, names)), {}
+    for member in tree.members() if wanted else ():
+        if member.name in wanted:
+            # A damaged file is rejected later, when its pixels are read.
+            with contextlib.suppress(Exception), member.open() as file:
+                if is_dicom(start := file.read(HEADER_BYTES)):
+                    whole = file if tree.has_fast_seek else io.BytesIO(start + file.read())
+                    whole.seek(0)
+                    scan = _pydicom().dcmread(
+                        whole, stop_before_pixels=True, specific_tags=PATIENT_TAGS
+                    )
+                    tags[member.name] = [str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS]
+    return tags

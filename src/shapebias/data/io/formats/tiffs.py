@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -14,6 +14,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPageSeries
 from shapebias.common.errors import UserError
 from shapebias.data.io.formats.pages import (
     MAX_PAGES,
+    MAX_VALUES,
     SELECT,
     Array,
     Raw,
@@ -25,6 +26,8 @@ from shapebias.data.io.images import UnreadableImage
 
 # These are tifffile's letters for the axes of a stack that must not be read as colour.
 STACK_AXES = {"Z": "slices in depth", "T": "points in time", "C": "channels", "S": "channels"}
+ALPHA = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+MOST_CHANNELS = 16  # No image is this narrow, so such a last axis holds channels.
 ORIENTATION_TAG = 274
 # For each value of that tag, this says whether to transpose the stored pixels, and which axes to
 # reverse after that.
@@ -39,96 +42,116 @@ ORIENTATIONS = {
 }
 
 
-def open_tiff(data: bytes, pages: Sequence[int]) -> Raw | None:
+class Series:
+    """This holds a run of pages of one size in a TIFF file, and says what its axes mean."""
+
+    def __init__(self, stored: TiffPageSeries, wants_pages: bool) -> None:
+        self.stored, self.page, axes = stored, stored.keyframe, stored.axes
+        # tifffile writes an array of the shape (height, width, channels) as many narrow pages.
+        if axes == "QYX" and stored.shape[2] <= MOST_CHANNELS < min(stored.shape[:2]):
+            axes = "YXC"
+        extras = tuple(self.page.extrasamples)
+        self.axes, self.has_alpha = (
+            axes,
+            "S" in axes and extras in ALPHA and self._looks_like_alpha(),
+        )
+        is_colour = (self.has_alpha or not extras) and not (wants_pages and axes.startswith("S"))
+        self.has_alpha &= is_colour
+        # A pixel's samples belong to one page if they are just its colour.
+        self.picture = "YXS" if "S" in axes and is_colour else "YX"
+        sizes = zip(axes, stored.shape, strict=True)
+        self.stack = [(axis, size) for axis, size in sizes if axis not in self.picture and size > 1]
+        self.count = math.prod(size for _, size in self.stack)
+
+    def _looks_like_alpha(self) -> bool:
+        """Return whether most of the last sample is fully opaque or fully transparent.
+
+        tifffile marks any fourth channel as transparency, although it is often a stain.
+        """
+        if self.stored.size > MAX_VALUES:
+            return True
+        last = self.values.take(-1, self.stored.axes.index("S"))
+        is_opaque = last == _opaque(self.values)
+        return bool(is_opaque.any() and (is_opaque | (last == 0)).mean() > 0.8)
+
+    @cached_property
+    def values(self) -> Array:
+        return self.stored.asarray(maxworkers=1)
+
+    @cached_property
+    def pages(self) -> Array:
+        """Return the pages in their stored order, along the first axis."""
+        picture = [self.axes.index(axis) for axis in self.picture]
+        values = np.moveaxis(self.values, picture, range(-len(picture), 0))
+        return values.reshape(-1, *values.shape[-len(picture) :])
+
+    def channels(self) -> Sequence[int]:
+        """Return the pages that are the two or three channels, or nothing if the file does not say.
+
+        Raise a `UserError` if it says that it has more channels, or is a stack in depth or time.
+        """
+        if [axis for axis, _ in self.stack] in (["C"], ["S"]) and self.count <= 3:
+            return range(1, self.count + 1)
+        if named := [f"{size:,} {STACK_AXES[a]}" for a, size in self.stack if a in STACK_AXES]:
+            raise UserError(f"It is a stack of {' and '.join(named)}. {SELECT}.")
+        return ()
+
+
+def open_tiff(data: bytes, pages: Sequence[int], is_ome: bool | None = None) -> Raw | None:
     """Return a TIFF file's pixel values, or None if it is one picture that Pillow can read."""
-    with tifffile.TiffFile(io.BytesIO(data)) as file:
-        check_size(sum(1 for _ in islice(file.pages, MAX_PAGES + 1)), 0)
+    with tifffile.TiffFile(io.BytesIO(data), is_ome=is_ome) as file:
+        stored_pages = sum(1 for _ in islice(file.pages, MAX_PAGES + 1))
+        check_size(stored_pages, 0)
         if file.is_svs or file.is_ndpi or file.is_scn or file.is_philips or file.is_bif:
-            raise UnreadableImage(
-                "it is a whole-slide image. Cut it into PNG tiles, as with OpenSlide"
-            )
-        # A reduced page is a preview, or a coarser level of a pyramid.
-        parts = [part for part in file.series if not part.keyframe.is_reduced] or file.series[:1]
-        first, counts = parts[0], [_page_count(part) for part in parts]
-        is_usual = first.keyframe.sampleformat == 1 and first.keyframe.bitspersample <= 16
+            raise UnreadableImage("it is a whole-slide image. Cut it into tiles, as with OpenSlide")
+        # An OME file can describe a whole set of files, whose other planes would be read as zeros.
+        if file.is_ome and sum(len(each.pages) for each in file.series) > stored_pages:
+            return open_tiff(data, pages, is_ome=False)
+        main, *others = file.series
+        kept = [main, *(other for other in others if not _is_preview(other, main))]
+        first, *_ = parts = [Series(each, bool(pages)) for each in kept]
+        is_usual = first.page.sampleformat == 1 and first.page.bitspersample <= 16
         # Pillow and OpenCV misread 16-bit colours that are stored one channel after the other.
-        is_usual &= first.keyframe.bitspersample <= 8 or not first.keyframe.axes.startswith("S")
-        if counts == [1] and is_usual:
+        is_usual &= first.page.bitspersample <= 8 or not first.page.axes.startswith("S")
+        if (count := sum(part.count for part in parts)) == 1 and is_usual:
             return None
-        check_size(sum(counts), sum(part.size for part in parts))
-        places = [(part, number) for part, count in enumerate(counts) for number in range(count)]
-        read = cache(lambda part: _pages_of(parts[part]))
+        check_size(count, sum(each.size for each in kept))
+        places = [(part, number) for part in parts for number in range(part.count)]
 
         def page(number: int) -> Array:
-            return np.asarray(read(places[number][0])[places[number][1]])
+            part, place = places[number]
+            return np.asarray(part.pages[place])
 
         if not pages and len(parts) == 1:
-            pages = _channels(first)
-        if not pages and is_usual and all_alike(page, len(places)):
+            pages = first.channels()
+        if not pages and is_usual and all_alike(page, count):
             return None
-        return _finished(select(page, len(places), pages), first, has_samples=len(pages) < 2)
+        return _finished(select(page, count, pages), first)
 
 
-def _has_alpha(part: TiffPageSeries) -> bool:
-    return tuple(part.keyframe.extrasamples) in (
-        (EXTRASAMPLE.ASSOCALPHA,),
-        (EXTRASAMPLE.UNASSALPHA,),
+def _is_preview(other: TiffPageSeries, main: TiffPageSeries) -> bool:
+    """Return whether pages are marked as reduced, or are one picture that is far smaller."""
+    is_small = len(other.pages) == 1 and 4 * other.keyframe.imagewidth <= main.keyframe.imagewidth
+    return bool(other.keyframe.is_reduced or is_small)
+
+
+def _opaque(values: Array) -> float:
+    """Return the value that means "fully opaque" in an image with these values."""
+    return (
+        np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 255 if values.max() > 2 else 1
     )
 
 
-def _picture_axes(part: TiffPageSeries) -> str:
-    """Return the axes of one page. A pixel's samples belong to it if they are just its colour."""
-    page = part.keyframe
-    is_colour = not page.extrasamples or _has_alpha(part)
-    return "YXS" if "S" in part.axes and is_colour else "YX"
-
-
-def _stack_axes(part: TiffPageSeries) -> dict[str, int]:
-    sizes = zip(part.axes, part.shape, strict=True)
-    return {
-        f"{a}{n}": size
-        for n, (a, size) in enumerate(sizes)
-        if a not in _picture_axes(part) and size > 1
-    }
-
-
-def _page_count(part: TiffPageSeries) -> int:
-    return math.prod(_stack_axes(part).values())
-
-
-def _channels(part: TiffPageSeries) -> Sequence[int]:
-    """Return the pages that are a file's two or three channels, or nothing if it does not say.
-
-    Raise a `UserError` if the file says that it has more channels, or is a stack in depth or time.
-    """
-    axes = _stack_axes(part)
-    if [axis[0] for axis in axes] in (["C"], ["S"]) and (count := _page_count(part)) <= 3:
-        return range(1, count + 1)
-    if named := [f"{size:,} {STACK_AXES[a[0]]}" for a, size in axes.items() if a[0] in STACK_AXES]:
-        raise UserError(f"It is a stack of {' and '.join(named)}. {SELECT}.")
-    return ()
-
-
-def _pages_of(part: TiffPageSeries) -> Array:
-    """Decode a stack, and return its pages in their stored order along the first axis."""
-    picture = [part.axes.index(axis) for axis in _picture_axes(part)]
-    values = np.moveaxis(part.asarray(maxworkers=1), picture, range(-len(picture), 0))
-    return values.reshape(-1, *values.shape[-len(picture) :])
-
-
-def _finished(values: Array, part: TiffPageSeries, has_samples: bool) -> Raw:
+def _finished(values: Array, part: Series) -> Raw:
     """Apply a file's orientation and palette to its values, and separate any transparency."""
-    page, alpha = part.keyframe, None
+    page, alpha = part.page, None
     transposes, reversed_axes = ORIENTATIONS.get(page.tags.valueof(ORIENTATION_TAG), (0, ()))
     values = np.flip(values.swapaxes(0, 1) if transposes else values, reversed_axes)
     if page.photometric == PHOTOMETRIC.SEPARATED or values.dtype.kind == "c":
         raise UnreadableImage("its values are CMYK or complex. Save it in grey or RGB")
-    if values.ndim == 3 and has_samples and _has_alpha(part):
-        opaque = (
-            np.iinfo(values.dtype).max if values.dtype.kind in "iu" else values[..., -1].max() or 1
-        )
+    if part.has_alpha:
         alpha = Image.fromarray(
-            np.rint(values[..., -1] / opaque * 255).clip(0, 255).astype(np.uint8)
+            np.rint(values[..., -1] / _opaque(values) * 255).clip(0, 255).astype(np.uint8)
         )
         values = values[..., 0] if values.shape[2] == 2 else values[..., :3]
     if page.photometric == PHOTOMETRIC.PALETTE and values.ndim == 2 and page.colormap is not None:
