@@ -2,6 +2,7 @@ import logging
 import shutil
 
 import pytest
+import torch
 from filelock import FileLock
 from hypothesis import settings
 from support import StudyFolder, four_regimes, make_paintings, make_photos, make_vgg, make_weights
@@ -113,6 +114,11 @@ def cli(monkeypatch, tmp_path):
         return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _no_random_state_of_an_earlier_test():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

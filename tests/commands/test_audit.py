@@ -84,7 +84,8 @@ def test_conflicts_are_made_once_and_only_after_the_first_results(
 
 
 def test_few_images_are_unclear_and_the_model_is_left_as_it_was(photos):
-    net = torch.nn.Sequential(torch.nn.BatchNorm2d(3), torch.nn.Flatten(), torch.nn.LazyLinear(1))
+    net = torch.nn.Sequential(torch.nn.BatchNorm2d(3), torch.nn.Flatten(), torch.nn.Linear(3072, 1))
+    torch.nn.init.zeros_(net[2].weight)  # Random weights can tell tints apart.
     result = shapebias.audit(lambda images: net(images), photos, size=32, images=4)
     assert (result.verdict, result.n, result.probe_photos) == ("unclear", 40, 4)
     assert net[0].training

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from itertools import product
 from random import Random
 
@@ -189,6 +190,8 @@ def test_a_table_that_disagrees_with_the_class_folders_stops(tmp_path):
 
 
 names = st.text(st.sampled_from(list("ab07 ,;\"'=$é{}")), min_size=1, max_size=6).map(str.strip)
+# Another test covers numbers with a decimal comma, such as `7,0`, which is the class `7`.
+names = names.filter(lambda name: not re.fullmatch(r"\d*,\d*", name))
 
 
 @given(st.lists(names.filter(bool), min_size=1, max_size=20), st.sampled_from(",;\t"), st.randoms())

@@ -8,7 +8,7 @@ from functools import reduce
 import pytest
 from pydantic import BaseModel
 from stored import store, text_of
-from support import make_paintings, make_photos, make_weights
+from support import make_paintings, make_photos, make_weights, picture, save
 
 from shapebias.report.results import Results
 from shapebias.report.text.citations import WORKS
@@ -119,12 +119,14 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
     monkeypatch.setattr(identify, "check_weights", lambda *_: None)
     (tmp_path / "own.py").write_text("class Own: ...")
     photos = str(make_photos(tmp_path / "photos", "abcdef", 5))
+    for label in "ab":
+        save(tmp_path / f"few/{label}/0.png", picture(("few", label)))
     files = {
         "other_engine.decoder": str(inputs / "decoder.pth"),
         "datasets.pets.path": str(make_photos(tmp_path / "other/photos", "abcdeg", 5)),
         "datasets.pets.extra_tests": {"more": photos},
         "datasets.pets.unlabelled": str(make_paintings(tmp_path / "more", 3)),
-        "datasets.pets.validation": str(make_photos(tmp_path / "few", "ab", 2)),
+        "datasets.pets.validation": str(tmp_path / "few"),
         "models.squeezenet1_1.weights": str(make_weights(tmp_path, "squeezenet1_0")),
         "styles.path": str(make_paintings(tmp_path / "paintings", size=(70, 70))),
         "regimes": {"own": {"class": f"{tmp_path}/own.py:Other"}},
@@ -134,12 +136,13 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
         datasets={"pets": {"path": photos, "unlabelled": str(inputs / "paintings")}},
         regimes={"own": {"class": f"{tmp_path}/own.py:Own"}},
         grid={
-            "regimes": ["base", "dann", "online", "shape", "own", "adapt"],
+            "regimes": ["base", "dann", "online", "shape", "own"],
             "weight_decay": [1e-4, 1e-5, 0],
         },
         search={"method": "halving"},
         variants={
             "a": {"regime": "mixed", "train": {"schedule": "plateau"}},
+            "c": {"regime": "adapt"},
             "b": {"regime": "base", "train": {"schedule": "cosine"}},
         },
         probes=["cues", "unseen_styles"],

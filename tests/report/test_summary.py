@@ -1,18 +1,21 @@
 """These tests check what the report's summary says, in each state that a study can be in."""
 
 import contextlib
+import html
 import re
 
 import pytest
 import yaml
 from stored import store, text_of
-from support import make_photos, picture, save
+from support import make_paintings, make_photos, picture, save
 
 from shapebias.report.analysis.recommendation import RULE
 from shapebias.report.figures import charts
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.results import Results
 from shapebias.report.text.summary import NO_EXTRA_TESTS, summaries
+from shapebias.spec.config.fields import merge
+from shapebias.spec.config.validation import validate
 
 BASE = {"base": 90, "stylized": 60, "sketches": 60, "cartoons": 70}
 TEN = list("abcdefghij")  # With ten classes, the accuracies above are far from guessing.
@@ -133,13 +136,14 @@ def test_a_large_drop_gives_lines_for_the_study_file_until_they_are_tried(with_e
     text = summary_of(with_extras, TEN)
     assert "Accuracy drops by 30 points on sketches." in text
     assert "usable" not in text
-    with_extras.change(
-        **yaml.safe_load(re.search(r"grid: (regimes: \[.*?\])", text).expand(r"grid: {\1}"))
-    )
-    assert with_extras.config["grid"]["regimes"] == ["base", "shape"]
-    assert "label new images like those of cartoons and sketches" in summary_of(
-        with_extras, TEN, shape={}
-    )
+    page = (with_extras.folder / "results/report.html").read_text()
+    lines = yaml.safe_load(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]))
+    rows = validate(merge(with_extras.config, lines)).rows
+    assert [row.regime for row in rows.values()] == ["base", "shape", "adapt", "frozen"]
+    make_paintings(with_extras.folder / "new")
+    with_extras.change(datasets={"pets": {"unlabelled": "new"}}, train={"teacher": "squeezenet1_1"})
+    text = summary_of(with_extras, TEN, shape={}, adapt={}, frozen={})
+    assert "label new images like those of cartoons and sketches" in text
 
 
 def test_where_every_model_fails_none_is_recommended(with_extras):

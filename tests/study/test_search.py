@@ -142,7 +142,7 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
     [
         ({"summary": {"regime": "base"}}, "variants.summary .* rename it"),
         ({"x": {"regime": "mixd"}}, "Did you mean 'mixed'"),
-        ({"x": {"regime": "base", "train": {"image_size": 64}}}, "A variant can set: batch_size"),
+        ({"x": {"regime": "base", "train": {"framing": "crop"}}}, "A variant can set: image_size"),
         ({"x": {"regime": "online", "styles": {"alpha": 0.3}}}, "set train.online_alpha"),
         ({"x": {"regime": "mixed", "train": {"dann_ramp": True}}}, "which mixed does not use"),
         ({"x": {"regime": "base", "styles": {"alpha": 2}}}, "less than or equal to 1"),

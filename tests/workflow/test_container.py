@@ -22,6 +22,7 @@ def _own_temporary_folder(tmp_path, monkeypatch):
     """Keep the temporary folder, which is bound too, from holding the test's inputs."""
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.delenv("TORCHINDUCTOR_CACHE_DIR", raising=False)  # Importing torch has set it.
 
 
 def test_jobs_start_in_the_image_with_the_gpu_and_their_folders(
