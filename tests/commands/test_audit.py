@@ -130,6 +130,10 @@ def test_only_the_same_model_replaces_an_audit(photos, cli, tmp_path):
     file = tmp_path / "from_efficientnet_b0/best.pt"
     file.parent.mkdir()
     arguments = [file, photos, "--architecture=squeezenet1_1", "--size=32", "--images=2", "--json"]
+    # Random weights can separate these images by luck, so nothing is left to be assumed.
+    (names := tmp_path / "classes.txt").write_text("<b>cat\ndog\n")
+    arguments += [f"--classes={names}", "--framing=crop", "--channels=rgb"]
+    arguments += ["--mean", 0.5, 0.5, 0.5, "--std", 0.2, 0.2, 0.2]
     torch.save(torchvision.models.squeezenet1_1(num_classes=2).state_dict(), file)
     first, again = (json.loads(cli("audit", *arguments).stdout) for _ in range(2))
     assert first == again

@@ -288,7 +288,7 @@ def _alternatives(model: GivenModel) -> Iterator[Options]:
 def _current(model: GivenModel) -> Options:
     """Return the values assumed for a model's resizing, normalisation and channel order."""
     scaling, crop = model.preprocessing.normalisation, model.preprocessing.framing.crop
-    mean, std = ([round(value, 8) for value in each] for each in (scaling.mean, scaling.std))
+    mean, std = ([float(f"{value:.6g}") for value in each] for each in (scaling.mean, scaling.std))
     parts: dict[str, Options] = {
         NORMALISATION: {"mean": mean, "std": std},
         CHANNELS: {"channels": scaling.channels},
