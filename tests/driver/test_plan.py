@@ -21,6 +21,16 @@ def test_plan_guesses_until_runs_have_finished(study, finished, cli):
     assert measured["gpu_hours"] * 3600 == pytest.approx(seconds, rel=0.1)
 
 
+def test_plan_names_a_download_and_the_source_of_an_estimate_once(study):
+    clip = "vit_base_patch32_clip_224.openai"  # Its image and text encoders are two downloads.
+    frozen = {"regime": "frozen", "model": clip, "train": {"image_size": 224}}
+    study.change(variants={"frozen": frozen}, grid={"regimes": ["base", "frozen"]})
+    with contextlib.chdir(study.folder):
+        plan = study_plan(study.graph())
+    assert plan["to_download"].count(clip) == 1
+    assert [stage["basis"] for stage in plan["stages"] if stage["stage"] == "train"] == ["guess"]
+
+
 def test_plan_counts_each_probe_at_its_own_limit(study):
     study.change(datasets={"dice": {"render": 200}}, grid={"datasets": ["dice"]})
 

@@ -36,7 +36,7 @@ def study_plan(graph: Graph) -> dict[str, Any]:
                     "files": round(sum(cost.files for cost in costs)),
                     "gigabytes": sum(cost.size for cost in costs) / 1e9,
                     "gpu_hours": sum(cost.gpu_seconds for cost in costs) / 3600,
-                    "basis": "; ".join(sorted({cost.basis for cost in costs})),
+                    "basis": "; ".join(sorted({cost.basis for cost in costs} - {""})),
                 }
             )
     keys = ("jobs", "files", "gigabytes", "gpu_hours")
@@ -51,7 +51,7 @@ def study_plan(graph: Graph) -> dict[str, Any]:
         ),
         "runs_done": sum(run.is_done() for run in graph.all_runs),
         "runs_planned": len(graph.all_runs),
-        "to_download": sorted(task.name for task in downloads),
+        "to_download": sorted({task.name for task in downloads}),
     }
 
 
