@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import tifffile
 import torch
 import torchvision
 import yaml
@@ -35,6 +36,15 @@ from shapebias.study.tasks import walk
 
 GRID = {"datasets": ["photos"], "models": ["squeezenet1_1"], "regimes": ["mixed"], "gamma": [0.5]}
 GRID |= {"learning_rates": [[1e-3, 1e-4]], "weight_decay": [0]}
+SPLITS = [*SHAPEBIAS, "run", "splits", "--cores=2"]
+MEMORY_CAP = ["prlimit", f"--data={2 * 10**9}"]
+# These are the words with which each kind of oversized input must be refused.
+CAUSES = {
+    "pixels": "is over 1,000,000,000 pixels",
+    "pages": "more pages than the limit",
+    "rows": "more than 2,000,000 entries",
+    "archive": "unpacks to more than",
+}
 
 
 def noise(folder: Path, images: int) -> None:
@@ -53,11 +63,6 @@ def study_of(folder: Path, images: int, **config: object) -> dict:
     config = {"datasets": {"photos": {"path": "photos"}}, "grid": GRID, **config}
     (folder / "study.yaml").write_text(yaml.safe_dump(config))
     return config
-
-
-def splits(folder: Path, fails: bool = False) -> Measured:
-    """Run `shapebias run splits` in a folder, and return its time, peak memory and output."""
-    return measure([*SHAPEBIAS, "run", "splits", "--cores=2"], folder, fails)
 
 
 def parquet_of(folder: Path, rows: int) -> None:
@@ -82,28 +87,37 @@ def packing(folder: Path, images: int, write: Callable[[Path, int], object] = st
     results = {}
     for count in (images // 10, images):
         write(folder / str(count), count)
-        results[count] = splits(folder / str(count))[:2]
+        results[count] = measure(SPLITS, folder / str(count))[:2]
     ratio = round(results[images][0] / results[images // 10][0], 1)
     return {"seconds_and_mb": results, "time_ratio": ratio}
 
 
 def refusals(folder: Path) -> dict:
-    """Measure the time and memory that it takes to reject an oversized image and a zip bomb."""
-    study_of(folder / "image", 100, datasets={"photos": {"path": "photos", "max_rejected": 0}})
+    """Measure the time and memory that it takes to reject input that is past each size limit."""
+    for name in ("pixels", "pages"):
+        study_of(folder / name, 100, datasets={"photos": {"path": "photos", "max_rejected": 0}})
     data = io.BytesIO()
     Image.new("L", (1, 1)).save(data, "png")
     png = bytearray(data.getvalue())
     png[16:24] = struct.pack(">II", 100_000, 100_000)
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
-    (folder / "image/photos/0/huge.png").write_bytes(png)
+    (folder / "pixels/photos/0/huge.png").write_bytes(png)
+    stack = np.zeros((20_000, 2, 5), np.uint8)
+    tifffile.imwrite(folder / "pages/photos/0/long.tif", stack, metadata=None)
+    study_of(folder / "rows", 0, datasets={"photos": {"path": "train.parquet"}})
+    rows = pa.Table.from_pylist([{"image": {"bytes": data.getvalue()}, "label": 0}])
+    pq.write_table(rows.take(np.zeros(3_000_000, int)), folder / "rows/train.parquet")
     study_of(folder / "archive", 0, datasets={"photos": {"path": "bomb.zip"}})
     with zipfile.ZipFile(folder / "archive/bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for number in range(21):
             archive.writestr(f"cat/{number}.jpg", bytes(10**8))
-    results = {name: splits(folder / name, fails=True) for name in ("image", "archive")}
-    if not ("pixels" in results["image"].output and "over the limit" in results["archive"].output):
-        raise SystemExit(f"Refused for another reason: {results}")
-    return {name: result[:2] for name, result in results.items()}
+    results = {}
+    for name, cause in CAUSES.items():
+        result = measure([*MEMORY_CAP, *SPLITS], folder / name, fails=True)
+        if cause not in result.output:
+            raise SystemExit(f"The input was refused for another reason: {result.output}")
+        results[name] = result[:2]
+    return results
 
 
 def jobs_of(folder: Path, images: int, styles: dict) -> dict[str, list[Measured]]:
