@@ -67,3 +67,9 @@ def test_holm():
 def test_one_group_gets_no_interval():
     estimate = statistics.proportion(np.array([[1.0, 0, 1]]), ["video"] * 3)
     assert math.isnan(estimate.low)
+
+
+def test_one_mistake_by_one_seed_leaves_an_interval_narrow():
+    hits, images = np.ones((3, 120)), [str(number) for number in range(120)]
+    hits[0, 0] = 0
+    assert 0.93 < statistics.proportion(hits, images).low < statistics.wilson(1, 120).low

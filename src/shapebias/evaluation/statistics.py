@@ -73,7 +73,8 @@ def graded_proportion(
     share = float(hits.mean())
     if not 1e-9 < share < 1 - 1e-9:
         return wilson(share, min(trials, len(set(group_ids)), len(set(donors or group_ids))))
-    variance, freedom = variance_of_mean(hits, group_ids, donors)
+    # With the default floor on the variance, one mistake by one seed would make the interval huge.
+    variance, freedom = variance_of_mean(hits, group_ids, donors, hits.size)
     effective = share * (1 - share) / variance * (Z / stdtrit(freedom, 0.975)) ** 2
     return wilson(share, float(np.minimum(effective, trials)))
 

@@ -24,16 +24,16 @@ class Variance(NamedTuple):
 
 
 def variance_of_mean(
-    values: Values, group_ids: GroupIds, donors: GroupIds | None = None
+    values: Values, group_ids: GroupIds, donors: GroupIds | None = None, trials: int | None = None
 ) -> Variance:
     """Return the variance of the mean over seeds and images, and its degrees of freedom.
 
     `donors` is a second grouping of the images. If an image's texture was taken from another image,
-    `donors` holds that other image's group.
+    `donors` holds that other image's group. The variance is at least that of one disagreeing
+    result among `trials`, which is the number of images by default.
     """
-    return _with_seeds(
-        values.mean(axis=1), [_of_images(values, group_ids, donors)], values.shape[1]
-    )
+    of_images = _of_images(values, group_ids, donors)
+    return _with_seeds(values.mean(axis=1), [of_images], trials or values.shape[1])
 
 
 def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
