@@ -3,6 +3,7 @@
 import contextlib
 import html
 import re
+from pathlib import Path
 
 import pytest
 import yaml
@@ -146,12 +147,40 @@ def test_a_large_drop_gives_lines_for_the_study_file_until_they_are_tried(with_e
     assert "label new images like those of cartoons and sketches" in text
 
 
+def test_a_drop_that_the_recommended_model_wins_back_needs_no_next_step(with_extras):
+    text = summary_of(with_extras, TEN, shape={"sketches": 88, "cartoons": 88})
+    assert "Accuracy drops by 30 points on sketches." in text
+    assert "Next, " not in text
+
+
+def test_images_that_were_set_aside_on_request_are_counted_but_not_warned_of(with_extras):
+    for name, folder in with_extras.config["datasets"]["pets"]["extra_tests"].items():
+        for number, path in enumerate(sorted(Path(folder).glob("*/*"))):
+            save(path, picture((name, number)))  # They were copies of training images.
+    with_extras.change(datasets={"pets": {"unlabelled": ["sketches"]}})
+    with_extras.work(lambda graph: graph.packs.values())
+    assert "set aside" not in summary_of(with_extras)
+    assert "set aside" in (with_extras.folder / "results/tables/summary.md").read_text()
+
+
+def test_a_removed_variant_loses_its_table_and_a_users_copy_stays(with_extras):
+    with_extras.change(variants={"gentle": {"regime": "shape"}})
+    summary_of(with_extras, gentle={})
+    tables = with_extras.folder / "results/tables"
+    (tables / "for_the_paper.csv").write_bytes((tables / "gentle.csv").read_bytes())
+    (tables / "summary.csv").unlink()  # Snakemake deletes a job's outputs before it runs the job.
+    del with_extras.config["variants"]
+    summary_of(with_extras)
+    assert not list(tables.glob("gentle.*"))
+    assert (tables / "for_the_paper.csv").exists()
+
+
 def test_where_every_model_fails_none_is_recommended(with_extras):
     low = {"sketches": 30, "cartoons": 45}
     text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
     assert text.startswith("No model is usable on cartoons.")
     assert "a drop of 60 points. The best model gets 45.0%." in text
-    assert "Shape gains the most, but not enough." in text
+    assert "Shape clearly beats Base, but not by enough." in text
     assert not re.search("Keep Base|Use Shape", text)
 
 
@@ -212,6 +241,16 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(with_extras, in
     assert "more, second not measured Base in-distribution images" in text
     assert text.count("shapebias predict") == text.count("/seed0 exported") == 4
     assert "not training noise" not in text
+    assert "no result" not in (with_extras.folder / "results/tables/summary.md").read_text()
+
+
+def test_the_overview_recommends_no_model_where_all_fail(with_extras, inputs):
+    with_extras.change(
+        datasets={"more": {"path": str(inputs / "photos")}}, grid={"datasets": ["pets", "more"]}
+    )
+    low = {"sketches": 30, "cartoons": 45}
+    text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
+    assert "not measured none is usable cartoons and sketches" in text
 
 
 def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_path):

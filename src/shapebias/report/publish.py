@@ -72,10 +72,13 @@ def _remove_earlier_results() -> None:
     patterns = (*paths.figure_files("confusion/*/*"), *paths.figure_files("answer/*/*"))
     earlier += [path for pattern in patterns for path in Path().glob(str(pattern))]
     names = {*REGIMES, *paths.TABLE_NAMES}
-    with contextlib.suppress(OSError, ValueError):  # Only the old table names the old variants.
-        names |= set(
-            pd.read_csv(paths.TABLES / "summary.csv", usecols=["regime"], dtype=str).regime.dropna()
-        )
+    for path in paths.TABLES.glob("*.csv"):
+        # A variant's table is named after the one regime that it holds. Other files are the user's.
+        with contextlib.suppress(OSError, ValueError):
+            table = pd.read_csv(
+                path, usecols=["regime", "runs_planned"], converters={"regime": str}
+            )
+            names |= {path.stem} if set(table.regime) == {path.stem} else set()
     for path in (
         paths.OUT_OF_DATE,
         *earlier,

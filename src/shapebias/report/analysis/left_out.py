@@ -11,6 +11,7 @@ from typing import Any
 
 from shapebias.report.text.wording import listed
 from shapebias.spec.registry.regimes import BASE
+from shapebias.study.inputs.exclusions import AS_TARGET
 
 Facts = Mapping[str, Any]  # the content of `datasheet.json`, or empty if that cannot be made
 NOT_CHECKED = (
@@ -42,13 +43,17 @@ def groups_scored(facts: Facts, probe: str) -> int | None:
     return len({group for path, group in facts["groups"][probe].items() if path not in left_out})
 
 
-def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
-    """Yield sentences that say how many images of each test set are left out of scores, and why."""
+def left_out_notes(dataset: str, facts: Facts, asked_for: bool = True) -> Iterator[str]:
+    """Yield sentences that say how many images of each test set are left out of scores, and why.
+
+    If `asked_for` is false, skip a set that loses only the images that the study file sets aside.
+    """
     if not facts:
         return
     for row, by_set in {None: facts["left_out"], **facts["left_out_for"]}.items():
         for test_set, causes in by_set.items():
-            if causes:
+            is_unexpected = test_set == BASE or set(causes.values()) - set(AS_TARGET.values())
+            if causes and (asked_for or is_unexpected):
                 total = facts["test_images"][test_set]
                 total -= len(facts["left_out"][test_set]) if row else 0
                 images = f"test images of {dataset}"
@@ -62,7 +67,7 @@ def left_out_notes(dataset: str, facts: Facts) -> Iterator[str]:
                 )
 
 
-def score_notes(dataset: str, facts: Facts) -> list[str]:
+def score_notes(dataset: str, facts: Facts, asked_for: bool = True) -> list[str]:
     """Return the notes to print beside a dataset's scores.
 
     They say which test images overlap with the training data, and which were left out of the
@@ -70,4 +75,5 @@ def score_notes(dataset: str, facts: Facts) -> list[str]:
     """
     if not facts:
         return [NOT_CHECKED.format(dataset)]
-    return [*(f"{dataset}: {leak}" for leak in facts["leaks"]), *left_out_notes(dataset, facts)]
+    leaks = (f"{dataset}: {leak}" for leak in facts["leaks"])
+    return [*leaks, *left_out_notes(dataset, facts, asked_for)]

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.figures import lettering
 from shapebias.report.pages import galleries, probe_sections, rendering
 from shapebias.report.results import Results
@@ -146,7 +147,8 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
                 "may be unlike its training data, or it may be fed wrongly. "
                 f"{'. '.join(given['inputs'])}."
             )
-    yield from results.notes
+    for name, facts in results.facts.items():
+        yield from score_notes(name, facts, asked_for=False)
     shown_notes = " ".join(results.notes)
     found = _data_warnings(results).items()
     shown_notes += " ".join(w for facts in results.facts.values() for w in shortcut_warnings(facts))

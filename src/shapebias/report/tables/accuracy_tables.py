@@ -76,7 +76,10 @@ def _accuracy_table(
         [
             *names_in(study, row, keys),
             METRICS[row["metric"]],
-            *(accuracy_text(row, name, reference) for name in study.test_sets),
+            *(
+                accuracy_text(row, name, reference) * (name in study.test_sets_of(row["dataset"]))
+                for name in study.test_sets
+            ),
             *("" if pd.isna(row[key]) else str(row[key]) for key in counts),
         ]
         for row in frame.to_dict("records")
@@ -108,7 +111,7 @@ def accuracy_text(row: TableRow, domain: str, reference: str | None = None, digi
     """Format an accuracy with its std over seeds and its interval, or say why there is none."""
     if row["state"] not in (FINAL, PROVISIONAL):
         return str(row["state"])
-    if pd.isna(row[f"{domain}_accuracy"]):  # The extra test set is another dataset's, or pending.
+    if pd.isna(row[f"{domain}_accuracy"]):  # The extra test set has not been scored yet.
         return "no result"
     text, states = f"{row[f'{domain}_accuracy']:.{digits}f}", [row["state"]]
     if row["seeds"] > 1:

@@ -20,6 +20,7 @@ from shapebias.report.tables.accuracy_tables import (
 )
 from shapebias.report.tables.formats import ColouredText, Table
 from shapebias.report.text.rows import row_titles
+from shapebias.report.text.shifts import Shifts
 from shapebias.report.text.summary import NO_EXTRA_TESTS, Summary
 from shapebias.report.text.wording import listed
 from shapebias.spec.frozen import TEST_SET_TITLES
@@ -42,6 +43,7 @@ def overview(summaries: Sequence[Summary]) -> Table:
             value, low, high = choice.in_distribution.in_percent().values()
             cost = ColouredText(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
         use = summary.title_of(choice.chosen) if choice.chosen else "no result"
+        use = "none is usable" if set(choice.targets) <= set(Shifts(summary).unusable) else use
         use += "" if all(o.is_complete for o in summary.outcomes) else f" ({PROVISIONAL})"
         cue = verdict.name if verdict else "not measured"
         return [summary.title, cue, use, summary.targets, gain, cost]

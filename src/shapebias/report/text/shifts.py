@@ -173,6 +173,12 @@ class Shifts:
             }
         return lines
 
+    def _is_solved(self, test_set: str) -> bool:
+        """Return whether the recommended model wins back nearly all of a drop in accuracy."""
+        chosen = self.summary.choice.chosen
+        top1 = self._top1(chosen, test_set) if chosen else None
+        return top1 is not None and self.drops[test_set][0] - top1[1] < LARGE_DROP
+
     def next_steps(self) -> Iterator[tuple[str, str]]:
         """Yield each piece of advice on what to try next, with the YAML or the command to use."""
         config, dataset = self.study.config, self.summary.dataset
@@ -182,7 +188,7 @@ class Shifts:
                 f"training images from where the model will be used. Then check {dataset} again:",
                 "shapebias run splits --cores 2",
             )
-        elif self.failing:
+        elif unsolved := [name for name in self.failing if not self._is_solved(name)]:
             in_colour = self.cue == "colour" or any(
                 r.aspect == "colour" for _, r in self._differences()
             )
@@ -195,7 +201,7 @@ class Shifts:
                 )
             else:
                 yield (
-                    f"Next, label new images like those of {listed(self.failing)}, "
+                    f"Next, label new images like those of {listed(unsolved)}, "
                     f"add them to the images of {dataset}, and run the study again:",
                     "shapebias run --cores 2",
                 )

@@ -107,7 +107,7 @@ class Summary:
         where = " for in-distribution images" * (targets == [BASE])
         is_alone = all(o is base or o.cell.regime in self.study.given for o in self.outcomes)
         if set(targets) <= set(unusable) and not is_alone:
-            best = f"{self.title_of(chosen)} gains the most, but not enough." if gain else ""
+            best = f"{self.title_of(chosen)} clearly beats Base, but not by enough." if gain else ""
             yield (
                 f"No regime is good enough on {self.targets}.",
                 (best or "None clearly beats Base.") + mark,
