@@ -244,6 +244,24 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(with_extras, in
     assert "no result" not in (with_extras.folder / "results/tables/summary.md").read_text()
 
 
+def test_each_panel_of_a_figure_shows_its_own_datasets_test_sets(with_extras, inputs):
+    own = {"field": with_extras.config["datasets"]["pets"]["extra_tests"]["cartoons"]}
+    with_extras.change(
+        datasets={"more": {"path": str(inputs / "photos"), "extra_tests": own}},
+        grid={"datasets": ["pets", "more"], "regimes": ["base"]},
+        styles={"test": False},
+    )
+    store(with_extras, {"base": BASE | {"field": 55}})
+    with contextlib.chdir(with_extras.folder):
+        graph = with_extras.graph()
+        summary = Results(graph).frames["summary"]
+    panels = charts.tradeoff_figure(graph.study, summary).axes
+    points = [axes.containers[0].lines[0].get_xydata().round().tolist() for axes in panels]
+    assert points == [[[90, 70]], [[90, 55]]]
+    (legend,) = charts.accuracy_figure(graph.study, summary).legends
+    assert [text.get_text() for text in legend.texts][1:] == ["Cartoons or field", "Sketches"]
+
+
 def test_the_overview_recommends_no_model_where_all_fail(with_extras, inputs):
     with_extras.change(
         datasets={"more": {"path": str(inputs / "photos")}}, grid={"datasets": ["pets", "more"]}

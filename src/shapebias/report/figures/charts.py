@@ -5,7 +5,7 @@ The first two correspond to Figures 2 and 4 of Brochu (2019).
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from itertools import cycle, product
+from itertools import cycle, product, zip_longest
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -138,14 +138,18 @@ def _legend(figure: Figure, study: Study, title: str) -> None:
 
 def accuracy_figure(study: Study, summary: pd.DataFrame) -> Figure:
     """Draw each training method's accuracy on each test set as a bar with an error bar."""
-    shades = dict(zip(study.test_sets, cycle(SHADES), strict=False))
-    width = max(4.5, max(2, len(shades)) * 0.52 * len(study.config.rows))
+    tests = {name: study.test_sets_of(name) for name in study.config.grid.datasets}
+    # Each dataset has its own test sets, so one shade may stand for a different set in each panel.
+    columns = list(zip_longest(*(own.values() for own in tests.values())))
+    width = max(4.5, max(2, len(columns)) * 0.52 * len(study.config.rows))
     figure, panels = _panels(study, summary, width, 2.7)
     for axes, rows in panels:
+        shades = dict(zip(tests[rows.dataset.iloc[0]], cycle(SHADES), strict=False))
         _draw_bars(axes, rows, line_styles(study), shades)
+    labels = (" or ".join(dict.fromkeys(filter(None, titles))) for titles in columns)
     legend = [
-        Patch(facecolor="0.3", alpha=alpha, hatch=hatch, label=study.test_sets[name].capitalize())
-        for name, (alpha, hatch) in shades.items()
+        Patch(facecolor="0.3", alpha=alpha, hatch=hatch, label=label.capitalize())
+        for label, (alpha, hatch) in zip(labels, cycle(SHADES), strict=False)
     ]
     title = "Test set, with 95% intervals"
     figure.legend(handles=legend, title=title, loc="outside upper center", ncols=4, frameon=False)
@@ -182,12 +186,12 @@ def _draw_bars(
 def tradeoff_figure(study: Study, summary: pd.DataFrame) -> Figure:
     """Plot each training method's accuracy on a second test set against its in-distribution one.
 
-    The second test set is the stylized one if the study has it, and otherwise the user's first
-    extra test set. In a study with neither, both axes show the in-distribution accuracy.
+    The second test set is the stylized one if the study has it, and otherwise the dataset's first
+    extra test set. For a dataset with neither, both axes show the in-distribution accuracy.
     """
     figure, panels = _panels(study, summary, 5, 3.4)
-    other, words = list(study.test_sets.items())[:2][-1]
     for axes, rows in panels:
+        other, words = list(study.test_sets_of(rows.dataset.iloc[0]).items())[:2][-1]
         for row in rows.dropna(subset="base_accuracy").to_dict("records"):
             look = line_styles(study)[row["regime"]]
             axes.errorbar(
