@@ -58,7 +58,12 @@ def load_content_images(
     if mode == "auto":
         thumbnails = dict(thumbnails_of(tree.read(images), len(images)))
         grouped = with_groups(sorted(samples), spec, found.subjects)
-        splits = safe_split(samples, Related(readable(grouped, thumbnails)), [spec], {}).splits
+        splits = safe_split(
+            samples,
+            Related(readable(grouped, lambda sample: thumbnails.get(sample.path))),
+            [spec],
+            {},
+        ).splits
     else:
         splits = partition(samples, spec).splits
     train, val = ([images[p.path] for p in samples if splits[p.id] == s] for s in ("train", "val"))

@@ -5,6 +5,7 @@ each image, so that not all pairs have to be compared.
 """
 
 from collections.abc import Iterable
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,8 @@ def thumbnail(data: bytes) -> bytes:
 
 def stacked(thumbnails: Iterable[bytes]) -> Thumbnails:
     """Stack the raw bytes of thumbnails into an array with one row for each image."""
-    return np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, THUMBNAIL_BYTES)
+    rows = (np.frombuffer(small, np.uint8) for small in thumbnails)
+    return np.fromiter(rows, np.dtype((np.uint8, THUMBNAIL_BYTES)))
 
 
 def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
@@ -68,7 +70,9 @@ def find_duplicates(thumbnails: Thumbnails) -> list[Pair]:
         return []
     # Equal thumbnails are searched only once, or they would fill each other's candidate lists.
     seen: dict[bytes, int] = {}
-    firsts = [seen.setdefault(row.tobytes(), n) for n, row in enumerate(thumbnails)]
+    firsts = [
+        seen.setdefault(sha256(row.tobytes()).digest(), n) for n, row in enumerate(thumbnails)
+    ]
     pairs = [Pair(first, n, False) for n, first in enumerate(firsts) if first != n]
     distinct = np.array(list(seen.values()))
     keys = np.concatenate([_search_keys(thumbnails[part]) for part in _chunks(distinct)])

@@ -21,6 +21,8 @@ class Images(NamedTuple):
 
     def only(self, positions: Sequence[int]) -> "Images":
         """Return the images at the given positions."""
+        if list(positions) == list(range(len(self.samples))):  # A copy would double the memory.
+            return self
         return Images([self.samples[n] for n in positions], self.thumbnails[list(positions)])
 
 

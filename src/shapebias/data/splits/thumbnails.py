@@ -1,6 +1,6 @@
 """This module makes the thumbnails by which images are compared in the search for duplicates."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from shapebias.common.parallel import ordered_map
 from shapebias.common.progress import track
@@ -23,10 +23,7 @@ def thumbnails_of(files: Iterable[tuple[str, ReadFile]], count: int) -> Iterator
     return track(ordered_map(make, files), count, "Looking for duplicates")
 
 
-def readable(samples: Sequence[Sample], thumbnails: dict[str, bytes]) -> Images:
-    """Return the images whose files could be read, together with their thumbnails.
-
-    The thumbnails are passed in as a mapping from each image's path.
-    """
-    kept = [sample for sample in samples if thumbnails.get(sample.path)]
-    return Images(kept, stacked(thumbnails[sample.path] for sample in kept))
+def readable(samples: Sequence[Sample], thumbnail_of: Callable[[Sample], bytes | None]) -> Images:
+    """Return the images whose files could be read, together with their thumbnails."""
+    kept = list(filter(thumbnail_of, samples))
+    return Images(kept, stacked(filter(None, map(thumbnail_of, kept))))

@@ -86,7 +86,7 @@ def audit_images(files: Tree, keys: ReadingKeys, seen: Sequence[Seen | None]) ->
             f"{examples}. Repair them, or allow a higher share with --max-rejected."
         )
     listed = found.samples(digests)
-    related = Related(readable(listed, thumbnails))
+    related = Related(readable(listed, lambda sample: thumbnails.get(sample.path)))
     left_out = {path for each in seen if each for path in each.among(related.images)}
     notes += [each.note for each in seen if each and each.note]
     if left_out:

@@ -25,7 +25,7 @@ from shapebias.report.analysis.left_out import Facts, left_out_notes, left_out_o
 from shapebias.report.pages import rendering
 from shapebias.report.pages.extra_sheets import extra_facts, extra_warnings
 from shapebias.report.pages.shortcut_sheet import ShortcutSheet
-from shapebias.report.text.shifts import shortcut_warnings
+from shapebias.report.text.shortcuts import shortcut_warnings
 from shapebias.spec import paths
 from shapebias.spec.registry.regimes import BASE
 from shapebias.study.graph import Graph

@@ -15,7 +15,8 @@ from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
 from shapebias.report.text.candidates import Candidates
 from shapebias.report.text.citations import cited_in
 from shapebias.report.text.methods import methods
-from shapebias.report.text.shifts import Shifts, shortcut_warnings
+from shapebias.report.text.shifts import Shifts
+from shapebias.report.text.shortcuts import shortcut_warnings
 from shapebias.report.text.summary import Summary
 from shapebias.spec import paths
 from shapebias.spec.frozen import architectures_under_test

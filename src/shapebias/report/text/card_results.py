@@ -11,7 +11,7 @@ import pandas as pd
 from shapebias.common.files import read_json
 from shapebias.report.tables.accuracy_tables import METRICS, accuracy_text
 from shapebias.report.tables.formats import MARKUP, Table
-from shapebias.report.text.shifts import shortcut_warnings
+from shapebias.report.text.shortcuts import shortcut_warnings
 from shapebias.report.text.wording import claim
 from shapebias.spec import paths
 from shapebias.spec.frozen import TEST_SET_TITLES

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import yaml
 
 from shapebias.common.grouping import group_by
-from shapebias.data.shortcuts.findings import BACKGROUND, CUES, Shortcut
+from shapebias.data.shortcuts.findings import BACKGROUND
 from shapebias.data.shortcuts.shifts import Difference
 from shapebias.report.analysis import recommendation
-from shapebias.report.analysis.left_out import Facts
 from shapebias.report.analysis.outcomes import Outcome
+from shapebias.report.text.shortcuts import shortcut_warnings, shortcuts_in
 from shapebias.report.text.wording import claim, listed
 from shapebias.spec.registry.model_sources import DEFAULT_TEACHER, TEACHER_SIZE
 from shapebias.spec.registry.regimes import BASE, FROZEN
@@ -25,24 +25,6 @@ if TYPE_CHECKING:
 # predicting the largest class.
 USABLE = 0.5
 LARGE_DROP = 10  # A cause and a next step are given for a drop of at least this many points.
-MOST_NAMED = 3
-
-
-def shortcut_warnings(facts: Facts) -> list[str]:
-    """Return a warning for each simple image property, such as colour, that gives a class away."""
-    sentences = []
-    for cue, found in group_by(_shortcuts(facts), lambda shortcut: shortcut.cue).items():
-        names = [f"'{each.label}'" for each in found[:MOST_NAMED]]
-        names += [f"{len(found) - MOST_NAMED} more classes"] * (len(found) > MOST_NAMED)
-        auc = max(each.auc for each in found)
-        sentences.append(
-            f"Shortcut: {listed(names)} can be told from {CUES[cue]} alone (AUC {auc:.3f})."
-        )
-    return sentences
-
-
-def _shortcuts(facts: Facts) -> list[Shortcut]:
-    return [Shortcut(*row) for row in facts.get("shortcuts", ())]
 
 
 class Shifts:
@@ -61,7 +43,7 @@ class Shifts:
         self.failing = [n for n, (own, other) in self.drops.items() if own - other >= LARGE_DROP]
         self.unusable = [name for name in self.failing if self._has_no_usable_model(name)]
         verdict = summary.verdict(self.base)
-        self.cue, self.shortcuts = verdict and verdict.name, _shortcuts(self.facts)
+        self.cue, self.shortcuts = verdict and verdict.name, shortcuts_in(self.facts)
         self.is_alarming = bool(self.unusable or self.shortcuts or self.cue == BACKGROUND)
 
     def _top1(self, outcome: Outcome, test_set: str) -> tuple[float, float] | None:

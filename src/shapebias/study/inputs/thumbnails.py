@@ -62,11 +62,23 @@ def _file(state: Path, origin: str, conversion: Conversion) -> Path:
 
 def _remembered(file: Path, samples: Sequence[Sample], read: Read) -> Images:
     """Return the images' thumbnails from a cache file. Missing ones are made and added first."""
-    known: dict[str, bytes] = {}
+    stored = {}
     with contextlib.suppress(UserError):  # A missing or damaged cache file is simply rebuilt.
-        known = {key: rows[row].as_py() for key, (rows, row) in read_shard(file, validate=True)}
-    if new := {sample.path: sample.sha256 for sample in samples if sample.sha256 not in known}:
-        known |= {new[path]: small for path, small in thumbnails_of(read(new), len(new))}
+        stored = dict(read_shard(file, validate=True))
+    new = {sample.path: sample.sha256 for sample in samples if sample.sha256 not in stored}
+    # One large block goes back to the system when it is freed, and many small ones do not.
+    block, places = bytearray(), {}
+    for path, small in thumbnails_of(read(new), len(new)) if new else ():
+        places[new[path]] = slice(len(block), len(block) + len(small))
+        block += small
+
+    def thumbnail(key: str) -> bytes:
+        if key in places:
+            return bytes(block[places[key]])
+        rows, row = stored[key]
+        return bytes(rows[row].as_py())
+
+    if new:
         with contextlib.suppress(OSError):  # A colleague's study may be read-only.
-            write_shard(file, known.items())
-    return readable(samples, {sample.path: known[sample.sha256] for sample in samples})
+            write_shard(file, ((key, thumbnail(key)) for key in (*stored, *places)))
+    return readable(samples, lambda sample: thumbnail(sample.sha256))
