@@ -268,7 +268,7 @@ def test_the_overview_recommends_no_model_where_all_fail(with_extras, inputs):
     )
     low = {"sketches": 30, "cartoons": 45}
     text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
-    assert "not measured none is usable cartoons and sketches" in text
+    assert "not measured none is usable cartoons and sketches more," in text
 
 
 def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_path):

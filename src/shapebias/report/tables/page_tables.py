@@ -43,7 +43,8 @@ def overview(summaries: Sequence[Summary]) -> Table:
             value, low, high = choice.in_distribution.in_percent().values()
             cost = ColouredText(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
         use = summary.title_of(choice.chosen) if choice.chosen else "no result"
-        use = "none is usable" if set(choice.targets) <= set(Shifts(summary).unusable) else use
+        if set(choice.targets) <= set(Shifts(summary).unusable):
+            use, gain, cost = "none is usable", ColouredText(""), ColouredText("")
         use += "" if all(o.is_complete for o in summary.outcomes) else f" ({PROVISIONAL})"
         cue = verdict.name if verdict else "not measured"
         return [summary.title, cue, use, summary.targets, gain, cost]
