@@ -50,6 +50,7 @@ def test_an_extra_test_set_is_scored_on_its_new_images_once_each(study, inputs):
     assert comparisons.n_test.iloc[-1] == len(kept)
     saved = (study.folder / "results/tables/summary.md").read_text()
     assert f"scored on {len(kept)} of the 26 images of field" in saved
+    assert "those that are among the paintings (1)" in saved
 
 
 def test_a_test_image_among_the_paintings_is_left_out_of_every_score(finished, inputs):

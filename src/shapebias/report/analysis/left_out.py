@@ -58,7 +58,9 @@ def left_out_notes(dataset: str, facts: Facts, asked_for: bool = True) -> Iterat
                 total -= len(facts["left_out"][test_set]) if row else 0
                 images = f"test images of {dataset}"
                 images = images if test_set == BASE else f"images of {test_set.partition('_')[2]}"
-                counts = (f"{n:,} that {cause}" for cause, n in Counter(causes.values()).items())
+                counts = (
+                    f"those that {why} ({n:,})" for why, n in Counter(causes.values()).items()
+                )
                 yield (
                     f"{row or 'Every model'} is scored on {total - len(causes):,} of the {total:,} "
                     f"{images}, without {listed(counts)}."

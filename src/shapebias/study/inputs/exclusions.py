@@ -20,7 +20,7 @@ from shapebias.study.inputs import scan, targets, thumbnails
 from shapebias.study.inputs.image_sets import open_labelled
 from shapebias.study.inputs.trained_on import seen_by
 
-# Each cause completes a sentence of the report: "The model is scored without 12 images that ...".
+# Each cause completes a sentence of the report: "The model is scored without those that ...".
 IN_TRAINING = "are copies or video frames of training or validation images"
 IN_PAINTINGS = "are among the paintings"
 SAME_PATIENT = "show a patient who is in the training or validation images"
