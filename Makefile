@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CLUSTER := tests/slurm/one-node-slurm.sh
+CONTAINER := tests/workflow/test_container.py
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Passed in the environment, so that no character in a folder's name reaches a shell.
 export DEMO_DATA := $(value DATA)
@@ -9,7 +10,7 @@ unexport DATA STYLES
 # Modules are compiled on first use, which is quicker than pip compiling all of them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-quick test-browser test-slurm test-long test-container bench
+.PHONY: install demo lint test test-quick test-browser test-slurm test-long test-slow test-container bench
 
 install: .venv/installed
 
@@ -41,13 +42,16 @@ test-browser: install
 # The long tests also need `apptainer` and `debootstrap`.
 test-slurm: MARKS = slurm and not long
 test-long: MARKS = slurm and long
-test-long: test-container
+test-long: test-slow test-container
 test-slurm test-long: install
 	$(CLUSTER) install
 	trap '$(CLUSTER) stop' EXIT; $(CLUSTER) start && $(CLUSTER) exec $(BIN)/pytest -m '$(MARKS)'
 
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m 'long and not slurm' --ignore $(CONTAINER)
+
 test-container: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'long and not slurm'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m long $(CONTAINER)
 
 bench: install
 	@test -n "$$DEMO_DATA" || { echo 'Give a folder of photos: make bench DATA=photos'; exit 2; }

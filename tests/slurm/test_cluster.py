@@ -140,6 +140,7 @@ def test_the_first_job_finds_that_the_gpu_cannot_be_used(study):
     assert study.change(grid={"datasets": ["dvc"]}).jobs("stylized", *PROFILE)["check_gpu"] == 1
 
 
+@pytest.mark.long
 def test_a_hidden_partition_and_a_node_that_goes_down(study, tmp_path, monkeypatch):
     """Run `squeue` as the user `nobody`, because root can see even hidden partitions."""
     shim = tmp_path / "bin/squeue"

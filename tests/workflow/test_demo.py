@@ -3,19 +3,34 @@
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
-from support import ROOT, make_paintings, make_photos, read_csv
+import pytest
+import yaml
+from support import ROOT, StudyFolder, make_paintings, make_photos, read_csv
 
 AWKWARD = ["NA", "None", "007", "=SUM(A1)", "<script>", 'l\'été $HOME {x} $a^$ 50% "q"']
 
 
-def test_the_demo_handles_special_characters_in_paths_and_class_names(tmp_path):
+def finish_all_but_mixed(folder, cli, *arguments):
+    """Run most of the demo's jobs in this process, which saves an import of torch for each."""
+    with mock.patch("subprocess.call", return_value=1):
+        cli("demo", *arguments, cwd=folder)
+    study = StudyFolder(folder, yaml.safe_load((folder / ".shapebias/demo.yaml").read_text()))
+    study.work(lambda graph: [goal for goal in graph.goals if goal.cell.regime != "mixed"])
+    (folder / "study.yaml").unlink()
+
+
+@pytest.mark.parametrize("start", ["nearly done", pytest.param("empty", marks=pytest.mark.long)])
+def test_the_demo_handles_special_characters_in_paths_and_class_names(start, tmp_path, cli):
     """This test downloads ResNet-18."""
     folder = tmp_path / "Mes données (2)"
     photos = make_photos(folder / "l'été {1} $x", AWKWARD, 4)
     (photos / "=SUM(A1)/bad.jpg").write_text("no image")
     archive = shutil.make_archive(photos, "zip", photos)
     paintings = make_paintings(folder / "my art", size=(96, 96))
+    if start == "nearly done":
+        finish_all_but_mixed(folder, cli, f"--data={archive}", f"--styles={paintings}")
     (folder / ".venv").symlink_to(sys.prefix)
     make = ["make", "--file", ROOT / "Makefile", "--assume-old=install", "demo"]
     result = subprocess.run(

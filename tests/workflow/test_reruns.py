@@ -71,8 +71,9 @@ def test_a_new_grid_value_trains_only_its_runs(finished):
 def test_a_purge_and_a_new_value_refill_the_cache_and_train_only_the_new_run(finished):
     shutil.rmtree(finished.folder / "cache")
     before = {path: path.stat().st_mtime_ns for path in finished.runs()}
-    jobs = job_counts(finished.change(grid={"dann_lambda": [0.1, 0.01]}).snakemake("--cores=2"))
+    jobs = finished.change(grid={"dann_lambda": [0.1, 0.01]}).jobs()
     assert (jobs["train"], jobs["pack"], jobs["stylize"]) == (1, 1, 2)
+    finished.publish()
     assert before == {path: path.stat().st_mtime_ns for path in before}
     assert len(finished.table("tables/runs.csv")) == 5
 

@@ -20,6 +20,7 @@ def searching(study):
     return study.change(grid=axes, search={"rounds": 1}, train={"max_epochs": 1})
 
 
+@pytest.mark.long
 def test_a_search_that_is_interrupted_between_rounds_repeats_no_run(searching, new_study, cli):
     searching.work(lambda graph: [*graph.downloads, *graph.all_stylized])
     later = json.loads(cli("plan", "--json", cwd=searching.folder).stdout)["later"]

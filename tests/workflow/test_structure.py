@@ -123,8 +123,9 @@ def test_a_regime_and_a_probe_are_added_as_the_manual_says(checkout, study):
     study.change(
         grid={"regimes": ["base", "smooth"]}, probes=["upside_down"], styles={"test": False}
     )
-    command = [sys.executable, "-m", "shapebias", "run", "--cores=2", "--set-threads=train=1"]
-    subprocess.run(command, cwd=study.folder, check=True)
+    script = "import pathlib, support; support.StudyFolder.at(pathlib.Path.cwd()).publish()"
+    environment = os.environ | {"PYTHONPATH": f"{checkout / 'src'}:{ROOT / 'tests'}"}
+    subprocess.run([sys.executable, "-c", script], cwd=study.folder, env=environment, check=True)
     probes = study.table("tables/probes.csv").set_index("regime")
     assert list(probes.condition.items()) == [("base", "upside down"), ("smooth", "upside down")]
     assert probes.minus_base["smooth"]
