@@ -190,6 +190,7 @@ def test_neither_a_second_driver_nor_a_restart_submits_a_live_run_again(study):
     assert len(jobs_of(study, run)) == len(study.runs()) == 1
 
 
+@pytest.mark.long
 def test_a_shared_job_that_is_killed_resumes(study):
     first, second = base_runs(study.change(speed={"runs_per_job": 2}), weight_decay=[0.1, 0])
     with driver(study, "runs") as process:

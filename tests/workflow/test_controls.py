@@ -35,33 +35,46 @@ def controls(study, tmp_path):
         },
         train={"image_size": 64, "batch_size": 16, "max_epochs": 4},
         probe_images_for={"cues": 40},
-        probes=["cues", "suppression"],
     )
 
 
-def test_probes_tell_a_shape_model_from_a_texture_model(controls):
-    """Train one model per dataset, and probe each on the dataset where shape and texture agree."""
-    graph = controls.work(lambda graph: [*graph.all_runs, *graph.probe_images["both"].values()])
-    found, verdicts = {}, {}
+def probed(controls, probe):
+    """Train one model per dataset, and probe each on the dataset where shape and texture agree.
+
+    Return the table of measures and the verdicts, each by the dataset that the model learned.
+    """
+    graph = controls.change(probes=[probe]).work(
+        lambda graph: [*graph.all_runs, graph.probe_images["both"][probe]]
+    )
+    found, verdicts, images = {}, {}, graph.probe_images["both"][probe].folder
     with contextlib.chdir(controls.folder):
         for cue, run in zip(controls.config["grid"]["datasets"], graph.all_runs, strict=True):
-            found[cue], model = {}, load_trained(run.folder)
-            for probe, task in graph.probe_images["both"].items():
-                table = predict_stimuli(model, cues.CLASSES, task.folder, torch.device("cpu"))
-                measures = measures_of(probe, {0: table}, read_checks(task.folder))
-                verdicts[cue, probe] = probe_named(probe).verdict(measures)
-                found[cue] |= {key: measure.estimate().value for key, measure in measures.items()}
-    assert [verdicts[cue, "cues"] for cue in ("shape", "texture")] == ["shape", "texture"]
-    found = pd.DataFrame(found)
+            model = load_trained(run.folder)
+            table = predict_stimuli(model, cues.CLASSES, images, torch.device("cpu"))
+            measures = measures_of(probe, {0: table}, read_checks(images))
+            verdicts[cue] = probe_named(probe).verdict(measures)
+            found[cue] = {key: measure.estimate().value for key, measure in measures.items()}
+    return pd.DataFrame(found), verdicts
+
+
+def test_suppression_tells_a_shape_model_from_a_texture_model(controls):
+    found, _ = probed(controls, "suppression")
     assert found.loc["clean", "accuracy"].min() > 0.9
-    bias, kept = found.loc["conflict", "shape_bias"], found.loc["patch shuffle 4x4", "kept"]
+    kept = found.loc["patch shuffle 4x4", "kept"]
+    assert kept["shape"] < kept["texture"] - 0.5
+    smoothed = found.loc["smoothing 4%", "kept"]
+    assert smoothed["texture"] < smoothed["shape"] - 0.3
+
+
+@pytest.mark.long
+def test_cues_tell_a_shape_model_from_a_texture_model(controls):
+    found, verdicts = probed(controls, "cues")
+    assert [verdicts[cue] for cue in ("shape", "texture")] == ["shape", "texture"]
+    bias = found.loc["conflict", "shape_bias"]
     assert bias["shape"] > bias["texture"] + 0.5
     for cue, other in (("shape", "texture"), ("texture", "shape")):
         alone = found.loc[f"{cue} alone", "kept"]
         assert alone[cue] > alone[other] + 0.3
-    assert kept["shape"] < kept["texture"] - 0.5
-    smoothed = found.loc["smoothing 4%", "kept"]
-    assert smoothed["texture"] < smoothed["shape"] - 0.3
 
 
 @pytest.mark.long

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from random import Random
 
+import pytest
 from damaging import cut, named_by_verify, zeroed
 from support import job_counts
 
@@ -58,6 +59,7 @@ def test_the_report_of_a_changed_study_that_fails_is_marked(finished):
     assert (finished.folder / "results/tables/OUT_OF_DATE.txt").exists()
 
 
+@pytest.mark.long
 def test_a_pruned_run_is_trained_again_when_it_wins(finished, cli, tmp_path):
     finished.change(grid={"regimes": ["base"], "weight_decay": [1e-4, 0.1]}).work()
     # These selections come from the earlier study, which had only one setting.

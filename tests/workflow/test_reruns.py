@@ -108,7 +108,8 @@ def test_a_changed_setting_retrains_all_that_it_affects(finished, change, traine
 
 def test_old_runs_are_kept_and_reused_when_the_change_is_undone(finished):
     before = finished.table("tables/summary.csv")
-    finished.change(grid={"regimes": ["base"]}, train={"max_epochs": 1}).snakemake("--cores=2")
+    finished.change(grid={"regimes": ["base"]}, train={"max_epochs": 1}).work()
+    finished.snakemake("--cores=2")
     assert len(finished.runs()) == 5
     assert not (finished.folder / "results/tables/dann.csv").exists()
     finished.change(grid={"regimes": list(before.regime)}, train={"max_epochs": 2})

@@ -4,7 +4,10 @@ import json
 import stat
 import subprocess
 
+import pytest
 
+
+@pytest.mark.long
 def test_two_studies_fill_one_cache_at_once_and_a_third_stylizes_nothing(new_study, tmp_path, cli):
     shared = tmp_path / "shared"
     first, second, third = (
