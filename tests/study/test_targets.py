@@ -11,7 +11,7 @@ from support import frames, make_photos, picture, save
 
 from shapebias.common.errors import UserError
 from shapebias.report.analysis.outcomes import outcomes
-from shapebias.report.pages.datasheet import DataSheet
+from shapebias.report.pages.dataset_facts import DataSheet
 from shapebias.spec.config.validation import validate
 from shapebias.study.grid import Cell
 

@@ -7,7 +7,7 @@ import pandas as pd
 from shapebias.report.analysis import frames, paper, probe_frames
 from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.analysis.outcomes import outcomes
-from shapebias.report.pages.datasheet import facts_of
+from shapebias.report.pages.dataset_facts import facts_of
 from shapebias.report.tables import accuracy_tables, probe_tables
 from shapebias.study.graph import Graph
 
