@@ -18,11 +18,12 @@ from shapebias.common.parallel import batched
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.trees import Tree
 from shapebias.data.sampling import spread_over_classes
+from shapebias.data.sets.reading import read_set
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.evaluation import geirhos
 from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_conflicts
-from shapebias.evaluation.audit.images import SEED, audit_images
+from shapebias.evaluation.audit.unseen import SEED, audit_table, probe_inputs
 from shapebias.evaluation.predictions import predict_stimuli, stimulus_rows
 from shapebias.evaluation.probes.cues.isolation import single_cue_images
 from shapebias.evaluation.probes.cues.verdict import verdict_of
@@ -32,7 +33,7 @@ from shapebias.models.given.classes import CATEGORIES, CLASSES
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.given.sources import open_given
-from shapebias.spec.config.datasets import ReadingKeys
+from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.config.given import Given
 from shapebias.spec.registry.probes import CUES
 
@@ -113,13 +114,14 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", help="score these, and keep the other rows of --out")
     arguments, device = parser.parse_args(), choose_device("auto")
 
-    images, stimuli = (
-        audit_images(open_tree(arguments.photos), ReadingKeys(), [None]),
+    files, stimuli = (
+        read_set(open_tree(arguments.photos), ImageKeys()),
         open_tree(arguments.stimuli),
     )
-    classes, framing = sorted({s.label for s in images.samples}), Framing(224, None, "bilinear")
-    few = spread_over_classes(images.samples, SEED, arguments.alone)
-    alone = list(single_cue_images(images.probe_inputs(few, framing, device)))
+    samples = audit_table(files, [None]).scored("base")
+    classes, framing = sorted({s.label for s in samples}), Framing(224, None, "bilinear")
+    few = spread_over_classes(samples, SEED, arguments.alone)
+    alone = list(single_cue_images(probe_inputs(files, few, framing, device)))
     earlier = pd.read_csv(arguments.out, index_col="model")
     rows = {name: {"model": name, **row} for name, row in earlier.iterrows() if arguments.only}
     for part, name in ((part, name) for part, names in MODELS.items() for name in names):
@@ -131,7 +133,7 @@ def main() -> None:
             GivenClassifier(model, classes, None, device),
             SynthesisNetworks([model.architecture]),
         )
-        entry = cached_conflicts(images, framing, networks, (arguments.images,) * 2, device)
+        entry = cached_conflicts(files, samples, framing, networks, (arguments.images,) * 2, device)
         predicted = predict_stimuli(given, classes, entry, device).to_dict("records")
         for batch in batched(alone, 8):
             items, shown = zip(*batch, strict=True)

@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from shapebias.data.index import read_index
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import Folder
-from shapebias.data.layouts.labelled import Labelled
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.pack import pack
+from shapebias.data.sets.reading import read_set
 from shapebias.data.transforms.framing import Framing
+from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.specs import AugmentationSpec, RunSpec
 from shapebias.training.checkup import trial_spec
 
@@ -71,10 +71,10 @@ def our_subset(root: Path, paths: list[Path], folder: Path) -> Subset:
     """
     names = [path.relative_to(root.resolve()).as_posix() for path in paths]
     labels = {name: str(number % 2) for number, name in enumerate(names)}
-    pack(Folder(root), Labelled("alternating labels", labels), folder)
-    index = read_index(folder)
-    examples = [Example("base", sample) for sample in index.samples]
-    return Subset(examples, index.classes, {"base": Shards([folder])}, Framing(SIZE))
+    files = read_set(Folder(root), ImageKeys(), labelled=False, names=list(labels))
+    pack(files, folder)
+    examples = [Example("base", s._replace(label=labels[s.path])) for s in files.images.samples]
+    return Subset(examples, ["0", "1"], {"base": Shards([folder])}, Framing(SIZE))
 
 
 def run_spec(architecture: str, precision: str = "float32") -> RunSpec:

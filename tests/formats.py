@@ -9,6 +9,17 @@ import pyarrow.parquet as pq
 import pydicom
 import tifffile
 
+from shapebias.data.io.depth import Rescaled
+from shapebias.data.sets.reading import read_set
+from shapebias.spec.config.datasets import ImageKeys
+from shapebias.spec.specs import PLAIN
+
+
+def scaled_to_8_bits(tree, given=PLAIN):
+    """Return a tree whose images are converted as a command converts them, and the notes."""
+    files = read_set(tree, ImageKeys(), like=given, labelled=False)
+    return Rescaled(tree, files.conversion), list(files.pixels.notes(files.conversion))
+
 
 def save_tiff(path, values, **options):
     path.parent.mkdir(parents=True, exist_ok=True)

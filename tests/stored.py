@@ -3,6 +3,7 @@
 import contextlib
 import html
 import re
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,10 @@ import pandas as pd
 from shapebias.common.digests import digests_of
 from shapebias.common.files import write_text
 from shapebias.common.hashing import derive_seed
+from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.publish import write_tables
 from shapebias.spec import records
+from shapebias.spec.frozen import EXTRA
 from shapebias.study.graph import Graph
 
 IMAGES = 400
@@ -51,8 +54,14 @@ def store(study, accuracies, classes=("cat", "dog")):
                 if wanted := accuracies[jobs.cell.regime]:
                     _runs(jobs, wanted == "diverged", classes)
                     _tests(frozen, jobs, wanted, classes)
-        write_tables(Graph(frozen))
+        with every_prediction_scored():
+            write_tables(Graph(frozen))
     return study.folder / "results"
+
+
+def every_prediction_scored():
+    """Score made-up predictions too, although the study's image table does not list them."""
+    return mock.patch.object(Outcome, "_scored", lambda _, rows, *__: rows)
 
 
 def _runs(jobs, diverged, classes):
@@ -73,25 +82,15 @@ def _tests(study, jobs, wanted, classes):
             return
         run = task.winner()
         if run:
+            names = {name: name for name in study.domains}
+            names |= {name: EXTRA + name for name in study.extra_tests[jobs.cell.dataset]}
             tables = [
-                predictions(wanted[name], (jobs.cell, run.spec.seed), classes).assign(test_set=name)
-                for name in study.domains
+                predictions(wanted[name], (jobs.cell, run.spec.seed), classes).assign(test_set=key)
+                for name, key in names.items()
             ]
             write_text(task.folder / records.PREDICTIONS, pd.concat(tables).to_csv(index=False))
         facts = {"winner": run and run.spec.folder, "run": run and run.fingerprint()}
         task.write_record(facts, [records.PREDICTIONS] * bool(run))
-    for task in jobs.probings:
-        run, files = task.selection.winner(), {}
-        task.folder.mkdir(parents=True, exist_ok=True)
-        for probe in dict(task.spec.probes) if run else ():
-            files[probe] = f"{probe}{run.spec.seed}.csv"
-            table = predictions(
-                wanted[probe.removeprefix("extra_")], (jobs.cell, run.spec.seed), classes
-            )
-            table = table.assign(condition="all images", texture="")
-            table.to_csv(task.folder.parent / files[probe], index=False)
-        written = [f"../{file}" for file in files.values()]
-        task.write_record({"seed": run and run.spec.seed, "files": files, "checks": {}}, written)
 
 
 def text_of(page, section=None):

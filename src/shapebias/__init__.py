@@ -7,7 +7,7 @@ Python, only the names in `__all__` are public, and every module is internal.
 from pkgutil import resolve_name
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 # These are imported on first use, because every job imports this file and most need none of them.
 _PUBLIC = {
     "Regime": "shapebias.training.regimes.regime:Regime",

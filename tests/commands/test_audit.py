@@ -198,7 +198,7 @@ def test_a_run_keeps_its_preprocessing_and_is_not_scored_on_seen_images(finished
         )
 
     shutil.rmtree(finished.folder / "cache/pack")
-    assert audit(run)["left_out"] == trained.sum()
+    assert audit(run)["left_out"] == trained.sum() + 1
     moved = audit(shutil.copytree(run, tmp_path / "moved"))
     assert moved["left_out"] == 0
     assert "manifest" in moved["warnings"][0]

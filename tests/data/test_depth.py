@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from formats import scaled_to_8_bits
 from PIL import Image
 from support import picture, save
 
@@ -9,7 +10,7 @@ from shapebias.common.opencv import cv2
 from shapebias.data.io.depth import rescaled
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.opening import open_tree
-from shapebias.data.io.survey import scaled_to_8_bits, survey
+from shapebias.data.io.survey import survey
 from shapebias.spec.specs import Conversion
 
 

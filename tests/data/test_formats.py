@@ -6,7 +6,7 @@ import numpy as np
 import pydicom
 import pytest
 import tifffile
-from formats import save_dicom, save_tiff
+from formats import save_dicom, save_tiff, scaled_to_8_bits
 from PIL import Image
 from support import picture, save
 
@@ -14,7 +14,7 @@ from shapebias.common.errors import UserError
 from shapebias.data.io.formats import pages
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.opening import open_tree
-from shapebias.data.io.survey import scaled_to_8_bits, survey
+from shapebias.data.io.survey import survey
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.spec.specs import Conversion
 

@@ -15,7 +15,6 @@ from shapebias.common.errors import UserError
 from shapebias.data.io import archives
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.opening import open_tree
-from shapebias.data.splits import near_identical
 
 
 def encoded(image, kind, **options):
@@ -128,26 +127,3 @@ def test_archives_over_the_limits_are_refused_from_their_headers(tmp_path, monke
     monkeypatch.delattr(zipfile, "ZipFile")
     with pytest.raises(UserError, match="more than 65,999 entries"):
         open_tree(many)
-
-
-def test_resized_copies_are_found_among_other_images():
-    images = [picture(seed, (96, 80)) for seed in range(400)]
-    copies = [decode(encoded(image.resize((60, 50)), "jpeg")) for image in images[:30]]
-    pairs = near_identical.near_identical(
-        [near_identical.thumbnail(image) for image in images + copies]
-    )
-    assert pairs.tolist() == [[number, 400 + number] for number in range(30)]
-
-
-def test_every_frame_of_a_still_video_is_matched_without_listing_all_pairs():
-    pairs = near_identical.near_identical([near_identical.thumbnail(picture(0))] * 2000)
-    assert len(np.unique(pairs)) == 2000
-    assert len(pairs) < 2000 * 20
-
-
-def test_small_different_objects_on_one_background_are_not_near_duplicates():
-    images = [picture(0, (96, 96), tint=0) for _ in range(2)]
-    images[1].paste("black", (40, 40, 52, 52))
-    assert not len(
-        near_identical.near_identical([near_identical.thumbnail(image) for image in images])
-    )

@@ -53,8 +53,8 @@ def test_columns_give_labels_groups_and_patients(tmp_path):
     found = find_labelled(
         tree, LayoutKeys(group_column="site", rename={"0": "cat"}, skip=["7.png"])
     )
-    sizes = [len(set(each.values())) for each in (found.groups, found.subjects)]
-    assert (list(found.labels.values())[:2], len(found.labels), sizes) == (["cat", "1"], 7, [2, 4])
+    groups = len(set(found.groups.values()))
+    assert (list(found.labels.values())[:2], len(found.labels), groups) == (["cat", "1"], 7, 2)
     assert set(find_labelled(tree, LayoutKeys(label_column="site")).labels.values()) == {"x", "y"}
 
 

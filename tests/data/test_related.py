@@ -1,6 +1,7 @@
 """These tests check that duplicates and video frames are found from the images themselves."""
 
 import io
+from itertools import chain
 from random import Random
 
 import numpy as np
@@ -8,24 +9,34 @@ import pytest
 from PIL import Image, ImageDraw
 from support import frames, picture
 
-from shapebias.data.splits.duplicates import stacked, thumbnail
+from shapebias.data.io.images import decode
+from shapebias.data.layouts.labelled import Labelled
+from shapebias.data.sets.reading import Images
+from shapebias.data.sets.relating import Related, RelatedInSet
+from shapebias.data.sets.roles import Groups
+from shapebias.data.splits.duplicates import thumbnail
 from shapebias.data.splits.partition import Sample
-from shapebias.data.splits.related import Images, Related, matches_in
+from shapebias.spec.config.datasets import ImageKeys
 
 
-def images_of(files):
-    """Return samples and thumbnails for images given by path, whose first folder is the class."""
-
-    def saved(image):
+def related_in(files, **keys):
+    """Return the groups among images given by path, whose first folder is the class."""
+    data = {}
+    for name, image in files.items():
         image.save(file := io.BytesIO(), "jpeg")
-        return thumbnail(file.getvalue())
-
+        data[name] = file.getvalue()
     samples = [Sample(name, name, name.partition("/")[0], "", "", name) for name in files]
-    return Images(samples, stacked(map(saved, files.values())))
+    thumbnails = np.array([thumbnail(decode(file)) for file in data.values()])
+
+    def read(names):
+        return ((name, lambda name=name: data[name]) for name in names)
+
+    return RelatedInSet(Images(samples, thumbnails, read, Labelled("", {})), ImageKeys(**keys))
 
 
-def groups_in(files):
-    return Related(images_of(files)).groups()
+def groups_in(files, **keys):
+    related = related_in(files, **keys)
+    return related.ids_in(related.groups)
 
 
 @pytest.mark.parametrize("turn", [None, *Image.Transpose])
@@ -51,7 +62,7 @@ def test_thin_drawings_on_white_are_not_copies_of_each_other():
         "a/clip{video}_{frame}.jpg",
         "a/{video}/{frame:03}.png",
         "a/IMG_{count:04}.jpg",
-        "a/clip{video}_{frame}_224.jpg",
+        "a/take{video}_{frame}_224.jpg",
         "a/clip{video}_mp4-{frame}_jpg.rf.{count:x}f{frame}.jpg",
         "a/{split}/take{video}-{frame}_left.jpg",
     ],
@@ -90,12 +101,45 @@ def test_another_set_is_matched_by_copies_and_by_the_frames_between():
     clips = {f"a/clip{v}_{n}.jpg": i for v in range(4) for n, i in enumerate(frames(v, 20))}
     new = {name: clips.pop(name) for name in ("a/clip1_7.jpg", "a/clip2_12.jpg")}
     new |= {"a/x.jpg": clips["a/clip0_3.jpg"].rotate(180), "a/y.jpg": picture("new")}
-    found = matches_in(images_of(clips), images_of(new))
-    assert {name: match.is_copy for name, match in found.items()} == {
+    related = Related({"base": related_in(clips), "new": related_in(new)}, ImageKeys())
+    found = Groups(related, related.samples).related_to(range(len(clips)), "")
+    own = {related.samples[n].path: why for n, why in found.items() if n >= len(clips)}
+    assert {name: why.startswith("a copy") for name, why in own.items()} == {
         "a/clip1_7.jpg": False,
         "a/clip2_12.jpg": False,
         "a/x.jpg": True,
     }
+
+
+def nucleus(random):
+    image, (x, y) = Image.new("L", (64, 64), 5), 32 + random.normal(0, 0.7, 2)
+    width, height = random.uniform(6, 10) * random.uniform(0.85, 1.15, 2)
+    box = [x - width, y - height, x + width, y + height]
+    ImageDraw.Draw(image).ellipse(box, fill=int(random.uniform(70, 120)))
+    pixels = np.asarray(image) + random.normal(0, 3, (64, 64))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def test_independent_images_that_all_look_alike_are_no_copies_but_their_copies_are():
+    random = np.random.default_rng(0)
+    files = {f"a/{n}.jpg": nucleus(random) for n in range(300)}
+    assert sum(map(len, groups_in(files))) <= 12
+    copies = {f"b/{n}.jpg": files[f"a/{n}.jpg"].transpose(Image.FLIP_LEFT_RIGHT) for n in range(9)}
+    groups = groups_in(files | copies)
+    assert all(any({f"a/{n}.jpg", f"b/{n}.jpg"} <= set(g) for g in groups) for n in range(9))
+
+
+def test_without_the_search_only_identical_images_are_grouped():
+    files = {f"a/take_{n}.jpg": image for n, image in enumerate(frames(0, 20) + frames(1, 20))}
+    files |= {"b/same.jpg": files["a/take_0.jpg"], "b/small.jpg": files["a/take_1.jpg"].reduce(2)}
+    assert groups_in(files, duplicates=False) == [["a/take_0.jpg", "b/same.jpg"]]
+
+
+def test_the_short_scenes_of_a_running_counter_stay_together():
+    cuts = [image for scene in range(4) for image in frames(("cut", scene), 4)]
+    videos = [frames(0, 24), cuts, frames(1, 24), frames(2, 24)]
+    files = {f"a/IMG_{n:04}.jpg": image for n, image in enumerate(chain(*videos))}
+    assert list(map(len, groups_in(files))) == [24, 16, 24, 24]
 
 
 def test_many_equal_images_are_one_group():

@@ -10,6 +10,7 @@ from support import JobFailed, StudyFolder, picture, read_csv, save
 
 import shapebias
 from shapebias.common.errors import Interrupted
+from shapebias.jobs.inputs import open_target
 from shapebias.models.classifier import Classifier
 from shapebias.spec import records
 from shapebias.study.inputs.trained_on import seen_by
@@ -66,11 +67,13 @@ def test_no_label_of_a_target_image_reaches_training(adapted):
             / {"cat": "dog", "dog": "cat"}[file.parent.name]
             / f"x{file.name}"
         )
-    for name in ("results", "cache/pack_target", "cache/embed"):
+    for name in ("results", "cache/embed"):
         shutil.rmtree(adapted.folder / name)
     assert weights(adapted, "adapt", "on_target") == expected
-    (index,) = adapted.folder.glob("cache/pack_target/*/index.json")
-    assert not any(word in index.read_text() for word in ('"cat', '"dog', ".png"))
+    with contextlib.chdir(adapted.folder):
+        (run,) = runs_of("adapt")(adapted.graph())
+        samples, _ = open_target(run, run.spec.unlabelled)
+    assert not any(word in repr(samples) for word in ("'cat", "'dog", ".png"))
     save(adapted.folder / "new/one more.png")
     assert not set(weights(adapted, "adapt", "on_target")) & set(expected)
 

@@ -43,7 +43,7 @@ def test_an_extra_test_set_is_scored_on_its_new_images_once_each(study, inputs):
     pairs = study.table("data/pets/duplicates.csv").query("split == 'field'")
     assert sorted(pairs.conflicting_labels) == ["False", "True"]
     summary, comparisons = tables(study)
-    (file,) = study.folder.glob("results/probes/*/*/base/answers/*.csv")
+    (file,) = study.folder.glob("results/selected/*/*/base/*/extra_tests.csv")
     kept = pd.read_csv(file).query("path not in @left_out")
     assert summary.field_accuracy[0] == pytest.approx(100 * (kept.label == kept.predicted).mean())
     assert (summary.field_n_test[0], summary.field_n_left_out[0]) == (len(kept), len(left_out))

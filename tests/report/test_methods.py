@@ -96,6 +96,7 @@ SHOWN_BY_OTHERS = {f"datasets.{key}" for key in (*LayoutKeys.model_fields, "rend
     *("grid.models", "models.architecture", "judge.weights", "other_engine.encoder", "variants"),
     "partner.weights",
     # Other tests check the sentences of these.
+    *("datasets.duplicates", "datasets.shared_ids", "datasets.skip_other_classes"),
     *("datasets.white_level", "datasets.value_range", "datasets.pages", "datasets.keep_split"),
 }
 

@@ -3,11 +3,11 @@
 import contextlib
 import html
 import re
-from pathlib import Path
+from itertools import product
 
 import pytest
 import yaml
-from stored import store, text_of
+from stored import every_prediction_scored, store, text_of
 from support import make_paintings, make_photos, picture, save
 
 from shapebias.report.analysis.recommendation import RULE
@@ -27,7 +27,9 @@ def with_extras(study, tmp_path, monkeypatch):
     """Return a study with two extra test sets, whose figures are left empty to save time."""
     save_figure = charts.save
     monkeypatch.setattr(charts, "save", lambda _, *rest: save_figure(charts.Figure((1, 1)), *rest))
-    sets = {n: str(make_photos(tmp_path / n, count=2)) for n in ("cartoons", "sketches")}
+    sets = {name: str(tmp_path / name) for name in ("cartoons", "sketches")}
+    for name, label, number in product(sets, ("cat", "dog"), range(4)):
+        save(tmp_path / name / label / f"{number}.jpg", picture((name, label, number)))
     return study.change(datasets={"pets": {"extra_tests": sets}})
 
 
@@ -50,7 +52,7 @@ def test_a_gain_is_recommended_with_its_cost_and_its_model(with_extras):
     assert f"shapebias predict {run.parent.relative_to(with_extras.folder)} new_images" in text
     assert "Add `probes: [cues]`" in text
 
-    with contextlib.chdir(with_extras.folder):
+    with contextlib.chdir(with_extras.folder), every_prediction_scored():
         graph = with_extras.graph()
         panels = summary_figure(*summaries(graph.study, Results(graph))).axes
     shown = {axes.get_title().split()[0]: [t.get_text() for t in axes.texts] for axes in panels}
@@ -154,9 +156,6 @@ def test_a_drop_that_the_recommended_model_wins_back_needs_no_next_step(with_ext
 
 
 def test_images_that_were_set_aside_on_request_are_counted_but_not_warned_of(with_extras):
-    for name, folder in with_extras.config["datasets"]["pets"]["extra_tests"].items():
-        for number, path in enumerate(sorted(Path(folder).glob("*/*"))):
-            save(path, picture((name, number)))  # They were copies of training images.
     with_extras.change(datasets={"pets": {"unlabelled": ["sketches"]}})
     with_extras.work(lambda graph: graph.packs.values())
     assert "set aside" not in summary_of(with_extras)
@@ -252,7 +251,7 @@ def test_each_panel_of_a_figure_shows_its_own_datasets_test_sets(with_extras, in
         styles={"test": False},
     )
     store(with_extras, {"base": BASE | {"field": 55}})
-    with contextlib.chdir(with_extras.folder):
+    with contextlib.chdir(with_extras.folder), every_prediction_scored():
         graph = with_extras.graph()
         summary = Results(graph).frames["summary"]
     panels = charts.tradeoff_figure(graph.study, summary).axes
@@ -274,11 +273,10 @@ def test_the_overview_recommends_no_model_where_all_fail(with_extras, inputs):
 def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_path):
     photos = make_photos(tmp_path / "own")
     (photos / "cat/cut.jpg").write_bytes(b"\xff\xd8\xff")
-    for number in range(2):  # The cartoons stay copies of the dataset; the sketches become new.
-        for label in ("cat", "dog"):
-            save(tmp_path / f"sketches/{label}/{number}.jpg", picture(("new", label, number)))
+    cartoons = {"cartoons": str(make_photos(tmp_path / "copies", count=2))}
     with_extras.change(
-        datasets={"pets": {"path": str(photos)}}, grid={"regimes": ["base"]}
+        datasets={"pets": {"path": str(photos), "extra_tests": cartoons}},
+        grid={"regimes": ["base"]},
     ).publish()
     page, sheet = (
         with_extras.folder / "results" / n for n in ("report.html", "data/pets/datasheet.html")
@@ -288,7 +286,7 @@ def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_pa
     assert f"scored on {4 - seen} of the 4 images of cartoons" in text_of(page, "answer")
     assert "images of sketches" not in text_of(page)
     assert "Rejected images: 1" in text_of(page, "data")
-    assert "Extra test set: sketches Of its 4 images, 4 are scored" in text_of(sheet)
+    assert "Extra test set: sketches Of its 8 images, 8 are scored" in text_of(sheet)
 
 
 def test_the_choice_also_compares_across_the_grids_models(with_extras):

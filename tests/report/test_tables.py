@@ -5,6 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 from scipy import stats
+from stored import every_prediction_scored
 from support import ROOT
 
 from shapebias.report.analysis import paper
@@ -40,7 +41,8 @@ def known(finished, monkeypatch):
         crops.to_csv(jobs.selections[0].folder / records.CONTROL, index=False)
         facts = {key: jobs.selections[0].record()[key] for key in ("winner", "run")}
         jobs.selections[0].write_record(facts, [records.PREDICTIONS, records.CONTROL])
-    write_tables(graph)
+    with every_prediction_scored():
+        write_tables(graph)
     return finished.folder / "results"
 
 

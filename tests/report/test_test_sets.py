@@ -20,7 +20,7 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path, 
     tables = study.folder / "results/tables"
     summary = pd.read_csv(tables / "summary.csv", index_col="regime")
     for regime in summary.index:
-        (path,) = study.folder.glob(f"results/probes/*/*/{regime}/answers/*.csv")
+        (path,) = study.folder.glob(f"results/selected/*/*/{regime}/*/extra_tests.csv")
         rows = pd.read_csv(path)
         assert summary.sketches_accuracy[regime] == 10 * (rows.label == rows.predicted).sum()
     assert summary.stylized_accuracy.isna().all()

@@ -127,7 +127,7 @@ def test_the_regimes_for_a_shift_train(study):
     study.snakemake("runs", *PROFILE)
     assert len(study.runs()) == 4
     rules = sorted(job.logs.split("/")[0].removeprefix("rule_") for job in jobs_of(study))
-    assert rules == ["embed"] * 3 + ["pack_target", "train_together"]
+    assert rules == ["embed"] * 3 + ["pack", "train_together"]
 
 
 def test_the_first_job_finds_that_the_gpu_cannot_be_used(study):

@@ -43,6 +43,7 @@ def test_an_old_run_gets_the_name_of_its_schedule():
 
 
 def test_an_old_index_gets_the_parts_that_lay_beside_it(tmp_path):
-    (tmp_path / "turned.json").write_text("[[0, 1]]")
-    index = migrations.migrate_index({"format": 1, "photos": [["a"]]}, tmp_path)
-    assert index == {"format": 2, "samples": [["a"]], "turned": [[0, 1]], "kept": {}}
+    (tmp_path / "rejected.json").write_text('{"kept": 1, "rejected": {"b": "empty file"}}')
+    parts = {"layout": "class folders", "orphans": {}, "skipped": []}
+    index = migrations.migrate_index({"format": 1, "photos": [["a"]], **parts}, tmp_path)
+    assert index == {"format": 3, "samples": [["a"]], "rejected": {"b": "empty file"}, **parts}

@@ -11,6 +11,7 @@ from shapebias.spec.registry.judges import JUDGE, PARTNER, SECOND_JUDGE, SECOND_
 def test_missing_folders_and_small_classes(study, tmp_path):
     with pytest.raises(UserError, match=r"styles\.path: .*nowhere does not exist"):
         study.change(styles={"path": "nowhere"}).graph()
+    study.change(styles={"path": str(make_photos(tmp_path / "paintings"))})
     make_photos(make_photos(tmp_path / "few"), ["bird"], 3)
     with pytest.raises(UserError, match=r"datasets\.pets: .* too small .* 'bird' has 3"):
         study.change(datasets={"pets": {"path": str(tmp_path / "few")}}).graph()

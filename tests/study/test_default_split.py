@@ -15,7 +15,7 @@ def packed(study, name="pets", **keys):
     study.change(datasets={name: {"path": "photos", **keys}}, grid={"datasets": [name]})
     graph = study.work(lambda graph: graph.packs.values())
     with contextlib.chdir(study.folder):
-        splits = graph.packs[name].index().partition(graph.study.split(name)).splits
+        splits = {row.id: row.role for row in graph.packs[name].table().rows}
         return graph, splits, facts_of(graph, name)
 
 
@@ -51,8 +51,8 @@ def test_videos_stay_together_and_count_once_in_the_intervals(study):
     assert leaks_in(splits, lambda path: path.partition("_")[0]) == 0
     assert (facts["split"], facts["sequences"]) == ("auto", {"count": 10, "images": 120})
     with contextlib.chdir(study.folder):
-        group_ids = graph.packs["pets"].index().partition(graph.study.split("pets")).group_ids
-    assert len(set(group_ids.values())) == 10
+        # `cat/take0` and `dog/take0` may be one video, so they count as one.
+        assert len({row.cluster for row in graph.packs["pets"].table().rows}) == 5
 
 
 @pytest.mark.parametrize("videos", [1, 2])
@@ -68,7 +68,7 @@ def test_a_column_of_patients_needs_no_key(study):
     (photos / "labels.csv").write_text("\n".join(["file,label,Patient ID", *rows]))
     patients = {row.split(",")[0]: row.split(",")[2] for row in rows}
     assert leaks_in(packed(study)[1], patients.get) == 0
-    assert "more than one split" in packed(study, split="grouped")[2]["leaks"][0]
+    assert "the column Patient ID" in packed(study, split="grouped")[2]["leaks"][0]
 
 
 @pytest.mark.parametrize(("name", "earlier"), [("pets", "grouped"), ("dvc", "plain")])

@@ -27,7 +27,10 @@ def test_each_patient_is_in_one_split_and_no_tag_is_stored(study):
         grid={"regimes": ["base"]},
         styles={"test": False},
     )
-    study.publish()
+    with pytest.raises(UserError, match="share 10 ids in DICOM's PatientID") as error:
+        study.graph()
+    assert "SECRET" not in str(error.value).upper()
+    study.change(datasets={"pets": {"shared_ids": True}}).publish()
     manifest = study.table("data/pets/manifest.csv")
     splits = manifest.groupby(manifest.path.str[-5]).split.nunique()
     assert (len(manifest), list(splits)) == (40, [1] * 10)

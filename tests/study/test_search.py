@@ -7,7 +7,7 @@ import pytest
 from support import read_csv
 
 from shapebias.common.errors import UserError
-from shapebias.data import index as indexing
+from shapebias.data.sets.table import ImageTable
 from shapebias.spec import records
 from shapebias.spec.config.validation import validate
 from shapebias.study import grid
@@ -122,15 +122,13 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
         models = [(study.folder / run.folder / records.MODEL).read_bytes() for run in jobs.runs]
         return [one.decision for one in jobs.rounds], models, predictions
 
-    original, samples_in = outcome(searching), indexing.Index.samples_in
+    original, images_in = outcome(searching), ImageTable.split
 
-    def swapped(index, split, spec):
+    def swapped(table, split):
         other = {"cat": "dog", "dog": "cat"} if split == "test" else {}
-        return [
-            p._replace(label=other.get(p.label, p.label)) for p in samples_in(index, split, spec)
-        ]
+        return [p._replace(label=other.get(p.label, p.label)) for p in images_in(table, split)]
 
-    monkeypatch.setattr(indexing.Index, "samples_in", swapped)
+    monkeypatch.setattr(ImageTable, "split", swapped)
     changed = outcome(new_study("changed").change(**searching.config))
     assert changed[:2] == original[:2]
     assert changed[2].predicted.equals(original[2].predicted)

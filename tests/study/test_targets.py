@@ -10,8 +10,6 @@ from safetensors.torch import save_file
 from support import frames, make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.report.analysis.outcomes import outcomes
-from shapebias.report.pages.dataset_facts import DataSheet
 from shapebias.spec.config.validation import validate
 from shapebias.study.grid import Cell
 
@@ -32,14 +30,16 @@ def shifted(study):
 
 def chosen(study, key, **keys):
     target = study.change(datasets={"pets": keys}).graph().study.targets_of("pets")[key]
-    return {path for part in target.parts for path in part.files}
+    return {path for files in target.files.values() for path in files}
+
+
+def table_of(study):
+    with contextlib.chdir(study.folder):
+        return study.graph().packs["pets"].table()
 
 
 def scored(study):
-    graph = study.work(lambda graph: graph.packs.values())
-    with contextlib.chdir(study.folder):
-        facts = DataSheet(graph, "pets").facts()
-    return facts["groups"]["extra_field"].keys() - facts["left_out"]["extra_field"].keys()
+    return {row.path for row in table_of(study).scored("extra_field")}
 
 
 def test_a_set_is_divided_into_unlabelled_validation_and_test_images(shifted):
@@ -71,7 +71,7 @@ def test_the_half_does_not_depend_on_the_labels(shifted):
         return (
             shifted.change(datasets={"pets": {"unlabelled": ["field"]}})
             .graph()
-            .study.unlabelled["pets"]
+            .study.targets["pets"]["unlabelled"]
             .spec
         )
 
@@ -88,10 +88,8 @@ def test_a_folder_gives_way_to_the_extra_tests_and_the_test_split_to_it(shifted,
     shutil.copytree(inputs / "photos/cat", shifted.folder / "new/old")
     assert chosen(shifted, "unlabelled", unlabelled="new") == {f"old/{n}.jpg" for n in range(12)}
     assert len(scored(shifted)) == 16
-    with contextlib.chdir(shifted.folder):
-        tests = DataSheet(shifted.graph(), "pets").tests
-        cats = {sample.path for sample in tests.tested.samples if sample.label == "cat"}
-        assert set(tests.of_test_split) == cats != set()
+    tested = table_of(shifted).split("test")
+    assert {(row.label, bool(row.cause)) for row in tested} == {("cat", True), ("dog", False)}
 
 
 def test_a_folder_for_validation_is_left_out_of_the_tests(shifted):
@@ -131,10 +129,17 @@ def test_validation_images_must_be_new_and_used(shifted, inputs):
         shifted.change(train={"validate_on": "shifted"}).graph()
 
 
-def test_the_unlabelled_half_is_left_out_even_without_a_data_sheet(shifted):
-    half = chosen(shifted, "unlabelled", unlabelled=["field"])
-    with contextlib.chdir(shifted.folder):
-        assert outcomes(shifted.graph(), {"pets": {}})[0].left_out("extra_field") == half
+def test_labelled_images_are_drawn_from_several_videos_of_each_class(shifted):
+    shutil.rmtree(shifted.folder / "field")
+    for video in range(10):
+        for number, image in enumerate(frames(video, 8)):
+            save(shifted.folder / f"field/{('cat', 'dog')[video % 2]}/v{video}_{number}.png", image)
+    drawn = chosen(shifted, "validation", validation={"field": 10})
+    used, tested = (
+        {path.partition("_")[0] for path in paths} for paths in (drawn, scored(shifted))
+    )
+    assert (len(drawn), len(used), len(tested), used & tested) == (10, 5, 5, set())
+    assert {path[:3] for path in drawn} == {"cat", "dog"}
 
 
 def test_a_transformer_of_its_own_size_alone_reaches_its_tables(study):
@@ -165,7 +170,7 @@ def test_a_variant_with_its_own_model_and_size_is_trained_once(shifted, inputs):
     graph = shifted.graph()
     assert [cell[1:] for cell in graph.cells if cell.regime == "large"] == [("resnet18", "large")]
     jobs = graph.jobs_of(Cell("pets", "resnet18", "large"))
-    assert (jobs.runs[0].spec.image_size, jobs.probings[0].probe_images[0].spec.size) == (64, 64)
+    assert jobs.runs[0].spec.image_size == 64
 
 
 def test_init_writes_a_study_for_the_users_folders(cli, tmp_path):

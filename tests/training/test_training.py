@@ -14,7 +14,6 @@ from support import make_weights
 from torch.nn.functional import cross_entropy
 
 from shapebias.common.errors import UserError
-from shapebias.data.index import read_index
 from shapebias.data.loading.batches import Batch, Subset
 from shapebias.data.transforms.framing import Framing
 from shapebias.jobs import inputs as job_inputs
@@ -46,10 +45,8 @@ def parts(finished_once, inputs):
         spec = RunSpec(**spec | {"setting": spec["setting"] | dict(setting)})
         with contextlib.chdir(finished_once.folder):
             shards = job_inputs.open_domains(task, REGIMES[regime].domains)
-            index = read_index(task.photos.folder)
-        train, val = (
-            Subset.of(index, s, spec.split, shards, Framing(32)) for s in ("train", "val")
-        )
+            table = task.photos.table()
+        train, val = (Subset.of(table, s, shards, Framing(32)) for s in ("train", "val"))
         state = read_state(inputs / f"{architecture}.pth")
         return spec, classifier.pretrained(architecture, state, 2, spec.seed), train, val, CPU
 

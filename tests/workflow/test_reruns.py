@@ -137,12 +137,12 @@ def test_adding_probes_trains_nothing_and_fills_the_table(finished, tmp_path):
     names = [name for name in PROBES if name != "unseen_styles"]
     finished.change(probes=names, datasets={"pets": {"extra_tests": {"sketches": str(sketches)}}})
     jobs = finished.jobs()
-    assert (jobs["probe_images"], jobs["probe"]) == (4, 4)
-    assert not {"train", "predict", "stylize"} & jobs.keys()
+    assert (jobs["probe_images"], jobs["probe"]) == (3, 4)
+    assert not {"train", "stylize"} & jobs.keys()
     finished.work()
     finished.snakemake("--cores=1")
     table = pd.read_csv(finished.folder / "results/tables/probes.csv")
-    assert set(table.probe) == {*names, "extra_sketches"}
+    assert set(table.probe) == set(names)
     ratios = table[table.measure == "shape_bias"]
     assert ratios.few_hits.all()
     assert ratios.value[ratios.cue_missing.astype(bool)].isna().all()

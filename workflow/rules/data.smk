@@ -56,7 +56,7 @@ PACK = DRIVER.stage("pack")
 
 
 rule pack:
-    """Check a dataset's images, and pack the readable ones into shards."""
+    """Pack the readable images of a dataset, an extra test set or a target folder into shards."""
     input:
         source=PACK.needs("source"),  # from download or render, unless you give a path
     output:
@@ -71,27 +71,11 @@ rule pack:
         JOB
 
 
-PACK_TARGET = DRIVER.stage("pack_target")
-
-
-rule pack_target:
-    """Pack the unlabelled or the validation images of the target domain, without their paths."""
-    output:
-        PACK_TARGET.output,
-    log:
-        PACK_TARGET.log,
-    priority: 1
-    conda:
-        ENVIRONMENT
-    threads: PACK_TARGET.threads
-    shell:
-        JOB
-
-
 rule write_manifest:
     """List each image's class and split, and write the data sheet."""
     input:
         photos=lambda wildcards: GRAPH.packs[wildcards.dataset].output,
+        extra_tests=lambda wildcards: outputs(GRAPH.extra_packs[wildcards.dataset]),
     output:
         **paths.DATA_FILES,
         stamp=DRIVER.stamp("manifest", "{dataset}"),

@@ -7,6 +7,7 @@ rule predict:
         runs=PREDICT.needs("runs"),  # from train or score_given
         photos=PREDICT.needs("photos"),  # from pack
         stylized=PREDICT.needs("stylized"),  # from stylize
+        extra_tests=PREDICT.needs("extra_tests"),  # from pack
     output:
         PREDICT.output,
     log:

@@ -4,7 +4,8 @@ EMBED = DRIVER.stage("embed")
 rule embed:
     """Store the features of a frozen backbone, which all linear heads and teachers share."""
     input:
-        images=EMBED.needs("images"),  # from pack or pack_target
+        photos=EMBED.needs("photos"),  # from pack
+        targets=EMBED.needs("targets"),  # from pack
         weights=EMBED.needs("weights"),  # from fetch_weights
         text_encoder=EMBED.needs("text_encoder"),  # from fetch_weights, for CLIP
         gpu=EMBED.gpu_check,  # from check_gpu
@@ -30,7 +31,7 @@ rule train:
         stylized=TRAIN.needs("stylized"),  # from stylize
         weights=TRAIN.needs("weights"),  # from fetch_weights
         stylizer=TRAIN.needs("stylizer"),  # from fetch_weights and style_bank
-        targets=TRAIN.needs("targets"),  # from pack_target
+        targets=TRAIN.needs("targets"),  # from pack
         features=TRAIN.needs("features"),  # from embed
         gpu=TRAIN.gpu_check,  # from check_gpu
     output:
@@ -94,7 +95,7 @@ rule train_pilot:
         stylized=TRAIN_PILOT.needs("stylized"),  # from stylize
         weights=TRAIN_PILOT.needs("weights"),  # from fetch_weights
         stylizer=TRAIN_PILOT.needs("stylizer"),  # from fetch_weights and style_bank
-        targets=TRAIN_PILOT.needs("targets"),  # from pack_target
+        targets=TRAIN_PILOT.needs("targets"),  # from pack
         features=TRAIN_PILOT.needs("features"),  # from embed
         gpu=TRAIN_PILOT.gpu_check,  # from check_gpu
     output:

@@ -14,11 +14,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shapebias.commands import outputs
-from shapebias.commands.images import Device, Overwrite, Pages, ValueRange, reading_keys
+from shapebias.commands.images import (
+    Device,
+    MaxRejected,
+    Overwrite,
+    Pages,
+    Skip,
+    ValueRange,
+    WhiteLevel,
+    reading_keys,
+)
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
+from shapebias.common.spreadsheets import as_csv
 from shapebias.data.io.opening import open_tree
-from shapebias.spec.config.datasets import ReadingKeys
+from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.config.given import Given, InputOptions
 from shapebias.spec.config.validation import validate_section
 from shapebias.spec.registry.judges import JUDGE, PARTNER
@@ -98,10 +108,16 @@ def audit_command(
     ] = None,
     pages: Pages = None,
     value_range: ValueRange = None,
-    max_rejected: Annotated[
-        float | None,
-        typer.Option(help="The share of images that may be unreadable. Default: 0.05."),
+    white_level: WhiteLevel = None,
+    skip: Skip = None,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="A new name for a class. Repeatable."),
     ] = None,
+    max_rejected: MaxRejected = None,
+    duplicates: Annotated[
+        bool, typer.Option(help="Whether to search for copies and video frames by their likeness.")
+    ] = True,
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
@@ -122,7 +138,18 @@ def audit_command(
     others = [
         validate_section(Given, {"model": name}) for name in (*(against or ()), *(more or ()))
     ]
-    tree, reading = open_tree(data), reading_keys(pages, value_range, max_rejected=max_rejected)
+    tree, reading = (
+        open_tree(data),
+        reading_keys(
+            pages,
+            rename,
+            value_range=value_range,
+            white_level=white_level,
+            skip=skip,
+            max_rejected=max_rejected,
+            duplicates=duplicates,
+        ),
+    )
     identity = outputs.identity_of(model, run_folder(first.path) or first.path, data)
     results, page = out / "audit.json", out / "report.html"
     outputs.check_own(() if overwrite else (results, page), identity, "--out")
@@ -156,6 +183,8 @@ def audit_command(
         is_first = wrong.title == models[0].model.title
         raise UserError(error if is_first else f"{error}\n{FOR_A_FURTHER_MODEL}") from None
     write_json(results, values := result.as_json() | {"identity": identity})
+    if result.rejected:
+        write_text(out / "rejected.csv", as_csv(("path", "reason"), result.rejected.items()))
     print(f"Wrote {page}", file=sys.stderr)
     if as_json:
         print(json.dumps(values, indent=2))
@@ -207,7 +236,11 @@ def audit(
     channels: str | None = None,
     pages: Sequence[int] = (),
     value_range: tuple[float, float] | None = None,
+    white_level: int | None = None,
+    skip: Sequence[str] = (),
+    rename: dict[str, str] | None = None,
     max_rejected: float | None = None,
+    duplicates: bool = True,
 ) -> "Audit":
     """Measure whether a classifier relies on shape, texture, colour or the background.
 
@@ -218,7 +251,7 @@ def audit(
 
     Images are resized to 224 x 224 px, unless you give `size` or `framing` (whether to squash or
     crop them). A model from `load` gets the preprocessing of its training, and is not scored on the
-    images that it has seen. `pages`, `value_range` and `max_rejected` are as in a study file.
+    images that it has seen. The arguments from `pages` on are as in a study file.
 
     The audit computes on `device`, which by default is where the model's parameters are. The model
     itself is never moved. A plain function gets its images on `device`.
@@ -236,7 +269,9 @@ def audit(
     keys = {"size": size, "framing": framing, "mean": mean, "std": std, "channels": channels}
     options = validate_section(InputOptions, keys)
     reading = validate_section(
-        ReadingKeys, {"pages": pages, "value_range": value_range, "max_rejected": max_rejected}
+        ImageKeys,
+        {"pages": pages, "value_range": value_range, "white_level": white_level, "skip": skip}
+        | {"rename": rename or {}, "max_rejected": max_rejected, "duplicates": duplicates},
     )
     if not callable(model) or isinstance(classes, str) or min(images or 2, conflicts) < 2:
         raise UserError(

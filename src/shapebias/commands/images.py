@@ -12,11 +12,13 @@ import typer
 
 from shapebias.commands import outputs
 from shapebias.common.errors import UserError
+from shapebias.data.io.depth import Rescaled
 from shapebias.data.io.opening import open_tree
-from shapebias.data.io.survey import scaled_to_8_bits
-from shapebias.spec.config.datasets import ReadingKeys
+from shapebias.data.sets.reading import read_set
+from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.config.validation import validate_section
 from shapebias.spec.registry.engines import ENGINES, PAPERS_ENGINE
+from shapebias.spec.specs import PLAIN
 
 EngineName = StrEnum("EngineName", list(ENGINES))  # type: ignore[misc]
 PAPERS = EngineName(PAPERS_ENGINE)
@@ -35,12 +37,22 @@ ValueRange = Annotated[
     tuple[float, float] | None,
     typer.Option(help="The values of black and white in float, signed and DICOM images."),
 ]
+WhiteLevel = Annotated[int | None, typer.Option(help="The value of white in 16-bit images.")]
+Skip = Annotated[
+    list[str] | None, typer.Option(help="A folder or a pattern of files to leave out. Repeatable.")
+]
+MaxRejected = Annotated[
+    float | None, typer.Option(help="The share of images that may be unreadable.")
+]
 
 
-def reading_keys(pages: str | None, value_range: object, **more: object) -> ReadingKeys:
-    """Check the flags that say how to read scientific image files, and return them as one value."""
-    listed = re.findall(r"[^\s,\[\]]+", pages or "")
-    return validate_section(ReadingKeys, {"pages": listed, "value_range": value_range, **more})
+def reading_keys(pages: str | None, rename: list[str] | None = None, **more: object) -> ImageKeys:
+    """Check the flags that say how to read images, by the rules for the keys of a study file."""
+    pairs = [entry.split("=", 1) for entry in rename or ()]
+    if any(len(pair) < 2 for pair in pairs):
+        raise UserError("Write --rename OLD=NEW, once for each class.")
+    keys = {"pages": re.findall(r"[^\s,\[\]]+", pages or ""), "rename": dict(pairs), **more}
+    return validate_section(ImageKeys, {key: v for key, v in keys.items() if v is not None})
 
 
 def report_skipped(rejected: Mapping[Any, str]) -> None:
@@ -65,6 +77,7 @@ def stylize(
     precision: Precision = Precision.float32,
     pages: Pages = None,
     value_range: ValueRange = None,
+    white_level: WhiteLevel = None,
     overwrite: Overwrite = False,
     device: Device = Device.auto,
 ) -> None:
@@ -80,10 +93,14 @@ def stylize(
 
     processor = choose_device(device)
     tree.check_apart(destination, source, styles)
-    conversion = reading_keys(pages, value_range).conversion
-    (source_tree, notes), paintings = (
-        scaled_to_8_bits(open_tree(source), conversion),
+    keys = reading_keys(pages, value_range=value_range, white_level=white_level)
+    files, paintings = (
+        read_set(open_tree(source), keys, like=PLAIN, labelled=False),
         open_tree(styles),
+    )
+    source_tree, notes = (
+        Rescaled(files.tree, files.conversion),
+        list(files.pixels.notes(files.conversion)),
     )
     names = tree.target_names(source_tree.images, file_format)
     targets = {name: destination / target for name, target in names.items()}

@@ -8,17 +8,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shapebias.commands.images import Device, Pages, ValueRange, reading_keys, report_skipped
+from shapebias.commands.images import (
+    Device,
+    MaxRejected,
+    Pages,
+    Skip,
+    ValueRange,
+    WhiteLevel,
+    reading_keys,
+    report_skipped,
+)
 from shapebias.common.errors import UserError
-from shapebias.data.io.depth import Rescaled
+from shapebias.data.io.images import too_many
 from shapebias.data.io.names import is_image
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.shards import Shards
-from shapebias.data.io.survey import Survey, survey
-from shapebias.data.io.trees import Folder
+from shapebias.data.io.trees import Folder, Several
+from shapebias.data.sets.reading import check_keys_are_used, read_set
 from shapebias.spec import exports, records
-from shapebias.spec.specs import Conversion
-from shapebias.study.inputs.trained_on import packed_dataset
+from shapebias.study.inputs.sets import pack_of
+from shapebias.study.inputs.trained_on import origin_of
 
 if TYPE_CHECKING:
     import torch
@@ -46,7 +55,12 @@ def _familiarity(model: "TrainedModel", device: "torch.device") -> "Familiarity 
     if found := Familiarity.read(model.folder):
         return found
     record = records.read_record(model.folder / records.RUN)
-    if not (record and (packed := packed_dataset(model.folder, spec := records.spec_of(record)))):
+    origin = record and origin_of(model.folder, spec := records.spec_of(record))
+    pack = None
+    if origin:
+        with contextlib.chdir(origin.folder), contextlib.suppress(UserError):
+            pack = pack_of(origin.study, origin.dataset).absolute()
+    if not (origin and pack):
         remedy = (
             "Use the run inside its study, after `shapebias run splits`"
             if record
@@ -55,7 +69,7 @@ def _familiarity(model: "TrainedModel", device: "torch.device") -> "Familiarity 
         print(f"note: {NO_TRAINING_IMAGES} {remedy}.", file=sys.stderr)
         return None
     print("Describing the training images once, to tell unfamiliar ones.", file=sys.stderr)
-    found = fit_familiarity(model.classifier, packed.index, spec, Shards([packed.entry]), device)
+    found = fit_familiarity(model.classifier, origin.table, spec, Shards([pack]), device)
     with contextlib.suppress(OSError):  # A colleague's study may be read-only.
         found.write(model.folder)
     return found
@@ -68,6 +82,9 @@ def predict(
     ],
     pages: Pages = None,
     value_range: ValueRange = None,
+    white_level: WhiteLevel = None,
+    skip: Skip = None,
+    max_rejected: MaxRejected = 0,
     device: Device = Device.auto,
 ) -> None:
     """Classify images with a trained run or an exported model, and print the predictions as CSV.
@@ -80,23 +97,21 @@ def predict(
     from shapebias.models.trained import load
 
     chosen, model = choose_device(device), load(run)
-    given = reading_keys(pages, value_range).conversion.with_defaults(
-        model.preprocessing.conversion
+    keys = reading_keys(
+        pages,
+        value_range=value_range,
+        white_level=white_level,
+        skip=skip,
+        max_rejected=max_rejected,
     )
-    trees = [
-        Folder(path) if is_image(path.name) and path.is_file() else open_tree(path)
-        for path in images
-    ]
-    # All the files share one conversion, in which only a range that the model lacks is their own.
-    found = Survey.of_all([survey(tree, tree.images, given.pages) for tree in trees])
-    conversion = given.with_defaults(Conversion(value_range=found.value_range))
-    for note in found.notes(conversion):
+    tree = Several(
+        [Folder(p) if is_image(p.name) and p.is_file() else open_tree(p) for p in images]
+    )
+    read = read_set(tree, keys, like=model.preprocessing.conversion, labelled=False)
+    check_keys_are_used(keys, [read])
+    for note in read.pixels.notes(read.conversion):
         print(f"note: {note}", file=sys.stderr)
-    files = (
-        (tree.path_of(name), read)
-        for tree in trees
-        for name, read in Rescaled(tree, conversion).read(tree.images)
-    )
+    files = ((tree.path_of(name), load) for name, load in read.read(read.found.labels))
     rejected: dict[Path, str] = {}
     rows = predict_files(model, files, chosen, rejected, _familiarity(model, chosen))
     writer = csv.writer(sys.stdout, lineterminator="\n")
@@ -104,7 +119,7 @@ def predict(
     for path, label, confidence, is_unfamiliar in rows:
         writer.writerow([path, label, f"{confidence:.4f}", FLAGS[is_unfamiliar]])
     report_skipped(rejected)
-    raise typer.Exit(bool(rejected))
+    raise typer.Exit(too_many(len(rejected), len(read.found.labels), keys.max_rejected))
 
 
 def export(run: Run, directory: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:

@@ -25,6 +25,7 @@ from shapebias.study.graph import Graph
 from shapebias.study.inputs.identify import identify, recognised
 from shapebias.study.repeats import repeat_notes
 from shapebias.study.storage.entries import problem_in
+from shapebias.study.storage.upgrades import copy_extra_tests
 
 Files = Annotated[
     list[Path] | None,
@@ -53,9 +54,10 @@ def graph_of(files: list[Path] | None) -> Graph:
     """
     migrate_folders()
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
-    return Graph(
-        identify(read_config(files), is_preview=True) if files or unstarted else launch.last_study()
-    )
+    if files or unstarted:
+        return Graph(identify(read_config(files), is_preview=True))
+    copy_extra_tests(graph := Graph(launch.last_study()))
+    return graph
 
 
 def plan(

@@ -1,6 +1,6 @@
 """This module draws example images at random, and evenly from all classes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from shapebias.common.grouping import in_turns
 from shapebias.common.hashing import derive_seed
@@ -13,9 +13,9 @@ def spread_over_classes(samples: Iterable[Sample], seed: int, count: int) -> lis
     return sorted(in_turns(drawn, lambda s: s.label)[:count], key=lambda sample: sample.label)
 
 
-def one_per_group(samples: Sequence[Sample], group_ids: Mapping[str, str]) -> list[Sample]:
+def one_per_group(samples: Sequence[Sample]) -> list[Sample]:
     """Keep one image from each group of near-duplicates or video frames, and return those images.
 
     If a group has images of several classes, one image of each class is kept.
     """
-    return list({(group_ids[s.id], s.label): s for s in samples}.values())
+    return list({(s.cluster, s.label): s for s in samples}.values())

@@ -19,7 +19,7 @@ from shapebias.spec.migrations import migrate_folders
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.identify import identify, recognised
 from shapebias.study.inputs.manifests import keep_manifest
-from shapebias.study.inputs.rejects import check_packed
+from shapebias.study.inputs.tables import ensure_table
 from shapebias.study.inputs.used_paintings import check_paintings
 from shapebias.study.repeats import repeat_notes
 from shapebias.study.stages import STAGES
@@ -86,8 +86,8 @@ def _validated_graph(workflow: Any, config: Mapping[str, Any], is_preview: bool)
     for line in recognised(graph.study):
         print(line, file=sys.stderr)
     for name, pack in graph.packs.items():
-        if pack.is_done():  # It may have been packed by a study that allows more rejected images.
-            check_packed(valid, name, pack.folder, is_preview)
+        if pack.is_done():
+            ensure_table(graph.study, name, is_preview)
     if graph.bank:
         check_paintings(graph.bank)
     return graph

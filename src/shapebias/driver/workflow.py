@@ -113,6 +113,7 @@ class Driver:
             done[run.output] = False
             self.outputs.remove(run.output)
         cached = [*graph.downloads, *graph.all_stylized, *graph.packs.values()]
+        cached += [pack for packs in graph.extra_packs.values() for pack in packs]
         self.outputs.align([*graph.goals, *graph.without_training(), *graph.checks, *cached])
         for jobs, goal in product(self.cell_jobs, ("all", "runs")):
             is_done = jobs.is_settled and all(done[task.output] for task in jobs.goals(goal))

@@ -13,11 +13,11 @@ from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last, inference_batch_size
 from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
-from shapebias.data.index import Index
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import ReadFile
 from shapebias.data.loading.batches import Subset
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.cues.evidence import conflict_classes, prediction_rows
@@ -47,13 +47,14 @@ def predict_subset(
             "predicted": [test.classes[number] for number in scores.predicted.tolist()],
             "confidence": scores.confidence.double().round(decimals=6).tolist(),
             "rank": scores.rank.tolist(),
+            "unit": [example.sample.cluster for example in test.examples],
         }
     )
 
 
 @torch.no_grad()
 def fit_familiarity(
-    model: Classifier, index: Index, spec: RunSpec, shards: Shards, device: torch.device
+    model: Classifier, table: ImageTable, spec: RunSpec, shards: Shards, device: torch.device
 ) -> Familiarity:
     """Summarise the features of a run's training images, so that unusual images can be flagged.
 
@@ -62,12 +63,12 @@ def fit_familiarity(
     channels_last(model.eval(), device)
     subsets = []
     for split in ("train", "val"):
-        subset = Subset.of(index, split, spec.split, {BASE: shards}, framing_of(spec))
+        subset = Subset.of(table, split, {BASE: shards}, framing_of(spec))
         # The draw keeps the classes' proportions, so that the threshold suits a typical image.
         drawn = sorted(
             subset.examples, key=lambda example: derive_seed("familiar", example.sample.id)
         )
-        most = max(FAMILIAR_IMAGES, 20 * len(index.classes))
+        most = max(FAMILIAR_IMAGES, 20 * len(table.classes))
         subsets.append(replace(subset, examples=drawn[:most]))
 
     def features(subset: Subset) -> list[torch.Tensor]:

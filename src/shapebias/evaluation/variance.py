@@ -37,10 +37,22 @@ def variance_of_mean(
 
 
 def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
-    """Return the variance of the mean over several test sets, weighting each set equally."""
-    parts = [_of_images(values / len(sets), group_ids, None) for values, group_ids in sets]
+    """Return the variance of the mean over several test sets, weighting each set equally.
+
+    Sets that share a group, such as a patient, are not independent, and count as one sample.
+    """
+    samples: list[list[tuple[Values, GroupIds]]] = []
+    for one in sets:
+        shared = [s for s in samples if any(set(one[1]).intersection(ids) for _, ids in s)]
+        samples = [s for s in samples if not any(s is other for other in shared)]
+        samples.append([*(each for s in shared for each in s), one])
+    parts = []
+    for sample in samples:
+        group_ids = [group for _, ids in sample for group in ids]
+        weighted = [(v - v.mean()) * len(group_ids) / len(ids) / len(sets) for v, ids in sample]
+        parts.append(_of_images(np.hstack(weighted), group_ids, None))
     by_seed = np.mean([values.mean(axis=1) for values, _ in sets], axis=0)
-    return _with_seeds(by_seed, parts, len(sets) * min(len(group_ids) for _, group_ids in sets))
+    return _with_seeds(by_seed, parts, len(samples) * min(len(group_ids) for _, group_ids in sets))
 
 
 def _with_seeds(by_seed: Values, of_images: Sequence[Variance], images: int) -> Variance:

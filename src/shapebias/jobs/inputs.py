@@ -10,16 +10,16 @@ from pathlib import Path
 from shapebias.common import cache
 from shapebias.common.digests import MISSING
 from shapebias.common.errors import UserError
-from shapebias.data.index import Index
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import Tree
+from shapebias.data.splits.partition import Sample
 from shapebias.spec.frozen import ImageSet
 from shapebias.spec.registry.regimes import BASE, STYLIZED
-from shapebias.spec.specs import Spec
-from shapebias.study.stages.data import FetchWeights, GetImages, Pack
+from shapebias.spec.specs import Spec, TargetSpec
+from shapebias.study.stages.data import FetchWeights, GetImages
 from shapebias.study.stages.evaluate import Predict
-from shapebias.study.stages.train import Train
+from shapebias.study.stages.train import Embed, Train
 from shapebias.study.storage import entries
 from shapebias.study.tasks import CachedTask, S
 
@@ -38,11 +38,6 @@ def ready(task: CachedTask[S]) -> CachedTask[S]:
         what = purged if problem.what == MISSING else problem
         raise UserError(f"{what}. Run the same command again to rebuild it.")
     return task
-
-
-def open_index(task: Pack) -> Index:
-    ready(task)
-    return task.index()
 
 
 def fill(task: CachedTask[Spec], title: str, make: cache.Make) -> None:
@@ -81,6 +76,20 @@ def open_domains(task: Train | Predict, domains: Iterable[str]) -> dict[str, Sha
         assert source
         shards[domain] = open_shards(ready(source).entries, task.study.config.local_disk)
     return shards
+
+
+def open_target(task: Train | Embed, spec: TargetSpec) -> tuple[list[Sample], Shards]:
+    """Return some target images under the hashes of their files, since a path can hold a label."""
+    targets = task.study.targets_of(task.photos.dataset)
+    role = next(key for key, own in targets.items() if own.spec == spec)
+    samples, images = {}, Shards([])
+    for pack in task.targets:
+        shards = open_shards(ready(pack).entries, task.study.config.local_disk)
+        for row in (row for row in pack.table().images_of(pack.set) if row.role == role):
+            key = row.sha256
+            samples[key] = Sample(key, key, row.label, "", "", key, "", row.width, row.height)
+            images.add(key, shards, row.id)
+    return sorted(samples.values()), images
 
 
 def open_shards(folders: Sequence[Path], local_disk: str | None) -> Shards:

@@ -58,7 +58,8 @@ def load(run: str | PathLike[str]) -> TrainedModel:
     folder = path.parent if path.is_file() else path
     if record := records.read_record(folder / records.RUN):
         model, spec = load_trained(folder), records.spec_of(record)
-        conversion = spec.photos.source.conversion
+        white = Conversion(white_level=record.get("white_level"))
+        conversion = spec.photos.source.conversion.with_defaults(white)
         return TrainedModel(folder, model, record["classes"], framing_of(spec), conversion).eval()
     if config := exports.read_config(folder):
         return _load_export(folder, config).eval()

@@ -94,6 +94,7 @@ def _publish_predictions(study: Study, outcome: Outcome) -> None:
     """
     for seed in study.config.grid.seeds if outcome.state in (FINAL, records.DIVERGED) else ():
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
-        tables = [each[seed] for each in outcome.by_test_set(study).values() if seed in each]
+        own = study.config.grid.seeds[0] if outcome.is_one_run else seed
+        tables = [each[own] for each in outcome.by_test_set(study).values() if own in each]
         rows = pd.concat(tables) if tables else pd.DataFrame()
         write_text(path, rows.reindex(columns=records.PREDICTION_COLUMNS).to_csv(index=False))

@@ -7,7 +7,7 @@ import pandas as pd
 from shapebias.report.analysis import frames, paper, probe_frames
 from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.analysis.outcomes import outcomes
-from shapebias.report.pages.dataset_facts import facts_of
+from shapebias.report.pages.dataset_facts import facts_of, table_if_any
 from shapebias.report.tables import accuracy_tables, probe_tables
 from shapebias.study.graph import Graph
 
@@ -18,8 +18,9 @@ class Results:
     def __init__(self, graph: Graph) -> None:
         study = self.study = graph.study
         self.facts = {name: facts_of(graph, name) for name in graph.packs}
-        self.notes = [line for pair in self.facts.items() for line in score_notes(*pair)]
-        self.outcomes = found = outcomes(graph, self.facts)
+        self.images = {name: table_if_any(graph, name) for name in graph.packs}
+        self.notes = [line for pair in self.images.items() for line in score_notes(*pair)]
+        self.outcomes = found = outcomes(graph, self.images, self.facts)
         summary = frames.summary_frame(study, found)
         self.frames = {
             "summary": summary,

@@ -18,7 +18,6 @@ from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
 from shapebias.spec.specs import (
-    Conversion,
     OwnRegimeSpec,
     Source,
     SplitSpec,
@@ -26,7 +25,8 @@ from shapebias.spec.specs import (
     WeightsSpec,
 )
 
-STUDY_FORMAT = 2
+STUDY_FORMAT = 3
+EXTRA = "extra_"  # An extra test set is stored under its name with this prefix.
 TEST_SET_TITLES = {BASE: "in-distribution images", STYLIZED: "stylized images"}
 
 
@@ -44,12 +44,10 @@ class FoundLayout(BaseModel):
     orphans: dict[str, str]
     skipped: list[str]
     notes: list[str] = []
-    # This maps an image's path to its subject, from a table column such as `patient_id`.
-    subjects: dict[str, str] = {}
 
 
 class ImageSet(Frozen):
-    """This identifies a set of images: a dataset, an extra test set or the style paintings."""
+    """This identifies a set of images, such as a dataset, an extra test set or the paintings."""
 
     source: Source
     count: int
@@ -61,18 +59,10 @@ class ImageSet(Frozen):
     shards: tuple[str, ...] = ()
     # A dataset has this if its split was chosen by looking at its images.
     split: SplitSpec | None = None
-    # These are the groups of image ids whose digest is `split.found_groups`.
-    groups: list[list[str]] = []
-
-
-class TargetPart(Frozen):
-    """This lists the target images that are taken from one folder or archive."""
-
-    path: Path
-    conversion: Conversion
-    test_set: str | None  # This is the name of the extra test set that they are taken from, if any.
-    files: dict[str, str]  # This maps each image's path to its SHA-256.
-    labels: dict[str, str] = {}  # This maps paths to classes, and is empty for unlabelled images.
+    groups: list[list[str]] = []  # The split keeps these image ids together.
+    # If an earlier study had the same training and validation images, its runs keep their names.
+    trained_as: tuple[Source, SplitSpec] | None = None
+    white_level: int | None = None  # Unlike that of `source`, it is also set for all 16 bits.
 
 
 class TargetImages(Frozen):
@@ -80,8 +70,7 @@ class TargetImages(Frozen):
 
     spec: TargetSpec
     title: str
-    parts: list[TargetPart]
-    notes: list[str] = []
+    files: dict[str, dict[str, str]]  # By the name of each set, the SHA-256 of each chosen path.
 
 
 class Weights(Frozen):
@@ -130,6 +119,7 @@ class Study(Frozen):
     """This is a fixed copy of all that jobs need to know about a study's config and input files."""
 
     format: int = STUDY_FORMAT
+    first_format: int = STUDY_FORMAT  # The format in which the study was saved.
     config: Config
     datasets: dict[str, ImageSet]
     paintings: ImageSet
@@ -138,9 +128,10 @@ class Study(Frozen):
     variant_engines: dict[str, EngineWeights] = {}
     # The keys are the dataset, then the set's name.
     extra_tests: dict[str, dict[str, ImageSet]] = {}
-    # The keys of these two are the datasets that have such images.
-    unlabelled: dict[str, TargetImages] = {}
-    target_validation: dict[str, TargetImages] = {}
+    # The keys of these two are the dataset, then `unlabelled` or `validation`.
+    target_folders: dict[str, dict[str, ImageSet]] = {}
+    targets: dict[str, dict[str, TargetImages]] = {}
+    tables: dict[str, str] = {}  # A digest of all that each dataset's table of images depends on.
     teachers: dict[str, Weights] = {}
     other_engine: EngineWeights | None = None  # The probe `unseen_styles` also stylizes with this.
     # This network checks the images of the probe `cues`, and synthesises their textures.
@@ -160,16 +151,20 @@ class Study(Frozen):
     def split(self, dataset: str) -> SplitSpec:
         return self.datasets[dataset].split or self.config.split(dataset)
 
+    def sets_of(self, dataset: str) -> dict[str, ImageSet]:
+        """Return all of a dataset's sets of images, by the names that its table gives them."""
+        tests = {EXTRA + name: own for name, own in self.extra_tests.get(dataset, {}).items()}
+        return {BASE: self.datasets[dataset], **tests, **self.target_folders.get(dataset, {})}
+
     def targets_of(self, dataset: str) -> dict[str, TargetImages]:
         """Return a dataset's target images, under the key of the study file that names them."""
-        both = {"unlabelled": self.unlabelled, "validation": self.target_validation}
-        return {key: sets[dataset] for key, sets in both.items() if dataset in sets}
+        return self.targets.get(dataset, {})
 
     @property
     def table_names(self) -> list[str]:
         wanted = {
             "paper": self.datasets.keys() & BUILT_IN.keys(),
-            "probes": self.config.probes or any(self.extra_tests.values()),
+            "probes": self.config.probes,
         }
         return [name for name in (*TABLE_NAMES, *self.config.rows) if wanted.get(name, True)]
 
@@ -183,13 +178,9 @@ class Study(Frozen):
 
     @property
     def extra_columns(self) -> dict[str, str]:
-        """Return a map from each extra test set's name in the tables to its name in stored results.
-
-        The second name is always `extra_NAME`, because these sets are stored like the altered test
-        images of the robustness tests (probes).
-        """
+        """Map each extra test set's name in the result tables to its name in stored results."""
         names = dict.fromkeys(name for tests in self.extra_tests.values() for name in tests)
-        return {f"extra_{n}" if n in (*DOMAINS, CROPPED) else n: f"extra_{n}" for n in names}
+        return {EXTRA + n if n in (*DOMAINS, CROPPED) else n: EXTRA + n for n in names}
 
     @property
     def test_sets(self) -> dict[str, str]:
@@ -201,8 +192,8 @@ class Study(Frozen):
 
         Extra test sets that belong only to other datasets are left out.
         """
-        own = {f"extra_{name}" for name in self.extra_tests.get(dataset, ())}
-        others = {name for name, probe in self.extra_columns.items() if probe not in own}
+        own = {EXTRA + name for name in self.extra_tests.get(dataset, ())}
+        others = {name for name, key in self.extra_columns.items() if key not in own}
         return {name: title for name, title in self.test_sets.items() if name not in others}
 
     def engine_of(self, row: str | None) -> EngineWeights:

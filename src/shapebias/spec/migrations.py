@@ -19,47 +19,25 @@ from shapebias.common.digests import Digests, digests_of
 from shapebias.common.errors import UserError
 from shapebias.common.files import read_json, write_json
 from shapebias.common.hashing import digest
-from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.paths import RESULTS, STATE
 from shapebias.spec.specs import ProbingSpec, SelectionSpec
 
 Json = dict[str, Any]
 REMOVED_PROBE = "cue_conflict"
-FIRST_PROBE_VERSIONS = {"cues": 4} | dict.fromkeys(
-    ("suppression", "unseen_styles", "corruptions", "separability", "extra"), 2
-)
-
-
-def migrate_study(raw: Json) -> Json:
-    """Convert the saved copy of a study's config and inputs from format 1 to format 2.
-
-    The study's jobs and results keep their names.
-    """
-    if raw.get("format") != 1:
-        return raw
-    config = raw["config"]
-    for name, entry in config["datasets"].items():  # Format 1 had other default splits.
-        is_papers = name in BUILT_IN and not (entry["group_column"] or entry["group_pattern"])
-        default = "official" if entry["split_column"] else "plain" if is_papers else "grouped"
-        entry["split"] = entry["split"] or default
-    for images in raw["datasets"].values():
-        images["found"] = images.pop("seen", None)
-    config["probes"] = [name for name in config["probes"] if name != REMOVED_PROBE]
-    config.get("probe_images_for", {}).pop(REMOVED_PROBE, None)
-    judge = raw.get("judge") if "cues" in config["probes"] else None
-    return raw | {"format": 2, "judge": judge, "probe_versions": FIRST_PROBE_VERSIONS}
 
 
 def migrate_index(raw: Json, folder: Path) -> Json:
-    """Return a cached dataset's index (its list of images), converted to format 2.
+    """Return the index of the pack in `folder` in format 3, which lists no duplicates."""
+    if (raw := index_to_2(raw, folder)).get("format") != 2:
+        return raw
+    kept = {key: raw[key] for key in ("layout", "samples", "orphans", "skipped")}
+    return kept | {"format": 3, "rejected": read_json(folder / "rejected.json")["rejected"]}
 
-    Format 1 kept two parts of the index in separate files in `folder`.
-    """
+
+def index_to_2(raw: Json, folder: Path) -> Json:
     if raw.get("format") != 1:
         return raw
-    for part, empty in (("turned", list), ("kept", dict)):
-        file = folder / f"{part}.json"
-        raw[part] = read_json(file) if file.exists() else empty()
+    raw["turned"] = read_json(folder / "turned.json") if (folder / "turned.json").exists() else []
     raw["samples"] = raw.pop("photos")
     return raw | {"format": 2}
 

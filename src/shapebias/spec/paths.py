@@ -6,6 +6,7 @@ Names in braces, such as `{dataset}`, are placeholders that Snakemake fills in f
 from pathlib import Path
 
 STATE = Path(".shapebias")
+IMAGE_TABLES = STATE / "images"
 CHECKUP = STATE / "doctor.json"
 RESULTS = Path("results")
 TABLES = RESULTS / "tables"
@@ -21,6 +22,7 @@ TABLE_NAMES = (*FORMATTED_TABLES, *CSV_ONLY)
 
 CELL = "{dataset}/{model}/{regime}"
 DATA_FILES = {
+    "images": "results/data/{dataset}/images.csv",
     "manifest": "results/data/{dataset}/manifest.csv",
     "rejected": "results/data/{dataset}/rejected.csv",
     "duplicates": "results/data/{dataset}/duplicates.csv",

@@ -23,6 +23,7 @@ TRAIN_VERSION = 1
 PREDICT_VERSION = 1
 SEARCH_VERSION = 1
 TARGET_VERSION = 1
+COPIES_VERSION = 2
 FEATURES_VERSION = 1
 
 
@@ -88,7 +89,7 @@ class WeightsSpec(Spec):
 class PackSpec(Spec):
     source: Source
     version: int
-    needs_turned: bool = False  # Whether the index must list flipped and turned copies.
+    needs_turned: bool = False  # It is set under `split: copies`, and only names the pack.
 
 
 class SplitSpec(Spec):
@@ -97,11 +98,18 @@ class SplitSpec(Spec):
     group_pattern: str | None
     # This is a digest of the detected duplicates and sequences that must stay in one split.
     found_groups: str | None = None
+    # Under `similar` and `copies`, version 1 keeps the copies together that an earlier release
+    # found.
+    version: int = 1
+
+    @property
+    def finds_copies(self) -> bool:
+        return self.version == COPIES_VERSION
 
     @property
     def name(self) -> str:
         """Return the value of the study file's key `split` that produces this split."""
-        return "auto" if self.found_groups else self.mode
+        return "auto" if self.found_groups and self.mode != "official" else self.mode
 
 
 class BankSpec(Spec):
@@ -253,6 +261,8 @@ class SelectionSpec(Spec):
     stylized: StylizedSpec | None  # It is None in a study without paintings.
     version: int
     with_control: bool = False  # Whether to also predict the stylized test set's crops, unstylized.
+    # This identifies each test set that the runs' own specs do not, by its name.
+    test_sets: tuple[tuple[str, str], ...] = ()
 
 
 class DecisionSpec(Spec):
@@ -315,7 +325,6 @@ class ProbeImagesSpec(Spec):
     most: int
     version: int
     bank: BankSpec | None = None
-    source: Source | None = None  # Only an extra test set has its own source of images.
     judge: WeightsSpec | None = None  # Only a probe with shape-texture conflicts has a judge.
     partner: WeightsSpec | None = None  # This is the second network that synthesises textures.
     framing: str = "squash"

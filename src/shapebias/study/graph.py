@@ -8,7 +8,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
 from shapebias.spec import paths, specs
-from shapebias.spec.frozen import Study
+from shapebias.spec.frozen import EXTRA, Study
 from shapebias.spec.registry.regimes import FROZEN
 from shapebias.study import grid
 from shapebias.study.cell_jobs import CellJobs, Round, Rung
@@ -17,7 +17,7 @@ from shapebias.study.search import halving, widening
 from shapebias.study.shared_tasks import SharedTasks, TaskRegister
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.cluster import CheckGpu
-from shapebias.study.stages.data import Download, FetchWeights, Pack, PackTarget
+from shapebias.study.stages.data import Download, FetchWeights, Pack
 from shapebias.study.stages.evaluate import FollowUp, Predict
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import (
@@ -40,7 +40,7 @@ class RunInputs(NamedTuple):
     stylized: CachedTask[specs.StylizedSpec] | None
     weights: FetchWeights | None
     stylizer: StylizerParts | None
-    targets: tuple[PackTarget, ...]
+    targets: tuple[Pack, ...]
     features: tuple[Embed, ...]
 
 
@@ -55,6 +55,11 @@ class Graph:
         self.gpu_check = self.tasks.add(CheckGpu(study=study, spec=setup)) if setup else None
         self.shared = shared = SharedTasks(study, self.tasks)
         self.packs = {name: shared.pack(name) for name in study.datasets}
+        self.extra_packs = {
+            name: tuple(shared.pack(name, EXTRA + key) for key in study.extra_tests[name])
+            for name in study.datasets
+        }
+        self.test_sets = {name: grid.test_sets(study, name) for name in study.datasets}
         self.stylized = {
             name: shared.stylized(name) for name in study.datasets if study.has_paintings
         }
@@ -227,11 +232,6 @@ class Graph:
         any_setting = next(grid.settings(study.config.rows[cell.regime]))
         (spec,) = grid.run_specs(study, cell, [any_setting], 0)
         pack, teacher = self.packs[cell.dataset], study.config.rows[cell.regime].teacher
-        targets = tuple(
-            shared.target(cell.dataset, images)
-            for images in study.targets_of(cell.dataset).values()
-            if images.spec in (spec.unlabelled, spec.target_validation)
-        )
         backbone = study.teachers[teacher] if teacher else study.models[cell.model]
         engine = study.engine_of(cell.regime)
         return RunInputs(
@@ -239,10 +239,8 @@ class Graph:
             stylized=shared.stylized(cell.dataset, cell.regime) if spec.stylized else None,
             weights=shared.weights(study.models[cell.model]) if spec.pretrained else None,
             stylizer=shared.stylizer(engine, spec.image_size) if spec.online else None,
-            targets=targets,
-            features=shared.features(spec.features, backbone, pack, targets)
-            if spec.features
-            else (),
+            targets=shared.targets(cell.dataset, spec.unlabelled, spec.target_validation),
+            features=shared.features(spec, backbone, pack),
         )
 
     def _run(self, stage: type[Train], cell: Cell, spec: specs.RunSpec, **rungs: int) -> Train:
@@ -300,6 +298,7 @@ class Graph:
             stylized=stylized.spec if stylized else None,
             version=specs.PREDICT_VERSION,
             with_control=bool(stylized),
+            test_sets=self.test_sets[cell.dataset],
         )
         task = Predict(
             study=self.study,
@@ -308,6 +307,7 @@ class Graph:
             runs=tuple(runs),
             photos=self.packs[cell.dataset],
             stylized=stylized,
+            extra_tests=self.extra_packs[cell.dataset],
         )
         return self.tasks.add(task)
 

@@ -8,14 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
+from shapebias.common.hashing import digest
 from shapebias.spec import specs
 from shapebias.spec.config.rows import GridRow
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.frozen import EngineWeights, Study, Weights
+from shapebias.spec.frozen import EXTRA, EngineWeights, Study, Weights
 from shapebias.spec.registry.judges import JUDGE_SIZE
 from shapebias.spec.registry.model_sources import TEACHER_SIZE, as_trained
 from shapebias.spec.registry.optimisation import SCHEDULES
-from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN, GIVEN, STYLIZED
+from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN, GIVEN, STYLIZED, UNLABELLED
 
 PILOT_BATCHES, SCORING_BATCH_SIZE = 20, 16
 # These keys under `train:` are copied into a run's spec as they are.
@@ -68,11 +69,35 @@ def settings(row: GridRow) -> Iterator[specs.Setting]:
         )
 
 
-def pack_spec(study: Study, dataset: str) -> specs.PackSpec:
+def pack_spec(study: Study, dataset: str, name: str = BASE) -> specs.PackSpec:
+    """Return the spec of the pack of one of a dataset's sets."""
     return specs.PackSpec(
-        source=study.datasets[dataset].source,
+        source=study.sets_of(dataset)[name].source,
         version=specs.PACK_VERSION,
-        needs_turned=study.split(dataset).mode == "copies",
+        needs_turned=name == BASE and study.split(dataset).mode == "copies",
+    )
+
+
+def trained_on(study: Study, dataset: str) -> tuple[specs.PackSpec, specs.SplitSpec]:
+    """Return the pack and the split by which runs name their training and validation images."""
+    images = study.datasets[dataset]
+    source, split = images.trained_as or (images.source, study.split(dataset))
+    needs_turned = split.mode == "copies"
+    return specs.PackSpec(
+        source=source, version=specs.PACK_VERSION, needs_turned=needs_turned
+    ), split
+
+
+def test_sets(study: Study, dataset: str) -> tuple[tuple[str, str], ...]:
+    """Return a digest of each test set that the names of a dataset's runs do not cover."""
+    targets = [own.spec.digest for own in study.targets_of(dataset).values()]
+    tests = study.extra_tests[dataset].items()
+    found = {EXTRA + name: digest(own.source.digest, targets) for name, own in tests}
+    own = pack_spec(study, dataset), study.split(dataset)
+    if own != trained_on(study, dataset):
+        found[BASE] = digest([spec.digest for spec in own])
+    return tuple(
+        (name, digest(key, study.first_format)[:16]) for name, key in sorted(found.items())
     )
 
 
@@ -110,6 +135,8 @@ def run_specs(
     if row.regime == FROZEN:
         return [_frozen_spec(study, cell, seed)]
     train, method, stylized = row.train, row.method, stylized_spec(study, cell.dataset, cell.regime)
+    photos, split = trained_on(study, cell.dataset)
+    stylized = specs.StylizedSpec(**stylized.model_dump() | {"photos": photos})
     validation = {"own": method.domains, "shifted": (BASE,), "both": DOMAINS}.get(
         train.validate_on, (train.validate_on,)
     )
@@ -124,9 +151,9 @@ def run_specs(
     )
     keys = {*TRAIN_KEYS, SCHEDULES[train.schedule].key, *(DANN_KEYS if method.adversarial else ())}
     shared: dict[str, Any] = {
-        "photos": stylized.photos,
+        "photos": photos,
         "stylized": stylized if STYLIZED in (*method.domains, *validation) else None,
-        "split": study.split(cell.dataset),
+        "split": split,
         "model": study.models[cell.model].spec,
         "regime": row.regime,
         "augmentation": specs.AugmentationSpec(**augmentation),
@@ -137,7 +164,7 @@ def run_specs(
         "online": online if row.stylizes_online else None,
         "own_regime": study.own_regimes.get(cell.regime),
         **_view_fields(row, has_target_validation=bool(target)),
-        "unlabelled": study.unlabelled[cell.dataset].spec if method.unlabelled else None,
+        "unlabelled": study.targets[cell.dataset][UNLABELLED].spec if method.unlabelled else None,
         "target_validation": target,
         "features": row.teacher
         and _features_spec(study, cell, study.teachers[row.teacher], TEACHER_SIZE),
@@ -148,7 +175,7 @@ def run_specs(
 
 def _target_validation(study: Study, cell: Cell) -> specs.TargetSpec | None:
     """Return the labelled target images that a cell's runs are validated on, if there are any."""
-    images = study.target_validation.get(cell.dataset)
+    images = study.targets_of(cell.dataset).get("validation")
     return (
         images.spec
         if images and study.config.rows[cell.regime].train.validate_on == "own"
@@ -158,9 +185,10 @@ def _target_validation(study: Study, cell: Cell) -> specs.TargetSpec | None:
 
 def _features_spec(study: Study, cell: Cell, weights: Weights, size: int) -> specs.FeaturesSpec:
     model = weights.spec.model_dump() | {"architecture": as_trained(weights.spec.architecture)}
+    photos, split = trained_on(study, cell.dataset)
     return specs.FeaturesSpec(
-        images=pack_spec(study, cell.dataset),
-        split=study.split(cell.dataset),
+        images=photos,
+        split=split,
         model=specs.WeightsSpec(**model),
         size=size,
         framing=study.config.train.framing,
@@ -218,10 +246,11 @@ def given_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
 
 def _without_loop(study: Study, cell: Cell, **fields: Any) -> specs.RunSpec:
     """Return the settings of a run that has no training loop, and so no epochs or augmentation."""
+    photos, split = trained_on(study, cell.dataset)
     return specs.RunSpec(
-        photos=pack_spec(study, cell.dataset),
+        photos=photos,
         stylized=None,
-        split=study.split(cell.dataset),
+        split=split,
         augmentation=specs.AugmentationSpec(
             color_jitter=0, rotation=0, min_crop=1, plain_crop=False
         ),

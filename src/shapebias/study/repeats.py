@@ -50,7 +50,12 @@ def _reason(graph: Graph, dataset: str, earlier: SplitSpec) -> str:
     current, entry = graph.study.split(dataset), graph.study.config.datasets[dataset]
     is_alike = (earlier.seed, earlier.group_pattern) == (current.seed, current.group_pattern)
     runs = "The runs below will be trained again, and any search will use the new results."
-    if entry.names_its_split or earlier.found_groups or not is_alike:
+    if earlier.found_groups and is_alike and not entry.names_its_split:
+        return (
+            f"{dataset}: The earlier split divided a patient, a video or another group, so its "
+            f"test images leaked into training. {runs} No run is deleted."
+        )
+    if entry.names_its_split or not is_alike:
         return f"{dataset}: The split has changed since the last run. {runs} No run is deleted."
     return (
         f"{dataset}: Unlike the earlier split, the default keeps duplicates, videos and patients "

@@ -1,6 +1,6 @@
 """This module creates the jobs that put images and weights into the cache for all runs to use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, partial
 from typing import TypeVar
 
@@ -9,13 +9,13 @@ from shapebias.spec.frozen import (
     EngineWeights,
     ImageSet,
     Study,
-    TargetImages,
     Weights,
     text_encoder_of,
 )
-from shapebias.spec.registry.probes import EXTRA, KINDS, OTHER_ENGINE, PROBES
+from shapebias.spec.registry.probes import KINDS, OTHER_ENGINE, PROBES
+from shapebias.spec.registry.regimes import BASE
 from shapebias.study import grid
-from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, PackTarget, Render
+from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, Render
 from shapebias.study.stages.evaluate import ProbeImages
 from shapebias.study.stages.style import GatherShards, Shard, StyleBank, Stylize, StylizerParts
 from shapebias.study.stages.train import Embed
@@ -57,25 +57,33 @@ class SharedTasks:
         name = dataset or "paintings"
         return self.add(stage(study=self.study, spec=images.source, name=name, dataset=dataset))
 
-    def _pack(self, dataset: str) -> Pack:
-        study = self.study
-        spec = grid.pack_spec(study, dataset)
-        source = self._source(study.datasets[dataset], dataset)
-        return self.add(Pack(study=study, spec=spec, name=dataset, dataset=dataset, source=source))
+    def _pack(self, dataset: str, key: str = BASE) -> Pack:
+        study, name = self.study, dataset if key == BASE else f"{dataset}-{key}"
+        spec = grid.pack_spec(study, dataset, key)
+        source = self._source(study.sets_of(dataset)[key], dataset)
+        return self.add(
+            Pack(study=study, spec=spec, name=name, dataset=dataset, set=key, source=source)
+        )
 
-    def target(self, dataset: str, images: TargetImages) -> PackTarget:
-        return self.add(PackTarget(study=self.study, spec=images.spec, name=dataset, images=images))
+    def targets(self, dataset: str, *chosen: specs.TargetSpec | None) -> tuple[Pack, ...]:
+        """Return the packs that hold these target images."""
+        wanted = (own for own in self.study.targets_of(dataset).values() if own.spec in chosen)
+        return tuple(dict.fromkeys(self.pack(dataset, key) for own in wanted for key in own.files))
 
-    def features(
-        self, spec: specs.FeaturesSpec, weights: Weights, pack: Pack, targets: Sequence[PackTarget]
-    ) -> tuple[Embed, ...]:
-        """Return the jobs that store a backbone's features of a dataset and its target images."""
-        embed = partial(Embed, study=self.study, name=pack.name, weights=self.weights(weights))
+    def features(self, run: specs.RunSpec, weights: Weights, pack: Pack) -> tuple[Embed, ...]:
+        """Return the jobs that store a backbone's features of a run's images."""
+        if not (spec := run.features):
+            return ()
+        embed = partial(
+            Embed, study=self.study, name=pack.name, photos=pack, weights=self.weights(weights)
+        )
         text = text_encoder_of(weights)
-        tasks = [embed(spec=spec, images=pack, text_encoder=self.weights(text) if text else None)]
-        for target in targets:
-            own = specs.FeaturesSpec(**dict(spec) | {"images": target.spec, "split": None})
-            tasks.append(embed(spec=own, images=target, text_encoder=None))
+        tasks = [embed(spec=spec, targets=(), text_encoder=self.weights(text) if text else None)]
+        for target in filter(None, (run.unlabelled, run.target_validation)):
+            own = specs.FeaturesSpec(**spec.model_dump() | {"images": target, "split": None})
+            tasks.append(
+                embed(spec=own, targets=self.targets(pack.dataset, target), text_encoder=None)
+            )
         return tuple(map(self.add, tasks))
 
     def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
@@ -122,9 +130,7 @@ class SharedTasks:
         """
         study, config = self.study, self.study.config
 
-        def make(
-            probe: str, engine: EngineWeights | None, extra: ImageSet | None = None
-        ) -> ProbeImages:
+        def make(probe: str, engine: EngineWeights | None) -> ProbeImages:
             judge, partner = (
                 (study.judge, study.partner) if KINDS[probe].needs_judge else [None] * 2
             )
@@ -136,7 +142,6 @@ class SharedTasks:
                 most=config.probe_limit(probe),
                 version=study.probe_versions[probe],
                 bank=engine and grid.bank_spec(study, engine, size),
-                source=extra and extra.source,
                 judge=judge and judge.spec,
                 partner=partner and partner.spec,
                 framing=config.train.framing,
@@ -149,7 +154,6 @@ class SharedTasks:
                 stylizer=self.stylizer(engine, size) if engine else None,
                 judge=self.weights(judge) if judge else None,
                 partner=self.weights(partner) if partner else None,
-                extra_test=extra,
             )
             return self.add(task)
 
@@ -158,6 +162,4 @@ class SharedTasks:
             tasks[probe] = make(probe, study.engine if PROBES[probe].stylizations else None)
             if PROBES[probe].repeats_with_other_engine and study.other_engine:
                 tasks[OTHER_ENGINE] = make(probe, study.other_engine)
-        for name, images in study.extra_tests[dataset].items():
-            tasks[f"extra_{name}"] = make(EXTRA, None, images)
         return tasks

@@ -6,7 +6,7 @@ Test images and held-out paintings are never used for that training.
 import contextlib
 import json
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,29 +15,25 @@ from PIL import Image, ImageOps
 
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import describe_device
-from shapebias.data.io.images import UnreadableImage, decode, pixel_digest
+from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.survey import scaled_to_8_bits
-from shapebias.data.io.trees import Tree
-from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.splits.partition import partition, with_groups
-from shapebias.data.splits.related import Related
-from shapebias.data.splits.safe_split import safe_split
-from shapebias.data.splits.thumbnails import readable, thumbnails_of
+from shapebias.data.io.trees import ReadFile
+from shapebias.data.sets.reading import read_set
+from shapebias.data.sets.relating import RelatedInSet
+from shapebias.data.sets.safe_split import Split, safe_split
+from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.specs import SplitSpec
 from shapebias.style.compact import Encoder, save_decoder
 from shapebias.style.crops import PAPER_SHORTER_SIDE, is_held_out
 from shapebias.style.fit import Recipe, fit_decoder
 
 
-def _load(tree: Tree, names: Collection[str]) -> Iterator[tuple[str, str, Image.Image]]:
-    """Yield each readable image's name, the hash of its pixels, and a resized copy."""
-    for name, read in tree.read(names):
+def _load(files: Iterable[tuple[str, ReadFile]]) -> Iterator[tuple[str, Image.Image]]:
+    """Yield each readable image's name, and a resized copy."""
+    for name, read in files:
         with contextlib.suppress(UnreadableImage):
-            image = decode(read())
-            small = ImageOps.cover(image, (PAPER_SHORTER_SIDE, PAPER_SHORTER_SIDE))
-            yield name, pixel_digest(image), small
+            yield name, ImageOps.cover(decode(read()), (PAPER_SHORTER_SIDE, PAPER_SHORTER_SIDE))
 
 
 def load_content_images(
@@ -47,25 +43,13 @@ def load_content_images(
 
     The images are split in the same way as when classifiers are trained with this seed.
     """
-    tree = open_tree(root)
-    found, (tree, _) = find_labelled(tree), scaled_to_8_bits(tree)
-    found.keep_copies_together(mode)
-    digests, images = dict.fromkeys(found.labels, ""), {}
-    for name, pixels, image in _load(tree, found.labels):
-        digests[name], images[name] = pixels, image
-    samples = [sample for sample in found.samples(digests) if sample.path in images]
+    files = read_set(open_tree(root), ImageKeys())
+    files.found.keep_copies_together(mode)
     spec = SplitSpec(seed=seed, mode="grouped" if mode == "auto" else mode, group_pattern=None)
-    if mode == "auto":
-        thumbnails = dict(thumbnails_of(tree.read(images), len(images)))
-        grouped = with_groups(sorted(samples), spec, found.subjects)
-        splits = safe_split(
-            samples,
-            Related(readable(grouped, lambda sample: thumbnails.get(sample.path))),
-            [spec],
-            {},
-        ).splits
-    else:
-        splits = partition(samples, spec).splits
+    related = RelatedInSet(files.images, ImageKeys(), spec)
+    split = safe_split(related, [Split(spec)]) if mode in ("auto", "official") else Split(spec)
+    splits, samples = split.apply(related).splits, related.samples
+    images = dict(_load(files.read([s.path for s in samples if splits[s.id] != "test"])))
     train, val = ([images[p.path] for p in samples if splits[p.id] == s] for s in ("train", "val"))
     return train, val
 
@@ -74,7 +58,7 @@ def load_paintings(root: Path) -> list[Image.Image]:
     """Return the readable paintings in a folder, except those that are held out for testing."""
     tree = open_tree(root)
     names = [name for name in paintings_in(tree) if not is_held_out(name)]
-    return [image for *_, image in _load(tree, names)]
+    return [image for _, image in _load(tree.read(names))]
 
 
 def train_decoder(

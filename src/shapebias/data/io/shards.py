@@ -53,6 +53,10 @@ class Shards:
         for path in (path for folder in folders for path in sorted(folder.glob("*.arrow"))):
             self._locations.update(read_shard(path))
 
+    def add(self, image_id: str, other: "Shards", its_id: str) -> None:
+        """Make an image of other shards available under a new id."""
+        self._locations[image_id] = other._locations[its_id]
+
     def __len__(self) -> int:
         return len(self._locations)
 

@@ -9,7 +9,7 @@ import numpy as np
 from shapebias.common.errors import UserError
 from shapebias.common.parallel import ordered_map
 from shapebias.data.io.archives import DAMAGE
-from shapebias.data.io.depth import FULL_RANGE, Rescaled, is_jpeg, open_16_bit, open_special
+from shapebias.data.io.depth import FULL_RANGE, is_jpeg, open_16_bit, open_special
 from shapebias.data.io.formats.pages import SeveralPages
 from shapebias.data.io.images import HEADER_BYTES, UnreadableImage, is_avif
 from shapebias.data.io.trees import MAX_FILE_BYTES, Tree
@@ -168,17 +168,3 @@ def _of_file(data: bytes, pages: Sequence[int] | None) -> Survey:
     return Survey(
         0, [], [np.quantile(finite, (0, 0.001, 0.999, 1)).tolist()] if len(finite) else [], reader
     )
-
-
-def scaled_to_8_bits(tree: Tree, given: Conversion | None = None) -> tuple[Rescaled, list[str]]:
-    """Wrap a set of files so that its images are converted to 8-bit RGB when they are read.
-
-    Return the wrapped files, and notes that tell the user about the conversion. Any setting that is
-    not given is found from the images.
-    """
-    given = given or Conversion()
-    found = survey(tree, tree.images, given.pages)
-    conversion = found.conversion(given)
-    if not given.value_range:
-        found.check_range(conversion)
-    return Rescaled(tree, conversion), list(found.notes(conversion))

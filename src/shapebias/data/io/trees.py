@@ -3,7 +3,7 @@
 import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -152,6 +152,26 @@ class Unpacked(Tree):
                     yield member._replace(name=name)
                 elif folder := hidden_class(name):
                     self.hidden.add(folder)
+
+
+class Several(Tree):
+    """Several file trees as one, in which each is a numbered folder."""
+
+    def __init__(self, trees: Sequence[Tree]) -> None:
+        self.trees, self.root = {f"#{n}": tree for n, tree in enumerate(trees)}, Path(os.devnull)
+        self.sizes = {
+            f"{k}/{n}": size for k, t in self.trees.items() for n, size in t.sizes.items()
+        }
+        self.hidden = set()
+        self.images = [f"{key}/{name}" for key, tree in self.trees.items() for name in tree.images]
+
+    def members(self) -> Iterator[Member]:
+        for key, tree in self.trees.items():
+            yield from (member._replace(name=f"{key}/{member.name}") for member in tree.members())
+
+    def path_of(self, name: str) -> Path:
+        key, _, own = name.partition("/")
+        return self.trees[key].path_of(own)
 
 
 def signature(path: Path | os.DirEntry[str]) -> list[int]:

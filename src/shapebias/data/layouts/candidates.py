@@ -6,7 +6,7 @@ names, or from one column of a table.
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
@@ -44,7 +44,7 @@ class Candidates(NamedTuple):
     folder_error: str = ""  # why the folders give no candidate, if they are ambiguous
 
 
-def list_candidates(tables: Tables) -> Candidates:
+def list_candidates(tables: Tables, classes: Collection[str] = ()) -> Candidates:
     """List the possible ways to label the images: by folder, by file name or by a table's column.
 
     Ways that the user's settings rule out are not listed.
@@ -52,7 +52,7 @@ def list_candidates(tables: Tables) -> Candidates:
     keys, leading = tables.keys, tables.with_labels()
     layout = keys.implied_layout or ("table" if leading and keys.table else None)
     try:
-        paths, folder_error = _from_paths(tables, layout), ""
+        paths, folder_error = _from_paths(tables, layout, classes), ""
     except UserError as error:  # A table may still label images whose folders are ambiguous.
         paths, folder_error = [], str(error)
     if paths and not keys.layout and (extended := _extended_folders(paths[0], tables)):
@@ -71,7 +71,7 @@ def list_candidates(tables: Tables) -> Candidates:
     return Candidates(paths, label_column, others, False, folder_error)
 
 
-def _from_paths(tables: Tables, layout: str | None) -> list[Candidate]:
+def _from_paths(tables: Tables, layout: str | None, classes: Collection[str]) -> list[Candidate]:
     """Return the ways to label the images by their folders and by their file names."""
     images, keys, candidates = tables.images, tables.keys, []
     # `layout` alone ignores all tables, so the advice names those that give groups or splits.
@@ -79,13 +79,13 @@ def _from_paths(tables: Tables, layout: str | None) -> list[Candidate]:
     more: dict[str, object] = {"table": needed} if needed and not keys.names_a_table else {}
     if subject := subject_as_label(tables.with_labels().values()):
         more["group_column"] = subject
-    if layout in (None, "folders") and (found := from_folders(images, keys.class_folder)):
+    if layout in (None, "folders") and (found := from_folders(images, keys.class_folder, classes)):
         is_guess = not layout and all(map(PART.fullmatch, set(found.labels.values())))
         candidates.append(Candidate({"layout": "folders", **more}, found, is_guess))
     if layout in (None, "names"):
-        sure = from_names(images, keys.label_pattern or (NUMBERED if layout else DOTTED))
+        sure = from_names(images, keys.label_pattern or (NUMBERED if layout else DOTTED), classes)
         has_class_folders = any(not candidate.is_guess for candidate in candidates)
-        guess = None if layout or has_class_folders else from_names(images, NUMBERED)
+        guess = None if layout or has_class_folders else from_names(images, NUMBERED, classes)
         if guess and guess != sure:
             candidates.append(Candidate({"layout": "names", **more}, guess, True))
         if sure:

@@ -2,12 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import yaml
 
-from shapebias.common.errors import UserError, suggest
 from shapebias.data.io.names import without_wrapper
 from shapebias.data.splits.augmented import named_copies
 from shapebias.data.splits.partition import Sample
@@ -40,7 +39,7 @@ class Labelled:
     # The remaining fields are not part of the dataset's digest.
     skipped: list[str] = field(default_factory=list)  # what was left out, for the user to read
     notes: list[str] = field(default_factory=list)  # warnings for the user to read
-    subjects: dict[str, str] = field(default_factory=dict)  # each image's patient, lesion or video
+    renamed: set[str] = field(default_factory=set)  # the entries of `rename` that applied
 
     def keep_copies_together(self, split_mode: str) -> None:
         """Group each image with its augmented copies (`a1_flip.jpg`), so that they share a split.
@@ -57,14 +56,6 @@ class Labelled:
                 f"By their names, {len(copies):,} images are augmented copies of "
                 f"{len(set(copies.values())):,} originals. Each one's copies stay in one split."
             )
-
-    def join_all_groups(self) -> None:
-        """Group the images of each patient, lesion or video, and each image's augmented copies.
-
-        This is used for test sets, where related images should not count as independent.
-        """
-        self.groups = self.subjects | self.groups
-        self.keep_copies_together("grouped")
 
     def samples(self, digests: Mapping[str, str]) -> list[Sample]:
         """Return a `Sample` for each labelled image, with the fields that need no decoding."""
@@ -93,17 +84,6 @@ def clean(text: str) -> str:
     both ends are removed, including invisible ones.
     """
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
-
-
-def match_classes(labels: Iterable[str], classes: Sequence[str]) -> dict[str, str]:
-    """Map the labels of a second dataset to the first one's classes, ignoring letter case."""
-    known = {name.casefold(): name for name in classes}
-    matched = {}
-    for label in sorted(set(labels)):
-        if label not in classes and label.casefold() not in known:
-            raise UserError(f"'{label}' is not a class of the dataset. {suggest(label, classes)}")
-        matched[label] = label if label in classes else known[label.casefold()]
-    return matched
 
 
 def advice(**keys: object) -> str:

@@ -42,12 +42,6 @@ def from_parquet(tree: ParquetRows, images: Sequence[str], keys: LayoutKeys) -> 
     labels = {name: text for name, text in sorted(cells(label).items()) if text not in missing}
     found = Labelled(f"the column {label} of {first_few(tree.parts)}", labels)
     found.groups = cells(keys.group_column or next(iter(titled(columns.GROUP_WORDS)), None))
-    subject = next((title for title in titled(columns.SUBJECT_WORDS) if title != label), None)
-    found.subjects = {
-        name: text.casefold() for name, text in cells(subject).items() if name in labels
-    }
-    if len(set(found.subjects.values())) <= len(set(labels.values())):
-        found.subjects = {}
     stated = cells(keys.split_column or next(iter(titled(columns.SPLIT_WORDS)), None))
     stated = stated if keys.split_column or all(map(split_named, set(stated.values()))) else {}
     for file, part in tree.parts.items():

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.io.names import wrapper_of
@@ -28,7 +28,13 @@ DOTTED = r"^([^.]+)\.\d+\.\w+$"
 NUMBERED = r"(?i)^(?!(?:img|dsc|pxl|image|photo|frame|\d+)[._ -])(.+?)[._ -]+\(?\d+\)?\.\w+$"
 
 
-def from_names(images: Sequence[str], pattern: str) -> Labelled | None:
+def _are_classes(labels: Iterable[str], known: Collection[str]) -> bool:
+    """Return whether there are two labels or more, or a single one that is a known class."""
+    names = set(labels)
+    return len(names) > 1 or any(n.casefold() in map(str.casefold, known) for n in names)
+
+
+def from_names(images: Sequence[str], pattern: str, known: Collection[str]) -> Labelled | None:
     """Label images by a regular expression that finds the class in each file name.
 
     Return None unless most names match and at least two classes are found.
@@ -39,22 +45,27 @@ def from_names(images: Sequence[str], pattern: str) -> Labelled | None:
             found.labels[name] = label
         elif not in_test_folder(name):
             found.rejected[name] = "no label in its name"
-    plausible = len(found.labels) > len(found.rejected) and len(set(found.labels.values())) > 1
+    plausible = len(found.labels) > len(found.rejected) and _are_classes(
+        found.labels.values(), known
+    )
     return found if plausible else None
 
 
-def from_folders(images: Sequence[str], class_folder: str | None) -> Labelled | None:
+def from_folders(
+    images: Sequence[str], class_folder: str | None, known: Collection[str]
+) -> Labelled | None:
     """Label images by their class folders. Return None unless there are at least two classes."""
     folders = {name: posixpath.dirname(name) for name in images}
     places = {folder: tuple(folder.split("/")) if folder else () for folder in folders.values()}
     leaves = {place[-1:] for place in places.values()}
-    if len(leaves) == 1 < len(places) and not any(map(split_named, leaves.pop())):
+    last = leaves.pop() if len(leaves) == 1 < len(places) else ()
+    if last and not (split_named(last[0]) or _are_classes(last, known)):
         # In `cat/images` and `dog/images`, the last folder says nothing.
         places = {folder: place[:-1] for folder, place in places.items()}
     unlabelled = _unlabelled(set(places.values()))
     unlabelled |= _outside_the_splits(set(places.values()) - unlabelled)
     classes = _classes(set(places.values()) - unlabelled, class_folder)
-    if len(set(classes.values())) < 2:
+    if not _are_classes(classes.values(), known):
         return None
     found = Labelled("class folders", {})
     for name, folder in folders.items():

@@ -5,9 +5,9 @@ A group is a set of images that must stay in one split, such as the images of on
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from shapebias.common.errors import UserError, first_few, suggest
+from shapebias.common.errors import UserError, first_few
 from shapebias.data.io import names
 from shapebias.data.io.formats.dicom import patients_in
 from shapebias.data.io.formats.foreign import foreign_format
@@ -24,35 +24,40 @@ from shapebias.data.layouts.unwanted import check_no_class_of_images, wanted_ima
 from shapebias.spec.config.datasets import LayoutKeys
 
 
-def find_labelled(tree: Tree, keys: LayoutKeys | None = None) -> Labelled:
-    """Find the label of each image in a folder or archive.
+def find_labelled(
+    tree: Tree,
+    keys: LayoutKeys | None = None,
+    images: list[str] | None = None,
+    classes: Collection[str] | None = None,
+) -> Labelled:
+    """Find the label of each image in a folder or archive, or of those that `images` lists.
 
     If the labels are unclear, raise a `UserError` that says which setting is needed. `keys` holds
-    the user's settings. It is None where the user cannot give any, as for an extra test set or an
-    audit.
+    the user's settings. `classes` is given for a further set, such as an extra test set or an
+    audit's. Such a set takes only `skip` and `rename`, and may have just one of these classes.
     """
-    takes_keys, keys = keys is not None, keys or LayoutKeys()
+    takes_keys, keys = keys is not None and classes is None, keys or LayoutKeys()
+    images, by_skip = without_skipped(images or tree.images, keys.skip)
     if isinstance(tree, ParquetRows):
-        images, skipped = without_skipped(tree, keys)
         found = from_parquet(tree, images, keys)
-        found.skipped += skipped
+        found.skipped += by_skip.values()
         _rename(found, keys.rename)
         return found
-    images, skipped = wanted_images(tree, keys)
+    images, skipped = wanted_images(tree, images, keys)
     tables = Tables(tree, images, keys)
     for name, table in tables.found.items():
         if not takes_keys and subject_as_label([table]):  # Nobody could confirm those as classes.
             tables.found[name] = table._replace(label=None, is_guess=False)
 
-    candidates = list_candidates(tables)
+    candidates = list_candidates(tables, [*classes, *keys.rename] if classes else ())
     comparison = compare(candidates, ask_about_columns=takes_keys and not keys.group_column)
     chosen = choose(comparison, candidates, tables)
 
     found = chosen.found
-    found.skipped = skipped
+    found.skipped = [*by_skip.values(), *skipped]
     _add_groups_and_splits(chosen, tables)
-    found.subjects = _subjects(found.labels, tables)
-    _add_patients(found, tree)
+    patients, notes = patients_in(tree, found.labels)
+    found.groups, found.notes = found.groups or patients, found.notes + notes
     if not keys.layout:
         check_no_class_of_images(found)
     _rename(found, keys.rename)
@@ -89,29 +94,6 @@ def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
         found.layout += f", with groups or splits from {first_few(extras)}"
 
 
-def _add_patients(found: Labelled, tree: Tree) -> None:
-    """Keep the DICOM files of each patient together, besides any groups that a table gives."""
-    patients, notes = patients_in(tree, found.labels)
-    found.notes += notes
-    if found.groups:
-        found.subjects = patients | found.subjects
-    else:
-        found.groups = patients
-
-
-def _subjects(labels: Mapping[str, str], tables: Tables) -> dict[str, str]:
-    """Return the patient, lesion or video that each image is from, if a table has such a column."""
-    by_subject = {
-        name: table._replace(group=table.subject, label=None, one_hot=(), split=None)
-        for name, table in tables.found.items()
-        if table.subject is not None
-    }
-    named = tables.read(by_subject).groups if by_subject else {}
-    subjects = {name: subject.casefold() for name, subject in named.items() if name in labels}
-    # A `subject` column with no more values than there are classes says what the images show.
-    return subjects if len(set(subjects.values())) > len(set(labels.values())) else {}
-
-
 def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
     """Rename classes as the user's `rename` setting asks.
 
@@ -119,8 +101,7 @@ def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
     """
     rename = {clean(old): clean(new) for old, new in rename.items()}
     classes = set(found.labels.values())
-    for old in rename.keys() - classes:
-        raise UserError(f"`rename` has '{old}', which is not a class. {suggest(old, classes)}")
+    found.renamed = rename.keys() & classes
     found.labels = {name: rename.get(label, label) for name, label in found.labels.items()}
     spellings: dict[object, list[str]] = defaultdict(list)
     for label in sorted(classes - rename.keys()):

@@ -50,7 +50,7 @@ def from_tables(
     """Label the images by the rows of the tables, and reject the images that have no valid row."""
     found = Labelled(f"labels in {', '.join(dict.fromkeys(map(posixpath.basename, tables)))}", {})
     entries: dict[str, list[Entry]] = defaultdict(list)
-    rows = [row for name, each in tables.items() for row in _entries(name, each, match, images)]
+    rows = [row for name, each in tables.items() for row in entries_in(name, each, match, images)]
     labels = _same_labels({entry.label for _, entry in rows})
     groups = _same_groups({entry.group for _, entry in rows})
     for image, entry in rows:
@@ -78,7 +78,7 @@ def split_of_table(file: str) -> str | None:
     return next(filter(None, map(split_named, reversed(parts[-2:]))), None)
 
 
-def _entries(
+def entries_in(
     file: str, table: Table, match: Matcher, images: Sequence[str]
 ) -> Iterator[tuple[str | None, Entry]]:
     """For each row of a label table, yield the image that it refers to and the row's values.

@@ -34,22 +34,19 @@ LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff")
 SAMPLES, MOST_COLOURS, FEW_COLOURS = 3, 64, 8
 
 
-def without_skipped(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
-    """Return the images that match no pattern in `skip`, and a message for each pattern."""
-    images, skipped = tree.images, []
-    for pattern in keys.skip:
-        if not (matching := _matching(tree.images, pattern)):
-            raise UserError(f"`skip` has '{pattern}', which matches no image.")
-        images = [name for name in images if name not in matching]
-        skipped.append(f"{pattern} ({len(matching):,} images, by `skip`)")
-    if not images:
+def without_skipped(images: list[str], patterns: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Return the images that match no pattern of `skip`, and a message for each that matched."""
+    matches = {pattern: _matching(images, pattern) for pattern in patterns}
+    skipped = {p: f"{p} ({len(own):,} images, by `skip`)" for p, own in matches.items() if own}
+    unwanted = set().union(*matches.values())
+    if len(unwanted) == len(images):
         raise UserError("`skip` leaves no image.")
-    return images, skipped
+    return [name for name in images if name not in unwanted], skipped
 
 
-def wanted_images(tree: Tree, keys: LayoutKeys) -> tuple[list[str], list[str]]:
+def wanted_images(tree: Tree, images: list[str], keys: LayoutKeys) -> tuple[list[str], list[str]]:
     """Return the images to be labelled, and messages that say which other images were left out."""
-    images, skipped = without_skipped(tree, keys)
+    skipped = []
     for copy, original in _second_copies(tree, images).items():
         images = [name for name in images if not name.startswith(copy)]
         skipped.append(f"{copy} (a second copy of {original or 'the other folders'})")

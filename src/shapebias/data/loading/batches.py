@@ -16,15 +16,15 @@ from torch import Tensor
 
 from shapebias.common.hashing import derive_seed, seeds_under
 from shapebias.common.parallel import batched
-from shapebias.data.index import Index
 from shapebias.data.io.shards import Shards
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms import augment
 from shapebias.data.transforms.colour import NO_JITTER, Jitter, recolour
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.spec.registry.regimes import BASE, DOMAINS, STYLIZED, UNLABELLED
-from shapebias.spec.specs import AugmentationSpec, SplitSpec
+from shapebias.spec.specs import AugmentationSpec
 
 
 class Example(NamedTuple):
@@ -80,9 +80,8 @@ class Subset:
     @classmethod
     def of(
         cls,
-        index: Index,
+        table: ImageTable,
         split: str,
-        spec: SplitSpec,
         shards: Mapping[str, Shards],
         framing: Framing,
     ) -> "Subset":
@@ -91,9 +90,9 @@ class Subset:
         `shards` holds the stored images of each domain (original or stylized) that is to be
         included.
         """
-        samples = index.samples_in(split, spec)
+        samples = table.split(split)
         examples = [Example(d, sample) for d in DOMAINS if d in shards for sample in samples]
-        return cls(examples, index.classes, shards, framing)
+        return cls(examples, table.classes, shards, framing)
 
     def with_unlabelled(self, samples: Sequence[Sample], shards: Shards) -> "Subset":
         """Return these images followed by unlabelled target images."""

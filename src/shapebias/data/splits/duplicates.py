@@ -4,7 +4,8 @@ Images are compared by their thumbnails. A nearest-neighbour search proposes a f
 each image, so that not all pairs have to be compared.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
@@ -15,9 +16,8 @@ from scipy.fft import dctn
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from shapebias.data.io.images import decode
-
 COLOUR_SIDE, GREY_SIDE = 16, 32
+DECODED_SIDE = 4 * GREY_SIDE  # A JPEG need not be decoded any larger than this.
 COLOUR_BYTES = 3 * COLOUR_SIDE**2
 THUMBNAIL_BYTES = COLOUR_BYTES + GREY_SIDE**2
 # Two copies' colour thumbnails may differ by this much on average and at most, out of 255.
@@ -26,8 +26,12 @@ MAX_MEAN_DIFFERENCE, MAX_DIFFERENCE = 8, 64
 # difference in detail may be this share of the detail itself, plus an allowance for compression
 # noise.
 DETAIL_SHARE, NOISE = 0.45, 0.5
+# Independent images that all look alike, such as nuclei on black, pass both tests. So the
+# difference must also be under one of these shares of how much each image differs from unrelated
+# ones: from its nearest neighbours, or from random images of its set.
+OF_NEAREST, OF_RANDOM = 0.25, 0.13
 CANDIDATES, SEARCH_RADIUS = 12, 6.0
-CHUNK = 2000
+CHUNK = 500
 
 Thumbnails = NDArray[np.uint8]  # The array has one flattened row for each image.
 
@@ -40,18 +44,11 @@ class Pair(NamedTuple):
     is_turned: bool  # The two match only after a flip or a rotation by a multiple of 90 degrees.
 
 
-def thumbnail(data: bytes) -> bytes:
-    """Return two thumbnails of an image as raw bytes: one in colour, then a larger grey one."""
-    image = decode(data, at_least=4 * GREY_SIDE)
+def thumbnail(image: Image.Image) -> NDArray[np.uint8]:
+    """Return two flattened thumbnails of an image: one in colour, then a larger grey one."""
     colour = image.resize((COLOUR_SIDE,) * 2, Image.Resampling.BILINEAR)
     grey = image.resize((GREY_SIDE,) * 2, Image.Resampling.BILINEAR).convert("L")
-    return colour.tobytes() + grey.tobytes()
-
-
-def stacked(thumbnails: Iterable[bytes]) -> Thumbnails:
-    """Stack the raw bytes of thumbnails into an array with one row for each image."""
-    rows = (np.frombuffer(small, np.uint8) for small in thumbnails)
-    return np.fromiter(rows, np.dtype((np.uint8, THUMBNAIL_BYTES)))
+    return np.frombuffer(colour.tobytes() + grey.tobytes(), np.uint8)
 
 
 def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
@@ -60,30 +57,65 @@ def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
     return pixels.reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
 
 
-def find_duplicates(thumbnails: Thumbnails) -> list[Pair]:
+def find_duplicates(
+    thumbnails: Thumbnails, sets: NDArray[np.int64] | None = None, search: bool = True
+) -> list[Pair]:
     """Find the images that are copies of each other, and return them as sorted pairs of indices.
 
-    If an image has many copies, enough pairs are returned to link them all, but not every possible
-    pair.
+    If an image has many copies, enough pairs are returned to link them all. If `sets` numbers the
+    set of each image, only pairs across two sets are returned. Without `search`, only equal
+    thumbnails count.
     """
-    if len(thumbnails) < 2:
-        return []
     # Equal thumbnails are searched only once, or they would fill each other's candidate lists.
     seen: dict[bytes, int] = {}
     firsts = [
         seen.setdefault(sha256(row.tobytes()).digest(), n) for n, row in enumerate(thumbnails)
     ]
     pairs = [Pair(first, n, False) for n, first in enumerate(firsts) if first != n]
-    distinct = np.array(list(seen.values()))
-    keys = np.concatenate([_search_keys(thumbnails[part]) for part in _chunks(distinct)])
-    near = KDTree(keys).query(keys, CANDIDATES + 1, distance_upper_bound=SEARCH_RADIUS)[1]
-    rows, ranks = np.nonzero((near < len(keys)) & (near != np.arange(len(keys))[:, None]))
-    candidates = np.unique(np.sort(distinct[np.c_[rows, near[rows, ranks]]]), axis=0)
+    if search and len(seen) > 1:
+        pairs += _search(thumbnails, np.array(list(seen.values())), sets)
+    return sorted(pair for pair in pairs if sets is None or sets[pair[0]] != sets[pair[1]])
+
+
+def _search(
+    thumbnails: Thumbnails, rows: NDArray[np.int64], sets: NDArray[np.int64] | None
+) -> Iterator[Pair]:
+    keys = np.concatenate([_search_keys(thumbnails[part]) for part in _chunks(rows)])
+    tree, owners = KDTree(keys), np.zeros_like(rows) if sets is None else sets[rows]
+    near = tree.query(keys, CANDIDATES + 1, distance_upper_bound=SEARCH_RADIUS)[1]
+    own, ranks = np.nonzero((near < len(keys)) & (near != np.arange(len(keys))[:, None]))
+    candidates = np.unique(np.sort(np.c_[own, near[own, ranks]]), axis=0)
+    if sets is not None:
+        candidates = candidates[owners[candidates[:, 0]] != owners[candidates[:, 1]]]
+    shuffled = np.random.RandomState(0).permutation(len(rows))
+
+    @cache
+    def at_random(owner: int) -> NDArray[np.int64]:
+        return shuffled[owners[shuffled] == owner][:CANDIDATES]
+
+    @cache
+    def allowed(n: int) -> tuple[float, float]:
+        """Return how much a copy may differ from this image: in detail, or in detail and colour."""
+        if len(at_random(owners[n])) < CANDIDATES or len(rows) < 2 * CANDIDATES:
+            return np.inf, np.inf  # Too few images show what unrelated ones look like.
+        others = np.r_[tree.query(keys[n], CANDIDATES + 1)[1][1:], at_random(owners[n])]
+        detail, colour, _ = _gaps(thumbnails[[rows[n]]], thumbnails[rows[others]])
+        random, nearest = detail[:, CANDIDATES:], (detail + colour)[:, :CANDIDATES]
+        return (
+            OF_RANDOM * float(np.quantile(random.min(axis=0), 0.6)),
+            OF_NEAREST * float(np.median(nearest.min(axis=0))),
+        )
+
     for part in _chunks(candidates):
-        matches = _matching_orientations(thumbnails[part[:, 0]], thumbnails[part[:, 1]])
-        found = matches.any(axis=0)
-        pairs += map(Pair, *part[found].T.tolist(), (~matches[0, found]).tolist())
-    return sorted(pairs)
+        detail, colour, matches = _gaps(*(thumbnails[rows[side]] for side in part.T))
+        for n in np.flatnonzero(matches.any(axis=0)):
+            (first, second), own = part[n].tolist(), matches[:, n]
+            in_detail, in_both = np.minimum(allowed(first), allowed(second))
+            if (
+                detail[own, n].min() <= in_detail
+                or (detail[own, n] + colour[own, n]).min() <= in_both
+            ):
+                yield Pair(int(rows[first]), int(rows[second]), not own[0])
 
 
 def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:
@@ -103,7 +135,7 @@ def _search_keys(thumbnails: Thumbnails) -> NDArray[np.float32]:
     return np.c_[magnitudes, pixels.mean(axis=(1, 2)) / 3].astype(np.float32)
 
 
-def orientations(images: NDArray[Any]) -> list[NDArray[Any]]:
+def _orientations(images: NDArray[Any]) -> list[NDArray[Any]]:
     """Return the images in all eight flips and quarter rotations, starting with the original."""
     sides = (images, images[:, :, ::-1])
     return [np.rot90(side, quarters, (1, 2)) for side in sides for quarters in range(4)]
@@ -115,21 +147,17 @@ def _detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
     return np.asarray(grey - gaussian_filter(grey, (0, 1.5, 1.5)))
 
 
-def _matching_orientations(first: Thumbnails, second: Thumbnails) -> NDArray[np.bool_]:
-    """Test whether each of N pairs of images matches in each of the 8 flips and 90-degree turns.
+def _gaps(first: Thumbnails, second: Thumbnails) -> tuple[NDArray[Any], ...]:
+    """Compare N pairs of images in each of the 8 orientations, giving arrays of the shape (8, N).
 
-    The result is a boolean array of the shape (8, N).
+    Return their difference in fine detail, their difference in colour, and whether both are small.
     """
     colour, detail, other_detail = colours(first), _detail(first), _detail(second)
+    in_detail = np.array(
+        [(detail - other).std(axis=(1, 2)) for other in _orientations(other_detail)]
+    )
+    each = np.array([np.abs(colour - other) for other in _orientations(colours(second))])
+    in_colour, largest = each.mean(axis=(2, 3, 4)), each.max(axis=(2, 3, 4), initial=0)
     allowed = DETAIL_SHARE * np.maximum(detail.std(axis=(1, 2)), other_detail.std(axis=(1, 2)))
-    matches = []
-    for other, its_detail in zip(
-        orientations(colours(second)), orientations(other_detail), strict=True
-    ):
-        difference = np.abs(colour - other)
-        matches.append(
-            (difference.mean(axis=(1, 2, 3)) <= MAX_MEAN_DIFFERENCE)
-            & (difference.max(axis=(1, 2, 3), initial=0) <= MAX_DIFFERENCE)
-            & ((detail - its_detail).std(axis=(1, 2)) <= allowed + NOISE)
-        )
-    return np.array(matches)
+    is_alike = (in_colour <= MAX_MEAN_DIFFERENCE) & (largest <= MAX_DIFFERENCE)
+    return in_detail, in_colour, is_alike & (in_detail <= allowed + NOISE)

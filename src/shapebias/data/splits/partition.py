@@ -19,9 +19,11 @@ from shapebias.spec.specs import SplitSpec
 # This matches what follows the video's name in a frame's file name.
 FRAME_SUFFIX = re.compile(r"[ _-]*\(?\d*\)?\.\w+$")
 
+Groups = Sequence[Sequence[int]]  # Each group holds the positions of related images.
+
 
 class Sample(NamedTuple):
-    """A `Sample` describes one labelled image of a dataset, without holding its pixels."""
+    """One image of a set, without its pixels."""
 
     id: str
     path: str
@@ -32,6 +34,13 @@ class Sample(NamedTuple):
     pixels: str = ""  # This is a hash of the decoded pixels.
     width: int = 0
     height: int = 0
+    # The remaining fields are filled in a study's table of images.
+    set: str = ""
+    role: str = ""
+    unit: str = ""  # The id of the first image of those that the split kept together.
+    cluster: str = ""  # The group across all sets, which counts as one observation in an interval.
+    cause: str = ""  # Why the image is rejected, unused or not scored, if it is.
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,33 +63,16 @@ def group_of(sample: Sample, spec: SplitSpec) -> str:
     return match[1]
 
 
-def with_groups(
-    samples: Iterable[Sample], spec: SplitSpec, subjects: Mapping[str, str]
-) -> list[Sample]:
-    """Return the samples with their `group` field set, which marks images that must share a split.
-
-    An image's entry in `subjects`, such as its patient, is used unless the split has a
-    `group_pattern`. Other images get the group that the split's settings give them.
-    """
-    known = {} if spec.group_pattern else subjects
-    return [s._replace(group=known.get(s.path) or group_of(s, spec)) for s in samples]
-
-
 def digest_of_groups(groups: Sequence[Sequence[str]]) -> str | None:
     """Return a short hash of some groups of image ids, or None if there are no groups."""
     return digest(groups)[:16] if groups else None
 
 
-def pairs_in(groups: Iterable[Sequence[str]]) -> list[tuple[str, str]]:
-    """Return pairs that link the first image id of each group to every other id in that group."""
-    return [(first, other) for first, *others in groups for other in others]
-
-
-def connected(count: int, pairs: Iterable[Sequence[int]]) -> list[int]:
-    """Return the lowest node in each node's connected component, for a graph with `count` nodes."""
+def connected(count: int, groups: Iterable[Sequence[int]]) -> list[int]:
+    """Join the groups that share a node, and return the lowest node in the group of each node."""
     from scipy.sparse import coo_array, csgraph  # This import is slow, and few jobs need it.
 
-    links = np.array([pair[:2] for pair in pairs], int).reshape(-1, 2)
+    links = np.array([(group[0], n) for group in groups for n in group[1:]], int).reshape(-1, 2)
     graph = coo_array((np.ones(len(links)), tuple(links.T)), shape=(count, count))
     components = csgraph.connected_components(graph, directed=False)[1].tolist()
     lowest: dict[int, int] = {}
@@ -90,19 +82,19 @@ def connected(count: int, pairs: Iterable[Sequence[int]]) -> list[int]:
 def partition(
     samples: Sequence[Sample],
     spec: SplitSpec,
-    pairs: Iterable[tuple[str, str]] = (),
+    groups: Iterable[Sequence[str]] = (),
     kept: Mapping[str, str] | None = None,
 ) -> Partition:
     """Assign every image to the training, validation or test split, by the settings in `spec`.
 
-    `pairs` holds further pairs of image ids that must share a split. `kept` maps image ids to
+    `groups` holds further groups of image ids that must share a split. `kept` maps image ids to
     earlier splits, which those images must keep.
     """
     labels = {sample.id: sample.label for sample in samples}
     check_classes(labels.values())
     if spec.mode == "plain":
         return Partition(split_images(labels, spec.seed, kept=kept), {key: key for key in labels})
-    group_ids = _group_ids(samples, spec, pairs)
+    group_ids = _group_ids(samples, spec, groups)
     if spec.mode == "official":
         splits = _official(samples, spec.seed, group_ids)
         advice = "The dataset's own split cannot be used; try `split: grouped`."
@@ -119,12 +111,12 @@ def partition(
 
 
 def _group_ids(
-    samples: Sequence[Sample], spec: SplitSpec, pairs: Iterable[tuple[str, str]]
+    samples: Sequence[Sample], spec: SplitSpec, groups: Iterable[Sequence[str]]
 ) -> dict[str, str]:
     """Group the images that must share a split, and map each image id to the first id of its group.
 
-    Images are grouped if they have the same group name or identical pixels, or are one of the
-    `pairs`.
+    Images are grouped if they have the same group name or identical pixels, or are in one of
+    the `groups`.
     """
     ids = sorted(sample.id for sample in samples)
     rows = {key: row for row, key in enumerate(ids)}
@@ -138,7 +130,9 @@ def _group_ids(
         )
         if value
     ]
-    first_rows = connected(len(ids), [(rows[a], rows[b]) for a, b in (*shared, *pairs)])
+    first_rows = connected(
+        len(ids), ([rows[k] for k in g if k in rows] for g in (*shared, *groups))
+    )
     return {key: ids[row] for key, row in zip(ids, first_rows, strict=True)}
 
 

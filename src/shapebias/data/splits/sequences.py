@@ -35,6 +35,7 @@ SIGNIFICANCE, WEAK_SIGNIFICANCE = 1e-4, 0.02
 MIN_CLASS_SHARE, MIN_SERIES_SHARE = 0.25, 0.4
 # A series with more than this share of its class is only a numbering, and may hold several videos.
 MAX_SERIES_SHARE = 0.75
+MAX_CUT_SHARE = 0.4  # Short scenes in a row are one video only up to this share of the numbering.
 LONG_SERIES = 12
 # Fewer stretches of similar images than this may only be batches from different sources.
 MANY_SCENES = 4
@@ -177,12 +178,37 @@ class _OneClass:
             linked[start:end] |= is_unlikely and self._is_one_recording(start, end)
         for start, end in _stretches(in_series):
             if end - start >= MAX_SERIES_SHARE * count:
-                continue
-            if is_video:
+                if is_video:
+                    self._join_short_scenes(linked[start:end], self._gaps(1)[start:end])
+            elif is_video:
                 linked[start:end] |= linked[start:end].mean() >= MIN_SERIES_SHARE
             elif self._is_above_chance(alike[start:end], MIN_SERIES_SHARE):
                 linked[start:end] |= self._is_one_recording(start, end)
         return ((position, position + 1) for position in np.flatnonzero(linked).tolist())
+
+    @staticmethod
+    def _join_short_scenes(linked: NDArray[np.bool_], gaps: NDArray[np.float64]) -> None:
+        """Link the short scenes of a running counter, which are probably the cuts of one video.
+
+        A scene is short if it has under half the frames of the usual one. Short scenes in a row are
+        joined, and if they are still short, they join the neighbour that they resemble more.
+        """
+        cuts = np.flatnonzero(~linked)
+        lengths = np.diff(np.r_[-1, cuts, len(linked)])
+        short = np.median(np.repeat(lengths, lengths)) / 2
+        for start, end in _stretches(lengths < short):
+            frames = lengths[start:end].sum()
+            # Single images are photos, and a long row of short scenes is a row of separate bursts.
+            if frames < 2 * (end - start) or frames > MAX_CUT_SHARE * len(linked):
+                continue
+            linked[cuts[start : end - 1]] = True
+            if frames < short:
+                linked[
+                    min(
+                        cuts[max(0, start - 1) : end][[0, -1]],
+                        key=lambda cut: (linked[cut], gaps[cut]),
+                    )
+                ] = True
 
     def _is_above_chance(
         self, alike: NDArray[np.bool_], min_share: float, significance: float = SIGNIFICANCE

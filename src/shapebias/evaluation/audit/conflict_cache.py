@@ -14,8 +14,10 @@ import torch
 
 from shapebias.common import cache
 from shapebias.common.hashing import digest, file_digest
+from shapebias.data.sets.reading import Files
+from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import Framing
-from shapebias.evaluation.audit.images import SEED, AuditImages
+from shapebias.evaluation.audit.unseen import SEED, probe_inputs
 from shapebias.evaluation.probes.cues.conflicts import conflict_images, conflict_sources
 from shapebias.evaluation.probes.cues.judge import Judge
 from shapebias.evaluation.probes.stimuli import write_stimuli
@@ -52,7 +54,8 @@ def cache_folder() -> Path:
 
 
 def cached_conflicts(
-    images: AuditImages,
+    files: Files,
+    scored: Sequence[Sample],
     model_framing: Framing,
     networks: SynthesisNetworks,
     limits: tuple[int, int],
@@ -67,15 +70,15 @@ def cached_conflicts(
     """
     name = "crop" if model_framing.crop else "squash"
     framing = Framing.named(name, max(model_framing.shape), "bilinear")
-    samples = conflict_sources(images.samples, SEED, limits[0])
-    sources = [(s.id, s.path, s.label, s.sha256, images.group_ids[s.id]) for s in samples]
-    settings = (name, framing.size, images.tree.conversion.digest, limits[1], PROBES[CUES].version)
+    samples = conflict_sources(scored, SEED, limits[0])
+    sources = [(s.id, s.path, s.label, s.sha256, s.cluster) for s in samples]
+    settings = (name, framing.size, files.conversion.digest, limits[1], PROBES[CUES].version)
     key = digest(sources, settings, networks.identity)[:24]
 
     def make(folder: Path) -> None:
-        inputs = replace(images.probe_inputs(samples, framing, device), judge=networks.open(device))
+        inputs = replace(probe_inputs(files, samples, framing, device), judge=networks.open(device))
         write_stimuli(folder, conflict_images(inputs, limits[1]), inputs.checks)
 
     entry = cache_folder() / key
-    cache.fill(entry, {"title": f"conflicts from {images.tree.root}"}, make)
+    cache.fill(entry, {"title": f"conflicts from {files.tree.root}"}, make)
     return entry

@@ -53,6 +53,7 @@ class Audit:
     against: list["Audit"] = field(default_factory=list)  # The further models that were audited.
     # For a further model, these are its scores minus the first model's, each with its interval.
     differences: dict[str, Interval] = field(default_factory=dict)
+    rejected: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
     examples: list[Example] = field(default_factory=list, repr=False, compare=False)
     heat_maps: list[Example] = field(default_factory=list, repr=False, compare=False)
     # These are the unchanged images that the model got wrong with the highest confidence.

@@ -17,12 +17,14 @@ from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import Tree
 from shapebias.data.sampling import one_per_group, spread_over_classes
-from shapebias.data.splits.seen import Seen
+from shapebias.data.sets.reading import Files, read_set
+from shapebias.data.sets.roles import Seen
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation import assumptions
 from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_conflicts
-from shapebias.evaluation.audit.images import SEED, AuditImages, audit_images
 from shapebias.evaluation.audit.result import Audit, Example
+from shapebias.evaluation.audit.unseen import SEED, audit_table, probe_inputs
 from shapebias.evaluation.predictions import stimulus_rows
 from shapebias.evaluation.probes.cues import heat_maps, verdict
 from shapebias.evaluation.probes.cues.evidence import conflict_classes
@@ -40,9 +42,10 @@ from shapebias.evaluation.probes.stimuli import (
 from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
-from shapebias.spec.config.datasets import ReadingKeys
+from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES
+from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import PLAIN
 
 EXAMPLE_CLASSES, EXAMPLE_CONFLICTS, MISTAKES = 4, 8, 9
@@ -62,7 +65,7 @@ def run_audit(
     networks: SynthesisNetworks,
     limit: verdict.Limit,
     device: torch.device,
-    keys: ReadingKeys,
+    keys: ImageKeys,
 ) -> Iterator[Audit]:
     """Test models for shape bias on the same images, and yield the results so far after each step.
 
@@ -73,28 +76,34 @@ def run_audit(
     conversions = {each.model.preprocessing.conversion for each in models} - {PLAIN}
     if len(conversions) > 1:
         raise UserError("These models convert images to 8 bits differently. Audit each by itself.")
-    conversion = keys.conversion.with_defaults(next(iter(conversions), PLAIN))
-    images = audit_images(tree, keys.model_copy(update=dict(conversion)), [m.seen for m in models])
-    subjects = [_Subject(each, images, device) for each in models]
+    files = read_set(tree, keys, like=next(iter(conversions), PLAIN), classes=())
+    table = audit_table(files, [each.seen for each in models])
+    samples, subjects = (
+        table.scored(BASE),
+        [_Subject(each, files, table, device) for each in models],
+    )
     # Edited images can be reduced for a model with a smaller input, but not enlarged without blur.
     framings = (each.model.preprocessing.framing for each in models)
     first, framing = subjects[0].audit, max(framings, key=lambda each: max(each.shape))
     first.against = [subject.audit for subject in subjects[1:]]
-    first.warnings += images.notes
+    first.warnings += table.notes
+    first.rejected = files.images.found.rejected
     for subject in subjects:
-        subject.audit.record("accuracy", subject.checked_accuracy(images), first)
+        subject.audit.record("accuracy", subject.checked_accuracy(files), first)
     yield first
 
-    probed = spread_over_classes(images.samples, SEED, limit.images)
+    probed = spread_over_classes(samples, SEED, limit.images)
     mapped = heat_maps.chosen_paths((sample.path, sample.label) for sample in probed)
-    _show(single_cue_images(images.probe_inputs(probed, framing, device)), subjects, (), mapped)
+    _show(single_cue_images(probe_inputs(files, probed, framing, device)), subjects, (), mapped)
     for subject in subjects:
         subject.audit.record_cues(measures := subject.measures({}), first)
         subject.audit.warnings += subject.warnings(measures)
     yield first
 
     assert limit.conflicts
-    entry = cached_conflicts(images, framing, networks, (limit.images, limit.conflicts[1]), device)
+    entry = cached_conflicts(
+        files, samples, framing, networks, (limit.images, limit.conflicts[1]), device
+    )
     items, shards, checks = read_stimuli(entry), Shards([entry]), read_checks(entry)
     made = ((item, decode(shards[item.key])) for item in items)
     _show(made, subjects, conflict_classes(items, subjects[0].classes))
@@ -110,42 +119,45 @@ def run_audit(
 class _Subject:
     """This collects one model's predictions during an audit."""
 
-    def __init__(self, audited: Audited, images: AuditImages, device: torch.device) -> None:
-        self.classes = sorted({sample.label for sample in images.samples})
+    def __init__(
+        self, audited: Audited, files: Files, table: ImageTable, device: torch.device
+    ) -> None:
+        self.samples = table.scored(BASE)
+        self.classes = sorted({sample.label for sample in self.samples})
         self.given = GivenClassifier(audited.model, self.classes, audited.listed, device)
-        assumptions.settle_single_output(self.given, images.samples, images.load)
+        assumptions.settle_single_output(self.given, self.samples, files.images.load)
         self.rows: list[dict[str, Any]] = []
         self.audit = Audit(
             model=audited.model.title,
-            data=str(images.tree.root),
+            data=str(files.tree.root),
             inputs=self.given.lines(),
             warnings=[],
-            n=len(images.samples),
-            groups=len({images.group_ids[sample.id] for sample in images.samples}),
-            left_out=images.left_out,
+            n=len(self.samples),
+            groups=len({sample.cluster for sample in self.samples}),
+            left_out=len(table.rows) - len(self.samples),
         )
 
-    def checked_accuracy(self, images: AuditImages) -> Measure:
+    def checked_accuracy(self, files: Files) -> Measure:
         """Return the model's accuracy when it may predict any of its own classes.
 
         Raise `WrongAssumption` if another class order or preprocessing is clearly more accurate.
         """
-        model, by_path, order = self.given.model, {s.path: s for s in images.samples}, []
+        model, by_path, order = self.given.model, {s.path: s for s in self.samples}, []
 
-        def files() -> Iterator[bytes]:
-            for name, read in track(images.tree.read(by_path), len(by_path), "Accuracy"):
+        def contents() -> Iterator[bytes]:
+            for name, read in track(files.read(by_path), len(by_path), "Accuracy"):
                 order.append(by_path[name])
                 yield read()
 
-        pixels = tensor_map(model.preprocessing.framing, files())
+        pixels = tensor_map(model.preprocessing.framing, contents())
         found = assumptions.top_outputs(model, pixels, self.given.device)
         tops = dict(zip(order, found.tolist(), strict=True))
-        independent = one_per_group(images.samples, images.group_ids)
+        independent = one_per_group(self.samples)
         self.audit.warnings += assumptions.check_assumptions(
-            self.given, {sample: tops[sample] for sample in independent}, images.load
+            self.given, {sample: tops[sample] for sample in independent}, files.images.load
         )
-        hits = [tops[s] in self.given.classes.outputs[s.label] for s in images.samples]
-        groups = [images.group_ids[sample.id] for sample in images.samples]
+        hits = [tops[s] in self.given.classes.outputs[s.label] for s in self.samples]
+        groups = [sample.cluster for sample in self.samples]
         return Measure(by_seed({SEED: pd.Series(hits)}), groups, len(hits))
 
     def keep(self, example: Example) -> None:

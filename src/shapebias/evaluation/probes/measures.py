@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from shapebias.evaluation import statistics
@@ -22,6 +23,7 @@ class Measure(NamedTuple):
     donors: list[str] | None = None  # For cue conflicts, the group that supplied each texture.
     # If the model predicts one class for every image, that class.
     only_prediction: str | None = None
+    is_one_run: bool = False  # Whether its one row stands for every seed, as a linear head's does.
 
     def estimate(self) -> statistics.Estimate:
         """Return the score with its 95% confidence interval."""
@@ -31,14 +33,22 @@ class Measure(NamedTuple):
             return share(values, self.group_ids, self.trials, self.donors)
         return statistics.mean(values, self.group_ids, self.limits, self.donors)
 
+    def paired(self, other: "Measure") -> tuple[statistics.Values, statistics.Values]:
+        """Return the values of two scores for the training seeds that both have."""
+        if self.is_one_run or other.is_one_run:
+            first, second = np.broadcast_arrays(self.values.to_numpy(), other.values.to_numpy())
+            return first, second
+        seeds = self.values.index.intersection(other.values.index)
+        return self.values.loc[seeds].to_numpy(), other.values.loc[seeds].to_numpy()
+
     def minus(self, other: "Measure") -> statistics.Estimate | None:
         """Return this score minus another, paired by image, over the training seeds that both have.
 
         The result is None if the two scores have no seed in common.
         """
-        if not len(seeds := self.values.index.intersection(other.values.index)):
+        first, second = self.paired(other)
+        if not len(first):
             return None
-        first, second = (each.values.loc[seeds].to_numpy() for each in (self, other))
         return statistics.difference(first, second, self.group_ids, self.limits, self.donors)
 
 

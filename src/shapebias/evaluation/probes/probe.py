@@ -15,14 +15,14 @@ import torch
 from PIL import Image
 
 from shapebias.common.hashing import derive_seed
-from shapebias.data.index import Index
 from shapebias.data.io.shards import Shards
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.tensors import tensor_map
 from shapebias.evaluation.probes.measures import Measures, Predictions
 from shapebias.evaluation.probes.stimuli import Checks, Stimuli, Stimulus
 from shapebias.spec.frozen import Study
-from shapebias.spec.registry.probes import kind_of
+from shapebias.spec.registry.probes import KINDS
 from shapebias.spec.specs import RunSpec
 
 if TYPE_CHECKING:  # The report reads the probes' text, and should not wait for these imports.
@@ -63,7 +63,7 @@ class FeatureInputs:
     """This holds the dataset for a test that examines a model's features and edits no images."""
 
     run: RunSpec
-    index: Index
+    table: ImageTable
     shards: Mapping[str, Shards]  # The original and the stylized images, by domain.
     limit: int  # The most images to use from each split.
     stylized_size: int  # The stylized images are stored at this size.
@@ -124,7 +124,7 @@ class Probe:
 
 def probe_named(name: str) -> Probe:
     """Return the probe (test of what a model relies on) that has this name in the result tables."""
-    probe: Probe = resolve_name(f"shapebias.evaluation.probes.{kind_of(name).class_path}")()
+    probe: Probe = resolve_name(f"shapebias.evaluation.probes.{KINDS[name].class_path}")()
     return probe
 
 

@@ -1,7 +1,5 @@
 """This module tests whether a model's features reveal that an image was stylized."""
 
-from collections.abc import Mapping
-
 import pandas as pd
 import torch
 from torch import Tensor
@@ -38,16 +36,15 @@ class Separability(Probe):
     )
 
     def predict_from_features(self, model: Classifier, inputs: FeatureInputs) -> pd.DataFrame:
-        index, split, size = inputs.index, inputs.run.split, inputs.run.image_size
+        table, split, size = inputs.table, inputs.run.split, inputs.run.image_size
         shards = {**inputs.shards, BASE: Crops(inputs.shards[BASE], inputs.stylized_size)}
 
         def subset(name: str) -> Subset:
-            samples = spread_over_classes(index.samples_in(name, split), split.seed, inputs.limit)
+            samples = spread_over_classes(table.split(name), split.seed, inputs.limit)
             examples = [Example(domain, sample) for domain in DOMAINS for sample in samples]
-            return Subset(examples, index.classes, shards, Framing(size))
+            return Subset(examples, table.classes, shards, Framing(size))
 
-        groups = index.partition(split).group_ids
-        return separability(model, subset("train"), subset("test"), groups)
+        return separability(model, subset("train"), subset("test"))
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
         return {(CONDITION, "accuracy"): predictions.mean(predictions.hits([CONDITION]))}
@@ -65,9 +62,7 @@ def _features(model: Classifier, subset: Subset) -> tuple[Tensor, Tensor]:
     return features, domains
 
 
-def separability(
-    model: Classifier, train: Subset, test: Subset, group_ids: Mapping[str, str]
-) -> pd.DataFrame:
+def separability(model: Classifier, train: Subset, test: Subset) -> pd.DataFrame:
     """Return the predictions of a linear probe that tells original images from stylized ones.
 
     The probe is a logistic regression on the model's frozen features. It is fitted on `train`, and
@@ -90,7 +85,5 @@ def separability(
 
     optimizer.step(loss)
     guesses = (linear((unseen - mean) / std)[:, 0] > 0).tolist()
-    items = [
-        Stimulus(CONDITION, sample.path, group_ids[sample.id], d) for d, sample in test.examples
-    ]
+    items = [Stimulus(CONDITION, sample.path, sample.unit, d) for d, sample in test.examples]
     return pd.DataFrame(items).assign(predicted=[DOMAINS[stylized] for stylized in guesses])

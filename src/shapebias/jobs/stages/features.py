@@ -18,7 +18,6 @@ from shapebias.models.clip import Clip, not_words
 from shapebias.models.weight_files import read_state
 from shapebias.spec import records, specs
 from shapebias.spec.registry.regimes import BASE, UNLABELLED
-from shapebias.study.stages.data import Pack
 from shapebias.study.stages.train import Embed, Train
 from shapebias.training import run
 from shapebias.training.curves import curves
@@ -37,23 +36,24 @@ def embed(task: Embed) -> None:
 
     def make(folder: Path) -> None:
         started, device = time.monotonic(), choose_device(task.study.config.train.device)
-        shards, index = {BASE: Shards(inputs.ready(task.images).entries)}, task.images.index()
+        table = task.photos.table()
         state = read_state(inputs.weights_file(task.weights))
         model = pretrained(spec.model.architecture, state, 2, 0, spec.model.config).resized(
             spec.size
         )
-        if isinstance(task.images, Pack):
-            assert spec.split
-            sets = {s: Subset.of(index, s, spec.split, shards, framing) for s in (TRAIN, VAL)}
+        if isinstance(spec.images, specs.TargetSpec):
+            samples, images = inputs.open_target(task, spec.images)
+            examples = [Example(BASE, sample) for sample in samples]
+            sets = {TARGET: Subset(examples, table.classes, {BASE: images}, framing)}
         else:
-            examples = [Example(BASE, sample) for sample in index.samples]
-            sets = {TARGET: Subset(examples, index.classes, shards, framing)}
+            shards = {BASE: Shards(inputs.ready(task.photos).entries)}
+            sets = {split: Subset.of(table, split, shards, framing) for split in (TRAIN, VAL)}
         tensors = {name: features.embed(model, images, device) for name, images in sets.items()}
         if task.text_encoder:
             tensors[PROJECTION] = state[f"{model.head_name}.weight"].float()
-        if task.text_encoder and not not_words(index.classes):
+        if task.text_encoder and not not_words(table.classes):
             clip = Clip(inputs.ready(task.text_encoder).folder, device)
-            tensors[NAMES] = clip.embed_names(index.classes)
+            tensors[NAMES] = clip.embed_names(table.classes)
         features.write_features(folder, tensors, time.monotonic() - started)
 
     inputs.fill(task, f"features of {spec.model.architecture}: {task.name}", make)
@@ -118,7 +118,12 @@ def teacher(
 
 
 def fit_frozen(
-    task: Train, model: Classifier, train: Subset, val: Subset, device: torch.device
+    task: Train,
+    model: Classifier,
+    train: Subset,
+    val: Subset,
+    device: torch.device,
+    more: records.Record,
 ) -> None:
     """Fit a linear head to stored features, and save it on its backbone as an ordinary run."""
     started = time.monotonic()
@@ -135,5 +140,5 @@ def fit_frozen(
     run.finish(
         task.folder,
         progress,
-        run.summary(task.spec, model, train.classes, progress, device) | facts,
+        run.summary(task.spec, model, train.classes, progress, device) | facts | more,
     )

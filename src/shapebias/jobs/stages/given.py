@@ -14,10 +14,10 @@ from torch import nn
 from shapebias import __version__
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last, choose_device, describe_device
-from shapebias.data.index import Index
 from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
 from shapebias.data.sampling import one_per_group, spread_over_classes
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import tensor_map
@@ -65,7 +65,9 @@ def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> G
     return given
 
 
-def _check(task: ScoreGiven, given: GivenClassifier, index: Index, shards: Shards) -> list[str]:
+def _check(
+    task: ScoreGiven, given: GivenClassifier, table: ImageTable, shards: Shards
+) -> list[str]:
     """Check on validation images that a user's model gets its inputs in the form that it expects.
 
     Raise `UserError` if it clearly does not, and otherwise return any warnings.
@@ -74,11 +76,7 @@ def _check(task: ScoreGiven, given: GivenClassifier, index: Index, shards: Shard
     def load(samples: Sequence[Sample]) -> dict[str, bytes]:
         return {sample.path: shards[sample.id] for sample in samples}
 
-    val, groups = (
-        index.samples_in("val", task.spec.split),
-        index.partition(task.spec.split).group_ids,
-    )
-    samples = spread_over_classes(one_per_group(val, groups), 0, CHECKED_IMAGES)
+    samples = spread_over_classes(one_per_group(table.split("val")), 0, CHECKED_IMAGES)
     assumptions.settle_single_output(given, samples, load)
     images = tensor_map(given.model.preprocessing.framing, (shards[s.id] for s in samples))
     tops = dict(
@@ -94,13 +92,13 @@ def _check(task: ScoreGiven, given: GivenClassifier, index: Index, shards: Shard
 def score_given(task: ScoreGiven) -> None:
     """Score a user-supplied model on the validation set, and record it like a trained run."""
     started, device = time.monotonic(), choose_device(task.study.config.train.device)
-    index, shards = inputs.open_index(task.photos), {BASE: Shards(task.photos.entries)}
-    given = _open_given(task, index.classes, device)
-    warnings = _check(task, given, index, shards[BASE])
+    shards, table = {BASE: Shards(inputs.ready(task.photos).entries)}, task.photos.table()
+    given = _open_given(task, table.classes, device)
+    warnings = _check(task, given, table, shards[BASE])
     log.info("%s", "; ".join([*given.lines(), *warnings]))
-    val = Subset.of(index, "val", task.spec.split, shards, given.model.preprocessing.framing)
+    val = Subset.of(table, "val", shards, given.model.preprocessing.framing)
     scored = score(given, val.in_order(task.spec.batch_size, device), device)
-    scores, chance = scored.summary(), 100 / len(index.classes)
+    scores, chance = scored.summary(), 100 / len(table.classes)
     if near_chance := scored.balanced() < chance + NEAR_CHANCE * (100 - chance):
         log.warning("Accuracy is near chance. The images may be unlike the model's training data.")
     record = {
@@ -118,6 +116,6 @@ def score_given(task: ScoreGiven) -> None:
         "seconds": round(time.monotonic() - started, 2),
         "device": describe_device(device),
         "versions": {"shapebias": __version__},
-        "classes": index.classes,
+        "classes": table.classes,
     }
     records.write_record(task.folder, record)

@@ -3,9 +3,12 @@
 import logging
 from dataclasses import replace
 
+import pandas as pd
+
 from shapebias.common.files import write_text
 from shapebias.common.hardware.devices import choose_device
-from shapebias.data.loading.batches import Subset
+from shapebias.data.io.shards import Shards
+from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.transforms.framing import Framing
 from shapebias.evaluation.predictions import fit_familiarity, predict_subset
 from shapebias.jobs import inputs
@@ -22,14 +25,13 @@ log = logging.getLogger(__name__)
 
 
 def predict(task: Predict) -> None:
-    subsets = {}
+    files: dict[str, list[pd.DataFrame]] = {}
     if run := task.winner():
         device = choose_device(task.study.config.train.device)
-        shards, index = inputs.open_domains(task, task.study.domains), task.photos.index()
-        model, framing = open_model(run, index.classes, device)
-        group_ids = index.partition(run.spec.split).group_ids
-        test = Subset.of(index, "test", run.spec.split, shards, framing)
-        subsets = {records.PREDICTIONS: test}
+        shards, table = inputs.open_domains(task, task.study.domains), task.photos.table()
+        model, framing = open_model(run, table.classes, device)
+        test = Subset.of(table, "test", shards, framing)
+        subsets: list[tuple[str, str | None, Subset]] = [(records.PREDICTIONS, None, test)]
         # Stylized images are centre crops. Testing on the same crops without stylization separates
         # the effect of the style from the effect of the crop.
         if task.stylized:
@@ -41,16 +43,22 @@ def predict(task: Predict) -> None:
                     BASE: Crops(shards[BASE], size)
                 }  # They are resized as the stylized ones are.
                 control = replace(control, shards=crops, framing=Framing(framing.size))
-            subsets[records.CONTROL] = control
-        for name, subset in subsets.items():
-            table = predict_subset(model, subset, run.spec.batch_size, device)
-            table["unit"] = [group_ids[example.sample.id] for example in subset.examples]
-            table = table.assign(test_set=CROPPED) if name == records.CONTROL else table
-            write_text(task.folder / name, table.to_csv(index=False))
+            subsets.append((records.CONTROL, CROPPED, control))
+        for pack in task.extra_tests:
+            examples = [
+                Example(BASE, row) for row in table.images_of(pack.set) if row.role == "test"
+            ]
+            images = {BASE: Shards(inputs.ready(pack).entries)}
+            subsets.append(
+                (records.EXTRA_TESTS, pack.set, replace(test, examples=examples, shards=images))
+            )
+        for file, name, subset in subsets:
+            found = predict_subset(model, subset, run.spec.batch_size, device)
+            files.setdefault(file, []).append(found.assign(test_set=name) if name else found)
+        for file, parts in files.items():
+            write_text(task.folder / file, pd.concat(parts).to_csv(index=False))
         # This is stored at once, because a cluster may purge the training images before it is used.
         if isinstance(model, Classifier) and not Familiarity.read(run.folder):
-            fit_familiarity(model, index, run.spec, shards[BASE], device).write(run.folder)
+            fit_familiarity(model, table, run.spec, shards[BASE], device).write(run.folder)
     log.info("Selected %s", run.spec.folder if run else "no run, because all runs diverged")
-    task.write_record(
-        {"winner": run and run.spec.folder, "run": run and run.fingerprint()}, subsets
-    )
+    task.write_record({"winner": run and run.spec.folder, "run": run and run.fingerprint()}, files)

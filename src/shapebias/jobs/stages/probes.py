@@ -3,35 +3,26 @@
 One job makes a probe's images, and another evaluates the best run of a search on them.
 """
 
-import hashlib
 import logging
 from pathlib import Path
 
 from shapebias.common.digests import problems_in
-from shapebias.common.errors import UserError
 from shapebias.common.files import write_text
 from shapebias.common.hardware.devices import choose_device
 from shapebias.common.hashing import digest
-from shapebias.data.io.depth import rescaled
-from shapebias.data.io.images import UnreadableImage
-from shapebias.data.io.opening import open_tree
 from shapebias.data.io.shards import Shards
-from shapebias.data.layouts.labelled import match_classes
-from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.sampling import spread_over_classes
 from shapebias.data.transforms.framing import Framing
 from shapebias.evaluation.predictions import predict_stimuli
 from shapebias.evaluation.probes.cues.judge import Judge
 from shapebias.evaluation.probes.probe import FeatureInputs, ProbeInputs, probe_named
-from shapebias.evaluation.probes.stimuli import Stimuli, Stimulus, read_checks, write_stimuli
+from shapebias.evaluation.probes.stimuli import read_checks, write_stimuli
 from shapebias.jobs import inputs
 from shapebias.jobs.stages.given import open_model
 from shapebias.jobs.stages.style import open_style_source
 from shapebias.models.classifier import Classifier
-from shapebias.spec.frozen import ImageSet
-from shapebias.spec.registry.probes import kind_of
+from shapebias.spec.registry.probes import KINDS
 from shapebias.spec.registry.regimes import DOMAINS
-from shapebias.study.inputs import scan
 from shapebias.study.stages.evaluate import Probe, ProbeImages
 from shapebias.study.storage import damage
 
@@ -44,14 +35,10 @@ def probe_images(task: ProbeImages) -> None:
     framing = Framing.named(spec.framing, spec.size)
 
     def make(folder: Path) -> None:
-        index, shards = inputs.open_index(task.photos), Shards(task.photos.entries)
-        if task.extra_test:
-            write_stimuli(folder, _extra_test(task.extra_test, index.classes, framing), {})
-            return
-        every = index.samples_in("test", spec.split)
+        shards, every = Shards(inputs.ready(task.photos).entries), task.photos.table().split("test")
         probe_inputs = ProbeInputs(
             spread_over_classes(every, spec.split.seed, spec.most),
-            index.partition(spec.split).group_ids,
+            {sample.id: sample.unit for sample in every},
             lambda sample: framing.image(shards[sample.id]),
             spec.split.seed,
             _open_judge(task),
@@ -75,26 +62,6 @@ def _open_judge(task: ProbeImages) -> Judge | None:
     return Judge.load(networks, task.spec.size, device) if networks else None
 
 
-def _extra_test(images: ImageSet, classes: list[str], framing: Framing) -> Stimuli:
-    """Yield every image of an extra test set, with its label.
-
-    An unreadable image raises an error, because no table would report that it had been skipped.
-    """
-    assert images.path
-    tree = open_tree(images.path)
-    found, digests = find_labelled(tree), {}
-    known = match_classes(found.labels.values(), classes)
-    for name, read in tree.read(found.labels):
-        try:
-            digests[name] = hashlib.sha256(data := read()).hexdigest()
-            image = framing.image(rescaled(data, images.source.conversion))
-        except UnreadableImage as error:
-            raise UserError(f"{images.path / name}: {error}. Repair or remove it.") from error
-        yield Stimulus("all images", name, digests[name], known[found.labels[name]]), image
-    if scan.dataset_identity(found, digests) != images.source.id:
-        raise inputs.changed(images.path)
-
-
 def probe(task: Probe) -> None:
     """Store the best run's predictions for each probe (a test of what the model relies on).
 
@@ -109,7 +76,7 @@ def probe(task: Probe) -> None:
         for name, identity in task.spec.probes:
             files[name] = f"answers/{name}-{digest(run.fingerprint(), test_set, identity)[:16]}.csv"
             path = task.folder.parent / files[name]
-            if kind_of(name).needs_judge:
+            if KINDS[name].needs_judge:
                 checks[name] = read_checks(inputs.ready(task.images[name]).folder)
             if _is_intact(task, files[name]):
                 continue
@@ -117,9 +84,9 @@ def probe(task: Probe) -> None:
                 table = predict_stimuli(model, record["classes"], task.images[name].folder, device)
             else:
                 assert isinstance(model, Classifier)
-                shards, index = inputs.open_domains(selection, DOMAINS), selection.photos.index()
+                shards, images = inputs.open_domains(selection, DOMAINS), selection.photos.table()
                 limit, size = task.study.config.probe_limit(name), task.study.size_of(None)
-                dataset = FeatureInputs(run.spec, index, shards, limit, size)
+                dataset = FeatureInputs(run.spec, images, shards, limit, size)
                 table = probe_named(name).predict_from_features(model, dataset)
             write_text(path, table.to_csv(index=False))
             log.info("%s: %d images", name, len(table))

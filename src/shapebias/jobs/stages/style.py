@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 
 from shapebias.common.hardware.devices import choose_device
+from shapebias.common.hashing import digest
 from shapebias.data.io.paintings import paintings_in
 from shapebias.jobs import inputs
 from shapebias.spec.specs import BankSpec, Spec
-from shapebias.study.inputs import scan
 from shapebias.study.inputs.used_paintings import check_paintings
 from shapebias.study.stages.data import FetchWeights
 from shapebias.study.stages.style import GatherShards, StyleBank, Stylize, StylizerParts
@@ -38,7 +38,7 @@ def style_bank(task: StyleBank) -> None:
         tree = inputs.open_images(paintings, task.paintings)
         stylizer = open_stylizer(task.spec, task.encoder, task.decoder)
         made = bank.embed_paintings(tree, paintings_in(tree)[number :: task.count], stylizer)
-        if paintings.shards and scan.paintings_identity(made.digests) != paintings.shards[number]:
+        if paintings.shards and digest(made.digests) != paintings.shards[number]:
             raise inputs.changed(paintings.path)
         log.info("%d paintings; %d left out", len(made.moments), len(made.rejected))
         bank.write_shard(folder, made)

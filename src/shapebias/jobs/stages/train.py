@@ -6,11 +6,8 @@ from pathlib import Path
 
 from shapebias.common.files import locked, remove_partial_files, write_json
 from shapebias.common.hardware.devices import choose_device
-from shapebias.data.io.shards import Shards
-from shapebias.data.layouts.labelled import match_classes
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.loading.loader import ALONE, Shared
-from shapebias.data.splits.partition import Sample
 from shapebias.jobs import inputs
 from shapebias.jobs.stages import features
 from shapebias.jobs.stages.style import open_style_source
@@ -19,7 +16,6 @@ from shapebias.models.trained import framing_of
 from shapebias.models.weight_files import read_state
 from shapebias.spec import records
 from shapebias.spec.registry.regimes import BASE, FROZEN, KINDS
-from shapebias.spec.specs import TargetSpec
 from shapebias.study.stages.train import Train
 from shapebias.training.run import train_run
 
@@ -32,25 +28,17 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
     own = KINDS[spec.regime].domains
     uses = {"train": own, "val": spec.validation or own}
     shards = inputs.open_domains(task, {*own, *uses["val"]})
-    index = inputs.open_index(task.photos)
+    table = task.photos.table()
     train, val = (
-        Subset.of(index, split, spec.split, {d: shards[d] for d in domains}, framing_of(spec))
+        Subset.of(table, split, {d: shards[d] for d in domains}, framing_of(spec))
         for split, domains in uses.items()
     )
     if spec.unlabelled:
-        train = train.with_unlabelled(*_open_target(task, spec.unlabelled))
+        train = train.with_unlabelled(*inputs.open_target(task, spec.unlabelled))
     if spec.target_validation:
-        samples, images = _open_target(task, spec.target_validation)
-        known = match_classes((sample.label for sample in samples), index.classes)
-        examples = [Example(BASE, s._replace(label=known[s.label])) for s in samples]
-        val = replace(val, examples=examples, shards={BASE: images})
+        samples, images = inputs.open_target(task, spec.target_validation)
+        val = replace(val, examples=[Example(BASE, s) for s in samples], shards={BASE: images})
     return train, val
-
-
-def _open_target(task: Train, spec: TargetSpec) -> tuple[list[Sample], Shards]:
-    target = task.target(spec)
-    shards = inputs.open_shards(inputs.ready(target).entries, task.study.config.local_disk)
-    return target.index().samples, shards
 
 
 def train(task: Train, shared: Shared = ALONE) -> None:
@@ -69,8 +57,9 @@ def train(task: Train, shared: Shared = ALONE) -> None:
         )
         model = model.resized(spec.image_size)
         log.info("%s on %s, %d training images", spec.setting.label, device, len(train.examples))
+        scale = {"white_level": task.photos.images.white_level}
         if spec.regime == FROZEN:
-            features.fit_frozen(task, model, train, val, device)
+            features.fit_frozen(task, model, train, val, device, scale)
             return
         teaching, facts = (
             features.teacher(task, train, val, device) if spec.features else (None, {})
@@ -87,7 +76,7 @@ def train(task: Train, shared: Shared = ALONE) -> None:
             shared,
             task.until,
             teaching,
-            facts,
+            facts | scale,
         ):
             log.info("Paused after epoch %d", task.until)
             write_json(Path(task.output), rung)

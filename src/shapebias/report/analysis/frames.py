@@ -95,7 +95,7 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
         "run": outcome.winner.folder.as_posix() if outcome.winner else None,
         **_provenance(study, outcome),
         **_control(outcome),
-        "n_left_out": len(outcome.left_out()),
+        "n_left_out": outcome.left_out(),
         **_extra_tests(study, outcome),
         **_costs(outcome),
     }
@@ -116,15 +116,15 @@ def _costs(outcome: Outcome) -> dict[str, float]:
 def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
     """Return a model's top-1 accuracy on each of the user's extra test sets, as summary columns."""
     row: dict[str, float] = {}
-    for name, probe in study.extra_columns.items():
+    for name, key in study.extra_columns.items():
         numbers = [float("nan")] * 4
-        if measure := outcome.extra_test(probe):
+        if measure := outcome.accuracy_on(study, name):
             numbers = [
                 100 * x for x in (*measure.estimate()[:3], measure.values.mean(axis=1).std())
             ]
         row |= {f"{name}_{end}": x for end, x in zip(MEASURES, numbers, strict=False)}
         row[f"{name}_n_test"] = len(measure.group_ids) if measure else float("nan")
-        row[f"{name}_n_left_out"] = len(outcome.left_out(probe)) if measure else float("nan")
+        row[f"{name}_n_left_out"] = outcome.left_out(key) if measure else float("nan")
     return row
 
 
@@ -205,7 +205,7 @@ def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame
             row |= {"metric": outcome.metric if test_set in DOMAINS else "top1"}
             row |= {"seeds": 0, "state": MISSING}
             if first and second and (gap := first.minus(second)):
-                seeds = len(first.values.index.intersection(second.values.index))
+                seeds = len(first.paired(second)[0])
                 row |= dict(
                     zip(("difference", "low", "high"), gap.in_percent().values(), strict=True)
                 )

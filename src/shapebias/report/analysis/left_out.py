@@ -1,17 +1,14 @@
-"""This module tells which test images are left out of a model's scores, and explains why.
-
-It reads these facts from the dataset's data sheet, a report on its contents and problems. In this
-module, a row means a line of the result tables: a training method, a variant of one, or a model
-that the user supplied.
-"""
+"""Say which test images are left out of the scores, and why, from a dataset's table of images."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from shapebias.data.sets.roles import AS_TARGET, GIVEN_SAW
+from shapebias.data.sets.table import REJECTED, ImageTable
 from shapebias.report.text.wording import listed
+from shapebias.spec.frozen import EXTRA
 from shapebias.spec.registry.regimes import BASE
-from shapebias.study.inputs.exclusions import AS_TARGET
 
 Facts = Mapping[str, Any]  # the content of `datasheet.json`, or empty if that cannot be made
 NOT_CHECKED = (
@@ -20,62 +17,40 @@ NOT_CHECKED = (
 )
 
 
-def left_out_of(facts: Facts, test_set: str, rows: Collection[str]) -> set[str]:
-    """Return the paths of the test images that any of the listed models is not scored on.
-
-    Each model is identified by the name of its row in the result tables. The images that are left
-    out for every model are included. `test_set` is `base` for the dataset's test split, or else the
-    name under which an extra test set's predictions are stored.
-    """
-    lists = [facts.get("left_out", {}), *(facts.get("left_out_for", {}).get(r, {}) for r in rows)]
-    return {path for by_set in lists for path in by_set.get(test_set, ())}
+def unscored(table: ImageTable, test_set: str) -> Counter[str]:
+    """Count a test set's images that no model is scored on, by their cause."""
+    rows = table.split("test") if test_set == BASE else table.images_of(test_set)
+    return Counter(filter(None, (AS_TARGET.get(row.role, row.cause) for row in rows)))
 
 
-def groups_scored(facts: Facts, probe: str) -> int | None:
-    """Return how many independent groups of images are scored in one of the user's extra test sets.
-
-    Related images, such as a video's frames, count once. Return None if `facts`, the stored
-    description of the dataset, is empty.
-    """
-    if not facts:
-        return None
-    left_out = facts["left_out"][probe]
-    return len({group for path, group in facts["groups"][probe].items() if path not in left_out})
-
-
-def left_out_notes(dataset: str, facts: Facts, asked_for: bool = True) -> Iterator[str]:
+def left_out_notes(dataset: str, table: ImageTable | None, asked_for: bool = True) -> Iterator[str]:
     """Yield sentences that say how many images of each test set are left out of scores, and why.
 
     If `asked_for` is false, skip a set that loses only the images that the study file sets aside.
     """
-    if not facts:
+    if not table:
         return
-    for row, by_set in {None: facts["left_out"], **facts["left_out_for"]}.items():
-        for test_set, causes in by_set.items():
-            is_unexpected = test_set == BASE or set(causes.values()) - set(AS_TARGET.values())
-            if causes and (asked_for or is_unexpected):
-                total = facts["test_images"][test_set]
-                total -= len(facts["left_out"][test_set]) if row else 0
-                images = f"test images of {dataset}"
-                images = images if test_set == BASE else f"images of {test_set.partition('_')[2]}"
-                counts = (
-                    f"those that {why} ({n:,})" for why, n in Counter(causes.values()).items()
-                )
+    names = dict.fromkeys(row.set for row in table.rows if row.role != REJECTED)
+    for name in (name for name in names if name == BASE or name.startswith(EXTRA)):
+        images = f"test images of {dataset}" if name == BASE else f"images of {name[len(EXTRA) :]}"
+        scored, causes = len(table.scored(name)), unscored(table, name)
+        if causes and (asked_for or name == BASE or causes.keys() - AS_TARGET.values()):
+            counts = listed(f"those that {why} ({count:,})" for why, count in causes.items())
+            total = scored + causes.total()
+            share = f"{scored:,} of the {total:,}"
+            yield f"Every model is scored on {share} {images}, without {counts}."
+        for model in table.seen:
+            if seen := scored - len(table.scored(name, model)):
                 yield (
-                    f"{row or 'Every model'} is scored on {total - len(causes):,} of the {total:,} "
-                    f"{images}, without {listed(counts)}."
-                    + " Its differences from other rows use the same images."
-                    * bool(row)
+                    f"{model} is scored on {scored - seen:,} of the {scored:,} {images}, without "
+                    f"those that {GIVEN_SAW} ({seen:,}). Its differences from other rows use the "
+                    "same images."
                 )
 
 
-def score_notes(dataset: str, facts: Facts, asked_for: bool = True) -> list[str]:
-    """Return the notes to print beside a dataset's scores.
-
-    They say which test images overlap with the training data, and which were left out of the
-    scores.
-    """
-    if not facts:
+def score_notes(dataset: str, table: ImageTable | None, asked_for: bool = True) -> list[str]:
+    """Return the notes on leaks and on unscored images that go beside a dataset's scores."""
+    if not table:
         return [NOT_CHECKED.format(dataset)]
-    leaks = (f"{dataset}: {leak}" for leak in facts["leaks"])
-    return [*leaks, *left_out_notes(dataset, facts, asked_for)]
+    leaks = (f"{dataset}: {leak}" for leak in table.leaks)
+    return [*leaks, *left_out_notes(dataset, table, asked_for)]

@@ -3,7 +3,7 @@
 They are grouped by cell, which is one combination of dataset, model and regime (training method).
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,12 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from shapebias.common.digests import Problem, warn_once
+from shapebias.data.sets.table import ImageTable
 from shapebias.evaluation.probes.measures import Measure, Measures, by_seed
 from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import Checks
-from shapebias.report.analysis.left_out import Facts, left_out_of
+from shapebias.report.analysis.left_out import Facts, unscored
 from shapebias.spec import records
-from shapebias.spec.frozen import Study
+from shapebias.spec.frozen import EXTRA, Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN
 from shapebias.spec.specs import PREDICT_VERSION, StylizedSpec
 from shapebias.study.cell_jobs import CellJobs
@@ -47,43 +48,39 @@ class Outcome:
     winner: Run | None  # the best of the tuning runs that have finished
     files: dict[int, Path]  # the predictions of the winner and its repeats, by seed
     metric: str
-    facts: Facts = field(default_factory=dict)  # the dataset's data sheet, with left-out images
-    paired_with: str | None = None  # a given model, whose left-out images are dropped here too
-    # If one run stands for every seed, as a linear head does, these are the study's seeds.
-    alike_seeds: tuple[int, ...] = ()
+    table: ImageTable | None = None  # the dataset's images, which says which of them are scored
+    facts: Facts = field(default_factory=dict)  # the dataset's data sheet
+    paired_with: str = ""  # a given model, whose left-out images are dropped here too
 
     def on_images_of(self, other: "Outcome") -> "Outcome":
         """Return these results without the test images that the model `other` is not scored on.
 
         The two models can then be compared on the same images.
         """
-        has_own = any(self.facts.get("left_out_for", {}).get(other.cell.regime, {}).values())
+        has_own = self.table and self.table.seen.get(other.cell.regime)
         return replace(self, paired_with=other.cell.regime) if has_own else self
 
-    def left_out(self, test_set: str = BASE) -> set[str]:
-        """Return the paths of the images that are left out of this model's score on a test set.
+    @property
+    def is_one_run(self) -> bool:
+        """Return whether one run stands for every seed, as a linear head does."""
+        return self.jobs.runs[0].spec.regime == FROZEN
 
-        `test_set` is `base` for the test split, or else the name under which an extra test set's
-        predictions are stored.
-        """
-        # The target images are known from the study itself, even if the data sheet cannot be made.
-        targets = self.jobs.runs[0].study.targets_of(self.cell.dataset).values()
-        parts = (part for target in targets for part in target.parts)
-        used = {
-            path for part in parts if f"extra_{part.test_set}" == test_set for path in part.files
-        }
-        return used | left_out_of(self.facts, test_set, {self.cell.regime, self.paired_with or ""})
+    def left_out(self, test_set: str = BASE) -> int:
+        """Return how many images of the test split or of an extra test set are not scored."""
+        if not (table := self.table):
+            return 0
+        seen = len(table.scored(test_set)) - len(table.scored(test_set, self.cell.regime))
+        return seen + unscored(table, test_set).total()
 
-    def read(self, path: Path, probe: str = "") -> pd.DataFrame:
-        """Read a file of predictions, and drop the images that are left out of the scores.
-
-        Each of the user's extra test sets has its own list of such images. Edited test images are
-        made from the test split, and so use the test split's list.
-        """
-        test_set, rows = probe if probe.startswith("extra_") else BASE, read_predictions(path)
-        if groups := self.facts.get("groups", {}).get(test_set):
-            rows["unit"] = rows.path.map(groups).fillna(rows.unit)
-        return rows[~rows.path.isin(self.left_out(test_set))].reset_index(drop=True)
+    def _scored(self, rows: pd.DataFrame, test_set: str = BASE) -> pd.DataFrame:
+        """Keep the predictions that count, and give each the group of its image as `unit`."""
+        if not self.table:
+            targets = self.jobs.runs[0].study.targets_of(self.cell.dataset).values()
+            used = [path for own in targets for path in own.files.get(test_set, ())]
+            return rows[~rows.path.isin(used)].reset_index(drop=True)
+        scored = self.table.scored(test_set, self.cell.regime, self.paired_with)
+        groups = rows.path.map({row.path: row.cluster for row in scored})
+        return rows.assign(unit=groups)[groups.notna()].reset_index(drop=True)
 
     @property
     def cell(self) -> Cell:
@@ -116,7 +113,7 @@ class Outcome:
         """Return the state of the test results: final, provisional, missing or diverged."""
         complete = self.jobs.is_settled and self.done == len(self.runs)
         if self.files:
-            is_tested = len(set(self.files.values())) == len(self.selected)
+            is_tested = len(self.files) == len(self.selected)
             return FINAL if complete and is_tested else PROVISIONAL
         return records.DIVERGED if complete and not self.selected else MISSING
 
@@ -130,10 +127,12 @@ class Outcome:
         """Return the predictions by test set and seed, with the images always in the same order."""
         found: dict[str, dict[int, pd.DataFrame]] = {}
         for seed, path in self.files.items():
-            files = (path, path.with_name(records.CONTROL))
-            predictions = pd.concat(self.read(file) for file in files if file.exists())
-            for test_set, rows in predictions.groupby("test_set"):
-                found.setdefault(test_set, {})[seed] = rows.reset_index(drop=True)
+            for file in map(path.with_name, (path.name, records.CONTROL, records.EXTRA_TESTS)):
+                for name, rows in (
+                    read_predictions(file).groupby("test_set") if file.exists() else ()
+                ):
+                    if len(scored := self._scored(rows, name if name.startswith(EXTRA) else BASE)):
+                        found.setdefault(name, {})[seed] = scored
         return found
 
     @cached_property
@@ -147,48 +146,41 @@ class Outcome:
         for task in self.jobs.probings:
             if task.is_done() and (record := task.record()):
                 for probe in (name for name, _ in task.spec.probes if name in record["files"]):
-                    if len(rows := self.read(task.folder.parent / record["files"][probe], probe)):
+                    if len(
+                        rows := self._scored(
+                            read_predictions(task.folder.parent / record["files"][probe])
+                        )
+                    ):
                         checks = record.get("checks", {}).get(probe, {})
-                        tables = dict.fromkeys(self.alike_seeds or [record["seed"]], rows)
-                        found.setdefault(probe, ({}, checks))[0].update(tables)
+                        found.setdefault(probe, ({}, checks))[0][record["seed"]] = rows
         return found
 
     @cached_property
     def probes(self) -> dict[str, tuple[Measures, Checks]]:
-        return {
-            probe: (measures_of(probe, predictions, checks), checks)
-            for probe, (predictions, checks) in self.probe_predictions.items()
-        }
-
-    def by_test_set(self, study: Study) -> dict[str, dict[int, pd.DataFrame]]:
-        """Return each seed's predictions on every scored test set, including the extra ones."""
-        found = {name: self.predictions[name] for name in self.domains}
-        for name, probe in study.extra_columns.items():
-            if self.extra_test(probe):
-                tables = self.probe_predictions[probe][0].items()
-                found[name] = {seed: rows.assign(test_set=name) for seed, rows in tables}
+        found = {}
+        for probe, (predictions, checks) in self.probe_predictions.items():
+            measures = measures_of(probe, predictions, checks).items()
+            found[probe] = {k: m._replace(is_one_run=self.is_one_run) for k, m in measures}, checks
         return found
 
+    def by_test_set(self, study: Study) -> dict[str, dict[int, pd.DataFrame]]:
+        """Return each seed's predictions on every scored test set, by its name in the tables."""
+        names = {name: name for name in self.domains} | study.extra_columns
+        return {
+            name: {seed: rows.assign(test_set=name) for seed, rows in self.predictions[key].items()}
+            for name, key in names.items()
+            if key in self.predictions
+        }
+
     def accuracy_on(self, study: Study, test_set: str, metric: str | None = None) -> Measure | None:
-        """Return the accuracy on a test set, or None if there are no predictions for it yet.
+        """Return the accuracy on a test set, or None if there are no predictions for it.
 
         `test_set` is the name that the tables use. Extra test sets are always scored by top-1.
         """
-        if test_set in study.extra_columns:
-            return self.extra_test(study.extra_columns[test_set])
-        if not self.files:
+        if (key := study.extra_columns.get(test_set, test_set)) not in self.predictions:
             return None
-        return Measure(self.hits(test_set, metric), list(self.images.unit), len(self.images))
-
-    def extra_test(self, probe: str) -> Measure | None:
-        """Return the top-1 accuracy on an extra test set.
-
-        Return None until that set has been scored with the same seeds as the main test sets.
-        """
-        if probe not in self.probes:
-            return None
-        (measure,) = self.probes[probe][0].values()
-        return measure if set(measure.values.index) == set(self.files) else None
+        groups = list(next(iter(self.predictions[key].values())).unit)
+        return Measure(self.hits(key, metric), groups, len(groups), is_one_run=self.is_one_run)
 
     @property
     def domains(self) -> list[str]:
@@ -197,46 +189,46 @@ class Outcome:
 
     def hits(self, test_set: str, metric: str | None = None) -> pd.DataFrame:
         """Return a table of seeds by images, with 1 for a correct prediction and 0 otherwise."""
-        most = RANKS[metric or self.metric]
-        return by_seed(
-            {seed: rows["rank"] <= most for seed, rows in self.predictions[test_set].items()}
-        )
+        tables, most = self.predictions[test_set].items(), RANKS[metric or self.metric]
+        if test_set.startswith(EXTRA):
+            return by_seed({seed: rows.predicted == rows.label for seed, rows in tables})
+        return by_seed({seed: rows["rank"] <= most for seed, rows in tables})
 
     @property
     def images(self) -> pd.DataFrame:
         """Return a table of the scored test images, with the label and the group of each."""
-        return next(iter(next(iter(self.predictions.values())).values()))
+        return next(iter(self.predictions[BASE].values()))
 
 
-def outcomes(graph: Graph, facts: Mapping[str, Facts]) -> list[Outcome]:
-    """Return the results so far for every combination of dataset, model and training method.
+def outcomes(
+    graph: Graph, tables: Mapping[str, ImageTable | None], facts: Mapping[str, Facts]
+) -> list[Outcome]:
+    """Return every cell's results so far, from each dataset's table and its data sheet."""
+    return [
+        _outcome(graph, j, tables[j.cell.dataset], facts[j.cell.dataset]) for j in graph.cell_jobs
+    ]
 
-    `facts` maps each dataset's name to the contents of its `datasheet.json`.
-    """
-    return [_outcome(graph, jobs, facts[jobs.cell.dataset]) for jobs in graph.cell_jobs]
 
-
-def _outcome(graph: Graph, jobs: CellJobs, facts: Facts) -> Outcome:
+def _outcome(graph: Graph, jobs: CellJobs, table: ImageTable | None, facts: Facts) -> Outcome:
     runs, dataset = {run: run.record() for run in jobs.runs}, jobs.cell.dataset
     ranked = records.ranked({r: runs[r] for r in jobs.tuning}, lambda r: r.spec.setting.label)
     chosen = [run for run in (*ranked[:1], *jobs.repeats) if runs[run]]
     stylized = graph.stylized[dataset].spec if graph.stylized else None
-    files = {run.spec.seed: _predictions(run, stylized) for run in chosen}
+    files = {run.spec.seed: _predictions(run, stylized, graph.test_sets[dataset]) for run in chosen}
     metric = graph.study.config.datasets[dataset].metric
     found = {seed: path for seed, path in files.items() if path}
-    if facts and len(left_out_of(facts, BASE, [jobs.cell.regime])) == facts["test_images"][BASE]:
+    if table and not table.scored(BASE, jobs.cell.regime):
         found = {}
-    alike = graph.study.config.grid.seeds if jobs.runs[0].spec.regime == FROZEN else ()
-    found |= {seed: path for path in found.values() for seed in alike}
-    winner = ranked[0] if ranked else None
-    return Outcome(jobs, runs, winner, found, metric, facts, alike_seeds=alike)
+    return Outcome(jobs, runs, ranked[0] if ranked else None, found, metric, table, facts)
 
 
 def _digest_of(stylized: records.Record | None) -> str | None:
     return StylizedSpec(**stylized).digest if stylized else None
 
 
-def _predictions(run: Run, test_set: StylizedSpec | None) -> Path | None:
+def _predictions(
+    run: Run, test_set: StylizedSpec | None, others: Sequence[tuple[str, str]]
+) -> Path | None:
     """Return the path of a run's test predictions, or None if none are intact and up to date.
 
     Predictions are made each time that the hyperparameter search selects a best run. Those from an
@@ -250,6 +242,7 @@ def _predictions(run: Run, test_set: StylizedSpec | None) -> Path | None:
             and record["winner"] == run.spec.folder
             and record["spec"]["version"] == PREDICT_VERSION
             and _digest_of(record["spec"]["stylized"]) == (test_set and test_set.digest)
+            and record["spec"].get("test_sets", []) == list(map(list, others))
             and record["run"] == run.fingerprint()
         ):
             if not (problem := next(damage.in_outputs(path, record), None)):

@@ -102,7 +102,7 @@ def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
         yield f"{train.image_size} px, not {default.image_size}"
     if train.max_epochs < default.max_epochs or train.patience < default.patience:
         yield f"short runs (at most {train.max_epochs} epochs, patience {train.patience})"
-    if dataset in study.target_validation:
+    if "validation" in study.targets_of(dataset):
         yield "validation on other images"
     for key in METHOD_KEYS:
         if getattr(train, key) != getattr(default, key):

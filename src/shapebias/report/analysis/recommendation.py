@@ -6,9 +6,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from shapebias.evaluation import selection, statistics
 from shapebias.evaluation.statistics import Estimate
-from shapebias.report.analysis.left_out import groups_scored
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS
@@ -42,9 +43,11 @@ def too_small(study: Study, outcome: Outcome) -> dict[str, int | None]:
     Each name maps to the set's number of independent groups of images, such as videos. That number
     is 0 if no image is left to score, or 1, which allows no confidence interval.
     """
+    if not (table := outcome.table):
+        return {}
     own = study.test_sets_of(outcome.cell.dataset)
-    probes = {name: probe for name, probe in study.extra_columns.items() if name in own}
-    groups = {name: groups_scored(outcome.facts, probe) for name, probe in probes.items()}
+    keys = {name: key for name, key in study.extra_columns.items() if name in own}
+    groups = {name: len({row.cluster for row in table.scored(key)}) for name, key in keys.items()}
     return {name: count for name, count in groups.items() if count in (0, 1)}
 
 
@@ -70,16 +73,13 @@ def mean_gain(study: Study, first: Outcome, second: Outcome, on: Sequence[str]) 
         one, other = (each.accuracy_on(study, name, "top1") for each in (first, second))
         if not (one and other and (gap := one.minus(other))):
             return None
-        sets.append(((one.values - other.values).dropna().to_numpy(), one.group_ids))
+        sets.append((np.subtract(*one.paired(other)), one.group_ids))
     return gap if len(sets) == 1 else statistics.mean_of_sets(sets)
 
 
 def largest_class_share(study: Study, outcome: Outcome, test_set: str) -> float:
     """Return the accuracy, from 0 to 1, of always predicting a test set's largest class."""
-    if probe := study.extra_columns.get(test_set):
-        images = next(iter(outcome.probe_predictions[probe][0].values()))
-    else:
-        images = outcome.images
+    images = next(iter(outcome.predictions[study.extra_columns.get(test_set, BASE)].values()))
     return float(images.label.value_counts(normalize=True).max())
 
 

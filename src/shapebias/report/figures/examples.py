@@ -21,9 +21,9 @@ def write_examples(graph: Graph) -> None:
     for dataset, pack in graph.packs.items():
         samples = Shards(pack.entries)
         stylized = Shards(graph.stylized[dataset].entries) if graph.stylized else None
-        index = pack.index()
-        train = index.samples_in("train", graph.study.split(dataset))
-        stand_ins = lettering.stand_ins(index.classes)
+        table = pack.table()
+        train = table.split("train")
+        stand_ins = lettering.stand_ins(table.classes)
         for sample in spread_over_classes(train, config.seed, EXAMPLES):
             versions = [framing.image(samples[sample.id])]
             if stylized:

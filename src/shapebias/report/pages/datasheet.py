@@ -6,21 +6,24 @@ from typing import Any
 
 import pandas as pd
 
-from shapebias.common.errors import UserError
 from shapebias.common.files import write_json, write_text
+from shapebias.common.grouping import group_by
 from shapebias.data.io.images import decode
 from shapebias.data.sampling import spread_over_classes
-from shapebias.data.splits.leaks import KINDS
 from shapebias.data.splits.partition import Sample
 from shapebias.data.splits.stratified import SPLITS
-from shapebias.report.analysis.left_out import Facts, left_out_notes, left_out_of
 from shapebias.report.pages import rendering
-from shapebias.report.pages.dataset_facts import SPLIT_TITLES, DataSheet
+from shapebias.report.pages.dataset_facts import DataSheet
+from shapebias.report.tables import image_lists
+from shapebias.report.tables.image_lists import KINDS
+from shapebias.report.text.wording import kept_together
 from shapebias.spec import paths
 from shapebias.spec.registry.regimes import BASE
 from shapebias.study.graph import Graph
+from shapebias.study.inputs.checks import write_rejected
 from shapebias.study.inputs.manifests import keep_manifest
-from shapebias.study.inputs.rejects import write_rejected
+from shapebias.study.inputs.sets import title_of
+from shapebias.study.inputs.tables import SPLIT_TITLES
 from shapebias.study.storage.stamps import stamped
 
 CONTACT_IMAGES, PAIRS_SHOWN, ROWS_SHOWN = 48, 12, 50
@@ -28,37 +31,43 @@ CONTACT_IMAGES, PAIRS_SHOWN, ROWS_SHOWN = 48, 12, 50
 
 def _page(sheet: DataSheet, facts: dict[str, Any]) -> str:
     """Return the HTML of a data sheet, with the images that it shows embedded."""
-    shards, samples = sheet.shards, sheet.tests.related.samples
+    shards, samples = sheet.shortcut_sheet.shards, sheet.samples
 
     def show(sample: Sample) -> str:
         return rendering.thumbnail_uri(decode(shards[sample.id], at_least=rendering.THUMBNAIL))
 
     def caption(sample: Sample) -> str:
-        return f"{sample.path} ({sample.label}, {sheet.splits[sample.id]})"
+        return f"{sample.path} ({sample.label}, {sample.role})"
 
-    train = [sample for sample in samples if sheet.splits[sample.id] == "train"]
-    harmless = {t for t in sheet.pairs if sheet.splits[t.first.id] == sheet.splits[t.second.id]}
-    worst = sorted(sheet.pairs, key=lambda t: (not t.conflict, t.kind, t in harmless))
+    train = [sample for sample in samples if sample.role == "train"]
+    pairs = group_by(sheet.pairs, lambda pair: pair.first.set)
+    worst = sorted(
+        pairs.pop(BASE, []), key=lambda t: (not t.conflict, t.kind, t.first.role == t.second.role)
+    )
     totals = {split: sum(c[split] for c in sheet.classes.values()) for split in SPLITS}
     sizes = pd.DataFrame(samples)[["width", "height"]].quantile([0, 0.5, 1]).round().astype(int)
     counts = {"Pairs": facts["pairs"], "Pairs whose labels differ": facts["conflicting_pairs"]}
     for split, found in facts["with_twin_in_training"].items():
         counts[f"{SPLIT_TITLES[split].title()} images with a duplicate in training"] = found
-    for name, pairs in sheet.extra_pairs.items():
-        counts[f"Pairs within {name}"] = {k: sum(t.kind == k for t in pairs) for k in KINDS}
+    for name, own in pairs.items():
+        counts[f"Pairs within {title_of(name)}"] = {k: sum(t.kind == k for t in own) for k in KINDS}
     return rendering.render(
         "datasheet.html",
         name=sheet.dataset,
         title=sheet.study.datasets[sheet.dataset].title,
         facts=facts,
+        together=kept_together(sheet.table, sheet.study.config.datasets[sheet.dataset]),
         findings=list(sheet.shortcut_sheet.findings()),
         checked=len(sheet.shortcut_sheet.samples),
-        side_by_side={n: list(sheet.shortcut_sheet.side_by_side(n)) for n in sheet.tests.extras},
+        side_by_side={
+            title_of(n): list(sheet.shortcut_sheet.side_by_side(n))
+            for n in sheet.shortcut_sheet.extra_tests
+        },
         sequence_gallery=[
             ([show(samples[a]), show(samples[b])], [caption(samples[a]), caption(samples[b])])
-            for a, b, *_ in sheet.tests.related.sequences[:PAIRS_SHOWN]
+            for a, b, *_ in sheet.table.sequences[:PAIRS_SHOWN]
         ],
-        left_out=sheet.left_out_table().to_numpy().tolist(),
+        left_out=image_lists.left_out(sheet.table).to_numpy().tolist(),
         class_rows=[
             [label, *c.values(), sum(c.values())]
             for label, c in (*sheet.classes.items(), ("All classes", totals))
@@ -73,36 +82,30 @@ def _page(sheet: DataSheet, facts: dict[str, Any]) -> str:
             ([show(t.first), show(t.second)], [t.kind, caption(t.first), caption(t.second)])
             for t in worst[:PAIRS_SHOWN]
         ],
-        rejected=[*sheet.rejected.items(), *sheet.orphans.items()],
+        rejected=[(title_of(row.set), row.path, row.cause) for row in sheet.rejected],
         most_rows=ROWS_SHOWN,
     )
-
-
-def _check_some_are_left(dataset: str, facts: Facts) -> None:
-    """Raise a UserError if some model would have no test image left to be scored on."""
-    for row in (None, *facts["left_out_for"]):
-        if len(left_out_of(facts, BASE, [row] if row else [])) == facts["test_images"][BASE]:
-            remedy = (
-                f"Put images that {row} has not seen into a `test` folder, with `split: official`."
-                if row
-                else "Keep the test images out of training and out of `styles.path`."
-            )
-            notes = " ".join(left_out_notes(dataset, facts))
-            raise UserError(f"No test image of {dataset} is left to score. {notes} {remedy}")
 
 
 def write_datasheet(graph: Graph, dataset: str) -> None:
     """Write a dataset's image list, summary page and lists of problems, and print its warnings."""
     sheet = DataSheet(graph, dataset)
     files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
-    _check_some_are_left(dataset, facts := sheet.facts())
+    facts, table = sheet.facts(), sheet.table
     with stamped(graph, "manifest", dataset):
-        write_text(files["manifest"], sheet.manifest().to_csv(index=False))
+        lists = {
+            "images": image_lists.images(table),
+            "manifest": image_lists.manifest(table, sheet.spec),
+            "duplicates": image_lists.duplicates(table),
+            "left_out": image_lists.left_out(table),
+            "shortcuts": sheet.shortcut_sheet.table(),
+        }
+        for name, frame in lists.items():
+            write_text(files[name], frame.to_csv(index=False))
         keep_manifest(dataset)
-        write_rejected(dataset, sheet.rejected | sheet.orphans)
-        write_text(files["duplicates"], sheet.duplicates().to_csv(index=False))
-        write_text(files["left_out"], sheet.left_out_table().to_csv(index=False))
-        write_text(files["shortcuts"], sheet.shortcut_sheet.table().to_csv(index=False))
+        write_rejected(
+            dataset, ((r.path, r.cause, r.set) for r in sheet.rejected), is_preview=False
+        )
         write_json(files["facts"], facts)
         write_text(files["page"], _page(sheet, facts))
     for warning in facts["warnings"]:

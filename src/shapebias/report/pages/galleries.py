@@ -15,7 +15,6 @@ from shapebias.data.io.shards import Shards
 from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, SWAPPED, Stimulus, read_stimuli
-from shapebias.report.analysis.left_out import left_out_of
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.pages import rendering
 from shapebias.report.text.rows import row_titles
@@ -92,14 +91,12 @@ def mistakes(
         BASE: graph.packs[dataset],
         STYLIZED: graph.stylized.get(dataset),
     }
-    tasks |= {n: graph.probe_images_of[outcome.cell].get(p) for n, p in study.extra_columns.items()}
+    tasks |= {pack.set: pack for pack in graph.extra_packs[dataset]}
     for name, tables in outcome.by_test_set(study).items():
-        if not ((task := tasks[name]) and task.is_done() and graph.packs[dataset].is_done()):
+        key = study.extra_columns.get(name)
+        if not (outcome.table and (task := tasks[key or name]) and task.is_done()):
             continue
-        if name in study.domains:
-            keys = {sample.path: sample.id for sample in graph.packs[dataset].index().samples}
-        else:
-            keys = {item.path: item.key for item in read_stimuli(task.folder)}
+        keys = {sample.path: sample.id for sample in outcome.table.images_of(key or BASE)}
         rows, shards = next(iter(tables.values())), Shards(task.entries)
         wrong = rows[(rows.predicted != rows.label) & rows.path.isin(keys)].to_dict("records")
         shown = sorted(wrong, key=lambda row: -row.get("confidence", 0))[:MISTAKES]
@@ -128,7 +125,7 @@ def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:
     predictions = {
         row_titles(graph.study)[o.cell.regime]: next(iter(o.predictions[STYLIZED].values()))
         for o in outcomes
-        if o.predictions and o.left_out() == left_out_of(o.facts, BASE, ())
+        if o.predictions and not (o.table and o.table.seen.get(o.cell.regime))
     }
     if not predictions or not all(task.is_done() for task in tasks.values()):
         return

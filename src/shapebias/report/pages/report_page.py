@@ -148,8 +148,8 @@ def _caveats(graph: Graph, results: Results) -> Iterator[str]:
                 "may be unlike its training data, or it may be fed wrongly. "
                 f"{'. '.join(given['inputs'])}."
             )
-    for name, facts in results.facts.items():
-        yield from score_notes(name, facts, asked_for=False)
+    for name, table in results.images.items():
+        yield from score_notes(name, table, asked_for=False)
     shown_notes = " ".join(results.notes)
     found = _data_warnings(results).items()
     shown_notes += " ".join(w for facts in results.facts.values() for w in shortcut_warnings(facts))

@@ -3,7 +3,7 @@
 A shortcut is a simple image property, such as the background, that gives a class away.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -12,16 +12,17 @@ from shapebias.common.grouping import group_by
 from shapebias.common.parallel import ordered_map
 from shapebias.common.progress import track
 from shapebias.common.spreadsheets import escape_formula
-from shapebias.data.io.depth import Rescaled
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.sampling import one_per_group, spread_over_classes
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.shortcuts import properties
 from shapebias.data.shortcuts.findings import Shortcut, find_shortcuts
 from shapebias.data.shortcuts.shifts import Difference, differences
 from shapebias.data.splits.partition import Sample
 from shapebias.report.pages import rendering
-from shapebias.study.inputs.exclusions import TestSets
+from shapebias.spec.registry.regimes import BASE
+from shapebias.study.graph import Graph
 
 # A dataset is checked on this many images, or on more if it has so many classes that each would get
 # fewer than the second number.
@@ -37,14 +38,15 @@ class ShortcutSheet:
     from the dataset.
     """
 
-    def __init__(self, tests: TestSets, shards: Shards) -> None:
-        self.tests, self.shards, self.seed = tests, shards, tests.study.config.seed
+    def __init__(self, graph: Graph, dataset: str, table: ImageTable) -> None:
+        self.images, self.seed = table, graph.study.config.seed
+        self.shards = shards = Shards(graph.packs[dataset].entries)
+        packs = (pack for pack in graph.extra_packs[dataset] if pack.is_done())
+        self.extra_tests = {pack.set: Shards(pack.entries) for pack in packs}
         # A near-duplicate would be its own nearest neighbour, and make any property look telling.
-        groups = tests.related.group_ids(tests.partition.group_ids)
-        count = max(CHECKED_IMAGES, PER_CLASS * len(tests.index.classes))
-        self.samples = spread_over_classes(
-            one_per_group(tests.related.samples, groups), self.seed, count
-        )
+        independent = one_per_group(table.images_of(BASE))
+        count = max(CHECKED_IMAGES, PER_CLASS * len(table.classes))
+        self.samples = spread_over_classes(independent, self.seed, count)
         measured = ordered_map(lambda sample: properties.of_file(shards[sample.id]), self.samples)
         self.measured = list(track(measured, len(self.samples), "Looking for shortcuts"))
         self.shortcuts = find_shortcuts(self.measured, [sample.label for sample in self.samples])
@@ -74,36 +76,25 @@ class ShortcutSheet:
         encoding = [properties.encoding_of(data)] * (shortcut.cue in ("format", "quality"))
         return [_uri(data)], [sample.label, *size, *encoding]
 
-    def _files(self, name: str, samples: Sequence[Sample]) -> Iterator[tuple[str, bytes]]:
-        """Yield the path and bytes of each listed image in one of the user's extra test sets."""
-        conversion = self.tests.study.extra_tests[self.tests.dataset][name].source.conversion
-        tree = Rescaled(self.tests.extras[name].tree, conversion)
-        return ((path, read()) for path, read in tree.read({sample.path for sample in samples}))
+    def _tested(self, name: str) -> list[Sample]:
+        return [row for row in self.images.images_of(name) if row.role == "test"]
 
     def differences(self, name: str) -> list[Difference]:
         """Say how an extra test set differs from the dataset's images of the same classes."""
-        drawn = spread_over_classes(
-            self.tests.extras[name].related.samples, self.seed, COMPARED_IMAGES
-        )
+        drawn = spread_over_classes(self._tested(name), self.seed, COMPARED_IMAGES)
         labels = {sample.label for sample in drawn}
         source = [m for s, m in zip(self.samples, self.measured, strict=True) if s.label in labels]
-        files = (data for _, data in self._files(name, drawn))
+        files = (self.extra_tests[name][sample.id] for sample in drawn)
         return differences(source, list(ordered_map(properties.of_file, files)))
 
     def side_by_side(self, name: str) -> Iterator[tuple[str, list[str], list[str]]]:
         """Yield each class of an extra test set, with images from the dataset and from that set."""
         source = group_by(self.samples, lambda sample: sample.label)
-        classes = group_by(self.tests.extras[name].related.samples, lambda sample: sample.label)
-        drawn = {
-            c: spread_over_classes(classes[c], self.seed, SHOWN_PER_CLASS)
-            for c in sorted(classes)[:SHOWN_CLASSES]
-        }
-        uris = {
-            p: _uri(data) for p, data in self._files(name, [s for d in drawn.values() for s in d])
-        }
-        for label, samples in drawn.items():
+        classes = group_by(self._tested(name), lambda sample: sample.label)
+        for label in sorted(classes)[:SHOWN_CLASSES]:
             own = [_uri(self.shards[sample.id]) for sample in source[label][:SHOWN_PER_CLASS]]
-            yield label, own, [uris[sample.path] for sample in samples]
+            drawn = spread_over_classes(classes[label], self.seed, SHOWN_PER_CLASS)
+            yield label, own, [_uri(self.extra_tests[name][sample.id]) for sample in drawn]
 
 
 def _uri(data: bytes) -> str:

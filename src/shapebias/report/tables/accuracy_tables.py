@@ -11,7 +11,7 @@ import pandas as pd
 from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL
 from shapebias.report.tables.formats import GAIN, LOSS, ColouredText, Table
 from shapebias.report.text.rows import row_caption, row_titles
-from shapebias.report.text.wording import SPLITS, listed
+from shapebias.report.text.wording import listed
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import DOMAINS, FROZEN, GIVEN, OWN
 
@@ -94,7 +94,8 @@ def _accuracy_table(
     notes = _caveats(frame, rows)
     if (frame.seeds > 1).any():
         notes.append("With several seeds, a value is their mean ± the sample standard deviation.")
-    if ((frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
+    has_seeds = frame.regime.map(lambda name: study.config.rows[name].regime != FROZEN)
+    if (has_seeds & (frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
         notes.append("A row with fewer seeds leaves out seeds that diverged.")
     return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
 
@@ -185,7 +186,7 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
         for row in reasons.itertuples()
     ]
     splits = frame.drop_duplicates("dataset")
-    if used := [f"{row.dataset} was split {SPLITS[row.split]}" for row in splits.itertuples()]:
+    if used := [f"{row.dataset} has `split: {row.split}`" for row in splits.itertuples()]:
         notes.append(f"The paper split at random, as `split: plain` does. Here, {'; '.join(used)}.")
     notes.append(
         "The paper omits its splits, learning-rate decay epochs and epoch limits, so ours differ."

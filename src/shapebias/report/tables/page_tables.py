@@ -71,7 +71,7 @@ def accuracies(summary: Summary) -> Table:
     has_extras = len(summary.test_sets) > len(summary.study.domains)
     caption += " Extra test sets are in top-1." * (metric != "top1" and has_extras)
     notes = [f"Test images: {', '.join(images.values())}."] * bool(images)
-    notes += left_out_notes(summary.dataset, summary.outcomes[0].facts)
+    notes += left_out_notes(summary.dataset, summary.outcomes[0].table)
     if (summary.accuracies.seeds > 1).any():
         seeds = (f"{summary.title_of(o)} {len(o.files)}" for o in summary.outcomes)
         notes.append(f"Values are the mean ± std over seeds. Numbers of seeds: {', '.join(seeds)}.")

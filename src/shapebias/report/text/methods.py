@@ -6,12 +6,12 @@ from shapebias import __version__
 from shapebias.data.splits.stratified import SPLITS as SPLIT_NAMES
 from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.statistics import is_plain
-from shapebias.report.analysis.left_out import groups_scored, score_notes
+from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.results import Results
 from shapebias.report.text.methods_of_training import search_sentences, training_sentences
-from shapebias.report.text.wording import SPLITS, counted, listed
-from shapebias.spec.frozen import ImageSet, Study
+from shapebias.report.text.wording import counted, kept_together, listed
+from shapebias.spec.frozen import EXTRA, ImageSet, Study
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import Usage, usage_of
 
@@ -50,14 +50,19 @@ def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[s
     yield f"We used shapebias {__version__}, which builds on an earlier study (Brochu, 2019)."
     for name, images in study.datasets.items():
         split, entry = study.split(name), config.datasets[name]
+        how = "at random, at about 64/16/20 within each class"
+        if split.mode == "official":
+            how = "as its authors split it"
         yield (
             f"The dataset {name} ({_images(images)}) was split into training, validation and test "
-            f"sets {SPLITS[split.name]}. The random seed was {split.seed}."
+            f"sets {how}. The random seed was {split.seed}."
         )
+        if table := results.images[name]:
+            yield kept_together(table, entry)
         yield from _classes_and_sizes(results, name)
-        if target := study.unlabelled.get(name):
+        if target := study.targets_of(name).get("unlabelled"):
             yield f"The unlabelled target images were {target.title}. None of them was tested on."
-        if target := study.target_validation.get(name):
+        if target := study.targets_of(name).get("validation"):
             yield f"The labelled target images were {target.title}. None of them was tested on."
         if kept := images.source.kept_split:
             yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
@@ -99,13 +104,14 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
         metric = config.datasets[name].metric.replace("top", "top-")
         own = listed(study.test_sets[domain] for domain in study.domains)
         yield f"On {name} we report {metric} accuracy on the held-out {own}."
+        table = results.images[name]
         if extras := [
             f"{key} ({_images(images)})"
             for key, images in study.extra_tests[name].items()
-            if groups_scored(results.facts[name], f"extra_{key}") != 0
+            if not table or table.scored(EXTRA + key)
         ]:
             yield f"We also report top-1 accuracy on {listed(extras)}."
-        yield from score_notes(name, results.facts[name])
+        yield from score_notes(name, table)
     for name, model in study.given.items():
         inputs = config.given[name].model_dump(mode="json", exclude_none=True, exclude={"model"})
         how = "".join(f"; {key}: {value}" for key, value in inputs.items())
@@ -160,7 +166,7 @@ def _statistics(study: Study, outcomes: Sequence[Outcome], has_chosen: bool) -> 
             "The p values of all differences between regimes on the test sets were corrected "
             "together for multiple comparisons (Holm, 1979). Intervals and probe results were not."
         )
-    if any(not probe.startswith("extra_") for outcome in tested for probe in outcome.probes):
+    if any(outcome.probes for outcome in tested):
         yield (
             "In the probes, ratios of counts were linearised to estimate their variance. Shape "
             "bias has a score interval. We used t intervals for the share of accuracy that a model "

@@ -2,17 +2,28 @@
 
 from collections.abc import Iterable
 
-_SHARES = "at about 64/16/20 within each class"
-# For each kind of split, this completes "The dataset was split into ... sets" in the methods text.
-SPLITS = {
-    "auto": f"{_SHARES}, with groups, duplicates and sequences of similar images kept together",
-    "plain": "at random, 64/16/20 within each class",
-    "grouped": f"{_SHARES}, with groups and identical images kept together",
-    "similar": f"{_SHARES}, with groups and near-identical images kept together",
-    "copies": f"{_SHARES}, with groups and near-identical, flipped or rotated images kept together",
-    "video": "by video, as close to 64/16/20 as the videos allow",
-    "official": "as its authors split it",
-}
+from shapebias.data.sets.table import ImageTable
+from shapebias.spec.config.datasets import Dataset
+
+
+def kept_together(table: ImageTable, entry: Dataset) -> str:
+    """Return the sentences that say what a dataset's split kept together, and what it could not."""
+    if table.together:
+        own = f"We kept together {listed(table.together)}."
+    elif (
+        table.leaks
+        or table.divided
+        or entry.split == "plain"
+        or entry.keep_split
+        or entry.split_column
+    ):
+        own = "No group of related images was kept together."
+    else:
+        searched = "copies, video frames or " if entry.duplicates else ""
+        own = (
+            f"We found no {searched}identifiers that images share, so each image counts by itself."
+        )
+    return " ".join([own, *table.divided])
 
 
 def listed(parts: Iterable[str]) -> str:

@@ -26,6 +26,7 @@ from shapebias.spec.config.fields import (
 )
 from shapebias.spec.specs import Conversion
 
+DATASET = "dataset"  # `shared_ids` and `images.csv` call a dataset's own images by this name.
 SplitName = Literal["auto", "plain", "grouped", "similar", "copies", "video", "official"]
 
 
@@ -134,13 +135,29 @@ class ReadingKeys(Section):
         return Conversion(**self.model_dump(include=set(Conversion.model_fields)))
 
 
-class Dataset(PathOrRender, LayoutKeys, ReadingKeys):
+class ImageKeys(LayoutKeys, ReadingKeys):
+    """These keys say how to read a set of images, and how to find its related images."""
+
+    group_pattern: Pattern | None = None
+    duplicates: bool = True  # Whether to search for copies and sequences by their likeness.
+
+    def for_further_sets(self) -> "ImageKeys":
+        """Return the keys that also hold for extra test sets and target images."""
+        shared = {"skip", "rename", "missing", "group_pattern", *ReadingKeys.model_fields}
+        return ImageKeys(**self.model_dump(include={*shared, "duplicates"}))
+
+
+class Dataset(PathOrRender, ImageKeys):
     metric: Literal["top1", "top5"] = "top1"
     augmentation: Augmentation = Augmentation()
     split: SplitName | None = None
-    group_pattern: Pattern | None = None
     keep_split: UserPath | None = None
     extra_tests: dict[Name, UserPath] = {}
+    skip_other_classes: bool = (
+        False  # Whether a further set may have classes that the dataset lacks.
+    )
+    # Whether equal ids in two sets mean the same patient, or the names of the sets where they do.
+    shared_ids: bool | tuple[str, ...] | None = None
     # This is a folder of target images, or the names of extra test sets to take half of.
     unlabelled: Annotated[tuple[str, ...] | Path | None, BeforeValidator(_folder_or_sets)] = None
     # This is a folder of labelled target images, or how many to take from each extra test set.
@@ -165,6 +182,10 @@ class Dataset(PathOrRender, LayoutKeys, ReadingKeys):
                     f"has '{name}' in `{key}`, but not under `extra_tests`.{hint} "
                     f"To use a folder, write `{key}: FOLDER`"
                 )
+        sets = [DATASET, *self.extra_tests, "unlabelled", "validation"]
+        for name in self.shared_ids if isinstance(self.shared_ids, tuple) else ():
+            if name not in sets:
+                raise ValueError(f"has '{name}' in `shared_ids`. {suggest(name, sets)}")
         return self
 
     @property
@@ -176,6 +197,12 @@ class Dataset(PathOrRender, LayoutKeys, ReadingKeys):
     def _no_ignored_key(self) -> Self:
         own_files = (*LayoutKeys.model_fields, "keep_split", *Conversion.model_fields)
         given = [key for key in own_files if getattr(self, key)]
+        if self.extra_tests or self.unlabelled or self.validation:
+            given = [key for key in given if not getattr(self.for_further_sets(), key, None)]
+        if not self.duplicates and self.split in ("similar", "copies"):
+            raise ValueError(
+                f"has `duplicates: false`, but `split: {self.split}` needs that search"
+            )
         if given and not self.path:
             raise ValueError(f"has `{given[0]}`, which needs a `path:`")
         groups = [key for key in ("group_column", "group_pattern") if getattr(self, key)]

@@ -34,7 +34,7 @@ from shapebias.spec.registry.regimes import (
     TARGET_DANN,
     UNLABELLED,
 )
-from shapebias.spec.specs import SplitSpec
+from shapebias.spec.specs import COPIES_VERSION, SplitSpec
 
 
 def _default_split(name: str, entry: Dataset) -> str:
@@ -46,7 +46,7 @@ def _default_split(name: str, entry: Dataset) -> str:
         return "plain"
     if name == "dice":
         return "video"
-    # A dataset that is yet to be downloaded has its duplicates found later, by the packing job.
+    # A dataset that is yet to be downloaded has its duplicates found later.
     return "grouped" if entry.path else "copies"
 
 
@@ -265,7 +265,10 @@ class Config(Section):
         """
         entry = self.datasets[name]
         mode = entry.split if entry.names_its_split else _default_split(name, entry)
-        return SplitSpec(seed=self.seed, mode=str(mode), group_pattern=entry.group_pattern)
+        version = COPIES_VERSION if mode in ("similar", "copies") else 1
+        return SplitSpec(
+            seed=self.seed, mode=str(mode), group_pattern=entry.group_pattern, version=version
+        )
 
     def probe_limit(self, probe: str) -> int:
         return self.probe_images_for.get(probe, self.probe_images)

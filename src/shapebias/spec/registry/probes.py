@@ -36,18 +36,5 @@ PROBES = {
     "separability": ProbeKind("separability:Separability", 3, uses_features=True),
 }
 
-# A study file cannot name these two. Extra test sets are listed here because they are stored in the
-# same way as a probe's images.
-OTHER_ENGINE, EXTRA = "other_engine", "extra"
-KINDS = PROBES | {
-    OTHER_ENGINE: ProbeKind("unseen_styles:OtherEngine"),
-    EXTRA: ProbeKind("probe:Probe", 3),
-}
-
-
-def kind_of(name: str) -> ProbeKind:
-    """Return the class path and requirements of a probe (a test of what a model relies on).
-
-    A name of the form `extra_NAME` stands for one of the user's extra test sets.
-    """
-    return KINDS[name if name in KINDS else name.partition("_")[0]]
+OTHER_ENGINE = "other_engine"  # A study file cannot name this probe.
+KINDS = PROBES | {OTHER_ENGINE: ProbeKind("unseen_styles:OtherEngine")}

@@ -11,9 +11,9 @@ from shapebias.spec.frozen import EngineWeights, Study, Weights, architectures_u
 from shapebias.spec.registry import judges
 from shapebias.spec.registry.engines import ENGINES
 from shapebias.spec.registry.probes import PROBES
-from shapebias.spec.registry.regimes import OWN
+from shapebias.spec.registry.regimes import BASE, OWN
 from shapebias.spec.specs import OwnRegimeSpec
-from shapebias.study.inputs import image_sets, targets
+from shapebias.study.inputs import image_sets
 from shapebias.study.inputs.weights import check_weights, identify_given, identify_weights
 
 
@@ -22,31 +22,35 @@ def identify(config: Config, is_preview: bool = False) -> Study:
 
     With `is_preview`, nothing is written under `results/`.
     """
-    datasets = {name: image_sets.dataset(config, name, is_preview) for name in config.grid.datasets}
+    given = {name: identify_given(name, entry) for name, entry in config.given.items()}
+    paintings, has_paintings = image_sets.paintings(config), _has_paintings(config)
+    styles = paintings if has_paintings else None
+    images = {
+        name: image_sets.identify_dataset(config, name, styles, given, is_preview)
+        for name in config.grid.datasets
+    }
     models = {name: identify_model(config, name) for name in config.all_models}
     teachers = {
         row.teacher: identify_model(config, row.teacher)
         for row in config.rows.values()
         if row.teacher
     }
-    extra_tests = {name: image_sets.extra_tests(config, name, datasets[name]) for name in datasets}
-    chosen = {n: targets.choose(config, n, datasets[n], extra_tests[n]) for n in datasets}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
     other = _other_engine(config)
-    given = {name: identify_given(name, entry) for name, entry in config.given.items()}
     judge, partner = _judge_and_partner(
         config, architectures_under_test(config, models.values(), given)
     )
     study = Study(
         config=config,
-        datasets=datasets,
-        paintings=image_sets.paintings(config),
+        datasets={name: own.sets[BASE] for name, own in images.items()},
+        paintings=paintings,
         models=models,
         engine=_engine(config.styles, "styles"),
         variant_engines=variants,
-        extra_tests=extra_tests,
-        unlabelled={name: own for name, (own, _) in chosen.items() if own},
-        target_validation={name: own for name, (_, own) in chosen.items() if own},
+        extra_tests={name: own.extra_tests for name, own in images.items()},
+        target_folders={name: own.target_folders for name, own in images.items()},
+        targets={name: own.targets for name, own in images.items()},
+        tables={name: own.table for name, own in images.items()},
         teachers=teachers,
         other_engine=other,
         own_regimes={
@@ -54,7 +58,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
             for name, row in config.rows.items()
             if row.regime == OWN
         },
-        has_paintings=_has_paintings(config),
+        has_paintings=has_paintings,
         judge=judge,
         partner=partner,
         given=given,
@@ -150,7 +154,6 @@ def recognised(study: Study) -> Iterator[str]:
             yield from (f"  {line}" for line in found.notes)
         for key, target in study.targets_of(name).items():
             yield f"{name}, {key}: {target.title}"
-            yield from (f"  {line}" for line in target.notes)
     for name, weights in study.models.items():
         if weights.path:
             yield (

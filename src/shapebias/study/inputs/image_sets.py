@@ -1,166 +1,151 @@
-"""This module identifies and checks a study's datasets, extra test sets and paintings."""
+"""Identify a dataset's sets of images and the paintings, before any job starts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from shapebias import __version__
 from shapebias.common.errors import UserError
-from shapebias.common.hashing import UNREADABLE
+from shapebias.common.hashing import digest
 from shapebias.data.io.depth import FULL_RANGE
 from shapebias.data.io.opening import open_tree
-from shapebias.data.io.paintings import paintings_in
-from shapebias.data.io.survey import Survey
-from shapebias.data.io.trees import Tree
-from shapebias.data.layouts.labelled import Labelled, match_classes
-from shapebias.data.layouts.recognise import find_labelled
-from shapebias.data.splits.kept_split import EarlierSplit
-from shapebias.data.splits.partition import Sample, partition
+from shapebias.data.io.trees import Folder, signature
+from shapebias.data.sets.reading import Files, check_keys_are_used
+from shapebias.data.sets.safe_split import Split, safe_split
 from shapebias.data.splits.stratified import check_classes, check_metric
-from shapebias.spec import paths
-from shapebias.spec.config.datasets import Dataset
+from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.frozen import FoundLayout, ImageSet
+from shapebias.spec.frozen import EXTRA, FoundLayout, Frozen, ImageSet, TargetImages, Weights
 from shapebias.spec.registry import catalogue
-from shapebias.spec.specs import RENDER_VERSION, Conversion, Source
-from shapebias.study.inputs import default_split, scan
-from shapebias.study.inputs.rejects import check_rejected
+from shapebias.spec.registry.regimes import BASE
+from shapebias.spec.specs import RENDER_VERSION, Source, SplitSpec
+from shapebias.study.inputs import checks, earlier, scan, sets, targets
+from shapebias.study.inputs.tables import Sets, make_table
+from shapebias.study.storage.frozen_files import upgraded_files
 
 RENDERED_BYTES = 10_000
 
 
-@contextmanager
-def under_key(key: str) -> Iterator[None]:
-    """Prefix any `UserError` raised inside the block with the study-file key that caused it."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{key}: {error}") from error
+class Identified(Frozen):
+    """What the frozen study holds about one dataset."""
+
+    sets: dict[str, ImageSet]
+    targets: dict[str, TargetImages]
+    table: str
+
+    @property
+    def extra_tests(self) -> dict[str, ImageSet]:
+        return {sets.title_of(n): own for n, own in self.sets.items() if n.startswith(EXTRA)}
+
+    @property
+    def target_folders(self) -> dict[str, ImageSet]:
+        return {name: own for name, own in self.sets.items() if name in sets.TARGET_KEYS}
 
 
-def read_dataset(config: Config, name: str, tree: Tree) -> Labelled:
-    """Return the label of each image in a dataset, and which images must stay in one split.
+def identify_dataset(
+    config: Config, name: str, styles: ImageSet | None, given: dict[str, Weights], is_preview: bool
+) -> Identified:
+    """Read and check all of a dataset's sets, unless no file has changed since the last time."""
+    entry, folders = config.datasets[name], {}
+    for key, path in sets.paths_of(config, name).items():
+        with sets.under_key(name, key):
+            folders[key] = Folder(path)
+    own = {n: w.spec.digest for n, w in given.items() if config.given[n].dataset in (None, name)}
+    # These decide the table too, apart from the images.
+    keys = entry.model_dump(mode="json", exclude={"augmentation", "path", "extra_tests"})
+    settings = [__version__, name, keys, config.seed, own, styles and styles.source.digest]
 
-    The main Snakemake process and the job that copies the dataset into the cache both call this
-    function, because they must get the same result.
-    """
-    found = find_labelled(tree, config.datasets[name])
-    split = config.split(name)
-    if not split.group_pattern:
-        found.keep_copies_together(split.mode)
-    return found
+    def find() -> dict[str, Any]:
+        return _read(config, name, folders, styles, settings, is_preview).model_dump(mode="json")
+
+    tables = [signature(file) for file in (*entry.table, entry.keep_split) if file]
+    files = {key: [str(folder.root), folder.signatures] for key, folder in folders.items()}
+    key = digest(settings, files, tables, [file.name for file in upgraded_files()])
+    return Identified.model_validate(scan.remembered("datasets", key, find))
 
 
-def earlier_split(config: Config, name: str) -> EarlierSplit | None:
-    """Return the earlier train/validation/test split that the user wants to keep, or None.
-
-    The dataset's key `keep_split` gives the path of a CSV file that lists each image's split.
-    """
-    if not (manifest := config.datasets[name].keep_split):
-        return None
-    if manifest.resolve() == Path(paths.DATA_FILES["manifest"].format(dataset=name)).resolve():
-        raise UserError(
-            f"`keep_split` names {manifest}, which this study replaces. Name a copy of it, such "
-            f"as the last one in {paths.MANIFESTS.format(dataset=name)}."
+def _read(
+    config: Config,
+    name: str,
+    folders: dict[str, Folder],
+    styles: ImageSet | None,
+    settings: object,
+    is_preview: bool,
+) -> Identified:
+    entry, files = config.datasets[name], {}
+    found = {} if entry.path else {BASE: _built_in(config, name)}
+    for key, folder in folders.items():
+        with sets.under_key(name, key):
+            files[key] = sets.read_own(config, name, key, found.get(BASE), folder)
+            found[key] = _described(files[key], folder.root)
+    with sets.under_key(name):
+        check_keys_are_used(entry, files.values())
+    images = {key: own.images for key, own in files.items()}
+    checks.check_sets(config, name, images, is_preview)
+    read = Sets(config, name, images, styles if entry.path else None)
+    checks.check_relations(config, name, read.related)
+    chosen, table = targets.choose(read, found), None
+    if entry.path:
+        with sets.under_key(name):
+            split = _split(read, found[BASE].source)
+        table = make_table(read, split, chosen)
+        checks.check_table(config, name, table)
+        source = Source(
+            **found[BASE].source.model_dump()
+            | {"kept_split": read.manifest and read.manifest.digest}
         )
-    return EarlierSplit(manifest)
+        trained_as = earlier.name_of_runs(name, source, table) if read.manifest else None
+        facts = {"source": source, "split": split.spec, "groups": split.groups}
+        found[BASE] = ImageSet(**dict(found[BASE]) | facts | {"trained_as": trained_as})
+    elif split_before := earlier.stored_split(name, found[BASE].source, config.split(name)):
+        facts = {"split": split_before.spec, "groups": split_before.groups}
+        found[BASE] = ImageSet(**dict(found[BASE]) | facts)
+    described = {key: own.model_dump(mode="json", exclude={"path"}) for key, own in found.items()}
+    key = digest(settings, described, {key: own.columns for key, own in images.items()})[:16]
+    if table:
+        table.write(sets.table_file(key))
+    return Identified(sets=found, targets=chosen, table=key)
 
 
-def conversion_beside(entry: Dataset, main: ImageSet, pixels: Survey) -> Conversion:
-    """Return how to convert further images to 8 bits, which is as the dataset's own if possible."""
-    given = entry.conversion.with_defaults(main.source.conversion)
-    if not entry.white_level and pixels.peak > (given.white_level or FULL_RANGE):
-        given = given.model_copy(update={"white_level": None})
-    conversion = pixels.conversion(given)
-    if not entry.value_range:
-        pixels.check_range(conversion)
-    return conversion
+def _split(read: Sets, source: Source) -> Split:
+    """Choose how to split a user's dataset. A split that an earlier release stored comes first."""
+    own, spec = read.related.sets[BASE], read.config.split(read.dataset)
+    source = Source(**source.model_dump() | {"kept_split": read.manifest and read.manifest.digest})
+    known = [*filter(None, [earlier.stored_split(read.dataset, source, spec)]), Split(spec)]
+    if read.entry.names_its_split and spec.mode != "official":
+        known[0].apply(own)  # An impossible split must fail before any job starts.
+        return known[0]
+    has_groups = spec.group_pattern or any(sample.group for sample in own.samples)
+    if read.dataset in BUILT_IN and spec.mode == "grouped" and not has_groups:
+        known.insert(-1, Split(SplitSpec(seed=spec.seed, mode="plain", group_pattern=None)))
+    return safe_split(own, known)
 
 
-def extra_tests(config: Config, dataset: str, main: ImageSet) -> dict[str, ImageSet]:
-    """Hash a dataset's extra test sets, and check that their classes match the dataset's."""
-    return {
-        name: labelled_set(config, dataset, main, path, f"extra_tests.{name}")
-        for name, path in config.datasets[dataset].extra_tests.items()
-    }
+def _described(files: Files, path: Path) -> ImageSet:
+    found, count = files.images.found, len(files.digests)
+    layout = FoundLayout(
+        layout=found.layout,
+        classes=sorted(set(found.labels.values()) - {""}),
+        orphans=found.orphans,
+        skipped=found.skipped,
+        notes=found.notes,
+    )
+    return ImageSet(
+        source=files.source,
+        count=count,
+        size=sum(files.tree.sizes[name] for name in files.digests),
+        title=f"{count:,} files in {path.resolve().name}",
+        path=path,
+        found=layout,
+        white_level=(files.conversion.white_level or FULL_RANGE)
+        if files.pixels.brightness
+        else None,
+    )
 
 
-def labelled_set(config: Config, dataset: str, main: ImageSet, path: Path, key: str) -> ImageSet:
-    """Hash the further labelled images that a dataset's `key` names, and check their classes."""
-    entry = config.datasets[dataset]
-
-    def examine(tree: Tree) -> dict[str, Any]:
-        found = find_labelled(tree)
-        if main.found:
-            match_classes(found.labels.values(), main.found.classes)
-        digests = scan.content_digests(tree, list(found.labels))
-        pixels = scan.surveyed(tree, digests, entry.pages)
-        if pixels.with_pages:  # Every image of a test set is scored, so none may be rejected.
-            raise UserError(f"{pixels.with_pages[0]}.")
-        conversion = conversion_beside(entry, main, pixels)
-        identity = scan.dataset_identity(found, digests)
-        return _facts(tree, digests, pixels, identity, **dict(conversion))
-
-    with under_key(f"datasets.{dataset}.{key}"):
-        return _own(
-            path, scan.examined(path, [main.source.digest, entry.conversion.digest], (), examine)
-        )
-
-
-def open_labelled(images: ImageSet) -> tuple[Tree, Labelled, list[Sample]]:
-    """Return the files, labels and samples of an extra test set, or of a folder for validation."""
-    assert images.path
-    found = find_labelled(tree := open_tree(images.path))
-    found.join_all_groups()
-    return tree, found, sorted(found.samples(scan.content_digests(tree, list(found.labels))))
-
-
-def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
-    """Describe and hash a dataset, and check that its images can be split and scored."""
+def _built_in(config: Config, name: str) -> ImageSet:
+    """Describe a dataset that is yet to be drawn or downloaded."""
     entry = config.datasets[name]
-
-    def examine(tree: Tree) -> dict[str, Any]:
-        found = read_dataset(config, name, tree)
-        check_rejected(config, name, len(found.labels), found.rejected, is_preview)
-        classes = sorted(set(found.labels.values()))
-        check_classes(found.labels.values())
-        check_metric(entry.metric, len(classes))
-        digests = scan.content_digests(tree, list(found.labels))
-        readable = [p for p in found.samples(digests) if p.sha256 != UNREADABLE]
-        if not (kept := earlier.of(readable) if earlier else {}) and earlier:
-            raise UserError(f"`keep_split`: {entry.keep_split} lists none of these images.")
-        # Trying the split here makes an impossible one fail before any job starts.
-        partition(readable, config.split(name), kept=kept)
-        pixels = scan.surveyed(tree, digests, entry.pages)
-        conversion = pixels.conversion(entry.conversion)
-        if not entry.white_level:
-            pixels.check_white(conversion)
-        if not entry.value_range:
-            pixels.check_range(conversion)
-        notes = [*found.notes, *pixels.notes(conversion)]
-        if earlier:
-            notes.append(f"{len(kept):,} images keep their split from {entry.keep_split}.")
-        layout = FoundLayout(
-            layout=found.layout,
-            classes=classes,
-            orphans=found.orphans,
-            skipped=found.skipped,
-            notes=notes,
-            subjects=found.subjects,
-        )
-        identity, manifest = scan.dataset_identity(found, digests), earlier and earlier.digest
-        facts = _facts(tree, digests, pixels, identity, **dict(conversion), kept_split=manifest)
-        facts |= default_split.settle(
-            config, name, tree, readable, found.subjects, conversion, kept
-        )
-        return facts | {"found": layout.model_dump()}
-
-    with under_key(f"datasets.{name}"):
-        if entry.path:
-            earlier = earlier_split(config, name)
-            options = [name, entry.model_dump(mode="json"), config.split(name).digest]
-            tables = [*entry.table, *filter(None, [entry.keep_split])]
-            return _own(entry.path, scan.examined(entry.path, options, tables, examine))
+    with sets.under_key(name):
         if entry.render:
             check_classes(catalogue.DICE * entry.render)
             return _rendered("dice", entry.render, len(catalogue.DICE) * entry.render)
@@ -171,41 +156,32 @@ def dataset(config: Config, name: str, is_preview: bool) -> ImageSet:
 def paintings(config: Config) -> ImageSet:
     """Describe and hash the paintings for style transfer, be they local, drawn or downloaded."""
     styles = config.styles
+    if not (path := styles.path):
+        count = styles.render
+        return _rendered("paintings", count, count) if count else _download(catalogue.PAINTINGS)
 
-    def examine(tree: Tree) -> dict[str, Any]:
-        names = paintings_in(tree)
-        digests = scan.content_digests(tree, names)
-        count = styles.shards_for(len(digests))
-        parts = ({name: digests[name] for name in names[n::count]} for n in range(count))
-        shards = {"shards": [scan.paintings_identity(part) for part in parts]}
-        # A painting is used as Pillow shows it, so further pages or frames do not matter.
-        pixels = scan.surveyed(tree, digests, None)
-        facts = _facts(tree, digests, pixels, scan.paintings_identity(digests)) | shards
-        if others := len(tree.images) - len(names):
-            facts["remark"] = f", without {others:,} that are Kaggle's copies or test paintings"
-        return facts
+    def find() -> dict[str, Any]:
+        files = sets.read_paintings(open_tree(folder))
+        digests, names = files.digests, list(files.found.labels)
+        count, images = styles.shards_for(len(names)), _described(files, path)
+        others = len(files.tree.images) - len(names)
+        remark = (
+            f", without {others:,} that are Kaggle's copies or test paintings" if others else ""
+        )
+        return images.model_dump(mode="json", exclude={"found", "white_level"}) | {
+            "source": {"kind": "folder", "id": digest(digests), "reader": files.pixels.reader},
+            "shards": [
+                digest({n: digests[n] for n in names[start::count]}) for start in range(count)
+            ],
+            "title": images.title + remark,
+        }
 
-    if styles.path:
-        with under_key("styles.path"):
-            return _own(styles.path, scan.examined(styles.path, styles.shard_size, (), examine))
-    if styles.render:
-        return _rendered("paintings", styles.render, styles.render)
-    return _download(catalogue.PAINTINGS)
-
-
-def _facts(
-    tree: Tree, digests: dict[str, str], pixels: Survey, identity: str, **more: object
-) -> dict[str, Any]:
-    """Return the identity, number and total size of a user's image files, as `ImageSet` fields."""
-    source = {"kind": "folder", "id": identity, "reader": pixels.reader, **more}
-    size = sum(tree.sizes[name] for name in digests)
-    return {"source": source, "count": len(digests), "size": size}
-
-
-def _own(path: Path, facts: dict[str, Any]) -> ImageSet:
-    """Return a description of the images in a user's own folder or archive, with a title."""
-    title = f"{facts['count']:,} files in {path.resolve().name}{facts.pop('remark', '')}"
-    return ImageSet(title=title, path=path, **facts)
+    try:
+        folder = Folder(path)
+        key = digest(__version__, str(path), folder.signatures, styles.shard_size)
+        return ImageSet(**scan.remembered("paintings", key, find))
+    except UserError as error:
+        raise UserError(f"styles.path: {error}") from error
 
 
 def _rendered(what: str, number: int, count: int) -> ImageSet:

@@ -5,7 +5,7 @@ training, validation or test.
 """
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 from shapebias.common.errors import UserError
@@ -34,7 +34,7 @@ def keep_manifest(dataset: str) -> None:
 
 
 def moved_tests(
-    dataset: str, manifest: str, splits: dict[Sample, str], kept: Mapping[str, str], can_keep: bool
+    dataset: str, manifest: str, samples: Sequence[Sample], keep_split: Path | None, can_keep: bool
 ) -> str | None:
     """Return a warning if test images of the previous split moved to training or validation.
 
@@ -43,11 +43,12 @@ def moved_tests(
     """
     earlier = [file for file in _kept(dataset) if file.read_bytes() != manifest.encode()]
     with contextlib.suppress(UserError, IndexError):
-        before = EarlierSplit(earlier[-1]).of(splits)
+        before = EarlierSplit(earlier[-1]).of(samples)
+        kept = EarlierSplit(keep_split).of(samples) if keep_split else {}
         if any(before.get(key, split) != split for key, split in kept.items()):
             return None  # The user has replaced that split on purpose, with `keep_split`.
-        tested = [sample for sample in splits if before.get(sample.id) == "test"]
-        if moved := sum(splits[sample] != "test" for sample in tested):
+        tested = [sample for sample in samples if before.get(sample.id) == "test"]
+        if moved := sum(sample.role != "test" for sample in tested):
             return (
                 f"{moved:,} of the {len(tested):,} test images of the last split have moved into "
                 "training or validation, so results from before and after are not comparable."

@@ -1,14 +1,11 @@
 """This module declares the jobs that fetch images and weights, and copy a dataset to the cache."""
 
-from dataclasses import replace
-
-from shapebias.data.index import Index, read_index
+from shapebias.data.sets.table import ImageTable
 from shapebias.spec import specs
-from shapebias.spec.frozen import ImageSet, TargetImages, Weights
+from shapebias.spec.frozen import ImageSet, Weights
 from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
+from shapebias.study.inputs.tables import table_of
 from shapebias.study.tasks import CachedTask, Machine
-
-TARGET_IMAGE_BYTES = 2e5
 
 
 class GetImages(CachedTask[specs.Source]):
@@ -49,7 +46,7 @@ class Render(GetImages):
 
 
 class Pack(CachedTask[specs.PackSpec]):
-    """This job packs a dataset's images into a few large files in the cache, with an index."""
+    """This job packs one of a dataset's sets into a few large files in the cache, with an index."""
 
     rule = "pack"
     function = "data:pack"
@@ -57,34 +54,15 @@ class Pack(CachedTask[specs.PackSpec]):
     threads = 4
 
     dataset: str
+    set: str
     source: GetImages | None  # This is None for a user's own files.
 
     @property
     def images(self) -> ImageSet:
-        return self.study.datasets[self.dataset]
+        return self.study.sets_of(self.dataset)[self.set]
 
-    def index(self) -> Index:
-        """Return the cached dataset's list of images, and which of them must stay in one split."""
-        return replace(read_index(self.folder), groups=self.images.groups)
-
-    def cost(self, estimator: Estimator) -> Cost:
-        return Cost(4, self.images.size)
-
-
-class PackTarget(CachedTask[specs.TargetSpec]):
-    """This job packs a study's unlabelled or validation target images into the cache.
-
-    An image is stored under the hash of its file, so no training job can see its path.
-    """
-
-    rule = "pack_target"
-    function = "data:pack_target"
-    threads = 4
-
-    images: TargetImages
-
-    def index(self) -> Index:
-        return read_index(self.folder)
+    def table(self) -> ImageTable:
+        return table_of(self.study, self.dataset)
 
     def cost(self, estimator: Estimator) -> Cost:
-        return Cost(4, self.spec.count * TARGET_IMAGE_BYTES)
+        return Cost(3, self.images.size)

@@ -8,8 +8,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.hashing import digest
 from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import records, specs
-from shapebias.spec.frozen import ImageSet
-from shapebias.spec.registry.probes import PROBES, kind_of
+from shapebias.spec.registry.probes import KINDS, PROBES
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
@@ -22,11 +21,11 @@ PROBE_IMAGE_BYTES = 1e5  # This is the size of one probe image at 224 px.
 
 
 class Predict(CellTask[specs.SelectionSpec]):
-    """This job picks the run with the best validation result, and predicts on the test images."""
+    """This job picks the run with the best validation result, and predicts on every test set."""
 
     rule = "predict"
     function = "predict:predict"
-    inputs = ("runs", "photos", "stylized")
+    inputs = ("runs", "photos", "stylized", "extra_tests")
     machine = Machine.GPU
     threads = 4
     output_pattern = "results/selected/{job}/selection.json"
@@ -34,6 +33,7 @@ class Predict(CellTask[specs.SelectionSpec]):
     runs: tuple[Run, ...]
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
+    extra_tests: tuple[Pack, ...]
 
     def winner(self) -> Run | None:
         """Return the run with the best recorded validation result, or None if all runs diverged."""
@@ -43,9 +43,8 @@ class Predict(CellTask[specs.SelectionSpec]):
         return next(iter(records.ranked(runs, lambda run: run.spec.setting.label)), None)
 
     def cost(self, estimator: Estimator) -> Cost:
-        return estimator.predicting(
-            (3 if self.stylized else 1) * SHARES["test"] * self.photos.images.count
-        )
+        own = (3 if self.stylized else 1) * SHARES["test"] * self.photos.images.count
+        return estimator.predicting(own + sum(pack.images.count for pack in self.extra_tests))
 
 
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
@@ -61,7 +60,6 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     stylizer: StylizerParts | None
     judge: FetchWeights | None
     partner: FetchWeights | None
-    extra_test: ImageSet | None  # If set, its unchanged images replace the altered test images.
 
     @property
     def expected_samples(self) -> float:
@@ -133,7 +131,7 @@ class Probe(FollowUp[specs.ProbingSpec]):
 
     @property
     def feature_probes(self) -> list[str]:
-        return [name for name, _ in self.spec.probes if kind_of(name).uses_features]
+        return [name for name, _ in self.spec.probes if KINDS[name].uses_features]
 
     @property
     def test_sets(self) -> list[CachedTask[specs.Spec]]:

@@ -13,7 +13,7 @@ from shapebias.spec import paths, records, specs
 from shapebias.spec.registry.regimes import FROZEN, KINDS
 from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
 from shapebias.study.search import halving, widening
-from shapebias.study.stages.data import FetchWeights, Pack, PackTarget
+from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
@@ -29,21 +29,19 @@ class Embed(CachedTask[specs.FeaturesSpec]):
 
     rule = "embed"
     function = "features:embed"
-    inputs = ("images", "weights", "text_encoder")
+    inputs = ("photos", "targets", "weights", "text_encoder")
     machine = Machine.GPU
     threads = 4
 
-    images: Pack | PackTarget
+    photos: Pack
+    targets: tuple[Pack, ...]  # These hold the target images, if the features are of those.
     weights: FetchWeights
     text_encoder: FetchWeights | None  # This is set if CLIP is to embed the names of the classes.
 
     def cost(self, estimator: Estimator) -> Cost:
-        images = self.images
-        count = (
-            images.images.count * (1 - SHARES["test"])
-            if isinstance(images, Pack)
-            else images.spec.count
-        )
+        count = self.photos.images.count * (1 - SHARES["test"])
+        if isinstance(self.spec.images, specs.TargetSpec):
+            count = self.spec.images.count
         cost = estimator.predicting(count, FEATURE_BYTES)
         cost.gpu_seconds *= (self.spec.size / 224) ** 2 / estimator.scale
         return cost
@@ -97,11 +95,8 @@ class Train(Run):
     stylized: CachedTask[specs.StylizedSpec] | None
     weights: FetchWeights | None  # This is None if the run trains from scratch.
     stylizer: StylizerParts | None  # This is set only if the run stylizes images during training.
-    targets: tuple[PackTarget, ...]  # These are the target images that the run's spec names.
+    targets: tuple[Pack, ...]  # These hold the target images that the run's spec names.
     features: tuple[Embed, ...]  # These belong to the run's teacher, or to its frozen backbone.
-
-    def target(self, spec: specs.TargetSpec) -> PackTarget:
-        return next(task for task in self.targets if task.spec == spec)
 
     @property
     def wildcards(self) -> Mapping[str, object]:

@@ -31,15 +31,7 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
     facts: list[object] = [task.output for task in graph.packs.values()]
     facts += [study.split(name).digest for name in study.datasets]
     if product != "examples":
-        facts += [images.found and images.found.model_dump() for images in study.datasets.values()]
-        facts += [__version__, study.config.train.image_size]
-        facts += [
-            {n: t.source.id for n, t in tests.items()} for tests in study.extra_tests.values()
-        ]
-        facts += [t.spec.digest for n in study.datasets for t in study.targets_of(n).values()]
-        facts += [study.has_paintings and study.paintings.source.id]
-        facts += [(n, w.spec.digest, study.config.given[n].dataset) for n, w in study.given.items()]
-        facts += [study.config.datasets[name].names_its_split for name in study.datasets]
+        facts += [__version__, study.config.train.image_size, study.tables]
         facts += [study.config.datasets[name].augmentation.plain_crop for name in study.datasets]
     if product != "manifest":
         facts += [

@@ -1,6 +1,6 @@
 """This module reads the pixels of DICOM files, and finds which files show the same patient.
 
-No value of a tag leaves this module, not even in an error message, because tags identify people.
+No value of a tag is ever stored or shown, not even in an error, because tags identify people.
 """
 
 import contextlib
@@ -80,17 +80,16 @@ def patients_in(tree: Tree, names: Collection[str]) -> tuple[dict[str, str], lis
 
     Anonymisers often give all files one patient id. The examination then stands for the patient.
     """
-    tags = _patient_tags(tree, names)
-    usable = [len({own[n] for own in tags.values()} - {""}) > 1 for n in range(len(PATIENT_TAGS))]
+    by_tag = list(patient_tags(tree, names).values())
+    usable = [len(set(values.values()) - {""}) > 1 for values in by_tag]
     numbers: dict[str, int] = {}
     found = {}
-    for name, values in sorted(tags.items()):
-        if key := next(
-            (v for v, is_usable in zip(values, usable, strict=True) if v and is_usable), None
-        ):
+    for name in sorted(by_tag[0]):
+        ids = (values[name] for values, is_usable in zip(by_tag, usable, strict=True) if is_usable)
+        if key := next(filter(None, ids), None):
             found[name] = f"patient {numbers.setdefault(key, len(numbers) + 1)}"
     notes = []
-    if tags and not usable[0]:
+    if by_tag[0] and not usable[0]:
         instead = (
             "Each examination stays in one split." if found else "Set `group_pattern` if you can."
         )
@@ -98,18 +97,10 @@ def patients_in(tree: Tree, names: Collection[str]) -> tuple[dict[str, str], lis
     return found, notes
 
 
-def of_known_patients(
-    tree: Tree, names: Collection[str], known: Tree, known_names: Collection[str]
-) -> set[str]:
-    """Return the files in `tree` that have the patient id of one of the named files in `known`."""
-    if not (tags := _patient_tags(tree, names)):
-        return set()
-    ids = {patient for patient, _ in _patient_tags(known, known_names).values()} - {""}
-    return {name for name, (patient, _) in tags.items() if patient in ids and len(ids) > 1}
-
-
-def _patient_tags(tree: Tree, names: Collection[str]) -> dict[str, list[str]]:
-    wanted, tags = set(filter(may_be_dicom, names)), {}
+def patient_tags(tree: Tree, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """Return the patient id and the examination id of each DICOM file, by the tag's name."""
+    wanted = set(filter(may_be_dicom, names))
+    tags: dict[str, dict[str, str]] = {tag: {} for tag in PATIENT_TAGS}
     for member in tree.members() if wanted else ():
         if member.name in wanted:
             # A damaged file is rejected later, when its pixels are read.
@@ -120,5 +111,7 @@ def _patient_tags(tree: Tree, names: Collection[str]) -> dict[str, list[str]]:
                     scan = _pydicom().dcmread(
                         whole, stop_before_pixels=True, specific_tags=PATIENT_TAGS
                     )
-                    tags[member.name] = [str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS]
+                    values = {tag: str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS}
+                    for tag, value in values.items():
+                        tags[tag][member.name] = value
     return tags

@@ -1,0 +1,31 @@
+"""Remember slow results on disk, under a key that changes when their inputs do."""
+
+import contextlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from shapebias.common.files import write_text
+
+
+def read_memo(path: Path) -> dict[str, Any]:
+    """Return what a file remembers, which is nothing if the file is missing or damaged."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def write_memo(path: Path, value: dict[str, Any]) -> None:
+    with contextlib.suppress(OSError):  # A colleague's study may be read-only.
+        write_text(path, json.dumps(value))
+
+
+def remembered(path: Path | None, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return what a file remembers, or call `find` and write its result to that file, if any."""
+    if not (result := read_memo(path) if path else {}):
+        result = find()
+        if path:
+            write_memo(path, result)
+    return result

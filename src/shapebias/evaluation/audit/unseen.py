@@ -1,0 +1,83 @@
+"""Choose the images of an audit, without those that a model has seen."""
+
+from collections.abc import Sequence
+
+import torch
+from PIL import Image
+
+from shapebias.common.errors import UserError, first_few
+from shapebias.data.io.trees import ReadFile
+from shapebias.data.sets import roles
+from shapebias.data.sets.reading import Files, check_keys_are_used, too_many_rejected
+from shapebias.data.sets.relating import Related, RelatedInSet
+from shapebias.data.sets.roles import Seen
+from shapebias.data.sets.table import ImageTable
+from shapebias.data.splits.partition import Sample
+from shapebias.data.transforms.framing import Framing
+from shapebias.data.transforms.tensors import tensor_map
+from shapebias.evaluation.probes.probe import ProbeInputs
+from shapebias.spec.registry.regimes import BASE
+
+SEED = 0
+
+
+def audit_table(files: Files, models: Sequence[Seen | None]) -> ImageTable:
+    """Return the table of an audit's images, in which those that a model has seen are left out.
+
+    A model that shapebias did not train is taken to have seen the split called `train`.
+    """
+    images, keys, found = files.images, files.keys, files.images.found
+    check_keys_are_used(keys, [files])
+    if problem := too_many_rejected(len(images.samples), found.rejected, keys.max_rejected):
+        raise UserError(f"{problem} Repair them, or allow a higher share with --max-rejected.")
+    seen = {str(number): each or Seen() for number, each in enumerate(models)}
+    related = Related({BASE: RelatedInSet(images, keys)}, keys, outside=roles.outside_sets(seen))
+    groups = roles.Groups(related, rows := related.samples[: related.count])
+    only_train = roles.only_train_note(rows)
+    left_out: dict[int, str] = {}
+    for name, each in seen.items():
+        left_out |= groups.seen_by(name, each, also_marked=not (each.images or only_train))
+    rows = [
+        row._replace(role="test", cluster=rows[groups.firsts[n]].id, cause=left_out.get(n, ""))
+        for n, row in enumerate(rows)
+    ]
+    notes = [*found.notes, *(each.note for each in seen.values() if each.note)]
+    notes += [f"Skipped {line}" for line in found.skipped if not line.startswith("files that")]
+    if left_out:
+        notes.append(
+            f"Left out {len(left_out):,} images that a model has trained or validated on, that are "
+            "in the `train` split, or that share a group with those, as copies and video frames do."
+        )
+    if only_train and not all(models):
+        notes.append(only_train)
+    notes += [f"Skipped {name}: {reason}" for name, reason in list(found.rejected.items())[:5]]
+    if len(found.rejected) > 5:
+        notes.append(f"Skipped {len(found.rejected) - 5:,} more images.")
+    if unread := set(found.labels.values()) - {row.label for row in rows}:
+        raise UserError(f"No image of the class {first_few(unread)} can be read.")
+    if len(labels := {row.label for row in rows if not row.cause}) < 2:
+        if left_out:
+            raise UserError(
+                f"{len(left_out):,} of the {len(rows):,} images in {files.tree.root} are the "
+                "model's training images or copies of them "
+                f"({first_few(rows[n].path for n in left_out)}). Fewer than two classes are left. "
+                "Audit the model on images that it has not seen."
+            )
+        raise UserError(
+            f"An audit needs two classes or more, and {files.tree.root} has {len(labels)}."
+        )
+    return ImageTable(rows, notes=notes)
+
+
+def probe_inputs(
+    files: Files, samples: Sequence[Sample], framing: Framing, device: torch.device
+) -> ProbeInputs:
+    """Frame some images for a probe. It needs squares, so any other frame is stretched."""
+    side = max(framing.shape)
+
+    def square(file: tuple[str, ReadFile]) -> tuple[str, Image.Image]:
+        return file[0], framing.image(file[1]()).resize((side, side))
+
+    made = dict(tensor_map(square, files.read({sample.path for sample in samples})))
+    groups = {sample.id: sample.cluster for sample in samples}
+    return ProbeInputs(samples, groups, lambda sample: made[sample.path], SEED, device=device)

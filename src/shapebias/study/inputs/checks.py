@@ -1,0 +1,123 @@
+"""Stop a study before any training if its images cannot give a true result."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from shapebias.common.errors import UserError, first_few, suggest
+from shapebias.common.files import write_text
+from shapebias.common.spreadsheets import as_csv
+from shapebias.data.layouts.labelled import advice
+from shapebias.data.sets.reading import Images, too_many_rejected
+from shapebias.data.sets.relating import Related
+from shapebias.data.sets.roles import AS_TARGET
+from shapebias.data.sets.table import UNLABELLED, VALIDATION, ImageTable
+from shapebias.data.splits.stratified import check_classes, check_metric
+from shapebias.spec import paths
+from shapebias.spec.config.study_file import Config
+from shapebias.spec.frozen import EXTRA
+from shapebias.spec.registry.regimes import BASE
+from shapebias.study.inputs.sets import paths_of, title_of, under_key
+
+
+def write_rejected(dataset: str, rows: Iterable[tuple[str, str, str]], is_preview: bool) -> Path:
+    """Write `rejected.csv` from the path, reason and set of each unusable image."""
+    path = Path(paths.DATA_FILES["rejected"].format(dataset=dataset))
+    path = paths.STATE / "preview" / dataset / path.name if is_preview else path
+    write_text(
+        path, as_csv(("path", "reason", "set"), ((f, why, title_of(n)) for f, why, n in rows))
+    )
+    return path
+
+
+def check_sets(config: Config, dataset: str, sets: Mapping[str, Images], is_preview: bool) -> None:
+    """Check that each set has few unusable images, and that its classes are the dataset's."""
+    entry = config.datasets[dataset]
+    classes = set(sets[BASE].found.labels.values()) if BASE in sets else set()
+    for name, images in sets.items():
+        with under_key(dataset, name):
+            found = images.found
+            if problem := too_many_rejected(
+                len(images.samples), found.rejected, entry.max_rejected
+            ):
+                rows = ((*row, n) for n, own in sets.items() for row in own.found.rejected.items())
+                raise UserError(
+                    f"{problem} {write_rejected(dataset, rows, is_preview)} lists them all. Repair "
+                    f"them, or set `datasets.{dataset}.max_rejected` to a higher share."
+                )
+            labels = set(found.labels.values())
+            others = {c for c in labels if c and c.casefold() not in map(str.casefold, classes)}
+            if name == BASE:
+                _check_can_be_split(images)
+                check_metric(entry.metric, len(classes))
+            elif classes and others and (others == labels or not entry.skip_other_classes):
+                shared = (
+                    f", or score only the shared classes with {advice(skip_other_classes=True)}"
+                )
+                raise UserError(
+                    f"'{min(others)}' is not a class of the dataset. "
+                    f"{suggest(min(others), classes)} Give {first_few(others)} the dataset's names "
+                    f"with `rename`{'' if others == labels else shared}."
+                )
+
+
+def _check_can_be_split(images: Images) -> None:
+    found = images.found
+    try:
+        if lost := set(found.labels.values()) - {sample.label for sample in images.samples}:
+            raise UserError(f"No image of the class {first_few(lost)} can be read.")
+        check_classes(sample.label for sample in images.samples)
+    except UserError as error:
+        reasons = first_few(f"{name} ({reason})" for name, reason in found.rejected.items())
+        raise UserError(f"{error} Rejected: {reasons}." if reasons else error) from None
+
+
+def check_relations(config: Config, dataset: str, related: Related) -> None:
+    """Stop if two sets share ids that may be chance, or if one set only repeats another."""
+    for title, count, first, second in related.collisions:
+        if {first.set, second.set} != {UNLABELLED, VALIDATION}:
+            one, other = title_of(first.set), title_of(second.set)
+            raise UserError(
+                f"datasets.{dataset}: The sets {one} and {other} share {count:,} ids in {title}, "
+                f"as {first.path} and {second.path} do. If these are the same patients, animals or "
+                f"recordings, set {advice(shared_ids=True)}, and no model is scored on any that it "
+                f"used. If each set has its own numbering, set {advice(shared_ids=False)}. If only "
+                f"some sets share a numbering, list those, as in {advice(shared_ids=[one, other])}."
+            )
+    files: dict[frozenset[tuple[str, str]], str] = {}
+    for name, own in related.sets.items():
+        content = frozenset((sample.sha256, sample.label) for sample in own.samples)
+        if name.startswith(EXTRA) and (first_name := files.setdefault(content, name)) != name:
+            raise UserError(
+                f"datasets.{dataset}.extra_tests: {title_of(first_name)} and {title_of(name)} hold "
+                "the same files, which would count twice. Remove one of them."
+            )
+    pairs = ((related.samples[a], related.samples[b]) for a, b, _ in related.duplicates)
+    if shared := {b.path for a, b in pairs if (a.set, b.set) == (BASE, VALIDATION)}:
+        raise UserError(
+            f"datasets.{dataset}.validation: {len(shared):,} of these images are also in the "
+            f"dataset, and may be trained on: {first_few(shared)}. Remove them from one of the two."
+        )
+
+
+def check_table(config: Config, dataset: str, table: ImageTable) -> None:
+    """Stop if a model would have no test image left, or target images take a whole test set."""
+    for name in config.datasets[dataset].extra_tests:
+        for key in paths_of(config, dataset).keys() & AS_TARGET.keys():
+            if {row.cause for row in table.images_of(EXTRA + name)} == {AS_TARGET[key]}:
+                keys = {UNLABELLED: f"[{name}]", VALIDATION: f"{{{name}: 30}}"}
+                raise UserError(
+                    f"datasets.{dataset}.{key}: These are the images, videos or patients of the "
+                    f"test set {name}. To use some of them and test on the rest, write `{key}: "
+                    f"{keys[key]}`."
+                )
+    if not table.scored(BASE):
+        causes = " or ".join(sorted({row.cause for row in table.split("test")}))
+        raise UserError(
+            f"No test image of {dataset} is left to score, because they all {causes}. Keep the "
+            "test images out of training, of the target images and of `styles.path`."
+        )
+    for model in (model for model in table.seen if not table.scored(BASE, model)):
+        raise UserError(
+            f"No test image of {dataset} is left to score for {model}, which has seen them all. "
+            "Put images that it has not seen into a `test` folder, with `split: official`."
+        )

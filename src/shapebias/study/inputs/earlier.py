@@ -1,0 +1,41 @@
+"""Reuse the split or the run names of an earlier study in this folder, to spare its runs."""
+
+import contextlib
+
+from shapebias.common.errors import UserError
+from shapebias.data.sets.safe_split import Split
+from shapebias.data.sets.table import ImageTable
+from shapebias.spec.specs import Source, SplitSpec
+from shapebias.study.inputs.sets import table_as_trained
+from shapebias.study.storage.frozen_files import frozen_files, read_studies, upgraded_files
+
+
+def stored_split(dataset: str, source: Source, wanted: SplitSpec) -> Split | None:
+    """Return the split that an earlier release made of these images, with its groups."""
+    for study in read_studies(upgraded_files()):
+        if (images := study.datasets.get(dataset)) and images.source == source and images.split:
+            keys = {"seed", "mode", "group_pattern"}
+            if images.split.model_dump(include=keys) == wanted.model_dump(include=keys):
+                return Split(images.split, images.groups)
+    return None
+
+
+def name_of_runs(
+    dataset: str, source: Source, table: ImageTable
+) -> tuple[Source, SplitSpec] | None:
+    """Return what names the runs of the latest study with these training and validation images.
+
+    A run's name covers the test images too, although training never sees them.
+    """
+
+    def used(source: Source, table: ImageTable) -> object:
+        rows = (*table.split("train"), *table.split("val"))
+        return source.conversion, source.reader, [(s.id, s.sha256, s.label, s.role) for s in rows]
+
+    wanted = used(source, table)
+    for study in read_studies(frozen_files()):
+        with contextlib.suppress(UserError, OSError):
+            images = study.datasets.get(dataset)
+            if images and used(images.source, table_as_trained(study, dataset)) == wanted:
+                return images.trained_as or (images.source, study.split(dataset))
+    return None
