@@ -4,8 +4,12 @@ The public interface is the `shapebias` command, the study file and the files un
 Python, only the names in `__all__` are public, and every module is internal.
 """
 
+import os
 from pkgutil import resolve_name
 from typing import Any
+
+# onnxruntime and the Hugging Face hub send usage data unless these are set before their import.
+os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 __version__ = "0.4.0"
 # These are imported on first use, because every job imports this file and most need none of them.

@@ -1,8 +1,12 @@
-"""This test runs a study with a `given` hub model while the hub never answers."""
+"""These tests check what is sent to the hub, and what happens if it never answers."""
 
-import contextlib
+import os
 import socket
+import subprocess
+import sys
+from unittest import mock
 
+import huggingface_hub
 import pytest
 import torch
 import transformers
@@ -42,10 +46,8 @@ def test_a_downloaded_model_needs_no_answer(study, silent_hub, tmp_path):
     (selection,) = graph.cell_jobs[-1].selections
     study.snakemake(selection.output, "--cores=1")
     assert (study.folder / selection.folder / "predictions.csv").exists()
-    with contextlib.suppress(BlockingIOError):  # The hub's client may try to send telemetry.
-        while connection := silent_hub.accept()[0]:
-            with connection:
-                assert b"lab/pets" not in connection.recv(500)
+    with pytest.raises(BlockingIOError):  # Nothing has connected, not even to send telemetry.
+        silent_hub.accept()
 
 
 def test_a_missing_model_stops_with_the_cause(silent_hub, monkeypatch):
@@ -54,3 +56,20 @@ def test_a_missing_model_stops_with_the_cause(silent_hub, monkeypatch):
     monkeypatch.setattr(hub, "ANSWER_SECONDS", 0.2)
     with pytest.raises(UserError, match=r"lab/new has not been downloaded.*no answer"):
         open_given(Given(model="lab/new"), torch.device("cpu"))
+
+
+def test_the_hub_is_asked_through_its_own_client(silent_hub, monkeypatch):
+    address, client = f"http://127.0.0.1:{silent_hub.getsockname()[1]}/", mock.Mock()
+    monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
+    monkeypatch.setattr("huggingface_hub.get_session", lambda: client)
+    monkeypatch.setattr(hub, "ANSWER_SECONDS", 0.2)
+    hub.check_answers("lab/new")
+    client.head.assert_called_once_with(address, timeout=0.2)
+
+
+def test_telemetry_is_off_before_the_libraries_are_imported():
+    assert huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY  # This holds for the tests too.
+    script = "import os, shapebias; print(*sorted(n for n in os.environ if 'TELEMETRY' in n))"
+    without = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=without, text=True)
+    assert printed.split() == ["HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"]

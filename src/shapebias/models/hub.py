@@ -18,7 +18,6 @@ def check_answers(repository: str) -> None:
     Some of the libraries' own requests have no time limit, and a firewall may never answer them.
     """
     import huggingface_hub as hub
-    import requests
 
     if hub.constants.HF_HUB_OFFLINE:
         raise UserError(
@@ -26,13 +25,12 @@ def check_answers(repository: str) -> None:
             "a network, and without HF_HUB_OFFLINE, run `shapebias run downloads --cores 1`."
         )
     try:
-        requests.head(hub.hf_hub_url(repository, "config.json"), timeout=ANSWER_SECONDS)
-    except requests.RequestException as error:
-        cause = (
-            f"no answer in {ANSWER_SECONDS} s"
-            if isinstance(error, requests.Timeout)
-            else first_line(error)
-        )
+        # The hub's own client trusts the same proxies and certificates as the download will.
+        hub.get_session().head(hub.hf_hub_url(repository, "config.json"), timeout=ANSWER_SECONDS)
+    except Exception as error:  # Its library, and so its types of error, depend on the version.
+        cause = first_line(error)
+        if "timed out" in cause:
+            cause = f"no answer in {ANSWER_SECONDS} s"
         raise UserError(
             f"{repository} has not been downloaded, and the hub at {hub.constants.ENDPOINT} cannot "
             f"be reached ({cause}). Run this once on a machine with a network."
