@@ -1,5 +1,7 @@
 """These tests check that a wrong assumption about a model stops, and that a poor model does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -20,7 +22,9 @@ COLOURS = torch.tensor(np.random.default_rng(0).uniform(0.1, 0.9, (12, 3)), dtyp
 def by_colour(normalisation=lambda images: images, order=range(12)):
     """Return a model that predicts the class whose colour is nearest, after this normalisation."""
     means = normalisation(COLOURS[list(order), :, None, None]).flatten(1)
-    return lambda images: -torch.cdist(images.mean(dim=(2, 3)), means)
+    first = torch.nn.Conv2d(3, 3, 1, bias=False)
+    torch.nn.init.dirac_(first.weight)
+    return lambda images: -torch.cdist(first(images).mean(dim=(2, 3)), means)
 
 
 def check(network, names="abcdefghijkl", count=8, **options):
@@ -33,7 +37,7 @@ def check(network, names="abcdefghijkl", count=8, **options):
         }
     listed, model = options.pop("classes", None), of_callable("net", network)
     changed = model.preprocessing.with_options(InputOptions(size=16, **options))
-    given = GivenClassifier(model.__class__("net", model.network, changed), names, listed, CPU)
+    given = GivenClassifier(replace(model, preprocessing=changed), names, listed, CPU)
 
     def load(samples):
         return {sample.path: files[sample] for sample in samples}
@@ -87,3 +91,24 @@ def test_a_model_that_merges_classes_as_under_a_shift_is_not_stopped():
 @pytest.mark.parametrize("end", [torch.sigmoid, lambda logit: logit])
 def test_one_output_may_be_a_logit_or_a_probability(end):
     assert check(lambda images: end(by_colour()(images)[:, :2].diff(dim=1)), "ab") == 1
+
+
+def test_a_callable_gets_pixels_from_0_to_1_in_every_trial():
+    seen, unscaled = [], by_colour(BYTES)
+
+    def network(images):
+        seen.extend(images.aminmax())
+        return unscaled(images)
+
+    with pytest.raises(assumptions.WrongAssumption, match="other preprocessing"):
+        check(network)
+    assert 0 <= min(seen) < max(seen) <= 1
+
+
+def test_a_failed_trial_does_not_end_the_check():
+    def picky(images):  # It fails with BGR, and gives NaN for a black or grey image.
+        colours = images.mean(dim=(2, 3))
+        assert torch.cdist(colours.flip(1), COLOURS).min() > 0.01
+        return torch.eye(12)[[0] * len(images)] / colours.std(dim=1, keepdim=True)
+
+    assert check(picky) == 1 / 12

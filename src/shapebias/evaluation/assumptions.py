@@ -5,6 +5,7 @@ were resized. If another common choice is clearly more accurate, we stop and rep
 never switch automatically, because that would choose a setting by its test accuracy.
 """
 
+import logging
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,9 +18,9 @@ import torch
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.special import bdtr
-from torch import Tensor
+from torch import Tensor, nn
 
-from shapebias.common.errors import UserError, first_few
+from shapebias.common.errors import UserError, first_few, first_line
 from shapebias.common.files import write_text
 from shapebias.common.hashing import digest
 from shapebias.common.parallel import batched
@@ -61,6 +62,8 @@ FITTED_ACCURACY = 0.65
 Options = dict[str, Any]  # These are keys of a `given` entry, with `classes` as a list of names.
 Numbers = NDArray[np.intp]
 Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # It returns image files by their paths.
+
+log = logging.getLogger(__name__)
 
 
 class WrongAssumption(UserError):
@@ -120,10 +123,7 @@ def settle_single_output(given: GivenClassifier, samples: Sequence[Sample], load
     logit would leave that range on some image, unless the model always predicts the second class.
     """
     model = given.model
-    if (
-        model.scores(torch.zeros(1, 3, *model.preprocessing.framing.shape).to(given.device)).numel()
-        > 1
-    ):
+    if model.scores(model.trial_images()[:1].to(given.device)).numel() > 1:
         return
     files = load(spread_over_classes(samples, 0, 2 * SCREENING_IMAGES)).values()
     batches = batched(tensor_map(model.preprocessing.framing, files), BATCH_SIZE)
@@ -151,11 +151,13 @@ def check_assumptions(
         labels = np.array([numbers[sample.label] for sample in samples])
         before = after = np.array([predicted[sample] for sample in samples])
         if options:
-            changed = given.model.preprocessing.with_options(InputOptions(**options))
-            images = tensor_map(changed.framing, (files[sample.path] for sample in samples))
-            after = lookup[
-                top_outputs(replace(given.model, preprocessing=changed), images, given.device)
-            ]
+            changed = _with_options(given.model, InputOptions(**options))
+            images = tensor_map(changed.preprocessing.framing, (files[s.path] for s in samples))
+            try:
+                after = lookup[top_outputs(changed, images, given.device)]
+            except Exception as error:  # A model that fails with these options does not want them.
+                log.debug("The trial of %s failed: %s", options, first_line(error))
+                return _Trial(options, labels, before, before)
         order = _better_order(after, labels, names) if may_reorder or not options else None
         if order is None:
             return _Trial(options, labels, before, after)
@@ -187,6 +189,30 @@ def check_assumptions(
         raise WrongAssumption(
             given.model.title, best.finding(names), best.options, _current(given.model)
         )
+
+
+def _with_options(model: GivenModel, options: InputOptions) -> GivenModel:
+    """Return the model with other preprocessing, for a trial.
+
+    A user's callable must still get pixels in 0..1. So another normalisation is applied inside it,
+    to each convolution that gets those pixels unchanged. That finds a forgotten `Normalize`.
+    """
+    changed = model.preprocessing.with_options(options)
+    if not (model.is_callable and options.mean):
+        return replace(model, preprocessing=changed)
+
+    def network(images: Tensor) -> object:
+        usual = model.preprocessing.normalisation(images).contiguous()
+
+        def normalise(layer: nn.Module, inputs: tuple[Any, ...]) -> Tensor | None:
+            if isinstance(layer, nn.Conv2d) and torch.equal(inputs[0], usual.to(inputs[0])):
+                return changed.normalisation(images).to(inputs[0]).contiguous()
+            return None
+
+        with nn.modules.module.register_module_forward_pre_hook(normalise):
+            return model.network(usual.clone())  # The callable may normalise its input in place.
+
+    return replace(model, network=network, preprocessing=replace(changed, normalisation=UNSCALED))
 
 
 class _Trial(NamedTuple):

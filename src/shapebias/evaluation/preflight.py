@@ -11,7 +11,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from torch.nn.functional import interpolate
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from shapebias.common.errors import UserError
@@ -71,8 +70,7 @@ def check_given(given: GivenRow, classes: list[str] | None) -> None:
 def describe(given: GivenRow) -> dict[str, str]:
     """Return a user's model's architecture, and a digest of its weights and some outputs."""
     model = open_given(given, torch.device("cpu"))
-    coarse = torch.rand(4, 3, 6, 6, generator=torch.Generator().manual_seed(0))
-    images = interpolate(coarse, model.preprocessing.framing.shape, mode="bilinear")
+    images = model.trial_images()
     called: dict[torch.nn.Module, None] = {}  # A plain function can hide any number of networks.
     with register_module_forward_pre_hook(lambda module, _: called.setdefault(module)):
         outputs = [f"{value:z.3g}" for value in model.logits(images).flatten().tolist()]

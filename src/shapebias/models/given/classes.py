@@ -61,8 +61,8 @@ def map_classes(
     model, or from ImageNet if there are 1,000 outputs. If there are no names, and the model has one
     output for each class, the outputs are assumed to follow the sorted class names.
     """
-    shape, wanted = model.preprocessing.framing.shape, sorted(wanted)
-    count = model.logits(torch.full((2, 3, *shape), 0.5, device=device)).shape[1]
+    wanted = sorted(wanted)
+    count = model.logits(model.trial_images()[:2].to(device)).shape[1]
     if listed is None and not model.classes and count == len(wanted):
         outputs = {name: [number] for number, name in enumerate(wanted)}
         return ClassMap(outputs, count, SORTED)

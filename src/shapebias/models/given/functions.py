@@ -127,4 +127,6 @@ def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel
     own = Framing(int(sides[0]), CROPS[framing], "bilinear", width)
     preprocessing = Preprocessing(own, UNSCALED, GUESSED - set(stated))
     names = class_names(getattr(model, "classes", None))
-    return GivenModel(title, network, preprocessing, names, architecture_of(model))
+    return GivenModel(
+        title, network, preprocessing, names, architecture_of(model), is_callable=True
+    )

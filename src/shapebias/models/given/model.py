@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.models.preprocessing import Preprocessing
@@ -35,8 +36,14 @@ class GivenModel:
     notes: Sequence[str] = ()  # These lines tell the user, for example, which weights were used.
     gives_probability: bool = False  # Whether a single output is a probability instead of a logit.
     is_own_run: bool = False  # Whether shapebias trained it, so that its classes are certain.
+    is_callable: bool = False  # Whether the network is the user's code, promised pixels in 0..1.
     # A zero-shot model has no classes of its own. This returns its network for a list of names.
     for_classes: Callable[[Sequence[str]], Network] | None = None
+
+    def trial_images(self) -> Tensor:
+        """Return seeded patches of colour, since a model may fail on an image of one colour."""
+        coarse = torch.rand(4, 3, 6, 6, generator=torch.Generator().manual_seed(0))
+        return interpolate(coarse, self.preprocessing.framing.shape, mode="bilinear")
 
     @torch.no_grad()
     def scores(self, images: Tensor) -> Tensor:

@@ -64,8 +64,8 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
             preprocessing, framing=framing, assumed=preprocessing.assumed - {SIZE}
         )
     model = GivenModel(given.model, network, preprocessing)
-    blank = torch.zeros(1, 3, *preprocessing.with_options(given).framing.shape)
-    return replace(model, classes=stated.classes(model.scores(blank).shape[1]))
+    images = replace(model, preprocessing=preprocessing.with_options(given)).trial_images()
+    return replace(model, classes=stated.classes(model.scores(images[:1]).shape[1]))
 
 
 def _usual_preprocessing(stated: Stated, dtype: torch.dtype) -> Preprocessing:

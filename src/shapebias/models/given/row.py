@@ -45,6 +45,7 @@ class GivenClassifier(nn.Module):
         """Return the logits of the dataset's classes, and None in place of the features."""
         if images.shape[2:] != (shape := self.model.preprocessing.framing.shape):
             images = interpolate(images, shape, mode="bilinear", antialias=True)
+        images = images.clamp(0, 1)  # Resizing and averaging can exceed 1 by a rounding error.
         return self.classes.choices(self.model.logits(images)).to(images.device), None
 
     def lines(self) -> list[str]:
