@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ from shapebias.commands import (
     studies,
     upkeep,
 )
-from shapebias.commands.arguments import WithConfigFiles
+from shapebias.commands.arguments import Command
 from shapebias.common.errors import exit_on_user_error
 from shapebias.common.parallel import let_waiting_threads_sleep
 
@@ -27,22 +28,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("audit")(auditing.audit_command)
-app.command()(starting.init)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
-    studies.run
-)
-app.command()(studies.demo)
-for command in (overviews.plan, overviews.status, overviews.tables, overviews.cache):
-    app.command(cls=WithConfigFiles)(command)
-for command in (upkeep.verify, upkeep.prune):
-    app.command(cls=WithConfigFiles)(command)
-app.command(cls=WithConfigFiles)(doctor.doctor)
-app.command()(images.stylize)
-app.command()(models.predict)
-app.command()(models.export)
-app.command()(images.cue_conflict)
-app.command()(images.train_decoder)
+command = partial(app.command, cls=Command)
+command("audit")(auditing.audit_command)
+command()(starting.init)
+command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(studies.run)
+for function in (
+    studies.demo,
+    overviews.plan,
+    overviews.status,
+    overviews.tables,
+    overviews.cache,
+    upkeep.verify,
+    upkeep.prune,
+    doctor.doctor,
+    images.stylize,
+    models.predict,
+    models.export,
+    images.cue_conflict,
+    images.train_decoder,
+):
+    command()(function)
 
 
 @app.callback(invoke_without_command=True)

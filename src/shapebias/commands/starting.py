@@ -34,8 +34,11 @@ def init(
         ),
     ] = None,
     unlabelled: Annotated[
-        Path | None,
-        typer.Option(exists=True, help="Images from there for `adapt`. An --extra-test is halved."),
+        list[Path] | None,
+        typer.Option(
+            exists=True,
+            help="Images from there for `adapt`. An --extra-test is halved. Repeatable for those.",
+        ),
     ] = None,
 ) -> None:
     """Write a commented study file (the YAML configuration), profiles and a container definition.
@@ -46,7 +49,7 @@ def init(
     if (extra_test or unlabelled) and not data:
         raise UserError("Also give the images to train on, with --data.")
     files = {
-        STUDY_FILE: _study_of(data, extra_test or [], unlabelled).encode()
+        STUDY_FILE: _study_of(data, extra_test or [], unlabelled or []).encode()
         if data
         else (launch.WORKFLOW / "config/starter.yaml").read_bytes()
     }
@@ -66,13 +69,26 @@ def _name_of(path: Path, default: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", path.resolve().stem).strip("_") or default
 
 
-def _study_of(data: Path, extra_tests: list[Path], unlabelled: Path | None) -> str:
+def _unlabelled_key(unlabelled: list[Path], tests: dict[str, Path]) -> list[str] | Path:
+    """Return the value of the key `unlabelled`: the names of extra test sets, or one folder."""
+    folders = {path.resolve() for path in unlabelled}
+    if not (others := folders - set(tests.values())):
+        return [name for name, path in tests.items() if path in folders]
+    if len(folders) > 1:
+        raise UserError(
+            "Several --unlabelled work only if each is also an --extra-test, unlike "
+            f"{first_few(map(str, others))}. Otherwise put the unlabelled images into one folder, "
+            "which may have subfolders, and give that."
+        )
+    return others.pop()
+
+
+def _study_of(data: Path, extra_tests: list[Path], unlabelled: list[Path]) -> str:
     """Return the text of a study file for the user's own folders."""
     tests: dict[str, Path] = {}
     for number, path in enumerate(dict.fromkeys(path.resolve() for path in extra_tests), 1):
         name = _name_of(path, "shifted")
         tests[f"{name}_{number}" if name in tests else name] = path
-    folder = unlabelled and unlabelled.resolve()
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
@@ -84,6 +100,6 @@ def _study_of(data: Path, extra_tests: list[Path], unlabelled: Path | None) -> s
         name=f"my_{name}" if name in BUILT_IN else name,
         data=data.resolve(),
         tests=tests,
-        unlabelled=[name for name, path in tests.items() if path == folder] or folder,
+        unlabelled=_unlabelled_key(unlabelled, tests),
         backbone=DEFAULT_TEACHER,
     )
