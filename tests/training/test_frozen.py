@@ -6,7 +6,7 @@ import torch
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.batch_augment import reorient
-from shapebias.spec.registry.model_sources import as_trained, is_clip
+from shapebias.spec.registry.model_sources import is_clip
 from shapebias.spec.specs import AugmentationSpec
 from shapebias.training.frozen.head import Labelled, fit_head
 from shapebias.training.frozen.teacher import consistency, pseudo_labels
@@ -87,7 +87,5 @@ def test_flips_and_turns_give_every_orientation(key, count):
 
 
 def test_only_a_clip_without_a_class_head_counts_as_clip():
-    assert is_clip(name := as_trained("vit_base_patch32_clip_224.openai"))
-    assert name == "vit_base_patch32_clip_quickgelu_224.openai"
-    assert not is_clip(tuned := "vit_base_patch32_clip_224.openai_ft_in1k")
-    assert as_trained(tuned) == tuned
+    assert is_clip("vit_base_patch32_clip_quickgelu_224.openai")
+    assert not is_clip("vit_base_patch32_clip_224.openai_ft_in1k")

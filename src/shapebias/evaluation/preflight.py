@@ -20,6 +20,7 @@ from shapebias.models import classifier
 from shapebias.models.blocks import freeze_stages
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.given.sources import open_given
+from shapebias.models.libraries import Timm
 from shapebias.models.weight_files import read_state
 from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Weights
@@ -101,6 +102,8 @@ def main() -> int:
 def _run(trial: dict[str, Any]) -> dict[str, str]:
     if "describe" in trial:
         return describe(GivenRow.model_validate_json(trial["describe"]))
+    if "as_trained" in trial:
+        return {"network": Timm(trial["as_trained"]).as_trained(trial["classes"])}
     if "given" in trial:
         check_given(GivenRow.model_validate_json(trial["given"]), trial["classes"])
     elif "stages" in trial:

@@ -197,18 +197,35 @@ class Timm(Library):
     def published_classes(self) -> int:
         return int(self._config.num_classes or 0)
 
+    def as_trained(self, classes: int | None = None) -> str:
+        """Return the name, without a tag, of the network that these weights were trained in.
+
+        Some CLIPs were trained with the activation QuickGELU, and their usual name builds GELU.
+        timm lists exactly those under a second name. A saved model with another number of
+        `classes` than the published one was fine-tuned under its own name, and keeps it.
+        """
+        quick = self.architecture.replace("_clip_", "_clip_quickgelu_")
+        is_quick = quick in self.names() and classes in (None, self.published_classes())
+        return (quick if is_quick else self.architecture).partition(".")[0]
+
+    def repository(self) -> str:
+        """Return the hub's repository of the published weights, or "" if timm names none."""
+        return str(self._config.hf_hub_id or "")
+
     def download(self) -> State:
         overlay = {}
         if is_clip(self.architecture):  # One download then serves CLIP's text encoder too.
-            folder = clip.download_clip(f"timm/{self.architecture.replace('_quickgelu', '')}")
+            folder = clip.download_clip(self.repository())
             overlay["file"] = str(folder / clip.WEIGHTS)
-        elif (name := self._config.hf_hub_id) and not hub.is_cached(name, "model.safetensors"):
+        elif (name := self.repository()) and not hub.is_cached(name, "model.safetensors"):
             hub.check_answers(name)
         net = _timm().create_model(self.architecture, True, pretrained_cfg_overlay=overlay)
         return dict(net.state_dict())
 
     def address(self) -> str:
-        return f"model.safetensors from https://huggingface.co/timm/{self.architecture}"
+        if repository := self.repository():
+            return f"model.safetensors from https://huggingface.co/{repository}"
+        return str(self._config.url)
 
 
 class SavedByTimm(Timm):

@@ -11,7 +11,7 @@ from shapebias.common import cache
 from shapebias.common.errors import UserError
 from shapebias.common.fetching import cause_of, fetch_url
 from shapebias.models import clip
-from shapebias.models.libraries import library_of
+from shapebias.models.libraries import Timm, library_of
 from shapebias.spec.frozen import Weights, published_weights
 from shapebias.spec.registry.engines import published_part, shipped_file
 from shapebias.spec.registry.model_sources import OPEN_CLIP
@@ -47,7 +47,7 @@ def download(weights: Weights, folder: Path) -> None:
             fetched = fetch_url(str(part.url), part.sha256, folder / cache.UNFINISHED)
             fetched.rename(folder / "weights.pth")
         elif weights.spec.source == OPEN_CLIP:
-            downloaded = clip.download_clip(f"timm/{architecture}")
+            downloaded = clip.download_clip(Timm(architecture).repository())
             for name in (clip.CONFIG, clip.WEIGHTS):
                 shutil.copyfile(downloaded / name, folder / name)
         else:

@@ -7,19 +7,26 @@ import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.common.files import read_json
 from shapebias.models.hub import check_answers
-from shapebias.spec.registry.model_sources import SAVED_TAG
 from shapebias.spec.specs import TimmConfig
 
 WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
-def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
-    """Return the architecture, config and weights file of a model that timm saved.
+class Saved(NamedTuple):
+    architecture: str
+    tag: str  # This names the published weights that the model holds, or was fine-tuned from.
+    classes: int | None
+    config: TimmConfig
+    weights: Path
+
+
+def find_saved(place: str) -> Saved:
+    """Return the description and the weights file of a model that timm saved.
 
     `place` is either `local-dir:FOLDER` or `hf-hub:OWNER/NAME`.
     """
@@ -33,7 +40,9 @@ def find_saved(place: str) -> tuple[str, TimmConfig, Path]:
     size = {"img_size": inputs["input_size"][1:]} if inputs.get("fixed_input_size") else {}
     arguments = json.dumps(size | saved.get("model_args", {}), sort_keys=True)
     config = TimmConfig(mean=inputs["mean"], std=inputs["std"], arguments=arguments)
-    return saved["architecture"] + SAVED_TAG, config, weights
+    return Saved(
+        saved["architecture"], inputs.get("tag", ""), saved.get("num_classes"), config, weights
+    )
 
 
 def download(name: str, config: str = "config.json", weights: Sequence[str] = WEIGHT_FILES) -> Path:

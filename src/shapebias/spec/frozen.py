@@ -82,6 +82,12 @@ class Weights(Frozen):
     path: Path | None = None
     # For a given model, this is its architecture if only opening the model could show that.
     found_architecture: str = ""
+    # This has the architecture that the user named, if the weights need another activation.
+    as_named: WeightsSpec | None = None
+
+    def spec_for(self, pretrained: bool) -> WeightsSpec:
+        """Return a run's model. One that starts from random weights is built as it was named."""
+        return self.spec if pretrained else self.as_named or self.spec
 
 
 def published_weights(architecture: str, key: str) -> Weights:

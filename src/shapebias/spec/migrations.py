@@ -26,6 +26,19 @@ Json = dict[str, Any]
 REMOVED_PROBE = "cue_conflict"
 
 
+def migrate_activations(raw: Json) -> Json:
+    """Name QuickGELU in a saved study's CLIP weights from OpenAI.
+
+    Release 0.3 switched to it only when it named a frozen network's jobs.
+    """
+    for weights in (*raw.get("models", {}).values(), *raw.get("teachers", {}).values()):
+        named = weights["spec"]
+        quick = re.sub(r"^(vit_\w+_clip)(_\d+\.openai)$", r"\1_quickgelu\2", named["architecture"])
+        if quick != named["architecture"]:
+            weights.update(spec=named | {"architecture": quick}, as_named=named)
+    return raw
+
+
 def migrate_index(raw: Json, folder: Path) -> Json:
     """Return the index of the pack in `folder` in format 3, which lists no duplicates."""
     if (raw := index_to_2(raw, folder)).get("format") != 2:

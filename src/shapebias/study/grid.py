@@ -14,7 +14,7 @@ from shapebias.spec.config.rows import GridRow
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import EXTRA, EngineWeights, Study, Weights
 from shapebias.spec.registry.judges import JUDGE_SIZE
-from shapebias.spec.registry.model_sources import TEACHER_SIZE, as_trained
+from shapebias.spec.registry.model_sources import TEACHER_SIZE
 from shapebias.spec.registry.optimisation import SCHEDULES
 from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN, GIVEN, STYLIZED, UNLABELLED
 
@@ -154,7 +154,7 @@ def run_specs(
         "photos": photos,
         "stylized": stylized if STYLIZED in (*method.domains, *validation) else None,
         "split": split,
-        "model": study.models[cell.model].spec,
+        "model": study.models[cell.model].spec_for(train.pretrained),
         "regime": row.regime,
         "augmentation": specs.AugmentationSpec(**augmentation),
         "milestones": (),
@@ -184,12 +184,11 @@ def _target_validation(study: Study, cell: Cell) -> specs.TargetSpec | None:
 
 
 def _features_spec(study: Study, cell: Cell, weights: Weights, size: int) -> specs.FeaturesSpec:
-    model = weights.spec.model_dump() | {"architecture": as_trained(weights.spec.architecture)}
     photos, split = trained_on(study, cell.dataset)
     return specs.FeaturesSpec(
         images=photos,
         split=split,
-        model=specs.WeightsSpec(**model),
+        model=weights.spec,
         size=size,
         framing=study.config.train.framing,
         version=specs.FEATURES_VERSION,
@@ -272,7 +271,7 @@ def pilot_spec(run: specs.RunSpec) -> specs.RunSpec:
 def trained_networks(config: Config, models: Mapping[str, Weights]) -> list[specs.NetworkSpec]:
     """Return each network that a study fine-tunes, with each size that it trains at."""
     networks = (
-        specs.NetworkSpec.of(models[name].spec, row.train.image_size)
+        specs.NetworkSpec.of(models[name].spec_for(row.train.pretrained), row.train.image_size)
         for name, row in config.trained
         if row.regime not in (GIVEN, FROZEN)
     )

@@ -9,6 +9,7 @@ from torch import Tensor
 from shapebias.common.errors import UserError, first_few
 from shapebias.models.clip import CONFIG, Clip, download_clip, not_words
 from shapebias.models.given.model import GivenModel, Network
+from shapebias.models.libraries import Timm
 from shapebias.models.library_transforms import preprocessing_of
 from shapebias.spec.config.given import Given
 
@@ -52,4 +53,6 @@ def open_clip_model(given: Given, device: torch.device) -> GivenModel:
 
 def _repository(given: Given) -> str:
     name = given.model.rpartition(":")[2]
+    if "_clip_" in name and (bare := name.removeprefix("timm/")) in Timm.names():
+        return Timm(bare).repository()
     return name if "/" in name else f"timm/{name}"

@@ -64,12 +64,3 @@ def is_clip(architecture: str) -> bool:
     A tag with `ft` or `in1k` marks a CLIP that was fine-tuned as a classifier.
     """
     return bool(re.match(r"vit_\w*_clip_\w*\.(?!.*(ft|in1|as_saved))", architecture))
-
-
-def as_trained(architecture: str) -> str:
-    """Return the timm name under which a network computes exactly what it was trained to.
-
-    OpenAI trained CLIP with the activation QuickGELU, for which timm's usual name has GELU.
-    Fine-tuning adjusts to that, but a frozen network cannot.
-    """
-    return re.sub(r"^(vit_\w+_clip)(_\d+\.openai)$", r"\1_quickgelu\2", architecture)

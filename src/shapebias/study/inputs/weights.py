@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from shapebias.spec.registry.model_sources import (
     SAVED_TAG,
     TEACHER_SIZE,
     TIMM_PREFIXES,
+    is_clip,
 )
 from shapebias.spec.registry.regimes import BASE, FROZEN, GIVEN
 from shapebias.spec.specs import WeightsSpec
@@ -36,13 +38,36 @@ GIVEN_VERSION = 2  # Raise it when the same given model would get other scores.
 
 
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
-    """Identify a network's weights by their file's SHA-256, or by name if they are a download."""
-    if architecture.startswith(TIMM_PREFIXES):
-        saved, config, own = find_saved(architecture)
-        weights = identify_weights(saved, path or own, key)
-        title = f"timm {saved.removesuffix(SAVED_TAG)} from {architecture}, {weights.title}"
-        spec = WeightsSpec(architecture=saved, source=weights.spec.source, config=config)
-        return weights.model_copy(update={"spec": spec, "title": title})
+    """Identify a network's weights, and the architecture that has their activation."""
+    if not architecture.startswith(TIMM_PREFIXES):
+        return _as_trained(_by_file_or_name(architecture, path, key), architecture)
+    saved = find_saved(architecture)
+    weights = _by_file_or_name(saved.architecture + SAVED_TAG, path or saved.weights, key)
+    title = f"timm {saved.architecture} from {architecture}, {weights.title}"
+    spec = WeightsSpec(**dict(weights.spec) | {"config": saved.config})
+    weights = weights.model_copy(update={"spec": spec, "title": title})
+    return _as_trained(weights, f"{saved.architecture}.{saved.tag}", saved.classes)
+
+
+def _as_trained(weights: Weights, name: str, classes: int | None = None) -> Weights:
+    """Switch a CLIP to the network that timm lists for the published weights `name`.
+
+    `classes` is the number of outputs of a saved model. See `Timm.as_trained`.
+    """
+    if not is_clip(name):
+        return weights
+    question = {"key": weights.key, "as_trained": name, "classes": classes}
+    ask = partial(_ask_preflight, [question])
+    network = scan.remembered("timm", digest(name, classes, version("timm")), ask)["network"]
+    named, _, tag = weights.spec.architecture.partition(".")
+    if network == named:
+        return weights
+    spec = WeightsSpec(**dict(weights.spec) | {"architecture": f"{network}.{tag}"})
+    return weights.model_copy(update={"spec": spec, "as_named": weights.spec})
+
+
+def _by_file_or_name(architecture: str, path: Path | None, key: str) -> Weights:
+    """Identify weights by their file's SHA-256, or by name if they are a download."""
     if not (file := path or shipped_file(architecture)):
         return published_weights(architecture, key)
     if file.is_dir():

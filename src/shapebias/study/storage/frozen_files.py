@@ -9,6 +9,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import check_format, read_json, write_text
 from shapebias.common.hashing import digest
 from shapebias.spec.frozen import STUDY_FORMAT, Study
+from shapebias.spec.migrations import migrate_activations
 from shapebias.spec.paths import STATE
 from shapebias.spec.study_migrations import migrate_study
 
@@ -28,7 +29,7 @@ def freeze(study: Study) -> None:
 
 
 def read_study(path: Path) -> Study:
-    raw = migrate_study(read_json(path), path.parents[2])
+    raw = migrate_activations(migrate_study(read_json(path), path.parents[2]))
     check_format(path, raw.get("format"), STUDY_FORMAT)
     return Study.model_validate(raw)
 
