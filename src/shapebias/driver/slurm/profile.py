@@ -3,19 +3,24 @@
 The profile is the config file that says which resources each kind of job requests.
 """
 
-import os
+import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
 
-from shapebias.common.errors import UserError, suggest
+from shapebias.common.errors import UserError, first_few, suggest
+from shapebias.common.grouping import group_by
 from shapebias.common.hardware.sharing import visible_gpus
+from shapebias.driver.launch import WORKFLOW
 from shapebias.driver.slurm.queue import slurm
 from shapebias.spec.config.validation import read_study_file
 from shapebias.study.stages import STAGES
@@ -27,17 +32,8 @@ CLUSTER_KEYS = ("cluster", "clusters", "slurm_cluster")
 # Snakemake silently ignores each key, and the value is the resource name to use instead.
 IGNORED = {"gpus": "gpu", "nvidia_gpu": "gpu", "slurm_qos": "qos", "time": "runtime"}
 IGNORED |= {"account": "slurm_account", "partition": "slurm_partition"}
-FLAGS = {
-    "slurm_account": "--account",
-    "slurm_partition": "--partition",
-    "qos": "--qos",
-    **dict.fromkeys(CLUSTER_KEYS, "--clusters"),
-    "constraint": "--constraint",
-    "gres": "--gres",
-    "mem_mb": "--mem",
-    "runtime": "--time",
-}
 NAME_KEYS = ("slurm_account", "slurm_partition", "qos", *CLUSTER_KEYS)
+REQUESTS = WORKFLOW / "workflow/requests.smk"
 MIN_JOB_AGE = 180  # the longest that Snakemake's SLURM plugin waits between polls, in seconds
 
 
@@ -74,11 +70,12 @@ def check_profile(folder: Path) -> tuple[list[str], list[str]]:
     resources = {rule: {**defaults, **(own.get(rule) or {})} for rule in CLUSTER_RULES}
     problems = [*_check_names(profile, own), *(p for r in resources.items() for p in _check(*r))]
     problems += _check_text((folder / "config.yaml").read_text(encoding="utf-8"))
+    problems += _check_memory(defaults, own)
     notes = []
     if "slurm_account" not in resources["train"]:
         notes.append("slurm_account is not set. Most clusters need it.")
     if shutil.which("sbatch"):
-        problems += _ask_slurm(profile, resources)
+        problems += _ask_slurm(folder, profile)
     else:
         notes.append("sbatch was not found, so the requests were not checked with SLURM.")
     return list(dict.fromkeys(problems)), notes
@@ -114,39 +111,53 @@ def _check(rule: str, resources: Mapping[str, Any]) -> Iterator[str]:
         yield f"The rule {rule} needs a GPU, but the profile does not request one."
 
 
-def _value(expression: Any, attempt: int) -> Any:
-    """Evaluate a value in the SLURM profile, such as `8000 * attempt`, as a Python expression.
+def _check_memory(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a problem if `mem_mb_per_cpu` hides `mem_mb`, unless a rule overrides a default."""
+    hidden = []
+    for rule in CLUSTER_RULES:
+        given = own.get(rule) or {}
+        meant = given if "mem_mb_per_cpu" in given else {**defaults, **given}
+        if meant.get("mem_mb_per_cpu") and meant.keys() & {"mem_mb", "mem_mib", "mem"}:
+            hidden.append(rule)
+    if hidden:
+        yield (
+            f"mem_mb_per_cpu overrides every rule's mem_mb, so that of {first_few(hidden)} is "
+            "silently ignored. Set only one of the two."
+        )
 
-    If that fails, the value is returned unchanged. Snakemake treats these values in the same way.
-    """
-    try:
-        return eval(str(expression), {"__builtins__": {"min": min, "max": max}, "attempt": attempt})
-    except Exception:
-        return expression
 
-
-def _ask_slurm(profile: Mapping[str, Any], resources: Mapping[str, Any]) -> Iterator[str]:
-    """Yield each problem that SLURM finds with the requested resources, without submitting a job.
-
-    A job requests more on each retry, so both its first and its last attempt are tested.
-    """
+def _ask_slurm(folder: Path, profile: Mapping[str, Any]) -> Iterator[str]:
+    """Yield each problem that SLURM finds with the jobs' requests, without submitting a job."""
     try:
         age = re.search(r"MinJobAge\s*=\s*(\d+)", slurm("scontrol", "show", "config"))
+        requests = _requests(folder) if profile["executor"] == "slurm" else []
     except UserError as error:
         yield str(error)
         return
     if profile.get("slurm-status-command") == "squeue" and age and 0 < int(age[1]) <= MIN_JOB_AGE:
         yield f"MinJobAge is {age[1]} s, too short for squeue. Set slurm-status-command: sacct."
-    for rule, given in resources.items():
-        for attempt in sorted({1, 1 + int(profile.get("retries", 0))}):
-            values = {name: _value(value, attempt) for name, value in given.items()}
-            request = [f"{flag}={values[name]}" for name, flag in FLAGS.items() if name in values]
-            request.append(f"--cpus-per-task={(profile.get('set-threads') or {}).get(rule, 1)}")
-            if values.get("gpu"):
-                model = f"{values['gpu_model']}:" if "gpu_model" in values else ""
-                request.append(f"--gpus={model}{values['gpu']}")
-            try:
-                slurm("sbatch", "--test-only", f"--output={os.devnull}", *request, "--wrap=true")
-            except UserError as error:
-                yield f"{rule}, attempt {attempt} ({shlex.join(request)}): {error}"
+    for rule, attempts in group_by(requests, lambda request: request["rule"]).items():
+        for request in attempts:
+            if "error" in request:
+                yield f"Snakemake cannot submit a job: {request['error']}"
                 break
+            try:
+                program, *options = shlex.split(request["command"])
+                slurm(program, "--test-only", *options, "--wrap=true")
+            except (UserError, ValueError) as error:  # The second is for an unclosed quote.
+                yield f"{rule}, attempt {request['attempt']} ({request['command']}): {error}"
+                break
+
+
+def _requests(folder: Path) -> list[dict[str, Any]]:
+    """Return the `sbatch` command that Snakemake's plugin builds for each rule and attempt."""
+    command = [sys.executable, "-m", "snakemake", "--snakefile", str(REQUESTS)]
+    command += ["--profile", str(folder), "--list-rules"]
+    with TemporaryDirectory() as logs:  # Snakemake leaves a log in its working directory.
+        result = subprocess.run(
+            [*command, "--directory", logs], capture_output=True, text=True, errors="replace"
+        )
+    if result.returncode:
+        cause = " ".join(result.stderr.strip().splitlines()[-2:])
+        raise UserError(f"Snakemake cannot use this profile: {cause}")
+    return list(json.loads(next(line for line in result.stdout.splitlines() if line[:2] == "[{")))
