@@ -67,7 +67,7 @@ def requests():
             try:
                 found = {"command": request(executor, kind, attempt)}
             except Exception as error:  # A run would fail to submit this job.
-                found = {"error": " ".join(str(error).split())}
+                found = {"error": " ".join(str(error.__cause__ or error).split())}
             yield {"rule": kind, "attempt": attempt, **found}
 
 

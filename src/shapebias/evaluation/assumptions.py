@@ -204,7 +204,7 @@ def _with_options(model: GivenModel, options: InputOptions) -> GivenModel:
     def network(images: Tensor) -> object:
         usual = model.preprocessing.normalisation(images).contiguous()
 
-        def normalise(layer: nn.Module, inputs: tuple[Any, ...]) -> Tensor | None:
+        def normalise(layer: nn.Module, inputs: tuple[Any, ...]) -> Any:
             if isinstance(layer, nn.Conv2d) and torch.equal(inputs[0], usual.to(inputs[0])):
                 return changed.normalisation(images).to(inputs[0]).contiguous()
             return None

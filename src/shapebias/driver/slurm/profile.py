@@ -158,6 +158,6 @@ def _requests(folder: Path) -> list[dict[str, Any]]:
             [*command, "--directory", logs], capture_output=True, text=True, errors="replace"
         )
     if result.returncode:
-        cause = " ".join(result.stderr.strip().splitlines()[-2:])
+        cause = " ".join(" ".join(result.stderr.splitlines()[-2:]).split())
         raise UserError(f"Snakemake cannot use this profile: {cause}")
     return list(json.loads(next(line for line in result.stdout.splitlines() if line[:2] == "[{")))
