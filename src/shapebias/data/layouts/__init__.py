@@ -3,8 +3,8 @@
 The modules call each other in one direction only, and none of them imports torch:
 
     recognise                       the top-level function, `find_labelled`
-    choice                          steps 2 and 3: compare the candidates, then choose or stop
-    candidates                      step 1: list the candidate labellings
+    choice                          compare the candidates, then choose or stop
+    candidates                      build the candidate labellings
     unwanted, paths, table_files    files to skip, labels in paths, and files that are tables
     rows, columns                   what a table's rows say, and which column is which
     parsing, matching, labelled     parse tables, match ids to images, hold the result

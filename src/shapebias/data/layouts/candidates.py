@@ -1,4 +1,4 @@
-"""This module lists the possible ways to label a dataset, which is step 1 of finding labels.
+"""This module builds the possible ways to label a dataset.
 
 Each way is called a candidate labelling. It takes the classes from the folders, from the file
 names, or from one column of a table.
@@ -6,7 +6,7 @@ names, or from one column of a table.
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
@@ -34,45 +34,8 @@ class Candidate(NamedTuple):
         return f"{advice(**self.keys)} gives {classes} ({self.found.layout})"
 
 
-class Candidates(NamedTuple):
-    """This holds all possible ways to label a dataset, grouped by where the labels come from."""
-
-    paths: Sequence[Candidate] = ()  # class folders first, then file names
-    label_column: Candidate | None = None  # the column that the tables present as their labels
-    other_columns: Sequence[Candidate] = ()  # further columns whose values could be classes
-    table_leads: bool = False  # whether the label column is preferred to folders and file names
-    folder_error: str = ""  # why the folders give no candidate, if they are ambiguous
-
-
-def list_candidates(tables: Tables, classes: Collection[str] = ()) -> Candidates:
-    """List the possible ways to label the images: by folder, by file name or by a table's column.
-
-    Ways that the user's settings rule out are not listed.
-    """
-    keys, leading = tables.keys, tables.with_labels()
-    layout = keys.implied_layout or ("table" if leading and keys.table else None)
-    try:
-        paths, folder_error = _from_paths(tables, layout, classes), ""
-    except UserError as error:  # A table may still label images whose folders are ambiguous.
-        paths, folder_error = [], str(error)
-    if paths and not keys.layout and (extended := _extended_folders(paths[0], tables)):
-        return Candidates([extended])
-    if layout in ("folders", "names"):
-        return Candidates(paths, folder_error=folder_error)
-    subject = subject_as_label(leading.values())
-    if subject and not keys.layout and all(path.is_guess for path in paths):
-        # Patients are rarely the classes, so the user has to confirm them.
-        return Candidates((), None, [_from_tables(leading, {"label_column": subject}, tables)])
-    if leading:
-        return Candidates(paths, _from_tables(leading, {"layout": "table"}, tables), (), True)
-    secondary = {name: table for name, table in tables.found.items() if table.has_labels}
-    label_column = _from_tables(secondary, {"layout": "table"}, tables) if secondary else None
-    others = _from_other_columns(tables, strict=bool(paths) and not paths[0].is_guess)
-    return Candidates(paths, label_column, others, False, folder_error)
-
-
-def _from_paths(tables: Tables, layout: str | None, classes: Collection[str]) -> list[Candidate]:
-    """Return the ways to label the images by their folders and by their file names."""
+def by_paths(tables: Tables, layout: str | None, classes: Collection[str]) -> list[Candidate]:
+    """Return the ways to label the images: by their folders first, and then by their names."""
     images, keys, candidates = tables.images, tables.keys, []
     # `layout` alone ignores all tables, so the advice names those that give groups or splits.
     needed = [n for n, t in tables.found.items() if {t.group, t.split, t.subject} != {None}]
@@ -93,7 +56,7 @@ def _from_paths(tables: Tables, layout: str | None, classes: Collection[str]) ->
     return candidates
 
 
-def _from_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tables) -> Candidate:
+def by_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tables) -> Candidate:
     """Label the images from several tables together, as one possible labelling of the dataset.
 
     If the tables list the same images, only the longest table is used.
@@ -105,7 +68,7 @@ def _from_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tab
     return Candidate(keys, tables.read(some), all(t.is_guess for t in some.values()), tuple(some))
 
 
-def _from_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
+def by_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
     """Return a possible labelling for each column whose values could be classes.
 
     Only the tables that have no recognised label column are searched.
@@ -118,11 +81,11 @@ def _from_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
     candidates = []
     for title, some in by_title.items():
         with contextlib.suppress(UserError):  # A table with ambiguous ids is no evidence.
-            candidates.append(_from_tables(some, {"label_column": title}, tables))
+            candidates.append(by_tables(some, {"label_column": title}, tables))
     return candidates
 
 
-def _extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
+def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
     """Use tables to label the images that lie outside the class folders, or return None.
 
     For example, `train/` may have a folder for each class, while a table gives the classes of the

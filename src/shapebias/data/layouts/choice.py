@@ -1,84 +1,97 @@
-"""This module chooses among the possible ways to label a dataset (steps 2 and 3 of labelling).
+"""This module chooses among the possible ways to label a dataset.
 
-It first compares them, and then chooses one. If the choice is unclear, it raises an error that
-shows the user which settings select each way.
+If the choice is unclear, it raises an error that shows the user which settings select each way.
 """
 
 import posixpath
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.data.layouts.candidates import Candidate, Candidates
+from shapebias.data.layouts import candidates
+from shapebias.data.layouts.candidates import Candidate
+from shapebias.data.layouts.columns import subject_as_label
 from shapebias.data.layouts.labelled import advice
 from shapebias.data.layouts.rows import check_labels
 from shapebias.data.layouts.table_files import Tables
 
 
-class Comparison(NamedTuple):
-    """This holds the most plausible way to label a dataset, and the ways that differ from it."""
-
-    best: Candidate | None
-    conflicts: Sequence[Candidate]  # The user has to decide between these and the best.
-    finer: Sequence[Candidate] = ()  # These only subdivide the best one's classes, and get a note.
-
-
-def compare(candidates: Candidates, ask_about_columns: bool) -> Comparison:
-    """Find the most plausible way to label a dataset, and the other ways that contradict it.
+def choose(tables: Tables, classes: Collection[str], ask_about_columns: bool) -> Candidate:
+    """Return the most plausible labelling, or raise a `UserError` if there is no clear choice.
 
     By default, a table column with an unrecognised title counts only against labels that were
     guessed. With `ask_about_columns`, it also counts against class folders and file names like
     `cat.12.jpg`.
     """
-    paths, table = candidates.paths, candidates.label_column
-    if table and (candidates.table_leads or not paths):
-        return _against_label_column(table, paths)
+    keys, leading = tables.keys, tables.with_labels()
+    layout = keys.implied_layout or ("table" if leading and keys.table else None)
+    try:
+        paths, folder_error = candidates.by_paths(tables, layout, classes), ""
+    except UserError as error:  # A table may still label images whose folders are ambiguous.
+        paths, folder_error = [], str(error)
+    if paths and not keys.layout and (extended := candidates.extended_folders(paths[0], tables)):
+        return extended
+    if paths and not leading:
+        _check_no_table_is_missed(paths[0], tables)
+    subject = subject_as_label(leading.values())
+    if layout in ("folders", "names"):
+        best, conflicts = next(iter(paths), None), []
+    elif subject and not keys.layout and all(path.is_guess for path in paths):
+        # Patients are rarely the classes, so the user has to confirm them.
+        best, conflicts = None, [candidates.by_tables(leading, {"label_column": subject}, tables)]
+    else:
+        best, conflicts = _compare(paths, tables, ask_about_columns)
+    if best and best.tables:
+        labelled = [name for name, table in tables.found.items() if table.has_labels]
+        if set(best.tables) != set(leading or tables.with_labels(secondary=True)):
+            raise UserError(f"Several tables list the images: {first_few(labelled)}. Set `table`.")
+        check_labels(best.found, keys)
+    if conflicts:
+        raise UserError(_why_unclear(best, conflicts, tables))
+    if not best:
+        raise UserError(folder_error or _why_no_labels(tables))
+    return best
+
+
+def _compare(
+    paths: Sequence[Candidate], tables: Tables, ask_about_columns: bool
+) -> tuple[Candidate | None, list[Candidate]]:
+    """Return the most plausible labelling, and the others that contradict it."""
+    leading = tables.with_labels()
+    some = leading or {name: table for name, table in tables.found.items() if table.has_labels}
+    table = candidates.by_tables(some, {"layout": "table"}, tables) if some else None
+    if table and (leading or not paths):
+        return table, _against_label_column(table, paths)
     if not paths:
-        return Comparison(None, candidates.other_columns)
+        return None, candidates.by_other_columns(tables, strict=False)
     best = paths[0]
     conflicts = [other for other in paths[1:] if _disagreement(best, other)]
     if not (table and _covers(table, best)):
         if best.is_guess or ask_about_columns:
-            conflicts += _conflicting_columns(best, candidates.other_columns)
-        return Comparison(best, conflicts)
+            columns = candidates.by_other_columns(tables, strict=not best.is_guess)
+            conflicts += _conflicting_columns(best, columns)
+        return best, conflicts
     if not _disagreement(best, table):
-        return Comparison(best, conflicts)
+        return best, conflicts
     if best.is_guess:
-        return _against_label_column(table, paths)
+        return table, _against_label_column(table, paths)
     if table.is_guess and best.layout == "folders" and _subdivides(table, best):
-        return Comparison(best, conflicts, [table])
-    return Comparison(best, [table, *conflicts])
+        best.found.notes.append(
+            f"The classes are the folders, although {first_few(table.tables)} subdivides them: "
+            f"{table}. To confirm the folders, set {advice(**best.keys)}."
+        )
+        return best, conflicts
+    return best, [table, *conflicts]
 
 
-def choose(comparison: Comparison, candidates: Candidates, tables: Tables) -> Candidate:
-    """Return the most plausible labelling, or raise a `UserError` if there is no clear choice."""
-    best, conflicts, finer = comparison
-    if candidates.paths and not candidates.table_leads:
-        _check_no_table_is_missed(candidates.paths[0], tables)
-    if best and best is candidates.label_column:
-        labelled = [name for name, table in tables.found.items() if table.has_labels]
-        if set(best.tables) != set(tables.with_labels() or tables.with_labels(secondary=True)):
-            raise UserError(f"Several tables list the images: {first_few(labelled)}. Set `table`.")
-        check_labels(best.found, tables.keys)
-    if conflicts or not best:
-        raise UserError(_why_no_choice(comparison, candidates, tables))
-    best.found.notes += [
-        f"The classes are the folders, although {first_few(other.tables)} subdivides them: "
-        f"{other}. To confirm the folders, set {advice(**best.keys)}."
-        for other in finer
-    ]
-    return best
-
-
-def _against_label_column(table: Candidate, paths: Sequence[Candidate]) -> Comparison:
-    """Prefer a table's labels, and list the labellings by folder or file name that contradict them.
+def _against_label_column(table: Candidate, paths: Sequence[Candidate]) -> list[Candidate]:
+    """Return the labellings by folder or file name that contradict a table's labels.
 
     Labellings that were only guessed are ignored. The exception is a guess from the prefixes of
     file names, which still counts if the table's label column was guessed too.
     """
     kept = [p for p in paths if not p.is_guess or (table.is_guess and p.layout == "names")]
-    return Comparison(table, [path for path in kept if _disagreement(table, path)])
+    return [path for path in kept if _disagreement(table, path)]
 
 
 def _conflicting_columns(best: Candidate, columns: Sequence[Candidate]) -> list[Candidate]:
@@ -128,7 +141,7 @@ def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
 
     This prevents labels from being taken from the folders or file names by mistake.
     """
-    if path.tables or tables.keys.implied_layout:
+    if tables.keys.implied_layout:
         return
     problems = []
     for name, table in tables.found.items():
@@ -143,26 +156,27 @@ def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
         raise UserError(f"{problems[0]} To ignore that file: {path}.")
 
 
-def _why_no_choice(comparison: Comparison, candidates: Candidates, tables: Tables) -> str:
-    """Return the error message for a dataset whose labels are contradictory or cannot be found."""
-    best, conflicts, _ = comparison
-    problems = [f"{name}: {table.problem}" for name, table in tables.found.items() if table.problem]
+def _why_unclear(best: Candidate | None, conflicts: Sequence[Candidate], tables: Tables) -> str:
+    """Return the error message that shows each of the labellings that contradict each other."""
+    problems = tables.problems
     if best and (image := _disagreement(best, other := conflicts[0])):
         problems = [
             f"{image} is '{best.found.labels[image]}' by the {best.found.layout}, and "
             f"'{other.found.labels[image]}' by the {other.found.layout}."
         ]
-    if conflicts:
-        return (
-            f"{' '.join(['The classes are not clear.', *problems])} Add the keys of one of these "
-            "labellings, or set `label_column` to another column:"
-        ) + "".join(f"\n  {candidate}" for candidate in (*conflicts, best) if candidate)
+    return (
+        f"{' '.join(['The classes are not clear.', *problems])} Add the keys of one of these "
+        "labellings, or set `label_column` to another column:"
+    ) + "".join(f"\n  {candidate}" for candidate in (*conflicts, best) if candidate)
+
+
+def _why_no_labels(tables: Tables) -> str:
+    """Return the error message for a dataset in which nothing gives labels."""
     folders = first_few({posixpath.dirname(name) or "the folder itself" for name in tables.images})
     how = f" with `layout: {layout}`" if (layout := tables.keys.implied_layout) else ""
-    problems += [f"{n} has no label column." for n, t in tables.found.items() if not t.has_labels]
     general = (
         f"Cannot tell the classes of the images in {folders}{how}. Put them in one folder per "
         "class, name them like cat.12.jpg, or add a table with the columns id and label."
     )
-    reasons = [*tables.unreadable_listings(), *problems, *tables.passed_over, general]
-    return candidates.folder_error or reasons[0]
+    bare = [f"{n} has no label column." for n, t in tables.found.items() if not t.has_labels]
+    return [*tables.unreadable_listings(), *tables.problems, *bare, *tables.passed_over, general][0]

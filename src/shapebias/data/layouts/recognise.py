@@ -13,8 +13,8 @@ from shapebias.data.io.formats.dicom import patients_in
 from shapebias.data.io.formats.foreign import foreign_format
 from shapebias.data.io.formats.parquet import ParquetRows
 from shapebias.data.io.trees import Tree
-from shapebias.data.layouts.candidates import Candidate, list_candidates
-from shapebias.data.layouts.choice import choose, compare
+from shapebias.data.layouts.candidates import Candidate
+from shapebias.data.layouts.choice import choose
 from shapebias.data.layouts.columns import subject_as_label
 from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
 from shapebias.data.layouts.parquet_labels import from_parquet
@@ -49,9 +49,8 @@ def find_labelled(
         if not takes_keys and subject_as_label([table]):  # Nobody could confirm those as classes.
             tables.found[name] = table._replace(label=None, is_guess=False)
 
-    candidates = list_candidates(tables, [*classes, *keys.rename] if classes else ())
-    comparison = compare(candidates, ask_about_columns=takes_keys and not keys.group_column)
-    chosen = choose(comparison, candidates, tables)
+    known = [*classes, *keys.rename] if classes else []
+    chosen = choose(tables, known, ask_about_columns=takes_keys and not keys.group_column)
 
     found = chosen.found
     found.skipped = [*by_skip.values(), *skipped]

@@ -54,6 +54,10 @@ class Tables:
     def match(self) -> Matcher:
         return Matcher(self.images)
 
+    @property
+    def problems(self) -> list[str]:
+        return [f"{name}: {table.problem}" for name, table in self.found.items() if table.problem]
+
     def with_labels(self, secondary: bool = False) -> dict[str, Table]:
         """Return the main tables that have labels, or the secondary ones if `secondary` is set.
 
