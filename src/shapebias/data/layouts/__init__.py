@@ -5,7 +5,7 @@ The modules call each other in one direction only, and none of them imports torc
     recognise                       the top-level function, `find_labelled`
     choice                          compare the candidates, then choose or stop
     candidates                      build the candidate labellings
-    unwanted, paths, table_files    files to skip, labels in paths, and files that are tables
-    rows, columns                   what a table's rows say, and which column is which
+    unwanted, table_files           files to skip, and files that are tables
+    rows, columns, paths            what a table's rows say, which column is which, labels in paths
     parsing, matching, labelled     parse tables, match ids to images, hold the result
 """

@@ -11,9 +11,14 @@ from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.layouts.columns import Table, subject_as_label
-from shapebias.data.layouts.labelled import Labelled, advice, in_test_folder
-from shapebias.data.layouts.paths import DOTTED, NUMBERED, PART, from_folders, from_names
+from shapebias.data.layouts.labelled import Labelled, advice
+from shapebias.data.layouts.paths import PART, from_folders, from_names, in_test_folder
 from shapebias.data.layouts.table_files import Tables
+
+# This pattern finds the label in `cat.12.jpg`.
+DOTTED = r"^([^.]+)\.\d+\.\w+$"
+# This one also finds it in `great_dane_12.jpg` and `cat (12).jpg`, but not in `IMG_12.jpg`.
+NUMBERED = r"(?i)^(?!(?:img|dsc|pxl|image|photo|frame|\d+)[._ -])(.+?)[._ -]+\(?\d+\)?\.\w+$"
 
 
 class Candidate(NamedTuple):
@@ -42,14 +47,13 @@ def by_paths(tables: Tables, layout: str | None, classes: Collection[str]) -> li
     more: dict[str, object] = {"table": needed} if needed and not keys.names_a_table else {}
     if subject := subject_as_label(tables.with_labels().values()):
         more["group_column"] = subject
-    if layout in (None, "folders") and (found := from_folders(images, keys.class_folder, classes)):
+    if layout in (None, "folders") and (found := from_folders(images, keys, classes)):
         is_guess = not layout and all(map(PART.fullmatch, set(found.labels.values())))
         candidates.append(Candidate({"layout": "folders", **more}, found, is_guess))
     if layout in (None, "names"):
         sure = from_names(images, keys.label_pattern or (NUMBERED if layout else DOTTED), classes)
-        has_class_folders = any(not candidate.is_guess for candidate in candidates)
-        guess = None if layout or has_class_folders else from_names(images, NUMBERED, classes)
-        if guess and guess != sure:
+        may_guess = not layout and all(candidate.is_guess for candidate in candidates)
+        if may_guess and (guess := from_names(images, NUMBERED, classes)) and guess != sure:
             candidates.append(Candidate({"layout": "names", **more}, guess, True))
         if sure:
             candidates.append(Candidate({"layout": "names", **more}, sure))
@@ -75,14 +79,10 @@ def by_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
     """
     by_title: dict[str, dict[str, Table]] = defaultdict(dict)
     for name, table in tables.found.items():
-        for column in table.others:
-            if not table.has_labels and table.could_be_classes(column, strict):
-                by_title[table.titles[column] or str(column + 1)][name] = table.labelled_by(column)
-    candidates = []
-    for title, some in by_title.items():
-        with contextlib.suppress(UserError):  # A table with ambiguous ids is no evidence.
-            candidates.append(by_tables(some, {"label_column": title}, tables))
-    return candidates
+        for n in table.others:
+            if not table.has_labels and table.could_be_classes(n, strict):
+                by_title[table.titles[n] or str(n + 1)][name] = table._replace(label=n)
+    return [by_tables(some, {"label_column": title}, tables) for title, some in by_title.items()]
 
 
 def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
@@ -97,7 +97,8 @@ def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
     spelling, fitting = {label.casefold(): label for label in classes}, {}
     for name, table in tables.found.items():
         further, fits = set[str](), []
-        for option in [table] if table.has_labels else map(table.labelled_by, table.others):
+        by_column = (table._replace(label=n) for n in table.others)
+        for option in [table] if table.has_labels else by_column:
             with contextlib.suppress(UserError):
                 labels = tables.read({name: option}).labels
                 if labels.keys().isdisjoint(own.labels) and len(set(labels.values())) > 1:
@@ -108,8 +109,7 @@ def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
         elif further and not tables.with_labels() and not in_test_folder(min(further)):
             raise UserError(
                 f"{name} lists images such as {min(further)}, but there is not exactly one column "
-                "with the names of the class folders. Add such a column, or ignore the table with "
-                f"{advice(layout='folders')}."
+                "with the names of the class folders. Add one, or ignore it with `layout: folders`."
             )
     if not fitting:
         return None

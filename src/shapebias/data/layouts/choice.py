@@ -4,6 +4,7 @@ If the choice is unclear, it raises an error that shows the user which settings 
 """
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
@@ -14,6 +15,9 @@ from shapebias.data.layouts.columns import subject_as_label
 from shapebias.data.layouts.labelled import advice
 from shapebias.data.layouts.rows import check_labels
 from shapebias.data.layouts.table_files import Tables
+
+# A folder's name or a column's title that starts like this says where an image comes from.
+SOURCE = re.compile("(?i)patient|subject|participant|case|slide|video|site|hospital|cent|domain")
 
 
 def choose(tables: Tables, classes: Collection[str], ask_about_columns: bool) -> Candidate:
@@ -31,7 +35,7 @@ def choose(tables: Tables, classes: Collection[str], ask_about_columns: bool) ->
         paths, folder_error = [], str(error)
     if paths and not keys.layout and (extended := candidates.extended_folders(paths[0], tables)):
         return extended
-    if paths and not leading:
+    if paths and not (leading or keys.layout or keys.label_pattern):
         _check_no_table_is_missed(paths[0], tables)
     subject = subject_as_label(leading.values())
     if layout in ("folders", "names"):
@@ -46,10 +50,8 @@ def choose(tables: Tables, classes: Collection[str], ask_about_columns: bool) ->
         if set(best.tables) != set(leading or tables.with_labels(secondary=True)):
             raise UserError(f"Several tables list the images: {first_few(labelled)}. Set `table`.")
         check_labels(best.found, keys)
-    if conflicts:
-        raise UserError(_why_unclear(best, conflicts, tables))
-    if not best:
-        raise UserError(folder_error or _why_no_labels(tables))
+    if conflicts or not best:
+        raise UserError(_why_no_choice(best, conflicts, tables, folder_error))
     return best
 
 
@@ -67,10 +69,7 @@ def _compare(
     best = paths[0]
     conflicts = [other for other in paths[1:] if _disagreement(best, other)]
     if not (table and _covers(table, best)):
-        if best.is_guess or ask_about_columns:
-            columns = candidates.by_other_columns(tables, strict=not best.is_guess)
-            conflicts += _conflicting_columns(best, columns)
-        return best, conflicts
+        return best, conflicts + _conflicting_columns(best, tables, ask_about_columns)
     if not _disagreement(best, table):
         return best, conflicts
     if best.is_guess:
@@ -94,10 +93,16 @@ def _against_label_column(table: Candidate, paths: Sequence[Candidate]) -> list[
     return [path for path in kept if _disagreement(table, path)]
 
 
-def _conflicting_columns(best: Candidate, columns: Sequence[Candidate]) -> list[Candidate]:
+def _conflicting_columns(best: Candidate, tables: Tables, always_ask: bool) -> list[Candidate]:
     """Return the table columns that may hold the true classes, instead of the folders or names."""
+    # Folders such as `patient_3` or `site_a` are doubtful, even if a column repeats them.
+    are_sources = all(SOURCE.match(label) for label in set(best.found.labels.values()))
+    if not (best.is_guess or are_sources or always_ask):
+        return []
+    columns = candidates.by_other_columns(tables, strict=not (best.is_guess or are_sources))
     columns = [column for column in columns if _covers(column, best)]
-    is_confirmed = any(not _disagreement(best, column) for column in columns)
+    agreeing = (str(c.keys["label_column"]) for c in columns if not _disagreement(best, c))
+    is_confirmed = not (are_sources or all(map(SOURCE.match, agreeing)))
     if best.is_guess:  # A column that repeats a name's prefix proves nothing against another.
         return [column for column in columns if not (is_confirmed and _subdivides(best, column))]
     return [column for column in columns if not (is_confirmed or _subdivides(column, best))]
@@ -106,7 +111,9 @@ def _conflicting_columns(best: Candidate, columns: Sequence[Candidate]) -> list[
 def _covers(column: Candidate, best: Candidate) -> bool:
     """Return whether a table column labels enough images to challenge the preferred labelling."""
     shared = column.found.labels.keys() & best.found.labels
-    return len(shared) > len(best.found.labels) / (10 if best.is_guess else 2)
+    # Rows that match no image count too, since we may have failed to understand their ids.
+    rows = len(shared) + len(column.found.orphans)
+    return bool(shared) and rows > len(best.found.labels) / (10 if best.is_guess else 2)
 
 
 def _class_pairs(first: Candidate, second: Candidate) -> Mapping[tuple[str, str], str]:
@@ -141,42 +148,35 @@ def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
 
     This prevents labels from being taken from the folders or file names by mistake.
     """
-    if tables.keys.implied_layout:
-        return
-    problems = []
+    problems = tables.not_understood()
     for name, table in tables.found.items():
         was_emptied = table.has_empty_labels and 2 * len(table.rows) > len(tables.images)
         if table.problem and (tables.is_meant_for_labels(name) or (path.is_guess and was_emptied)):
             problems.append(f"{name}: {table.problem}")
-    if path.is_guess or path.layout == "names":
-        problems += tables.unreadable_listings()
     if path.is_guess and not tables.found:
         problems += tables.passed_over
     if problems:
-        raise UserError(f"{problems[0]} To ignore that file: {path}.")
+        raise UserError(f"{problems[0]} If that file holds no labels: {path}.")
 
 
-def _why_unclear(best: Candidate | None, conflicts: Sequence[Candidate], tables: Tables) -> str:
-    """Return the error message that shows each of the labellings that contradict each other."""
-    problems = tables.problems
-    if best and (image := _disagreement(best, other := conflicts[0])):
-        problems = [
-            f"{image} is '{best.found.labels[image]}' by the {best.found.layout}, and "
-            f"'{other.found.labels[image]}' by the {other.found.layout}."
-        ]
-    return (
-        f"{' '.join(['The classes are not clear.', *problems])} Add the keys of one of these "
-        "labellings, or set `label_column` to another column:"
-    ) + "".join(f"\n  {candidate}" for candidate in (*conflicts, best) if candidate)
-
-
-def _why_no_labels(tables: Tables) -> str:
-    """Return the error message for a dataset in which nothing gives labels."""
+def _why_no_choice(
+    best: Candidate | None, conflicts: Sequence[Candidate], tables: Tables, folder_error: str
+) -> str:
+    """Return the error message for a dataset whose labels are contradictory or cannot be found."""
+    problems = [f"{name}: {table.problem}" for name, table in tables.found.items() if table.problem]
+    if best and (image := _disagreement(best, conflicts[0])):
+        both = (f"'{c.found.labels[image]}' by the {c.found.layout}" for c in (best, conflicts[0]))
+        problems = [f"{image} is {', and '.join(both)}."]
+    if conflicts:
+        options = "".join(f"\n  {candidate}" for candidate in (*conflicts, best) if candidate)
+        how = "Add the keys of one of these labellings, or set `label_column` to another column:"
+        return " ".join(["The classes are not clear.", *problems, how]) + options
     folders = first_few({posixpath.dirname(name) or "the folder itself" for name in tables.images})
     how = f" with `layout: {layout}`" if (layout := tables.keys.implied_layout) else ""
+    problems += [f"{n} has no label column." for n, t in tables.found.items() if not t.has_labels]
     general = (
         f"Cannot tell the classes of the images in {folders}{how}. Put them in one folder per "
         "class, name them like cat.12.jpg, or add a table with the columns id and label."
     )
-    bare = [f"{n} has no label column." for n, t in tables.found.items() if not t.has_labels]
-    return [*tables.unreadable_listings(), *tables.problems, *bare, *tables.passed_over, general][0]
+    unusable = " ".join([*tables.not_understood()[:1], folder_error]).strip()
+    return unusable or [*problems, *tables.passed_over, general][0]

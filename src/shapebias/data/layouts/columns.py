@@ -6,7 +6,7 @@ A column may hold image ids, labels, groups (images that must share a split) or 
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.data.layouts.labelled import split_named
@@ -23,10 +23,10 @@ GROUP_WORDS = re.compile(r"group(id|)")
 SUBJECT_WORDS = re.compile(r"(patient|subject|participant|lesion|video|slide)(id|no|number|name|)")
 # A measurement is never taken for a class.
 MEASURE_WORDS = re.compile(
-    r"width|height|size|bytes|format|channels|date|time|licen[cs]e|url|fold$|bbox|^[xywh]\d?$"
-    r"|^[xy](min|max)|^(left|top|right|bottom)$"
+    r"width|height|size|bytes|format|channels|date|time|licen[cs]e|url|fold$|bbox|^[xwh]$"
+    r"|^[xywh]\d$|^[xy](min|max)|^(left|top|right|bottom)$"
 )
-# The circumstances of an image could be its class, but cast no doubt on plain class folders.
+# The circumstances of an image could be its class, but neither confirm nor contradict its folder.
 CIRCUMSTANCE_WORDS = re.compile(
     r"year|month|day|season|source|site|folder|author|photographer|credit|camera|device|scanner"
     r"|note|comment|caption|^age|sex|gender|patient|subject|person|lesion|session|batch|eye$|side$"
@@ -69,10 +69,6 @@ class Table(NamedTuple):
         others = (n for n in self.others if n != self.label and self.group is None)
         return next((n for n in others if SUBJECT_WORDS.fullmatch(word_of(self.titles[n]))), None)
 
-    def labelled_by(self, column: int) -> Self:
-        """Return a copy of the table that takes its labels from the given column."""
-        return self._replace(label=column)
-
     def label_in(self, row: Row) -> str:
         """Return a row's label, from the label column or from the one-hot columns."""
         if self.label is not None:
@@ -87,12 +83,14 @@ class Table(NamedTuple):
         """
         values = Counter(filter(None, (row(column) for row in self.rows)))
         title, is_alone = word_of(self.titles[column]), len(self.others) == 1
-        if len(values) < 2 or MEASURE_WORDS.search(title) or all(map(split_named, values)):
+        # Without an `x` beside it, `y` is the usual name for labels.
+        is_position = title == "y" and any(word_of(self.titles[n]) == "x" for n in self.others)
+        if is_position or MEASURE_WORDS.search(title) or all(map(split_named, values)):
             return False
         is_untitled_number = not (title or is_alone) and all(map(str.isdecimal, values))
         if strict and (is_untitled_number or CIRCUMSTANCE_WORDS.search(title)):
             return False
-        return len(values) <= max(2, values.total() * (0.9 if is_alone and not strict else 0.5))
+        return 1 < len(values) <= max(2, values.total() * (0.9 if is_alone and not strict else 0.5))
 
 
 def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Table:
@@ -105,10 +103,9 @@ def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Tabl
     named = {title: _images_named(rows, match) for title, rows in sheets.items()}
     most = {title: max(counts.values()) for title, counts in named.items() if counts}
     if not most:
-        raise NotATable(
-            f"{name} has no column that names the images, beside one with their labels. Separate "
-            "columns by commas, semicolons or tabs, and quote any cell that contains one of those."
-        )
+        last = (cell for rows in sheets.values() for row in rows[-1:] for cell in row.cells)
+        how = _prefix_in(last, match) or "Give the file names a column, beside one for the labels."
+        raise NotATable(f"{name} has no column that names the images. {how}")
     title, *others = fitting = [title for title in most if 2 * most[title] > max(most.values())]
     if others:
         raise UserError(f"{name}: the sheets {first_few(fitting)} all list images. Set `sheet`.")
@@ -131,6 +128,14 @@ def subject_as_label(tables: Iterable[Table]) -> str | None:
 def word_of(title: str) -> str:
     """Return a column's title in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", title.casefold())
+
+
+def _prefix_in(cells: Iterable[str], match: Matcher) -> str:
+    """Describe the first cell that adds text to an image's file name, or return an empty string."""
+    for cell in cells:
+        if (fit := match.inside(cell)) and not (match(cell) or re.search("[,;|]", cell)):
+            return f"'{cell}' adds a prefix or suffix to {fit.names[0]}. Remove it in every row."
+    return ""
 
 
 def _images_named(rows: list[Row], match: Matcher) -> Counter[int]:
@@ -160,10 +165,8 @@ def _cut_header(
         second.
         """
         words = list(filter(None, map(word_of, rows[number].cells)))
-        known = sum(
-            bool(w in given or ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)) for w in words
-        )
-        return known, len(words), number if known else -number
+        hits = [w for w in words if w in given or ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)]
+        return len(hits), len(words), number if hits else -number
 
     above = [number for number in range(first) if sum(map(bool, rows[number].cells)) > 1]
     if all(score(number)[0] < 2 for number in above):
@@ -219,10 +222,27 @@ def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: Layout
     ids = _titled(titles, keys.id_column, ID_WORDS, likely) or likely
     if not keys.id_column:  # A column `id` may only count the rows, if the images are numbered.
         ids += [n for n in likely if n not in ids and named[n] >= 0.9 * most]
+    for column in [n for n in ids if named[n]] or likely:
+        _check_not_a_counter(Table(rows, titles, column), match)
     images = ({(fit := match(row(n))) and tuple(fit.names) for n in ids} for row in rows)
     if not ids or (len(ids) > 1 and any(len(different) > 1 for different in images)):
         raise UserError(_ask_for("id_column", titles, ids or range(len(titles))))
     return Table(rows, titles, ids[0])
+
+
+def _check_not_a_counter(table: Table, match: Matcher) -> None:
+    """Raise a `UserError` if the ids are numbers, and another column names different images."""
+    rows = table.rows[:: max(1, len(table.rows) // SAMPLE_ROWS)]
+    numbers = {n: row(table.id) for n, row in enumerate(rows) if row(table.id).isdecimal()}
+    ids = {n: fit.names for n, number in numbers.items() if (fit := match(number))}
+    for column in table.others if ids else ():
+        files = {n: fit.names for n, row in enumerate(rows) if (fit := match.inside(row(column)))}
+        wrong = [rows[n](column) for n in ids if n in files and set(files[n]).isdisjoint(ids[n])]
+        if wrong and 2 * len(files) > len(ids):
+            title = table.titles[column] or column + 1
+            cause = f"its ids may only count the rows, since '{title}' names other images."
+            how = _prefix_in(wrong, match) or f"To use those, set `id_column` to '{title}'."
+            raise UserError(f"{cause} {how} If the ids are right, delete '{title}' instead.")
 
 
 def _with_labels(table: Table, keys: LayoutKeys) -> Table:
@@ -251,7 +271,8 @@ def _with_labels(table: Table, keys: LayoutKeys) -> Table:
     needs_labels = group is None and split is None
     if len(filled) == 1 and needs_labels:
         return table._replace(label=filled[0], is_guess=True)
-    labels = _titled(titles, None, SECONDARY_WORDS, rest)
+    ys = [n for n in rest if word_of(titles[n]) == "y" and table.could_be_classes(n, strict=True)]
+    labels = _titled(titles, None, SECONDARY_WORDS, rest) or ys
     if len(binary) > 1 and one_hot_rows >= 0.9 * len(rows) and set(labels) <= set(binary):
         return table._replace(one_hot=binary, is_secondary=True)
     if len(labels) == 1 and (labels[0] not in binary or len(binary) < 3):

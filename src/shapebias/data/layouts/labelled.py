@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import yaml
@@ -19,8 +19,6 @@ SPLIT_WORDS = {
 SPLIT_NAME = re.compile(
     rf"(?:.*[ _-])?({'|'.join(SPLIT_WORDS)})[ _-]?(?:set|data|images|labels|\d*)", re.IGNORECASE
 )
-# This pattern is stricter, so that a class such as `pregnancy_test` is not taken for a test folder.
-TEST_NAME = re.compile(r"(?:test|testing|unlabell?ed)[ _-]?(?:set|data|images|\d*)", re.IGNORECASE)
 
 
 @dataclass
@@ -72,9 +70,9 @@ def split_named(word: str) -> str | None:
     return SPLIT_WORDS[match[1].lower()] if match else None
 
 
-def in_test_folder(name: str) -> bool:
-    """Return whether an image's folder, or its parent, has a name like `test` or `unlabelled`."""
-    return any(map(TEST_NAME.fullmatch, name.split("/")[-3:-1]))
+def first_split(words: Iterable[str]) -> str | None:
+    """Return the split that the first of several words or folder names means, or None."""
+    return next(filter(None, map(split_named, words)), None)
 
 
 def clean(text: str) -> str:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from shapebias.data.io.names import is_image, wrapper_of
 from shapebias.data.layouts.labelled import clean
@@ -62,3 +63,13 @@ class Matcher:
                 differences = (stem.casefold() != own_stem.casefold(), stem != own_stem)
                 fits[*differences, extension not in ("", own_extension)].append(name)
         return Match(fits[min(fits)], min(fits)) if fits else None
+
+    def inside(self, text: str) -> Match | None:
+        """Find an image's file name inside a longer one, such as `upload/3f2a-12.jpg?v=1`.
+
+        That is too weak to label an image by. It only tells which column was meant to name them.
+        """
+        base = re.split(r"[/\\]", next(filter(is_image, unquote(text).split("?")), ""))[-1]
+        cuts = [cut.start() for cut in re.finditer(r"[\W_]", base)]
+        pieces = [base, *(base[cut + 1 :] for cut in cuts), *(base[:cut] for cut in cuts)]
+        return next(filter(None, map(self, filter(None, pieces))), None)

@@ -93,10 +93,13 @@ def _json_rows(name: str, text: str) -> list[Row]:
     if not is_lines:
         (document,) = items
         if isinstance(document, dict):
+            if {"images", "annotations"} <= document.keys():
+                raise NotATable(
+                    f"{name} lists the images in the COCO format, which is not read. Make a "
+                    "labels.csv of it, with the columns file_name and label (the category's name)."
+                )
             first, *others = [*document.values()] or [[]]
-            rows = [
-                {"file": n, **v} if isinstance(v, dict) else [n, v] for n, v in document.items()
-            ]
+            rows = [{"file": n, **v} if type(v) is dict else [n, v] for n, v in document.items()]
             document = first if isinstance(first, list) and not others else rows
         items = document if isinstance(document, list) else []
     if all(isinstance(item, dict) for item in items):

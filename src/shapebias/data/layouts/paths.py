@@ -2,30 +2,41 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.grouping import group_by
 from shapebias.data.io.names import wrapper_of
-from shapebias.data.layouts.labelled import (
-    SPLIT_WORDS,
-    TEST_NAME,
-    Labelled,
-    advice,
-    clean,
-    in_test_folder,
-    split_named,
-)
+from shapebias.data.layouts.labelled import SPLIT_WORDS, Labelled, advice, clean, split_named
+from shapebias.spec.config.datasets import LayoutKeys
 
 Parts = tuple[str, ...]  # a folder's path, split at the slashes
-# These folders only divide a download, as `images_part_1` does.
+# These folders only divide a download, as `images_part_1` and `ISIC_Test_Input` do.
 PART = re.compile(
     r"(?i)(?:.*[ _-])?(?:part|batch|shard|chunk|fold|folder|disk|volume|images|imgs|photos)"
-    r"(?:[ _-]?\d+|[ _-][a-z])"
+    r"(?:[ _-]?\d+|[ _-][a-z])|(?:.*[ _-])?(?:train|test|val)(?:ing|id|idation)?(?:[ _-].*)?"
 )
-# This pattern finds the label in `cat.12.jpg`.
-DOTTED = r"^([^.]+)\.\d+\.\w+$"
-# This one also finds it in `great_dane_12.jpg` and `cat (12).jpg`, but not in `IMG_12.jpg`.
-NUMBERED = r"(?i)^(?!(?:img|dsc|pxl|image|photo|frame|\d+)[._ -])(.+?)[._ -]+\(?\d+\)?\.\w+$"
+# This pattern is stricter, so that a class such as `pregnancy_test` is not taken for a test folder.
+TEST_NAME = re.compile(r"(?:test|testing|unlabell?ed)[ _-]?(?:set|data|images|\d*)", re.IGNORECASE)
+TEST_WORD = re.compile(r"(?i)(?<![a-z])(?:test(?:ing|set|data|images)?|unlabell?ed)(?![a-z])")
+INITIAL = re.compile(r"(?i)\b([a-z])/\1[a-z]{2}")  # as in `a/abbey`
+ONLY_IMAGES = re.compile(r"(?i)(?:jpeg|rgb_?)?im(?:age|g)s")
+
+
+def in_test_folder(name: str) -> bool:
+    """Return whether an image's folder, or its parent, has a name like `test` or `unlabelled`."""
+    return any(map(TEST_NAME.fullmatch, name.split("/")[-3:-1]))
+
+
+def lacking_labels(images: Sequence[str], labelled: Collection[str]) -> list[str]:
+    """Return the images that lack a label, except those of an unlabelled test set.
+
+    A folder that only has the word in its name, such as `stage_2_test_images`, is such a set if it
+    holds no labelled image.
+    """
+    used = {folder for name in labelled for folder in name.split("/")[:-1]}
+    others = (name for name in images if name not in labelled and not in_test_folder(name))
+    return [n for n in others if not any(map(TEST_WORD.search, set(n.split("/")[:-1]) - used))]
 
 
 def _are_classes(labels: Iterable[str], known: Collection[str]) -> bool:
@@ -43,17 +54,12 @@ def from_names(images: Sequence[str], pattern: str, known: Collection[str]) -> L
     for name in images:
         if (match := search(posixpath.basename(name))) and (label := clean(match[1] or "")):
             found.labels[name] = label
-        elif not in_test_folder(name):
-            found.rejected[name] = "no label in its name"
-    plausible = len(found.labels) > len(found.rejected) and _are_classes(
-        found.labels.values(), known
-    )
-    return found if plausible else None
+    found.rejected = dict.fromkeys(lacking_labels(images, found.labels), "no label in its name")
+    is_usual = len(found.labels) > len(found.rejected)
+    return found if is_usual and _are_classes(found.labels.values(), known) else None
 
 
-def from_folders(
-    images: Sequence[str], class_folder: str | None, known: Collection[str]
-) -> Labelled | None:
+def from_folders(images: list[str], keys: LayoutKeys, known: Collection[str]) -> Labelled | None:
     """Label images by their class folders. Return None unless there are at least two classes."""
     folders = {name: posixpath.dirname(name) for name in images}
     places = {folder: tuple(folder.split("/")) if folder else () for folder in folders.values()}
@@ -64,9 +70,20 @@ def from_folders(
         places = {folder: place[:-1] for folder, place in places.items()}
     unlabelled = _unlabelled(set(places.values()))
     unlabelled |= _outside_the_splits(set(places.values()) - unlabelled)
-    classes = _classes(set(places.values()) - unlabelled, class_folder)
+    classes = _classes(set(places.values()) - unlabelled, keys.class_folder)
+    if keys.class_folder == "inner":
+        _check_no_classes_merge(classes, keys.rename)
     if not _are_classes(classes.values(), known):
         return None
+    initials = (len(name) == 1 and INITIAL.search("/".join(p)) for p, name in classes.items())
+    if not keys.layout and all(initials):
+        raise UserError("The outer folders are only initials. Set `class_folder: inner`.")
+    if not keys.layout and (generic := set(filter(ONLY_IMAGES.fullmatch, classes.values()))):
+        others = sorted(set(classes.values()) - generic)
+        raise UserError(
+            f"The folder {min(generic)} is unlikely to be a class, so {first_few(others)} may hold "
+            f"masks. Leave those out with {advice(skip=others)}, or set `layout: folders`."
+        )
     found = Labelled("class folders", {})
     for name, folder in folders.items():
         if places[folder] in classes:
@@ -86,11 +103,7 @@ def _unlabelled(places: Collection[Parts]) -> set[Parts]:
         siblings = [p for p in places if p[:-1] == place[:-1] and p != place]
         if TEST_NAME.fullmatch(place[-1]):
             if others := [p[-1] for p in siblings if p and not split_named(p[-1])]:
-                raise UserError(
-                    f"{'/'.join(place)} lies beside {first_few(others)}, so it could be a class or "
-                    f"unlabelled images. Leave it out with {advice(skip=[place[-1]])}, "
-                    "or rename it."
-                )
+                raise _class_or_unlabelled(place, f"beside {first_few(others)}", "Rename it")
             if not _splits_inside_classes(places):
                 found.add(place)
         elif not siblings and sum(p[-1:] == place[-1:] for p in places) == 1:
@@ -108,29 +121,28 @@ def _outside_the_splits(places: set[Parts]) -> set[Parts]:
     classes = {part.casefold() for place in inside for part in place if not split_named(part)}
     if len({place[-1] for place in inside}) < 2:
         return set()
-    outside = {
-        place
-        for place in places - inside
-        if place and place[-1].casefold() not in classes
-        if not any(other[: len(place)] == place for other in inside)
-    }
+    others = {place for place in places - inside if place and place[-1].casefold() not in classes}
+    outside = {place for place in others if not any(p[: len(place)] == place for p in inside)}
     for place in sorted(outside):
         if not (split_named(place[-1]) or re.search("test|pred", place[-1], re.IGNORECASE)):
-            raise UserError(
-                f"{'/'.join(place)} lies outside the split folders, so it could be a class or "
-                f"unlabelled images. Move it into one, or leave it out with "
-                f"{advice(skip=[place[-1]])}."
-            )
+            raise _class_or_unlabelled(place, "outside the split folders", "Move it into one")
     return outside
+
+
+def _class_or_unlabelled(place: Parts, where: str, remedy: str) -> UserError:
+    cause = f"{'/'.join(place)} lies {where}, so it could be a class or unlabelled images."
+    return UserError(f"{cause} {remedy}, or leave it out with {advice(skip=[place[-1]])}.")
 
 
 def _splits_inside_classes(places: Collection[Parts]) -> bool:
     """Return whether the split folders lie inside the class folders, as in `cat/train`.
 
-    This is false for `train/train` and `test/train`, where the inner `train` is a class name.
+    This is false for `train/train` and `test/train`, and for `photo/train` beside `photo/bus`,
+    where the inner `train` is a class name.
     """
-    trains = {p[-2] for p in places if len(p) > 1 and SPLIT_WORDS.get(p[-1].lower()) == "train"}
-    return len({name for name in trains if not split_named(name)}) > 1
+    trains = {p[:-1] for p in places if len(p) > 1 and SPLIT_WORDS.get(p[-1].lower()) == "train"}
+    trains -= {p[:-1] for p in places if p and not split_named(p[-1])}
+    return len({p[-1] for p in trains if not split_named(p[-1])}) > 1
 
 
 def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
@@ -147,15 +159,11 @@ def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
     places = places - {()} - {p for p in places & parents if p and _holds_classes(p, places)}
     if not places or all(split_named(place[-1]) for place in places):
         return {}
-    depth = wrapper_of(["/".join(place) for place in places]).count("/")
-    above = {p: tuple(part for part in p[depth:-1] if not split_named(part)) for p in places}
+    above = {p: tuple(part for part in p[:-1] if not split_named(part)) for p in places}
     if class_folder == "inner" or len(set(above.values())) == 1:
         return {place: place[-1] for place in places}
-    chains = {place: (*above[place], place[-1]) for place in places}
-    while all(len(chain) > 1 for chain in chains.values()) and (
-        len({chain[0] for chain in chains.values()}) == 1
-    ):
-        chains = {place: chain[1:] for place, chain in chains.items()}
+    shared = len(posixpath.commonprefix(list(above.values())))
+    chains = {place: (*above[place][shared:], place[-1]) for place in places}
     if class_folder == "outer":
         return {place: chain[0] for place, chain in chains.items()}
     place = max(sorted(chains), key=lambda place: len(chains[place]))
@@ -164,6 +172,26 @@ def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
         f"'{place[-1]}'. Set `class_folder: outer` or `class_folder: inner`, or leave a folder "
         "out with `skip:`."
     )
+
+
+def _check_no_classes_merge(classes: Mapping[Parts, str], rename: dict[str, str]) -> None:
+    """Raise a `UserError` if inner folders of one name may be different classes.
+
+    `photo/dog` and `sketch/dog` are one class, because the outer folders repeat the same names.
+    `church/indoor` and `garage/indoor`, beside `abbey` and `beach`, are two.
+    """
+    outer = {p: tuple(part for part in p[:-1] if not split_named(part)) for p in classes}
+    places = group_by(sorted(classes), classes.__getitem__)
+    shared = [name for name, own in places.items() if len({outer[p] for p in own}) > 1]
+    is_even = len(set(map(len, outer.values()))) == 1
+    may_be_rare = max(1, len(places) // 4) if is_even else 0
+    unconfirmed = [name for name in shared if clean(name) not in rename]
+    if unconfirmed and len(places) - len(shared) > may_be_rare:
+        raise UserError(
+            f"`class_folder: inner` merges {first_few(map('/'.join, places[unconfirmed[0]]))}. "
+            "Give different classes different folder names. If folders of one name are really one "
+            f"class, set {advice(rename={name: name for name in shared} | rename)}."
+        )
 
 
 def _holds_classes(place: Parts, places: Collection[Parts]) -> bool:

@@ -16,11 +16,12 @@ from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.candidates import Candidate
 from shapebias.data.layouts.choice import choose
 from shapebias.data.layouts.columns import subject_as_label
-from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
+from shapebias.data.layouts.labelled import Labelled, advice, clean, first_split
 from shapebias.data.layouts.parquet_labels import from_parquet
+from shapebias.data.layouts.paths import PART
 from shapebias.data.layouts.rows import number_in
 from shapebias.data.layouts.table_files import LIST_SUFFIXES, Tables
-from shapebias.data.layouts.unwanted import check_no_class_of_images, wanted_images, without_skipped
+from shapebias.data.layouts.unwanted import wanted_images, without_skipped
 from shapebias.spec.config.datasets import LayoutKeys
 
 
@@ -44,26 +45,50 @@ def find_labelled(
         _rename(found, keys.rename)
         return found
     images, skipped = wanted_images(tree, images, keys)
-    tables = Tables(tree, images, keys)
-    for name, table in tables.found.items():
-        if not takes_keys and subject_as_label([table]):  # Nobody could confirm those as classes.
-            tables.found[name] = table._replace(label=None, is_guess=False)
-
     known = [*classes, *keys.rename] if classes else []
-    chosen = choose(tables, known, ask_about_columns=takes_keys and not keys.group_column)
+    try:
+        tables = Tables(tree, images, keys)
+        for name, table in tables.found.items():
+            if not takes_keys and subject_as_label([table]):  # Nobody could confirm these classes.
+                tables.found[name] = table._replace(label=None, is_guess=False)
+        chosen = choose(tables, known, ask_about_columns=takes_keys and not keys.group_column)
+    except UserError as error:
+        if takes_keys:
+            raise
+        raise UserError(
+            f"{error}\nThese images take no keys for their layout. Instead, give them a folder for "
+            "each class and no table, or one labels.csv with only the columns file and label."
+        ) from None
 
     found = chosen.found
     found.skipped = [*by_skip.values(), *skipped]
+    if chosen.tables and not (keys.implied_layout or keys.table):
+        _name_numbered_classes(found, [*known, *keys.rename])
     _add_groups_and_splits(chosen, tables)
     patients, notes = patients_in(tree, found.labels)
     found.groups, found.notes = found.groups or patients, found.notes + notes
-    if not keys.layout:
-        check_no_class_of_images(found)
     _rename(found, keys.rename)
     found.official = found.official or _listed_splits(tree, found) or _folder_splits(found)
     _check_splits_share_classes(found)
     found.skipped += _unused_files(found, tree, tables)
     return found
+
+
+def _name_numbered_classes(found: Labelled, known: Collection[str]) -> None:
+    """Replace a table's class numbers with the names of folders that hold exactly those classes.
+
+    The numbers stay if they are `known`, as the dataset's classes or from `rename`.
+    """
+    numbers = set(found.labels.values())
+    if len(numbers) < 2 or any(number_in(label) is None or label in known for label in numbers):
+        return
+    for level in zip(*(name.split("/")[-2::-1] for name in found.labels), strict=False):
+        folders, pairs = set(level), set(zip(level, found.labels.values(), strict=True))
+        are_names = not all(f.isdecimal() or PART.fullmatch(f) for f in folders)
+        if are_names and len(pairs) == len(folders) == len(numbers):
+            found.labels = dict(zip(found.labels, map(clean, level), strict=True))
+            found.layout += ", named by their folders"
+            return
 
 
 def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
@@ -132,7 +157,7 @@ def _folder_splits(found: Labelled) -> dict[str, str]:
         folders = name.removeprefix(wrapper).split("/")[:-1]
         if label in folders:  # A class may be called `train`.
             folders.remove(label)
-        if split := next(filter(None, map(split_named, folders)), None):
+        if split := first_split(folders):
             splits[name] = split
     return splits
 
@@ -140,11 +165,10 @@ def _folder_splits(found: Labelled) -> dict[str, str]:
 def _listed_splits(tree: Tree, found: Labelled) -> dict[str, str]:
     """Read each image's split from meta/train.txt and meta/test.txt (the Food-101 layout)."""
     lists = [n for n in tree.sizes if f"/{n}".endswith(("/meta/train.txt", "/meta/test.txt"))]
-    listed = {
-        line: posixpath.basename(name).removesuffix(".txt")
-        for name, load in tree.read(lists)
-        for line in load().decode(errors="replace").splitlines()
-    }
+    listed: dict[str, str] = {}
+    for name, load in tree.read(lists):
+        split = posixpath.basename(name).removesuffix(".txt")
+        listed |= dict.fromkeys(load().decode(errors="replace").splitlines(), split)
     keys = {name: "/".join(posixpath.splitext(name)[0].split("/")[-2:]) for name in found.labels}
     return {name: listed[key] for name, key in keys.items() if key in listed}
 

@@ -8,16 +8,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from functools import cache
 from statistics import median
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.io.names import wrapper_of
 from shapebias.data.layouts.columns import Table
-from shapebias.data.layouts.labelled import Labelled, advice, in_test_folder, split_named
+from shapebias.data.layouts.labelled import Labelled, advice, first_split, split_named
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.parsing import Row
+from shapebias.data.layouts.paths import in_test_folder, lacking_labels
 from shapebias.spec.config.datasets import LayoutKeys
 
 NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:[eE][+-]?\d{1,3})?")
@@ -59,13 +59,14 @@ def from_tables(
             entries[image].append(entry)
         else:
             found.orphans[entry.id] = f"a row with no image ({entry.place})"
+    markers = _markers({entry.label for own in entries.values() for entry in own} - {""}, keys)
     listed_folders = {posixpath.dirname(name) for name in entries}
+    unlisted = set(lacking_labels(images, entries))
     for name in images:
         if name in entries:
-            _settle(name, entries[name], found)
-        elif posixpath.dirname(name) in listed_folders or not in_test_folder(name):
+            _settle(name, entries[name], markers, found)
+        elif name in unlisted or posixpath.dirname(name) in listed_folders:
             found.rejected[name] = "no row in the label table"
-    _drop_missing(found, keys)
     return found
 
 
@@ -74,8 +75,7 @@ def split_of_table(file: str) -> str | None:
 
     The result is None if the path indicates no split.
     """
-    parts = posixpath.splitext(file)[0].split("/")
-    return next(filter(None, map(split_named, reversed(parts[-2:]))), None)
+    return first_split(reversed(posixpath.splitext(file)[0].split("/")[-2:]))
 
 
 def entries_in(
@@ -86,16 +86,9 @@ def entries_in(
     The image is None if the row matches no image.
     """
     wrapper, beside = wrapper_of(images), posixpath.dirname(file) + "/"
-
-    @cache
-    def split_of(folder: str) -> str | None:
-        return next(filter(None, map(split_named, folder.split("/"))), None)
-
-    def lies_in(name: str) -> str | None:
-        return split_of(posixpath.dirname(name.removeprefix(wrapper)))
-
+    lies_in = {name: first_split(name.removeprefix(wrapper).split("/")[:-1]) for name in images}
     fits = [match(row(table.id)) if row(table.id) else None for row in table.rows]
-    split_folders = set(map(lies_in, images))
+    split_folders = set(lies_in.values())
     # If the ids restart in `test/`, a row means a test image only if its path or split says so.
     restart = any(len(set(map(in_test_folder, fit.names))) > 1 for fit in fits if fit)
     for row, fit in zip(table.rows, fits, strict=True):
@@ -107,7 +100,7 @@ def entries_in(
         names, wanted = fit.names if fit else [], split_named(split)
         if not re.search(r"[/\\]", key):
             if wanted and wanted in split_folders and (restart or table.split is None):
-                names = [name for name in names if lies_in(name) in (wanted, None)]
+                names = [name for name in names if lies_in[name] in (wanted, None)]
             elif restart:
                 names = [name for name in names if not in_test_folder(name)]
         if len(names := [name for name in names if name.startswith(beside)] or names) > 1:
@@ -134,7 +127,7 @@ def _check_row(row: Row, width: int, names: str, match: Matcher, place: str) -> 
         raise UserError(f"{place} has more cells than the header. Quote any cell with a comma.")
 
 
-def _settle(name: str, entries: list[Entry], found: Labelled) -> None:
+def _settle(name: str, entries: list[Entry], markers: set[str], found: Labelled) -> None:
     """Store an image's label, group and split, taken from the table rows that refer to the image.
 
     The image is rejected if those rows contradict each other. Only the rows whose id matches most
@@ -153,12 +146,14 @@ def _settle(name: str, entries: list[Entry], found: Labelled) -> None:
     entry = entries[0]
     if not entry.label:
         found.rejected[name] = "its row has no label"
-        return
-    found.labels[name] = entry.label
-    if entry.group:
-        found.groups[name] = entry.group
-    if split := split_named(entry.split):
-        found.official[name] = split
+    elif entry.label in markers:
+        found.rejected[name] = f"its label '{entry.label}' marks a missing value"
+    else:
+        found.labels[name] = entry.label
+        if entry.group:
+            found.groups[name] = entry.group
+        if split := split_named(entry.split):
+            found.official[name] = split
 
 
 def number_in(text: str) -> Decimal | None:
@@ -190,25 +185,13 @@ def _same_groups(groups: Iterable[str]) -> dict[str, str]:
     return same
 
 
-def _drop_missing(found: Labelled, keys: LayoutKeys) -> None:
-    """Reject the images whose label stands for a missing value, such as `N/A`.
-
-    A label that the user lists in the `rename` setting is kept as a class.
-    """
-    classes = set(found.labels.values())
-    are_characters = 2 * sum(len(label) == 1 for label in classes) > len(classes) + 1
-    are_characters |= classes == {"+", "-"}
-    markers = {
-        label
-        for label in classes - keys.rename.keys()
-        if label in keys.missing
-        or MARKER.fullmatch(label)
-        or (PUNCTUATION.fullmatch(label) and not are_characters)
-    }
-    for name in [name for name, label in found.labels.items() if label in markers]:
-        found.rejected[name] = f"its label '{found.labels.pop(name)}' marks a missing value"
-        found.groups.pop(name, None)
-        found.official.pop(name, None)
+def _markers(labels: set[str], keys: LayoutKeys) -> set[str]:
+    """Return the labels that stand for a missing value, such as `N/A`, unless `rename` has them."""
+    are_characters = 2 * sum(len(label) == 1 for label in labels) > len(labels) + 1
+    markers = {*keys.missing, *filter(MARKER.fullmatch, labels)}
+    if not are_characters and labels != {"+", "-"}:
+        markers.update(filter(PUNCTUATION.fullmatch, labels))
+    return markers - keys.rename.keys()
 
 
 def check_labels(found: Labelled, keys: LayoutKeys) -> None:
@@ -244,12 +227,9 @@ def _combinations(labels: Collection[str]) -> list[str]:
         holders = Counter(word for parts in words.values() for word in set(parts))
         places = Counter(w for w, _ in {(w, n) for p in words.values() for n, w in enumerate(p)})
         sure = [label for label, parts in several.items() if set(parts) <= alone]
-        likely = [
-            label
-            for label, parts in several.items()
-            if all(word and holders[word] > 1 for word in parts)
-            if alone & set(parts) or (separator is LIST and any(places[w] > 1 for w in parts))
-        ]
+        anchors = alone | {word for word in places if separator is LIST and places[word] > 1}
+        shared = {word for word in holders if word and holders[word] > 1}
+        likely = [label for label, p in several.items() if set(p) <= shared and set(p) & anchors]
         if separator is LIST:
             barred = [name for name in several if "|" in name and alone]
             if found := sorted({*sure, *likely, *barred}):

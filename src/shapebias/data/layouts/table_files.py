@@ -6,7 +6,8 @@ something else, so it is used only if most of its rows refer to an image.
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.columns import Table, open_table
 from shapebias.data.layouts.labelled import Labelled
 from shapebias.data.layouts.matching import Matcher
-from shapebias.data.layouts.parsing import NotATable, ParseError
+from shapebias.data.layouts.parsing import NotATable, ParseError, parse
 from shapebias.data.layouts.rows import from_tables, split_of_table
 from shapebias.spec.config.datasets import LayoutKeys
 
@@ -35,17 +36,19 @@ MOST_LISTS, LARGEST_LIST = 20, 200_000_000
 class Tables:
     """This holds the tables that list a dataset's images, and the files that failed to parse."""
 
-    def __init__(self, tree: Tree, images: Sequence[str], keys: LayoutKeys) -> None:
+    def __init__(self, tree: Tree, images: list[str], keys: LayoutKeys) -> None:
         self.tree, self.images, self.keys = tree, images, keys
         self.found: dict[str, Table] = {}
         self.unreadable: dict[str, tuple[bytes, str]] = {}  # each file's content and error
         self.passed_over: list[str] = []  # the errors of those that looked like label tables
-        if keys.implied_layout in (None, "table") or keys.names_a_table:
+        may_label = keys.implied_layout in (None, "table") or keys.names_a_table
+        if may_label or (keys.class_folder and not keys.layout):
             self._open_spreadsheets()
+            # `class_folder` overrules the spreadsheets that we understand, but not the others. A
+            # list may still label a flat `val/`.
+            self.found = self.found if may_label else {}
             if not (keys.table or self.with_labels()):
                 self._open_lists()
-        elif keys.class_folder and not keys.layout:  # A list may still label a flat `val/`.
-            self._open_lists()
         if keys.names_a_table and not self.found:
             errors = [*self.passed_over, *(error for _, error in self.unreadable.values())]
             raise UserError([*errors, "There are keys for a table, but no table. Set `table`."][0])
@@ -53,10 +56,6 @@ class Tables:
     @cached_property
     def match(self) -> Matcher:
         return Matcher(self.images)
-
-    @property
-    def problems(self) -> list[str]:
-        return [f"{name}: {table.problem}" for name, table in self.found.items() if table.problem]
 
     def with_labels(self, secondary: bool = False) -> dict[str, Table]:
         """Return the main tables that have labels, or the secondary ones if `secondary` is set.
@@ -90,32 +89,38 @@ class Tables:
         is_named = "label" in _stem(name).lower() and names.suffix(name) not in LIST_SUFFIXES
         return bool(self.keys.table) or is_named
 
-    def unreadable_listings(self) -> list[str]:
-        """Return error messages for the unreadable files that may hold the labels.
+    def not_understood(self) -> list[str]:
+        """Return the errors of the unusable files, if together they describe most of the images."""
+        sizes = {error: self._described(n, data) for n, (data, error) in self.unreadable.items()}
+        errors = sorted(sizes, key=lambda error: -sizes[error])
+        return errors if 2 * sum(sizes.values()) > len(self.images) else []
 
-        Files are suspected of that if together they mention most of the images.
-        """
-        errors, named, says_more = [], set[str](), False
-        for name, (data, error) in self.unreadable.items():
-            if names.suffix(name) in BINARY_TABLES:  # Compression hides the names in it.
-                return [error]
-            own = {self._by_word[word] for word in _words(data) if word in self._by_word}
-            is_bare = self._lines_name_images(data, alone=True)
-            if own and not (is_bare and PLAIN_LIST.search(_stem(name))):
-                errors.append(f"{name} lists the images, but cannot be read: {error}")
-                named, says_more = named | own, says_more or not is_bare
-        # One bare list of names holds no labels, but several, such as cat.txt and dog.txt, may.
-        names_most = named and 2 * len(named) > len(set(self._by_word.values()))
-        return errors if names_most and (says_more or len(errors) > 1) else []
+    def _described(self, name: str, data: bytes) -> int:
+        """Estimate how many images an unusable file describes, by their names or by its rows."""
+        if names.suffix(name) in BINARY_TABLES:  # Compression hides what is in it.
+            return len(self.images)
+        named = sum(self._by_word[word] for word in _words(data))
+        if self._lines_name_images(data, alone=True):
+            # One bare list of names holds no labels, but several, such as cat.txt and dog.txt, may.
+            return 0 if PLAIN_LIST.search(_stem(name)) else min(named, len(self.images) // 2)
+        if self.found and names.suffix(name) in LIST_SUFFIXES:
+            return named  # Its rows may belong to another list's file names, as in CUB-200.
+        try:
+            rows = [row.cells for sheet in parse(name, data).values() for row in sheet]
+        except UserError:  # It may have a single column, or another separator or encoding.
+            rows = [re.split("[,;|\t]", x) for x in re.findall("[^\r\n]+", data.decode("latin-1"))]
+        repeats = (1 < len(set(cells)) <= len(rows) / 2 for cells in zip(*rows[1:], strict=False))
+        has_row_each = len(rows) - 1 <= 1.5 * len(self.images) and any(repeats)
+        return max(named, len(rows) - 1) if has_row_each else named
 
     @cached_property
-    def _by_word(self) -> dict[bytes, str]:
-        """Map each image's file name, with and without its extension, to the full file name.
+    def _by_word(self) -> Counter[bytes]:
+        """Count the images that have each file name, with and without its extension.
 
-        Keys that are only a number, such as `12` for `12.jpg`, are left out.
+        Names that are only a number, such as `12` for `12.jpg`, are left out.
         """
-        bases = map(posixpath.basename, self.images)
-        return {w.encode(): base for base in bases for w in (base, _stem(base)) if not w.isdigit()}
+        words = (word for name in self.images for word in {posixpath.basename(name), _stem(name)})
+        return Counter(word.encode() for word in words if not word.isdigit())
 
     def _lines_name_images(self, data: bytes, alone: bool) -> bool:
         """Return whether most of a file's first lines contain the name of an image.
@@ -166,13 +171,11 @@ class Tables:
     def _open_lists(self) -> None:
         """Open the largest text and JSON files, and keep those that are tables of the images."""
         sizes, stems = self.tree.sizes, {_stem(name) for name in self.tree.images}
-        files = [
-            name
-            for name in sizes
-            if names.suffix(name) in LIST_SUFFIXES | UNSUPPORTED and sizes[name] <= LARGEST_LIST
-            if _stem(name) not in stems and not NO_LABELS.search(_stem(name))
-            if self.keys.split_column or not ONLY_SPLITS.search(_stem(name))
-        ]
+        files = [name for name in sizes if names.suffix(name) in LIST_SUFFIXES | UNSUPPORTED]
+        files = [name for name in files if sizes[name] <= LARGEST_LIST and _stem(name) not in stems]
+        files = [name for name in files if not NO_LABELS.search(_stem(name))]
+        if not self.keys.split_column:
+            files = [name for name in files if not ONLY_SPLITS.search(_stem(name))]
         for name, data in self._contents(sorted(files, key=sizes.__getitem__)[-MOST_LISTS:]):
             try:
                 self.found[name] = self._open_list(name, data)
@@ -186,7 +189,7 @@ class Tables:
     def _open_list(self, name: str, data: bytes) -> Table:
         """Open a text or JSON file as a low-priority label table, or else raise an error."""
         if names.suffix(name) in UNSUPPORTED:
-            raise NotATable(f"{name} is in a format that shapebias does not read.")
+            raise NotATable(f"{name} cannot be read as a label table. Save it as CSV.")
         table = open_table(name, data, self.match, self.keys)
         self.read({name: table})  # This checks every row.
         if 2 * sum(bool(self.match(row(table.id))) for row in table.rows) <= len(table.rows):

@@ -11,17 +11,16 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 from unicodedata import normalize
 
 import numpy as np
 
-from shapebias.common.errors import UserError, first_few
+from shapebias.common.errors import UserError
 from shapebias.common.grouping import group_by
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.names import suffix
 from shapebias.data.io.trees import Tree
-from shapebias.data.layouts.labelled import Labelled, advice, split_named
+from shapebias.data.layouts.labelled import advice, split_named
 from shapebias.spec.config.datasets import LayoutKeys
 
 WORDS = r"masks?|trimaps?|anno(?:t|tations?)?|seg(?:s|mentations?)?|gt|ground_?truths?|labels?"
@@ -29,7 +28,6 @@ FOLDER = re.compile(rf"(?i)(?<![a-z])(?:{WORDS})(?![a-z])|segmentation")
 # `a_mask` and `mask_a` are certainly named after the image `a`, and `a_lesion` may be.
 MARK = re.compile(rf"(?i)[ ._-]+(?:{WORDS})(?:[ _-]?\d+)?$|^(?:{WORDS})[ ._-]+")
 LAST_WORD = re.compile(r"(?i)[ ._-]+[a-z]+$")
-ONLY_IMAGES = re.compile(r"(?i)(?:jpeg|rgb_?)?im(?:age|g)s")
 LOSSLESS = (".png", ".bmp", ".gif", ".tif", ".tiff")
 SAMPLES, MOST_COLOURS, FEW_COLOURS = 3, 64, 8
 
@@ -80,19 +78,12 @@ def _second_copies(tree: Tree, images: Sequence[str]) -> dict[str, str]:
     copies = {}
     for top in others:
         if not original.startswith(top) and contents[top].items() <= contents[original].items():
-            digests = _digests(tree, [t + name for t in (top, original) for name in contents[top]])
-            if all(digests[top + name] == digests[original + name] for name in contents[top]):
-                copies[top] = original
+            files = tree.read([each + name for each in (top, original) for name in contents[top]])
+            with contextlib.suppress(UnreadableImage):
+                digests = {name: hashlib.sha256(load()).digest() for name, load in files}
+                if all(digests[top + name] == digests[original + name] for name in contents[top]):
+                    copies[top] = original
     return copies
-
-
-def _digests(tree: Tree, names: Sequence[str]) -> dict[str, bytes | None]:
-    """Return the SHA-256 of each file, or None for a file that cannot be read."""
-    digests: dict[str, bytes | None] = dict.fromkeys(names)
-    for name, load in tree.read(names):
-        with contextlib.suppress(UnreadableImage):
-            digests[name] = hashlib.sha256(load()).digest()
-    return digests
 
 
 def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
@@ -106,13 +97,12 @@ def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
     # the folder or file pattern that the masks share.
     kinds = defaultdict(list)
     by_stem = group_by(stems, lambda name: stems[name])
-    is_mask_folder = cache(lambda folder: bool(FOLDER.search(folder)))
     for name, stem in stems.items():
         folder, kind = posixpath.dirname(name), suffix(name)
         bare, last = MARK.sub("", stem), LAST_WORD.search(stem)
         if bare != stem and bare in by_stem:
             kinds[True, ""].append((name, by_stem[bare][0]))
-        elif is_mask_folder(folder) and len(by_stem[stem]) > 1:
+        elif len(by_stem[stem]) > 1 and FOLDER.search(folder):
             kinds[True, folder].append((name, next(n for n in by_stem[stem] if n != name)))
         elif ask and kind in LOSSLESS and last and stem[: last.start()] in by_stem:
             kinds[False, f"*{last[0]}{kind}"].append((name, by_stem[stem[: last.start()]][0]))
@@ -134,18 +124,6 @@ def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
                 "folders or table."
             )
     return masks
-
-
-def check_no_class_of_images(found: Labelled) -> None:
-    """Raise a `UserError` if a class folder is called `images`, as the others may hold masks."""
-    classes = set(found.labels.values())
-    others = classes - (generic := set(filter(ONLY_IMAGES.fullmatch, classes)))
-    if found.layout == "class folders" and generic:
-        raise UserError(
-            f"The folder {min(generic)} is unlikely to be a class, so {first_few(others)} may hold "
-            f"masks. Leave those out with {advice(skip=sorted(others))}, or take all folders as "
-            f"classes with {advice(layout='folders')}."
-        )
 
 
 def _colours(tree: Tree, names: list[str]) -> dict[str, int]:
