@@ -2,6 +2,7 @@
 
 import zipfile
 
+import pyarrow as pa
 import pytest
 from formats import cell, save_parquet
 from support import picture, save
@@ -103,4 +104,59 @@ def test_a_cut_file_and_too_many_rows_are_refused(tmp_path, monkeypatch):
         open_tree(path)
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(UserError, match=r"a\.parquet is cut off"):
+        open_tree(path)
+
+
+def read(root, **keys):
+    return find_labelled(open_tree(root), LayoutKeys(**keys))
+
+
+@pytest.mark.parametrize("form", ["{}/train-0.parquet", "{}/train/0.parquet", "{}/0.parquet"])
+def test_each_config_is_a_dataset_of_its_own(tmp_path, form):
+    save_parquet(tmp_path / form.format("chest"), rows(2))
+    save_parquet(tmp_path / form.format("skin"), [{"image": cell(picture(0)), "class": "mole"}])
+    with pytest.raises(UserError, match="chest/, skin/"):
+        read(tmp_path)
+    assert set(read(tmp_path / "chest").labels.values()) == {"0", "1"}
+    assert set(read(tmp_path, skip=["chest"]).labels.values()) == {"mole"}
+
+
+def test_configs_in_one_folder_differ_in_their_class_names(tmp_path):
+    save_parquet(tmp_path / "chest-train.parquet", rows(2), label=["well", "ill"])
+    save_parquet(tmp_path / "skin-train.parquet", rows(2), label=["mole", "scar"])
+    with pytest.raises(UserError, match=r"chest-train\.parquet, skin-train\.parquet"):
+        read(tmp_path)
+    assert set(read(tmp_path, skip=["skin-*"]).labels.values()) == {"well", "ill"}
+    assert len(set(read(tmp_path, layout="table").labels.values())) == 4
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"train.00": "train", "eval": "test", "my-dev-file": "val", "latest": None},
+        {"data/train_0_of_3": "train", "data/evaluation1": "test", "data/TrainSet": "train"},
+        {"train-part0/a": "train", "train-part1/a": "train", "test/a": "test", "extra/a": None},
+        {"my_test/en/train/0": "train", "my_test/en/extra/0": None},
+    ],
+)
+def test_any_delimited_keyword_names_a_split(tmp_path, splits):
+    for name in splits:
+        save_parquet(tmp_path / f"{name}.parquet", rows(1))
+    official = read(tmp_path).official
+    assert {name: official.get(f"{name}.parquet/000000") for name in splits} == splits
+
+
+@pytest.mark.parametrize(("names", "labels"), [({}, ["0.0", "1.0"]), ({"label": NAMES}, NAMES)])
+def test_a_label_of_minus_one_is_missing_as_a_float_too(tmp_path, names, labels):
+    found = read(save_parquet(tmp_path / "a.parquet", rows(3, label=lambda n: n - 1.0), **names))
+    assert (list(found.labels.values()), list(found.rejected)) == (labels, ["a.parquet/000000"])
+
+
+def test_a_valid_file_that_pyarrow_cannot_decode_is_not_called_damaged(tmp_path, monkeypatch):
+    def refuse(*args, **options):
+        raise pa.ArrowNotImplementedError("LZO codec not implemented")
+
+    path = save_parquet(tmp_path / "a.parquet", rows(2))
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", refuse)
+    with pytest.raises(UserError, match="pyarrow cannot read: LZO"):
         open_tree(path)

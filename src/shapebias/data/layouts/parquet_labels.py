@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Collection, Mapping, Sequence
 
 from shapebias.common.errors import UserError, first_few, suggest
-from shapebias.data.io.formats.parquet import ParquetRows
-from shapebias.data.layouts import columns
-from shapebias.data.layouts.labelled import Labelled, advice, clean, split_named
+from shapebias.common.grouping import group_by
+from shapebias.data.io.formats.parquet import ParquetRows, Part
+from shapebias.data.io.names import wrapper_of
+from shapebias.data.layouts.columns import GROUP_WORDS, LABEL_WORDS, SPLIT_WORDS, word_of
+from shapebias.data.layouts.labelled import Labelled, advice, clean, first_split, split_named
 from shapebias.spec.config.datasets import LayoutKeys
 
 UNUSED_KEYS = ("class_folder", "label_pattern", "table", "sheet", "id_column", "combined_labels")
@@ -16,63 +17,84 @@ UNUSED_KEYS = ("class_folder", "label_pattern", "table", "sheet", "id_column", "
 
 def from_parquet(tree: ParquetRows, images: Sequence[str], keys: LayoutKeys) -> Labelled:
     """Return the labels in a column, with the splits that the files' names or a column give."""
-    for key in (key for key in UNUSED_KEYS if getattr(keys, key)):
-        raise UserError(
-            f"`{key}` does not apply to Parquet files. `label_column` names their labels."
-        )
-    parts, wanted = tree.parts.values(), set(images)
-    titles = list(dict.fromkeys(t for part in parts for t in part.schema.names if t != part.column))
+    if unused := [key for key in UNUSED_KEYS if getattr(keys, key)]:
+        raise UserError(f"`{unused[0]}` does not apply to Parquet files. Use `label_column`.")
+    wanted = group_by(images, posixpath.dirname)
+    parts = {file: part for file, part in tree.parts.items() if file in wanted}
+    # Of the folders that hold all the files, only the innermost can name a split.
+    above = posixpath.dirname(wrapper_of(list(parts)).rstrip("/"))
+    splits = {file: _split_in(file.removeprefix(above)) for file in parts}
+    if not keys.layout:
+        _check_one_config(parts, splits)
+    titles = list(dict.fromkeys(t for p in parts.values() for t in p.schema.names if t != p.column))
 
     def titled(words: re.Pattern[str]) -> list[str]:
-        return [title for title in titles if words.fullmatch(columns.word_of(title))]
+        return [title for title in titles if words.fullmatch(word_of(title))]
 
     def cells(title: str | None) -> dict[str, str]:
         if title and title not in titles:
             raise UserError(f"The Parquet files have no column '{title}'. {suggest(title, titles)}")
-        values = {n: v for n, v in tree.column(title).items() if n in wanted} if title else {}
+        column = tree.column(title) if title else {}
+        values = {name: column[name] for name in images if column.get(name) is not None}
         if any(isinstance(value, list | dict) for value in values.values()):
-            raise UserError(
-                f"The column {title} holds several values for an image, but one is needed."
-            )
-        texts = ((name, clean(str(value))) for name, value in values.items() if value is not None)
-        return {name: text for name, text in texts if text and text != "nan"}
+            raise UserError(f"The column {title} holds several values for an image, not one.")
+        texts = {name: clean(str(value)) for name, value in values.items()}
+        return {name: text for name, text in texts.items() if text not in ("", "nan")}
 
-    label = keys.label_column or _label_column(tree, titled(columns.LABEL_WORDS), titles)
-    missing = {"-1", *keys.missing} - keys.rename.keys()
+    label = keys.label_column or _label_column(parts.values(), titled(LABEL_WORDS), titles)
+    missing = {"-1", "-1.0", *keys.missing} - keys.rename.keys()
     labels = {name: text for name, text in sorted(cells(label).items()) if text not in missing}
-    found = Labelled(f"the column {label} of {first_few(tree.parts)}", labels)
-    found.groups = cells(keys.group_column or next(iter(titled(columns.GROUP_WORDS)), None))
-    stated = cells(keys.split_column or next(iter(titled(columns.SPLIT_WORDS)), None))
+    found = Labelled(f"the column {label} of {first_few(parts)}", labels)
+    found.groups = cells(keys.group_column or next(iter(titled(GROUP_WORDS)), None))
+    stated = cells(keys.split_column or next(iter(titled(SPLIT_WORDS)), None))
     stated = stated if keys.split_column or all(map(split_named, set(stated.values()))) else {}
-    for file, part in tree.parts.items():
-        own = [name for name in part.images if name in wanted]
-        if not any(name in labels for name in own):
+    for file, own in wanted.items():
+        if labels.keys().isdisjoint(own):
             found.skipped.append(f"{file} ({len(own):,} unlabelled images)")
             continue
-        found.rejected |= {name: "no label" for name in own if name not in labels}
-        for name in (name for name in own if name in labels):
-            if split := split_named(stated.get(name, "")) if stated else _split_of(file):
+        for name in own:
+            if name not in labels:
+                found.rejected[name] = "no label"
+            elif split := split_named(stated.get(name, "")) if stated else splits[file]:
                 found.official[name] = split
     return found
 
 
-def _label_column(tree: ParquetRows, by_title: list[str], titles: list[str]) -> str:
+def _label_column(parts: Collection[Part], by_title: list[str], titles: list[str]) -> str:
     """Return the one column that holds the classes, or raise a `UserError` if that is unclear."""
-    named = list(dict.fromkeys(t for part in tree.parts.values() for t in part.class_names))
+    named = list(dict.fromkeys(t for part in parts for t in part.class_names))
     plain = [title for title in by_title if title.lower() in ("label", "labels")]
     if len(candidates := plain or list(dict.fromkeys([*named, *by_title]))) == 1:
         return candidates[0]
-    if candidates:
-        options = " or ".join(advice(label_column=title) for title in candidates)
-        raise UserError(f"Several columns could hold the classes. Set {options}.")
-    others = f"Set `label_column` to one of: {', '.join(titles)}." if titles else ""
-    raise UserError(f"The Parquet files have no column of labels. {others}".strip())
+    count = "several columns" if candidates else "no column"
+    options = " or ".join(advice(label_column=title) for title in candidates or titles)
+    how = f", or set {options}" if options else ""
+    raise UserError(f"The Parquet files have {count} of labels. Call one column `label`{how}.")
 
 
-@cache
-def _split_of(file: str) -> str | None:
-    """Return the split in a name such as `train-00000-of-00002.parquet` or `test/0000.parquet`."""
-    folder, name = posixpath.split(posixpath.splitext(file)[0])
-    return split_named(re.sub(r"[-_]\d+(-of-.*)?$", "", name)) or split_named(
-        posixpath.basename(folder)
-    )
+def _split_in(path: str) -> str | None:
+    """Return the split that the last keyword in a path names, as in `data/train_0_of_3.parquet`."""
+    words = re.findall(r"[^\W\d_]+", path.lower())[::-1]
+    return first_split("test" if word in ("eval", "evaluation") else word for word in words)
+
+
+def _check_one_config(parts: Mapping[str, Part], splits: Mapping[str, str | None]) -> None:
+    """Raise a `UserError` if the files belong to several configs, which are separate datasets.
+
+    A config has a folder of its own, apart from its splits' folders, or else class names of its
+    own.
+    """
+    configs = {}
+    for file, split in splits.items():
+        folders = file.split("/")[:-1]
+        configs[file] = "/".join(f for f in folders if not split or _split_in(f) != split)
+    # Beside `train/`, a folder such as `extra/` is a split with a name of its own.
+    usual = {configs[file] for file in parts if splits[file]}
+    further = {c for f, c in configs.items() if not splits[f] and posixpath.dirname(c) in usual}
+    found = {f"{config or '.'}/" for config in {*configs.values()} - further | usual}
+    for files in group_by(parts, splits.__getitem__).values():
+        kinds = {str(parts[file].class_names): file for file in files if parts[file].class_names}
+        found = max(found, set(kinds.values()), key=len)
+    if len(found) > 1:
+        cause = f"The Parquet files seem to hold several datasets (configs): {first_few(found, 9)}."
+        raise UserError(f"{cause} Give the path of one, or leave the others out with `skip:`.")

@@ -79,8 +79,10 @@ class ParquetRows(Tree):
             if title in part.schema.names:
                 with _naming(name):
                     cells = file.read([title]).column(0).to_pylist()
-                if classes := dict(enumerate(part.class_names.get(title, ()))):
-                    cells = [classes.get(cell) if isinstance(cell, int) else cell for cell in cells]
+                # pandas saves class numbers as floats if one of them is missing.
+                classes: dict[float, str] = dict(enumerate(part.class_names.get(title, ())))
+                if classes:
+                    cells = [classes.get(c) if isinstance(c, int | float) else c for c in cells]
                 values.update(zip(part.images, cells, strict=True))
         return values
 
@@ -90,6 +92,11 @@ def _naming(name: str) -> Iterator[None]:
     """Turn an error in reading a Parquet file into a `UserError` that names the file."""
     try:
         yield
+    except pa.ArrowNotImplementedError as error:
+        raise UserError(
+            f"{name} uses a part of the Parquet format that pyarrow cannot read: "
+            f"{first_line(error)} Save it again with pyarrow's default settings."
+        ) from error
     except (pa.ArrowException, OSError, ValueError) as error:
         raise UserError(
             f"{name} is cut off, damaged or not a Parquet file: {first_line(error)} "
