@@ -10,15 +10,35 @@ import pydicom
 import tifffile
 
 from shapebias.data.io.depth import Rescaled
-from shapebias.data.sets.reading import read_set
-from shapebias.spec.config.datasets import ImageKeys
-from shapebias.spec.specs import PLAIN
+from shapebias.data.io.images import decode
+from shapebias.data.io.opening import open_tree
+from shapebias.data.io.survey import Survey, survey
+from shapebias.spec.specs import Conversion
 
 
-def scaled_to_8_bits(tree, given=PLAIN):
-    """Return a tree whose images are converted as a command converts them, and the notes."""
-    files = read_set(tree, ImageKeys(), like=given, labelled=False)
-    return Rescaled(tree, files.conversion), list(files.pixels.notes(files.conversion))
+def surveyed(folder, pages=()):
+    """Return the survey of a folder as a study has it, after a trip through JSON."""
+    tree = open_tree(folder)
+    return Survey(**json.loads(json.dumps(survey(tree, tree.images, pages)._asdict())))
+
+
+def pixels(folder, conversion):
+    tree = Rescaled(open_tree(folder), conversion)
+    return [np.asarray(decode(load()), int) for _, load in tree.read(tree.images)]
+
+
+def read(folder, **keys):
+    """Return the pixels that a dataset with these keys gets."""
+    given = Conversion(**keys)
+    found = surveyed(folder, given.pages)
+    conversion = found.conversion(given)
+    if not given.value_range:
+        found.check_range(conversion)
+    return pixels(folder, conversion)
+
+
+def gap(found, wanted):
+    return np.abs(found - (wanted if wanted.ndim == 3 else wanted[..., None])).max()
 
 
 def save_tiff(path, values, **options):

@@ -2,15 +2,13 @@
 
 import numpy as np
 import pytest
-from formats import scaled_to_8_bits
+from formats import read, surveyed
 from PIL import Image
 from support import picture, save
 
 from shapebias.common.opencv import cv2
 from shapebias.data.io.depth import rescaled
 from shapebias.data.io.images import UnreadableImage, decode
-from shapebias.data.io.opening import open_tree
-from shapebias.data.io.survey import survey
 from shapebias.spec.specs import Conversion
 
 
@@ -22,8 +20,9 @@ def save_16_bit(path, image, white, **options):
     return save(path, Image.fromarray(values), **options)
 
 
-def pixels(tree):
-    return [np.asarray(decode(load()), int) for _, load in tree.read(tree.images)]
+def notes(folder):
+    found = surveyed(folder)
+    return list(found.notes(found.conversion(Conversion())))
 
 
 @pytest.mark.parametrize("mode", ["L", "RGB"])
@@ -32,9 +31,8 @@ def test_a_set_shares_one_white_level_so_a_dark_image_stays_dark(tmp_path, bits,
     images = [picture(0).convert(mode), picture(1).convert(mode).point(lambda value: value // 5)]
     for image, name in zip(images, ("a.png", "b.tif"), strict=True):
         save_16_bit(tmp_path / name, image, 2**bits - 1)
-    tree, notes = scaled_to_8_bits(open_tree(tmp_path))
-    assert bool(notes) == (bits < 16)
-    for found, image in zip(pixels(tree), images, strict=True):
+    assert bool(notes(tmp_path)) == (bits < 16)
+    for found, image in zip(read(tmp_path), images, strict=True):
         assert np.abs(found - np.asarray(image.convert("RGB"))).max() <= 1
 
 
@@ -42,9 +40,8 @@ def test_a_set_shares_one_white_level_so_a_dark_image_stays_dark(tmp_path, bits,
 def test_a_tiff_in_which_zero_is_white_is_inverted(tmp_path, white):
     image = picture(0).convert("L")
     save_16_bit(tmp_path / "a.tif", image, white, tiffinfo={262: 0})
-    tree = open_tree(tmp_path)
-    assert survey(tree, tree.images).reader == 2
-    assert (pixels(scaled_to_8_bits(tree)[0])[0][..., 0] == 255 - np.asarray(image)).all()
+    assert surveyed(tmp_path).reader == surveyed(tmp_path, pages=None).reader == 2
+    assert (read(tmp_path)[0][..., 0] == 255 - np.asarray(image)).all()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
@@ -60,7 +57,7 @@ def test_a_scaled_image_is_upright(tmp_path, name):
 def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
     save_16_bit(tmp_path / "a.png", picture(0).convert("L"), 4095)
     full = save_16_bit(tmp_path / "b.png", picture(1).convert("L"), 65535)
-    (note,) = scaled_to_8_bits(open_tree(tmp_path))[1]
+    (note,) = notes(tmp_path)
     assert note.startswith("1 16-bit files are nearly black")
     with pytest.raises(UnreadableImage, match="white is 4095"):
         rescaled(full.read_bytes(), Conversion(white_level=4095))
@@ -68,6 +65,5 @@ def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
 
 def test_avif_is_read_under_any_name(tmp_path):
     save(tmp_path / "a.jpg", picture(0), format="avif", quality=95)
-    tree = open_tree(tmp_path)
-    assert survey(tree, tree.images).reader == 2
-    assert np.abs(pixels(tree)[0] - np.asarray(picture(0))).mean() < 4
+    assert surveyed(tmp_path).reader == 2
+    assert np.abs(read(tmp_path)[0] - np.asarray(picture(0))).mean() < 4

@@ -1,34 +1,29 @@
 """These tests cover HEIC, TIFF stacks, float TIFF, DICOM, animations and unreadable formats."""
 
 import struct
+import subprocess
+import sys
 
 import numpy as np
+import pillow_heif
 import pydicom
 import pytest
 import tifffile
-from formats import save_dicom, save_tiff, scaled_to_8_bits
+from formats import gap, read, save_dicom, save_tiff, surveyed
 from PIL import Image
 from support import picture, save
 
 from shapebias.common.errors import UserError
 from shapebias.data.io.formats import pages
-from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.images import UnreadableImage
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.survey import survey
 from shapebias.data.layouts.recognise import find_labelled
-from shapebias.spec.specs import Conversion
+
+pillow_heif.register_heif_opener()  # This lets Pillow write HEIC files.
 
 RGB = np.asarray(picture(0))
 GREY, PLANES = RGB[..., 0], RGB.transpose(2, 0, 1)
-
-
-def read(folder, **keys):
-    tree, _ = scaled_to_8_bits(open_tree(folder), Conversion(**keys))
-    return [np.asarray(decode(load()), int) for _, load in tree.read(tree.images)]
-
-
-def gap(found, wanted):
-    return np.abs(found - (wanted if wanted.ndim == 3 else wanted[..., None])).max()
 
 
 CHANNELS = {"imagej": True, "metadata": {"axes": "CYX"}}
@@ -97,10 +92,10 @@ def test_a_stack_stops_until_pages_are_selected(tmp_path, axes, words):
         read(tmp_path, pages=(6,))
 
 
-@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif", "heic"])
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif"])
 def test_frames_that_differ_are_rejected_with_the_key(tmp_path, suffix):
     first, second = (picture(n).convert("L").convert("RGB") for n in range(2))
-    options = {"quality": 95} if suffix in ("webp", "heic") else {}
+    options = {"quality": 95} if suffix == "webp" else {}
     save(tmp_path / f"a.{suffix}", first, save_all=True, append_images=[second], **options)
     assert survey(open_tree(tmp_path), [f"a.{suffix}"]).reader == 3
     with pytest.raises(UnreadableImage, match=r"2 pages or frames that differ.*`pages"):
@@ -143,6 +138,38 @@ def test_previews_are_not_frames(tmp_path):
         file.write(np.asarray(small), subfiletype=1, metadata=None)
         file.write(RGB[::8, ::8], metadata=None)
     assert [np.abs(found - RGB).mean() < 4 for found in read(tmp_path)] == [True] * 3
+
+
+def test_a_heic_is_its_primary_image_unless_a_page_is_selected(tmp_path):
+    options = {"primary_index": 1, "quality": 95, "chroma": 444}
+    save(tmp_path / "a.heic", picture(1), save_all=True, append_images=[picture(0)], **options)
+    assert np.abs(read(tmp_path)[0] - RGB).mean() < 4
+    assert np.abs(read(tmp_path, pages=(1,))[0] - np.asarray(picture(1))).mean() < 4
+    assert (surveyed(tmp_path).reader, surveyed(tmp_path, (1,)).reader) == (4, 3)
+
+
+def test_only_a_heic_file_needs_the_decoder_that_is_under_the_gpl(tmp_path):
+    script = """
+import pathlib, sys
+from shapebias.data.io.images import decode
+png, heic = (pathlib.Path(name).read_bytes() for name in sys.argv[1:])
+decode(png)
+assert "pillow_heif" not in sys.modules
+sys.modules["pillow_heif"] = None
+try:
+    decode(heic)
+except Exception as error:
+    print(repr(error))
+del sys.modules["pillow_heif"]
+print(decode(heic).size)
+"""
+    files = [save(tmp_path / name, picture(0)) for name in ("a.png", "a.heic")]
+    refusal, size = subprocess.check_output(
+        [sys.executable, "-c", script, *files], text=True
+    ).splitlines()
+    assert refusal.startswith("UserError")
+    assert "pip install pillow-heif" in refusal
+    assert size == str(picture(0).size)
 
 
 def test_a_heic_is_upright(tmp_path):

@@ -35,4 +35,3 @@ dependencies:
       - kagglehub>=1.0,<1.1
       - open_clip_torch>=3.0
       - opencv-python-headless>=4.10
-      - pillow-heif>=1.0

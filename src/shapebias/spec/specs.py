@@ -9,9 +9,9 @@ result, raise the `..._VERSION` constant for that kind of job.
 """
 
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer
 
 from shapebias.common.hashing import digest
 
@@ -45,6 +45,23 @@ class Conversion(Spec):
     # These are the values of black and white in DICOM files, and in float or signed TIFF files.
     value_range: tuple[float, float] | None = None
     pages: tuple[int, ...] = ()  # These pages of a stack are read, counted from 1.
+    # `value_range` is in the values of a DICOM file that is stored like this. Other DICOM files are
+    # converted to that first. Without these two, each file's values are used as they are.
+    bits_stored: int | None = None
+    photometric: Literal["MONOCHROME1", "MONOCHROME2"] | None = None
+    is_mixed: bool = False  # Whether it takes a file's own depth or polarity to scale it correctly.
+
+    @model_serializer(mode="wrap")
+    def _for_digests(self, dump: Any, info: SerializationInfo) -> Any:
+        """Leave `bits_stored` and `photometric` out of digests, unless they change some pixels.
+
+        A run's record always has them, since `predict` may meet files from another device.
+        """
+        fields = dump(self)
+        if info.exclude_defaults and not self.is_mixed:
+            fields.pop("bits_stored", None)
+            fields.pop("photometric", None)
+        return fields
 
     def with_defaults(self, other: "Conversion") -> "Conversion":
         """Return a copy that takes each setting that is missing here from `other`."""
@@ -54,15 +71,11 @@ class Conversion(Spec):
 PLAIN = Conversion()  # This suits ordinary 8-bit images.
 
 
-class Source(Spec):
+class Source(Conversion):
     """This identifies a set of images by a hash of its files, or by how to download or draw it."""
 
     kind: Literal["folder", "download", "rendered"]
     id: str
-    # This is the value of white in 16-bit files that do not use their full range.
-    white_level: int | None = None
-    value_range: tuple[float, float] | None = None
-    pages: tuple[int, ...] = ()
     # This is the first version of the image reader that decodes all of the set's files correctly.
     reader: int = 1
     kept_split: str | None = None  # This is the digest of the manifest that `keep_split` names.

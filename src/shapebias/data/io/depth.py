@@ -1,4 +1,4 @@
-"""This module converts 16-bit and float image files, stacks and DICOM files to 8-bit RGB.
+"""This module converts TIFF, DICOM and 16-bit PNG files, and animations, to 8-bit RGB.
 
 All images of a set share one conversion, so that differences in brightness between them are kept.
 """
@@ -13,14 +13,12 @@ from PIL import Image, ImageOps
 from shapebias.common.errors import UserError, first_line
 from shapebias.data.io.archives import Member
 from shapebias.data.io.formats.dicom import open_dicom
-from shapebias.data.io.formats.pages import Raw, open_animation
+from shapebias.data.io.formats.pages import FIRST_READER, FULL_RANGE, Array, Raw, open_animation
 from shapebias.data.io.formats.tiffs import open_tiff
-from shapebias.data.io.images import UnreadableImage, decode, encode, is_dicom, is_negative, is_tiff
+from shapebias.data.io.images import UnreadableImage, decode, encode, is_dicom, is_tiff
 from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.spec.specs import Conversion
 
-FULL_RANGE = 65535
-BITS_TAG = 258
 # An image is rejected if more than this share of its values exceed the white level.
 MAX_CLIPPED_SHARE = 0.1
 # A range may be a narrow window on purpose, as for CT scans, so far more values may lie outside it.
@@ -30,31 +28,44 @@ MAX_OUTSIDE_SHARE = 0.95
 def rescaled(data: bytes, conversion: Conversion) -> bytes:
     """Convert a scientific image file to an 8-bit PNG, which holds none of the file's tags.
 
-    Any other file is returned unchanged. So is a plain 16-bit file if there is no white level.
+    Any other file is returned unchanged. So is a 16-bit PNG if there is no white level.
     """
     raw = open_special(data, conversion.pages) or (conversion.white_level and open_16_bit(data))
-    if not raw:
-        return data
-    levels = _levels(raw, conversion)
-    levels = 255 - levels if raw.is_negative else levels
+    return encode(to_8_bits(raw, conversion), "png") if raw else data
+
+
+def to_8_bits(raw: Raw, conversion: Conversion) -> Image.Image:
+    """Scale pixel values to 0..255, or raise `UnreadableImage` if they do not fit the scale."""
+    values, is_negative = raw.values, raw.is_negative
+    if raw.storage and raw.storage.needs_range(conversion):
+        levels = _within_range(raw.storage.in_units_of(conversion, values), conversion)
+        if conversion.photometric:
+            is_negative = conversion.photometric == "MONOCHROME1"
+    elif raw.needs_range:
+        levels = _within_range(values, conversion)
+    else:
+        levels = values if values.dtype == np.uint8 else _up_to_white(raw, conversion)
+    levels = 255 - levels if is_negative else levels
     if levels.shape[2:] == (2,):
         levels = np.dstack([levels, np.zeros_like(levels[..., 0])])
     image = Image.fromarray(levels)
+    if raw.alpha and raw.is_premultiplied:
+        return Image.merge("RGBa", [*image.convert("RGB").split(), raw.alpha]).convert("RGBA")
     if raw.alpha:
         image.putalpha(raw.alpha)
-    return encode(image, "png")
+    return image
 
 
-def _levels(raw: Raw, conversion: Conversion) -> np.ndarray:
-    """Scale pixel values to 0..255, or raise `UnreadableImage` if they do not fit the scale."""
-    values = raw.values
-    if values.dtype == np.uint8:
-        return values
-    if not raw.needs_range:
-        white = conversion.white_level or FULL_RANGE
-        if (values > white).mean() > MAX_CLIPPED_SHARE:
-            raise UnreadableImage(f"its values reach {values.max()}, and white is {white}")
-        return np.rint(values.clip(max=white) * (255 / white)).astype(np.uint8)
+def _up_to_white(raw: Raw, conversion: Conversion) -> Array:
+    white = min(conversion.white_level or FULL_RANGE, raw.white)
+    if white == FULL_RANGE and raw.is_plain and raw.values.ndim == 3:
+        return (raw.values >> 8).astype(np.uint8)  # Pillow reads a colour PNG in this way too.
+    if ((real := raw.real_values) > white).sum() > MAX_CLIPPED_SHARE * raw.values.size:
+        raise UnreadableImage(f"its values reach {real.max()}, and white is {white}")
+    return np.rint(raw.values.clip(max=white) * (255 / white)).astype(np.uint8)
+
+
+def _within_range(values: Array, conversion: Conversion) -> Array:
     if not conversion.value_range:
         raise UnreadableImage("its values have no known range. Set `value_range`")
     low, high = conversion.value_range
@@ -69,10 +80,7 @@ def is_jpeg(start: bytes) -> bool:
 
 
 def open_special(data: bytes, pages: Sequence[int]) -> Raw | None:
-    """Return the pixel values of a DICOM file, a stack, an animation, or a float or signed TIFF.
-
-    Return None for any other file.
-    """
+    """Return the pixel values of a DICOM file, a TIFF file or an animation, or else None."""
     try:
         if is_dicom(data):
             return open_dicom(data, pages)
@@ -86,26 +94,20 @@ def open_special(data: bytes, pages: Sequence[int]) -> Raw | None:
 
 
 def open_16_bit(data: bytes) -> Raw | None:
-    """Decode a plain PNG or TIFF file with more than 8 bits per channel, or else return None."""
-    if not (is_tiff(data) or (data.startswith(b"\x89PNG") and data[24:25] == b"\x10")):
-        return None
-    try:
-        image = Image.open(io.BytesIO(data), formats=("PNG", "TIFF"))
-    except Exception:  # `decode` reports the error later, when the image is needed.
-        return None
-    if image.format == "TIFF" and max(getattr(image, "tag_v2", {}).get(BITS_TAG, [1])) <= 8:
+    """Decode a PNG file with 16 bits per channel, or else return None."""
+    if not (data.startswith(b"\x89PNG") and data[24:25] == b"\x10"):
         return None
     decode(data)  # This raises an error if the image is damaged or too large.
-    negative, upright = is_negative(image), ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):
-        return Raw(np.asarray(upright).astype(np.uint16), negative)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data), formats=["PNG"]))
+    if upright.mode.startswith("I;16"):
+        return Raw(np.asarray(upright).astype(np.uint16), reader=FIRST_READER)
     from shapebias.common.opencv import cv2  # Pillow reads only 8 bits of a colour channel.
 
     values = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
     if values is None or values.dtype != np.uint16:
-        raise UnreadableImage("its 16-bit colours cannot be read; save it as PNG")
-    alpha = upright.getchannel("A") if image.mode == "RGBA" else None
-    return Raw(values[..., ::-1].astype(np.uint16), False, alpha)
+        raise UnreadableImage("its 16-bit colours cannot be read; save it as TIFF")
+    alpha = upright.getchannel("A") if upright.mode == "RGBA" else None
+    return Raw(values[..., ::-1].astype(np.uint16), alpha=alpha, reader=FIRST_READER)
 
 
 class Rescaled(Tree):

@@ -3,10 +3,10 @@
 import hashlib
 import io
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError, features
-from pillow_heif import register_heif_opener
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError, features
 
 from shapebias.common.errors import UserError, first_line
 
@@ -22,7 +22,27 @@ FAST_PNG = {"compress_level": 1}
 
 # Some paintings in Painter by Numbers exceed Pillow's size limit, so `decode` applies its own.
 Image.MAX_IMAGE_PIXELS = None
-register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
+def _is_heif(start: bytes) -> bool:
+    has_brand = start[8:11] in (b"hei", b"hev", b"mif", b"msf")
+    return start[4:8] == b"ftyp" and has_brand and not is_avif(start)
+
+
+def _open_heif(file: IO[bytes], name: str | bytes) -> ImageFile.ImageFile:
+    """Open a HEIC file. Its decoder is an extra, because its wheels are under the GPL."""
+    try:
+        import pillow_heif
+    except ImportError:
+        # Skipping the file would make results depend on what is installed.
+        raise UserError(
+            "To read HEIC files, run `pip install pillow-heif` in the environment of the jobs."
+        ) from None
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return pillow_heif.HeifImageFile(file, name)
+
+
+Image.register_open("HEIF", _open_heif, _is_heif)
 
 
 class UnreadableImage(Exception):
@@ -38,10 +58,13 @@ def read_file(path: Path) -> bytes:
 
 def looks_like_image(start: bytes) -> bool:
     """Return whether a file's first bytes match one of the supported image formats."""
+    return is_dicom(start) or bool(_format_of(start))
+
+
+def _format_of(start: bytes) -> str | None:
     Image.init()
-    return is_dicom(start) or any(
-        (accept := Image.OPEN[name][1]) and accept(start) for name in FORMATS
-    )
+    matches = (name for name in FORMATS if (accept := Image.OPEN[name][1]) and accept(start))
+    return next(matches, None)
 
 
 def is_dicom(start: bytes) -> bool:
@@ -83,15 +106,21 @@ def decode(data: bytes, at_least: int | None = None) -> Image.Image:
         # Skipping the file would make results depend on how Pillow was built.
         if is_avif(data) and not features.check("avif"):
             raise UserError("This Pillow build cannot read AVIF. Use the one on PyPI.") from error
-        if is_dicom(data):  # Only paintings get here, since other images are converted first.
-            raise UnreadableImage("a DICOM file cannot be used here") from error
-        if data[:2] in (b"\x02\0", b"\x08\0"):  # These are DICOM's first groups of tags.
-            raise UnreadableImage("DICOM without its file header; save it with one") from error
-        raise UnreadableImage(f"not a {FORMAT_NAMES} image") from error
-    except MemoryError:
+        raise UnreadableImage(_why_not_opened(data)) from error
+    except (UserError, MemoryError):
         raise
     except Exception as error:  # Pillow raises many types of exception on damaged files.
         raise UnreadableImage(first_line(error)) from error
+
+
+def _why_not_opened(data: bytes) -> str:
+    if is_dicom(data):  # Only paintings get here, since other images are converted first.
+        return "a DICOM file cannot be used here"
+    if name := _format_of(data):
+        return f"Pillow cannot open this {name} file, which is a rare variant or is damaged"
+    if data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08"):  # These are DICOM's first groups of tags.
+        return "DICOM without its file header; save it with one"
+    return f"not a {FORMAT_NAMES} image"
 
 
 def is_negative(image: Image.Image) -> bool:

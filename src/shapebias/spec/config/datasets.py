@@ -195,7 +195,7 @@ class Dataset(PathOrRender, ImageKeys):
 
     @model_validator(mode="after")
     def _no_ignored_key(self) -> Self:
-        own_files = (*LayoutKeys.model_fields, "keep_split", *Conversion.model_fields)
+        own_files = (*LayoutKeys.model_fields, "keep_split", "white_level", "value_range", "pages")
         given = [key for key in own_files if getattr(self, key)]
         if self.extra_tests or self.unlabelled or self.validation:
             given = [key for key in given if not getattr(self.for_further_sets(), key, None)]

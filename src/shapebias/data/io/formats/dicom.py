@@ -6,18 +6,30 @@ No value of a tag is ever stored or shown, not even in an error, because tags id
 import contextlib
 import io
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
-from shapebias.common.errors import UserError
-from shapebias.data.io.formats.pages import Raw, check_size, select
+from shapebias.data.io.formats.pages import (
+    FOURTH_READER,
+    THIRD_READER,
+    Array,
+    Raw,
+    Storage,
+    check_size,
+    select,
+)
 from shapebias.data.io.images import HEADER_BYTES, UnreadableImage, is_dicom
 from shapebias.data.io.names import may_be_dicom
 from shapebias.data.io.trees import Tree
 
 PATIENT_TAGS = ("PatientID", "StudyInstanceUID")
+# These scanners measure a quantity, so `BitsStored` says nothing about which value is white.
+WITH_UNITS = ("CT", "MR", "PT", "NM")
+JPEG_XL = ("1.2.840.10008.1.2.4.110", "1.2.840.10008.1.2.4.111", "1.2.840.10008.1.2.4.112")
 
 
 def _pydicom() -> Any:
@@ -31,30 +43,112 @@ def _pydicom() -> Any:
 
 def open_dicom(data: bytes, pages: Sequence[int]) -> Raw:
     """Return a DICOM file's pixel values, after its rescaling to units such as Hounsfield's."""
-    pydicom = _pydicom()
     try:
-        scan = pydicom.dcmread(io.BytesIO(data))
-        if "Rows" not in scan:
-            raise UnreadableImage("it is a DICOM file without an image")
-        count = int(scan.get("NumberOfFrames") or 1)
-        check_size(count, count * scan.Rows * scan.Columns * scan.SamplesPerPixel)
-        syntax = scan.file_meta.TransferSyntaxUID
-        if not pydicom.pixels.get_decoder(syntax).is_available:
-            # Skipping the file would make results depend on what is installed.
-            raise UserError(f"To read DICOM files in {syntax.name}, run: pip install python-gdcm")
-        frames = scan.pixel_array if count > 1 else scan.pixel_array[None]
-        kind = scan.PhotometricInterpretation
-        values = select(lambda number: _rescaled(frames[number], scan, number), count, pages)
-        if kind == "PALETTE COLOR":
-            colours = pydicom.pixels.apply_color_lut(values, scan)[..., :3]
-            return Raw((colours >> 8 * (colours.itemsize - 1)).astype(np.uint8))
-        return Raw(values, kind == "MONOCHROME1", is_scan=True)
-    except (UnreadableImage, UserError, MemoryError):
+        return _raw(_pydicom().dcmread(io.BytesIO(data)), pages)
+    except (UnreadableImage, MemoryError):
         raise
-    except NotImplementedError:
-        raise UnreadableImage("it is a DICOM video, or has an unknown compression") from None
-    except Exception as error:  # pydicom raises many types of exception on damaged files.
-        raise UnreadableImage(f"it is a damaged DICOM file ({type(error).__name__})") from None
+    except Exception as error:  # pydicom raises many types of exception, which may quote a tag.
+        raise UnreadableImage(
+            f"pydicom cannot read this DICOM file ({type(error).__name__}). Its tags are invalid "
+            "or unusual, or it is damaged"
+        ) from None
+
+
+def _raw(scan: Any, pages: Sequence[int]) -> Raw:
+    frames, reader = _frames(scan)
+    kind = scan.PhotometricInterpretation
+    values = select(lambda number: _rescaled(frames[number], scan, number), len(frames), pages)
+    if kind == "PALETTE COLOR":
+        colours = _pydicom().pixels.apply_color_lut(values, scan)[..., :3]
+        return Raw((colours >> 8 * (colours.itemsize - 1)).astype(np.uint8), reader=reader)
+    is_negative = kind == "MONOCHROME1"
+    if values.dtype == np.uint8 and scan.BitsStored < 8:
+        values = np.rint(values * (255 / (2**scan.BitsStored - 1))).astype(np.uint8)
+        return Raw(values, is_negative, reader=FOURTH_READER)
+    storage = _storage(scan, pages[0] - 1 if pages and len(frames) > 1 else 0, frames.dtype)
+    if values.dtype == np.uint8 and not (storage.bits and scan.SamplesPerPixel == 1):
+        return Raw(values, is_negative, reader=reader)  # This is a screenshot or a photo.
+    padding = _padding(scan, select(lambda number: frames[number], len(frames), pages or [1]))
+    return Raw(values, is_negative, padding=padding, storage=storage, reader=reader)
+
+
+def _frames(scan: Any) -> tuple[Array, int]:
+    """Return a file's stored values, with one entry for each frame, and the reader they need."""
+    pydicom = _pydicom()
+    if "Rows" not in scan or not scan.dir("PixelData"):
+        raise UnreadableImage("it is a DICOM file without an image, or is cut off")
+    count = int(scan.get("NumberOfFrames") or 1)
+    shape = (scan.Rows, scan.Columns, scan.SamplesPerPixel)[: 2 if scan.SamplesPerPixel == 1 else 3]
+    check_size(count, count * scan.Rows * scan.Columns * scan.SamplesPerPixel)
+    if scan.PhotometricInterpretation.startswith("YBR_FULL") and scan.BitsAllocated > 8:
+        raise UnreadableImage("pydicom reads YCbCr colours only with 8 bits. Save it in RGB")
+    syntax, reader = scan.file_meta.TransferSyntaxUID, THIRD_READER
+    if syntax in pydicom.uid.MPEGTransferSyntaxes:
+        raise UnreadableImage("it is a DICOM video. Save its frames as JPEG files, named by video")
+    is_native = syntax in pydicom.uid.UncompressedTransferSyntaxes and "PixelData" in scan
+    if is_native and len(scan.PixelData) < pydicom.pixels.utils.get_expected_length(scan):
+        raise UnreadableImage("it is a DICOM file whose pixels are cut off")
+    try:
+        frames = scan.pixel_array
+    except RuntimeError:  # None of pydicom's own decoders can read it.
+        if syntax in JPEG_XL or syntax in pydicom.pixels.decoders.pillow.DECODER_DEPENDENCIES:
+            reader = FOURTH_READER  # The other compressions were never skipped.
+        _decompress(scan, count, shape)
+        frames = scan.pixel_array
+    return frames.reshape(-1, *shape), reader
+
+
+def _decompress(scan: Any, count: int, shape: tuple[int, ...]) -> None:
+    """Replace a file's compressed pixels by plain ones. pydicom then applies signs and colours."""
+    pydicom, syntax = _pydicom(), scan.file_meta.TransferSyntaxUID
+    uid, kind = pydicom.uid, scan.PhotometricInterpretation
+    codec: Callable[[bytes], Any]
+    if syntax in uid.JPEGTransferSyntaxes:
+        space = "RGB" if len(shape) == 3 else None  # The same one twice turns conversion off.
+        codec = partial(imagecodecs.jpeg_decode, colorspace=space, outcolorspace=space)
+        kind = kind.removesuffix("_422")
+    elif syntax in uid.JPEGLSTransferSyntaxes:
+        codec = imagecodecs.jpegls_decode
+    elif syntax in uid.JPEG2000TransferSyntaxes:
+        codec, kind = imagecodecs.jpeg2k_decode, "RGB" if kind in ("YBR_RCT", "YBR_ICT") else kind
+    elif syntax in JPEG_XL:
+        codec, kind = imagecodecs.jpegxl_decode, "RGB" if len(shape) == 3 else kind
+    elif syntax == uid.RLELossless:
+        raise UnreadableImage("it is a DICOM file whose compressed pixels are damaged")
+    else:
+        raise UnreadableImage("it is a DICOM file with an unknown compression. Save it without")
+    try:
+        stored = pydicom.encaps.generate_frames(scan.PixelData, number_of_frames=count)
+        frames = np.stack([codec(frame) for frame in stored])
+    except (RuntimeError, ValueError):
+        raise UnreadableImage(f"its pixels in {syntax.name} cannot be decoded") from None
+    if frames.shape != (count, *shape):
+        raise UnreadableImage("its compressed pixels do not have the size that its tags give")
+    scan.PixelData = frames.astype(f"<u{scan.BitsAllocated // 8}").tobytes()
+    scan.PhotometricInterpretation, scan.PlanarConfiguration = kind, 0
+    scan.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+
+
+def _storage(scan: Any, frame: int, dtype: np.dtype[Any]) -> Storage:
+    is_negative = scan.PhotometricInterpretation == "MONOCHROME1"
+    if dtype.kind == "f":
+        return Storage(None, is_negative, 0)
+    bits = int(scan.BitsStored)
+    stored = np.array([0, 2**bits - 1]) - (2 ** (bits - 1) if dtype.kind == "i" else 0)
+    ends = _rescaled(stored, scan, frame)
+    has_units = dtype.kind == "i" or (ends != stored).any() or scan.get("Modality") in WITH_UNITS
+    if has_units:
+        return Storage(None, is_negative, float(ends.sum()))
+    return Storage(bits, is_negative, 2**bits - 1, is_8_bit=dtype == np.uint8)
+
+
+def _padding(scan: Any, stored: Array) -> Array | None:
+    """Return where the stored values are `PixelPaddingValue`, or in the range that it starts."""
+    tags = ("PixelPaddingValue", "PixelPaddingRangeLimit")
+    given = [scan.get(kind + tag) for kind in ("", "Float", "DoubleFloat") for tag in tags]
+    # Some scanners write a negative value as an unsigned number, which this cast undoes.
+    ends = np.array([end for end in given if isinstance(end, int | float)]).astype(stored.dtype)
+    return (stored >= ends.min()) & (stored <= ends.max()) if len(ends) else None
 
 
 def _rescaled(values: Any, scan: Any, frame: int) -> Any:

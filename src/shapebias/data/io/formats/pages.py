@@ -8,11 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from shapebias.data.io.images import FORMATS, UnreadableImage, to_rgb
+from shapebias.data.io.images import FORMATS, UnreadableImage, decode, to_rgb
+from shapebias.spec.specs import Conversion
 
 MAX_PAGES = 10_000
 MAX_VALUES = 250_000_000  # This counts every channel of every pixel on every page.
 SELECT = "Select one page, or up to three as the colour channels, as in `pages: [1]` or --pages 1"
+FULL_RANGE = 65535
+# A set's identity holds the first version of the reader that gets all its files right, so that only
+# the sets that an earlier one misread are packed again. Version 2 added AVIF, and 16-bit TIFF in
+# which 0 means white. Version 3 added HEIC, DICOM, float and signed TIFF, and files with several
+# pages. Version 4 added masks, primary images, and what Pillow and pydicom cannot decode.
+FIRST_READER, SECOND_READER, THIRD_READER, FOURTH_READER = 1, 2, 3, 4
 
 Array = NDArray[Any]
 
@@ -21,21 +28,69 @@ class SeveralPages(UnreadableImage):
     """A file has several pages or frames, which cannot be read as one image."""
 
 
-class Raw(NamedTuple):
-    """This holds an image's pixel values before they are scaled to 8 bits."""
+class Storage(NamedTuple):
+    """How a DICOM file stores its values."""
 
-    values: (
-        Array  # The shape is (height, width) or (height, width, channels), with 2 or 3 channels.
-    )
+    bits: int | None  # This is None if the values have units, which must be kept.
+    is_negative: bool
+    mirror: float  # A value and its inverse add up to this.
+    is_8_bit: bool = False  # Whether the values are bytes, which can be shown as they are.
+
+    def in_units_of(self, conversion: Conversion, values: Array) -> Array:
+        """Return the values that the same picture has in the files that `conversion` describes."""
+        values = values.astype(float)
+        if self._is_opposite(conversion):
+            values = self.mirror - values
+        if self.bits and conversion.bits_stored:
+            values *= (2**conversion.bits_stored - 1) / (2**self.bits - 1)
+        return values
+
+    def _is_opposite(self, conversion: Conversion) -> bool:
+        return conversion.photometric == ("MONOCHROME2" if self.is_negative else "MONOCHROME1")
+
+    def needs_range(self, conversion: Conversion) -> bool:
+        """Return False for an 8-bit file, unless it shares a scale with deeper ones."""
+        return not self.is_8_bit or bool(conversion.bits_stored)
+
+    def matters_for(self, conversion: Conversion) -> bool:
+        """Return whether `in_units_of` changes the pixels that the file ends up with."""
+        if not (conversion.value_range and self.needs_range(conversion)):
+            return False
+        if self.is_8_bit:
+            return not is_whole_depth(conversion.value_range, conversion.bits_stored)
+        if self.bits and conversion.bits_stored and self.bits != conversion.bits_stored:
+            return True
+        return self._is_opposite(conversion) and sum(conversion.value_range) != self.mirror
+
+
+def is_whole_depth(value_range: tuple[float, float], bits: int | None) -> bool:
+    return bits is not None and value_range == (0, 2**bits - 1)
+
+
+class Raw(NamedTuple):
+    """An image's pixel values before they are scaled to 8 bits."""
+
+    values: Array  # The shape is (height, width), or (height, width, 2 or 3 channels).
     is_negative: bool = False  # Whether the lowest value means white.
     alpha: Image.Image | None = None
-    is_scan: bool = False  # Whether the values are from a DICOM file.
+    is_premultiplied: bool = False  # Whether the values were multiplied by `alpha`.
+    padding: Array | None = None  # This is true for the values that the file marks as "no data".
+    storage: Storage | None = None  # Only DICOM files have this.
+    white: int = FULL_RANGE  # This is lower if a TIFF file declares fewer than 16 bits.
+    is_plain: bool = False  # Whether the file is one ordinary picture, and nothing else.
+    reader: int = THIRD_READER
 
     @property
     def needs_range(self) -> bool:
         """Return whether the values are scaled by `value_range`, and not by `white_level`."""
         dtype = self.values.dtype
-        return dtype != np.uint8 and (self.is_scan or dtype != np.uint16)
+        return dtype != np.uint8 and (self.storage is not None or dtype != np.uint16)
+
+    @property
+    def real_values(self) -> Array:
+        """Return the values that are neither padding, infinite nor NaN, in one dimension."""
+        is_real = np.isfinite(self.values)
+        return self.values[is_real if self.padding is None else is_real & ~self.padding]
 
 
 def check_size(pages: int, values: int) -> None:
@@ -77,6 +132,8 @@ def open_animation(data: bytes, pages: Sequence[int]) -> Raw | None:
     # The further frames of a phone's JPEG are previews and depth maps.
     if image.format == "MPO" or (count := getattr(image, "n_frames", 1)) == 1:
         return None
+    if image.format == "HEIF" and not pages:  # `decode` reads the file's primary image.
+        return Raw(np.asarray(decode(data)), reader=FOURTH_READER)
     check_size(count, count * image.width * image.height)
 
     def frame(number: int) -> Array:

@@ -1,4 +1,4 @@
-"""This module reads TIFF stacks, and TIFF files with float, signed or 32-bit pixels."""
+"""This module reads TIFF files, from ordinary pictures to stacks of float values."""
 
 import io
 import math
@@ -9,27 +9,38 @@ from itertools import islice
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPageSeries
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage, TiffPageSeries
 
 from shapebias.common.errors import UserError
 from shapebias.data.io.formats.pages import (
+    FIRST_READER,
+    FOURTH_READER,
+    FULL_RANGE,
     MAX_PAGES,
     MAX_VALUES,
     SELECT,
+    THIRD_READER,
     Array,
     Raw,
     all_alike,
     check_size,
     select,
 )
-from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.images import MAX_PIXELS, UnreadableImage, decode
 
 # These are tifffile's letters for the axes of a stack that must not be read as colour.
 STACK_AXES = {"Z": "slices in depth", "T": "points in time", "C": "channels", "S": "channels"}
 ALPHA = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 MOST_CHANNELS = 16  # No image is this narrow, so such a last axis holds channels.
-ORIENTATION_TAG = 274
-# For each value of that tag, this says whether to transpose the stored pixels, and which axes to
+# Pillow converts these colour spaces to RGB. Each has its mode there, and its number of samples.
+COLOUR_SPACES: dict[int, tuple[str, int]] = {
+    PHOTOMETRIC.SEPARATED: ("CMYK", 4),
+    PHOTOMETRIC.CIELAB: ("LAB", 3),
+    PHOTOMETRIC.YCBCR: ("YCbCr", 3),
+}
+JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+ORIENTATION_TAG, NO_DATA_TAG = 274, 42113
+# For each orientation, this says whether to transpose the stored pixels, and which axes to
 # reverse after that.
 ORIENTATIONS = {
     2: (0, (1,)),
@@ -51,10 +62,8 @@ class Series:
         if axes == "QYX" and stored.shape[2] <= MOST_CHANNELS < min(stored.shape[:2]):
             axes = "YXC"
         extras = tuple(self.page.extrasamples)
-        self.axes, self.has_alpha = (
-            axes,
-            "S" in axes and extras in ALPHA and self._looks_like_alpha(),
-        )
+        self.axes = axes
+        self.has_alpha = "S" in axes and extras in ALPHA and self._looks_like_alpha()
         is_colour = (self.has_alpha or not extras) and not (wants_pages and axes.startswith("S"))
         self.has_alpha &= is_colour
         # A pixel's samples belong to one page if they are just its colour.
@@ -71,11 +80,16 @@ class Series:
         if self.stored.size > MAX_VALUES:
             return True
         last = self.values.take(-1, self.stored.axes.index("S"))
-        is_opaque = last == _opaque(self.values)
+        is_opaque = last == _opaque(self.values, self.page.bitspersample)
         return bool(is_opaque.any() and (is_opaque | (last == 0)).mean() > 0.8)
 
     @cached_property
     def values(self) -> Array:
+        page = self.page
+        ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
+        # A JPEG decoder would fill in what is missing, without an error.
+        if page.compression != COMPRESSION.NONE and max(ends) > page.parent.filehandle.size:
+            raise UnreadableImage("the file is cut off")
         return self.stored.asarray(maxworkers=1)
 
     @cached_property
@@ -97,64 +111,147 @@ class Series:
         return ()
 
 
-def open_tiff(data: bytes, pages: Sequence[int], is_ome: bool | None = None) -> Raw | None:
-    """Return a TIFF file's pixel values, or None if it is one picture that Pillow can read."""
+def open_tiff(data: bytes, pages: Sequence[int], is_ome: bool | None = None) -> Raw:
+    """Return the values of a TIFF file's picture, or of the chosen pages if it has several."""
     with tifffile.TiffFile(io.BytesIO(data), is_ome=is_ome) as file:
         stored_pages = sum(1 for _ in islice(file.pages, MAX_PAGES + 1))
         check_size(stored_pages, 0)
+        if not stored_pages:
+            raise UnreadableImage("it is a TIFF file without a page, or is cut off")
         if file.is_svs or file.is_ndpi or file.is_scn or file.is_philips or file.is_bif:
             raise UnreadableImage("it is a whole-slide image. Cut it into tiles, as with OpenSlide")
         # An OME file can describe a whole set of files, whose other planes would be read as zeros.
         if file.is_ome and sum(len(each.pages) for each in file.series) > stored_pages:
             return open_tiff(data, pages, is_ome=False)
-        main, *others = file.series
-        kept = [main, *(other for other in others if not _is_preview(other, main))]
-        first, *_ = parts = [Series(each, bool(pages)) for each in kept]
-        is_usual = first.page.sampleformat == 1 and first.page.bitspersample <= 16
-        # Pillow and OpenCV misread 16-bit colours that are stored one channel after the other.
-        is_usual &= first.page.bitspersample <= 8 or not first.page.axes.startswith("S")
-        if (count := sum(part.count for part in parts)) == 1 and is_usual:
-            return None
-        check_size(count, sum(each.size for each in kept))
-        places = [(part, number) for part in parts for number in range(part.count)]
-
-        def page(number: int) -> Array:
-            part, place = places[number]
-            return np.asarray(part.pages[place])
-
-        if not pages and len(parts) == 1:
-            pages = first.channels()
-        if not pages and is_usual and all_alike(page, count):
-            return None
-        return _finished(select(page, count, pages), first)
+        kept = _pictures(file.series, bool(pages))
+        raw = _read(data, [Series(each, bool(pages)) for each in kept], pages)
+        # The third reader took a mask for a page, and likewise a preview before the picture.
+        place = file.series.index(kept[0]) + 1
+        if place == 1 and not any(
+            _is_mask(each) and not each.keyframe.is_reduced for each in file.series
+        ):
+            return raw
+        reader = max(raw.reader, THIRD_READER) if list(pages) == [place] else FOURTH_READER
+        return raw._replace(is_plain=False, reader=reader)
 
 
-def _is_preview(other: TiffPageSeries, main: TiffPageSeries) -> bool:
-    """Return whether pages are marked as reduced, or are one picture that is far smaller."""
-    is_small = len(other.pages) == 1 and 4 * other.keyframe.imagewidth <= main.keyframe.imagewidth
-    return bool(other.keyframe.is_reduced or is_small)
+def _pictures(series: Sequence[TiffPageSeries], wants_pages: bool) -> Sequence[TiffPageSeries]:
+    """Leave out masks, pages that are marked as reduced, and single pages that are far smaller."""
+    full = [each for each in series if not (_is_mask(each) or each.keyframe.is_reduced)]
+    if not full:
+        return series[:1]
+    widths = [each.keyframe.imagewidth for each in full]
+    main = widths[0] if wants_pages else max(widths)  # A user may well ask for a small first page.
+    return [each for each in full if len(each.pages) > 1 or 4 * each.keyframe.imagewidth > main]
 
 
-def _opaque(values: Array) -> float:
-    """Return the value that means "fully opaque" in an image with these values."""
-    return (
-        np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 255 if values.max() > 2 else 1
+def _is_mask(series: TiffPageSeries) -> bool:
+    return series.keyframe.is_mask or series.keyframe.photometric == PHOTOMETRIC.MASK
+
+
+def _read(data: bytes, parts: Sequence[Series], pages: Sequence[int]) -> Raw:
+    first, count = parts[0], sum(part.count for part in parts)
+    head = first.page
+    is_usual = head.sampleformat == 1 and np.max(head.bitspersample) <= 16
+    is_usual &= np.max(head.bitspersample) <= 8 or not head.axes.startswith("S")
+    is_photo = count == 1 and is_usual and head.samplesperpixel <= 4
+    if not is_photo or head.imagewidth * head.imagelength > MAX_PIXELS:
+        check_size(count, sum(part.stored.size for part in parts))
+    places = [(part, number) for part in parts for number in range(part.count)]
+
+    def page(number: int) -> Array:
+        part, place = places[number]
+        return np.asarray(part.pages[place])
+
+    if not pages and len(parts) == 1:
+        pages = first.channels()
+    is_plain = bool(is_usual and (count == 1 or (not pages and all_alike(page, count))))
+    if is_plain and _needs_libtiff(head):
+        return Raw(np.asarray(decode(data)), is_plain=True, reader=FIRST_READER)
+    return _finished(select(page, count, pages), first, is_plain)
+
+
+def _needs_libtiff(page: TiffPage) -> bool:
+    """Return whether an 8-bit picture is of an old kind that only Pillow's libtiff gets right."""
+    return page.dtype in (bool, np.uint8) and (
+        page.compression not in tifffile.TIFF.DECOMPRESSORS
+        or page.compression == COMPRESSION.OJPEG
+        or (page.compression, page.photometric) == (COMPRESSION.JPEG, PHOTOMETRIC.CIELAB)
+        or _colour_space(page) == PHOTOMETRIC.YCBCR  # It may be subsampled.
     )
 
 
-def _finished(values: Array, part: Series) -> Raw:
-    """Apply a file's orientation and palette to its values, and separate any transparency."""
+def _colour_space(page: TiffPage) -> int:
+    """Return the colour space of the values that tifffile gives, whose JPEG codec undoes YCbCr."""
+    if page.photometric != PHOTOMETRIC.YCBCR:
+        return page.photometric
+    if page.samplesperpixel == 1:
+        return PHOTOMETRIC.MINISBLACK
+    is_undone = page.compression in JPEGS and page.planarconfig == 1
+    return PHOTOMETRIC.RGB if is_undone else PHOTOMETRIC.YCBCR
+
+
+def _opaque(values: Array, bits: int) -> float:
+    """Return the value that means "fully opaque" in an image with these values."""
+    if values.dtype.kind in "iu":
+        return min(np.iinfo(values.dtype).max, 2**bits - 1)
+    return 255 if values.max() > 2 else 1
+
+
+def _finished(values: Array, part: Series, is_plain: bool) -> Raw:
+    """Apply a file's orientation and colour space to its values, and separate any transparency."""
     page, alpha = part.page, None
+    bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # As RGB565 becomes.
+    reader = FIRST_READER if is_plain else THIRD_READER
+    is_big_endian_bigtiff = page.parent.is_bigtiff and page.parent.byteorder == ">"
+    if is_plain and (is_big_endian_bigtiff or page.compression == COMPRESSION.WEBP):
+        reader = FOURTH_READER  # If the survey asked Pillow, it would print false warnings.
     transposes, reversed_axes = ORIENTATIONS.get(page.tags.valueof(ORIENTATION_TAG), (0, ()))
     values = np.flip(values.swapaxes(0, 1) if transposes else values, reversed_axes)
-    if page.photometric == PHOTOMETRIC.SEPARATED or values.dtype.kind == "c":
-        raise UnreadableImage("its values are CMYK or complex. Save it in grey or RGB")
-    if part.has_alpha:
-        alpha = Image.fromarray(
-            np.rint(values[..., -1] / _opaque(values) * 255).clip(0, 255).astype(np.uint8)
-        )
-        values = values[..., 0] if values.shape[2] == 2 else values[..., :3]
+    if values.dtype.kind == "c":
+        raise UnreadableImage("its values are complex numbers. Save it in grey or RGB")
+    if part.has_alpha or (page.photometric == PHOTOMETRIC.RGB and values.shape[2:] == (4,)):
+        shares = values[..., -1] / _opaque(values, bits)
+        levels = values[..., -1] >> 8 if is_plain and bits == 16 else np.rint(shares * 255)
+        alpha = Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+        values = values[..., 0] if values.shape[2] == 2 else values[..., :-1]
+    is_premultiplied = tuple(page.extrasamples) == (EXTRASAMPLE.ASSOCALPHA,)
+    is_converted = bool(alpha and is_premultiplied and any(alpha.histogram()[1:255]))
     if page.photometric == PHOTOMETRIC.PALETTE and values.ndim == 2 and page.colormap is not None:
-        values = (page.colormap.T[values] >> 8).astype(np.uint8)
-    values = values.astype(np.uint8) * 255 if values.dtype == bool else values
-    return Raw(values, page.photometric == PHOTOMETRIC.MINISWHITE, alpha)
+        values = (page.colormap.T[values.astype(int)] >> 8).astype(np.uint8)
+    elif (space := _colour_space(page)) in COLOUR_SPACES:
+        values, is_converted = _in_rgb(values, bits, *COLOUR_SPACES[space]), True
+    elif bits < 8:
+        values, is_converted = np.rint(values * (255 / (2**bits - 1))).astype(np.uint8), bits > 1
+    if values.ndim == 3 and values.shape[2] > 3:
+        raise UnreadableImage("it has over three samples, and none is marked as an extra one")
+    # Earlier readers left such conversions out, except where Pillow read the file at full range.
+    if is_converted and (not is_plain or (values.dtype == np.uint16 and values.max() < 2**14)):
+        reader = FOURTH_READER
+    return Raw(
+        values,
+        page.photometric == PHOTOMETRIC.MINISWHITE,
+        alpha,
+        is_premultiplied,
+        padding=_no_data(values, page),
+        white=2**bits - 1 if values.dtype == np.uint16 else FULL_RANGE,
+        is_plain=is_plain,
+        reader=reader,
+    )
+
+
+def _in_rgb(values: Array, bits: int, mode: str, samples: int) -> Array:
+    if values.dtype.kind != "u" or bits < 8 or values.shape[2:] != (samples,):
+        raise UnreadableImage(f"its {mode} colours are of a rare kind. Save it in grey or RGB")
+    levels = (values >> (bits - 8)).astype(np.uint8)
+    return np.asarray(Image.frombytes(mode, levels.shape[1::-1], levels.tobytes()).convert("RGB"))
+
+
+def _no_data(values: Array, page: TiffPage) -> Array | None:
+    """Return where the values are the one that GDAL's tag gives for "no data"."""
+    try:
+        marker = float(page.tags.valueof(NO_DATA_TAG, "").replace(",", "."))
+    except ValueError:
+        return None
+    # The tag is text, often with fewer digits than a float has.
+    return np.isclose(values.astype(float), marker, 1e-5 if values.dtype.kind == "f" else 0, 0)
