@@ -165,7 +165,7 @@ def test_compressed_pixels_are_read(tmp_path, name):
 def test_ycbcr_is_converted_to_rgb_once(tmp_path):
     stored = np.asarray(picture(0).convert("YCbCr"))
     encoded = imagecodecs.jpeg8_encode(
-        stored, lossless=True, colorspace="YCbCr", outcolorspace="YCbCr"
+        stored, lossless=True, subsampling="444", colorspace="YCbCr", outcolorspace="YCbCr"
     )
     compressed(tmp_path / "a.dcm", stored, uid.JPEGLosslessSV1, encoded, kind="YBR_FULL", bits=8)
     assert gap(read(tmp_path)[0], RGB) <= 3
