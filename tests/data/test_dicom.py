@@ -13,6 +13,8 @@ from support import picture
 
 from shapebias.data.io.depth import open_special, rescaled
 from shapebias.data.io.images import UnreadableImage, decode
+from shapebias.data.io.opening import open_tree
+from shapebias.data.layouts.recognise import find_labelled
 from shapebias.spec.specs import PLAIN, Conversion, PackSpec, Source
 
 RGB = np.asarray(picture(0))
@@ -118,6 +120,26 @@ def test_padding_does_not_set_the_range(tmp_path, tags):
     assert gap(read(tmp_path)[0], np.pad(GREY, 4)) == 0
 
 
+def without_header(path, keeps_meta, **tags):
+    scan = pydicom.dcmread(save_dicom(path, GREY, bits=8, **tags))
+    scan.preamble = None
+    if not keeps_meta:
+        del scan.file_meta
+    scan.save_as(path, implicit_vr=not keeps_meta)
+
+
+@pytest.mark.parametrize("keeps_meta", [True, False])
+def test_a_file_without_its_header_is_read(tmp_path, keeps_meta):
+    without_header(tmp_path / "IM0001", keeps_meta)
+    assert (gap(read(tmp_path)[0], GREY), surveyed(tmp_path).reader) == (0, 4)
+
+
+def test_a_file_without_its_header_has_its_patient(tmp_path):
+    for n in range(8):
+        without_header(tmp_path / "ab"[n % 2] / f"{n}.dcm", True, PatientID=f"7{n % 3}")
+    assert len(set(find_labelled(open_tree(tmp_path)).groups.values())) == 3
+
+
 def test_one_bit_is_black_and_white():
     found = decode(rescaled((SAMPLES / "liver_1frame.dcm").read_bytes(), PLAIN))
     assert set(np.unique(found)) == {0, 255}
@@ -164,9 +186,7 @@ def test_compressed_pixels_are_read(tmp_path, name):
 
 def test_ycbcr_is_converted_to_rgb_once(tmp_path):
     stored = np.asarray(picture(0).convert("YCbCr"))
-    encoded = imagecodecs.jpeg8_encode(
-        stored, lossless=True, subsampling="444", colorspace="YCbCr", outcolorspace="YCbCr"
-    )
+    encoded = imagecodecs.jpeg8_encode(stored, lossless=True, colorspace="RGB", outcolorspace="RGB")
     compressed(tmp_path / "a.dcm", stored, uid.JPEGLosslessSV1, encoded, kind="YBR_FULL", bits=8)
     assert gap(read(tmp_path)[0], RGB) <= 3
     save_dicom(tmp_path / "a.dcm", DEEP_RGB, "YBR_FULL")

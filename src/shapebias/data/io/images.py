@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from pathlib import Path
 from typing import IO
 
@@ -15,6 +16,8 @@ FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF, TIFF or DICOM"
 PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # These are a TIFF tag and one of its values.
 MAX_PIXELS = 1_000_000_000
 HEADER_BYTES = 132  # So many bytes tell a file's format.
+# A DICOM file without its header starts with an early tag, and then that tag's type or length.
+FIRST_DICOM_TAG = re.compile(rb"[\x02\x08]\0[\0-\x18]\0(UL|UI|OB|CS|DA|[\x02-\xff]\0\0\0)")
 DEFAULT_SHARE = 0.05
 ALWAYS_ALLOWED = 5  # Unless `max_rejected` is set, a few bad files never stop a small dataset.
 JPEG_QUALITY = 95
@@ -68,6 +71,10 @@ def _format_of(start: bytes) -> str | None:
 
 
 def is_dicom(start: bytes) -> bool:
+    return has_dicom_header(start) or bool(FIRST_DICOM_TAG.match(start))
+
+
+def has_dicom_header(start: bytes) -> bool:
     return start[128:HEADER_BYTES] == b"DICM"
 
 
@@ -118,7 +125,7 @@ def _why_not_opened(data: bytes) -> str:
         return "a DICOM file cannot be used here"
     if name := _format_of(data):
         return f"Pillow cannot open this {name} file, which is a rare variant or is damaged"
-    if data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08"):  # These are DICOM's first groups of tags.
+    if data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08"):  # `is_dicom` knows only the usual starts.
         return "DICOM without its file header; save it with one"
     return f"not a {FORMAT_NAMES} image"
 

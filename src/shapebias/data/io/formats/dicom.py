@@ -22,7 +22,7 @@ from shapebias.data.io.formats.pages import (
     check_size,
     select,
 )
-from shapebias.data.io.images import HEADER_BYTES, UnreadableImage, is_dicom
+from shapebias.data.io.images import HEADER_BYTES, UnreadableImage, has_dicom_header, is_dicom
 from shapebias.data.io.names import may_be_dicom
 from shapebias.data.io.trees import Tree
 
@@ -44,7 +44,8 @@ def _pydicom() -> Any:
 def open_dicom(data: bytes, pages: Sequence[int]) -> Raw:
     """Return a DICOM file's pixel values, after its rescaling to units such as Hounsfield's."""
     try:
-        return _raw(_pydicom().dcmread(io.BytesIO(data)), pages)
+        raw = _raw(_pydicom().dcmread(io.BytesIO(data), force=True), pages)
+        return raw if has_dicom_header(data) else raw._replace(reader=FOURTH_READER)
     except (UnreadableImage, MemoryError):
         raise
     except Exception as error:  # pydicom raises many types of exception, which may quote a tag.
@@ -82,7 +83,12 @@ def _frames(scan: Any) -> tuple[Array, int]:
     check_size(count, count * scan.Rows * scan.Columns * scan.SamplesPerPixel)
     if scan.PhotometricInterpretation.startswith("YBR_FULL") and scan.BitsAllocated > 8:
         raise UnreadableImage("pydicom reads YCbCr colours only with 8 bits. Save it in RGB")
-    syntax, reader = scan.file_meta.TransferSyntaxUID, THIRD_READER
+    reader = THIRD_READER
+    if not scan.file_meta.get("TransferSyntaxUID"):
+        if scan["PixelData"].is_undefined_length or not scan.original_encoding[1]:
+            raise UnreadableImage("it is a DICOM file that does not say how its pixels are encoded")
+        scan.file_meta.TransferSyntaxUID, reader = pydicom.uid.ImplicitVRLittleEndian, FOURTH_READER
+    syntax = scan.file_meta.TransferSyntaxUID
     if syntax in pydicom.uid.MPEGTransferSyntaxes:
         raise UnreadableImage("it is a DICOM video. Save its frames as JPEG files, named by video")
     is_native = syntax in pydicom.uid.UncompressedTransferSyntaxes and "PixelData" in scan
