@@ -18,7 +18,7 @@ ALPHA = np.vstack([GREY[:4], 0 * GREY[4:8], 0 * GREY[8:] + 255])
 
 
 def assert_as_in_pillow(path):
-    assert gap(read(path.parent)[0], np.asarray(decode(path.read_bytes()))) == 0
+    assert rescaled(data := path.read_bytes(), PLAIN) == data
     assert surveyed(path.parent).reader == 1
 
 

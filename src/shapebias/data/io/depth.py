@@ -15,7 +15,7 @@ from shapebias.data.io.archives import Member
 from shapebias.data.io.formats.dicom import open_dicom
 from shapebias.data.io.formats.pages import FIRST_READER, FULL_RANGE, Array, Raw, open_animation
 from shapebias.data.io.formats.tiffs import open_tiff
-from shapebias.data.io.images import UnreadableImage, decode, encode, is_dicom, is_tiff
+from shapebias.data.io.images import UnreadableImage, decode, encode, is_dicom, is_tiff, to_rgb
 from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.spec.specs import Conversion
 
@@ -28,10 +28,21 @@ MAX_OUTSIDE_SHARE = 0.95
 def rescaled(data: bytes, conversion: Conversion) -> bytes:
     """Convert a scientific image file to an 8-bit PNG, which holds none of the file's tags.
 
-    Any other file is returned unchanged. So is a 16-bit PNG if there is no white level.
+    Any other file is returned unchanged. So is one from which `decode` gets the same pixels.
     """
     raw = open_special(data, conversion.pages) or (conversion.white_level and open_16_bit(data))
-    return encode(to_8_bits(raw, conversion), "png") if raw else data
+    if not raw:
+        return data
+    image = to_8_bits(raw, conversion)
+    is_ordinary = raw.is_plain and raw.reader == FIRST_READER
+    return data if is_ordinary and decodes_to(data, image) else encode(image, "png")
+
+
+def decodes_to(data: bytes, image: Image.Image) -> bool:
+    try:
+        return decode(data).tobytes() == to_rgb(image).tobytes()
+    except UnreadableImage:
+        return False
 
 
 def to_8_bits(raw: Raw, conversion: Conversion) -> Image.Image:

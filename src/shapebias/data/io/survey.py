@@ -14,6 +14,7 @@ from shapebias.common.parallel import ordered_map
 from shapebias.data.io.archives import DAMAGE
 from shapebias.data.io.depth import (
     MAX_CLIPPED_SHARE,
+    decodes_to,
     is_jpeg,
     open_16_bit,
     open_special,
@@ -25,7 +26,6 @@ from shapebias.data.io.formats.pages import (
     FULL_RANGE,
     SECOND_READER,
     THIRD_READER,
-    Raw,
     SeveralPages,
     Storage,
     is_whole_depth,
@@ -33,12 +33,9 @@ from shapebias.data.io.formats.pages import (
 from shapebias.data.io.images import (
     HEADER_BYTES,
     UnreadableImage,
-    decode,
     is_avif,
     is_negative,
     is_tiff,
-    pixel_digest,
-    to_rgb,
 )
 from shapebias.data.io.trees import MAX_FILE_BYTES, Tree
 from shapebias.spec.specs import PLAIN, Conversion
@@ -246,7 +243,8 @@ def _of_file(data: bytes, pages: Sequence[int] | None) -> Survey:
         return Survey(0, [], [], _pillows_reader(data))
     reader = raw.reader
     if raw.is_plain and reader == FIRST_READER:  # Versions 1 and 2 left these TIFF files to Pillow.
-        reader = _pillows_reader(data) if _pillow_agrees(data, raw) else FOURTH_READER
+        unscaled = to_8_bits(raw._replace(white=FULL_RANGE), PLAIN)
+        reader = _pillows_reader(data) if decodes_to(data, unscaled) else FOURTH_READER
     if (raw.values.dtype == np.uint8 and not raw.storage) or not len(real := raw.real_values):
         return Survey(0, [], [], reader)
     if raw.storage or raw.needs_range:
@@ -266,12 +264,3 @@ def _pillows_reader(data: bytes) -> int:
         if is_tiff(data) and is_negative(Image.open(io.BytesIO(data), formats=["TIFF"])):
             return SECOND_READER
     return FIRST_READER
-
-
-def _pillow_agrees(data: bytes, raw: Raw) -> bool:
-    try:
-        shown = decode(data)
-    except UnreadableImage:
-        return False
-    ours = to_rgb(to_8_bits(raw._replace(white=FULL_RANGE), PLAIN))
-    return pixel_digest(shown) == pixel_digest(ours)
