@@ -8,14 +8,19 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from itertools import product
 
+import numpy as np
 import pytest
 from damaging import every_damage, named_by_verify
-from support import ROOT, frames, job_counts, save
+from formats import save_dicom
+from PIL import Image
+from support import ROOT, frames, job_counts, make_photos, picture, save
 
 from shapebias.common.errors import UserError
 from shapebias.driver import launch
 from shapebias.spec import records
+from shapebias.study.repeats import repeat_notes
 
 # This maps each release's commit to its names for the errors module and for a graph's cells.
 RELEASES = {"7c87ce8": ("errors", "courses"), "ad9e4eb": ("common.errors", "cell_jobs")}
@@ -93,6 +98,7 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
         if path.is_file() and path.suffix != ".lock"
     }
     (cell,) = json.loads(cli("status", "--json", cwd=study.folder).stdout)["cells"]
+    assert all(path.exists() for path in stored)  # The release might still be running the study.
     assert (cell["done"], cell["test"]) == (3, "done")
     planned = job_counts(study.snakemake("-n", "--profile", release / "profiles/slurm"))
     assert planned.keys() <= {
@@ -187,3 +193,43 @@ def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tm
     with contextlib.chdir(study.folder):
         assert all(task.is_done() for task in graph.goals)
     assert files == {path: path.read_bytes() for path in files}
+
+
+def test_a_study_of_0_3_opens_whole_and_repeats_only_its_wrong_runs(study, cli, tmp_path):
+    rows = ["file,case_id,label"]
+    for label, number in product(("cat", "dog"), range(12)):
+        save(study.folder / f"field/{label}/f{number}.jpg", picture(("field", label, number)))
+        save(study.folder / f"cases/{label}{number}.jpg", picture(("case", label, number)))
+        rows.append(f"{label}{number}.jpg,{label}{number // 2},{label}")
+        grey, bits = np.asarray(picture((label, number)).convert("L"), "u2"), (12, 16)[number % 2]
+        save_dicom(study.folder / f"scans/{label}/{number}.dcm", grey << bits - 8, bits=bits)
+    (study.folder / "cases/labels.csv").write_text("\n".join(rows))
+    copies = make_photos(study.folder / "copies")
+    save(copies / "cat/turned.png", Image.open(copies / "cat/0.jpg").rotate(180))
+    datasets = {
+        "pets": {"extra_tests": {"field": "field"}, "validation": {"field": 4}},
+        "copies": {"path": "copies", "split": "copies"},
+        "cases": {"path": "cases"},
+        "scans": {"path": "scans", "value_range": [0, 65535]},
+    }
+    grid = {"datasets": list(datasets), "regimes": ["base"]}
+    study.change(datasets=datasets, grid=grid, styles={"test": False})
+    run_release(unpacked("3d52eb3", tmp_path / "release"), study, "-c", PUBLISH)
+    (frozen,) = study.folder.glob(".shapebias/studies/*.json")
+    (study.folder / launch.LAST_STARTED).write_text(json.dumps({"study": str(frozen)}))
+    before = study.table("tables/summary.csv")
+
+    cli("tables", cwd=study.folder)
+    assert study.table("tables/summary.csv")[before.columns].equals(before)
+
+    shutil.rmtree(study.folder / "cache/pack")
+    graph = study.graph()
+    with contextlib.chdir(study.folder):
+        assert [run.is_done() for run in graph.all_runs] == [True, True, False, False]
+        leak, first, depth, second = repeat_notes(graph)
+    assert leak.startswith("cases: The earlier split divided a patient")
+    assert depth.startswith("scans: An earlier release ignored that these files differ in bit")
+    assert [first.strip(), second.strip()] == list(before.run[2:])
+    study.change(grid={"datasets": ["pets", "copies"]}).publish()
+    after = study.table("tables/summary.csv")
+    assert after[["run", "field_n_test"]].equals(before[["run", "field_n_test"]][:2])

@@ -13,6 +13,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from shapebias.common.digests import Digests, digests_of
@@ -126,7 +127,9 @@ def _is_complete(table: Path, record: Json) -> bool:
 
 
 def migrate_folders() -> None:
-    """Rename the folders of old test results to the names that this release looks for.
+    """Copy the folders of old test results to the names that this release looks for.
+
+    Nothing is moved, because an earlier release may still be running the study.
 
     A folder is named by a hash of its settings, and two of those settings have changed. For the
     best run's predictions, the hash says whether unstylized control crops were tested too, which
@@ -138,13 +141,13 @@ def migrate_folders() -> None:
         if spec["stylized"] and not spec.get("with_control"):
             new = SelectionSpec(**spec | {"with_control": True}).digest
             renamed[SelectionSpec(**spec).digest] = new
-            _place(path.parent, new, keep=False)
+            _place(path.parent, new)
     for path, spec in _specs("probes/*/*/*/*/probes.json"):
         probes = tuple(tuple(pair) for pair in spec["probes"] if pair[0] != REMOVED_PROBE)
         selection = renamed.get(spec["selection"], spec["selection"])
         new = ProbingSpec.model_validate({"selection": selection, "probes": probes}).digest
         if probes and (selection != spec["selection"] or len(probes) < len(spec["probes"])):
-            _place(path.parent, new, keep=len(probes) < len(spec["probes"]))
+            _place(path.parent, new)
 
 
 def _specs(pattern: str) -> Iterator[tuple[Path, Json]]:
@@ -153,8 +156,9 @@ def _specs(pattern: str) -> Iterator[tuple[Path, Json]]:
             yield path, json.loads(path.read_bytes())["spec"]
 
 
-def _place(folder: Path, name: str, keep: bool) -> None:
-    """Move or copy a folder to a new name, unless results with that name exist."""
+def _place(folder: Path, name: str) -> None:
+    """Copy a folder to a new name, unless results with that name exist."""
     if not (target := folder.with_name(name)).exists():
-        with contextlib.suppress(OSError):  # The study may be a colleague's, and read-only.
-            (shutil.copytree if keep else shutil.move)(folder, target)
+        # The study may be a colleague's, and read-only.
+        with contextlib.suppress(OSError), TemporaryDirectory(dir=folder.parent) as work:
+            Path(shutil.copytree(folder, Path(work, name))).rename(target)

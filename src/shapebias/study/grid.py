@@ -94,8 +94,8 @@ def test_sets(study: Study, dataset: str) -> tuple[tuple[str, str], ...]:
     tests = study.extra_tests[dataset].items()
     found = {EXTRA + name: digest(own.source.digest, targets) for name, own in tests}
     own = pack_spec(study, dataset), study.split(dataset)
-    if own != trained_on(study, dataset):
-        found[BASE] = digest([spec.digest for spec in own])
+    if (names := [spec.digest for spec in own]) != [s.digest for s in trained_on(study, dataset)]:
+        found[BASE] = digest(names)
     return tuple(
         (name, digest(key, study.first_format)[:16]) for name, key in sorted(found.items())
     )

@@ -1,16 +1,22 @@
-"""This module tells the user which finished runs must be retrained after the split changes."""
+"""This module tells the user which finished runs will be trained again, and why."""
 
+import json
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Any
 
 from shapebias.common.grouping import group_by
+from shapebias.data.io.formats.pages import FOURTH_READER
 from shapebias.spec import records
-from shapebias.spec.specs import SplitSpec
+from shapebias.spec.config.datasets import Dataset
+from shapebias.spec.specs import RunSpec, Source, SplitSpec
 from shapebias.study.graph import Graph
-from shapebias.study.stages.train import Train
 from shapebias.study.storage import damage
 
-DATA_FIELDS = {"split": True, "photos": True, "stylized": {"photos"}}
+# These fields of a run's spec say which images it uses.
+DATA_FIELDS: dict[str, Any] = dict.fromkeys(
+    ("split", "photos", "unlabelled", "target_validation"), True
+) | {"stylized": {"photos"}, "features": {"images", "split"}}
+AGAIN = "The runs below will be trained again, and any search will use the new results."
 
 
 def repeat_notes(graph: Graph) -> Iterator[str]:
@@ -19,46 +25,92 @@ def repeat_notes(graph: Graph) -> Iterator[str]:
     The lines only inform the user, and have no effect on which jobs run.
     """
     for dataset in graph.packs:
-        for split, runs in group_by(_repeated(graph, dataset), lambda run: run[1]).items():
-            yield _reason(graph, dataset, split)
+        for reason, runs in group_by(_repeated(graph, dataset), lambda run: run[1]).items():
+            yield f"{dataset}: {reason}"
             yield from (f"  {folder}" for folder, _ in runs)
 
 
-def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[Path, SplitSpec]]:
-    """Yield each finished run that will be trained again because the data split has changed.
-
-    Each item is the run's folder and the split that it used.
-    """
+def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[str, str]]:
+    """Yield the folder of each finished run that a run with the same settings replaces, and why."""
+    entry = graph.study.config.datasets[dataset]
     runs = (run for jobs in graph.cell_jobs if jobs.cell.dataset == dataset for run in jobs.runs)
-    for run in (run for run in runs if isinstance(run, Train) and not run.is_done()):
+    for run in (run for run in runs if not run.is_done()):
         pattern = f"{run.spec.setting.label}_*/{run.folder.name}/{records.RUN}"
         for path in sorted(run.folder.parents[1].glob(pattern)):
-            if not (record := damage.read_if_intact(path)):
-                continue
-            earlier = records.spec_of(record)
-            rest = [spec.model_dump(exclude=DATA_FIELDS) for spec in (earlier, run.spec)]  # type: ignore[arg-type]
-            # A source's digest covers the augmented copies that were recognised by file name,
-            # except under a plain split. So the same images can have two different sources.
-            same_images = earlier.photos.source == run.spec.photos.source
-            same_images |= earlier.split.mode == "plain"
-            if same_images and earlier.split != run.spec.split and rest[0] == rest[1]:
-                yield path.parent, earlier.split
+            if record := damage.read_if_intact(path):
+                earlier = records.spec_of(record)
+                if cause := _cause(earlier, run.spec, entry):
+                    advice = _way_to_keep(earlier, run.spec, dataset, entry)
+                    yield str(path.parent), f"{cause} {AGAIN} No run is deleted.{advice}"
 
 
-def _reason(graph: Graph, dataset: str, earlier: SplitSpec) -> str:
-    """Return a message that explains why a dataset's finished runs will be trained again."""
-    current, entry = graph.study.split(dataset), graph.study.config.datasets[dataset]
-    is_alike = (earlier.seed, earlier.group_pattern) == (current.seed, current.group_pattern)
-    runs = "The runs below will be trained again, and any search will use the new results."
-    if earlier.found_groups and is_alike and not entry.names_its_split:
+def _cause(earlier: RunSpec, current: RunSpec, entry: Dataset) -> str | None:
+    """Return why a run is repeated, or None if the two are simply different experiments."""
+    before, now = (json.dumps(s.model_dump(exclude=DATA_FIELDS)) for s in (earlier, current))
+    if before.replace("_quickgelu", "") != now.replace("_quickgelu", ""):
+        return None
+    if before != now:
+        return "An earlier release ran CLIP weights with GELU, which were trained with QuickGELU."
+    if cause := _other_images(earlier, current):
+        return cause
+    if earlier.split != current.split:
+        return _other_split(earlier.split, current.split, entry)
+    if (earlier.unlabelled, earlier.target_validation) != (
+        current.unlabelled,
+        current.target_validation,
+    ):
+        return "The target images, their groups or their pixels have changed."
+    return None
+
+
+def _other_images(earlier: RunSpec, current: RunSpec) -> str | None:
+    """Return how the images of two runs differ, if they do."""
+    before, now = earlier.photos.source, current.photos.source
+    if now.reader >= FOURTH_READER > before.reader:
+        return "An earlier release misread or rejected some of these image files."
+    if now.is_mixed and not before.is_mixed:
+        return "An earlier release ignored that these files differ in bit depth or polarity."
+    if before.conversion.digest != now.conversion.digest:
+        return f"The files were read with {_scale(before)}, and are now read with {_scale(now)}."
+    # A source's id covers the augmented copies that were recognised by file name, except under a
+    # plain split. So the same images can have two different ids.
+    is_only_the_split = earlier.split.mode == "plain" and earlier.split != current.split
+    if before.id != now.id and not is_only_the_split:
         return (
-            f"{dataset}: The earlier split divided a patient, a video or another group, so its "
-            f"test images leaked into training. {runs} No run is deleted."
+            "The images, their labels or their groups have changed. If you changed nothing, an "
+            "earlier release read them wrongly, as the changelog explains."
         )
-    if entry.names_its_split or not is_alike:
-        return f"{dataset}: The split has changed since the last run. {runs} No run is deleted."
+    return None
+
+
+def _scale(source: Source) -> str:
+    keys = source.model_dump(mode="json", include={"white_level", "value_range", "pages"})
+    return " and ".join(f"`{key}: {own}`" for key, own in keys.items() if own) or "no scaling"
+
+
+def _is_chosen(earlier: SplitSpec, current: SplitSpec, entry: Dataset) -> bool:
+    """Return whether the study file asks for the new split."""
+    is_alike = (earlier.seed, earlier.group_pattern) == (current.seed, current.group_pattern)
+    return entry.names_its_split or not is_alike
+
+
+def _other_split(earlier: SplitSpec, current: SplitSpec, entry: Dataset) -> str:
+    if _is_chosen(earlier, current, entry):
+        return "The split has changed since the last run."
     return (
-        f"{dataset}: Unlike the earlier split, the default keeps duplicates, videos and patients "
-        f"together, so no test image leaks into training. {runs} No run is deleted. To keep using "
-        f"the old runs, with their leak reported, set `datasets.{dataset}.split: {earlier.mode}`."
+        "The earlier split divided a patient, a video or another group, so its test images leaked "
+        "into training."
+    )
+
+
+def _way_to_keep(earlier: RunSpec, current: RunSpec, dataset: str, entry: Dataset) -> str:
+    """Return the key that keeps a run which only its leak makes us repeat, or else ""."""
+    before, now = earlier.split, current.split
+    if before == now or before.found_groups or _is_chosen(before, now, entry):
+        return ""
+    if _other_images(earlier, current) or earlier.model != current.model:
+        return ""
+    return (
+        " To keep using the old runs, with their leak reported, set "
+        f"`datasets.{dataset}.split: {before.mode}`."
     )

@@ -32,7 +32,8 @@ def pack(task: Pack) -> None:
             )
         else:
             files = sets.read_own(study.config, dataset, task.set, study.datasets[dataset])
-            if (files.source.id, files.conversion) != (images.source.id, images.source.conversion):
+            found, wanted = files.source, images.source
+            if (found.id, found.conversion.digest) != (wanted.id, wanted.conversion.digest):
                 raise inputs.changed(images.path)
         packing.pack(files, folder)
 

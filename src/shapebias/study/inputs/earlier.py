@@ -13,7 +13,8 @@ from shapebias.study.storage.frozen_files import frozen_files, read_studies, upg
 def stored_split(dataset: str, source: Source, wanted: SplitSpec) -> Split | None:
     """Return the split that an earlier release made of these images, with its groups."""
     for study in read_studies(upgraded_files()):
-        if (images := study.datasets.get(dataset)) and images.source == source and images.split:
+        images = study.datasets.get(dataset)
+        if images and images.split and images.source.digest == source.digest:
             keys = {"seed", "mode", "group_pattern"}
             if images.split.model_dump(include=keys) == wanted.model_dump(include=keys):
                 return Split(images.split, images.groups)
@@ -30,7 +31,8 @@ def name_of_runs(
 
     def used(source: Source, table: ImageTable) -> object:
         rows = (*table.split("train"), *table.split("val"))
-        return source.conversion, source.reader, [(s.id, s.sha256, s.label, s.role) for s in rows]
+        pixels = source.conversion.digest, source.reader
+        return pixels, [(s.id, s.sha256, s.label, s.role) for s in rows]
 
     wanted = used(source, table)
     for study in read_studies(frozen_files()):

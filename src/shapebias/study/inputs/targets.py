@@ -10,6 +10,7 @@ from pathlib import Path
 from shapebias.common.errors import UserError
 from shapebias.common.grouping import group_by, in_turns
 from shapebias.common.hashing import derive_seed, digest
+from shapebias.data.io.formats.pages import FOURTH_READER
 from shapebias.data.sets.relating import Related
 from shapebias.data.sets.table import UNLABELLED, VALIDATION
 from shapebias.data.splits.partition import Sample
@@ -106,6 +107,9 @@ def _identified(
 ) -> TargetImages:
     """Return the chosen images, with an id that depends only on their content and any labels."""
     scales = {n: own.source.conversion.model_dump(exclude_defaults=True) for n, own in sets.items()}
+    for name, own in sets.items():
+        if own.source.reader >= FOURTH_READER:  # Earlier readers give these files other pixels.
+            scales[name]["reader"] = own.source.reader
     content = {s.sha256: (s.label if with_labels else "", scales[s.set] or None) for s in chosen}
     if len(content) < FEWEST:
         raise UserError(f"At least {FEWEST} different images are needed.")

@@ -62,12 +62,13 @@ def origin_of(run: Path, spec: RunSpec) -> Origin | None:
         return None
     folder, dataset = place
     targets = set(filter(None, (spec.unlabelled, spec.target_validation)))
+    wanted = [spec.photos.digest, spec.split.digest]
     with contextlib.chdir(folder):
         for study in read_studies(frozen_files()):
             with contextlib.suppress(UserError, OSError):
                 if (
                     dataset in study.datasets
-                    and grid.trained_on(study, dataset) == (spec.photos, spec.split)
+                    and [own.digest for own in grid.trained_on(study, dataset)] == wanted
                     and targets <= {own.spec for own in study.targets_of(dataset).values()}
                 ):
                     return Origin(folder, study, dataset, sets.table_as_trained(study, dataset))

@@ -209,7 +209,7 @@ def patient_tags(tree: Tree, names: Collection[str]) -> dict[str, dict[str, str]
                     whole = file if tree.has_fast_seek else io.BytesIO(start + file.read())
                     whole.seek(0)
                     scan = _pydicom().dcmread(
-                        whole, stop_before_pixels=True, specific_tags=PATIENT_TAGS
+                        whole, force=True, stop_before_pixels=True, specific_tags=PATIENT_TAGS
                     )
                     values = {tag: str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS}
                     for tag, value in values.items():
