@@ -88,7 +88,12 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
     shutil.rmtree(study.runs()[0].parent)
     run_release(release, study, "-m", "shapebias", "run", "--cores=2", "--set-threads=train=1")
     before = study.table("tables/summary.csv")
+    tested = [*study.folder.rglob("selection.json"), *study.folder.rglob("probes.json")]
     assert named_by_verify(study, cli) == []
+    assert all(path.exists() for path in tested)  # The release might still be running the study.
+    if commit == "7c87ce8":  # Its test results have been copied to other names.
+        for path in tested:
+            shutil.rmtree(path.parent)
     for name, _ in every_damage(study):
         assert name in named_by_verify(study, cli)
     stored = {
@@ -98,7 +103,6 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
         if path.is_file() and path.suffix != ".lock"
     }
     (cell,) = json.loads(cli("status", "--json", cwd=study.folder).stdout)["cells"]
-    assert all(path.exists() for path in stored)  # The release might still be running the study.
     assert (cell["done"], cell["test"]) == (3, "done")
     planned = job_counts(study.snakemake("-n", "--profile", release / "profiles/slurm"))
     assert planned.keys() <= {
@@ -221,6 +225,7 @@ def test_a_study_of_0_3_opens_whole_and_repeats_only_its_wrong_runs(study, cli, 
 
     cli("tables", cwd=study.folder)
     assert study.table("tables/summary.csv")[before.columns].equals(before)
+    assert "earlier release leaks" in (study.folder / "results/tables/summary.md").read_text()
 
     shutil.rmtree(study.folder / "cache/pack")
     graph = study.graph()

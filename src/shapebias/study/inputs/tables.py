@@ -63,21 +63,25 @@ class Sets:
         )
 
 
-def make_table(read: Sets, split: Split, targets: Mapping[str, TargetImages]) -> ImageTable:
+def make_table(
+    read: Sets, split: Split, targets: Mapping[str, TargetImages], is_upgraded: bool = False
+) -> ImageTable:
+    """Give each image its role. An upgraded study keeps its test images, and states any leak."""
     related, own, entry = read.related, read.related.sets[BASE], read.entry
+    may_leak = entry.names_its_split or (is_upgraded and not (read.manifest or entry.split_column))
     parts = split.apply(own)
     rows = [_with_role(s, read, parts, targets) for s in related.samples[: related.count]]
     groups = roles.Groups(related, rows)
     # A user who says what stays together also says what counts once in an interval.
     by_unit = entry.split not in (None, "auto", "official")
-    left_out = groups.left_out(may_leak=entry.names_its_split)
+    left_out = groups.left_out(may_leak)
     for n, row in enumerate(rows):
         first = rows[groups.firsts[n]]
         cluster = first.id if first.set == BASE else f"{sets.title_of(first.set)}/{first.id}"
         cause, detail = (row.cause, row.detail) if row.cause else left_out.get(n, ("", ""))
         cluster = row.unit if by_unit and row.set == BASE else cluster
         rows[n] = row._replace(cluster=cluster, cause=cause, detail=detail)
-    seen, leaks = {}, list(_leaks(read, groups)) if entry.names_its_split else []
+    seen, leaks = {}, list(_leaks(read, groups)) if may_leak else []
     for name, known in read.seen.items():
         found = groups.seen_by(name, known, also_marked=not known.digests).items()
         seen[name] = [
@@ -146,7 +150,10 @@ def _with_role(
 
 
 def _leaks(read: Sets, groups: roles.Groups) -> Iterator[str]:
-    """Yield warnings that a split which the user has chosen divides some groups."""
+    """Yield warnings that a split of the user's, or of an earlier release, divides some groups."""
+    which, remedy = "The split of an earlier release", "Run the study again"
+    if read.entry.names_its_split:
+        which, remedy = f"`split: {read.entry.split}`", "Remove `split`"
     rows, own = groups.rows[: len(read.related.sets[BASE].samples)], read.related.sets[BASE]
     found = groups.related_to([n for n, row in enumerate(rows) if row.role == "train"], "")
     for role, title in SPLIT_TITLES.items():
@@ -159,10 +166,10 @@ def _leaks(read: Sets, groups: roles.Groups) -> Iterator[str]:
                 if any(len({rows[n].role for n in g}) > 1 for g in k.groups)
             )
             yield (
-                f"`split: {read.entry.split}` leaks, which inflates accuracy: {len(leaked):,} of "
+                f"{which} leaks, which inflates accuracy: {len(leaked):,} of "
                 f"{len(held_out):,} {title} images have a copy in training ({copies:,}), or else "
                 f"share a group with it ({len(leaked) - copies:,}). It divides {first_few(torn)}. "
-                "Remove `split` to keep related images together."
+                f"{remedy} to keep related images together."
             )
 
 
@@ -179,7 +186,8 @@ def table_of(study: Study, dataset: str, is_preview: bool = False) -> ImageTable
     read = Sets(config, dataset, opened, study.paintings if study.has_paintings else None)
     if images.source.kept_split != (read.manifest and read.manifest.digest):
         raise UserError("The manifest of `keep_split` has changed. Run the same command again.")
-    table = make_table(read, Split(study.split(dataset), images.groups), study.targets_of(dataset))
+    split = Split(study.split(dataset), images.groups)
+    table = make_table(read, split, study.targets_of(dataset), is_upgraded=not is_checked)
     if is_checked:
         checks.check_relations(config, dataset, read.related)
         checks.check_table(config, dataset, table)
