@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from shapebias.evaluation import statistics
+from shapebias.evaluation.variance import variance_of_sets
 
 
 def own_groups(count):
@@ -73,3 +74,11 @@ def test_one_mistake_by_one_seed_leaves_an_interval_narrow():
     hits, images = np.ones((3, 120)), [str(number) for number in range(120)]
     hits[0, 0] = 0
     assert 0.93 < statistics.proportion(hits, images).low < statistics.wilson(1, 120).low
+
+
+def test_two_test_sets_of_the_same_patients_are_worth_one():
+    hits = (np.random.default_rng(0).random((1, 200)) < 0.7).astype(float)
+    patients, others = own_groups(200), [f"other {n}" for n in range(200)]
+    alone = variance_of_sets([(hits, patients)]).value
+    assert variance_of_sets([(hits, patients)] * 2).value == pytest.approx(alone, rel=0.01)
+    assert variance_of_sets([(hits, patients), (hits, others)]).value == pytest.approx(alone / 2)

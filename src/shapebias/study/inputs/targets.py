@@ -16,6 +16,7 @@ from shapebias.data.sets.table import UNLABELLED, VALIDATION
 from shapebias.data.splits.partition import Sample
 from shapebias.spec.frozen import EXTRA, ImageSet, TargetImages
 from shapebias.spec.specs import TARGET_VERSION, TargetSpec
+from shapebias.study.inputs.earlier import stored_targets
 from shapebias.study.inputs.sets import TARGET_KEYS, title_of, under_key
 from shapebias.study.inputs.tables import Sets
 
@@ -39,9 +40,31 @@ def choose(read: Sets, sets: Mapping[str, ImageSet]) -> dict[str, TargetImages]:
             else:
                 chosen = [s for n, count in wanted.items() for s in _drawn(read, n, count, used)]
                 origin = f"drawn from {', '.join(wanted)}"
+            if not isinstance(wanted, Path):
+                stored = stored_targets(read.config, read.dataset, key, sets)
+                chosen = _as_stored(read, stored, chosen, used, key) or chosen
             found[key] = _identified(chosen, sets, origin, with_labels=key == VALIDATION)
         used.update(chosen)
     return found
+
+
+def _as_stored(
+    read: Sets, stored: TargetImages | None, new: Sequence[Sample], used: set[Sample], key: str
+) -> list[Sample]:
+    """Return the images that an earlier release drew, unless that draw was faulty.
+
+    A half is faulty if it divides a group. Validation images are if they cover fewer classes than
+    the new draw, or under half as many groups.
+    """
+    files = stored.files if stored else {}
+    groups = [group for name in files for group in _groups(read, title_of(name))]
+    taken = {g: own for g in groups if (own := [s for s in g if s.path in files[s.set]])}
+    samples = [sample for own in taken.values() for sample in own]
+    if key == UNLABELLED:
+        return samples if len(samples) == sum(map(len, taken)) else []
+    has_classes = {s.label for s in samples} >= {s.label for s in new}
+    has_groups = 2 * len(taken) >= sum(not set(new).isdisjoint(group) for group in groups)
+    return samples if has_classes and has_groups and used.isdisjoint(samples) else []
 
 
 def _groups(read: Sets, test_set: str) -> list[Group]:
