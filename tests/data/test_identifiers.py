@@ -25,6 +25,11 @@ def related_in(path="{n}.jpg", columns=(), owners=30, each=4, seed=0, split=SPEC
         for o in range(owners)
         for k in range(each)
     ]
+    for row in rows:
+        row |= {
+            "letter": chr(99 + row["k"]),
+            "view": ("front", "back", "top", "side")[row["k"] % 4],
+        }
     paths = [f"{row['c']}/{path.format(**row)}" for row in rows]
     samples = [Sample(name, name, name[0], "", "", f"{seed}{name}") for name in paths]
     cells = {
@@ -69,6 +74,9 @@ def counter(k, **_):
         "2021/Kuh {o}/{k:03}.jpg",
         "A{o}_slide{k}.jpg",
         "video_{o}/{k}.jpg",
+        "{o:03}{letter}.jpg",
+        "{view}_{o}.jpg",
+        "{view}/ID{o}.jpg",
     ],
 )
 def test_an_id_in_the_paths_stays_in_one_split(path):
@@ -77,7 +85,9 @@ def test_an_id_in_the_paths_stays_in_one_split(path):
     assert Counter(splits_of(related))["test"] == 24
 
 
-@pytest.mark.parametrize("title", ["case_id", "PatientID", "Tier", "donor", "hashed key", "pat_no"])
+@pytest.mark.parametrize(
+    "title", ["case_id", "PatientID", "Tier", "donor", "hashed key", "field_id"]
+)
 @pytest.mark.parametrize("order", [1, -1])
 def test_an_id_in_a_column_stays_in_one_split_beside_counters_and_categories(title, order):
     others = {"lesion": counter, "Nr": counter, "sex": lambda o, **_: "MF"[o % 3 % 2]}

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import re
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -50,13 +49,6 @@ Image.register_open("HEIF", _open_heif, _is_heif)
 
 class UnreadableImage(Exception):
     """An image file cannot be read. The message is the reason that `rejected.csv` gives."""
-
-
-def read_file(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise UnreadableImage(f"cannot be read: {error.strerror}") from error
 
 
 def looks_like_image(start: bytes) -> bool:

@@ -34,7 +34,10 @@ NO_IDENTIFIERS = re.compile(
 ID = "id|no|nr|num|number|name|code|uu?id|key|idx"
 NO_VALUE = re.compile(rf"{MARKER.pattern}|\W*|na|none|unknown|missing|-1")
 CATEGORIES = {"0", "1", "true", "false", "yes", "no", "m", "f", "male", "female"}
-CATEGORIES |= {"l", "r", "left", "right", "frontal", "lateral", "ap", "pa"}
+VIEWS = {"left", "right", "front", "back", "top", "side", "frontal", "lateral", "dorsal", "ventral"}
+CATEGORIES |= {"l", "r", "ap", "pa", *VIEWS}
+# As `field_id`, such a word names a thing. By itself it counts or dates the images.
+THINGS = {"field", "trial", "visit", "page", "date", "day"}
 # These start the names of files from one camera or collection, as `n02103406` does ImageNet's.
 SOURCES = re.compile(r"img|image|dsc[a-z]?|pxl|pic|photo|frame|screenshot|n\d{8}")
 # These folders only divide a download.
@@ -109,6 +112,7 @@ def _kind_of(title: str, cells: set[str], classes: int) -> Kind | None:
             return kind
         if all(re.fullmatch(rf"(?:{names}) \d+", value) for value in values):
             return kind
+    words = [word for word in words if not (is_id and word in THINGS)]
     is_measured = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*(e-?\d+)?", cell) for cell in cells)
     if is_measured or values <= CATEGORIES or any(map(NO_IDENTIFIERS.fullmatch, words)):
         return None
@@ -144,7 +148,10 @@ def in_paths(samples: Sequence[Sample], rename: Mapping[str, str]) -> Iterator[I
         folders.append([p.casefold() for p in above if not (split_named(p) or PARTS.fullmatch(p))])
         parts, label = _parts_of(own_name(file).casefold()), normalised(sample.label)
         parts = [part for part in parts if normalised(part) != label or part.isdigit()]
-        names.append(parts)
+        # In `front_104.jpg` or `front/104.jpg` the id is 104, so the view is put after it.
+        views = [part for part in (*folders[-1], *parts) if part in VIEWS]
+        folders[-1] = [part for part in folders[-1] if part not in VIEWS]
+        names.append([part for part in parts if part not in VIEWS] + views)
     yield from _in_parts("the folders", folders, samples, is_name=False)
     yield from _in_parts("the file names", names, samples, is_name=True)
 
@@ -158,7 +165,12 @@ def _parts_of(name: str) -> list[str]:
     parts = []
     for part in re.findall(r"[^\W_]+", name):
         is_joined = re.fullmatch(r"([a-z]+\d+){2,3}", part) and not HASH.fullmatch(part)
-        parts += re.findall(r"[a-z]+\d+", part) if is_joined else [part]
+        if is_joined:
+            parts += re.findall(r"[a-z]+\d+", part)
+        elif re.fullmatch(r"[a-z]*\d+[a-z]", part) and not HASH.fullmatch(part):
+            parts += [part[:-1], part[-1]]  # The letter in `104a` counts the images of 104.
+        else:
+            parts.append(part)
     return parts
 
 
