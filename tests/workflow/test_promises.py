@@ -235,6 +235,7 @@ def test_a_study_of_0_3_opens_whole_and_repeats_only_its_wrong_runs(study, cli, 
     assert leak.startswith("cases: The earlier split divided a patient")
     assert depth.startswith("scans: An earlier release ignored that these files differ in bit")
     assert [first.strip(), second.strip()] == list(before.run[2:])
-    study.change(grid={"datasets": ["pets", "copies"]}).publish()
+    study.change(grid={"datasets": ["pets", "copies"]}).work(lambda graph: graph.packs.values())
+    study.publish()
     after = study.table("tables/summary.csv")
     assert after[["run", "field_n_test"]].equals(before[["run", "field_n_test"]][:2])
