@@ -9,6 +9,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from shapebias.common.grouping import group_by
@@ -66,6 +67,7 @@ class Identifier(NamedTuple):
         return [group for group in shared if len(group) > 1]
 
 
+@lru_cache(maxsize=2**16)
 def normalised(text: str) -> str:
     """Give all spellings of an id one form, so that `P-003` is `p3` and `3.0` is `3`."""
     runs = re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=\d)[.,]0+$", "", text.casefold()))
