@@ -5,8 +5,9 @@ import shlex
 import shutil
 
 import pytest
-from support import JobFailed, job_counts, make_photos
+from support import job_counts, make_photos
 
+from shapebias.common.errors import UserError
 from shapebias.study.grid import Cell
 
 
@@ -71,8 +72,8 @@ def test_many_rejects_stop_the_study_until_they_are_allowed(study, tmp_path):
     for number in range(6):
         (photos / f"cat/bad{number}.jpg").write_text("no image")
     study.change(datasets={"pets": {"path": str(photos)}})
-    with pytest.raises(JobFailed, match=r"6 of 30 images \(20.0%\) are rejected"):
+    with pytest.raises(UserError, match=r"6 of 30 images \(20.0%\) are rejected"):
         study.work()
     assert len(study.table("data/pets/rejected.csv")) == 6
     assert "max_rejected" in study.snakemake("-n", fails=True)
-    assert "pack" not in study.change(datasets={"pets": {"max_rejected": 0.25}}).jobs()
+    assert study.change(datasets={"pets": {"max_rejected": 0.25}}).jobs()["pack"] == 1

@@ -22,7 +22,10 @@ from shapebias.study.inputs.sets import paths_of, title_of, under_key
 def write_rejected(dataset: str, rows: Iterable[tuple[str, str, str]], is_preview: bool) -> Path:
     """Write `rejected.csv` from the path, reason and set of each unusable image."""
     path = Path(paths.DATA_FILES["rejected"].format(dataset=dataset))
-    path = paths.STATE / "preview" / dataset / path.name if is_preview else path
+    if is_preview:
+        path = paths.STATE / "preview" / dataset / path.name
+    else:  # This folder tells the next command that the files in `results/` are the study's own.
+        (paths.STATE / "studies").mkdir(parents=True, exist_ok=True)
     write_text(
         path, as_csv(("path", "reason", "set"), ((f, why, title_of(n)) for f, why, n in rows))
     )
