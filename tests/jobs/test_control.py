@@ -30,10 +30,10 @@ def test_the_control_is_the_same_crop_that_was_stylized(finished_once):
 def test_separability_crops_the_originals_like_their_stylized_versions(finished, monkeypatch):
     seen, original = [], separability.separability
 
-    def spy(model, train, test, group_ids):
+    def spy(model, train, test):
         batch = next(test.in_order(len(test.examples), torch.device("cpu")))
         seen.append((batch.images[batch.domains == 0], test.examples))
-        return original(model, train, test, group_ids)
+        return original(model, train, test)
 
     monkeypatch.setattr(separability, "separability", spy)
     finished.change(probes=["separability"], grid={"regimes": ["base"]}).work()

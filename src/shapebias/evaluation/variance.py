@@ -46,13 +46,19 @@ def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
         shared = [s for s in samples if any(set(one[1]).intersection(ids) for _, ids in s)]
         samples = [s for s in samples if not any(s is other for other in shared)]
         samples.append([*(each for s in shared for each in s), one])
-    parts = []
-    for sample in samples:
-        group_ids = [group for _, ids in sample for group in ids]
-        weighted = [(v - v.mean()) * len(group_ids) / len(ids) / len(sets) for v, ids in sample]
-        parts.append(_of_images(np.hstack(weighted), group_ids, None))
     by_seed = np.mean([values.mean(axis=1) for values, _ in sets], axis=0)
-    return _with_seeds(by_seed, parts, len(samples) * min(len(group_ids) for _, group_ids in sets))
+
+    def total(samples: Sequence[Sequence[tuple[Values, GroupIds]]]) -> Variance:
+        parts = []
+        for sample in samples:
+            ids = [group for _, own in sample for group in own]
+            weighted = [(v - v.mean()) * len(ids) / len(own) / len(sets) for v, own in sample]
+            parts.append(_of_images(np.hstack(weighted), ids, None))
+        return _with_seeds(by_seed, parts, len(samples) * min(len(own) for _, own in sets))
+
+    # A set with few groups is uncertain, even if it shares them with a larger set.
+    joined, separate = total(samples), total([[one] for one in sets])
+    return Variance(max(joined.value, separate.value), min(joined.freedom, separate.freedom))
 
 
 def _with_seeds(by_seed: Values, of_images: Sequence[Variance], images: int) -> Variance:
