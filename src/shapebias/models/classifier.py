@@ -62,14 +62,22 @@ class Classifier(nn.Module):
         config: TimmConfig | None = None,
     ) -> None:
         super().__init__()
-        self.architecture, self.normalisation = architecture, normalisation
-        self.net, head = _network(architecture, classes, config)
+        self._wrap(architecture, *_network(architecture, classes, config), normalisation)
+
+    def _wrap(
+        self,
+        architecture: str,
+        net: nn.Module,
+        head: nn.Linear | nn.Conv2d,
+        normalisation: Normalisation,
+    ) -> None:
+        self.architecture, self.normalisation, self.net = architecture, normalisation, net
         self.head_name = next(name for name, m in self.net.named_modules() if m is head)
         is_contiguous = architecture in os.environ.get(CONTIGUOUS, "").split()
         self.memory_format = torch.contiguous_format if is_contiguous else torch.channels_last
         self.width = head.weight.shape[1]
         for name, values in (("mean", normalisation.mean), ("std", normalisation.std)):
-            self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
+            self.register_buffer(name, torch.tensor(values).float().view(3, 1, 1), persistent=False)
 
     @property
     def head(self) -> nn.Module:
@@ -104,6 +112,15 @@ class Classifier(nn.Module):
         return logits, seen[0].mean(dim=(2, 3)) if seen[0].ndim == 4 else seen[0]
 
 
+def untrained(architecture: str, classes: int, config: TimmConfig | None = None) -> Classifier:
+    """Return a classifier with random weights, and the normalisation of the published ones."""
+    check_name(architecture)
+    scaling = (
+        Normalisation(config.mean, config.std) if config else expected_normalisation(architecture)
+    )
+    return Classifier(architecture, classes, scaling, config)
+
+
 def pretrained(
     architecture: str,
     weights: Mapping[str, Tensor] | None,
@@ -116,12 +133,8 @@ def pretrained(
     Without weights, all layers are random. The random values depend on `seed`, so runs with the
     same seed start from the same ones.
     """
-    check_name(architecture)
     torch.manual_seed(derive_seed(seed, "head"))
-    scaling = (
-        Normalisation(config.mean, config.std) if config else expected_normalisation(architecture)
-    )
-    model = Classifier(architecture, classes, scaling, config)
+    model = untrained(architecture, classes, config)
     if weights is None:
         return model
     prefix = f"{model.head_name}."

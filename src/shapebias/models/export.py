@@ -9,12 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_bytes
+from shapebias.models.classifier import Classifier
+from shapebias.models.joined import Joined, has_patch_tokens
 from shapebias.models.libraries import Timm, library_of
 from shapebias.models.trained import TrainedModel
 from shapebias.spec import records
 from shapebias.spec.exports import CARD, CONFIG, EXPORT_FORMAT, OWN
 from shapebias.spec.registry.model_sources import SAVED_TAG
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import RunSpec, WeightsSpec
 
 
 def export(model: TrainedModel, record: records.Record, destination: Path, **texts: object) -> None:
@@ -33,7 +35,8 @@ def export(model: TrainedModel, record: records.Record, destination: Path, **tex
         config=config,
         record=record,
         spec=spec,
-        is_timm=config[OWN]["library"] == "timm",
+        is_timm=config[OWN].get("library") == "timm",
+        backbones=config[OWN].get("backbones"),
         **texts,
         shorter=model.preprocessing.framing.shorter_side,
     )
@@ -45,29 +48,44 @@ def export(model: TrainedModel, record: records.Record, destination: Path, **tex
 
 
 def _config(model: TrainedModel, spec: RunSpec) -> dict[str, Any]:
-    """Return the content of the exported `config.json`, in the format that timm reads."""
-    framing, scaling = model.preprocessing.framing, model.classifier.normalisation
-    library, size = library_of(spec.model.architecture), framing.size
-    arguments = json.loads(spec.model.config.arguments) if spec.model.config else {}
+    """Return the content of the exported `config.json`, in the format that timm reads.
+
+    No library can build a model of several backbones, so each of those is described on its own.
+    """
+    framing, classifier, classes = model.preprocessing.framing, model.classifier, len(model.classes)
+    size = framing.size
+    own = {"format": EXPORT_FORMAT, **model.preprocessing.conversion.model_dump()}
+    if isinstance(classifier, Joined):
+        own["backbones"] = [
+            _network(part, features.model, size) | {"patch_tokens": has_patch_tokens(part)}
+            for part, features in zip(classifier.backbones, spec.backbones, strict=True)
+        ]
+        names = [entry["architecture"] for entry in own["backbones"]]
+        network: dict[str, Any] = {"architecture": " + ".join(names), "pretrained_cfg": {}}
+    else:
+        network = _network(classifier, spec.model, size)
+        own["library"] = network.pop("library")
+    network["pretrained_cfg"] |= {
+        "num_classes": classes,
+        "input_size": [3, size, size],
+        "interpolation": "bilinear",
+        "crop_mode": "center" if framing.crop else "squash",
+        # This is rounded down, because timm rounds down the size that it derives from it.
+        "crop_pct": math.floor(1e4 * size / framing.shorter_side) / 1e4,
+    }
+    return network | {"num_classes": classes, "label_names": model.classes, OWN: own}
+
+
+def _network(classifier: Classifier, weights: WeightsSpec, size: int) -> dict[str, Any]:
+    library, scaling = library_of(weights.architecture), classifier.normalisation
+    arguments = json.loads(weights.config.arguments) if weights.config else {}
     return {
-        "architecture": spec.model.architecture.removesuffix(SAVED_TAG).partition(".")[0],
-        "num_classes": len(model.classes),
-        "label_names": model.classes,
-        "model_args": arguments | library.arguments_at(model.classifier.net, size),
+        "architecture": weights.architecture.removesuffix(SAVED_TAG).partition(".")[0],
+        "library": "timm" if isinstance(library, Timm) else "torchvision",
+        "model_args": arguments | library.arguments_at(classifier.net, size),
         "pretrained_cfg": {
-            "num_classes": len(model.classes),
-            "input_size": [3, size, size],
-            "interpolation": "bilinear",
-            "crop_mode": "center" if framing.crop else "squash",
-            # This is rounded down, because timm rounds down the size that it derives from it.
-            "crop_pct": math.floor(1e4 * size / framing.shorter_side) / 1e4,
             "mean": scaling.mean,
             "std": scaling.std,
-            "classifier": model.classifier.head_name,
-        },
-        OWN: {
-            "format": EXPORT_FORMAT,
-            "library": "timm" if isinstance(library, Timm) else "torchvision",
-            **model.preprocessing.conversion.model_dump(),
+            "classifier": classifier.head_name,
         },
     }

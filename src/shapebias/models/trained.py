@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from shapebias.common.errors import UserError
 from shapebias.data.transforms.framing import Framing
-from shapebias.models.classifier import Classifier
+from shapebias.models.classifier import Classifier, untrained
+from shapebias.models.joined import Joined
 from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import load_all, read_state
 from shapebias.spec import exports, records
@@ -71,15 +72,23 @@ def load(run: str | PathLike[str]) -> TrainedModel:
 
 def _load_export(folder: Path, config: dict[str, Any]) -> TrainedModel:
     own, inputs, classes = config[exports.OWN], config["pretrained_cfg"], config["label_names"]
-    scaling = Normalisation(tuple(inputs["mean"]), tuple(inputs["std"]))
-    architecture = config["architecture"] + SAVED_TAG * (own["library"] == "timm")
-    arguments = json.dumps(config["model_args"])
-    saved = TimmConfig(mean=scaling.mean, std=scaling.std, arguments=arguments)
-    model = Classifier(architecture, len(classes), scaling, saved)
-    load_all(model.net, read_state(folder / records.MODEL), architecture)
+    if backbones := own.get("backbones"):
+        parts = [_described(entry, entry["library"], 2) for entry in backbones]
+        model: Classifier = Joined(parts, len(classes))
+    else:
+        model = _described(config, own["library"], len(classes))
+    load_all(model.net, read_state(folder / records.MODEL), model.architecture)
     name = "squash" if inputs["crop_mode"] == "squash" else "crop"
     framing = Framing.named(name, inputs["input_size"][-1])
     return TrainedModel(folder, model, classes, framing, _conversion(own))
+
+
+def _described(entry: dict[str, Any], library: str, classes: int) -> Classifier:
+    """Return the network that an export's config describes, with random weights."""
+    inputs, arguments = entry["pretrained_cfg"], json.dumps(entry["model_args"])
+    saved = TimmConfig(mean=inputs["mean"], std=inputs["std"], arguments=arguments)
+    tag = SAVED_TAG if library == "timm" else ""
+    return untrained(entry["architecture"] + tag, classes, saved)
 
 
 def _conversion(own: dict[str, Any]) -> Conversion:
@@ -112,7 +121,12 @@ def load_trained(folder: Path) -> Classifier:
         )
     spec, stored = records.spec_of(record), record["normalisation"]
     scaling = Normalisation(tuple(stored["mean"]), tuple(stored["deviation"]))
-    architecture = spec.model.architecture
-    model = Classifier(architecture, len(record["classes"]), scaling, spec.model.config)
-    load_all(model.resized(spec.image_size).net, read_state(folder / records.MODEL), architecture)
+    classes = len(record["classes"])
+    if spec.is_joined:
+        parts = [untrained(b.model.architecture, 2, b.model.config) for b in spec.backbones]
+        model: Classifier = Joined(parts, classes)
+    else:
+        model = Classifier(spec.model.architecture, classes, scaling, spec.model.config)
+    state = read_state(folder / records.MODEL)
+    load_all(model.resized(spec.image_size).net, state, model.architecture)
     return model.eval()

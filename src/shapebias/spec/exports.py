@@ -6,7 +6,7 @@ from typing import Any
 from shapebias.common.files import check_format, read_json
 from shapebias.spec.migrations import migrate_export
 
-EXPORT_FORMAT = 2
+EXPORT_FORMAT = 3
 CONFIG, CARD = "config.json", "README.md"
 OWN = "shapebias"  # The config holds under this key what timm's own format has no place for.
 

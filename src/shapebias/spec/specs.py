@@ -169,7 +169,8 @@ class FeaturesSpec(Spec):
     """These settings determine the stored features that a frozen network gives some images."""
 
     images: PackSpec | TargetSpec
-    split: SplitSpec | None  # Of a dataset, only the training and validation images are used.
+    # A run's spec names the split that it uses. Features are stored for whole packs, with None.
+    split: SplitSpec | None
     model: WeightsSpec
     size: int
     framing: str
@@ -256,6 +257,20 @@ class RunSpec(Spec):
     # These are the features of the run's teacher, or of its own backbone if that is frozen.
     features: FeaturesSpec | None = None
     max_batches: int | None = None  # Only pilot runs set this limit on training and validation.
+    more_features: tuple[FeaturesSpec, ...] = ()  # These are of any further backbones.
+    labelled: TargetSpec | None = None
+    # This is a digest of each target image's site and group, for a regime that depends on them.
+    target_layout: str | None = None
+    recipe: int = 1  # This is the regime's own version.
+
+    @property
+    def backbones(self) -> tuple[FeaturesSpec, ...]:
+        return (self.features, *self.more_features) if self.features else ()
+
+    @property
+    def is_joined(self) -> bool:
+        """Return whether the run's own model, and not its teacher, has several backbones."""
+        return bool(self.more_features) and self.setting == LINEAR_HEAD
 
     @cached_property
     def folder(self) -> str:

@@ -23,15 +23,16 @@ from shapebias.data.transforms import augment
 from shapebias.data.transforms.colour import NO_JITTER, Jitter, recolour
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
-from shapebias.spec.registry.regimes import BASE, DOMAINS, STYLIZED, UNLABELLED
+from shapebias.spec.registry.regimes import BASE, DOMAINS, LABELLED, STYLIZED, TARGETS, UNLABELLED
 from shapebias.spec.specs import AugmentationSpec
 
 
 class Example(NamedTuple):
-    """An `Example` is one image in one domain: original (`base`), stylized or unlabelled."""
+    """An `Example` is one image in one domain: original (`base`), stylized, or of the target."""
 
     domain: str
     sample: Sample
+    site: int = 0  # Target images are numbered by the site that they come from.
 
     @property
     def domain_index(self) -> int:
@@ -44,7 +45,7 @@ NO_LABEL = -100  # PyTorch's cross-entropy ignores an image with this class inde
 class Batch(NamedTuple):
     """A `Batch` holds images with their class indices and domain indices.
 
-    The domain index is 0 for an original image, and 1 for a stylized or an unlabelled target image.
+    The domain index is 0 for an original image, and 1 for a stylized or a target image.
     """
 
     images: Tensor
@@ -94,10 +95,10 @@ class Subset:
         examples = [Example(d, sample) for d in DOMAINS if d in shards for sample in samples]
         return cls(examples, table.classes, shards, framing)
 
-    def with_unlabelled(self, samples: Sequence[Sample], shards: Shards) -> "Subset":
-        """Return these images followed by unlabelled target images."""
-        examples = [*self.examples, *(Example(UNLABELLED, sample) for sample in samples)]
-        return replace(self, examples=examples, shards={**self.shards, UNLABELLED: shards})
+    def with_target(self, examples: Sequence[Example], shards: Shards) -> "Subset":
+        """Return these images followed by target images of one domain."""
+        shards_now = {**self.shards, examples[0].domain: shards}
+        return replace(self, examples=[*self.examples, *examples], shards=shards_now)
 
     @property
     def size(self) -> int:
@@ -106,7 +107,7 @@ class Subset:
     def in_order(self, batch_size: int, device: torch.device) -> Iterator[Batch]:
         """Yield all examples in a fixed order and without augmentation, for evaluation."""
         # Stylized images are already square, so they need no crop.
-        framings = dict.fromkeys((BASE, UNLABELLED), self.framing)
+        framings = dict.fromkeys((BASE, *TARGETS), self.framing)
         framings[STYLIZED] = Framing(self.size, width=self.framing.width)
 
         def load(examples: Sequence[Example]) -> Batch:
@@ -125,26 +126,29 @@ class Subset:
         once. If there are both kinds and `shorten` is set, one pass over the examples is spread
         over two epochs, so that the stylized copies add no steps.
 
-        Unlabelled images add no steps either. Each batch gets as many of them as it has others.
+        Target images add no steps either. Each batch gets as many of them as it has others, and
+        half of those are labelled if there are both kinds.
         """
-        examples = [example for example in self.examples if example.domain != UNLABELLED]
+        examples = [example for example in self.examples if example.domain not in TARGETS]
         parts = len(self.shards) if shorten else 1
         passes, part = divmod(epoch - 1, parts)
         Random(derive_seed(seed, "order", passes + 1)).shuffle(examples)
         batches = list(batched(examples[part::parts], batch_size))
         if len(batches) > 1 and len(batches[-1]) == 1:  # Batch norm cannot train on one image.
             batches[-2:] = [batches[-2] + batches[-1]]
-        if UNLABELLED in self.shards:
-            unlabelled = self._unlabelled(seed, (epoch - 1) * len(examples))
-            batches = [[*batch, *islice(unlabelled, len(batch))] for batch in batches]
+        kinds = [domain for domain in TARGETS if domain in self.shards]
+        sizes = [-(-len(batch) // max(1, len(kinds))) for batch in batches]
+        for domain in kinds:
+            drawn = self._endless(domain, seed, (epoch - 1) * sum(sizes))
+            batches = [[*b, *islice(drawn, n)] for b, n in zip(batches, sizes, strict=True)]
         return batches
 
-    def _unlabelled(self, seed: int, start: int) -> Iterator[Example]:
-        """Yield the unlabelled images for ever, in a new order on each pass, skipping `start`."""
-        examples = [example for example in self.examples if example.domain == UNLABELLED]
+    def _endless(self, domain: str, seed: int, start: int) -> Iterator[Example]:
+        """Yield a domain's images for ever, in a new order on each pass, skipping `start`."""
+        examples = [example for example in self.examples if example.domain == domain]
         passes, start = divmod(start, len(examples))
         for number in count(passes):
-            order = Random(derive_seed(seed, UNLABELLED, number)).sample(examples, len(examples))
+            order = Random(derive_seed(seed, domain, number)).sample(examples, len(examples))
             yield from order[start if number == passes else 0 :]
 
     def augmented(
@@ -183,19 +187,27 @@ class Subset:
 
     def shape(self, example: Example) -> tuple[int, int]:
         """Return the width and height at which an example's image is stored."""
-        domain, sample = example
-        return (self.size, self.size) if domain == STYLIZED else (sample.width, sample.height)
+        if example.domain == STYLIZED:
+            return self.size, self.size
+        return example.sample.width, example.sample.height
 
     def choices(
         self, examples: Sequence[Example], recipe: AugmentationSpec, seed: int, epoch: int
     ) -> list[augment.Choices]:
-        """Draw each example's random augmentation, seeded by the run's seed, epoch and image id."""
+        """Draw each example's random augmentation, seeded by the run's seed, epoch and image id.
+
+        A labelled target image comes up many times in an epoch, so its seed also depends on the
+        batch's first image and on its own place in the batch.
+        """
         seeds = {domain: seeds_under(seed, "augment", epoch, domain) for domain in self.shards}
         size, rng, drawn = self.size, Random(0), []
         # The base class's `seed` is faster, because it skips the type checks.
         reseed = super(Random, rng).seed
-        for example in examples:
-            reseed(seeds[example.domain](example.sample.id))
+        for place, example in enumerate(examples):
+            name = example.sample.id
+            if example.domain == LABELLED:
+                name += f" {examples[0].sample.id} {place}"
+            reseed(seeds[example.domain](name))
             drawn.append(augment.choose(self.shape(example), example.domain, recipe, size, rng))
         return drawn
 

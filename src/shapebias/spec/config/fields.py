@@ -69,6 +69,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 UserPath = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_expand_home)]
 Several = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 Axis = Annotated[tuple[T, ...], AfterValidator(_distinct)]
+Names = Annotated[Several[Name], AfterValidator(_distinct)]  # One name, or a list of them.
 
 
 class Section(BaseModel):

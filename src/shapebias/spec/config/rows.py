@@ -12,13 +12,13 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from shapebias.spec.config.datasets import Augmentation
 from shapebias.spec.config.fields import (
-    Name,
+    Names,
     Section,
     overrides,
 )
 from shapebias.spec.config.sections import Grid, Styles, Train
 from shapebias.spec.registry.model_sources import DEFAULT_TEACHER
-from shapebias.spec.registry.regimes import FROZEN, GIVEN, KINDS, STYLIZED, RegimeKind
+from shapebias.spec.registry.regimes import GIVEN, KINDS, STYLIZED, RegimeKind
 from shapebias.spec.registry.views import VIEWS
 from shapebias.spec.specs import Views
 
@@ -29,7 +29,8 @@ AugmentationOverrides = overrides(Augmentation)
 GridOverrides = overrides(Grid, without=("datasets", "models", "regimes", "seeds"))
 TrainOverrides = overrides(Train, without=("framing", "device"))
 # A linear head is fitted to stored features, so these are the only keys of a variant that it uses.
-FROZEN_KEYS = ("train.image_size", "train.class_weights", "train.select_by", "train.validate_on")
+HEAD_KEYS = ("train.image_size", "train.class_weights", "train.validate_on")
+JOIN = "+"  # This joins the names of several backbones into the name of one model.
 
 
 def _file_and_class(place: str) -> str:
@@ -42,7 +43,7 @@ class Variant(Section):
     """A variant is a regime (training method) with some of the study's settings overridden."""
 
     regime: str
-    model: Name | None = None
+    model: Names | None = None
     styles: StylesOverrides = StylesOverrides()  # type: ignore[valid-type]
     augmentation: AugmentationOverrides = AugmentationOverrides()  # type: ignore[valid-type]
     grid: GridOverrides = GridOverrides()  # type: ignore[valid-type]
@@ -55,8 +56,9 @@ class Variant(Section):
         """
         given = self.model_dump(exclude_none=True, exclude={"regime", "model"})
         keys = [(section, f"{section}.{key}") for section in given for key in given[section]]
-        if method is KINDS[FROZEN]:
-            return next((key for _, key in keys if key not in FROZEN_KEYS), None)
+        if method.is_head:
+            used = (*HEAD_KEYS, "train.use_labelled" if method.adapts else "train.select_by")
+            return next((key for _, key in keys if key not in used), None)
         needs = {
             "styles": STYLIZED in method.domains or method.online,
             "styles.alpha": not method.online,
@@ -66,6 +68,7 @@ class Variant(Section):
         )
         needs["train.dann_domain"] = method.adversarial and not method.online
         needs["train.teacher"] = method.has_teacher
+        needs["train.use_labelled"] = method.adapts
         needs |= dict.fromkeys(("train.online_share", "train.online_alpha"), method.online)
         needs |= dict.fromkeys(("train.views", "train.anchor"), bool(method.views))
         if any(VIEWS[name].needs_paintings for name in given["train"].get("views", ())):
@@ -79,6 +82,10 @@ class OwnRegime(Section):
     model_config = ConfigDict(serialize_by_alias=True)
 
     place: Annotated[str, AfterValidator(_file_and_class)] = Field(alias="class")
+
+
+def backbones_in(model: str) -> list[str]:
+    return model.split(JOIN)
 
 
 def as_shares(parts: Mapping[str, float]) -> Views:
@@ -105,13 +112,17 @@ class GridRow(NamedTuple):
     model: str | None = None  # If a variant sets this, it replaces the models of the grid.
 
     @property
-    def teacher(self) -> str | None:
-        """Return the name of the model that teaches this method, or None if it has no teacher."""
-        return (self.train.teacher or DEFAULT_TEACHER) if self.method.has_teacher else None
+    def teachers(self) -> tuple[str, ...]:
+        """Return the names of the teacher's backbones. There are none without a teacher."""
+        return (self.train.teacher or DEFAULT_TEACHER) if self.method.has_teacher else ()
 
     @property
     def method(self) -> RegimeKind:
         return KINDS[self.regime]
+
+    @property
+    def has_loop(self) -> bool:
+        return self.regime != GIVEN and not self.method.is_head
 
     @property
     def views(self) -> Views | None:
@@ -132,8 +143,5 @@ class GridRow(NamedTuple):
 
     @property
     def needs_paintings(self) -> bool:
-        validates = self.regime not in (GIVEN, FROZEN) and self.train.validate_on in (
-            STYLIZED,
-            "both",
-        )
+        validates = self.has_loop and self.train.validate_on in (STYLIZED, "both")
         return validates or self.stylizes_online or STYLIZED in self.method.domains

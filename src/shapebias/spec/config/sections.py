@@ -10,6 +10,7 @@ from shapebias.spec.config.fields import (
     Axis,
     Count,
     Name,
+    Names,
     NonNegativeInt,
     Number,
     PositiveNumber,
@@ -115,7 +116,8 @@ class Train(Section):
     dann_head: Literal["linear", "mlp"] = "linear"
     dann_ramp: bool = False
     dann_domain: Literal["stylized", "unlabelled"] = "stylized"
-    teacher: ModelName = None
+    teacher: Names | None = None
+    use_labelled: bool = True
     online_share: Share = 0.5
     online_alpha: Annotated[tuple[Share, Share], SORTED] = (0.5, 1.0)
     precision: Precision = "float32"

@@ -19,14 +19,14 @@ from shapebias.spec.config.fields import (
     merge,
 )
 from shapebias.spec.config.given import GivenRow
-from shapebias.spec.config.rows import GridRow, OwnRegime, Variant
+from shapebias.spec.config.rows import JOIN, GridRow, OwnRegime, Variant, backbones_in
 from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
 from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry.model_sources import TIMM_PREFIXES
 from shapebias.spec.registry.probes import PROBES
 from shapebias.spec.registry.regimes import (
     BASE,
-    FROZEN,
+    FROZEN_ADAPT,
     GIVEN,
     KINDS,
     OWN,
@@ -80,7 +80,7 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _name_timm_models(cls, raw: Any) -> Any:
-        """Give a plain name to each model that the grid or a variant names by its location.
+        """Give a plain name to each model that the study file names by its location.
 
         For example, `hf-hub:owner/net` is replaced by `net`, and `net` is defined under `models`. A
         model's name becomes a folder name, so it cannot contain a colon or a slash.
@@ -88,6 +88,8 @@ class Config(Section):
         entries: dict[str, dict[str, str]] = {}
 
         def named(model: Any) -> Any:
+            if isinstance(model, list):
+                return list(map(named, model))
             if not str(model).startswith(TIMM_PREFIXES):
                 return model
             name = re.sub(r"[^A-Za-z0-9_.-]", "_", Path(model.partition(":")[2]).name).lstrip("_.-")
@@ -95,12 +97,17 @@ class Config(Section):
                 raise ValueError(f"Two models would be called {name}. Name them under `models:`.")
             return name
 
-        grid, variants = (_mapping(_mapping(raw).get(key)) for key in ("grid", "variants"))
-        if isinstance(grid.get("models"), list):
-            raw = merge(raw, {"grid": {"models": list(map(named, grid["models"]))}})
-        for name, variant in variants.items():
-            if "model" in _mapping(variant):
-                raw = merge(raw, {"variants": {name: {"model": named(variant["model"])}}})
+        places: list[tuple[str, ...]] = [("grid", "models"), ("train", "teacher")]
+        for name in _mapping(_mapping(raw).get("variants")):
+            places += [("variants", name, "model"), ("variants", name, "train", "teacher")]
+        for keys in places:
+            value = raw
+            for key in keys:
+                value = _mapping(value).get(key)
+            if (change := named(value)) != value:
+                for key in reversed(keys):
+                    change = {key: change}
+                raw = merge(raw, change)
         return merge(raw, {"models": entries}) if entries else raw
 
     @field_validator("datasets", mode="before")
@@ -153,6 +160,10 @@ class Config(Section):
     def _variants_use_their_keys(self) -> Self:
         for name, variant in self.variants.items():
             method = self._row(name).method if variant.regime not in self.regimes else None
+            if len(variant.model or ()) > 1 and method is not KINDS[FROZEN_ADAPT]:
+                raise ValueError(
+                    f"variants.{name}.model lists several models, which only frozen_adapt can join"
+                )
             if method and (key := variant.unused_key(method)):
                 hint = "; set train.online_alpha" * (method.online and key == "styles.alpha")
                 raise ValueError(
@@ -173,10 +184,17 @@ class Config(Section):
     @model_validator(mode="after")
     def _rows_have_their_images(self) -> Self:
         for (name, row), dataset in product(self.rows.items(), self.grid.datasets):
-            if row.method.unlabelled and not self.datasets[dataset].unlabelled:
+            entry = self.datasets[dataset]
+            has_labels = row.method.adapts and row.train.use_labelled and entry.labelled
+            if (row.method.unlabelled or row.method.adapts) and not (
+                entry.unlabelled or has_labels
+            ):
+                labels = ""
+                if row.method.adapts and row.train.use_labelled:
+                    labels = f". Labelled ones go under datasets.{dataset}.labelled"
                 raise ValueError(
                     f"{name} needs images from where the model will be used. Set "
-                    f"datasets.{dataset}.unlabelled to their folder, or list extra test sets"
+                    f"datasets.{dataset}.unlabelled to their folder, or list extra test sets{labels}"
                 )
         is_used = any(r.train.validate_on == "own" for r in self.rows.values() if r.regime != GIVEN)
         for name in (n for n in self.grid.datasets if self.datasets[n].validation and not is_used):
@@ -185,7 +203,7 @@ class Config(Section):
             )
         for name, variant in self.variants.items():
             stated = variant.model_dump()["train"]["validate_on"]
-            if self.rows[name].regime == FROZEN and stated not in (None, "own", BASE):
+            if self.rows[name].method.is_head and stated not in (None, "own", BASE):
                 raise ValueError(f"variants.{name}.train.validate_on should be own or base")
         return self
 
@@ -227,13 +245,13 @@ class Config(Section):
             augmentation=given.get("augmentation", {}),
             grid=self.grid.model_copy(update=given.get("grid")),
             train=self.train.model_copy(update=baseline | given.get("train", {})),
-            model=given.get("model"),
+            model=JOIN.join(given.get("model", ())) or None,
         )
 
     @property
     def all_models(self) -> list[str]:
         """Return the names of the grid's models, and then those that variants have of their own."""
-        own = (row.model for row in self.rows.values() if row.model)
+        own = (name for variant in self.variants.values() for name in variant.model or ())
         return list(dict.fromkeys([*self.grid.models, *own]))
 
     @property
@@ -242,13 +260,13 @@ class Config(Section):
         return [
             (name, row)
             for row in self.rows.values()
-            for name in ([row.model] if row.model else self.grid.models)
+            for name in (backbones_in(row.model) if row.model else self.grid.models)
         ]
 
     @property
     def shown_models(self) -> list[str]:
         """Return the models of the grid that have any results to be shown beside them."""
-        used = {self.shown_under(model) for model, _ in self.trained}
+        used = {self.shown_under(row.model or model) for model, row in self.trained}
         return [model for model in self.grid.models if model in used]
 
     def shown_under(self, model: str) -> str:

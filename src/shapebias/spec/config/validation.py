@@ -109,6 +109,6 @@ def unused_entries(config: Config) -> Iterable[str]:
     """Yield a note for each dataset or model that is defined but not listed under `grid`."""
     for name in config.datasets.keys() - BUILT_IN.keys() - set(config.grid.datasets):
         yield f"datasets.{name} is not listed in grid.datasets, so it is not used."
-    teachers = (row.teacher for row in config.rows.values())
+    teachers = (name for row in config.rows.values() for name in row.teachers)
     for name in config.models.keys() - {*config.all_models, *teachers}:
         yield f"models.{name} is not listed in grid.models, so it is not used."

@@ -18,7 +18,12 @@ KNOWN_MODELS = frozenset(
     | set(PARTNERS)
     | set(TORCHVISION_IN_TIMM.values())
 )
-DEFAULT_TEACHER, TEACHER_SIZE = "vit_base_patch32_clip_224.openai", 224
+# DINOv2 is the better backbone on much of science, and CLIP where the class names mean something.
+DINO, CLIP = DEFAULT_TEACHER = (
+    "vit_small_patch14_dinov2.lvd142m",
+    "vit_base_patch32_clip_224.openai",
+)
+TEACHER_SIZE = 224
 OPEN_CLIP = "open_clip"  # This is the publisher of the weights that include CLIP's text encoder.
 
 

@@ -7,8 +7,8 @@ An entry holds only what is needed to plan a study without importing torch. The 
 from dataclasses import dataclass
 
 BASE, STYLIZED = DOMAINS = ("base", "stylized")
-# This domain holds unlabelled target images, which come from where the model will be used.
-UNLABELLED = "unlabelled"
+# These domains hold target images, which come from where the model will be used.
+UNLABELLED, LABELLED = TARGETS = ("unlabelled", "labelled")
 CROPPED = "cropped"  # This test set holds the centre crops from which stylized images are made.
 
 
@@ -20,8 +20,11 @@ class RegimeKind:
     domains: tuple[str, ...] = (BASE,)  # It trains on these, and by default validates on them.
     adversarial: bool = False  # Whether the grid's `dann_lambda` applies.
     online: bool = False  # Whether it stylizes images during training, and so needs paintings.
-    unlabelled: bool = False  # Whether each batch also holds unlabelled target images.
-    has_teacher: bool = False  # Whether it learns from the model that `train.teacher` names.
+    unlabelled: bool = False  # Whether it needs unlabelled target images, and uses no others.
+    adapts: bool = False  # Whether it uses whatever target images there are, labelled or not.
+    has_teacher: bool = False  # Whether it learns from the models that `train.teacher` names.
+    is_head: bool = False  # Whether it fits only a linear head, and so has no training loop.
+    recipe: int = 1  # Raise this when the same settings give another result.
     checks_model: bool = False  # Whether to call its `check_model` before any job starts.
     builds_on: str | None = None  # The tables also show its difference from this regime.
     # These are its defaults for the `train:` keys of the same names.
@@ -30,7 +33,7 @@ class RegimeKind:
     average_weights: bool = False
 
 
-FROZEN = "frozen"  # This regime fits only a linear head, and so has no training loop.
+FROZEN, FROZEN_ADAPT, ADAPT = "frozen", "frozen_adapt", "adapt"
 REGIMES = {
     "base": RegimeKind("supervised:Base"),
     "stylized": RegimeKind("supervised:Stylized", (STYLIZED,)),
@@ -50,11 +53,13 @@ REGIMES = {
     "randconv": RegimeKind("baselines:RandConv", views={"photo": 1, "randconv": 1}),
     "outline": RegimeKind("baselines:Outline", views={"photo": 1, "outline": 1}),
     "color_jitter": RegimeKind("baselines:ColorJitter", views={"color_jitter": 1}),
-    FROZEN: RegimeKind("frozen:Frozen"),
-    "adapt": RegimeKind(
+    FROZEN: RegimeKind("frozen:Frozen", is_head=True),
+    FROZEN_ADAPT: RegimeKind("frozen:FrozenAdapt", adapts=True, is_head=True),
+    ADAPT: RegimeKind(
         "adapt:Adapt",
-        unlabelled=True,
+        adapts=True,
         has_teacher=True,
+        recipe=2,
         views={"photo": 1, "color_jitter": 1},
         anchor=5,
         average_weights=True,

@@ -41,6 +41,9 @@ class Head(NamedTuple):
     def __call__(self, features: Tensor) -> Tensor:
         return features @ self.weight.T + self.bias
 
+    def scaled(self, factor: float) -> "Head":
+        return self._replace(weight=factor * self.weight, bias=factor * self.bias)
+
     def scores(self, images: Labelled) -> Scores:
         batch = Batch(images.features, images.labels, torch.zeros_like(images.labels))
         return score_batch(self(images.features), batch)
@@ -73,7 +76,7 @@ def fit_head(
     if names is not None:
         head = near_best(CLIP_SCALE * names, best - NAMES_MAY_COST)[0] or head
     assert head
-    return _calibrated(head, val)
+    return head.scaled(calibration(head(val.features), val.labels))
 
 
 def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Head]:
@@ -109,15 +112,14 @@ def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Hea
         yield Head(weight, bias.detach() - weight @ mean, penalty, bool(start.any()))
 
 
-def _calibrated(head: Head, val: Labelled) -> Head:
-    """Scale a head's logits so that its confidence matches its validation accuracy.
+def calibration(logits: Tensor, labels: Tensor) -> float:
+    """Return the factor for held-out logits that makes their confidence match their accuracy.
 
     A strong penalty makes a head far less confident than it is accurate. The labels are smoothed,
-    so that the scale stays finite if the head makes no mistake.
+    so that the factor stays finite if the head makes no mistake.
     """
-    logits, smoothing = head(val.features), 1 / (len(val.labels) + 1)
-    scale = min(
+    smoothing = 1 / (len(labels) + 1)
+    return min(
         (2 ** (step / 4) for step in range(-12, 33)),
-        key=lambda s: float(cross_entropy(s * logits, val.labels, label_smoothing=smoothing)),
+        key=lambda s: float(cross_entropy(s * logits, labels, label_smoothing=smoothing)),
     )
-    return head._replace(weight=scale * head.weight, bias=scale * head.bias)

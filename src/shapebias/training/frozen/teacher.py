@@ -1,65 +1,47 @@
-"""This module turns a linear head on frozen features into the targets that a student learns.
-
-It uses no label of a target image, and does not assume that the target's classes are even.
-"""
+"""Turns the head of `frozen_adapt` into the targets that a student learns."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, one_hot
 
-from shapebias.training.frozen.head import Head, Labelled
+from shapebias.data.loading.batches import NO_LABEL
+from shapebias.training.frozen.adapted import Adapted, Target
 
-TEMPERATURE = 0.5  # Dividing logits by this sharpens the predictions.
-ROUNDS = 30
 NEIGHBOURS = 5
 
 
 class Teaching(NamedTuple):
-    """This holds the teacher's outputs: a row for each source image, then for each target image."""
+    """The teacher's outputs: a row for each source image, then for each target image."""
 
     features: Tensor
-    probabilities: Tensor  # The rows of the source images are zero, since those have real labels.
-    weights: Tensor  # This says how far each prediction is trusted, from 0 to 1.
+    probabilities: Tensor  # They are zero for a source image, and one-hot for a labelled target.
+    trust: Tensor  # This says how far each prediction is trusted, from 0 to 1.
 
 
-def teach(head: Head, source: Labelled, target: Tensor) -> Teaching:
-    """Return what a student should learn, given the teacher's features of both sets of images."""
-    # What all the images of a domain share says nothing about their classes, so it is removed.
-    centred = [normalize(each - each.mean(dim=0)) for each in (source.features, target)]
-    probabilities = pseudo_labels(head, source, target)
-    weights = consistency(centred[1], probabilities.argmax(dim=1))
+def teach(teacher: Adapted, source: Tensor, target: Target) -> Teaching:
+    """Return what a student should learn, given the teacher's features of its training images."""
+    # What all the images of a site share says nothing about their classes, so it is removed.
+    centred = target.features.clone()
+    for site in target.sites.unique():
+        centred[target.sites == site] -= target.features[target.sites == site].mean(dim=0)
+    features = normalize(torch.cat([source - source.mean(dim=0), centred]))
+    probabilities = teacher.head(target.features).softmax(dim=1)
+    classes, is_known = probabilities.shape[1], target.labels != NO_LABEL
+    probabilities[is_known] = one_hot(target.labels[is_known], classes).float()
+    trust = consistency(features[len(source) :], probabilities.argmax(dim=1))
+    if teacher.held_out is not None:  # A site's own labels say more, where it has some.
+        is_right = teacher.held_out.argmax(dim=1) == target.labels[is_known]
+        for site in (sites := target.sites[is_known]).unique():
+            accuracy = is_right[sites == site].float().mean()
+            trust[target.sites == site] = (classes * accuracy - 1) / (classes - 1)
+    trust = trust.clamp_min(0).masked_fill(is_known, 1)
     padded = (
-        torch.cat([rows.new_zeros(len(source.labels), *rows.shape[1:]), rows]).cpu()
-        for rows in (probabilities, weights)
+        torch.cat([rows.new_zeros(len(source), *rows.shape[1:]), rows]).cpu()
+        for rows in (probabilities, trust)
     )
-    return Teaching(torch.cat(centred).cpu(), *padded)
-
-
-def pseudo_labels(head: Head, source: Labelled, target: Tensor) -> Tensor:
-    """Return the head's sharpened predictions on target images, corrected for the domain shift.
-
-    A shift adds nearly the same offset to every image's logits, so it favours some classes. But the
-    mean logits also move if some classes are more common. The offset and the classes' shares are
-    therefore estimated in turns, as in expectation maximisation, starting from even shares.
-    """
-    on_source, logits = (
-        z - z.mean(dim=1, keepdim=True) for z in (head(source.features), head(target))
-    )
-    members = torch.nn.functional.one_hot(source.labels, logits.shape[1]).float()
-    typical = normalize(members, p=1, dim=0).T @ on_source  # These are each class's mean logits.
-    spreads = [(z - z.mean(dim=0)).norm(dim=1).mean() for z in (logits, on_source)]
-    # Classes often lie closer together on shifted images.
-    typical *= (spreads[0] / spreads[1].clamp_min(1e-12)).clamp_max(1)
-
-    def corrected(shares: Tensor) -> Tensor:
-        return ((logits - logits.mean(dim=0) + shares @ typical) / TEMPERATURE).softmax(dim=1)
-
-    shares = torch.full_like(logits[0], 1 / logits.shape[1])
-    for _ in range(ROUNDS):
-        shares = corrected(shares).mean(dim=0)
-    return corrected(shares)
+    return Teaching(features.cpu(), *padded)
 
 
 def consistency(features: Tensor, labels: Tensor) -> Tensor:

@@ -1,28 +1,38 @@
-"""This training method learns from a teacher's outputs on unlabelled target images."""
+"""A student that learns from target images: from their labels, a teacher, and an edited source."""
+
+import logging
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
-from shapebias.data.loading.batches import Batch
+from shapebias.common.grouping import group_by
+from shapebias.common.hashing import derive_seed
+from shapebias.data.loading.batches import NO_LABEL, Batch, Example
+from shapebias.data.transforms.edits import SOURCE_IMAGES, TARGET_IMAGES, Edit, estimate_edit
+from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RunSpec, Views
-from shapebias.training.frozen.teacher import TEMPERATURE
-from shapebias.training.regimes.frozen import HOW_FITTED
+from shapebias.training.regimes.frozen import adapted_head
 from shapebias.training.regimes.regime import Losses, TrainingRun
-from shapebias.training.regimes.view_mix import ViewMix, listed_views, mix_of
+from shapebias.training.regimes.view_mix import ViewMix, apply_mix, listed_views, mix_of
 
 AGREEMENT = "teacher_agreement"
+TEMPERATURE = 0.5  # Dividing the student's own logits by this sharpens them.
+EDITED_SHARE = 0.5  # of the source images in a batch
+
+log = logging.getLogger(__name__)
 
 
 class Adapt(ViewMix):
-    """Learn the source's labels, a teacher's predictions on the target, and its features on both.
+    """Learn all the labels, a teacher's predictions on the other images, and its features on all.
 
-    This is knowledge distillation. The teacher is a linear head on a large frozen network. Its
-    outputs are computed before training, so a step runs only the student. Where the teacher is
-    inconsistent, the student learns from its own sharpened predictions instead.
+    The teacher is `frozen_adapt`. Its outputs are computed before training, so a step runs only the
+    student. As far as the teacher is not trusted, the student learns its own sharpened predictions.
     """
 
-    title, caption = "Adapt", "learning from a teacher on unlabelled target images"
+    title, caption = "Adapt", "learning from target images and a teacher"
 
     log_shares: Tensor
 
@@ -33,17 +43,28 @@ class Adapt(ViewMix):
         # Each class gets one more image, so that a class that the teacher never predicts can occur.
         counts = run.teaching.probabilities.sum(dim=0) + 1
         self.register_buffer("log_shares", (counts / counts.sum()).log(), persistent=False)
+        self.is_source = torch.tensor([example.domain == BASE for example in run.train.examples])
+        edits = edits_to_sites(run)
+        self.edits = [(Edit(), 1 - EDITED_SHARE), *((e, EDITED_SHARE / len(edits)) for e in edits)]
+
+    def prepare_batch(self, batch: Batch, progress: float) -> Batch:
+        # The source images come first. Counting them on the CPU spares a wait for the device.
+        count = int(self.is_source[batch.places].sum())
+        images = batch.images.clone()
+        images[:count] = apply_mix(self.edits, images[:count])
+        return super().prepare_batch(batch._replace(images=images), progress)
 
     def batch_loss(self, batch: Batch, logits: Tensor, features: Tensor) -> Losses:
         anchors, taught, trust = (
             table[batch.places].to(logits.device, non_blocking=True) for table in self.teaching
         )
-        is_target = taught.sum(dim=1)
+        is_unlabelled = (batch.labels == NO_LABEL).float()
+        shares = is_unlabelled / is_unlabelled.sum().clamp_min(1)
         # The student's own predictions are centred, or one class would soon take every image.
-        centred = logits.detach() - is_target @ logits.detach() / is_target.sum()
-        own = is_target[:, None] * (centred / TEMPERATURE + self.log_shares).softmax(dim=1)
+        centred = logits.detach() - shares @ logits.detach()
+        own = (centred / TEMPERATURE + self.log_shares).softmax(dim=1)
         wanted = own.lerp(taught, trust[:, None])
-        loss = -(wanted * logits.log_softmax(dim=1)).sum() / is_target.sum()
+        loss = -shares @ (wanted * logits.log_softmax(dim=1)).sum(dim=1)
         agrees = trust * torch.eq(logits.argmax(dim=1), taught.argmax(dim=1))
         distance = 1 - cosine_similarity(self.projection(features), anchors).mean()
         means = {"target_loss": loss, AGREEMENT: 100 * agrees.sum() / trust.sum().clamp_min(1e-6)}
@@ -55,17 +76,47 @@ class Adapt(ViewMix):
 
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
-        assert spec.features
+        names = " and ".join(features.model.architecture for features in spec.backbones)
+        kinds = "unlabelled"
+        if spec.labelled:
+            kinds = "half of them labelled if some had no label" if spec.unlabelled else "labelled"
+        loss = "The loss was the cross-entropy with all labels, plus "
+        if spec.unlabelled:
+            trust = "similar images got the same one"
+            if spec.labelled:
+                trust = "its cross-validated accuracy on the target labels was above chance"
+            loss += (
+                "that with pseudo-labels on the unlabelled images (the teacher's prediction as far "
+                f"as {trust}, and otherwise the student's own), plus "
+            )
         return [
-            "learnt from a teacher (Hinton et al., 2015) on unlabelled target images, of which "
-            "each batch had as many as labelled ones. The teacher was "
-            f"{spec.features.model.architecture}, frozen, at {spec.features.size} px, with "
-            f"{HOW_FITTED}. Its logits were corrected for the shift between the domains, without "
-            "target labels. The loss was the cross-entropy with the source's labels, plus that "
-            "with pseudo-labels on the target (the teacher's sharpened predictions as far as they "
-            "agreed between similar images, and otherwise the student's own), plus "
-            f"{spec.anchor:g} times "
-            "the cosine distance between the teacher's centred features and a linear map of the "
-            "student's",
+            f"learnt from a teacher (Hinton et al., 2015), with as many target images ({kinds}) as "
+            f"source images in each batch. The teacher was {names}, with {adapted_head(spec)}. "
+            f"{loss}{spec.anchor:g} times the cosine distance between the teacher's centred "
+            "features and a linear map of the student's",
+            f"edited {EDITED_SHARE:.0%} of the source images to a target site's colours, scale and "
+            "sharpness, as far as those were estimated, without labels, to differ",
             f"saw the images {listed_views(spec.views)}",
         ]
+
+
+def edits_to_sites(run: TrainingRun) -> list[Edit]:
+    """Return, for each site, the edit that makes the source look like it to the initial model."""
+    train, model = run.train, run.model.eval()
+
+    def pixels(examples: Sequence[Example], most: int) -> Tensor:
+        drawn = sorted(examples, key=lambda e: derive_seed(run.spec.seed, "edit", e.sample.id))
+        images = stack([train.framing(train.data(example)) for example in drawn[:most]])
+        return to_unit(images, model.mean.device)
+
+    def embed(images: Tensor) -> Tensor:
+        return torch.cat([model(part)[1] for part in images.split(run.spec.batch_size)])
+
+    source = pixels([e for e in train.examples if e.domain == BASE], SOURCE_IMAGES)
+    sites = group_by((e for e in train.examples if e.domain != BASE), lambda e: e.site)
+    edits = []
+    for site in sorted(sites):
+        edit, closed = estimate_edit(source, pixels(sites[site], TARGET_IMAGES), embed)
+        log.info("Edit to site %d: %s. It closes %.0f%% of the gap", site + 1, edit, 100 * closed)
+        edits.append(edit)
+    return edits

@@ -1,13 +1,11 @@
-"""This module describes the regime `frozen`. The modules in `training/frozen/` carry it out."""
+"""Describes the regimes that fit a linear head. `training/frozen/` carries them out."""
 
 from shapebias.spec.specs import RunSpec
+from shapebias.training.frozen.adapted import AVERAGED
 from shapebias.training.frozen.head import PENALTIES, PENALTY_MAY_COST
 from shapebias.training.regimes.regime import Regime
 
-HOW_FITTED = (
-    f"a logistic regression, with the strongest L2 penalty among {', '.join(map(str, PENALTIES))} "
-    f"whose validation accuracy was within {PENALTY_MAY_COST} point of the best"
-)
+NO_SEED = "The fit uses no random numbers, so one run stands for every seed"
 
 
 class Frozen(Regime):
@@ -19,5 +17,39 @@ class Frozen(Regime):
     def methods_text(cls, spec: RunSpec) -> list[str]:
         return [
             f"fitted a linear head to the features of unaugmented images at {spec.image_size} px: "
-            f"{HOW_FITTED}. The fit uses no random numbers, so one run stands for every seed"
+            "a logistic regression, with the strongest L2 penalty among "
+            f"{', '.join(map(str, PENALTIES))} whose validation accuracy was within "
+            f"{PENALTY_MAY_COST} point of the best. {NO_SEED}"
         ]
+
+
+class FrozenAdapt(Regime):
+    """Fit a linear head to frozen features of the source and of the target images."""
+
+    title = "Frozen, adapted"
+    caption = "fitting a linear head to frozen features of source and target images"
+
+    @classmethod
+    def methods_text(cls, spec: RunSpec) -> list[str]:
+        return [f"fitted {adapted_head(spec)}. {NO_SEED}"]
+
+
+def adapted_head(spec: RunSpec) -> str:
+    """Describe the head of `frozen_adapt`, which is also the teacher of `adapt`."""
+    text = (
+        "a ridge regression on one-hot labels to the frozen features of unaugmented images at "
+        f"{spec.backbones[0].size} px"
+    )
+    if spec.more_features:
+        text += " (each backbone's pooled features, and a transformer's maximum over its patches)"
+    if spec.labelled:
+        text += (
+            f". Leave-one-out on the {spec.labelled.count:,} labelled target images chose the "
+            "source's weight, and whether to ignore the directions between the sites' mean "
+            f"features; the best {AVERAGED} heads were averaged"
+        )
+    else:
+        text += ". The head ignored the directions between the sites' mean features"
+    if spec.unlabelled:
+        text += ". It was then self-trained on any target images that had no label"
+    return f"{text}. Last, it was fitted again to the source while its target outputs were held"
