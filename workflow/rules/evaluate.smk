@@ -8,6 +8,7 @@ rule predict:
         photos=PREDICT.needs("photos"),  # from pack
         stylized=PREDICT.needs("stylized"),  # from stylize
         extra_tests=PREDICT.needs("extra_tests"),  # from pack
+        features=PREDICT.needs("features"),  # from embed, for a linear head
     output:
         PREDICT.output,
     log:
@@ -15,6 +16,25 @@ rule predict:
     conda:
         ENVIRONMENT
     threads: PREDICT.threads
+    shell:
+        JOB
+
+
+LABEL_CURVE = DRIVER.stage("label_curve")
+
+
+rule label_curve:
+    """Estimate from frozen features what labels from each extra test set's site would buy."""
+    input:
+        photos=LABEL_CURVE.needs("photos"),  # from pack
+        features=LABEL_CURVE.needs("features"),  # from embed
+    output:
+        LABEL_CURVE.output,
+    log:
+        LABEL_CURVE.log,
+    conda:
+        ENVIRONMENT
+    threads: LABEL_CURVE.threads
     shell:
         JOB
 

@@ -4,8 +4,7 @@ EMBED = DRIVER.stage("embed")
 rule embed:
     """Store the features of a frozen backbone, which all linear heads and teachers share."""
     input:
-        photos=EMBED.needs("photos"),  # from pack
-        targets=EMBED.needs("targets"),  # from pack
+        images=EMBED.needs("images"),  # from pack
         weights=EMBED.needs("weights"),  # from fetch_weights
         text_encoder=EMBED.needs("text_encoder"),  # from fetch_weights, for CLIP
         gpu=EMBED.gpu_check,  # from check_gpu

@@ -17,6 +17,7 @@ from shapebias.training.frozen.adapted import Problem, Target
 
 LABELS = (0, 10, 30, 60, 120, 250, 500)
 FOLDS, REPEATS = 5, 2
+MOST_IMAGES = 1000  # A larger set is sampled.
 
 
 class Point(NamedTuple):

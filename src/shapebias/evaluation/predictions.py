@@ -16,7 +16,7 @@ from shapebias.common.parallel import batched
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import ReadFile
-from shapebias.data.loading.batches import Subset
+from shapebias.data.loading.batches import Batch, Subset
 from shapebias.data.sets.table import ImageTable
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation.probes.cues import heat_maps
@@ -27,16 +27,31 @@ from shapebias.models.familiarity import Familiarity, with_layers
 from shapebias.models.trained import TrainedModel, framing_of
 from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RunSpec
-from shapebias.training.scores import score
+from shapebias.training.frozen.features import Features
+from shapebias.training.scores import score, score_batch
 
 FAMILIAR_IMAGES = 4000  # So many training images are enough to describe them all.
 
 
 def predict_subset(
-    model: nn.Module, test: Subset, batch_size: int, device: torch.device
+    model: nn.Module,
+    test: Subset,
+    batch_size: int,
+    device: torch.device,
+    stored: Features | None = None,
 ) -> pd.DataFrame:
-    """Return a table with each test image's label, prediction, confidence and true-class rank."""
-    scores = score(model, test.in_order(batch_size, device), device)
+    """Return a table with each test image's label, prediction, confidence and true-class rank.
+
+    With the `stored` features of a frozen model, only its head is run.
+    """
+    if stored:
+        assert isinstance(model, Classifier)
+        features = stored.of([example.sample for example in test.examples])
+        labels = torch.tensor(list(map(test.label, test.examples)))
+        logits = model.head_on(features.to(device)).cpu()
+        scores = score_batch(logits, Batch(features, labels, torch.zeros_like(labels)))
+    else:
+        scores = score(model, test.in_order(batch_size, device), device)
     if not scores.confidence.isfinite().all():
         raise UserError("The selected model gives NaN on some test images.")
     return pd.DataFrame(
@@ -54,7 +69,12 @@ def predict_subset(
 
 @torch.no_grad()
 def fit_familiarity(
-    model: Classifier, table: ImageTable, spec: RunSpec, shards: Shards, device: torch.device
+    model: Classifier,
+    table: ImageTable,
+    spec: RunSpec,
+    shards: Shards,
+    device: torch.device,
+    stored: Features | None = None,
 ) -> Familiarity:
     """Summarise the features of a run's training images, so that unusual images can be flagged.
 
@@ -72,6 +92,8 @@ def fit_familiarity(
         subsets.append(replace(subset, examples=drawn[:most]))
 
     def features(subset: Subset) -> list[torch.Tensor]:
+        if stored:
+            return [stored.of([example.sample for example in subset.examples])]
         batches = subset.in_order(inference_batch_size(device), device)
         with with_layers(model, spec.image_size) as run:
             layers = [run(batch.to(device).images)[1] for batch in batches]

@@ -15,11 +15,11 @@ from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import Tree
 from shapebias.data.splits.partition import Sample
 from shapebias.spec.frozen import ImageSet
-from shapebias.spec.registry.regimes import BASE, STYLIZED
-from shapebias.spec.specs import Spec, TargetSpec
+from shapebias.spec.registry.regimes import BASE, STYLIZED, UNLABELLED
+from shapebias.spec.specs import Spec
 from shapebias.study.stages.data import FetchWeights, GetImages
 from shapebias.study.stages.evaluate import Predict
-from shapebias.study.stages.train import Embed, Train
+from shapebias.study.stages.train import Train
 from shapebias.study.storage import entries
 from shapebias.study.tasks import CachedTask, S
 
@@ -78,17 +78,18 @@ def open_domains(task: Train | Predict, domains: Iterable[str]) -> dict[str, Sha
     return shards
 
 
-def open_target(task: Train | Embed, spec: TargetSpec) -> tuple[list[Sample], Shards]:
-    """Return some target images under the hashes of their files, since a path can hold a label."""
-    targets = task.study.targets_of(task.photos.dataset)
-    role = next(key for key, own in targets.items() if own.spec == spec)
+def open_target(task: Train, key: str) -> tuple[list[Sample], Shards]:
+    """Return a key's target images under their files' hashes, since a path can hold a label."""
+    files = task.study.targets_of(task.photos.dataset)[key].files
     samples, images = {}, Shards([])
-    for pack in task.targets:
+    for pack in (pack for pack in task.targets if pack.set in files):
         shards = open_shards(ready(pack).entries, task.study.config.local_disk)
-        for row in (row for row in pack.table().images_of(pack.set) if row.role == role):
-            key = row.sha256
-            samples[key] = Sample(key, key, row.label, "", "", key, "", row.width, row.height)
-            images.add(key, shards, row.id)
+        for row in (row for row in pack.table().images_of(pack.set) if row.path in files[pack.set]):
+            name, label = row.sha256, "" if key == UNLABELLED else row.label
+            if label or key == UNLABELLED:
+                sample = Sample(name, name, label, "", "", name, "", row.width, row.height)
+                samples[name] = sample._replace(set=pack.set)
+                images.add(name, shards, row.id)
     return sorted(samples.values()), images
 
 

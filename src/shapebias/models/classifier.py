@@ -97,6 +97,13 @@ class Classifier(nn.Module):
         # logits, and changes no probability.
         head.bias.copy_(bias + 1000 * isinstance(self.net, torchvision.models.SqueezeNet))
 
+    @torch.no_grad()
+    def head_on(self, features: Tensor) -> Tensor:
+        """Return the logits of pooled features, for a head that `set_head` has set."""
+        head: Any = self.head
+        logits: Tensor = features @ head.weight.flatten(1).T + head.bias
+        return logits
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         seen: list[Tensor] = []
         if self.memory_format == torch.contiguous_format:

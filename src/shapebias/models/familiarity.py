@@ -75,7 +75,8 @@ class Familiarity(NamedTuple):
 
     def log_distances(self, layers: Layers) -> Tensor:
         """Return the log of each image's distance from the nearest class mean, at each depth."""
-        parts = zip(layers, self.whitenings, self.means, strict=True)
+        # The record of a frozen model describes only its last features.
+        parts = zip(layers[-len(self.means) :], self.whitenings, self.means, strict=True)
         distances = [torch.cdist(normalize(x) @ w, means).amin(dim=1) for x, w, means in parts]
         return torch.stack(distances, dim=1).clamp_min(1e-9).log()
 

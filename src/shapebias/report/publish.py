@@ -11,6 +11,7 @@ from shapebias.report.analysis.frames import under_grid_models
 from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
 from shapebias.report.figures.confusion_figure import confusion_figure
+from shapebias.report.figures.label_curve_figure import label_curve_figure
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
@@ -52,6 +53,8 @@ def write_tables(graph: Graph) -> None:
             )
             figure.suptitle(f"{dataset}, {model}", fontsize=10)
             charts.save(figure, f"confusion/{dataset}/{model}", study)
+        for dataset, curve in results.frames["label_curve"].groupby("dataset"):
+            charts.save(label_curve_figure(curve), f"label_curve/{dataset}", study)
         parts = summaries(study, results)
         for part in parts:
             charts.save(summary_figure(part), f"answer/{part.dataset}/{part.model}", study)
@@ -69,7 +72,11 @@ def _remove_earlier_results() -> None:
     from the study.
     """
     earlier = [*Path().glob(paths.PREDICTIONS.format(dataset="*", model="*", regime="*", seed="*"))]
-    patterns = (*paths.figure_files("confusion/*/*"), *paths.figure_files("answer/*/*"))
+    patterns = (
+        *paths.figure_files("confusion/*/*"),
+        *paths.figure_files("answer/*/*"),
+        *paths.figure_files("label_curve/*"),
+    )
     earlier += [path for pattern in patterns for path in Path().glob(str(pattern))]
     names = {*REGIMES, *paths.TABLE_NAMES}
     for path in paths.TABLES.glob("*.csv"):

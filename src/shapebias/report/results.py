@@ -29,6 +29,7 @@ class Results:
             "comparisons": frames.comparisons_frame(study, found),
             "per_class": frames.per_class_frame(study, found),
             "confusion": frames.confusion_frame(study, found),
+            "label_curve": frames.label_curve_frame(study, found),
             "paper": paper.paper_frame(study, summary),
             "probes": probe_frames.probes_frame(study, found),
             **{name: frames.regime_frame(study, summary, name) for name in study.config.rows},

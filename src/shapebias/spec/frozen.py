@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from shapebias.spec.config.datasets import BUILT_IN
+from shapebias.spec.config.rows import backbones_in
 from shapebias.spec.config.sections import Styles
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.paths import TABLE_NAMES
@@ -71,6 +72,8 @@ class TargetImages(Frozen):
     spec: TargetSpec
     title: str
     files: dict[str, dict[str, str]]  # By the name of each set, the SHA-256 of each chosen path.
+    # Of the labelled and the unlabelled images, these are related. Only `labelled` lists them.
+    groups: list[list[str]] = []
 
 
 class Weights(Frozen):
@@ -134,7 +137,7 @@ class Study(Frozen):
     variant_engines: dict[str, EngineWeights] = {}
     # The keys are the dataset, then the set's name.
     extra_tests: dict[str, dict[str, ImageSet]] = {}
-    # The keys of these two are the dataset, then `unlabelled` or `validation`.
+    # The keys of these two are the dataset, then `unlabelled`, `labelled` or `validation`.
     target_folders: dict[str, dict[str, ImageSet]] = {}
     targets: dict[str, dict[str, TargetImages]] = {}
     tables: dict[str, str] = {}  # A digest of all that each dataset's table of images depends on.
@@ -166,11 +169,35 @@ class Study(Frozen):
         """Return a dataset's target images, under the key of the study file that names them."""
         return self.targets.get(dataset, {})
 
+    def sites_of(self, dataset: str, *chosen: TargetSpec | None) -> list[list[str]]:
+        """Return the file hashes of these target images, site by site.
+
+        Each extra test set is a site, and the folders of target images are one together.
+        """
+        sites: dict[str, set[str]] = {}
+        for target in (own for own in self.targets_of(dataset).values() if own.spec in chosen):
+            for name, files in target.files.items():
+                sites.setdefault(name if name.startswith(EXTRA) else "", set()).update(
+                    files.values()
+                )
+        return sorted(map(sorted, sites.values()))
+
+    def backbones_of(self, model: str, row: str) -> list[Weights]:
+        """Return the frozen backbones of a row's head or teacher. Other rows have none."""
+        if self.config.rows[row].method.is_head:
+            return [self.models[name] for name in backbones_in(model)]
+        return [self.teachers[name] for name in self.config.rows[row].teachers]
+
+    def weights_title(self, model: str) -> str:
+        return " and ".join(self.models[name].title for name in backbones_in(model))
+
     @property
     def table_names(self) -> list[str]:
         wanted = {
             "paper": self.datasets.keys() & BUILT_IN.keys(),
             "probes": self.config.probes,
+            "label_curve": any(self.extra_tests.values())
+            and any(row.method.is_head or row.teachers for row in self.config.rows.values()),
         }
         return [name for name in (*TABLE_NAMES, *self.config.rows) if wanted.get(name, True)]
 

@@ -63,17 +63,19 @@ def migrate_run_spec(spec: Json) -> Json:
 
 
 def migrate_export(config: Json, card: Path) -> Json:
-    """Return an exported model's config in format 2. Any other model's config is left as it is.
+    """Return an exported model's config in format 3. Any other model's config is left as it is.
 
     Format 1 had no version number. It stated the model's library, and the value of white in 16-bit
-    images, only in the model card (`README.md`).
+    images, only in the model card (`README.md`). Format 3 added models of several backbones.
     """
+    if config.get("shapebias", {}).get("format") == 2:
+        return config | {"shapebias": config["shapebias"] | {"format": 3}}
     text = card.read_text(encoding="utf-8", errors="replace") if card.is_file() else ""
     if "shapebias" in config or "\nMade by shapebias " not in text:
         return config
     white = re.search(r"Scale 16-bit files so that (\d+) is white", text)
     library = "timm" if "library_name: timm" in text else "torchvision"
-    own = {"format": 2, "library": library, "white_level": white and int(white[1])}
+    own = {"format": 3, "library": library, "white_level": white and int(white[1])}
     return config | {"shapebias": own}
 
 

@@ -17,7 +17,7 @@ REPORT = RESULTS / "report.html"
 OUT_OF_DATE = TABLES / "OUT_OF_DATE.txt"
 # These table names are reserved, so no regime or variant may have one of them.
 FORMATTED_TABLES = ("summary", "comparisons", "paper", "probes")
-CSV_ONLY = ("runs", "search", "per_class", "confusion")
+CSV_ONLY = ("runs", "search", "per_class", "confusion", "label_curve")
 TABLE_NAMES = (*FORMATTED_TABLES, *CSV_ONLY)
 
 CELL = "{dataset}/{model}/{regime}"

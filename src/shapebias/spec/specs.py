@@ -25,6 +25,7 @@ SEARCH_VERSION = 1
 TARGET_VERSION = 1
 COPIES_VERSION = 2
 FEATURES_VERSION = 1
+CURVE_VERSION = 1
 
 
 Views = tuple[tuple[str, float], ...]  # Each view's name, with its share of the images.
@@ -168,7 +169,7 @@ class TargetSpec(Spec):
 class FeaturesSpec(Spec):
     """These settings determine the stored features that a frozen network gives some images."""
 
-    images: PackSpec | TargetSpec
+    images: PackSpec
     # A run's spec names the split that it uses. Features are stored for whole packs, with None.
     split: SplitSpec | None
     model: WeightsSpec
@@ -264,6 +265,10 @@ class RunSpec(Spec):
     recipe: int = 1  # This is the regime's own version.
 
     @property
+    def targets(self) -> list[TargetSpec]:
+        return list(filter(None, (self.unlabelled, self.labelled, self.target_validation)))
+
+    @property
     def backbones(self) -> tuple[FeaturesSpec, ...]:
         return (self.features, *self.more_features) if self.features else ()
 
@@ -291,6 +296,13 @@ class SelectionSpec(Spec):
     with_control: bool = False  # Whether to also predict the stylized test set's crops, unstylized.
     # This identifies each test set that the runs' own specs do not, by its name.
     test_sets: tuple[tuple[str, str], ...] = ()
+
+
+class LabelCurveSpec(Spec):
+    backbones: tuple[FeaturesSpec, ...]
+    table: str  # This is the digest of the dataset's table of images.
+    seed: int
+    version: int
 
 
 class DecisionSpec(Spec):

@@ -13,6 +13,7 @@ from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.migrations import REMOVED_PROBE, Json, index_to_2
 from shapebias.spec.paths import DATA_FILES, STATE
+from shapebias.spec.registry.model_sources import CLIP
 from shapebias.spec.specs import PackSpec, Source, SplitSpec
 
 FIRST_PROBE_VERSIONS = {"cues": 4} | dict.fromkeys(
@@ -27,7 +28,15 @@ def migrate_study(raw: Json, folder: Path) -> Json:
         raw = _study_to_2(raw)
     if raw.get("format") != 2:
         return raw
+    # The teacher was CLIP unless the study file named another.
+    raw["config"]["train"]["teacher"] = raw["config"]["train"].get("teacher") or CLIP
     config = Config.model_validate(raw["config"])
+    teachers = raw.get("teachers", {})  # One on the Hub was listed by its place, not by a name.
+    teachers |= {
+        n: teachers[m.architecture]
+        for n, m in config.models.items()
+        if m.architecture in teachers and ":" in str(m.architecture)
+    }
     folders: dict[str, Json] = {name: {} for name in raw["datasets"]}
     targets: dict[str, Json] = {name: {} for name in raw["datasets"]}
     for role, key in (("unlabelled", "unlabelled"), ("validation", "target_validation")):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shapebias.spec.specs import Spec
 from shapebias.study.grid import Cell
 from shapebias.study.search import halving, widening
-from shapebias.study.stages.evaluate import FollowUp, Predict, Probe
+from shapebias.study.stages.evaluate import FollowUp, LabelCurve, Predict, Probe
 from shapebias.study.stages.train import Halve, Run, Widen
 from shapebias.study.tasks import CellTask
 
@@ -47,6 +47,7 @@ class CellJobs:
     # Once the search has ended, each seed has one selection, and each selection has its follow-ups.
     selections: list[Predict] = field(default_factory=list)
     follow_ups: list[FollowUp[Spec]] = field(default_factory=list)
+    label_curve: LabelCurve | None = None  # At most one cell of each dataset has this.
 
     @property
     def is_settled(self) -> bool:
@@ -115,7 +116,7 @@ class CellJobs:
     @property
     def tests(self) -> list[CellTask[Spec]]:
         """Return the jobs that evaluate the best models on test images."""
-        return [*self.selections, *self.follow_ups]
+        return [*self.selections, *self.follow_ups, *filter(None, [self.label_curve])]
 
     def goals(self, goal: str = "all") -> list[CellTask[Spec]]:
         """Return the jobs that train the runs, and those that decide which runs to train next.

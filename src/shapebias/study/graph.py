@@ -8,8 +8,8 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import read_json
 from shapebias.common.hashing import digest
 from shapebias.spec import paths, specs
-from shapebias.spec.frozen import EXTRA, Study
-from shapebias.spec.registry.regimes import FROZEN
+from shapebias.spec.config.rows import backbones_in
+from shapebias.spec.frozen import EXTRA, Study, Weights
 from shapebias.study import grid
 from shapebias.study.cell_jobs import CellJobs, Round, Rung
 from shapebias.study.grid import Cell
@@ -18,7 +18,7 @@ from shapebias.study.shared_tasks import SharedTasks, TaskRegister
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.cluster import CheckGpu
 from shapebias.study.stages.data import Download, FetchWeights, Pack
-from shapebias.study.stages.evaluate import FollowUp, Predict
+from shapebias.study.stages.evaluate import FollowUp, LabelCurve, Predict
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import (
     Embed,
@@ -38,7 +38,7 @@ class RunInputs(NamedTuple):
 
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
-    weights: FetchWeights | None
+    weights: tuple[FetchWeights, ...]
     stylizer: StylizerParts | None
     targets: tuple[Pack, ...]
     features: tuple[Embed, ...]
@@ -71,6 +71,8 @@ class Graph:
         self._run_inputs = {
             cell: self._inputs_of(cell) for cell in self.cells if cell.regime not in study.given
         }
+        curves = filter(None, map(self._label_curve, study.datasets))
+        self.label_curves = {task.cell: task for task in curves}
         self._cell_jobs: dict[Cell, CellJobs] = {}
 
     def task(self, output: str) -> Task[specs.Spec]:
@@ -180,7 +182,8 @@ class Graph:
         config, jobs = self.study.config, self.jobs_of(cell)
         first = jobs.first_runs
         selection = self.selection(cell, first[:1])
-        tests = outputs([selection, *self._follow_ups(selection)])
+        curve = filter(None, [jobs.label_curve])
+        tests = outputs([selection, *self._follow_ups(selection), *curve])
         return digest(outputs(first), config.grid.seeds, config.search.rounds, tests, *jobs.cuts)
 
     def cell_target(self, cell: Cell, goal: str) -> str:
@@ -201,10 +204,11 @@ class Graph:
         """
         config = self.study.config
         # Fitting a linear head uses no random numbers, so one run stands for every seed.
-        other_seeds = () if config.rows[cell.regime].regime == FROZEN else config.grid.seeds[1:]
+        other_seeds = () if config.rows[cell.regime].method.is_head else config.grid.seeds[1:]
         settings = list(grid.settings(config.rows[cell.regime]))
         cuts = halving.cuts(len(settings), config.search, config.rows[cell.regime].train)
         jobs = self._cell_jobs[cell] = CellJobs(cell, widening.free_axes(settings), cuts)
+        jobs.label_curve = self.label_curves.get(cell)
         for cut in cuts:
             jobs.rungs.append(rung := self._rung(jobs, settings, cut))
             if not rung.rung_results:
@@ -227,20 +231,56 @@ class Graph:
         jobs.follow_ups = [task for one in jobs.selections for task in self._follow_ups(one)]
         return jobs
 
+    def _any_spec(self, cell: Cell) -> specs.RunSpec:
+        any_setting = next(grid.settings(self.study.config.rows[cell.regime]))
+        return grid.run_specs(self.study, cell, [any_setting], 0)[0]
+
+    def _backbones(self, cell: Cell) -> list[tuple[specs.FeaturesSpec, Weights]]:
+        weights = self.study.backbones_of(cell.model, cell.regime)
+        return list(zip(self._any_spec(cell).backbones, weights, strict=True)) if weights else []
+
     def _inputs_of(self, cell: Cell) -> RunInputs:
-        study, shared = self.study, self.shared
-        any_setting = next(grid.settings(study.config.rows[cell.regime]))
-        (spec,) = grid.run_specs(study, cell, [any_setting], 0)
-        pack, teacher = self.packs[cell.dataset], study.config.rows[cell.regime].teacher
-        backbone = study.teachers[teacher] if teacher else study.models[cell.model]
+        study, shared, spec = self.study, self.shared, self._any_spec(cell)
+        pack, targets = self.packs[cell.dataset], shared.targets(cell.dataset, *spec.targets)
+        models = backbones_in(cell.model) if spec.pretrained else []
         engine = study.engine_of(cell.regime)
         return RunInputs(
             photos=pack,
             stylized=shared.stylized(cell.dataset, cell.regime) if spec.stylized else None,
-            weights=shared.weights(study.models[cell.model]) if spec.pretrained else None,
+            weights=tuple(shared.weights(study.models[name]) for name in models),
             stylizer=shared.stylizer(engine, spec.image_size) if spec.online else None,
-            targets=shared.targets(cell.dataset, spec.unlabelled, spec.target_validation),
-            features=shared.features(spec, backbone, pack),
+            targets=targets,
+            features=shared.features(self._backbones(cell), [pack, *targets]),
+        )
+
+    def _test_features(
+        self, dataset: str, backbones: Iterable[tuple[specs.FeaturesSpec, Weights]]
+    ) -> tuple[Embed, ...]:
+        return self.shared.features(backbones, [self.packs[dataset], *self.extra_packs[dataset]])
+
+    def _label_curve(self, dataset: str) -> LabelCurve | None:
+        """Return a dataset's label curve, if it has frozen features and extra test sets.
+
+        It uses the backbones of the adapting row that has most, or else those of all `frozen` rows.
+        """
+        rows, cells = self.study.config.rows, (c for c in self.cells if c.dataset == dataset)
+        found = {cell: own for cell in cells if (own := self._backbones(cell))}
+        if not (found and self.extra_packs[dataset]):
+            return None
+        cell = max(found, key=lambda c: (rows[c.regime].method.adapts, len(found[c])))
+        backbones = dict(found[cell])
+        if not rows[cell.regime].method.adapts:
+            size = found[cell][0][0].size
+            backbones = {s: w for own in found.values() for s, w in own if s.size == size}
+        spec = specs.LabelCurveSpec(
+            backbones=tuple(backbones),
+            table=self.study.tables[dataset],
+            seed=self.study.config.seed,
+            version=specs.CURVE_VERSION,
+        )
+        features, pack = self._test_features(dataset, backbones.items()), self.packs[dataset]
+        return self.tasks.add(
+            LabelCurve(study=self.study, spec=spec, cell=cell, photos=pack, features=features)
         )
 
     def _run(self, stage: type[Train], cell: Cell, spec: specs.RunSpec, **rungs: int) -> Train:
@@ -300,6 +340,7 @@ class Graph:
             with_control=bool(stylized),
             test_sets=self.test_sets[cell.dataset],
         )
+        is_head = self.study.config.rows[cell.regime].method.is_head
         task = Predict(
             study=self.study,
             spec=spec,
@@ -308,6 +349,7 @@ class Graph:
             photos=self.packs[cell.dataset],
             stylized=stylized,
             extra_tests=self.extra_packs[cell.dataset],
+            features=self._test_features(cell.dataset, self._backbones(cell) if is_head else ()),
         )
         return self.tasks.add(task)
 

@@ -16,7 +16,7 @@ from shapebias.spec.frozen import EXTRA, EngineWeights, Study, Weights
 from shapebias.spec.registry.judges import JUDGE_SIZE
 from shapebias.spec.registry.model_sources import TEACHER_SIZE
 from shapebias.spec.registry.optimisation import SCHEDULES
-from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN, GIVEN, STYLIZED, UNLABELLED
+from shapebias.spec.registry.regimes import BASE, DOMAINS, GIVEN, LABELLED, STYLIZED, UNLABELLED
 
 PILOT_BATCHES, SCORING_BATCH_SIZE = 20, 16
 # These keys under `train:` are copied into a run's spec as they are.
@@ -51,7 +51,7 @@ def cells(config: Config) -> list[Cell]:
 
 def settings(row: GridRow) -> Iterator[specs.Setting]:
     """Yield each combination of hyperparameters in the grid of one training method."""
-    if row.regime in (GIVEN, FROZEN):
+    if not row.has_loop:
         yield specs.UNTRAINED if row.regime == GIVEN else specs.LINEAR_HEAD
         return
     grid = row.grid
@@ -132,8 +132,8 @@ def run_specs(
     a key does not train any run again.
     """
     config, row = study.config, study.config.rows[cell.regime]
-    if row.regime == FROZEN:
-        return [_frozen_spec(study, cell, seed)]
+    if row.method.is_head:
+        return [_head_spec(study, cell, seed)]
     train, method, stylized = row.train, row.method, stylized_spec(study, cell.dataset, cell.regime)
     photos, split = trained_on(study, cell.dataset)
     stylized = specs.StylizedSpec(**stylized.model_dump() | {"photos": photos})
@@ -164,10 +164,9 @@ def run_specs(
         "online": online if row.stylizes_online else None,
         "own_regime": study.own_regimes.get(cell.regime),
         **_view_fields(row, has_target_validation=bool(target)),
-        "unlabelled": study.targets[cell.dataset][UNLABELLED].spec if method.unlabelled else None,
-        "target_validation": target,
-        "features": row.teacher
-        and _features_spec(study, cell, study.teachers[row.teacher], TEACHER_SIZE),
+        **_target_fields(study, cell),
+        **_feature_fields(study, cell, TEACHER_SIZE),
+        "recipe": method.recipe,
         "version": specs.TRAIN_VERSION,
     }
     return [specs.RunSpec(setting=setting, seed=seed, **shared) for setting in tried]
@@ -183,6 +182,28 @@ def _target_validation(study: Study, cell: Cell) -> specs.TargetSpec | None:
     )
 
 
+def _target_fields(study: Study, cell: Cell) -> dict[str, Any]:
+    """Return the fields of a run's spec that name its target images."""
+    row, targets = study.config.rows[cell.regime], study.targets_of(cell.dataset)
+    method = row.method
+    wanted = {
+        UNLABELLED: method.unlabelled or method.adapts,
+        LABELLED: method.adapts and row.train.use_labelled,
+    }
+    used = {key: targets[key] for key in wanted if wanted[key] and key in targets}
+    fields: dict[str, Any] = {key: images.spec for key, images in used.items()}
+    if method.adapts:
+        sites = study.sites_of(cell.dataset, *fields.values())
+        fields["target_layout"] = digest(sites, [each.groups for each in used.values()])[:16]
+    return fields | {"target_validation": _target_validation(study, cell)}
+
+
+def _feature_fields(study: Study, cell: Cell, size: int) -> dict[str, Any]:
+    backbones = study.backbones_of(cell.model, cell.regime)
+    every = [_features_spec(study, cell, weights, size) for weights in backbones]
+    return {"features": next(iter(every), None), "more_features": tuple(every[1:])}
+
+
 def _features_spec(study: Study, cell: Cell, weights: Weights, size: int) -> specs.FeaturesSpec:
     photos, split = trained_on(study, cell.dataset)
     return specs.FeaturesSpec(
@@ -195,20 +216,22 @@ def _features_spec(study: Study, cell: Cell, weights: Weights, size: int) -> spe
     )
 
 
-def _frozen_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
-    """Return the settings for fitting a linear head to the stored features of a frozen backbone."""
-    train = study.config.rows[cell.regime].train
-    features = _features_spec(study, cell, study.models[cell.model], train.image_size)
+def _head_spec(study: Study, cell: Cell, seed: int) -> specs.RunSpec:
+    """Return the settings for fitting a linear head to the stored features of frozen backbones."""
+    row = study.config.rows[cell.regime]
+    features = _feature_fields(study, cell, row.train.image_size)
+    keys = {"image_size", "framing", "class_weights"}
     return _without_loop(
         study,
         cell,
-        model=features.model,
-        regime=FROZEN,
+        model=features["features"].model,
+        regime=row.regime,
+        recipe=row.method.recipe,
         setting=specs.LINEAR_HEAD,
         seed=seed,
-        features=features,
-        target_validation=_target_validation(study, cell),
-        **train.model_dump(include={"image_size", "framing", "class_weights", "select_by"}),
+        **features,
+        **_target_fields(study, cell),
+        **row.train.model_dump(include=keys if row.method.adapts else {*keys, "select_by"}),
     )
 
 
@@ -221,7 +244,7 @@ def _view_fields(row: GridRow, has_target_validation: bool) -> dict[str, Any]:
     anchor = method.anchor if train.anchor is None else train.anchor
     averaged = method.average_weights if train.average_weights is None else train.average_weights
     # Real target images show a shift better than any transform of the source images.
-    uses_own_views = row.views and not (has_target_validation or method.unlabelled)
+    uses_own_views = row.views and not (has_target_validation or method.adapts)
     has_views = train.validate_on == "shifted" or (train.validate_on == "own" and uses_own_views)
     return {
         "views": row.views,
@@ -273,7 +296,7 @@ def trained_networks(config: Config, models: Mapping[str, Weights]) -> list[spec
     networks = (
         specs.NetworkSpec.of(models[name].spec_for(row.train.pretrained), row.train.image_size)
         for name, row in config.trained
-        if row.regime not in (GIVEN, FROZEN)
+        if row.has_loop
     )
     return list(dict.fromkeys(networks))
 

@@ -12,10 +12,11 @@ from shapebias.spec.specs import RunSpec, Source, SplitSpec
 from shapebias.study.graph import Graph
 from shapebias.study.storage import damage
 
+IMAGES = {"images", "split"}
 # These fields of a run's spec say which images it uses.
 DATA_FIELDS: dict[str, Any] = dict.fromkeys(
-    ("split", "photos", "unlabelled", "target_validation"), True
-) | {"stylized": {"photos"}, "features": {"images", "split"}}
+    ("split", "photos", "unlabelled", "labelled", "target_layout", "target_validation"), True
+) | {"stylized": {"photos"}, "features": IMAGES, "more_features": {"__all__": IMAGES}}
 AGAIN = "The runs below will be trained again, and any search will use the new results."
 
 
@@ -46,6 +47,8 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[str, str]]:
 
 def _cause(earlier: RunSpec, current: RunSpec, entry: Dataset) -> str | None:
     """Return why a run is repeated, or None if the two are simply different experiments."""
+    if earlier.regime == current.regime and earlier.recipe < current.recipe:
+        return f"`{current.regime}` has a new recipe in this release, as the changelog explains."
     before, now = (json.dumps(s.model_dump(exclude=DATA_FIELDS)) for s in (earlier, current))
     if before.replace("_quickgelu", "") != now.replace("_quickgelu", ""):
         return None
@@ -55,10 +58,7 @@ def _cause(earlier: RunSpec, current: RunSpec, entry: Dataset) -> str | None:
         return cause
     if earlier.split != current.split:
         return _other_split(earlier.split, current.split, entry)
-    if (earlier.unlabelled, earlier.target_validation) != (
-        current.unlabelled,
-        current.target_validation,
-    ):
+    if (earlier.targets, earlier.target_layout) != (current.targets, current.target_layout):
         return "The target images, their groups or their pixels have changed."
     return None
 

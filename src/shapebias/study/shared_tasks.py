@@ -1,7 +1,8 @@
 """This module creates the jobs that put images and weights into the cache for all runs to use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from itertools import product
 from typing import TypeVar
 
 from shapebias.spec import specs
@@ -70,21 +71,23 @@ class SharedTasks:
         wanted = (own for own in self.study.targets_of(dataset).values() if own.spec in chosen)
         return tuple(dict.fromkeys(self.pack(dataset, key) for own in wanted for key in own.files))
 
-    def features(self, run: specs.RunSpec, weights: Weights, pack: Pack) -> tuple[Embed, ...]:
-        """Return the jobs that store a backbone's features of a run's images."""
-        if not (spec := run.features):
-            return ()
-        embed = partial(
-            Embed, study=self.study, name=pack.name, photos=pack, weights=self.weights(weights)
-        )
-        text = text_encoder_of(weights)
-        tasks = [embed(spec=spec, targets=(), text_encoder=self.weights(text) if text else None)]
-        for target in filter(None, (run.unlabelled, run.target_validation)):
-            own = specs.FeaturesSpec(**spec.model_dump() | {"images": target, "split": None})
-            tasks.append(
-                embed(spec=own, targets=self.targets(pack.dataset, target), text_encoder=None)
+    def features(
+        self, backbones: Iterable[tuple[specs.FeaturesSpec, Weights]], packs: Sequence[Pack]
+    ) -> tuple[Embed, ...]:
+        """Return the jobs that store each backbone's features of each pack."""
+        tasks = []
+        for (spec, weights), pack in product(backbones, packs):
+            text = text_encoder_of(weights)
+            task = Embed(
+                study=self.study,
+                spec=specs.FeaturesSpec(**spec.model_dump() | {"images": pack.spec, "split": None}),
+                name=pack.name,
+                images=pack,
+                weights=self.weights(weights),
+                text_encoder=self.weights(text) if text else None,
             )
-        return tuple(map(self.add, tasks))
+            tasks.append(self.add(task))
+        return tuple(tasks)
 
     def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
         """Divide the work on a set of images among several jobs, and return a job that covers all.

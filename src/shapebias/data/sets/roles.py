@@ -8,7 +8,7 @@ from shapebias.data.io.names import wrapper_of
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.sets.reading import Images
 from shapebias.data.sets.relating import PAINTINGS, Related
-from shapebias.data.sets.table import UNLABELLED, VALIDATION
+from shapebias.data.sets.table import LABELLED, UNLABELLED, VALIDATION
 from shapebias.data.splits.partition import Sample
 from shapebias.spec.registry.regimes import BASE
 
@@ -21,6 +21,7 @@ OTHER_CLASS = "have a class that the dataset lacks"
 GIVEN_SAW = "are known or marked as its training data"
 AS_TARGET = {
     UNLABELLED: "are set aside for training without labels",
+    LABELLED: "are set aside for training with labels",
     VALIDATION: "are set aside for validation",
 }
 SOURCE = "training or validation image"

@@ -10,8 +10,9 @@ from shapebias.data.splits.partition import Sample
 from shapebias.spec.registry.regimes import BASE
 
 TABLE_FORMAT = 1
-# These are the roles beside train, val and test. The first two are those of target images.
-UNLABELLED, VALIDATION, UNUSED, REJECTED = "unlabelled", "validation", "unused", "rejected"
+# These are the roles beside train, val and test. The first three are those of target images.
+UNLABELLED, LABELLED, VALIDATION = "unlabelled", "labelled", "validation"
+UNUSED, REJECTED = "unused", "rejected"
 
 
 @dataclass(frozen=True)

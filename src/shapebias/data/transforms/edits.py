@@ -4,6 +4,7 @@ An estimate is not yet a cause: a zoom may be found only because it crops a bord
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -50,7 +51,8 @@ def _power(matrix: Tensor, exponent: float) -> Tensor:
     return power
 
 
-class Edit(NamedTuple):
+@dataclass(frozen=True)
+class Edit:
     """A change to a batch of RGB images in 0..1. The default changes nothing."""
 
     zoom: float = 1  # Things become so many times as large, about the image's centre.
@@ -109,11 +111,11 @@ def estimate_edit(source: Tensor, target: Tensor, embed: Callable[[Tensor], Tens
         return 2 * float(torch.cdist(features, wanted).mean()) - within - _mean_distance(features)
 
     def best_of(edit: Edit, changes: Iterable[dict[str, Any]]) -> tuple[float, Edit]:
-        edits = [edit._replace(**change) for change in changes]
+        edits = [replace(edit, **change) for change in changes]
         for number, each in enumerate(edits):
             if each.colours:  # A zoom changes which pixels are seen, so colours are matched again.
-                plain = each._replace(colours=None)(source)
-                edits[number] = each._replace(colours=ColourMap.between(plain, target))
+                plain = replace(each, colours=None)(source)
+                edits[number] = replace(each, colours=ColourMap.between(plain, target))
         return min(((distance(each), each) for each in edits), key=lambda pair: pair[0])
 
     whole = left = distance(edit := Edit())

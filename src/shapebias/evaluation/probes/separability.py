@@ -85,5 +85,5 @@ def separability(model: Classifier, train: Subset, test: Subset) -> pd.DataFrame
 
     optimizer.step(loss)
     guesses = (linear((unseen - mean) / std)[:, 0] > 0).tolist()
-    items = [Stimulus(CONDITION, sample.path, sample.unit, d) for d, sample in test.examples]
+    items = [Stimulus(CONDITION, e.sample.path, e.sample.unit, e.domain) for e in test.examples]
     return pd.DataFrame(items).assign(predicted=[DOMAINS[stylized] for stylized in guesses])

@@ -1,28 +1,39 @@
-"""These jobs store a frozen backbone's features, and fit linear heads and teachers to them."""
+"""The jobs that store frozen features, and fit heads, teachers and label curves to them."""
 
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
 
+from shapebias.common.grouping import group_by
 from shapebias.common.hardware.devices import choose_device
+from shapebias.common.hashing import derive_seed
+from shapebias.data.index import read_index
 from shapebias.data.io.shards import Shards
-from shapebias.data.loading.batches import Example, Subset
+from shapebias.data.loading.batches import NO_LABEL, Example, Subset
+from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import Framing
+from shapebias.evaluation.label_curve import MOST_IMAGES, label_curve
+from shapebias.evaluation.statistics import proportion
 from shapebias.jobs import inputs
 from shapebias.models.classifier import Classifier, pretrained
 from shapebias.models.clip import Clip, not_words
 from shapebias.models.weight_files import read_state
-from shapebias.spec import records, specs
-from shapebias.spec.registry.regimes import BASE, UNLABELLED
+from shapebias.spec import records
+from shapebias.spec.frozen import EXTRA
+from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS, LABELLED, TARGETS
+from shapebias.spec.specs import RunSpec
+from shapebias.study.stages.evaluate import LabelCurve
 from shapebias.study.stages.train import Embed, Train
 from shapebias.training import run
 from shapebias.training.curves import curves
 from shapebias.training.frozen import features
-from shapebias.training.frozen.features import NAMES, PROJECTION, TARGET, TRAIN, VAL
+from shapebias.training.frozen.adapted import Adapted, Problem, Target
+from shapebias.training.frozen.features import NAMES, PROJECTION, Features, Stored
 from shapebias.training.frozen.head import Head, Labelled, fit_head
 from shapebias.training.frozen.teacher import Teaching, teach
 from shapebias.training.progress import Progress
@@ -31,81 +42,135 @@ log = logging.getLogger(__name__)
 
 
 def embed(task: Embed) -> None:
-    """Store the features of a dataset's training and validation images, or of target images."""
     spec, framing = task.spec, Framing.named(task.spec.framing, task.spec.size)
 
     def make(folder: Path) -> None:
         started, device = time.monotonic(), choose_device(task.study.config.train.device)
-        table = task.photos.table()
+        samples = read_index(inputs.ready(task.images).folder).samples
+        # The order of the paths follows the labels, and could show in the rounding.
+        by_hash = dict(sorted((sample.sha256, sample) for sample in samples))
+        classes = sorted({sample.label for sample in samples})
+        examples = [Example(BASE, sample) for sample in by_hash.values()]
+        images = Subset(examples, classes, {BASE: Shards(task.images.entries)}, framing)
         state = read_state(inputs.weights_file(task.weights))
-        model = pretrained(spec.model.architecture, state, 2, 0, spec.model.config).resized(
-            spec.size
-        )
-        if isinstance(spec.images, specs.TargetSpec):
-            samples, images = inputs.open_target(task, spec.images)
-            examples = [Example(BASE, sample) for sample in samples]
-            sets = {TARGET: Subset(examples, table.classes, {BASE: images}, framing)}
-        else:
-            shards = {BASE: Shards(inputs.ready(task.photos).entries)}
-            sets = {split: Subset.of(table, split, shards, framing) for split in (TRAIN, VAL)}
-        tensors = {name: features.embed(model, images, device) for name, images in sets.items()}
+        model = pretrained(spec.model.architecture, state, 2, 0, spec.model.config)
+        tensors = features.embed(model.resized(spec.size), images, device)
         if task.text_encoder:
             tensors[PROJECTION] = state[f"{model.head_name}.weight"].float()
-        if task.text_encoder and not not_words(table.classes):
+        if task.text_encoder and not not_words(classes):
             clip = Clip(inputs.ready(task.text_encoder).folder, device)
-            tensors[NAMES] = clip.embed_names(table.classes)
-        features.write_features(folder, tensors, time.monotonic() - started)
+            tensors[NAMES] = clip.embed_names(classes)
+        features.write_features(folder, tensors, list(by_hash), time.monotonic() - started)
 
     inputs.fill(task, f"features of {spec.model.architecture}: {task.name}", make)
 
 
+def open_features(tasks: Sequence[Embed]) -> Features:
+    """Open the features that these jobs stored. They list one backbone's packs after another's."""
+    by_backbone = group_by(tasks, lambda task: (task.spec.model, task.spec.size)).values()
+    return Features(
+        [{t.images.set: Stored(inputs.ready(t).folder) for t in own} for own in by_backbone], BASE
+    )
+
+
+def samples_of(images: Subset, *domains: str) -> list[Sample]:
+    return [example.sample for example in images.examples if example.domain in domains]
+
+
+def _labelled(
+    stored: Features, samples: Sequence[Sample], classes: Sequence[str], device: torch.device
+) -> Labelled:
+    numbers = {"": NO_LABEL} | {name: number for number, name in enumerate(classes)}
+    labels = torch.tensor([numbers[sample.label] for sample in samples], device=device)
+    return Labelled(stored.of(samples).to(device), labels)
+
+
+def _numbered(keys: Sequence[object], device: torch.device) -> torch.Tensor:
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    return torch.tensor([numbers[key] for key in keys], device=device)
+
+
+def _problem(
+    stored: Features,
+    sets: Sequence[Labelled],
+    target: Target,
+    classes: int,
+    class_weights: bool = False,
+) -> Problem:
+    names, (train, val) = stored.zero_shot(), sets
+    names = None if names is None else names.to(target.features.device)
+    return Problem(train, val, target.features, classes, stored.widths, names, class_weights)
+
+
 class Fitted(NamedTuple):
-    """This holds a fitted linear head, and the features that a run's images have in its space."""
+    """A fitted head, with the features of a run's images."""
 
     head: Head
-    projection: Tensor | None
     train: Labelled
     val: Labelled
-    unlabelled: Tensor | None
     facts: records.Record  # These go into the run's summary.
+    adapted: tuple[Adapted, Target] | None
 
 
 def _fit(task: Train, train: Subset, val: Subset, device: torch.device) -> Fitted:
-    spec = task.spec
-    stored = {t.spec.images: features.read_features(inputs.ready(t).folder) for t in task.features}
-    source = {name: tensor.to(device) for name, tensor in stored[spec.photos].tensors.items()}
-
-    def projected(rows: Tensor) -> Tensor:
-        return rows.to(device) @ source[PROJECTION].T if PROJECTION in source else rows.to(device)
-
-    def of_target(target: specs.TargetSpec | None) -> Tensor | None:
-        return projected(stored[target].tensors[TARGET]) if target else None
-
-    def labelled(rows: Tensor, images: Subset) -> Labelled:
-        # Stylized images follow their originals, in the same order.
-        examples = [example for example in images.examples if example.domain != UNLABELLED]
-        return Labelled(
-            rows, torch.tensor(list(map(images.label, examples[: len(rows)])), device=device)
-        )
-
-    held_out = of_target(spec.target_validation)
-    sets = (
-        labelled(projected(source[TRAIN]), train),
-        labelled(projected(source[VAL]) if held_out is None else held_out, val),
-    )
-    head = fit_head(
-        *sets, len(train.classes), source.get(NAMES), spec.class_weights, spec.select_by
-    )
+    spec, stored, classes = task.spec, open_features(task.features), train.classes
+    # Stylized images have no stored features, so their originals stand in for them.
+    used = [list(dict.fromkeys(samples_of(images, *DOMAINS))) for images in (train, val)]
+    sets = [_labelled(stored, samples, classes, device) for samples in used]
+    adapted, facts = None, dict[str, object]()
+    if KINDS[spec.regime].adapts:
+        target = _target(task, stored, train, device)
+        fitted = _problem(stored, sets, target, len(classes), spec.class_weights).adapt(target)
+        head, adapted, facts = fitted.head, (fitted, target), _cross_validation(fitted, target)
+        log.info("Averaged heads: %s", "; ".join(map(str, fitted.settings)))
+    else:
+        head = _source_head(stored, sets, len(classes), spec)
     accuracy = head.scores(sets[1]).summary()["top1"]
     start = "the class names" if head.from_names else "zero"
     log.info(
         "Linear head: from %s, penalty %g, validation top-1 %.1f%%", start, head.penalty, accuracy
     )
-    facts = {
+    facts |= {
         "head": {"penalty": head.penalty, "from_names": head.from_names, "val_top1": accuracy},
-        "feature_seconds": sum(each.seconds for each in stored.values()),
+        "feature_seconds": stored.seconds_for([*used[0], *used[1], *samples_of(train, *TARGETS)]),
     }
-    return Fitted(head, source.get(PROJECTION), *sets, of_target(spec.unlabelled), facts)
+    return Fitted(head, sets[0], sets[1], facts, adapted)
+
+
+def _source_head(stored: Features, sets: Sequence[Labelled], classes: int, spec: RunSpec) -> Head:
+    """Fit the head of `frozen`. For CLIP, it is fitted in the space that is shared with text."""
+    found = {
+        name: t.to(sets[0].features.device)
+        for name, t in stored.of_source[0].items()
+        if name in (PROJECTION, NAMES)
+    }
+    train, val = sets
+    if PROJECTION in found:
+        train, val = (s._replace(features=s.features @ found[PROJECTION].T) for s in sets)
+    head = fit_head(train, val, classes, found.get(NAMES), spec.class_weights, spec.select_by)
+    return head._replace(weight=head.weight @ found[PROJECTION]) if PROJECTION in found else head
+
+
+def _target(task: Train, stored: Features, train: Subset, device: torch.device) -> Target:
+    examples = [example for example in train.examples if example.domain in TARGETS]
+    samples = [example.sample for example in examples]
+    groups = task.study.targets_of(task.cell.dataset)[LABELLED].groups if task.spec.labelled else []
+    firsts = {sha256: group[0] for group in groups for sha256 in group}
+    return Target(
+        *_labelled(stored, samples, train.classes, device),
+        sites=torch.tensor([example.site for example in examples], device=device),
+        groups=_numbered([firsts.get(s.sha256, s.sha256) for s in samples], device),
+    )
+
+
+def _cross_validation(fitted: Adapted, target: Target) -> records.Record:
+    """Return a record of the head's cross-validated accuracy on any target labels."""
+    if fitted.held_out is None:
+        return {}
+    known = target.only(target.labels != NO_LABEL)
+    hits = np.array([(fitted.held_out.argmax(dim=1) == known.labels).tolist()], float)
+    estimate = proportion(hits, list(map(str, known.groups.tolist())))
+    return {"cross_validation": estimate.in_percent() | {"images": len(known.labels)}}
 
 
 def teacher(
@@ -113,8 +178,10 @@ def teacher(
 ) -> tuple[Teaching, records.Record]:
     """Return the outputs of a run's teacher on its training images, and facts for its summary."""
     fitted = _fit(task, train, val, device)
-    assert fitted.unlabelled is not None
-    return teach(fitted.head, fitted.train, fitted.unlabelled), fitted.facts
+    assert fitted.adapted
+    # The teacher's accuracy must not pass for the student's.
+    facts = {k.replace("cross_v", "teacher_cross_v"): v for k, v in fitted.facts.items()}
+    return teach(fitted.adapted[0], fitted.train.features, fitted.adapted[1]), facts
 
 
 def fit_frozen(
@@ -125,10 +192,10 @@ def fit_frozen(
     device: torch.device,
     more: records.Record,
 ) -> None:
-    """Fit a linear head to stored features, and save it on its backbone as an ordinary run."""
+    """Fit a linear head to stored features, and save it on its backbones as an ordinary run."""
     started = time.monotonic()
-    head, projection, on_train, on_val, _, facts = _fit(task, train, val, device)
-    model.set_head(head.weight if projection is None else head.weight @ projection, head.bias)
+    head, on_train, on_val, facts, _ = _fit(task, train, val, device)
+    model.set_head(head.weight, head.bias)
     fit, scores = head.scores(on_train).summary(), head.scores(on_val)
     row = {"epoch": 1, "train_loss": fit["loss"], "train_top1": fit["top1"]}
     row |= {f"val_{name}": value for name, value in scores.summary().items()}
@@ -142,3 +209,25 @@ def fit_frozen(
         progress,
         run.summary(task.spec, model, train.classes, progress, device) | facts | more,
     )
+
+
+def draw_label_curve(task: LabelCurve) -> None:
+    """Record the label curve of each extra test set, from its scored and its labelled images."""
+    table, stored, cpu = task.photos.table(), open_features(task.features), torch.device("cpu")
+    sets = [_labelled(stored, table.split(role), table.classes, cpu) for role in ("train", "val")]
+    points = []
+    for name in (EXTRA + key for key in task.study.extra_tests[task.cell.dataset]):
+        rows = [*table.scored(name), *(r for r in table.images_of(name) if r.role == LABELLED)]
+        rows = sorted(rows, key=lambda row: derive_seed(task.spec.seed, row.sha256))[:MOST_IMAGES]
+        if not rows:
+            continue
+        site = Target(
+            *_labelled(stored, rows, table.classes, cpu),
+            sites=torch.zeros(len(rows), dtype=torch.long),
+            groups=_numbered([row.cluster for row in rows], cpu),
+        )
+        problem = _problem(stored, sets, site, len(table.classes))
+        for labels, accuracy in label_curve(problem, site, task.spec.seed):
+            points.append({"test_set": name, "labels": labels, **accuracy.in_percent()})
+            log.info("%s, %d labels: %.1f%%", name, labels, 100 * accuracy.value)
+    task.write_record({"points": points})

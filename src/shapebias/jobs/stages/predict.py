@@ -6,18 +6,20 @@ from dataclasses import replace
 import pandas as pd
 
 from shapebias.common.files import write_text
+from shapebias.common.grouping import group_by
 from shapebias.common.hardware.devices import choose_device
 from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.transforms.framing import Framing
 from shapebias.evaluation.predictions import fit_familiarity, predict_subset
 from shapebias.jobs import inputs
+from shapebias.jobs.stages.features import open_features
 from shapebias.jobs.stages.given import open_model
 from shapebias.models.classifier import Classifier
 from shapebias.models.familiarity import Familiarity
 from shapebias.spec import records
 from shapebias.spec.constants import USUAL_CROP
-from shapebias.spec.registry.regimes import BASE, CROPPED
+from shapebias.spec.registry.regimes import BASE, CROPPED, STYLIZED
 from shapebias.study.stages.evaluate import Predict
 from shapebias.style.crops import Crops
 
@@ -31,7 +33,9 @@ def predict(task: Predict) -> None:
         shards, table = inputs.open_domains(task, task.study.domains), task.photos.table()
         model, framing = open_model(run, table.classes, device)
         test = Subset.of(table, "test", shards, framing)
-        subsets: list[tuple[str, str | None, Subset]] = [(records.PREDICTIONS, None, test)]
+        stored = open_features(task.features) if task.features else None
+        by_domain = group_by(test.examples, lambda example: example.domain).items()
+        subsets = [(records.PREDICTIONS, d, replace(test, examples=own)) for d, own in by_domain]
         # Stylized images are centre crops. Testing on the same crops without stylization separates
         # the effect of the style from the effect of the crop.
         if task.stylized:
@@ -53,12 +57,14 @@ def predict(task: Predict) -> None:
                 (records.EXTRA_TESTS, pack.set, replace(test, examples=examples, shards=images))
             )
         for file, name, subset in subsets:
-            found = predict_subset(model, subset, run.spec.batch_size, device)
-            files.setdefault(file, []).append(found.assign(test_set=name) if name else found)
+            if subset.examples:
+                own = None if name in (STYLIZED, CROPPED) else stored
+                found = predict_subset(model, subset, run.spec.batch_size, device, own)
+                files.setdefault(file, []).append(found.assign(test_set=name))
         for file, parts in files.items():
             write_text(task.folder / file, pd.concat(parts).to_csv(index=False))
         # This is stored at once, because a cluster may purge the training images before it is used.
         if isinstance(model, Classifier) and not Familiarity.read(run.folder):
-            fit_familiarity(model, table, run.spec, shards[BASE], device).write(run.folder)
+            fit_familiarity(model, table, run.spec, shards[BASE], device, stored).write(run.folder)
     log.info("Selected %s", run.spec.folder if run else "no run, because all runs diverged")
     task.write_record({"winner": run and run.spec.folder, "run": run and run.fingerprint()}, files)

@@ -62,6 +62,7 @@ def _images_of(run: Train) -> object:
         KINDS[spec.regime].domains,
         spec.stylized,
         spec.unlabelled,
+        spec.labelled,
         spec.augmentation,
         spec.image_size,
     )

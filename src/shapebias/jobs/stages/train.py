@@ -8,14 +8,16 @@ from shapebias.common.files import locked, remove_partial_files, write_json
 from shapebias.common.hardware.devices import choose_device
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.loading.loader import ALONE, Shared
+from shapebias.data.sets.table import VALIDATION
 from shapebias.jobs import inputs
 from shapebias.jobs.stages import features
 from shapebias.jobs.stages.style import open_style_source
-from shapebias.models.classifier import pretrained
+from shapebias.models.classifier import Classifier, pretrained
+from shapebias.models.joined import Joined
 from shapebias.models.trained import framing_of
 from shapebias.models.weight_files import read_state
 from shapebias.spec import records
-from shapebias.spec.registry.regimes import BASE, FROZEN, KINDS
+from shapebias.spec.registry.regimes import BASE, KINDS, LABELLED, UNLABELLED
 from shapebias.study.stages.train import Train
 from shapebias.training.run import train_run
 
@@ -33,12 +35,29 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
         Subset.of(table, split, {d: shards[d] for d in domains}, framing_of(spec))
         for split, domains in uses.items()
     )
-    if spec.unlabelled:
-        train = train.with_unlabelled(*inputs.open_target(task, spec.unlabelled))
+    sites = task.study.sites_of(task.cell.dataset, spec.unlabelled, spec.labelled)
+    site_of = {sha256: number for number, site in enumerate(sites) for sha256 in site}
+    for domain in (LABELLED, UNLABELLED):
+        if getattr(spec, domain):
+            samples, images = inputs.open_target(task, domain)
+            # An image that has a label is not used again without it. Its site is then gone here.
+            new = [Example(domain, s, site_of.pop(s.id)) for s in samples if s.id in site_of]
+            train = train.with_target(new, images) if new else train
     if spec.target_validation:
-        samples, images = inputs.open_target(task, spec.target_validation)
+        samples, images = inputs.open_target(task, VALIDATION)
         val = replace(val, examples=[Example(BASE, s) for s in samples], shards={BASE: images})
     return train, val
+
+
+def _initial_model(task: Train, classes: int) -> Classifier:
+    spec, states = task.spec, [read_state(inputs.weights_file(each)) for each in task.weights]
+    if not spec.is_joined:
+        state = states[0] if states else None
+        return pretrained(spec.model.architecture, state, classes, spec.seed, spec.model.config)
+    parts = zip((each.model for each in spec.backbones), states, strict=True)
+    return Joined(
+        [pretrained(m.architecture, state, 2, 0, m.config) for m, state in parts], classes
+    )
 
 
 def train(task: Train, shared: Shared = ALONE) -> None:
@@ -51,14 +70,10 @@ def train(task: Train, shared: Shared = ALONE) -> None:
         remove_partial_files(task.folder)
         device, (train, val) = choose_device(config.train.device), subsets(task)
         style_source = open_style_source(task.stylizer) if task.stylizer else None
-        weights = read_state(inputs.weights_file(task.weights)) if task.weights else None
-        model = pretrained(
-            spec.model.architecture, weights, len(train.classes), spec.seed, spec.model.config
-        )
-        model = model.resized(spec.image_size)
+        model = _initial_model(task, len(train.classes)).resized(spec.image_size)
         log.info("%s on %s, %d training images", spec.setting.label, device, len(train.examples))
         scale = {"white_level": task.photos.images.white_level}
-        if spec.regime == FROZEN:
+        if KINDS[spec.regime].is_head:
             features.fit_frozen(task, model, train, val, device, scale)
             return
         teaching, facts = (

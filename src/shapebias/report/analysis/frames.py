@@ -38,7 +38,9 @@ def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
         "data": study.datasets[outcome.cell.dataset].title,
         "weights": "none"
         if from_scratch
-        else (study.given.get(outcome.cell.regime) or study.models[outcome.cell.model]).title,
+        else study.given[outcome.cell.regime].title
+        if outcome.cell.regime in study.given
+        else study.weights_title(outcome.cell.model),
         "stylizer": study.stylizer(outcome.cell.regime),
     }
 
@@ -247,6 +249,23 @@ def per_class_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     return frame_of(
         (r for each in _every_prediction(study, outcomes) for r in rows(*each)), columns
     )
+
+
+def label_curve_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    """Return the accuracy that `frozen_adapt` would reach with more and more target labels."""
+    names = {stored: name for name, stored in study.extra_columns.items()}
+    tasks = (task for o in outcomes if (task := o.jobs.label_curve) and task.is_done())
+    rows = (
+        point
+        | {
+            "dataset": task.cell.dataset,
+            "test_set": names[point["test_set"]],
+            "accuracy": point["value"],
+        }
+        for task in tasks
+        for point in (task.record() or {})["points"]
+    )
+    return frame_of(rows, ["dataset", "test_set", "labels", "accuracy", "low", "high"])
 
 
 def confusion_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:

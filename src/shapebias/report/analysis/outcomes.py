@@ -18,7 +18,7 @@ from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.report.analysis.left_out import Facts, unscored
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA, Study
-from shapebias.spec.registry.regimes import BASE, DOMAINS, FROZEN
+from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS
 from shapebias.spec.specs import PREDICT_VERSION, StylizedSpec
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.graph import Graph
@@ -63,7 +63,7 @@ class Outcome:
     @property
     def is_one_run(self) -> bool:
         """Return whether one run stands for every seed, as a linear head does."""
-        return self.jobs.runs[0].spec.regime == FROZEN
+        return KINDS[self.jobs.runs[0].spec.regime].is_head
 
     def left_out(self, test_set: str = BASE) -> int:
         """Return how many images of the test split or of an extra test set are not scored."""
@@ -119,7 +119,8 @@ class Outcome:
 
     @property
     def is_complete(self) -> bool:
-        probed = all(task.is_done() for task in self.jobs.probings)
+        further = [*self.jobs.probings, *filter(None, [self.jobs.label_curve])]
+        probed = all(task.is_done() for task in further)
         return probed and self.state in (FINAL, records.DIVERGED)
 
     @cached_property

@@ -49,10 +49,12 @@ def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
 
     def rows() -> Rows:
         for row in summary.to_dict("records"):
+            if not study.config.rows[row["regime"]].is_built_in:
+                continue
             architecture = torchvision_name(study.models[row["model"]].spec.architecture)
             dataset, model = row["dataset"], architecture if architecture in MODELS else MODELS[0]
             key = (dataset, model, row["regime"])
-            if key not in theirs.index or not study.config.rows[row["regime"]].is_built_in:
+            if key not in theirs.index:
                 continue
             metric = BUILT_IN[dataset].metric
             for domain in DOMAINS:

@@ -14,6 +14,7 @@ from shapebias.report.tables import page_tables
 from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
 from shapebias.report.text.candidates import Candidates
 from shapebias.report.text.citations import cited_in
+from shapebias.report.text.labels import cross_validations
 from shapebias.report.text.methods import methods
 from shapebias.report.text.shifts import Shifts
 from shapebias.report.text.shortcuts import shortcut_warnings
@@ -82,6 +83,8 @@ def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
             summary.title_of(o): list(galleries.study_heat_maps(graph, o))
             for o in summary.main_rows
         },
+        "label_curve": _figure(f"label_curve/{summary.dataset}"),
+        "cross_validation": list(cross_validations(summary)),
         "confusion": _figure("/".join(["confusion", *names])),
     }
 

@@ -13,7 +13,7 @@ from shapebias.report.tables.formats import GAIN, LOSS, ColouredText, Table
 from shapebias.report.text.rows import row_caption, row_titles
 from shapebias.report.text.wording import listed
 from shapebias.spec.frozen import Study
-from shapebias.spec.registry.regimes import DOMAINS, FROZEN, GIVEN, OWN
+from shapebias.spec.registry.regimes import DOMAINS, GIVEN, OWN
 
 METRICS = {"top1": "Top-1", "top5": "Top-5"}
 ONE_SEED = "With one seed, intervals cover the choice of test images but not training noise."
@@ -94,7 +94,7 @@ def _accuracy_table(
     notes = _caveats(frame, rows)
     if (frame.seeds > 1).any():
         notes.append("With several seeds, a value is their mean ± the sample standard deviation.")
-    has_seeds = frame.regime.map(lambda name: study.config.rows[name].regime != FROZEN)
+    has_seeds = frame.regime.map(lambda name: not study.config.rows[name].method.is_head)
     if (has_seeds & (frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
         notes.append("A row with fewer seeds leaves out seeds that diverged.")
     return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
@@ -201,7 +201,7 @@ def provenance_notes(study: Study) -> list[str]:
     used = {
         n: study.models[n]
         for n, row in study.config.trained
-        if row.train.pretrained or row.regime == FROZEN
+        if row.train.pretrained or row.method.is_head
     }
     weights = "; ".join(f"{name}: {own.title}" for name, own in (used | study.teachers).items())
     given = [

@@ -15,6 +15,11 @@ from shapebias.spec.frozen import EXTRA, ImageSet, Study
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import Usage, usage_of
 
+TARGET_TITLES = {
+    "unlabelled": "target images for training without labels",
+    "labelled": "target images for training with labels",
+    "validation": "labelled target images for validation",
+}
 MOST_CLASSES = 30  # The text names at most this many classes, and counts the rest.
 
 
@@ -60,10 +65,8 @@ def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[s
         if table := results.images[name]:
             yield kept_together(table, entry)
         yield from _classes_and_sizes(results, name)
-        if target := study.targets_of(name).get("unlabelled"):
-            yield f"The unlabelled target images were {target.title}. None of them was tested on."
-        if target := study.targets_of(name).get("validation"):
-            yield f"The labelled target images were {target.title}. None of them was tested on."
+        for key, target in study.targets_of(name).items():
+            yield f"The {TARGET_TITLES[key]} were {target.title}. None of them was tested on."
         if kept := images.source.kept_split:
             yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
         if white := images.source.white_level:

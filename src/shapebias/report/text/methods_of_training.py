@@ -80,7 +80,7 @@ def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
         _initialisation(study, outcome.cell, spec),
         regime_class(spec.regime).methods_text(spec),
         _head(records),
-        *(None if spec.regime == FROZEN else fact for fact in of_the_loop),
+        *(None if KINDS[spec.regime].is_head else fact for fact in of_the_loop),
         "weighted each class by the inverse of its size" if spec.class_weights else None,
         _devices(records),
         _tf32(records),
@@ -106,17 +106,19 @@ def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
         _seeds(study, jobs),
         _best_setting(outcome),
     ]
-    if spec.regime == FROZEN:
-        return [f"chose the penalty on {validation_set(spec)}", *[None] * (len(facts) - 1)]
+    if KINDS[spec.regime].is_head:
+        chosen = f"chose the penalty on {validation_set(spec)}" if spec.regime == FROZEN else None
+        return [chosen, *[None] * (len(facts) - 1)]
     return facts
 
 
 def _initialisation(study: Study, cell: Cell, spec: RunSpec) -> str:
     if not spec.pretrained:
         return f"trained {spec.model.architecture} from random weights"
-    weights = study.models[cell.model].title
-    if spec.regime == FROZEN:
-        return f"kept {spec.model.architecture} ({weights}) frozen"
+    weights = study.weights_title(cell.model)
+    if KINDS[spec.regime].is_head:
+        names = listed(features.model.architecture for features in spec.backbones)
+        return f"kept {names} ({weights}) frozen"
     return f"fine-tuned {spec.model.architecture} ({weights}) with a new last layer"
 
 

@@ -13,10 +13,11 @@ from shapebias.data.shortcuts.findings import BACKGROUND
 from shapebias.data.shortcuts.shifts import Difference
 from shapebias.report.analysis import recommendation
 from shapebias.report.analysis.outcomes import Outcome
+from shapebias.report.text.labels import labels_to_get
 from shapebias.report.text.shortcuts import shortcut_warnings, shortcuts_in
 from shapebias.report.text.wording import claim, listed
 from shapebias.spec.registry.model_sources import DEFAULT_TEACHER, TEACHER_SIZE
-from shapebias.spec.registry.regimes import BASE, FROZEN
+from shapebias.spec.registry.regimes import BASE, FROZEN_ADAPT
 
 if TYPE_CHECKING:
     from shapebias.report.text.summary import Summary
@@ -136,23 +137,13 @@ class Shifts:
             return "The likely cause is that these images look different.", how
         return "The cause is not clear.", "Compare the images class by class in the data sheet."
 
-    def _lines_for(self, regimes: list[str]) -> dict[str, object]:
-        """Return the sections of a study file that add these training methods to the study."""
-        config, lines = self.study.config, dict[str, object]()
-        if listed_too := [name for name in regimes if name != FROZEN]:
-            lines["grid"] = {"regimes": [*config.grid.regimes, *listed_too]}
-        if FROZEN in regimes:
-            row = {
-                "regime": FROZEN,
-                "model": DEFAULT_TEACHER,
-                "train": {"image_size": TEACHER_SIZE},
-            }
-            lines["variants"] = {"frozen_clip": row}
-        entries = {name: config.datasets[name] for name in self.study.datasets}
-        if "adapt" in regimes and (lacking := [n for n, e in entries.items() if not e.unlabelled]):
-            lines["datasets"] = {
-                n: {"unlabelled": list(entries[n].extra_tests) or "FOLDER"} for n in lacking
-            }
+    def _lines_for_labels(self) -> dict[str, object]:
+        """Return the sections of a study file that train `frozen_adapt` on a folder of labels."""
+        lines: dict[str, object] = {"datasets": {self.summary.dataset: {"labelled": "FOLDER"}}}
+        rows = self.study.config.rows.values()
+        if not any(row.regime == FROZEN_ADAPT and row.train.use_labelled for row in rows):
+            row = {"regime": FROZEN_ADAPT, "model": list(DEFAULT_TEACHER)}
+            lines["variants"] = {"with_labels": row | {"train": {"image_size": TEACHER_SIZE}}}
         return lines
 
     def _is_solved(self, test_set: str) -> bool:
@@ -163,27 +154,22 @@ class Shifts:
 
     def next_steps(self) -> Iterator[tuple[str, str]]:
         """Yield each piece of advice on what to try next, with the YAML or the command to use."""
-        config, dataset = self.study.config, self.summary.dataset
+        dataset = self.summary.dataset
         if self.shortcuts or self.cue == BACKGROUND:
             yield (
                 "Next, collect or process the images of every class in the same way, or add "
                 f"training images from where the model will be used. Then check {dataset} again:",
                 "shapebias run splits --cores 2",
             )
-        elif unsolved := [name for name in self.failing if not self._is_solved(name)]:
-            in_colour = self.cue == "colour" or any(
-                r.aspect == "colour" for _, r in self._differences()
+        if unsolved := [name for name in self.failing if not self._is_solved(name)]:
+            wanted = {
+                name: labels_to_get(self.summary, name, self.drops[name][0] - LARGE_DROP)
+                for name in unsolved
+            }
+            counts = listed(f"{count} like those of {name}" for name, (count, _) in wanted.items())
+            evidence = "".join(sentence for _, sentence in wanted.values())
+            yield (
+                f"Next, label new images, picked at random, until you have {counts}.{evidence} Put "
+                "them into a folder for each class, and merge this into the study file:",
+                yaml.safe_dump(self._lines_for_labels(), default_flow_style=None).strip(),
             )
-            tried = {row.regime for row in config.rows.values()}
-            wanted = ["shape", *["color_jitter"] * in_colour]
-            if untried := [name for name in (*wanted, FROZEN, "adapt") if name not in tried]:
-                yield (
-                    "Next, try the regimes that hold up best. Merge this into the study file:",
-                    yaml.safe_dump(self._lines_for(untried), default_flow_style=None).strip(),
-                )
-            else:
-                yield (
-                    f"Next, label new images like those of {listed(unsolved)}, "
-                    f"add them to the images of {dataset}, and run the study again:",
-                    "shapebias run --cores 2",
-                )

@@ -41,6 +41,7 @@ class Summary:
         self.accuracies, self.comparisons, self.probes = (
             results.part(name, dataset, model) for name in ("summary", "comparisons", "probes")
         )
+        self.label_curve = (curve := results.frames["label_curve"])[curve.dataset == dataset]
         self.test_sets = study.test_sets_of(dataset)
         self.choice = recommendation.recommend(study, self.outcomes)
         self.too_small = recommendation.too_small(study, self.outcomes[0])

@@ -160,7 +160,8 @@ class Dataset(PathOrRender, ImageKeys):
     shared_ids: bool | tuple[str, ...] | None = None
     # This is a folder of target images, or the names of extra test sets to take half of.
     unlabelled: Annotated[tuple[str, ...] | Path | None, BeforeValidator(_folder_or_sets)] = None
-    # This is a folder of labelled target images, or how many to take from each extra test set.
+    # Each is a folder of labelled target images, or how many to take from each extra test set.
+    labelled: Annotated[dict[str, int] | Path | None, BeforeValidator(_folder_or_counts)] = None
     validation: Annotated[dict[str, int] | Path | None, BeforeValidator(_folder_or_counts)] = None
 
     @model_validator(mode="before")
@@ -174,7 +175,7 @@ class Dataset(PathOrRender, ImageKeys):
 
     @model_validator(mode="after")
     def _sets_are_defined(self) -> Self:
-        for key in ("unlabelled", "validation"):
+        for key in ("unlabelled", "labelled", "validation"):
             names = () if isinstance(value := getattr(self, key), Path) else value or ()
             for name in (name for name in names if name not in self.extra_tests):
                 hint = f" {suggest(name, self.extra_tests)}" * bool(self.extra_tests)
@@ -182,7 +183,7 @@ class Dataset(PathOrRender, ImageKeys):
                     f"has '{name}' in `{key}`, but not under `extra_tests`.{hint} "
                     f"To use a folder, write `{key}: FOLDER`"
                 )
-        sets = [DATASET, *self.extra_tests, "unlabelled", "validation"]
+        sets = [DATASET, *self.extra_tests, "unlabelled", "labelled", "validation"]
         for name in self.shared_ids if isinstance(self.shared_ids, tuple) else ():
             if name not in sets:
                 raise ValueError(f"has '{name}' in `shared_ids`. {suggest(name, sets)}")
@@ -197,7 +198,7 @@ class Dataset(PathOrRender, ImageKeys):
     def _no_ignored_key(self) -> Self:
         own_files = (*LayoutKeys.model_fields, "keep_split", "white_level", "value_range", "pages")
         given = [key for key in own_files if getattr(self, key)]
-        if self.extra_tests or self.unlabelled or self.validation:
+        if self.extra_tests or self.unlabelled or self.labelled or self.validation:
             given = [key for key in given if not getattr(self.for_further_sets(), key, None)]
         if not self.duplicates and self.split in ("similar", "copies"):
             raise ValueError(

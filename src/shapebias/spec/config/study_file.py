@@ -185,13 +185,12 @@ class Config(Section):
     def _rows_have_their_images(self) -> Self:
         for (name, row), dataset in product(self.rows.items(), self.grid.datasets):
             entry = self.datasets[dataset]
-            has_labels = row.method.adapts and row.train.use_labelled and entry.labelled
-            if (row.method.unlabelled or row.method.adapts) and not (
-                entry.unlabelled or has_labels
-            ):
-                labels = ""
-                if row.method.adapts and row.train.use_labelled:
-                    labels = f". Labelled ones go under datasets.{dataset}.labelled"
+            takes_labels = row.method.adapts and row.train.use_labelled
+            has_images = entry.unlabelled or (takes_labels and entry.labelled)
+            if (row.method.unlabelled or row.method.adapts) and not has_images:
+                labels = (
+                    f". Labelled ones go under datasets.{dataset}.labelled" if takes_labels else ""
+                )
                 raise ValueError(
                     f"{name} needs images from where the model will be used. Set "
                     f"datasets.{dataset}.unlabelled to their folder, or list extra test sets{labels}"

@@ -10,7 +10,7 @@ from shapebias.data.layouts.labelled import advice
 from shapebias.data.sets.reading import Images, too_many_rejected
 from shapebias.data.sets.relating import Related
 from shapebias.data.sets.roles import AS_TARGET
-from shapebias.data.sets.table import UNLABELLED, VALIDATION, ImageTable
+from shapebias.data.sets.table import LABELLED, UNLABELLED, VALIDATION, ImageTable
 from shapebias.data.splits.stratified import check_classes, check_metric
 from shapebias.spec import paths
 from shapebias.spec.config.study_file import Config
@@ -77,7 +77,7 @@ def _check_can_be_split(images: Images) -> None:
 def check_relations(config: Config, dataset: str, related: Related) -> None:
     """Stop if two sets share ids that may be chance, or if one set only repeats another."""
     for title, count, first, second in related.collisions:
-        if {first.set, second.set} != {UNLABELLED, VALIDATION}:
+        if not {first.set, second.set} <= AS_TARGET.keys():
             one, other = title_of(first.set), title_of(second.set)
             raise UserError(
                 f"datasets.{dataset}: The sets {one} and {other} share {count:,} ids in {title}, "
@@ -94,12 +94,15 @@ def check_relations(config: Config, dataset: str, related: Related) -> None:
                 f"datasets.{dataset}.extra_tests: {title_of(first_name)} and {title_of(name)} hold "
                 "the same files, which would count twice. Remove one of them."
             )
-    pairs = ((related.samples[a], related.samples[b]) for a, b, _ in related.duplicates)
-    if shared := {b.path for a, b in pairs if (a.set, b.set) == (BASE, VALIDATION)}:
-        raise UserError(
-            f"datasets.{dataset}.validation: {len(shared):,} of these images are also in the "
-            f"dataset, and may be trained on: {first_few(shared)}. Remove them from one of the two."
-        )
+    pairs = [(related.samples[a], related.samples[b]) for a, b, _ in related.duplicates]
+    for trained, title in ((BASE, "the dataset"), (LABELLED, "the labelled target images")):
+        copies = (pair for pair in pairs if {s.set for s in pair} == {trained, VALIDATION})
+        if shared := {s.path for pair in copies for s in pair if s.set == VALIDATION}:
+            raise UserError(
+                f"datasets.{dataset}.validation: {len(shared):,} of these images are also in "
+                f"{title}, and may be trained on: {first_few(shared)}. Remove them from one of the "
+                "two."
+            )
 
 
 def check_table(config: Config, dataset: str, table: ImageTable) -> None:
@@ -107,11 +110,11 @@ def check_table(config: Config, dataset: str, table: ImageTable) -> None:
     for name in config.datasets[dataset].extra_tests:
         for key in paths_of(config, dataset).keys() & AS_TARGET.keys():
             if {row.cause for row in table.images_of(EXTRA + name)} == {AS_TARGET[key]}:
-                keys = {UNLABELLED: f"[{name}]", VALIDATION: f"{{{name}: 30}}"}
+                value = f"[{name}]" if key == UNLABELLED else f"{{{name}: 30}}"
                 raise UserError(
                     f"datasets.{dataset}.{key}: These are the images, videos or patients of the "
                     f"test set {name}. To use some of them and test on the rest, write `{key}: "
-                    f"{keys[key]}`."
+                    f"{value}`."
                 )
     if not table.scored(BASE):
         causes = " or ".join(sorted({row.cause for row in table.split("test")}))

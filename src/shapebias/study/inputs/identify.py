@@ -30,11 +30,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         for name in config.grid.datasets
     }
     models = {name: identify_model(config, name) for name in config.all_models}
-    teachers = {
-        row.teacher: identify_model(config, row.teacher)
-        for row in config.rows.values()
-        if row.teacher
-    }
+    teachers = {n: identify_model(config, n) for row in config.rows.values() for n in row.teachers}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
     other = _other_engine(config)
     judge, partner = _judge_and_partner(

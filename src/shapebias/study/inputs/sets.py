@@ -12,7 +12,7 @@ from shapebias.data.io.paintings import paintings_in
 from shapebias.data.io.trees import Folder, Tree
 from shapebias.data.layouts.unwanted import without_skipped
 from shapebias.data.sets.reading import Files, Images, read_pack, read_set
-from shapebias.data.sets.table import UNLABELLED, VALIDATION, ImageTable
+from shapebias.data.sets.table import LABELLED, UNLABELLED, VALIDATION, ImageTable
 from shapebias.data.splits.kept_split import EarlierSplit
 from shapebias.data.splits.partition import partition
 from shapebias.spec import paths
@@ -24,7 +24,7 @@ from shapebias.spec.specs import PLAIN
 from shapebias.study import grid
 
 MEMOS = paths.STATE / "sets"
-TARGET_KEYS = (UNLABELLED, VALIDATION)
+TARGET_KEYS = (UNLABELLED, VALIDATION, LABELLED)  # Their images are drawn in this order.
 
 
 def title_of(name: str) -> str:

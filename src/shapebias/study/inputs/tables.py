@@ -130,9 +130,9 @@ def _with_role(
 ) -> Sample:
     if sample.set == BASE:
         return sample._replace(role=parts.splits[sample.id], unit=parts.group_ids[sample.id])
-    role = next(
-        (key for key, own in targets.items() if sample.path in own.files.get(sample.set, ())), None
-    )
+    # An image that `labelled` drew from the unlabelled half has both roles, and the later counts.
+    keys = (key for key, own in targets.items() if sample.path in own.files.get(sample.set, ()))
+    role = max(keys, key=sets.TARGET_KEYS.index, default=None)
     label = read.class_of(sample.label)
     if role == UNLABELLED:  # No job is to see the label of such an image.
         return sample._replace(role=role, label="")

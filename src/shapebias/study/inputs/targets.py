@@ -11,8 +11,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.grouping import group_by, in_turns
 from shapebias.common.hashing import derive_seed, digest
 from shapebias.data.io.formats.pages import FOURTH_READER
-from shapebias.data.sets.relating import Related
-from shapebias.data.sets.table import UNLABELLED, VALIDATION
+from shapebias.data.sets.table import LABELLED, UNLABELLED, VALIDATION
 from shapebias.data.splits.partition import Sample
 from shapebias.spec.frozen import EXTRA, ImageSet, TargetImages
 from shapebias.spec.specs import TARGET_VERSION, TargetSpec
@@ -27,25 +26,39 @@ Group = tuple[Sample, ...]
 
 def choose(read: Sets, sets: Mapping[str, ImageSet]) -> dict[str, TargetImages]:
     """Return a dataset's target images, under the key of the study file that asks for them."""
-    found, used = {}, set[Sample]()
+    found: dict[str, TargetImages] = {}
+    used: dict[Sample, str] = {}
     for key in TARGET_KEYS:
         if not (wanted := getattr(read.entry, key)):
             continue
         with under_key(read.dataset, key):
             if isinstance(wanted, Path):
-                chosen, origin = _from_folder(read.related, key), f"in {wanted.resolve().name}"
+                chosen, origin = _from_folder(read, key), f"in {wanted.resolve().name}"
             elif key == UNLABELLED:
                 chosen = [s for name in wanted for s in _half(_groups(read, name))]
                 origin = f"that are a seeded half of {', '.join(wanted)}"
             else:
-                chosen = [s for n, count in wanted.items() for s in _drawn(read, n, count, used)]
+                draw = _drawn_at_random if key == LABELLED else _drawn_evenly
+                chosen = [s for n, count in wanted.items() for s in draw(read, n, count, used)]
                 origin = f"drawn from {', '.join(wanted)}"
             if not isinstance(wanted, Path):
                 stored = stored_targets(read.config, read.dataset, key, sets)
-                chosen = _as_stored(read, stored, chosen, used, key) or chosen
-            found[key] = _identified(chosen, sets, origin, with_labels=key == VALIDATION)
-        used.update(chosen)
+                chosen = _as_stored(read, stored, chosen, set(used), key) or chosen
+            found[key] = _identified(chosen, sets, origin, with_labels=key != UNLABELLED)
+        used |= dict.fromkeys(chosen, key)
+    if LABELLED in found:
+        trained = {sample for sample, key in used.items() if key != VALIDATION}
+        found[LABELLED] = found[LABELLED].model_copy(update={"groups": _related(read, trained)})
     return found
+
+
+def _related(read: Sets, chosen: Collection[Sample]) -> list[list[str]]:
+    """Return the file hashes of each group that holds several of the chosen images."""
+    related = read.related
+    rows = zip(related.samples, related.firsts(related.links), strict=False)
+    groups = group_by((row for row in rows if row[0] in chosen), lambda row: row[1]).values()
+    hashes = (sorted({sample.sha256 for sample, _ in group}) for group in groups)
+    return sorted(group for group in hashes if len(group) > 1)
 
 
 def _as_stored(
@@ -92,26 +105,57 @@ def _half(groups: Sequence[Group]) -> list[Sample]:
     return half
 
 
-def _drawn(read: Sets, test_set: str, count: int, used: Collection[Sample]) -> list[Sample]:
-    """Draw labelled images evenly over a test set's classes and groups, apart from those in use.
+def _free_groups(read: Sets, test_set: str, used: Collection[Sample]) -> list[Group]:
+    groups = _groups(read, test_set)
+    return [g for g in groups if not any(s in used for s in g) and read.class_of(g[0].label)]
+
+
+def _drawn_evenly(
+    read: Sets, test_set: str, count: int, used: Mapping[Sample, str]
+) -> list[Sample]:
+    """Draw labelled images evenly over a test set's classes, apart from those in use."""
+    groups = in_turns(_free_groups(read, test_set, used), lambda group: group[0].label)
+    return _drawn(read, test_set, count, groups)
+
+
+def _drawn_at_random(
+    read: Sets, test_set: str, count: int, used: Mapping[Sample, str]
+) -> list[Sample]:
+    """Draw images whatever their class, from the test set's unlabelled half if it has one."""
+    if not (half := [g for g in _groups(read, test_set) if used.get(g[0]) == UNLABELLED]):
+        return _drawn(read, test_set, count, _free_groups(read, test_set, used))
+    drawn = _from_each_in_turn(read, half)
+    if len(drawn) < count:
+        raise UserError(
+            f"The unlabelled half of {test_set} has only {len(drawn):,} images to draw from. Ask "
+            f"for fewer, or take {test_set} out of `unlabelled`."
+        )
+    return drawn[:count]
+
+
+def _drawn(read: Sets, test_set: str, count: int, groups: Sequence[Group]) -> list[Sample]:
+    """Draw images evenly over the first of these groups.
 
     Every group that gives an image is lost to the test, so only half of them give any, if that is
     enough.
     """
-    groups = [g for g in _groups(read, test_set) if g[0] not in used and read.class_of(g[0].label)]
-    groups = in_turns(groups, lambda group: group[0].label)
     taken = min(count, len(groups) // 2)
     while taken < len(groups) and sum(map(len, groups[:taken])) < count:
         taken += 1
     if len(groups) - taken < FEWEST:
         raise UserError(f"Taking {count:,} images of {test_set} leaves too few to test on.")
-    number = {sample: n for n, group in enumerate(groups[:taken]) for sample in group}
+    return _from_each_in_turn(read, groups[:taken])[:count]
+
+
+def _from_each_in_turn(read: Sets, groups: Sequence[Group]) -> list[Sample]:
+    number = {s: n for n, group in enumerate(groups) for s in group if read.class_of(s.label)}
     shuffled = sorted(number, key=lambda s: (number[s], derive_seed(read.config.seed, s.sha256)))
-    return in_turns(shuffled, number.__getitem__)[:count]
+    return in_turns(shuffled, number.__getitem__)
 
 
-def _from_folder(related: Related, key: str) -> list[Sample]:
+def _from_folder(read: Sets, key: str) -> list[Sample]:
     """Return a folder's images. Unlabelled ones give way to their copies in an extra test set."""
+    related = read.related
     samples, copies = related.samples, related.firsts(pair[:2] for pair in related.duplicates)
     tested = {f: s.set for s, f in zip(samples, copies, strict=False) if s.set.startswith(EXTRA)}
     own = [n for n in range(related.count) if samples[n].set == key]
@@ -122,7 +166,7 @@ def _from_folder(related: Related, key: str) -> list[Sample]:
             f"These are the images of the test set {name}. To train on half of them and test on "
             f"the rest, write `unlabelled: [{name}]`."
         )
-    return kept
+    return [sample for sample in kept if key != LABELLED or read.class_of(sample.label)]
 
 
 def _identified(

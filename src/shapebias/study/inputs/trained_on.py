@@ -61,7 +61,7 @@ def origin_of(run: Path, spec: RunSpec) -> Origin | None:
     if not (place := place_of(run)):
         return None
     folder, dataset = place
-    targets = set(filter(None, (spec.unlabelled, spec.target_validation)))
+    targets = set(spec.targets)
     wanted = [spec.photos.digest, spec.split.digest]
     with contextlib.chdir(folder):
         for study in read_studies(frozen_files()):
@@ -91,7 +91,7 @@ def trained_on(run: Path) -> Seen:
     folder, study, dataset, table = origin
     used = {BASE: {s.path: s.sha256 for s in (*table.split("train"), *table.split("val"))}}
     for target in study.targets_of(dataset).values():
-        if target.spec in (spec.unlabelled, spec.target_validation):
+        if target.spec in spec.targets:
             used |= {name: used.get(name, {}) | own for name, own in target.files.items()}
     images = []
     for name, files in used.items():

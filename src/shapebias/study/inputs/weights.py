@@ -28,7 +28,7 @@ from shapebias.spec.registry.model_sources import (
     TIMM_PREFIXES,
     is_clip,
 )
-from shapebias.spec.registry.regimes import BASE, FROZEN, GIVEN
+from shapebias.spec.registry.regimes import BASE, GIVEN
 from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
 from shapebias.study.inputs.trained_on import run_folder
@@ -165,7 +165,7 @@ def check_weights(others: Sequence[Weights], study: Study) -> None:
             trials[digest(network.spec.digest, "judge")] = trial
     for weights, row in trained:
         stages = row.regime if row.method.checks_model else BASE, row.train.frozen_stages
-        if stages != (BASE, 0) and row.regime != FROZEN:
+        if stages != (BASE, 0) and not row.method.is_head:
             trial = {"key": _key_of(weights, study), "weights": weights.model_dump_json()}
             trial |= {"size": row.train.image_size, "stages": stages}
             trials[digest(weights.spec.digest, row.train.image_size, stages)] = trial

@@ -12,7 +12,7 @@ from shapebias.spec.registry.probes import KINDS, PROBES
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
-from shapebias.study.stages.train import Run
+from shapebias.study.stages.train import Embed, Run
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
@@ -25,7 +25,7 @@ class Predict(CellTask[specs.SelectionSpec]):
 
     rule = "predict"
     function = "predict:predict"
-    inputs = ("runs", "photos", "stylized", "extra_tests")
+    inputs = ("runs", "photos", "stylized", "extra_tests", "features")
     machine = Machine.GPU
     threads = 4
     output_pattern = "results/selected/{job}/selection.json"
@@ -34,6 +34,7 @@ class Predict(CellTask[specs.SelectionSpec]):
     photos: Pack
     stylized: CachedTask[specs.StylizedSpec] | None
     extra_tests: tuple[Pack, ...]
+    features: tuple[Embed, ...]  # A linear head is tested on these, without its backbones.
 
     def winner(self) -> Run | None:
         """Return the run with the best recorded validation result, or None if all runs diverged."""
@@ -45,6 +46,22 @@ class Predict(CellTask[specs.SelectionSpec]):
     def cost(self, estimator: Estimator) -> Cost:
         own = (3 if self.stylized else 1) * SHARES["test"] * self.photos.images.count
         return estimator.predicting(own + sum(pack.images.count for pack in self.extra_tests))
+
+
+class LabelCurve(CellTask[specs.LabelCurveSpec]):
+    """This job estimates what labels would buy on each of a dataset's extra test sets.
+
+    It belongs to a cell whose frozen features it uses. No run or selection depends on it.
+    """
+
+    rule = "label_curve"
+    function = "features:draw_label_curve"
+    inputs = ("photos", "features")
+    threads = 4
+    output_pattern = "results/label_curves/{job}/curve.json"
+
+    photos: Pack
+    features: tuple[Embed, ...]
 
 
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):

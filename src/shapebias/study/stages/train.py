@@ -10,7 +10,7 @@ from shapebias.common.files import write_json
 from shapebias.common.hashing import digest
 from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import paths, records, specs
-from shapebias.spec.registry.regimes import FROZEN, KINDS
+from shapebias.spec.registry.regimes import KINDS
 from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
 from shapebias.study.search import halving, widening
 from shapebias.study.stages.data import FetchWeights, Pack
@@ -22,27 +22,23 @@ FEATURE_BYTES = 4096
 
 
 class Embed(CachedTask[specs.FeaturesSpec]):
-    """This job stores the features that a frozen backbone gives a dataset, or some target images.
+    """This job stores the features that a frozen backbone gives the images of one pack.
 
-    Every linear head and every teacher with that backbone then shares them.
+    Every head, teacher and test with that backbone then shares them, whatever the images' roles.
     """
 
     rule = "embed"
     function = "features:embed"
-    inputs = ("photos", "targets", "weights", "text_encoder")
+    inputs = ("images", "weights", "text_encoder")
     machine = Machine.GPU
     threads = 4
 
-    photos: Pack
-    targets: tuple[Pack, ...]  # These hold the target images, if the features are of those.
+    images: Pack
     weights: FetchWeights
     text_encoder: FetchWeights | None  # This is set if CLIP is to embed the names of the classes.
 
     def cost(self, estimator: Estimator) -> Cost:
-        count = self.photos.images.count * (1 - SHARES["test"])
-        if isinstance(self.spec.images, specs.TargetSpec):
-            count = self.spec.images.count
-        cost = estimator.predicting(count, FEATURE_BYTES)
+        cost = estimator.predicting(self.images.images.count, FEATURE_BYTES)
         cost.gpu_seconds *= (self.spec.size / 224) ** 2 / estimator.scale
         return cost
 
@@ -93,10 +89,10 @@ class Train(Run):
 
     # This is set only if the run trains or validates on stored stylized images.
     stylized: CachedTask[specs.StylizedSpec] | None
-    weights: FetchWeights | None  # This is None if the run trains from scratch.
+    weights: tuple[FetchWeights, ...]  # There is one for each backbone, and none from scratch.
     stylizer: StylizerParts | None  # This is set only if the run stylizes images during training.
     targets: tuple[Pack, ...]  # These hold the target images that the run's spec names.
-    features: tuple[Embed, ...]  # These belong to the run's teacher, or to its frozen backbone.
+    features: tuple[Embed, ...]  # These belong to the run's teacher, or to its frozen backbones.
 
     @property
     def wildcards(self) -> Mapping[str, object]:
@@ -129,14 +125,15 @@ class Train(Run):
 
     def cost(self, estimator: Estimator) -> Cost:
         spec = self.spec
-        if spec.regime == FROZEN:
-            return Cost(4, MODEL_BYTES.get(spec.model.architecture, OTHER_MODEL_BYTES))
+        if KINDS[spec.regime].is_head:
+            names = (features.model.architecture for features in spec.backbones)
+            return Cost(4, sum(MODEL_BYTES.get(name, OTHER_MODEL_BYTES) for name in names))
         per_epoch = SHARES["train"] * self.photos.images.count
         per_epoch *= 1 if spec.equal_updates else len(KINDS[spec.regime].domains)
         epochs = self.study.config.rows[self.cell.regime].train.expected_epochs
         if spec.max_updates:
             epochs = min(epochs, math.ceil(spec.max_updates * spec.batch_size / per_epoch))
-        per_epoch *= 2 if spec.unlabelled else 1
+        per_epoch *= 2 if spec.unlabelled or spec.labelled else 1
         span = (self.since, self.until)
         return estimator.training(self.cell, spec, epochs, per_epoch, span)
 
