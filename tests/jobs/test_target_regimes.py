@@ -72,7 +72,7 @@ def test_no_label_of_a_target_image_reaches_training(adapted):
     assert weights(adapted, "adapt", "on_target") == expected
     with contextlib.chdir(adapted.folder):
         (run,) = runs_of("adapt")(adapted.graph())
-        samples, _ = open_target(run, run.spec.unlabelled)
+        samples, _ = open_target(run, "unlabelled")
     assert not any(word in repr(samples) for word in ("'cat", "'dog", ".png"))
     save(adapted.folder / "new/one more.png")
     assert not set(weights(adapted, "adapt", "on_target")) & set(expected)

@@ -10,7 +10,7 @@ import sys
 import time
 
 import pytest
-from support import ROOT, job_counts, make_paintings, read_csv
+from support import ROOT, job_counts, make_paintings, read_csv, save
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import locked
@@ -115,19 +115,26 @@ def test_a_study_reaches_its_tables_and_only_gpu_work_asks_for_a_gpu(new_study):
 
 
 def test_the_regimes_for_a_shift_train(study):
+    def is_prepared(task):  # The teacher's features, at 224 px, are left to the cluster.
+        return task.rule in ("fetch_weights", "pack") or (
+            task.rule == "embed" and task.spec.size < 224
+        )
+
     make_paintings(study.folder / "new")
+    for label in ("cat", "dog"):
+        save(study.folder / f"few/{label}/new.png")
     study.change(
-        datasets={"pets": {"unlabelled": "new"}},
-        grid={"regimes": ["frozen", "color_jitter", "adapt"]},
+        datasets={"pets": {"unlabelled": "new", "labelled": "few"}},
+        grid={"regimes": ["frozen", "frozen_adapt", "color_jitter", "adapt"]},
         variants={"on_target": {"regime": "dann", "train": {"dann_domain": "unlabelled"}}},
         train={"teacher": "squeezenet1_1"},
         styles={"test": False},
-        speed={"runs_per_job": 4},
-    ).work(lambda graph: [*graph.downloads, *graph.packs.values()])
+        speed={"runs_per_job": 5},
+    ).work(lambda graph: [n for run in graph.all_runs for n in run.needs if is_prepared(n)])
     study.snakemake("runs", *PROFILE)
-    assert len(study.runs()) == 4
+    assert len(study.runs()) == 5
     rules = sorted(job.logs.split("/")[0].removeprefix("rule_") for job in jobs_of(study))
-    assert rules == ["embed"] * 3 + ["pack", "train_together"]
+    assert rules == ["embed"] * 3 + ["train_together"]
 
 
 def test_the_first_job_finds_that_the_gpu_cannot_be_used(study):

@@ -71,6 +71,11 @@ class Graph:
         self._run_inputs = {
             cell: self._inputs_of(cell) for cell in self.cells if cell.regime not in study.given
         }
+        self._head_features = {
+            cell: self._test_features(cell.dataset, self._backbones(cell))
+            for cell in self.cells
+            if study.config.rows[cell.regime].method.is_head
+        }
         curves = filter(None, map(self._label_curve, study.datasets))
         self.label_curves = {task.cell: task for task in curves}
         self._cell_jobs: dict[Cell, CellJobs] = {}
@@ -340,7 +345,6 @@ class Graph:
             with_control=bool(stylized),
             test_sets=self.test_sets[cell.dataset],
         )
-        is_head = self.study.config.rows[cell.regime].method.is_head
         task = Predict(
             study=self.study,
             spec=spec,
@@ -349,7 +353,7 @@ class Graph:
             photos=self.packs[cell.dataset],
             stylized=stylized,
             extra_tests=self.extra_packs[cell.dataset],
-            features=self._test_features(cell.dataset, self._backbones(cell) if is_head else ()),
+            features=self._head_features.get(cell, ()),
         )
         return self.tasks.add(task)
 

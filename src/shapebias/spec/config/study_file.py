@@ -188,9 +188,7 @@ class Config(Section):
             takes_labels = row.method.adapts and row.train.use_labelled
             has_images = entry.unlabelled or (takes_labels and entry.labelled)
             if (row.method.unlabelled or row.method.adapts) and not has_images:
-                labels = (
-                    f". Labelled ones go under datasets.{dataset}.labelled" if takes_labels else ""
-                )
+                labels = f", or set datasets.{dataset}.labelled" if takes_labels else ""
                 raise ValueError(
                     f"{name} needs images from where the model will be used. Set "
                     f"datasets.{dataset}.unlabelled to their folder, or list extra test sets{labels}"
