@@ -10,10 +10,9 @@ import torchvision
 import training_data
 from training_data import run_spec
 
-from shapebias.data.loading.batches import NO_LABEL
 from shapebias.data.transforms.framing import Framing
 from shapebias.models import classifier
-from shapebias.spec.registry.regimes import REGIMES
+from shapebias.spec.registry.regimes import BASE, REGIMES, UNLABELLED
 from shapebias.training.frozen.teacher import Teaching
 from shapebias.training.loop import Trainer
 
@@ -27,13 +26,14 @@ def main(folder: Path) -> None:
     print(f"ResNet-18 with random weights, at {SIZE} px and {BATCH} images a step.")
     model = classifier.pretrained("resnet18", torchvision.models.resnet18().state_dict(), 2, seed=0)
     batches = list(subset.augmented(subset.epoch(0, 1, BATCH), training_data.DVC, 0, 1, device))
-    # For `adapt`, every second image counts as unlabelled, so a step has as many images in all.
-    is_target = torch.arange(len(paths)) % 2 == 1
+    # For `adapt`, half of the images count as unlabelled, so a step has as many images in all.
+    half = len(paths) // 2
+    target = [example._replace(domain=UNLABELLED) for example in subset.examples[half:]]
+    both = replace(subset, examples=subset.examples[:half]).with_target(target, subset.shards[BASE])
+    halved = list(both.augmented(both.epoch(0, 1, BATCH // 2), training_data.DVC, 0, 1, device))
+    is_target = torch.arange(len(paths)) >= half
     taught = is_target[:, None] * torch.full((1, 2), 0.5)
-    teaching = Teaching(torch.randn(len(paths), 512), taught, is_target / 2)
-    halved = [
-        b._replace(labels=b.labels.masked_fill(is_target[b.places], NO_LABEL)) for b in batches
-    ]
+    teaching = Teaching(torch.randn(len(paths), 2304), taught, is_target / 2)
 
     def steps(regime: str):
         kind = REGIMES[regime]
@@ -43,9 +43,11 @@ def main(folder: Path) -> None:
         fields = {"regime": regime, "views": views, "anchor": kind.anchor, "image_size": SIZE}
         fields |= {"average_weights": kind.average_weights}
         spec = run_spec("resnet18", "float32").model_copy(update=fields)
-        trainer = Trainer(spec, model, subset, subset, device, teaching=teaching)
+        trainer = Trainer(
+            spec, model, both if kind.adapts else subset, subset, device, teaching=teaching
+        )
         model.train()
-        own = halved if kind.unlabelled else batches
+        own = halved if kind.adapts else batches
         return lambda: [trainer._step(trainer.regime.prepare_batch(b.to(device), 0)) for b in own]
 
     mixing = [name for name, kind in REGIMES.items() if kind.views]

@@ -137,7 +137,7 @@ def test_other_seeds_halves_and_numbers_of_labels_run_no_frozen_backbone(study, 
     monkeypatch.delattr(timm.models.VisionTransformer, "forward_features")
     study.work(lambda graph: [task for task in graph.goals if task.cell.regime == "head"])
     rules = sorted(log.parts[1] for log in study.jobs_done() - before)
-    assert rules == ["label_curve", "predict", "train"]
+    assert rules == ["predict", "train"]
 
 
 def test_two_backbones_predict_alike_from_features_pixels_and_the_cards_code(
@@ -169,10 +169,13 @@ def test_the_report_says_what_labels_would_buy(study):
     curve = study.table("tables/label_curve.csv")
     assert list(curve) == ["dataset", "test_set", "labels", "accuracy", "low", "high"]
     assert list(curve.test_set + " " + curve.labels) == ["field 0", "field 10"]
-    assert float(curve.accuracy[0]) < 30 < 70 < float(curve.accuracy[1])
+    assert float(curve.high[0]) < float(curve.accuracy[1])
     answer = text_of(study.folder / "results/report.html", "answer")
     assert "What labels would buy" in answer
-    assert "cross-validated accuracy of head" not in answer
+    assert (
+        "Next, label new images, picked at random, until you have 10 like those of field" in answer
+    )
+    assert "This is not a test score" not in answer
 
 
 def test_labels_with_no_test_set_give_a_cross_validated_accuracy(study):

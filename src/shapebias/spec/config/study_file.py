@@ -191,7 +191,8 @@ class Config(Section):
                 labels = f", or set datasets.{dataset}.labelled" if takes_labels else ""
                 raise ValueError(
                     f"{name} needs images from where the model will be used. Set "
-                    f"datasets.{dataset}.unlabelled to their folder, or list extra test sets{labels}"
+                    f"datasets.{dataset}.unlabelled to their folder, or list extra test sets"
+                    f"{labels}"
                 )
         is_used = any(r.train.validate_on == "own" for r in self.rows.values() if r.regime != GIVEN)
         for name in (n for n in self.grid.datasets if self.datasets[n].validation and not is_used):

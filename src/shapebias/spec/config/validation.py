@@ -106,9 +106,12 @@ def _repeated_keys(node: Any) -> Iterator[Any]:
 
 
 def unused_entries(config: Config) -> Iterable[str]:
-    """Yield a note for each dataset or model that is defined but not listed under `grid`."""
+    """Yield a note for each dataset, model or set of labels that is defined but not used."""
     for name in config.datasets.keys() - BUILT_IN.keys() - set(config.grid.datasets):
         yield f"datasets.{name} is not listed in grid.datasets, so it is not used."
+    if not any(row.method.adapts and row.train.use_labelled for row in config.rows.values()):
+        for name in (name for name in config.grid.datasets if config.datasets[name].labelled):
+            yield f"No row trains on datasets.{name}.labelled. Only frozen_adapt and adapt can."
     teachers = (name for row in config.rows.values() for name in row.teachers)
     for name in config.models.keys() - {*config.all_models, *teachers}:
         yield f"models.{name} is not listed in grid.models, so it is not used."
