@@ -63,6 +63,7 @@ CHANGES = {
     "train.dann_domain": "unlabelled",
     "train.max_updates": 50,
     "train.teacher": "resnet18.a1_in1k",
+    "train.use_labelled": False,
     "datasets.pets.augmentation.vertical_flip": True,
     "datasets.pets.augmentation.right_angle_turns": True,
     "train.online_share": 0.25,
@@ -81,6 +82,7 @@ CHANGES = {
     "datasets.pets.extra_tests": None,
     "datasets.pets.unlabelled": None,
     "datasets.pets.validation": None,
+    "datasets.pets.labelled": None,
     "models.squeezenet1_1.weights": None,
     "styles.path": None,
     "regimes": None,
@@ -122,19 +124,28 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
     photos = str(make_photos(tmp_path / "photos", "abcdef", 5))
     for label in "ab":
         save(tmp_path / f"few/{label}/0.png", picture(("few", label)))
+        for name in ("known", "also_known"):
+            save(tmp_path / f"{name}/{label}/70.png", picture((name, label)))
     files = {
         "other_engine.decoder": str(inputs / "decoder.pth"),
         "datasets.pets.path": str(make_photos(tmp_path / "other/photos", "abcdeg", 5)),
         "datasets.pets.extra_tests": {"more": photos},
         "datasets.pets.unlabelled": str(make_paintings(tmp_path / "more", 3)),
         "datasets.pets.validation": str(tmp_path / "few"),
+        "datasets.pets.labelled": str(tmp_path / "also_known"),
         "models.squeezenet1_1.weights": str(make_weights(tmp_path, "squeezenet1_0")),
         "styles.path": str(make_paintings(tmp_path / "paintings", size=(70, 70))),
         "regimes": {"own": {"class": f"{tmp_path}/own.py:Other"}},
         "given": {"mine": {"model": "resnet18.a1_in1k"}},
     }
     start = study.change(
-        datasets={"pets": {"path": photos, "unlabelled": str(inputs / "paintings")}},
+        datasets={
+            "pets": {
+                "path": photos,
+                "unlabelled": str(inputs / "paintings"),
+                "labelled": str(tmp_path / "known"),
+            }
+        },
         regimes={"own": {"class": f"{tmp_path}/own.py:Own"}},
         grid={
             "regimes": ["base", "dann", "online", "shape", "own"],

@@ -4,16 +4,19 @@ import contextlib
 import html
 import re
 from itertools import product
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import yaml
 from stored import every_prediction_scored, store, text_of
-from support import make_paintings, make_photos, picture, save
+from support import make_photos, picture, save
 
 from shapebias.report.analysis.recommendation import RULE
 from shapebias.report.figures import charts
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.results import Results
+from shapebias.report.text import labels
 from shapebias.report.text.summary import NO_EXTRA_TESTS, summaries
 from shapebias.spec.config.fields import merge
 from shapebias.spec.config.validation import validate
@@ -135,18 +138,26 @@ def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
     assert "Next, " not in text
 
 
-def test_a_large_drop_gives_lines_for_the_study_file_until_they_are_tried(with_extras):
+def test_a_large_drop_asks_for_labels_with_lines_for_the_study_file(with_extras):
     text = summary_of(with_extras, TEN)
     assert "Accuracy drops by 30 points on sketches." in text
     assert "usable" not in text
     page = (with_extras.folder / "results/report.html").read_text()
     lines = yaml.safe_load(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]))
     rows = validate(merge(with_extras.config, lines)).rows
-    assert [row.regime for row in rows.values()] == ["base", "shape", "adapt", "frozen"]
-    make_paintings(with_extras.folder / "new")
-    with_extras.change(datasets={"pets": {"unlabelled": "new"}}, train={"teacher": "squeezenet1_1"})
-    text = summary_of(with_extras, TEN, shape={}, adapt={}, frozen={})
-    assert "label new images like those of cartoons and sketches" in text
+    assert [row.regime for row in rows.values()] == ["base", "frozen_adapt"]
+    assert "until you have 30 like those of cartoons and 30 like those of sketches" in text
+
+
+@pytest.mark.parametrize(("enough", "count"), [(50, 30), (80, 60), (99, 120)])
+def test_the_next_step_is_the_fewest_further_labels_that_are_enough(enough, count, monkeypatch):
+    monkeypatch.setattr(labels, "labels_in_use", lambda *_: 10)
+    curve = pd.DataFrame({"labels": [10, 30, 60, 120], "accuracy": [60, 70, 85, 90]})
+    summary = SimpleNamespace(
+        label_curve=curve.assign(test_set="a", low=0, high=1), study=0, dataset=0
+    )
+    found, sentence = labels.labels_to_get(summary, "a", enough)
+    assert (found, "may take more" in sentence) == (count, enough == 99)
 
 
 def test_a_drop_that_the_recommended_model_wins_back_needs_no_next_step(with_extras):

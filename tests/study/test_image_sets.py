@@ -72,11 +72,12 @@ def test_no_model_is_scored_on_a_group_that_it_used_and_no_file_is_lost(plain, s
     truth = scatter(plain.folder, random := Random(seed))
     keys = {"path": "dataset", "extra_tests": {"field": "field", "clinic": "clinic"}}
     keys |= {"unlabelled": "unlabelled", "validation": "validation", "shared_ids": True}
+    keys["labelled"] = {"field": 2}
     drawn = random.choice([{}, {"unlabelled": ["field"]}, {"validation": {"clinic": 4}}])
     listed = image_lists.images(table_of(plain.change(seed=seed), **keys | drawn))
     listed["truth"] = [truth[key] for key in zip(listed.set, listed.path, strict=True)]
     assert len(listed) == sum(name not in drawn for name, _ in truth)
-    used = listed[listed.role.isin(["train", "val", "unlabelled", "validation"])]
+    used = listed[listed.role.isin(["train", "val", "unlabelled", "labelled", "validation"])]
     scored = listed[(listed.role == "test") & (listed.left_out == "")]
     assert set(scored.set) == {"dataset", "field", "clinic"}
     assert not set(scored.truth) & set(used.truth)

@@ -175,9 +175,25 @@ def test_a_variant_with_its_own_model_and_size_is_trained_once(shifted, inputs):
 
 def test_init_writes_a_study_for_the_users_folders(cli, tmp_path):
     data, field = make_photos(tmp_path / 'my: "photos"'), make_field(tmp_path / "2024")
-    cli("init", "study", "--data", data, "--extra-test", "2024", "--unlabelled", field)
+    cli(
+        "init",
+        "study",
+        "--data",
+        data,
+        "--extra-test",
+        "2024",
+        "--unlabelled",
+        field,
+        "--labelled",
+        field,
+    )
     config = validate(yaml.safe_load((tmp_path / "study/study.yaml").read_text()))
-    assert list(config.rows) == ["frozen", "base", "color_jitter", "shape", "adapt"]
+    assert list(config.rows)[:5] == ["frozen", "base", "color_jitter", "shape", "adapt"]
+    assert [row.model for row in config.rows.values() if row.model] == ["clip", "dino", "dino+clip"]
+    assert config.datasets["my_photos"].labelled == {"2024": 30}
+    cli("init", "few", "--data", data, "--labelled", field)
+    few = validate(yaml.safe_load((tmp_path / "few/study.yaml").read_text()))
+    assert (few.datasets["my_photos"].labelled, "adapt" in few.rows) == (field, True)
     entry = config.datasets["my_photos"]
     assert (entry.path, entry.extra_tests, entry.unlabelled) == (data, {"2024": field}, ("2024",))
     cli("init", "plain", "--data", data)
