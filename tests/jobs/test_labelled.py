@@ -13,9 +13,10 @@ from support import JobFailed, StudyFolder, picture, save
 
 import shapebias
 from shapebias.common.errors import Interrupted, UserError
-from shapebias.jobs.stages.train import subsets
+from shapebias.jobs.stages.train import subsets, train
 from shapebias.models.classifier import Classifier
 from shapebias.spec import records
+from shapebias.study.graph import Graph
 from shapebias.study.inputs import identify
 from shapebias.study.repeats import repeat_notes
 from shapebias.training.stopping import StopRequest
@@ -220,6 +221,12 @@ def test_no_relative_of_a_labelled_image_is_scored_and_a_class_may_be_missing(st
 def test_a_study_that_cannot_work_says_why(study, change, message):
     with pytest.raises(UserError, match=re.escape(message)):
         study.change(**change).graph()
+
+
+def test_a_study_of_the_old_recipe_is_not_trained_with_the_new_one(study):
+    old = Graph(study.graph().study.model_copy(update={"old_recipes": {"adapt": 1}}))
+    with contextlib.chdir(study.folder), pytest.raises(UserError, match="new recipe of adapt"):
+        train(adapting(old)[0])
 
 
 def test_a_run_of_the_old_recipe_is_named_and_still_loads(study):

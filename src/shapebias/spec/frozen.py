@@ -151,6 +151,7 @@ class Study(Frozen):
     own_regimes: dict[str, OwnRegimeSpec] = {}  # The keys are the names of the rows.
     # The version of each probe when the study was started, which is part of its results' names.
     probe_versions: dict[str, int] = {name: kind.version for name, kind in probes.KINDS.items()}
+    old_recipes: dict[str, int] = {}  # A study of an earlier release has these, by regime.
     has_paintings: bool = True  # Without paintings there is no stylized test set.
     gpu_setup: str | None = None  # This is a digest of the installation and of the requested GPU.
     # This lists the finished runs of each cell (a dataset, model and regime) that was partly
@@ -192,12 +193,16 @@ class Study(Frozen):
         return " and ".join(self.models[name].title for name in backbones_in(model))
 
     @property
+    def has_label_curves(self) -> bool:
+        has_features = any(row.method.is_head or row.teachers for row in self.config.rows.values())
+        return has_features and any(self.extra_tests.values()) and self.first_format > 2
+
+    @property
     def table_names(self) -> list[str]:
         wanted = {
             "paper": self.datasets.keys() & BUILT_IN.keys(),
             "probes": self.config.probes,
-            "label_curve": any(self.extra_tests.values())
-            and any(row.method.is_head or row.teachers for row in self.config.rows.values()),
+            "label_curve": self.has_label_curves,
         }
         return [name for name in (*TABLE_NAMES, *self.config.rows) if wanted.get(name, True)]
 

@@ -270,7 +270,7 @@ class Graph:
         """
         rows, cells = self.study.config.rows, (c for c in self.cells if c.dataset == dataset)
         found = {cell: own for cell in cells if (own := self._backbones(cell))}
-        if not (found and self.extra_packs[dataset]):
+        if not (self.study.has_label_curves and self.extra_packs[dataset]):
             return None
         cell = max(found, key=lambda c: (rows[c.regime].method.adapts, len(found[c])))
         backbones = dict(found[cell])

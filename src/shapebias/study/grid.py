@@ -166,7 +166,7 @@ def run_specs(
         **_view_fields(row, has_target_validation=bool(target)),
         **_target_fields(study, cell),
         **_feature_fields(study, cell, TEACHER_SIZE),
-        "recipe": method.recipe,
+        "recipe": study.old_recipes.get(row.regime, method.recipe),
         "version": specs.TRAIN_VERSION,
     }
     return [specs.RunSpec(setting=setting, seed=seed, **shared) for setting in tried]
@@ -192,7 +192,7 @@ def _target_fields(study: Study, cell: Cell) -> dict[str, Any]:
     }
     used = {key: targets[key] for key in wanted if wanted[key] and key in targets}
     fields: dict[str, Any] = {key: images.spec for key, images in used.items()}
-    if method.adapts:
+    if method.adapts and row.regime not in study.old_recipes:
         sites = study.sites_of(cell.dataset, *fields.values())
         fields["target_layout"] = digest(sites, [each.groups for each in used.values()])[:16]
     return fields | {"target_validation": _target_validation(study, cell)}

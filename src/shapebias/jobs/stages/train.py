@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from shapebias.common.errors import UserError
 from shapebias.common.files import locked, remove_partial_files, write_json
 from shapebias.common.hardware.devices import choose_device
 from shapebias.data.loading.batches import Example, Subset
@@ -67,6 +68,8 @@ def train(task: Train, shared: Shared = ALONE) -> None:
         if records.restore_record(task.folder):
             log.info("This run had already finished. Delete its folder to train it again.")
             return
+        if spec.recipe != KINDS[spec.regime].recipe:
+            raise UserError(f"This release has a new recipe of {spec.regime}. Run the study again.")
         remove_partial_files(task.folder)
         device, (train, val) = choose_device(config.train.device), subsets(task)
         style_source = open_style_source(task.stylizer) if task.stylizer else None

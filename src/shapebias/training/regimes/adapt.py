@@ -77,6 +77,8 @@ class Adapt(ViewMix):
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
         names = " and ".join(features.model.architecture for features in spec.backbones)
+        if spec.recipe == 1:
+            return [f"learnt from {names} on unlabelled target images, as in release 0.3"]
         kinds = "unlabelled"
         if spec.labelled:
             kinds = "half of them labelled if some had no label" if spec.unlabelled else "labelled"
