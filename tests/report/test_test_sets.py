@@ -29,7 +29,10 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path, 
     assert pairs.difference["sketches"] == pytest.approx(summary.sketches_accuracy.diff()["shape"])
     published = study.table("predictions/pets/squeezenet1_1/shape/seed0.csv")
     assert dict(published.test_set.value_counts()) == {"sketches": 10, "base": 4}
-    assert published.confidence.astype(float).between(0.5, 1).all()
+    probabilities = published[["p_cat", "p_dog"]].astype(float)
+    assert list(probabilities.idxmax(axis=1)) == list("p_" + published.predicted)
+    confidences = list(published.confidence.astype(float))
+    assert list(probabilities.max(axis=1)) == pytest.approx(confidences, abs=2e-6)
     confusion = pd.read_csv(tables / "confusion.csv").query("test_set == 'sketches'")
     hits = confusion[confusion.label == confusion.predicted].groupby("regime")["count"].sum()
     assert list(10 * hits) == list(summary.sketches_accuracy)

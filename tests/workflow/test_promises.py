@@ -106,6 +106,8 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
     assert (cell["done"], cell["test"]) == (3, "done")
     planned = job_counts(study.snakemake("-n", "--profile", release / "profiles/slurm"))
     assert planned.keys() <= {
+        "predict",  # It adds the probabilities of all classes.
+        "probe",
         "finish_cell",
         "write_manifest",
         "draw_examples",
@@ -124,6 +126,7 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
     study.snakemake("--cores=1")
     assert stored == {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in stored}
     assert study.table("tables/summary.csv")[before.columns][:1].equals(before)
+    assert "p_cat" in study.table("predictions/pets/squeezenet1_1/base/seed0.csv")
 
     unbroken = new_study("unbroken").change(**study.config)
     unbroken.work(lambda graph: [graph.task(resumed.output)])
@@ -193,9 +196,9 @@ def test_a_study_with_the_removed_probe_opens_and_keeps_its_files(study, cli, tm
     assert list(after.probe + after.state) == list(before.probe + before.state)
     with pytest.raises(UserError, match="`cues`"):
         study.graph()
-    graph = study.change(probes=["corruptions"]).graph()
-    with contextlib.chdir(study.folder):
-        assert all(task.is_done() for task in graph.goals)
+    study.change(probes=["corruptions"]).work()
+    assert len(study.runs()) == 1
+    assert set(study.folder.glob("results/probes/**/answers/*")) < files.keys()
     assert files == {path: path.read_bytes() for path in files}
 
 

@@ -15,7 +15,6 @@ from shapebias.report.outdated import mark_as_outdated
 from shapebias.spec.config.fields import merge
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.config.validation import read_study_file, unused_entries, validate
-from shapebias.spec.migrations import migrate_folders
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.identify import identify, recognised
 from shapebias.study.inputs.manifests import keep_manifest
@@ -49,7 +48,6 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
             raise
         if is_alone:
             queue.wait_for_earlier_jobs()
-            migrate_folders()
             graph = pruning.settle_pruned(graph)
         for line in repeat_notes(graph):
             print(line, file=sys.stderr)

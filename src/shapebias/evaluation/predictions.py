@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import nn
@@ -25,6 +26,7 @@ from shapebias.evaluation.probes.stimuli import CLEAN, SWAPPED, Stimulus, read_s
 from shapebias.models.classifier import Classifier
 from shapebias.models.familiarity import Familiarity, with_layers
 from shapebias.models.trained import TrainedModel, framing_of
+from shapebias.spec import records
 from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RunSpec
 from shapebias.training.frozen.features import Features
@@ -40,7 +42,7 @@ def predict_subset(
     device: torch.device,
     stored: Features | None = None,
 ) -> pd.DataFrame:
-    """Return a table with each test image's label, prediction, confidence and true-class rank.
+    """Return each test image's label, prediction, true-class rank and class probabilities.
 
     With the `stored` features of a frozen model, only its head is run.
     """
@@ -54,7 +56,7 @@ def predict_subset(
         scores = score(model, test.in_order(batch_size, device), device)
     if not scores.confidence.isfinite().all():
         raise UserError("The selected model gives NaN on some test images.")
-    return pd.DataFrame(
+    rows = pd.DataFrame(
         {
             "path": [example.sample.path for example in test.examples],
             "test_set": [example.domain for example in test.examples],
@@ -65,6 +67,21 @@ def predict_subset(
             "unit": [example.sample.cluster for example in test.examples],
         }
     )
+    return rows.join(probability_columns(scores.logits, test.classes))
+
+
+def probability_columns(logits: torch.Tensor, classes: Sequence[str]) -> pd.DataFrame:
+    """Return each class's probability, rounded for a CSV file.
+
+    A fixed number of decimals would tie all confident predictions, and so lower the AUROC. Each
+    probability keeps six significant digits instead, and the largest is 1 minus the others.
+    """
+    exact = logits.double().softmax(dim=1).numpy()
+    rounded = np.array([[float(f"{value:.6g}") for value in row] for row in exact.tolist()])
+    largest = np.arange(len(exact)), exact.argmax(axis=1)
+    rounded[largest] = 0
+    rounded[largest] = (1 - rounded.sum(axis=1)).round(15)
+    return pd.DataFrame(rounded, columns=[records.PROBABILITY + name for name in classes])
 
 
 @torch.no_grad()

@@ -99,9 +99,14 @@ def _publish_predictions(study: Study, outcome: Outcome) -> None:
 
     The file has no rows if that seed's training diverged.
     """
-    for seed in study.config.grid.seeds if outcome.state in (FINAL, records.DIVERGED) else ():
+    if outcome.state not in (FINAL, records.DIVERGED):
+        return
+    by_test_set = outcome.by_test_set(study, with_probabilities=True)
+    for seed in study.config.grid.seeds:
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
         own = study.config.grid.seeds[0] if outcome.is_one_run else seed
-        tables = [each[own] for each in outcome.by_test_set(study).values() if own in each]
+        tables = [each[own] for each in by_test_set.values() if own in each]
         rows = pd.concat(tables) if tables else pd.DataFrame()
-        write_text(path, rows.reindex(columns=records.PREDICTION_COLUMNS).to_csv(index=False))
+        probabilities = [name for name in rows if name.startswith(records.PROBABILITY)]
+        rows = rows.reindex(columns=[*records.PREDICTION_COLUMNS, *probabilities])
+        write_text(path, rows.to_csv(index=False))

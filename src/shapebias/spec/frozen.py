@@ -19,6 +19,7 @@ from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
 from shapebias.spec.specs import (
+    PREDICT_VERSION,
     OwnRegimeSpec,
     Source,
     SplitSpec,
@@ -151,6 +152,7 @@ class Study(Frozen):
     own_regimes: dict[str, OwnRegimeSpec] = {}  # The keys are the names of the rows.
     # The version of each probe when the study was started, which is part of its results' names.
     probe_versions: dict[str, int] = {name: kind.version for name, kind in probes.KINDS.items()}
+    predict_version: int = PREDICT_VERSION  # Version 1 stored only the top class's probability.
     old_recipes: dict[str, int] = {}  # A study of an earlier release has these, by regime.
     has_paintings: bool = True  # Without paintings there is no stylized test set.
     gpu_setup: str | None = None  # This is a digest of the installation and of the requested GPU.

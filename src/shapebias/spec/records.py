@@ -16,6 +16,7 @@ SELECTION, PREDICTIONS = "selection.json", "predictions.csv"
 CONTROL = "control.csv"  # This holds the predictions for the test crops without stylization.
 EXTRA_TESTS = "extra_tests.csv"  # This holds the predictions for all extra test sets.
 PREDICTION_COLUMNS = ("path", "test_set", "label", "predicted", "confidence", "rank", "unit")
+PROBABILITY = "p_"  # After those columns, each class has one with this prefix to its name.
 PAINTINGS = "paintings.json"  # Each shard of a style bank has this file.
 ITEMS = "items.json"  # This file lies beside a probe's images, and lists them.
 FINISHED, DIVERGED = "finished", "diverged"

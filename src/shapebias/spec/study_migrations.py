@@ -54,7 +54,7 @@ def migrate_study(raw: Json, folder: Path) -> Json:
             images |= _stored_copies(folder, config, name, Source(**images["source"]), split)
     tables = {name: digest(raw, name)[:16] for name in raw["datasets"]}
     new = {"first_format": first, "target_folders": folders, "targets": targets, "tables": tables}
-    return raw | new | {"old_recipes": {"adapt": 1}, "format": 3}
+    return raw | new | {"old_recipes": {"adapt": 1}, "predict_version": 1, "format": 3}
 
 
 def _stored_copies(

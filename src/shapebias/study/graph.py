@@ -341,7 +341,7 @@ class Graph:
         spec = specs.SelectionSpec(
             runs=folders,
             stylized=stylized.spec if stylized else None,
-            version=specs.PREDICT_VERSION,
+            version=self.study.predict_version,
             with_control=bool(stylized),
             test_sets=self.test_sets[cell.dataset],
         )

@@ -15,9 +15,13 @@ class Scores(NamedTuple):
     loss: Tensor
     rank: Tensor  # This is the rank of the true class, where 1 is the top prediction.
     predicted: Tensor
-    confidence: Tensor
+    logits: Tensor
     domain: Tensor
     label: Tensor
+
+    @property
+    def confidence(self) -> Tensor:
+        return self.logits.softmax(dim=1).amax(dim=1)
 
     def summary(self) -> dict[str, float]:
         each = {name: self.rank[self.domain == number] for number, name in enumerate(DOMAINS)}
@@ -46,7 +50,7 @@ def score_batch(logits: Tensor, batch: Batch) -> Scores:
         loss=cross_entropy(logits, batch.labels, reduction="none"),
         rank=(order == batch.labels[:, None]).int().argmax(dim=1) + 1,
         predicted=order[:, 0],
-        confidence=logits.softmax(dim=1).amax(dim=1),
+        logits=logits,
         domain=batch.domains,
         label=batch.labels,
     )

@@ -19,7 +19,7 @@ from shapebias.report.analysis.left_out import Facts, unscored
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA, Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS
-from shapebias.spec.specs import PREDICT_VERSION, StylizedSpec
+from shapebias.spec.specs import StylizedSpec
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
@@ -30,13 +30,19 @@ from shapebias.study.storage import damage
 FINAL, PROVISIONAL, MISSING = "final", "provisional", "missing"
 RANKS = {"top1": 1, "top5": 5}
 
+Predictions = dict[str, dict[int, pd.DataFrame]]  # by test set and seed
 
-def read_predictions(path: Path) -> pd.DataFrame:
+
+def read_predictions(path: Path, with_probabilities: bool = False) -> pd.DataFrame:
     """Read a CSV file of predictions, keeping class names such as `NA` or `007` as text."""
     text = dict.fromkeys(
         ("path", "label", "predicted", "unit", "condition", "texture", "donor", "heat"), str
     )
-    return pd.read_csv(path, dtype=text, keep_default_na=False)
+
+    def is_wanted(column: str) -> bool:
+        return with_probabilities or not column.startswith(records.PROBABILITY)
+
+    return pd.read_csv(path, dtype=text, keep_default_na=False, usecols=is_wanted)
 
 
 @dataclass(frozen=True)
@@ -124,14 +130,16 @@ class Outcome:
         return probed and self.state in (FINAL, records.DIVERGED)
 
     @cached_property
-    def predictions(self) -> dict[str, dict[int, pd.DataFrame]]:
+    def predictions(self) -> Predictions:
         """Return the predictions by test set and seed, with the images always in the same order."""
-        found: dict[str, dict[int, pd.DataFrame]] = {}
+        return self._read(with_probabilities=False)
+
+    def _read(self, with_probabilities: bool) -> Predictions:
+        found: Predictions = {}
         for seed, path in self.files.items():
-            for file in map(path.with_name, (path.name, records.CONTROL, records.EXTRA_TESTS)):
-                for name, rows in (
-                    read_predictions(file).groupby("test_set") if file.exists() else ()
-                ):
+            files = map(path.with_name, (path.name, records.CONTROL, records.EXTRA_TESTS))
+            for file in (file for file in files if file.exists()):
+                for name, rows in read_predictions(file, with_probabilities).groupby("test_set"):
                     if len(scored := self._scored(rows, name if name.startswith(EXTRA) else BASE)):
                         found.setdefault(name, {})[seed] = scored
         return found
@@ -164,13 +172,18 @@ class Outcome:
             found[probe] = {k: m._replace(is_one_run=self.is_one_run) for k, m in measures}, checks
         return found
 
-    def by_test_set(self, study: Study) -> dict[str, dict[int, pd.DataFrame]]:
-        """Return each seed's predictions on every scored test set, by its name in the tables."""
+    def by_test_set(self, study: Study, with_probabilities: bool = False) -> Predictions:
+        """Return each seed's predictions on every scored test set, by its name in the tables.
+
+        The columns `p_<class>` are read anew for each call, since a large study's would fill the
+        memory. Predictions of release 0.3 and earlier have none.
+        """
+        found = self._read(with_probabilities) if with_probabilities else self.predictions
         names = {name: name for name in self.domains} | study.extra_columns
         return {
-            name: {seed: rows.assign(test_set=name) for seed, rows in self.predictions[key].items()}
+            name: {seed: rows.assign(test_set=name) for seed, rows in found[key].items()}
             for name, key in names.items()
-            if key in self.predictions
+            if key in found
         }
 
     def accuracy_on(self, study: Study, test_set: str, metric: str | None = None) -> Measure | None:
@@ -241,7 +254,7 @@ def _predictions(
         if (
             record
             and record["winner"] == run.spec.folder
-            and record["spec"]["version"] == PREDICT_VERSION
+            and record["spec"]["version"] == run.study.predict_version
             and _digest_of(record["spec"]["stylized"]) == (test_set and test_set.digest)
             and record["spec"].get("test_sets", []) == list(map(list, others))
             and record["run"] == run.fingerprint()
