@@ -12,6 +12,7 @@
 #   predictions/<dataset>/<model>/<regime>/  the predictions of the current best run
 #   probes/<dataset>/<model>/<regime>/       each selected run's predictions on the probe images
 #   tables/, figures/, report.html           the results, for people to read
+#   methods.md, methods.tex                  the methods text, for a paper
 #   pilot/                                   short trial runs, which no table reads
 #   receipts/                                a record of which cache entries exist; safe to delete
 #

@@ -93,6 +93,33 @@ def _tests(study, jobs, wanted, classes):
         task.write_record(facts, [records.PREDICTIONS] * bool(run))
 
 
+def check_statistics(results):
+    """Assert that the methods text names a statistic if, and only if, a table holds it."""
+    summary, pairs, answers = (
+        pd.read_csv(results / f"tables/{name}.csv") for name in ("summary", "comparisons", "answer")
+    )
+    file = results / "tables/probes.csv"
+    measures = set(pd.read_csv(file).dropna(subset="value").measure) if file.exists() else set()
+    is_exact = (pairs.seeds == 1) & (pairs.units == pairs.n_test)
+    has_exact, has_others = (pairs.p[rows].notna().any() for rows in (is_exact, ~is_exact))
+    is_clustered = has_others or (summary.seeds > 1).any()
+    is_in_a_table = {
+        "Wilson": summary.base_low.notna().any(),
+        **dict.fromkeys(("McNemar", "Agresti and Min"), has_exact),
+        **dict.fromkeys(("Obuchowski and Rockette", "Hillis", "Bell and McCaffrey"), is_clustered),
+        "Holm": pairs.p_holm.notna().any(),
+        "Andrews et al.": answers.gain.notna().any(),
+        "Cameron et al.": "shape_bias" in measures,
+    }
+    text = (results / "methods.md").read_text().partition("**Statistics.**")[2].partition("\n")[0]
+    named = set(re.findall(r"[(;] ?([^();]+), \d{4}", text))
+    assert named == {name for name, is_there in is_in_a_table.items() if is_there}
+    assert ("good enough" in text) == answers.least_accuracy.notna().any()
+    assert ("linearised ratio" in text) == ("kept" in measures)
+    for gain in answers.gain.dropna():
+        assert f"{gain:+.1f} [" in text_of(results / "report.html")
+
+
 def text_of(page, section=None):
     """Return the visible text of an HTML page, or of the section with the given id."""
     markup = page.read_text().partition("<body>")[2]

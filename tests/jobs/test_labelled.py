@@ -177,6 +177,8 @@ def test_the_report_says_what_labels_would_buy(study):
         "Next, label new images, picked at random, until you have 10 like those of field" in answer
     )
     assert "This is not a test score" not in answer
+    methods = (study.folder / "results/methods.md").read_text()
+    assert methods.count("6 labelled and 8 unlabelled target images") == 3  # data, adapt and head
 
 
 def test_labels_with_no_test_set_give_a_cross_validated_accuracy(study):

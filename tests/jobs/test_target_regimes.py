@@ -138,12 +138,12 @@ def test_the_report_compares_across_models_and_says_what_was_used(adapted):
         "resnet18basefinal"
     ]
     page = adapted.folder / "results/report.html"
-    assert "large resnet18 " in text_of(page, "answer").partition("The candidates on pets")[2]
+    assert "large resnet18 " in text_of(page, "answer")
     size = adapted.table("tables/summary.csv").set_index("regime").megabytes.astype(float)
     assert (round(size["large"]), round(size["base"])) == (45, 3)
     methods = text_of(page, "methods")
     for words in (
-        "8 images in new. None of them was tested on",
+        "set aside 8 unlabelled target images",
         "The teacher was squeezenet1_1",
         "right-angle",
     ):

@@ -12,6 +12,7 @@ from playwright.sync_api import sync_playwright
 from stored import store
 from support import make_photos
 
+from shapebias.report.figures import charts
 from shapebias.spec.registry.regimes import REGIMES
 
 pytestmark = pytest.mark.browser
@@ -25,6 +26,9 @@ UNREADABLE_CELLS = """() => [...document.querySelectorAll('td')].filter(cell => 
     || cell.scrollWidth > cell.clientWidth + 1 || parts.some(p => p.getClientRects().length > 1)
     || (cell.dataset.label && !named));
 }).map(cell => cell.innerText)"""
+# A figure is saved at 150 dpi. With 80 pixels to the inch, its 9 pt letters are 10 pixels high.
+SMALL_FIGURES = """() => [...document.querySelectorAll('.plot img')].filter(image =>
+  image.width < 80 * image.naturalWidth / 150 || image.width > innerWidth).map(i => i.alt)"""
 
 
 @pytest.fixture
@@ -49,6 +53,7 @@ def check(browser, path, tmp_path):
         assert page.locator("script").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate(UNREADABLE_CELLS) == []
+        assert page.evaluate(SMALL_FIGURES) == []
         assert page.evaluate("[...document.images].every(i => i.naturalWidth)")
     for link in map(urlsplit, page.evaluate("[...document.links].map(a => a.href)")):
         assert Path(unquote(link.path)).exists()
@@ -62,21 +67,41 @@ def check(browser, path, tmp_path):
 
 
 def test_pages_are_self_contained_and_escape_class_names(study, browser, tmp_path):
-    photos = make_photos(tmp_path / "photos", [HOSTILE, '"><img src=x onerror=alert(1)>', "猫"])
+    photos = make_photos(
+        tmp_path / "photos", [HOSTILE, "`a`", '"><img src=x onerror=alert(1)>', "猫"]
+    )
     study.change(datasets={"pets": {"path": str(photos)}}, probes=["suppression"]).publish()
     for name in ("data/pets/datasheet.html", "report.html"):
         page = check(browser, study.folder / "results" / name, tmp_path)
         assert HOSTILE in page.inner_text("body")
+        assert "`a`" in page.inner_text("body")
         assert page.locator("img").count() > 5
-    assert '"class 3" is 猫' in page.inner_text("body")
+    assert '"class 4" is 猫' in page.inner_text("body")
     assert {"summary.tex", "accuracy.pdf", "datasheet.html"} <= {
         *page.locator("a").all_inner_texts()
     }
 
 
-def test_a_wide_study_loses_no_number(study, browser, tmp_path):
-    photos = str(make_photos(tmp_path / "extra", count=2))
-    sets = {f"a_long_name_of_a_test_set_{n}": photos for n in range(6)}
+def test_the_first_screen_holds_five_rows_and_a_phone_starts_with_the_answer(
+    study, browser, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(charts, "save", lambda *_: None)
+    sets = {name: str(make_photos(tmp_path / name, count=n)) for name, n in (("a", 2), ("b", 3))}
+    regimes = ["base", "color_jitter", "shape", "randconv", "outline"]
+    study.change(datasets={"pets": {"extra_tests": sets}}, grid={"regimes": regimes})
+    rows = {n: {"base": 90, "stylized": 50, "a": 60 + len(n) * 2, "b": 85} for n in regimes}
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    page.goto((store(study, rows, ["cat"] * 200 + ["dog"] * 200) / "report.html").as_uri())
+    box = page.locator(".answer").bounding_box()
+    assert box["y"] + box["height"] <= 800
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator(".verdict").bounding_box()["y"] < 80
+
+
+def test_a_wide_study_loses_no_number(study, browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(charts, "save", lambda *_: None)
+    names = (f"a_long_name_of_a_test_set_{n}" for n in range(6))
+    sets = {name: str(make_photos(tmp_path / name, count=n)) for n, name in enumerate(names, 2)}
     study.change(datasets={"pets": {"extra_tests": sets}})
     study.change(grid={"regimes": list(REGIMES)[:8], "seeds": [0, 1]})
     rows = {

@@ -5,15 +5,15 @@ import contextlib
 import timm
 import torch
 
-from shapebias.report.pages.report_page import _caveats
 from shapebias.report.results import Results
+from shapebias.report.text.caveats import caveats as caveats_of
 from shapebias.spec.registry.judges import JUDGE, PARTNER, SECOND_PARTNER
 
 
 def caveats(study):
     with contextlib.chdir(study.folder):
         graph = study.graph()
-        return " ".join(_caveats(graph, Results(graph)))
+        return " ".join(caveats_of(graph, Results(graph)))
 
 
 def test_a_model_of_the_judges_family_gets_a_warning_with_local_weights_too(study, tmp_path):

@@ -5,13 +5,15 @@ import tracemalloc
 
 import pandas as pd
 import pytest
-from matplotlib.container import BarContainer
 from support import picture
 
 from shapebias.report.figures import charts, lettering
 from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.results import Results
+from shapebias.report.text.rows import part_title
 from shapebias.spec import records
+from shapebias.spec.config.validation import validate
+from shapebias.spec.registry.regimes import REGIMES
 
 TITLES = {"base": "Base"}, {"base": "photos"}
 
@@ -34,13 +36,23 @@ def summary(results):
     return frame
 
 
-def test_each_bar_stands_over_its_regime_with_its_accuracy_and_interval(results, summary):
-    (axes,) = charts.accuracy_figure(results[0], summary).axes
-    bars = [each for each in axes.containers if isinstance(each, BarContainer)]
-    assert [bar[0].get_height() for bar in bars] == [90, 40, 70, 65, 85, 75, 88, 78]
-    assert [round(bar[0].get_center()[0]) for bar in bars] == [0, 0, 1, 1, 2, 2, 3, 3]
-    assert [x.get_text() for x in axes.get_xticklabels()] == ["Base", "Stylized", "Mixed", "DANN"]
-    assert bars[0].errorbar.lines[2][0].get_segments()[0][:, 1].tolist() == [85, 92]
+def test_each_point_stands_beside_its_regime_with_its_accuracy_and_interval(results, summary):
+    panels = charts.accuracy_figure(results[0], summary).axes
+    points = [[line.get_xydata()[0].tolist() for line in axes.lines[1::2]] for axes in panels]
+    assert points == [[[90, 0], [70, 1], [85, 2], [88, 3]], [[40, 0], [65, 1], [75, 2], [78, 3]]]
+    names = [label.get_text() for label in panels[1].get_yticklabels()]
+    assert names == ["Base", "Stylized", "Mixed", "DANN"]
+    assert list(panels[0].lines[0].get_xdata()) == [85, 92]
+
+
+def test_rows_look_different_and_no_title_names_another_model_than_theirs(study):
+    frozen = study.graph().study
+    assert part_title(frozen, "pets", "squeezenet1_1") == "pets, squeezenet1_1"
+    other = {"variants": {"large": {"regime": "frozen", "model": "resnet18"}}}
+    config = validate(study.change(grid={"regimes": list(REGIMES)[:13]}).config | other)
+    frozen = frozen.model_copy(update={"config": config})
+    assert part_title(frozen, "pets", "squeezenet1_1") == "pets"
+    assert len({look.colour for look in charts.line_styles(frozen).values()}) == 14
 
 
 def test_the_trade_off_plots_stylized_against_in_distribution_accuracy(results, summary):

@@ -12,6 +12,7 @@ from stored import text_of
 from support import frames, make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
+from shapebias.report.analysis.recommendation import too_small
 from shapebias.report.results import Results
 from shapebias.report.text.summary import summaries
 
@@ -122,7 +123,8 @@ def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(st
     graph = study.change(grid={"regimes": ["base", "greyscale"]}).publish()
     with contextlib.chdir(study.folder):
         (summary,) = summaries(graph.study, Results(graph))
-    assert (summary.too_small, summary.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
+    found = too_small(graph.study, summary.outcomes[0])
+    assert (found, summary.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
     assert "accuracy on painted" not in text_of(study.folder / "results/report.html", "methods")
 
 

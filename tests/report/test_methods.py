@@ -7,7 +7,7 @@ from functools import reduce
 
 import pytest
 from pydantic import BaseModel
-from stored import store, text_of
+from stored import check_statistics, store, text_of
 from support import make_paintings, make_photos, make_weights, picture, save
 
 from shapebias.report.results import Results
@@ -100,6 +100,7 @@ SHOWN_BY_OTHERS = {f"datasets.{key}" for key in (*LayoutKeys.model_fields, "rend
     # Other tests check the sentences of these.
     *("datasets.duplicates", "datasets.shared_ids", "datasets.skip_other_classes"),
     *("datasets.white_level", "datasets.value_range", "datasets.pages", "datasets.keep_split"),
+    *("datasets.good_enough.accuracy", "datasets.good_enough.recall"),
 }
 
 
@@ -165,7 +166,7 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
         study.config = merge(start, change)
         with contextlib.chdir(study.folder):
             graph = study.graph()
-            return " ".join(methods(graph, Results(graph)))
+            return methods(graph, Results(graph)).text
 
     before = text({})
     assert set(re.findall(r"[A-Z]\w+(?: and \w+| et al\.)?, \d{4}", before)) <= WORKS.keys()
@@ -183,8 +184,9 @@ def test_the_text_names_only_the_intervals_and_alphas_that_were_used(study, seed
     rows = {name: {"base": 90, "stylized": 70} for name in ("base", "mixed", "weak")}
     text = text_of(store(study, rows) / "report.html", "methods")
     assert ("McNemar, Q." in text, "Hillis, S." in text) == (len(seeds) == 1, len(seeds) > 1)
-    assert "weak stylized with vgg, alpha 0.5" in text
-    assert "Mixed and weak made twice as many updates" in text
+    check_statistics(study.folder / "results")
+    assert "Training weak. We stylized the training images with vgg, alpha 0.5" in text
+    assert "We made twice as many" in text.partition("Training Mixed and weak.")[2]
     assert "Ganin" not in text
 
 

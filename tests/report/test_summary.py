@@ -9,126 +9,163 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import yaml
-from stored import every_prediction_scored, store, text_of
+from stored import check_statistics, every_prediction_scored, store, text_of
 from support import make_photos, picture, save
 
-from shapebias.report.analysis.recommendation import RULE
+from shapebias.common.errors import UserError
 from shapebias.report.figures import charts
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.results import Results
 from shapebias.report.text import labels
-from shapebias.report.text.summary import NO_EXTRA_TESTS, summaries
+from shapebias.report.text.summary import summaries
 from shapebias.spec.config.fields import merge
 from shapebias.spec.config.validation import validate
+from shapebias.study.storage.stamps import stamp
 
 BASE = {"base": 90, "stylized": 60, "sketches": 60, "cartoons": 70}
+LOW = {"accuracy": 52}
 TEN = list("abcdefghij")  # With ten classes, the accuracies above are far from guessing.
 
 
 @pytest.fixture
 def with_extras(study, tmp_path, monkeypatch):
     """Return a study with two extra test sets, whose figures are left empty to save time."""
-    save_figure = charts.save
-    monkeypatch.setattr(charts, "save", lambda _, *rest: save_figure(charts.Figure((1, 1)), *rest))
+    monkeypatch.setattr(charts, "save", lambda *_: None)
     sets = {name: str(tmp_path / name) for name in ("cartoons", "sketches")}
     for name, label, number in product(sets, ("cat", "dog"), range(4)):
         save(tmp_path / name / label / f"{number}.jpg", picture((name, label, number)))
     return study.change(datasets={"pets": {"extra_tests": sets}})
 
 
-def summary_of(study, classes=("cat", "dog"), base=BASE, **regimes):
-    """Store the given accuracies as a study's results, and return the text of its summary."""
+def summary_of(study, classes=("cat", "dog"), base=BASE, good_enough=None, **regimes):
+    """Store the given accuracies as a study's results, and return the text of its first section.
+
+    Whatever that says, the methods text must fit the tables, and no backtick may show.
+    """
     study.change(grid={"regimes": ["base", *regimes]})
+    study.change(datasets={"pets": {"good_enough": good_enough or {}}})
     rows = {name: BASE | row if isinstance(row, dict) else row for name, row in regimes.items()}
-    return text_of(store(study, {"base": base, **rows}, classes) / "report.html", "answer")
+    results = store(study, {"base": base, **rows}, classes)
+    check_statistics(results)
+    assert "`" not in text_of(results / "report.html")
+    return text_of(results / "report.html", "answer")
 
 
-def test_a_gain_is_recommended_with_its_cost_and_its_model(with_extras):
+def answer_of(study):
+    return next(pd.read_csv(study.folder / "results/tables/answer.csv").itertuples())
+
+
+def test_a_gain_is_recommended_with_its_numbers_and_one_command(with_extras):
     text = summary_of(with_extras, shape={"base": 86, "sketches": 80, "cartoons": 80})
-    assert "Use Shape." in text
-    assert "it gains 15.0 points (+" in text
-    assert "On sketches: from 60.0% to 80.0%, not bias-corrected." in text
-    assert "On in-distribution images: from 90.0% to 86.0%, a loss of 4.0 points (-" in text
-    assert "On stylized images: from 60.0% to 60.0%, which is not a significant change" in text
-    assert RULE.format(targets="cartoons and sketches") in text
+    assert text.startswith("This study trains 2 models on 16 images of 2 classes")
+    assert "Use Shape. It scores 80.0% on cartoons and 80.0% on sketches." in text
+    assert "the interval reaches below 80%" in text
+    assert re.search(r"Shape squeezenet1_1 ✓ 80.0 \S+ \S+ ✓ 80.0 \S+ \S+ 86.0 ", text)
+    answer = answer_of(with_extras)
+    assert (answer.least_accuracy, answer.gain) == pytest.approx((80, 15), abs=0.05)
     (run,) = [path for path in with_extras.runs() if "shape" in path.parts]
-    assert f"shapebias predict {run.parent.relative_to(with_extras.folder)} new_images" in text
-    assert "Add `probes: [cues]`" in text
+    assert re.findall(r"shapebias \w+ (\S+)", text) == [answer.run]
+    assert with_extras.folder / answer.run == run.parent
 
     with contextlib.chdir(with_extras.folder), every_prediction_scored():
         graph = with_extras.graph()
         panels = summary_figure(*summaries(graph.study, Results(graph))).axes
     shown = {axes.get_title().split()[0]: [t.get_text() for t in axes.texts] for axes in panels}
     wanted = {
-        "In-distribution": "-4.0",
-        "Stylized": "+0.0",
-        "Cartoons": "+10.0",
-        "Sketches": "+20.0",
+        "in-distribution": "-4.0",
+        "stylized": "+0.0",
+        "cartoons": "+10.0",
+        "sketches": "+20.0",
     }
     assert shown == {title: [value] for title, value in wanted.items()}
 
 
 def test_a_gain_on_stylized_images_does_not_hide_a_loss_on_sketches(with_extras):
-    text = summary_of(with_extras, mixed={"stylized": 85, "sketches": 54})
-    assert "Use Mixed" not in text
-    assert "Mixed loses 6.0 points on sketches (-" in text
-    assert "/base/" in text
+    assert "Use Base." in summary_of(
+        with_extras, good_enough=LOW, mixed={"stylized": 85, "sketches": 54}
+    )
 
 
 def test_mixed_results_go_to_the_regime_without_a_loss(with_extras):
     text = summary_of(
         with_extras,
+        good_enough=LOW,
         mixed={"cartoons": 99, "sketches": 54},
         outline={"base": 70, "cartoons": 85, "sketches": 75},
         shape={"cartoons": 78, "sketches": 68},
         randconv={"cartoons": 78, "sketches": 67.75},
     )
     assert "Use Shape." in text
-    assert "Its lead over RandConv is not significant." in text
-    assert "Outline loses 20.0 points on in-distribution images" in text
+    assert "mean accuracy is not significantly higher than that of RandConv." in text
 
 
 def test_noise_recommends_nothing_new(with_extras):
-    text = summary_of(with_extras, TEN, shape={"sketches": 60.5})
-    assert "Keep Base. No regime has a significant gain on cartoons and sketches" in text
-    assert "On sketches: 60.0% (55.1 to 64.7)." in text
-    assert " loses " not in text.partition(RULE[:20])[0]
+    assert "Use Base." in summary_of(with_extras, TEN, good_enough=LOW, shape={"sketches": 60.5})
 
 
 def test_a_narrow_win_among_regimes_is_reported_below_its_measured_gain(with_extras):
     gains = {"shape": 66, "mixed": 65.75, "outline": 65.5}
-    text = summary_of(
-        with_extras, TEN, **{name: {"sketches": gain} for name, gain in gains.items()}
-    )
-    assert "Use Shape." in text
-    assert 0 <= float(re.search(r"it gains (\S+) points", text)[1]) < 2.9
+    rows = {name: {"sketches": gain} for name, gain in gains.items()}
+    assert "Use Shape." in summary_of(with_extras, TEN, good_enough=LOW, **rows)
+    assert 0 <= answer_of(with_extras).gain < 2.9
 
 
 def test_a_gain_in_top1_is_weighed_against_the_loss_in_top1(with_extras, tmp_path):
-    """Check that a top-1 loss counts against a regime even if its top-5 accuracy is unchanged.
-
-    The stored wrong predictions rank the true class second, so top-5 loses nothing.
-    """
+    """The stored wrong predictions rank the true class second, so top-5 loses nothing."""
     photos = make_photos(tmp_path / "six", classes := ["cat", "dog", *"abcd"], 4)
     with_extras.change(datasets={"pets": {"path": str(photos), "metric": "top5"}})
-    text = summary_of(with_extras, classes, shape={"base": 70, "sketches": 70, "cartoons": 80})
-    assert "Keep Base." in text
+    shape = {"base": 70, "sketches": 70, "cartoons": 80}
+    assert "Use Base." in summary_of(with_extras, classes, good_enough=LOW, shape=shape)
 
 
 def test_without_extra_tests_nothing_is_recommended_for_real_shifts(with_extras):
-    with_extras.config["datasets"] = {
-        "pets": {"path": with_extras.config["datasets"]["pets"]["path"]}
-    }
+    pets = with_extras.config["datasets"]["pets"]
+    with_extras.config["datasets"] = {"pets": {"path": pets["path"]}}
     text = summary_of(with_extras, mixed={"stylized": 85})
-    assert NO_EXTRA_TESTS[0] in text
-    assert "Use Mixed" not in text
+    assert "Use Base for in-distribution images." in text
+    assert "No shifted set counts here" in text
 
 
-def test_a_model_that_only_matches_the_largest_class_is_named(with_extras):
-    text = summary_of(with_extras, ["cat"] * 9 + ["dog"], shape={"sketches": 99})
-    assert re.search(r"in-distribution images, Base and Shape are not \w+ better .*?\(90\.0%", text)
-    assert re.search(r"On sketches, Base is \w+ worse", text)
-    assert "Use Shape." not in text
+def test_a_model_that_only_matches_the_largest_class_is_not_good_enough(with_extras):
+    text = summary_of(with_extras, ["cat"] * 9 + ["dog"], shape={"sketches": 99, "cartoons": 89})
+    assert "No model is good enough on cartoons." in text
+    assert "always predicting the largest class gets 90.0%" in text
+    assert "On sketches, Base is not clearly better" in answer_of(with_extras).warnings
+
+
+def test_two_models_that_each_pass_one_set_are_no_answer(with_extras):
+    text = summary_of(with_extras, shape={"sketches": 85}, mixed={"cartoons": 85})
+    assert "No model is good enough on cartoons and sketches at once." in text
+
+
+def test_a_winner_that_fails_one_set_gives_way_and_no_gain_is_claimed(with_extras):
+    rows = {"shape": {"sketches": 75, "cartoons": 99}, "mixed": {"sketches": 81, "cartoons": 81}}
+    assert "Use Mixed." in summary_of(with_extras, **rows)
+    assert pd.isna(answer_of(with_extras).gain)
+
+
+def test_a_weak_class_is_marked_and_fails_a_least_recall(with_extras):
+    classes = ["cat", "dog"] * 180 + ["fox"] * 40  # The last images are the wrong ones.
+    base = dict.fromkeys(BASE, 99) | {"sketches": 92}
+    text = summary_of(with_extras, classes, base)
+    assert "Use Base." in text
+    (recall,) = re.findall(r"fox: (\d+)% of 40", text)
+    classes_table = with_extras.table("tables/per_class.csv").set_index(["test_set", "label"])
+    assert int(recall) == round(float(classes_table.top1["sketches", "fox"])) < 50
+    text = summary_of(with_extras, classes, base, {"recall": 50})
+    assert "No model is good enough on sketches." in text
+    assert "On sketches its recall of fox is" in text
+
+
+def test_another_number_for_good_enough_renews_the_report_and_no_run(with_extras):
+    before = with_extras.graph()
+    after = with_extras.change(datasets={"pets": {"good_enough": {"accuracy": 70}}}).graph()
+    assert [run.output for run in before.all_runs] == [run.output for run in after.all_runs]
+    with contextlib.chdir(with_extras.folder):
+        assert stamp(before, "tables") != stamp(after, "tables")
+        assert stamp(before, "manifest") == stamp(after, "manifest")
+    with pytest.raises(UserError, match=r"good_enough\.recall is in percent"):
+        with_extras.change(datasets={"pets": {"good_enough": {"recall": 0.8}}}).graph()
 
 
 def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
@@ -141,9 +178,8 @@ def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
 def test_a_large_drop_asks_for_labels_with_lines_for_the_study_file(with_extras):
     text = summary_of(with_extras, TEN)
     assert "Accuracy drops by 30 points on sketches." in text
-    assert "usable" not in text
     page = (with_extras.folder / "results/report.html").read_text()
-    lines = yaml.safe_load(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1]))
+    lines = yaml.safe_load(html.unescape(re.search("<pre>(datasets.*?)</pre>", page, re.DOTALL)[1]))
     rows = validate(merge(with_extras.config, lines)).rows
     assert [row.regime for row in rows.values()] == ["base", "frozen_adapt"]
     assert "until you have 30 like those of cartoons and 30 like those of sketches" in text
@@ -188,16 +224,8 @@ def test_a_removed_variant_loses_its_table_and_a_users_copy_stays(with_extras):
 def test_where_every_model_fails_none_is_recommended(with_extras):
     low = {"sketches": 30, "cartoons": 45}
     text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
-    assert text.startswith("No model is usable on cartoons.")
-    assert "a drop of 60 points. The best model gets 45.0%." in text
-    assert "Shape clearly beats Base, but not by enough." in text
-    assert not re.search("Keep Base|Use Shape", text)
-
-
-def test_one_usable_model_is_enough_and_a_missing_one_makes_the_claim_provisional(with_extras):
-    low = BASE | {"sketches": 30}
-    assert "No model so far is usable on sketches." in summary_of(with_extras, TEN, low, shape=None)
-    assert "usable" not in summary_of(with_extras, TEN, low, shape={"sketches": 80})
+    assert "No model is good enough on cartoons or sketches. Shape comes closest" in text
+    assert "Andrews" not in (with_extras.folder / "results/methods.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -219,15 +247,19 @@ def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches
 
 
 def test_unfinished_and_diverged_runs_are_named(with_extras):
-    text = summary_of(with_extras, mixed=None, dann="diverged", shape={"sketches": 80})
-    for words in ("Mixed has no result: missing.", "DANN has no result: diverged.", "Use Shape."):
+    shape = {"sketches": 80, "cartoons": 80}
+    text = summary_of(with_extras, mixed=None, dann="diverged", shape=shape)
+    for words in ("squeezenet1_1 missing", "squeezenet1_1 diverged", "Use Shape.", "provisional"):
         assert words in text
-    assert "This is provisional" in text
 
 
-def test_without_a_base_result_nothing_is_recommended(with_extras):
-    text = summary_of(with_extras, base="diverged", shape={})
-    assert "No regime is recommended. Base has no result" in text
+def test_without_a_base_result_a_model_that_is_good_enough_is_used(with_extras):
+    assert "Use Shape." in summary_of(with_extras, base="diverged", good_enough=LOW, shape={})
+
+
+def test_without_any_result_there_is_no_command(with_extras):
+    text = summary_of(with_extras, base=None, shape=None)
+    assert "No model has a result." in text
     assert "shapebias predict" not in text
 
 
@@ -247,10 +279,10 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(with_extras, in
         },
     )
     text = summary_of(with_extras, shape={"sketches": 80, "cartoons": 80})
-    assert "pets, second not measured Shape cartoons and sketches +15.0 [" in text
-    assert "more, second not measured Base in-distribution images" in text
-    assert text.count("shapebias predict") == text.count("/seed0 exported") == 4
-    assert "not training noise" not in text
+    assert "pets Use Shape with squeezenet1_1. 80 +" in text
+    assert "more Use Base with squeezenet1_1 for in-distribution images. 80" in text
+    assert text.count("shapebias predict") == text.count("/seed0 new_images") == 2
+    assert "training noise" not in text_of(with_extras.folder / "results/report.html")
     assert "no result" not in (with_extras.folder / "results/tables/summary.md").read_text()
 
 
@@ -267,18 +299,15 @@ def test_each_panel_of_a_figure_shows_its_own_datasets_test_sets(with_extras, in
         summary = Results(graph).frames["summary"]
     panels = charts.tradeoff_figure(graph.study, summary).axes
     points = [axes.containers[0].lines[0].get_xydata().round().tolist() for axes in panels]
-    assert points == [[[90, 70]], [[90, 55]]]
-    (legend,) = charts.accuracy_figure(graph.study, summary).legends
-    assert [text.get_text() for text in legend.texts][1:] == ["Cartoons or field", "Sketches"]
-
-
-def test_the_overview_recommends_no_model_where_all_fail(with_extras, inputs):
-    with_extras.change(
-        datasets={"more": {"path": str(inputs / "photos")}}, grid={"datasets": ["pets", "more"]}
-    )
-    low = {"sketches": 30, "cartoons": 45}
-    text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
-    assert "not measured none is usable cartoons and sketches more," in text
+    assert points == [[[90, 70]], [[90, 60]], [[90, 55]]]
+    panels = charts.accuracy_figure(graph.study, summary).axes
+    shown = {axes.get_title().split("\n")[1]: axes.texts[0].get_text() for axes in panels}
+    assert shown == {
+        "in-distribution images": "90.0",
+        "cartoons": "70.0",
+        "sketches": "60.0",
+        "field": "55.0",
+    }
 
 
 def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_path):
@@ -294,14 +323,9 @@ def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_pa
     )
     manifest = with_extras.table("data/pets/manifest.csv")
     seen = (manifest.path.str.contains("/[01].jpg") & (manifest.split != "test")).sum()
-    assert f"scored on {4 - seen} of the 4 images of cartoons" in text_of(page, "answer")
+    assert f"scored on {4 - seen} of the 4 images of cartoons" in text_of(page, "caveats")
+    outside_methods = text_of(page).replace(text_of(page, "methods"), "")
+    assert outside_methods.count("images of cartoons") == outside_methods.count("one seed") == 1
     assert "images of sketches" not in text_of(page)
     assert "Rejected images: 1" in text_of(page, "data")
     assert "Extra test set: sketches Of its 8 images, 8 are scored" in text_of(sheet)
-
-
-def test_the_choice_also_compares_across_the_grids_models(with_extras):
-    with_extras.change(grid={"models": ["squeezenet1_1", "resnet34"]})
-    text = summary_of(with_extras, shape={"sketches": 85, "cartoons": 85})
-    assert re.search(r"Across all models on pets, the choice is Shape with \w+\. After", text)
-    assert "over Base with squeezenet1_1 on cartoons and sketches" in text

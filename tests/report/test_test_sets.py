@@ -43,7 +43,7 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path, 
     card = (study.folder / "exported/README.md").read_text()
     assert re.search(rf"sketches .* {summary.sketches_accuracy['shape']:.1f} ", card)
     page = (study.folder / "results/report.html").read_text()
-    assert "On sketches: " in page
+    assert "% on sketches." in page
     assert "AdaIN" not in page
 
 

@@ -44,7 +44,7 @@ def test_a_study_writes_every_documented_file(finished_once):
             assert "local file squeezenet1" in text
     for name in ("examples", "accuracy", "learning_curves"):
         # The tests in tests/report check what the figures show.
-        assert Image.open(results / f"figures/{name}.png").width > 600
+        assert Image.open(results / f"figures/{name}.png").width > 500
         assert (results / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
     assert len(finished_once.runs()) == 4
     for record in finished_once.runs():

@@ -26,6 +26,7 @@ rule write_tables:
         examples=rules.draw_examples.output,
     output:
         report(paths.REPORT, category="Summary", labels={"page": "the study's report"}),
+        shown(paths.METHODS, "Summary"),
         [shown(paths.table_files(name), "Tables") for name in GRAPH.study.table_names],
         [
             paths.PREDICTIONS.format(**cell._asdict(), seed=seed)

@@ -58,7 +58,8 @@ def check_results_are_ours() -> None:
     """
     if (STATE / "studies").exists() or any((RESULTS / n).exists() for n in ("receipts", "runs")):
         return
-    patterns = ("report.html", "tables/*", "figures/*", "data/*/*.csv", "predictions/*/*/*/*")
+    patterns = ["report.html", "methods.md", "methods.tex", "tables/*", "figures/*"]
+    patterns += ["data/*/*.csv", "predictions/*/*/*/*"]
     if foreign := [str(path) for pattern in patterns for path in RESULTS.glob(pattern)]:
         raise UserError(
             f"{RESULTS.absolute()} holds files that no study has written, and that this study "

@@ -1,13 +1,14 @@
 """This module writes the tables, figures and report, which are cheap to make again at any time."""
 
 import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from shapebias.common.files import write_text
 from shapebias.common.spreadsheets import escape_formula
-from shapebias.report.analysis.frames import under_grid_models
 from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
 from shapebias.report.figures.confusion_figure import confusion_figure
@@ -15,8 +16,10 @@ from shapebias.report.figures.label_curve_figure import label_curve_figure
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
+from shapebias.report.tables.latex import latex_table
+from shapebias.report.text.methods import methods
 from shapebias.report.text.rows import row_titles
-from shapebias.report.text.summary import summaries
+from shapebias.report.text.summary import Summary, summaries
 from shapebias.spec import paths, records
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import REGIMES
@@ -32,37 +35,44 @@ def _write_csv(path: Path, frame: pd.DataFrame) -> None:
 def write_tables(graph: Graph) -> None:
     """Write the tables, figures, report and predictions, marking any results that are missing."""
     study, results = graph.study, Results(graph)
-    summary = results.frames["summary"]
     with stamped(graph, "tables", complete=results.is_complete):
         _remove_earlier_results()
         for name in study.table_names:
             csv, *formatted = paths.table_files(name)
             _write_csv(csv, results.frames[name])
             if formatted:
-                write_text(formatted[0], results.tables[name].markdown())
-                write_text(formatted[1], results.tables[name].latex(name))
+                write_text(formatted[0], results.standalone(name).markdown())
+                write_text(formatted[1], latex_table(results.standalone(name), name))
         for outcome in results.outcomes:
             _publish_predictions(study, outcome)
-        charts.save(charts.accuracy_figure(study, summary), "accuracy", study)
-        charts.save(charts.tradeoff_figure(study, summary), "tradeoff", study)
-        charts.save(charts.curves_figure(study, results.outcomes), "learning_curves", study)
-        confusion = under_grid_models(study, results.frames["confusion"])
-        for (dataset, model), counts in confusion.groupby(["dataset", "model"]):
-            figure = confusion_figure(
-                counts, results.classes[dataset], row_titles(study), study.test_sets
-            )
-            figure.suptitle(f"{dataset}, {model}", fontsize=10)
-            charts.save(figure, f"confusion/{dataset}/{model}", study)
-        for dataset, curve in results.frames["label_curve"].groupby("dataset"):
-            charts.save(label_curve_figure(curve), f"label_curve/{dataset}", study)
-        parts = summaries(study, results)
-        for part in parts:
-            charts.save(summary_figure(part), f"answer/{part.dataset}/{part.model}", study)
-        write_text(paths.REPORT, report_page(graph, results, parts))
+        parts, text = summaries(study, results), methods(graph, results)
+        figures = dict(_figures(results, parts))
+        for name, figure in figures.items():
+            charts.save(figure, name, study)
+        write_text(paths.METHODS[0], text.markdown())
+        write_text(paths.METHODS[1], text.latex())
+        write_text(paths.REPORT, report_page(graph, results, parts, figures, text))
+
+
+def _figures(results: Results, parts: Sequence[Summary]) -> Iterator[tuple[str, Figure]]:
+    """Yield each figure with its name under `figures/`, by which the page also finds it."""
+    study, summary = results.study, results.frames["summary"]
+    yield "accuracy", charts.accuracy_figure(study, summary)
+    yield "tradeoff", charts.tradeoff_figure(study, summary)
+    yield "learning_curves", charts.curves_figure(study, results.outcomes)
+    for dataset, curve in results.frames["label_curve"].groupby("dataset"):
+        yield f"label_curve/{dataset}", label_curve_figure(curve)
+    for part in parts:
+        yield f"answer/{part.dataset}/{part.model}", summary_figure(part)
+        if len(counts := results.part("confusion", part.dataset, part.model)):
+            classes = results.classes[part.dataset]
+            figure = confusion_figure(counts, classes, row_titles(study), study.test_sets)
+            figure.suptitle(part.title, fontsize=10)
+            yield f"confusion/{part.dataset}/{part.model}", figure
 
 
 def summary_text(graph: Graph) -> str:
-    return Results(graph).tables["summary"].text()
+    return Results(graph).standalone("summary").text()
 
 
 def _remove_earlier_results() -> None:

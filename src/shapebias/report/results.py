@@ -5,10 +5,13 @@ from dataclasses import replace
 import pandas as pd
 
 from shapebias.report.analysis import frames, paper, probe_frames
+from shapebias.report.analysis.answer import Answer
 from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.analysis.outcomes import outcomes
 from shapebias.report.pages.dataset_facts import facts_of, table_if_any
-from shapebias.report.tables import accuracy_tables, probe_tables
+from shapebias.report.tables import accuracy_tables, answer_tables, probe_tables
+from shapebias.report.tables.accuracy_tables import provenance_notes
+from shapebias.report.tables.formats import Table
 from shapebias.study.graph import Graph
 
 
@@ -22,7 +25,12 @@ class Results:
         self.notes = [line for pair in self.images.items() for line in score_notes(*pair)]
         self.outcomes = found = outcomes(graph, self.images, self.facts)
         summary = frames.summary_frame(study, found)
+        self.answers = {
+            name: Answer(study, [outcome for outcome in found if outcome.cell.dataset == name])
+            for name in study.config.grid.datasets
+        }
         self.frames = {
+            "answer": answer_tables.answer_frame(self.answers.values()),
             "summary": summary,
             "runs": frames.runs_frame(study, found),
             "search": frames.search_frame(found),
@@ -35,6 +43,7 @@ class Results:
             **{name: frames.regime_frame(study, summary, name) for name in study.config.rows},
         }
         self.tables = {
+            "answer": answer_tables.answer_table(list(self.answers.values())),
             "summary": accuracy_tables.summary_table(study, summary),
             "comparisons": accuracy_tables.comparisons_table(study, self.frames["comparisons"]),
             "paper": accuracy_tables.paper_table(study, self.frames["paper"]),
@@ -43,16 +52,19 @@ class Results:
                 n: accuracy_tables.regime_table(study, self.frames[n], n) for n in study.config.rows
             },
         }
-        self.tables = {
-            name: replace(table, notes=[*table.notes, *self.notes])
-            for name, table in self.tables.items()
-        }
         self.classes = {
             outcome.cell.dataset: record["classes"]
             for outcome in found
             for record in filter(None, outcome.runs.values())
         }
         self.is_complete = all(outcome.is_complete for outcome in found)
+
+    def standalone(self, name: str) -> Table:
+        """Return a table with the notes that it needs outside the report."""
+        table = self.tables[name]
+        return replace(
+            table, provenance=provenance_notes(self.study), notes=[*table.notes, *self.notes]
+        )
 
     def part(self, name: str, dataset: str, model: str) -> pd.DataFrame:
         """Return the rows of the named data frame that are shown for one dataset and model."""

@@ -79,7 +79,7 @@ class Probe:
     title = ""  # This is the heading of the probe's section in the report.
     explanation = ""  # This paragraph tells a reader how to interpret the probe.
     caption = "Top-1 accuracy"  # This starts the caption of the probe's table.
-    method = ""  # This completes "The probe NAME ..." in the methods section.
+    method = ""  # This completes "In this probe, we ..." in the methods section.
     edits: Mapping[str, Edit] = {}  # Each condition's name, with how it changes an image.
     has_references = False  # Whether the report shows ImageNet classifiers for comparison.
 

@@ -48,9 +48,13 @@ def left_out_notes(dataset: str, table: ImageTable | None, asked_for: bool = Tru
                 )
 
 
+def leak_notes(dataset: str, table: ImageTable | None) -> list[str]:
+    """Return the warnings of leaks that inflate a dataset's scores."""
+    return (
+        [f"{dataset}: {leak}" for leak in table.leaks] if table else [NOT_CHECKED.format(dataset)]
+    )
+
+
 def score_notes(dataset: str, table: ImageTable | None, asked_for: bool = True) -> list[str]:
     """Return the notes on leaks and on unscored images that go beside a dataset's scores."""
-    if not table:
-        return [NOT_CHECKED.format(dataset)]
-    leaks = (f"{dataset}: {leak}" for leak in table.leaks)
-    return [*leaks, *left_out_notes(dataset, table, asked_for)]
+    return [*leak_notes(dataset, table), *left_out_notes(dataset, table, asked_for)]

@@ -1,7 +1,4 @@
-"""This module decides which training method the report recommends.
-
-`RULE` states the decision rule in words, for the report.
-"""
+"""Finds the regime that gains most over Base, by the rule in `text/answer_text.py`."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,17 +11,6 @@ from shapebias.report.analysis.outcomes import Outcome
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE, DOMAINS
 
-RULE = (
-    "A regime is recommended if its mean gain in top-1 accuracy over Base on {targets} is "
-    "statistically significant after Holm's correction for the number of regimes. That gain must "
-    "exceed the in-distribution top-1 accuracy that the regime loses, and the regime must not be "
-    "significantly worse than Base on any one of those test sets. It must also beat always "
-    "predicting the largest class. If several regimes qualify, the one with the highest mean gain "
-    "wins, and if none does, Base wins. This choice looked at test data, so the winner's gain and "
-    "its interval are corrected for selection bias. All other figures are uncorrected. "
-    "Hyperparameters and epochs were never chosen on test data."
-)
-
 
 class Recommendation(NamedTuple):
     """This holds the training method recommended for one dataset and model, with its gain."""
@@ -33,7 +19,6 @@ class Recommendation(NamedTuple):
     base: Outcome | None  # None if the base regime has no results
     chosen: Outcome | None
     gain: Estimate | None = None  # on the targets, corrected for selection; None if base wins
-    in_distribution: Estimate | None = None  # the change in in-distribution top-1 accuracy
     as_good: tuple[Outcome, ...] = ()  # other candidates that are not significantly worse
 
 
@@ -83,18 +68,12 @@ def largest_class_share(study: Study, outcome: Outcome, test_set: str) -> float:
     return float(images.label.value_counts(normalize=True).max())
 
 
-def against_guessing(study: Study, outcome: Outcome, test_set: str) -> str | None:
-    """Compare a model's top-1 accuracy with that of always predicting the largest class.
-
-    Return "clearly worse" or "not clearly better". Return None if the model is clearly better, or
-    has no result.
-    """
-    if not (measure := outcome.accuracy_on(study, test_set, "top1")):
-        return None
-    value, low, high, _ = measure.estimate()
-    if high < (share := largest_class_share(study, outcome, test_set)):
-        return "clearly worse"
-    return "not clearly better" if min(value, low) <= share else None
+def _beats_guessing(study: Study, outcome: Outcome) -> bool:
+    """Return whether a model is clearly better in distribution than predicting one class."""
+    measure = outcome.accuracy_on(study, BASE, "top1")
+    assert measure
+    value, low, *_ = measure.estimate()
+    return min(value, low) > largest_class_share(study, outcome, BASE)
 
 
 def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
@@ -108,20 +87,18 @@ def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
     if not (base := next((o for o in rows.values() if o.cell.regime == BASE), None)):
         return Recommendation(targets, None, None)
     del rows[base.cell]
-    gains, floors, in_distribution = {}, {}, {}
+    gains, floors = {}, {}
     for name, row in rows.items():
         source, *each = (mean_gain(study, row, base, [one]) for one in (BASE, *targets))
         if gain := mean_gain(study, row, base, targets):
-            gains[name], in_distribution[name] = gain, source
+            gains[name] = gain
             loses = any(one and one.high < 0 for one in each)
-            if source and not loses and not against_guessing(study, row, BASE):
+            if source and not loses and _beats_guessing(study, row):
                 floors[name] = max(0, -source.value)
     choice = selection.choose(
         gains, floors, lambda first, second: mean_gain(study, rows[first], rows[second], targets)
     )
     if not choice:
         return Recommendation(targets, base, base)
-    name, as_good = choice.winner, tuple(rows[other] for other in choice.as_good)
-    return Recommendation(
-        targets, base, rows[name], choice.corrected, in_distribution[name], as_good
-    )
+    as_good = tuple(rows[other] for other in choice.as_good)
+    return Recommendation(targets, base, rows[choice.winner], choice.corrected, as_good)

@@ -10,7 +10,7 @@ from shapebias.study.inputs.used_paintings import keep_usage
 from shapebias.study.storage.stamps import stamped
 from shapebias.style.crops import crop_content
 
-EXAMPLES = 6
+EXAMPLES = 4  # More could not be read on a phone.
 
 
 def write_examples(graph: Graph) -> None:

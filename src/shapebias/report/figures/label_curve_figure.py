@@ -5,14 +5,14 @@ from itertools import cycle
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shapebias.report.figures.charts import COLOURS, MARKERS
+from shapebias.report.figures.charts import COLOURS, DPI, MARKERS, PANEL_WIDTH
 
 DODGE = 0.06  # The test sets' points are set apart by this much, so that their intervals show.
 
 
 def label_curve_figure(curve: pd.DataFrame) -> Figure:
     """Draw one dataset's rows of `label_curve.csv`, with a line for each test set."""
-    figure = Figure((5, 3.2), layout="constrained")
+    figure = Figure((PANEL_WIDTH, 3), DPI, layout="constrained")
     axes, counts = figure.subplots(), sorted(set(curve.labels))
     sets = list(curve.groupby("test_set", sort=False))
     styles = zip(sets, cycle(COLOURS), cycle(MARKERS), strict=False)

@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from shapebias.evaluation.probes.probe import probe_named
+from shapebias.report.analysis.frames import under_grid_models
 from shapebias.report.figures.references import CAPTION, references_figure
 from shapebias.report.pages import galleries, rendering
 from shapebias.report.tables.probe_tables import probes_table
-from shapebias.report.text.rows import row_titles
+from shapebias.report.text.rows import part_title, row_titles
 from shapebias.spec.registry.probes import KINDS
 from shapebias.study.graph import Graph
 
@@ -25,9 +26,10 @@ def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
     }
     for name in (name for name in KINDS if name in used):
         probe, tables = probe_named(name), {}
-        for names, part in frame[frame.probe == name].groupby(["dataset", "model"], sort=False):
-            table = probes_table(graph.study, part, probe.caption)
-            tables[", ".join(names)] = table.only(range(3, len(table.header)))
+        own = under_grid_models(graph.study, frame[frame.probe.isna() | (frame.probe == name)])
+        for names, part in own.groupby(["dataset", "model"], sort=False):
+            if (table := probes_table(graph.study, part, probe.caption)).rows:
+                tables[part_title(graph.study, *names)] = table.only(range(2, len(table.header)))
         yield {
             "name": name,
             "title": probe.title or name,
@@ -42,17 +44,11 @@ def sections(graph: Graph, frame: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 def _beside_references(graph: Graph, frame: pd.DataFrame) -> dict[str, Any] | None:
     """Return a figure that compares the study's shape biases with those of ImageNet classifiers."""
-    rows, titles = (
-        frame[frame.measure == "shape_bias"].dropna(subset="value"),
-        row_titles(graph.study),
-    )
-    several = len(graph.cells) > len(titles)
-    own = {
-        f"{row.dataset}, {row.model}, " * several + titles[row.regime]: (
-            row.value,
-            row.low,
-            row.high,
-        )
-        for row in rows.itertuples()
-    }
+    study, own = graph.study, {}
+    rows = under_grid_models(study, frame[frame.measure == "shape_bias"].dropna(subset="value"))
+    for row in rows.itertuples():
+        title = row_titles(study)[row.regime]
+        if len(study.datasets) * len(study.config.shown_models) > 1:
+            title = f"{part_title(study, row.dataset, row.model)}: {title}"
+        own[title] = row.value, row.low, row.high
     return {"uri": rendering.figure_uri(references_figure(own)), "what": CAPTION} if own else None

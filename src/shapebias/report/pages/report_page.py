@@ -1,51 +1,60 @@
 """This module renders `report.html`, which shows the whole study and links to its result files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
+from matplotlib.figure import Figure
 
-from shapebias.report.analysis.left_out import score_notes
+from shapebias.report.analysis.answer import Answer
+from shapebias.report.analysis.left_out import leak_notes, left_out_notes
 from shapebias.report.figures import lettering
 from shapebias.report.pages import galleries, probe_sections, rendering
 from shapebias.report.results import Results
 from shapebias.report.tables import page_tables
-from shapebias.report.tables.accuracy_tables import ONE_SEED, provenance_notes
-from shapebias.report.text.candidates import Candidates
-from shapebias.report.text.citations import cited_in
+from shapebias.report.tables.accuracy_tables import provenance_notes
+from shapebias.report.tables.answer_tables import candidates
+from shapebias.report.text import answer_text
+from shapebias.report.text.caveats import caveats
 from shapebias.report.text.labels import cross_validations
-from shapebias.report.text.methods import methods
+from shapebias.report.text.methods import Methods
 from shapebias.report.text.shifts import Shifts
 from shapebias.report.text.shortcuts import shortcut_warnings
 from shapebias.report.text.summary import Summary
 from shapebias.spec import paths
-from shapebias.spec.frozen import architectures_under_test
-from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.study.graph import Graph
-from shapebias.study.inputs.used_paintings import usage_of
 from shapebias.study.storage.stamps import is_current
 
 
-def report_page(graph: Graph, results: Results, summaries: Sequence[Summary]) -> str:
-    study = graph.study
+def report_page(
+    graph: Graph,
+    results: Results,
+    summaries: Sequence[Summary],
+    figures: Mapping[str, Figure],
+    methods: Methods,
+) -> str:
+    """Return the page. `figures` holds those that have just been saved, by name."""
+    study, shown = graph.study, {name: _figure(name, figure) for name, figure in figures.items()}
     records = [record for o in results.outcomes for record in o.runs.values() if record]
     config = study.config.model_dump(mode="json", exclude_none=True)
     config["datasets"] = {name: config["datasets"][name] for name in study.datasets}
-    paragraphs = methods(graph, results, any(summary.choice.gain for summary in summaries))
+    stated = list(dict.fromkeys(caveats(graph, results)))
     return rendering.render(
         "report.html",
         study=study,
+        answers=[_first_screen(results, answer) for answer in results.answers.values()],
+        overview=results.tables["answer"],
         parts=[_part(graph, results, summary) for summary in summaries],
-        candidates={name: Candidates(study, results, name) for name in study.datasets},
-        overview=page_tables.overview(summaries),
-        caveats=list(_caveats(graph, results)),
+        rule=answer_text.RULE if len(results.outcomes) > len(results.answers) else "",
+        caveats=stated,
+        once=_once(stated),
         paper=results.tables["paper"] if "paper" in study.table_names else None,
-        figures={name: _figure(name) for name in ("accuracy", "tradeoff", "learning_curves")},
+        figures=shown,
         examples=is_current(graph, "examples") and _figure("examples"),
         class_key={name: lettering.stand_ins(classes) for name, classes in results.classes.items()},
         probes=list(probe_sections.sections(graph, results.frames["probes"])),
-        data_warnings=_data_warnings(results),
+        data_warnings={name: _data_warnings(results, name) for name in results.facts},
         data_files={
             name: _links(Path(p.format(dataset=name)) for p in paths.DATA_FILES.values())
             for name in graph.packs
@@ -56,9 +65,34 @@ def report_page(graph: Graph, results: Results, summaries: Sequence[Summary]) ->
         compute=page_tables.compute(results),
         versions=sorted({f"{n} {v}" for record in records for n, v in record["versions"].items()}),
         config=yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None),
-        methods=paragraphs,
-        references=cited_in(" ".join(paragraphs)),
+        methods=methods,
+        methods_files=_links(paths.METHODS),
     )
+
+
+def _once(stated: Iterable[str]) -> Callable[[Iterable[str]], list[str]]:
+    """Return a filter that lets each note through only the first time that the page has it."""
+    seen = set(stated)
+
+    def new(notes: Iterable[str]) -> list[str]:
+        found = [note for note in notes if note not in seen]
+        seen.update(found)
+        return found
+
+    return new
+
+
+def _first_screen(results: Results, answer: Answer) -> dict[str, Any]:
+    return {
+        "answer": answer,
+        "trained": answer_text.what_was_trained(answer),
+        "verdict": answer_text.verdict(answer),
+        "evidence": " ".join(answer_text.evidence(answer)),
+        "good_enough": answer_text.good_enough(answer),
+        "command": answer_text.command(answer),
+        "candidates": candidates(answer, results.frames["summary"]),
+        "leaks": leak_notes(answer.dataset, results.images[answer.dataset]),
+    }
 
 
 def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
@@ -67,7 +101,7 @@ def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
     per_class = results.part("per_class", *names)
     return {
         "summary": summary,
-        "figure": _figure("/".join(["answer", *names])),
+        "place": "/".join(names),  # Its figures are saved under this name.
         "accuracies": page_tables.accuracies(summary),
         "differences": page_tables.differences(summary),
         "control": page_tables.framing_control(summary),
@@ -83,9 +117,7 @@ def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
             summary.title_of(o): list(galleries.study_heat_maps(graph, o))
             for o in summary.main_rows
         },
-        "label_curve": _figure(f"label_curve/{summary.dataset}"),
         "cross_validation": list(cross_validations(summary)),
-        "confusion": _figure("/".join(["confusion", *names])),
     }
 
 
@@ -94,72 +126,22 @@ def _links(files: Iterable[Path]) -> dict[str, str]:
     return {f.name: f.relative_to(paths.RESULTS).as_posix() for f in files if f.exists()}
 
 
-def _figure(name: str) -> dict[str, Any] | None:
-    """Return a saved figure's embedded image and download links, or None if it does not exist.
-
-    Figures in different folders can have the same file name, so each link's name has the folders.
-    """
+def _figure(name: str, figure: Figure | None = None) -> dict[str, Any]:
+    """Return a saved figure's embedded panels, and links that name it with its folders."""
     png, *_ = files = paths.figure_files(name)
-    if not png.exists():
-        return None
     links = {
         f"{name.replace('/', '-')}{Path(n).suffix}": place for n, place in _links(files).items()
     }
-    return {"uri": rendering.data_uri(png.read_bytes(), "png"), "files": links}
+    return {"panels": rendering.panels_of(png, figure) if png.exists() else [], "files": links}
 
 
-def _caveats(graph: Graph, results: Results) -> Iterator[str]:
-    """Yield the warnings about the whole study that appear in the report's summary."""
-    study = graph.study
-    if not results.is_complete:
-        yield "The study has not finished. Missing and provisional results are marked."
-    every = {
-        **study.datasets,
-        **({"the paintings": study.paintings} if study.has_paintings else {}),
+def _data_warnings(results: Results, dataset: str) -> list[str]:
+    """Return the data sheet's warnings, without those that the page has elsewhere."""
+    facts, table = results.facts[dataset], results.images[dataset]
+    elsewhere = {
+        *shortcut_warnings(facts),
+        *facts.get("leaks", ()),
+        *left_out_notes(dataset, table),
     }
-    if synthetic := [name for name, images in every.items() if images.source.kind == "rendered"]:
-        yield (
-            f"Some images are synthetic ({', '.join(synthetic)}), so this study is not a "
-            "reproduction of the paper (Brochu, 2019)."
-        )
-    if (paintings := graph.bank and usage_of(graph.bank)) and paintings.rejected:
-        yield f"{paintings} ({paintings.reasons})."
-    if (results.frames["paper"].not_comparable != "").any():
-        yield "This is not a reproduction. 'Comparison with the paper' lists what differs."
-    if (results.frames["summary"].seeds == 1).any():
-        yield ONE_SEED
-    if study.judge:
-        yield from same_family_warnings(
-            architectures_under_test(study.config, study.models.values(), study.given),
-            [net.spec.architecture for net in (study.judge, study.partner) if net],
-        )
-    if study.given:
-        yield (
-            f"Trained elsewhere: {', '.join(study.given)}. Such a model is not scored on its known "
-            "training images: those of its shapebias run, or else those marked `train`. If it was "
-            "trained on other test images, its accuracy is inflated. "
-            "data/<dataset>/manifest.csv lists the test images."
-        )
-    for outcome in results.outcomes:
-        if outcome.history_problem:
-            yield f"{outcome.history_problem}, so its learning curve is left out."
-        given = outcome.winner and (outcome.runs[outcome.winner] or {}).get("given")
-        yield from (f"{outcome.cell.regime}: {line}" for line in (given or {}).get("warnings", ()))
-        if given and given["near_chance"]:
-            yield (
-                f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. These images "
-                "may be unlike its training data, or it may be fed wrongly. "
-                f"{'. '.join(given['inputs'])}."
-            )
-    for name, table in results.images.items():
-        yield from score_notes(name, table, asked_for=False)
-    shown_notes = " ".join(results.notes)
-    found = _data_warnings(results).items()
-    shown_notes += " ".join(w for facts in results.facts.values() for w in shortcut_warnings(facts))
-    if warned := [name for name, lines in found if any(line not in shown_notes for line in lines)]:
-        yield f"The data sheet has warnings on {', '.join(warned)}. See the section 'Data'."
-
-
-def _data_warnings(results: Results) -> dict[str, list[str]]:
-    missing = ["This dataset's data sheet is missing."]
-    return {name: facts.get("warnings", missing) for name, facts in results.facts.items()}
+    lines = facts.get("warnings", ["This dataset's data sheet is missing."])
+    return [line for line in lines if line not in elsewhere]

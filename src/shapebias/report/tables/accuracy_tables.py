@@ -10,7 +10,7 @@ import pandas as pd
 
 from shapebias.report.analysis.outcomes import FINAL, PROVISIONAL
 from shapebias.report.tables.formats import GAIN, LOSS, ColouredText, Table
-from shapebias.report.text.rows import row_caption, row_titles
+from shapebias.report.text.rows import row_caption, row_names
 from shapebias.report.text.wording import listed
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import DOMAINS, GIVEN, OWN
@@ -27,8 +27,10 @@ def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
     The internal name "base" means both a training method and a test set, which would confuse a
     reader.
     """
-    regimes = row_titles(study)
+    regimes = row_names(study)
     titles = {"regime": regimes, "against": regimes, "test_set": study.test_sets}
+    if row["regime"] in study.given:
+        titles["model"] = {row["model"]: "trained elsewhere"}
     return [str(titles.get(key, {}).get(row[key], row[key])) for key in keys]
 
 
@@ -97,7 +99,7 @@ def _accuracy_table(
     has_seeds = frame.regime.map(lambda name: not study.config.rows[name].method.is_head)
     if (has_seeds & (frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
         notes.append("A row with fewer seeds leaves out seeds that diverged.")
-    return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
+    return Table(caption, header, rows, notes, len(keys) + 1)
 
 
 def _caveats(frame: pd.DataFrame, rows: list[list[str]]) -> list[str]:
@@ -152,7 +154,7 @@ def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
     grid_models = study.config.grid.models
     if others := [model for model in study.config.all_models if model not in grid_models]:
         notes.append(f"The rows of {listed(others)} are compared with those of {grid_models[0]}.")
-    return Table(caption, header, rows, notes, len(keys), provenance_notes(study))
+    return Table(caption, header, rows, notes, len(keys))
 
 
 def paper_table(study: Study, frame: pd.DataFrame) -> Table:
@@ -192,7 +194,7 @@ def paper_table(study: Study, frame: pd.DataFrame) -> Table:
         "The paper omits its splits, learning-rate decay epochs and epoch limits, so ours differ."
     )
     caption = "Test accuracy in percent, beside Brochu (2019)."
-    return Table(caption, header, rows, notes, len(keys) + 1, provenance_notes(study))
+    return Table(caption, header, rows, notes, len(keys) + 1)
 
 
 def provenance_notes(study: Study) -> list[str]:
@@ -203,7 +205,8 @@ def provenance_notes(study: Study) -> list[str]:
         for n, row in study.config.trained
         if row.train.pretrained or row.method.is_head
     }
-    weights = "; ".join(f"{name}: {own.title}" for name, own in (used | study.teachers).items())
+    names = {own.title: name for name, own in (study.teachers | used).items()}
+    weights = "; ".join(t if name in t.split() else f"{name}: {t}" for t, name in names.items())
     given = [
         f"{name} is {model.title}, with no further training. Except for the unedited test images, "
         f"its inputs are resized from {study.config.train.image_size} px."

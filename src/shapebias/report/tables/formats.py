@@ -1,54 +1,40 @@
-"""This module renders a table as text, Markdown or LaTeX, and splits it to fit a page."""
+"""A table for people to read, as text or Markdown. `latex.py` writes it as LaTeX."""
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+from tabulate import tabulate
 
 MARKUP = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
-# Without braces, LaTeX would read a `[` or `*` that starts a row as part of the `\\` before it.
-LATEX = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "*": "{*}"}
-LATEX |= {'"': "''", "\\": r"\textbackslash{}", "ß": r"\ss{}", "ø": r"\o{}", "æ": r"\ae{}"}
-ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-ROWS_PER_FLOAT = 32  # a LaTeX float cannot break across pages
-MOST_NUMBERS = 5  # so many columns of numbers fit across an A4 page
+CODE = re.compile(r"`([^`\n]+)`")  # Our messages put keys and commands between backticks.
+MOST_NUMBERS = 6  # so many columns of numbers fit across an A4 page
 GAIN, LOSS = "gain", "loss"
 
 
 class ColouredText(str):
-    """This string is marked as a gain or a loss, so that the report can colour it.
+    """A cell that a page colours by its `tone`, and shows with a smaller line of `detail`.
 
-    The text itself must show the same by a word or a sign, so that no reader depends on colour.
+    The text must show the tone by a word or a sign, so that no reader depends on colour.
     """
 
     tone: str
+    detail: str
 
-    def __new__(cls, text: str, tone: str = "") -> Self:
+    def __new__(cls, text: str, tone: str = "", detail: str = "") -> Self:
         made = super().__new__(cls, text)
-        made.tone = tone
+        made.tone, made.detail = tone, detail
         return made
 
 
-def latex_of(text: str) -> str:
-    """Escape text for LaTeX.
+def without_backticks(sentence: str) -> str:
+    return CODE.sub(r"\1", sentence)
 
-    pdfLaTeX stops at a character that its fonts lack, so such a character is replaced by its
-    Unicode number.
-    """
 
-    def letter(character: str) -> str:
-        plain, *marks = list(unicodedata.normalize("NFD", character))
-        if character in LATEX or character.isascii():
-            return str(LATEX.get(character, character))
-        if plain.isascii() and len(marks) == 1 and marks[0] in ACCENTS:
-            return f"\\{ACCENTS[marks[0]]}{{{plain}}}"
-        return f"{{[}}U+{ord(character):04X}]"
-
-    return "".join(map(letter, " ".join(text.split())))
+def markdown_of(text: str) -> str:
+    return MARKUP.sub(r"\\\g<0>", text)
 
 
 @dataclass(frozen=True)
@@ -70,6 +56,11 @@ class Table:
         header, *rows = ([row[n] for n in columns] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows, names=sum(n < self.names for n in columns))
 
+    def with_numbers(self, numbers: Sequence[int]) -> "Table":
+        """Return the names and these columns of numbers, without the rows that have none there."""
+        rows = [row for row in self.rows if not numbers or any(row[n] for n in numbers)]
+        return replace(self, rows=rows).only([*range(self.names), *numbers])
+
     def pieces(self) -> Iterator["Table"]:
         """Split a wide table into narrower tables of about equal width.
 
@@ -78,8 +69,7 @@ class Table:
         count = max(1, math.ceil(len(self.numbers) / MOST_NUMBERS))
         width = math.ceil(len(self.numbers) / count)
         for piece in range(count):
-            numbers = self.numbers[piece * width : (piece + 1) * width]
-            yield self.only([*range(self.names), *numbers])
+            yield self.with_numbers(self.numbers[piece * width : (piece + 1) * width])
 
     def _body(self, rows: list[list[str]], style: str) -> str:
         if not rows:
@@ -92,28 +82,7 @@ class Table:
         return "\n".join([self.caption, "", body, "", *self.notes, *self.provenance, ""])
 
     def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return MARKUP.sub(r"\\\g<0>", text)
-
-        body = self._body([[escape(cell) for cell in row] for row in self.rows], "pipe")
-        notes = "\n".join(f"- {escape(note)}" for note in (*self.notes, *self.provenance))
-        return f"{escape(self.caption)}\n\n{body}\n\n{notes}\n"
-
-    def latex(self, label: str) -> str:
-        header, *rows = (" & ".join(map(latex_of, r)) + r" \\" for r in (self.header, *self.rows))
-        lines = [r"% Needs \usepackage{booktabs,graphicx}"]
-        lines += [f"% {latex_of(line)}" for line in self.provenance]
-        for start in range(0, max(1, len(rows)), ROWS_PER_FLOAT):
-            caption = "Continued." if start else " ".join([self.caption, *self.notes])
-            lines += [
-                r"\begin{table}[htbp]",
-                r"\centering",
-                rf"\caption{{{latex_of(caption)}}}",
-                *([] if start else [rf"\label{{tab:{label}}}"]),
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-                rf"\begin{{tabular}}{{{'l' * self.names}{'r' * len(self.numbers)}}}",
-                *(r"\toprule", header, r"\midrule"),
-                *rows[start : start + ROWS_PER_FLOAT],
-                *(r"\bottomrule", r"\end{tabular}}", r"\end{table}"),
-            ]
-        return "\n".join([*lines, ""])
+        body = self._body([list(map(markdown_of, row)) for row in self.rows], "pipe")
+        notes = (without_backticks(note) for note in (*self.notes, *self.provenance))
+        listing = "\n".join(f"- {markdown_of(note)}" for note in notes)
+        return f"{markdown_of(self.caption)}\n\n{body}\n\n{listing}\n"

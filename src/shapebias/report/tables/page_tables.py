@@ -3,12 +3,11 @@
 Most of them cover one dataset and model.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 
 from shapebias.evaluation.statistics import LEVEL
-from shapebias.report.analysis.left_out import left_out_notes
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL, Outcome
 from shapebias.report.results import Results
 from shapebias.report.tables.accuracy_tables import (
@@ -20,66 +19,40 @@ from shapebias.report.tables.accuracy_tables import (
 )
 from shapebias.report.tables.formats import ColouredText, Table
 from shapebias.report.text.rows import row_titles
-from shapebias.report.text.shifts import Shifts
-from shapebias.report.text.summary import NO_EXTRA_TESTS, Summary
-from shapebias.report.text.wording import listed
+from shapebias.report.text.summary import Summary
+from shapebias.report.text.wording import capitalised, listed
 from shapebias.spec.frozen import TEST_SET_TITLES
-from shapebias.spec.registry.regimes import BASE, CROPPED, KINDS, STYLIZED
+from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
 
 MOST_CLASSES = 200
 
 
-def overview(summaries: Sequence[Summary]) -> Table:
-    """Return a table of the recommended training method and its gain, by dataset and model."""
-
-    def row(summary: Summary) -> list[str]:
-        choice = summary.choice
-        verdict, gain, cost = summary.verdict(choice.base), ColouredText(""), ColouredText("")
-        if choice.gain and choice.chosen:
-            value, low, high = choice.gain.in_percent().values()
-            gain = ColouredText(f"{value:+.1f} {interval(low, high, '+')}", tone_of(low, high))
-        if choice.in_distribution and choice.targets != [BASE]:
-            value, low, high = choice.in_distribution.in_percent().values()
-            cost = ColouredText(f"{value:+z.1f} {interval(low, high, '+')}", tone_of(low, high))
-        use = summary.title_of(choice.chosen) if choice.chosen else "no result"
-        if set(choice.targets) <= set(Shifts(summary).unusable):
-            use, gain, cost = "none is usable", ColouredText(""), ColouredText("")
-        use += "" if all(o.is_complete for o in summary.outcomes) else f" ({PROVISIONAL})"
-        cue = verdict.name if verdict else "not measured"
-        return [summary.title, cue, use, summary.targets, gain, cost]
-
-    header = ["Dataset and model", "Base relies on", "Use", "Tested on", "Gain", "In-distribution"]
-    caption = "Top-1 gains over Base in points, with 95% intervals that allow for selection bias."
-    notes = [" ".join(NO_EXTRA_TESTS)] * any(
-        summary.choice.targets == [BASE] for summary in summaries
-    )
-    return Table(caption, header, list(map(row, summaries)), notes, 4)
-
-
-def accuracies(summary: Summary) -> Table:
-    """Return a table of each training method's accuracy on each test set."""
-    rows, images = [], {}
-    for outcome, row in zip(summary.outcomes, summary.accuracies.to_dict("records"), strict=True):
-        numbers = [accuracy_text(row, name, digits=1) for name in summary.test_sets]
-        rows.append([summary.title_of(outcome), *numbers])
-        for name, words in summary.test_sets.items():
-            if name not in images and (measure := outcome.accuracy_on(summary.study, name)):
-                images[name] = f"{words} {len(measure.group_ids):,}"
-    metric = summary.accuracies.metric.iloc[0]
+def accuracies(summary: Summary) -> Table | None:
+    """Return the accuracies, unless they add neither top-5 nor seeds to the first screen."""
+    rows = [
+        [summary.title_of(outcome), *(accuracy_text(row, n, digits=1) for n in summary.test_sets)]
+        for outcome, row in zip(
+            summary.outcomes, summary.accuracies.to_dict("records"), strict=True
+        )
+    ]
+    metric, notes = summary.accuracies.metric.iloc[0], []
     caption = f"{METRICS[metric]} accuracy in percent, with 95% intervals."
-    has_extras = len(summary.test_sets) > len(summary.study.domains)
-    caption += " Extra test sets are in top-1." * (metric != "top1" and has_extras)
-    notes = [f"Test images: {', '.join(images.values())}."] * bool(images)
-    notes += left_out_notes(summary.dataset, summary.outcomes[0].table)
+    if metric != "top1" and len(summary.test_sets) > len(summary.study.domains):
+        caption += " Extra test sets are in top-1."
     if (summary.accuracies.seeds > 1).any():
         seeds = (f"{summary.title_of(o)} {len(o.files)}" for o in summary.outcomes)
         notes.append(f"Values are the mean ± std over seeds. Numbers of seeds: {', '.join(seeds)}.")
+    elif metric == "top1":
+        return None
     return Table(caption, ["Regime", *_test_sets(summary)], rows, notes, 1)
 
 
 def _test_sets(summary: Summary) -> list[str]:
-    return [words[0].upper() + words[1:] for words in summary.test_sets.values()]
+    return [
+        capitalised(words) if name in DOMAINS else words
+        for name, words in summary.test_sets.items()
+    ]
 
 
 def _difference(row: TableRow) -> ColouredText:
@@ -160,6 +133,8 @@ def winners(summary: Summary) -> Iterator[Table]:
     def best_run(outcome: Outcome) -> list[str]:
         if not (outcome.winner and (record := outcome.runs[outcome.winner])):
             return [outcome.state, "", "", ""]
+        if not summary.study.config.rows[outcome.cell.regime].has_loop:
+            return ["", "", "", f"{record['val_top1']:.1f}"]
         epoch = f"{record['best_epoch']} of {record['epochs']}"
         tried = str(len(outcome.jobs.tried))
         return [outcome.winner.spec.setting.label, tried, epoch, f"{record['val_top1']:.1f}"]
@@ -202,13 +177,22 @@ def classes(summary: Summary, per_class: pd.DataFrame) -> Iterator[Table]:
 
 def compute(results: Results) -> Table:
     """Return a table of the runs, updates and minutes used, by training method and device."""
+    titles = row_titles(results.study)
     records = pd.DataFrame(
         [{**o.cell._asdict(), **r} for o in results.outcomes for r in o.runs.values() if r],
         columns=["regime", "device", "updates", "seconds"],
     )
     rows = [
-        [*names, f"{len(runs):,}", f"{runs.updates.sum():,}", f"{runs.seconds.sum() / 60:,.1f}"]
-        for names, runs in records.groupby(["regime", "device"], sort=False)
+        [
+            titles[regime],
+            device,
+            f"{len(runs):,}",
+            f"{runs.updates.sum():,}",
+            f"{runs.seconds.sum() / 60:,.1f}",
+        ]
+        for (regime, device), runs in records.groupby(["regime", "device"], sort=False)
     ]
     header = ["Regime", "Device", "Runs", "Updates", "Minutes"]
-    return Table("Training and validation, over all runs of this study.", header, rows, [], 2)
+    return Table(
+        "All runs of this study, without the time for frozen features.", header, rows, [], 2
+    )

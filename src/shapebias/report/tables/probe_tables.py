@@ -9,10 +9,11 @@ import pandas as pd
 
 from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.statistics import FEW_HITS
+from shapebias.report.analysis.frames import under_grid_models
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL
-from shapebias.report.tables.accuracy_tables import ONE_SEED, TableRow, interval, provenance_notes
+from shapebias.report.tables.accuracy_tables import ONE_SEED, TableRow, interval
 from shapebias.report.tables.formats import Table
-from shapebias.report.text.rows import row_titles
+from shapebias.report.text.rows import part_title, row_titles
 from shapebias.spec.frozen import Study
 
 MEASURES = {
@@ -45,23 +46,29 @@ def _difference(row: TableRow) -> str:
     )
 
 
-def _rows(study: Study, frame: pd.DataFrame) -> Iterator[list[str]]:
-    regimes = study.config.rows
-    for names, probe in frame.groupby(["dataset", "model", "probe"], sort=False):
+def _rows(study: Study, frame: pd.DataFrame, shown: pd.DataFrame) -> Iterator[list[str]]:
+    """Yield the rows for `shown`. `frame` also has the models that have no result yet."""
+    unfinished = frame[frame.state != FINAL].groupby(["dataset", "model", "regime"]).state.first()
+    for (dataset, model, name), probe in shown.groupby(["dataset", "model", "probe"], sort=False):
+        names = [part_title(study, dataset, model), name]
+        # A cell is empty if that model is finished, or is not one of this dataset and model.
+        absent = {r: unfinished.get((dataset, model, r), "") for r in study.config.rows}
+        absent = {r: MISSING if state == PROVISIONAL else state for r, state in absent.items()}
         if verdicts := dict(probe.dropna(subset="verdict")[["regime", "verdict"]].to_numpy()):
-            yield [*names, "verdict", "", *(verdicts.get(name, MISSING) for name in regimes)]
+            yield [*names, "verdict", "", *(absent | verdicts).values()]
         for (condition, measure), part in probe.groupby(["condition", "measure"], sort=False):
             found = {row["regime"]: row for row in part.to_dict("records")}
-            values = [_value(found[name]) if name in found else MISSING for name in regimes]
+            values = absent | {regime: _value(row) for regime, row in found.items()}
             title = f"{condition}: {MEASURES.get(measure, measure.replace('_', ' '))}"
-            yield [*names, title, f"{part.images.max():,}", *values]
-            gaps = [_difference(found[name]) if name in found else "" for name in regimes]
+            yield [*names, title, f"{part.images.max():,}", *values.values()]
+            gaps = [_difference(found[regime]) if regime in found else "" for regime in absent]
             if any(gaps) and not measure.endswith("_hits"):
                 yield [*names, f"{title}, minus Base", f"{part.images.max():,}", *gaps]
 
 
 def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> Table:
     """Return a table of the scores on edited images, with one column for each training method."""
+    frame = under_grid_models(study, frame)
     known = frame.dropna(subset="probe")
     pairs = zip(known.probe, known.measure, strict=True)
     shown = known.loc[[probe_named(probe).in_table(measure) for probe, measure in pairs]]
@@ -75,13 +82,12 @@ def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> 
             "the cue in unedited images."
         )
     notes += [ONE_SEED] * bool((shown.seeds == 1).any())
-    header = ["Dataset", "Model", "Probe", "Measure", "Images"]
+    header = ["Results", "Probe", "Measure", "Images"]
     titles = list(row_titles(study).values())
     return Table(
         f"{caption}, in percent with 95% intervals.",
         header + titles,
-        list(_rows(study, shown)),
+        list(_rows(study, frame, shown)),
         notes,
         len(header),
-        provenance_notes(study),
     )

@@ -1,112 +1,156 @@
-"""This module writes the report's methods section, which describes the study as a paper would."""
+"""The methods text, which describes a study as a paper would."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from shapebias import __version__
-from shapebias.data.splits.stratified import SPLITS as SPLIT_NAMES
+from shapebias.data.splits.stratified import SPLITS
+from shapebias.evaluation.label_curve import FOLDS, REPEATS
 from shapebias.evaluation.probes.probe import probe_named
-from shapebias.evaluation.statistics import is_plain
 from shapebias.report.analysis.left_out import score_notes
-from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.results import Results
-from shapebias.report.text.methods_of_training import search_sentences, training_sentences
+from shapebias.report.tables.formats import markdown_of, without_backticks
+from shapebias.report.tables.latex import latex_of
+from shapebias.report.text.citations import cited_in
+from shapebias.report.text.methods_of_statistics import statistics_sentences
+from shapebias.report.text.methods_of_training import training_paragraphs
+from shapebias.report.text.rows import model_title, target_images
 from shapebias.report.text.wording import counted, kept_together, listed
 from shapebias.spec.frozen import EXTRA, ImageSet, Study
+from shapebias.spec.records import DIVERGED
+from shapebias.spec.registry.regimes import TARGETS
 from shapebias.study.graph import Graph
-from shapebias.study.inputs.used_paintings import Usage, usage_of
+from shapebias.study.inputs.used_paintings import usage_of
 
-TARGET_TITLES = {
-    "unlabelled": "target images for training without labels",
-    "labelled": "target images for training with labels",
-    "validation": "labelled target images for validation",
-}
 MOST_CLASSES = 30  # The text names at most this many classes, and counts the rest.
 
 
-def methods(graph: Graph, results: Results, has_chosen: bool = False) -> list[str]:
-    """Return the paragraphs of the report's methods section, from the data to the statistics.
+class Methods(NamedTuple):
+    paragraphs: dict[str, str]  # by heading
 
-    `has_chosen` tells whether a method other than ordinary training (Base) is recommended.
-    """
-    study, outcomes = graph.study, results.outcomes
-    trained = [outcome for outcome in outcomes if outcome.cell.regime not in study.given]
-    paragraphs = (
-        _data(study, results, usage_of(graph.bank) if graph.bank else None),
-        training_sentences(study, trained),
-        search_sentences(study, trained),
-        _testing(study, results),
-        _statistics(study, outcomes, has_chosen),
-    )
-    return list(filter(None, map(" ".join, paragraphs)))
+    @property
+    def text(self) -> str:
+        return " ".join(f"{title}. {text}" for title, text in self.paragraphs.items())
+
+    @property
+    def references(self) -> list[str]:
+        return cited_in(self.text)
+
+    def markdown(self) -> str:
+        parts = [
+            f"**{markdown_of(title)}.** {markdown_of(without_backticks(text))}"
+            for title, text in self.paragraphs.items()
+        ]
+        works = "\n".join(f"- {markdown_of(work)}" for work in self.references)
+        return "\n\n".join(["# Methods", *parts, "## References", f"{works}\n"])
+
+    def latex(self) -> str:
+        parts = [
+            rf"\paragraph{{{latex_of(title)}.}} {latex_of(without_backticks(text))}"
+            for title, text in self.paragraphs.items()
+        ]
+        works = [rf"\noindent {latex_of(work)}" for work in self.references]
+        lines = [r"\section{Methods}", r"{\sloppy", *parts, r"\subsection*{References}", *works]
+        return "\n\n".join([*lines, "}\n"])
+
+
+def methods(graph: Graph, results: Results) -> Methods:
+    study = graph.study
+    trained = [outcome for outcome in results.outcomes if outcome.cell.regime not in study.given]
+    paragraphs = [
+        ("Unfinished", _unfinished(results)),
+        *((f"The dataset {name}", _dataset(results, name)) for name in study.datasets),
+        ("Stylized images", _stylized(graph)),
+        *training_paragraphs(study, trained),
+        ("Evaluation", _evaluation(study, results)),
+        ("Statistics", statistics_sentences(results)),
+        ("Software", _software(results)),
+    ]
+    return Methods({title: text for title, lines in paragraphs if (text := " ".join(lines))})
+
+
+def _unfinished(results: Results) -> Iterator[str]:
+    if not results.is_complete:
+        yield "The study has not finished, so this text also describes work that is only planned."
 
 
 def _images(images: ImageSet) -> str:
-    """Return the title of a set of images.
-
-    For a local folder, a short hash of its files and labels is appended.
-    """
+    """Return a set's title. That of a local folder gets a short hash of its files and labels."""
     is_own = images.source.kind == "folder"
     return f"{images.title}, digest {images.source.id[:8]}" if is_own else images.title
 
 
-def _data(study: Study, results: Results, paintings: Usage | None) -> Iterator[str]:
-    """Yield sentences about each dataset and its split, and about the stylized test set."""
-    config = study.config
-    yield f"We used shapebias {__version__}, which builds on an earlier study (Brochu, 2019)."
-    for name, images in study.datasets.items():
-        split, entry = study.split(name), config.datasets[name]
-        how = "at random, at about 64/16/20 within each class"
-        if split.mode == "official":
-            how = "as its authors split it"
-        yield (
-            f"The dataset {name} ({_images(images)}) was split into training, validation and test "
-            f"sets {how}. The random seed was {split.seed}."
+def _dataset(results: Results, name: str) -> Iterator[str]:
+    study, table = results.study, results.images[name]
+    images, split, entry = study.datasets[name], study.split(name), study.config.datasets[name]
+    text = f"We used {name} ({_images(images)})"
+    if classes := table.classes if table else results.classes.get(name):
+        names = classes[:MOST_CLASSES]
+        if len(classes) > MOST_CLASSES:
+            names.append(f"{len(classes) - MOST_CLASSES:,} more")
+        text += f", which has {len(classes):,} classes: {listed(names)}"
+    yield f"{text}."
+    sets = "training, validation and test sets"
+    if table:
+        sizes = (len(table.split(role)) for role in SPLITS)
+        sets = "{:,} training, {:,} validation and {:,} test images".format(*sizes)
+    if split.mode == "official":
+        yield f"We followed its own split, with {sets} (seed {split.seed})."
+    else:
+        yield f"We split it at random within each class (seed {split.seed}), into {sets}."
+    if table:
+        yield kept_together(table, entry)
+    yield from _target_images(study, name)
+    if kept := images.source.kept_split:
+        yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
+    if white := images.source.white_level:
+        yield f"The 16-bit files were scaled to 8 bits, with {white} as white."
+    if ends := images.source.value_range:
+        yield "Pixel values from {:g} to {:g} were scaled to 8 bits.".format(*ends)
+    if pages := images.source.pages:
+        yield f"Of files with several pages, we read {listed(f'page {n}' for n in pages)}."
+    if split.group_pattern:
+        yield f"Images were grouped by their paths, with the pattern {split.group_pattern}."
+    if entry.group_column:
+        yield f"Images were grouped by the column {entry.group_column}."
+
+
+def _target_images(study: Study, dataset: str) -> Iterator[str]:
+    targets = study.targets_of(dataset)
+    if counts := target_images(study, dataset=dataset):
+        sets = (name for key in TARGETS if key in targets for name in targets[key].files)
+        places = dict.fromkeys(
+            f"the test set {name.removeprefix(EXTRA)}"
+            if name.startswith(EXTRA)
+            else _images(study.sets_of(dataset)[name])
+            for name in sets
         )
-        if table := results.images[name]:
-            yield kept_together(table, entry)
-        yield from _classes_and_sizes(results, name)
-        for key, target in study.targets_of(name).items():
-            yield f"The {TARGET_TITLES[key]} were {target.title}. None of them was tested on."
-        if kept := images.source.kept_split:
-            yield f"Images listed in an earlier manifest (digest {kept[:8]}) kept their splits."
-        if white := images.source.white_level:
-            yield f"The 16-bit files were scaled to 8 bits, with {white} as white."
-        if ends := images.source.value_range:
-            yield "Pixel values from {:g} to {:g} were scaled to 8 bits.".format(*ends)
-        if pages := images.source.pages:
-            yield f"Of files with several pages, we read {listed(f'page {n}' for n in pages)}."
-        if split.group_pattern:
-            yield f"Images were grouped by their paths, with the pattern {split.group_pattern}."
-        if entry.group_column:
-            yield f"Images were grouped by the column {entry.group_column}."
+        yield f"For training, we set aside {counts}, from {listed(places)}."
+    if "validation" in targets:
+        yield f"For validation, we set aside {targets['validation'].title}, with their labels."
+    if targets:
+        yield "No model was tested on these images."
+
+
+def _stylized(graph: Graph) -> Iterator[str]:
+    study = graph.study
     if study.has_paintings:
         yield (
             "For the stylized test set, we transferred the style of a random painting to each "
             "image's centre crop by AdaIN (Huang and Belongie, 2017), with the engine "
-            f"{study.stylizer()}. We held out 10% of the paintings ({_images(study.paintings)})."
+            f"{study.stylizer()}. We held out about 10% of the paintings "
+            f"({_images(study.paintings)})."
         )
-    if paintings:
+    if paintings := graph.bank and usage_of(graph.bank):
         yield f"{paintings}."
 
 
-def _classes_and_sizes(results: Results, dataset: str) -> Iterator[str]:
-    counts = results.facts[dataset].get("classes", {})
-    if classes := list(counts) or results.classes.get(dataset):
-        shown, others = classes[:MOST_CLASSES], len(classes[MOST_CLASSES:])
-        names = listed([*shown, *[f"{others:,} more"] * bool(others)])
-        yield f"The dataset has {len(classes):,} classes: {names}."
-    if counts:
-        sizes = (sum(own[split] for own in counts.values()) for split in SPLIT_NAMES)
-        yield "The split gave {:,} training, {:,} validation and {:,} test images.".format(*sizes)
-
-
-def _testing(study: Study, results: Results) -> Iterator[str]:
-    """Yield sentences about the test sets, models trained elsewhere and tests on edited images."""
+def _evaluation(study: Study, results: Results) -> Iterator[str]:
     config = study.config
     for name in study.datasets:
         metric = config.datasets[name].metric.replace("top", "top-")
         own = listed(study.test_sets[domain] for domain in study.domains)
-        yield f"On {name} we report {metric} accuracy on the held-out {own}."
+        yield f"On {name}, we report {metric} accuracy on the held-out {own}."
         table = results.images[name]
         if extras := [
             f"{key} ({_images(images)})"
@@ -121,57 +165,22 @@ def _testing(study: Study, results: Results) -> Iterator[str]:
         yield f"{name} ({model.title}{how}) was trained elsewhere, and we only evaluated it."
     for name in config.probes:
         probe, most = probe_named(name), counted(config.probe_limit(name), "test image")
-        yield f"The probe {name} {probe.method}, on at most {most}."
+        yield f"In the probe {name}, on at most {most}, we {probe.method}."
         yield from probe.methods_text(study)
+    if len(results.frames["label_curve"]):
+        yield (
+            "To estimate what more labels would gain, we cross-validated the linear head of "
+            f"frozen_adapt on each extra test set ({FOLDS} folds by group, {REPEATS} repeats), "
+            "with random subsets of the labels. No model that we tested used these heads."
+        )
+    for outcome in (o for o in results.outcomes if o.state == DIVERGED):
+        yield f"On {outcome.cell.dataset}, every run of {model_title(study, outcome)} diverged."
 
 
-def _statistics(study: Study, outcomes: Sequence[Outcome], has_chosen: bool) -> Iterator[str]:
-    """Yield sentences about the confidence intervals and tests that these results use."""
-    tested = [outcome for outcome in outcomes if outcome.files]
-    # The test sets under True have one seed and independent images, and so get simpler tests.
-    sets: dict[bool, dict[str, None]] = {True: {}, False: {}}
-    for outcome in tested:
-        for name, set_title in study.test_sets_of(outcome.cell.dataset).items():
-            if measure := outcome.accuracy_on(study, name):
-                set_title += f" of {outcome.cell.dataset}" * (len(study.datasets) > 1)
-                sets[is_plain(measure.values.to_numpy(), measure.group_ids)][set_title] = None
-    compared = len({o.cell.regime for o in tested}) > 1
-    if tested:
-        yield "All intervals are 95% confidence intervals."
-    if sets[True]:
-        yield (
-            f"For test sets with one seed and independent images ({listed(sets[True])}), an "
-            "accuracy has a score interval (Wilson, 1927), which does not include training noise."
-        )
-        if compared:
-            yield (
-                "On these test sets, differences between regimes were paired by image, with an "
-                "exact test (McNemar, 1947) and an adjusted Wald interval (Agresti and Min, 2005)."
-            )
-    if sets[False]:
-        yield (
-            f"For test sets with several seeds or with groups of images ({listed(sets[False])}), "
-            "we treated seeds and groups as crossed random effects (Obuchowski and Rockette, 1995; "
-            "Hillis, 2007). The variance between groups was the mean of a random-effects estimate "
-            "and the cluster-robust estimate CR2, with the effective degrees of freedom of the "
-            "latter (Bell and McCaffrey, 2002). An accuracy "
-            "then has a score interval (Wilson, 1927) for its effective sample size, and a "
-            "difference, paired by image and seed, has a t test and interval."
-        )
-    if has_chosen:
-        yield (
-            "The recommended regime was chosen on test data, so we report the median-unbiased "
-            "estimate of its gain conditional on that choice, with the hybrid interval (Andrews et "
-            "al., 2024). A mean gain over several test sets was assessed with a t test."
-        )
-    if compared:
-        yield (
-            "The p values of all differences between regimes on the test sets were corrected "
-            "together for multiple comparisons (Holm, 1979). Intervals and probe results were not."
-        )
-    if any(outcome.probes for outcome in tested):
-        yield (
-            "In the probes, ratios of counts were linearised to estimate their variance. Shape "
-            "bias has a score interval. We used t intervals for the share of accuracy that a model "
-            "keeps, and for means over several versions of an image."
-        )
+def _software(results: Results) -> Iterator[str]:
+    yield f"We used shapebias {__version__}, which builds on an earlier study (Brochu, 2019)."
+    records = [record for o in results.outcomes for record in o.runs.values() if record]
+    if devices := sorted({record["device"] for record in records}):
+        yield f"The runs used {listed('a CPU' if name == 'cpu' else name for name in devices)}."
+    if any(record.get("tf32", True) for record in records if record["device"] != "cpu"):
+        yield "On GPUs, float32 convolutions could use TF32, which is PyTorch's default."

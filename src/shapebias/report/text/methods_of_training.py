@@ -1,11 +1,14 @@
 """This module describes how each model was trained and tuned, for the report's methods section."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
+from shapebias.common.grouping import group_by
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.tables.page_tables import validation_set
-from shapebias.report.text.rows import row_titles
+from shapebias.report.text.rows import row_names, target_images
 from shapebias.report.text.wording import counted, listed
+from shapebias.spec.config.rows import backbones_in
 from shapebias.spec.constants import STREAM, STYLIZED_MIN_CROP, USUAL_CROP
 from shapebias.spec.frozen import Study
 from shapebias.spec.records import Record
@@ -18,50 +21,48 @@ from shapebias.training.regimes.regime import regime_class
 
 AXES = {"weight_decay": "weight decay", "gamma": "gamma", "dann_lambda": "lambda"}
 
-# A fact describes the runs of one dataset, model and regime, in phrases that complete the sentence
-# "The runs ...". It is None if it does not apply to them.
+# A fact is one or more phrases that complete "We ...". It is None if it does not apply.
 Fact = str | list[str] | None
 
 
-def training_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    return _sentences(study, outcomes, [_training_facts(study, outcome) for outcome in outcomes])
-
-
-def search_sentences(study: Study, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    return _sentences(study, outcomes, [_search_facts(study, outcome) for outcome in outcomes])
-
-
-def _sentences(study: Study, outcomes: Sequence[Outcome], facts: list[list[Fact]]) -> Iterator[str]:
-    """Yield one sentence for each fact about the training, with all the runs to which it applies.
-
-    `facts` has one list for each combination of dataset, model and training method. All lists cover
-    the same topics in the same order.
-    """
+def training_paragraphs(study: Study, outcomes: Sequence[Outcome]) -> list[tuple[str, list[str]]]:
+    """Return each heading, which names some models, with the sentences that hold for just those."""
+    holds_for: dict[str, list[int]] = {}
+    facts = [[*_training_facts(study, o), *_search_facts(study, o)] for o in outcomes]
     for topic in zip(*facts, strict=True):
-        groups: dict[str, list[Outcome]] = {}
-        for outcome, fact in zip(outcomes, topic, strict=True):
+        for number, fact in enumerate(topic):
             for phrase in [fact] if isinstance(fact, str) else fact or []:
-                groups.setdefault(phrase, []).append(outcome)
-        for phrase, group in groups.items():
-            yield f"{_subject(study, group, outcomes)} {phrase}."
+                holds_for.setdefault(phrase, []).append(number)
+    shared = Counter(map(tuple, holds_for.values()))
+    groups: dict[tuple[int, ...], list[str]] = {}
+    for phrase, numbers in holds_for.items():
+        parts = [numbers]
+        if shared[tuple(numbers)] == 1 and len(numbers) < len(outcomes):
+            # One sentence makes no paragraph, so each row gets it.
+            parts = list(group_by(numbers, lambda n: outcomes[n].cell.regime).values())
+        for part in parts:
+            groups.setdefault(tuple(part), []).append(f"We {phrase}.")
+    return [
+        (_heading(study, [outcomes[n] for n in group], outcomes), groups[group])
+        for group in sorted(groups, key=lambda group: (-len(group), group))
+    ]
 
 
-def _subject(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -> str:
-    """Return the shortest phrase that identifies some training runs, such as "Base on pets"."""
+def _heading(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -> str:
+    """Return the shortest heading that names just these models, such as "Training Base on pets"."""
     if len(group) == len(every):
-        return "All runs"
-    titles = row_titles(study)
-    own, known = (
-        [list(dict.fromkeys(axis)) for axis in zip(*(o.cell for o in each), strict=True)]
-        for each in (group, every)
-    )
-    datasets, models, regimes = own
-    if len(group) < len(datasets) * len(models) * len(regimes):
-        # The group is not a full product of datasets, models and regimes, so each is named.
-        return listed(f"{titles[r]} on {d} with {m}" for d, m, r in (o.cell for o in group))
-    subject = "The runs" if regimes == known[2] else listed(titles[name] for name in regimes)
-    subject += f" on {listed(datasets)}" * (datasets != known[0])
-    return subject + f" with {listed(models)}" * (models != known[1])
+        return "Training" if len(every) == 1 else "Training all models"
+    cells, names = [outcome.cell for outcome in group], row_names(study)
+    datasets, models, regimes = (list(dict.fromkeys(axis)) for axis in zip(*cells, strict=True))
+    rows = [o.cell for o in every if o.cell.regime in regimes]
+    subject = listed(names[name] for name in regimes)
+    if {cell.dataset for cell in rows} != set(datasets):
+        subject += f" on {listed(datasets)}"
+    if {cell.model for cell in rows} != set(models):
+        subject += f" with {listed(models)}"
+    if cells != [cell for cell in rows if cell.dataset in datasets and cell.model in models]:
+        subject = listed(f"{names[r]} on {d} with {m}" for d, m, r in cells)
+    return f"Training {subject}"
 
 
 def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
@@ -71,27 +72,27 @@ def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
         _stylizer(study, outcome.cell, spec),
         "kept a running average of the weights" if spec.average_weights else None,
         _augmentation(spec),
-        _optimiser(spec, records),
+        _optimiser(spec, records, {run.spec.setting.gamma for run in outcome.jobs.runs}),
         _frozen(spec),
         _epochs(spec),
         _equal_updates(spec),
     ]
     return [
         _initialisation(study, outcome.cell, spec),
+        f"added {used} to the training images" if (used := target_images(study, outcome)) else None,
         regime_class(spec.regime).methods_text(spec),
-        _head(records),
+        _head(spec, records),
         *(None if KINDS[spec.regime].is_head else fact for fact in of_the_loop),
         "weighted each class by the inverse of its size" if spec.class_weights else None,
-        _devices(records),
-        _tf32(records),
         _batched_loading(records),
     ]
 
 
-def _head(records: Sequence[Record]) -> str | None:
+def _head(spec: RunSpec, records: Sequence[Record]) -> str | None:
     """Say if the linear head of a frozen backbone or of a teacher started from the class names."""
     if any(record.get("head", {}).get("from_names") for record in records):
-        return "started the linear head from the class names' embeddings (Radford et al., 2021)"
+        head = "the teacher's head" if KINDS[spec.regime].has_teacher else "the head"
+        return f"started {head} from the class names' embeddings (Radford et al., 2021)"
     return None
 
 
@@ -107,7 +108,9 @@ def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
         _best_setting(outcome),
     ]
     if KINDS[spec.regime].is_head:
-        chosen = f"chose the penalty on {validation_set(spec)}" if spec.regime == FROZEN else None
+        chosen = (
+            f"validated the penalty on {validation_set(spec)}" if spec.regime == FROZEN else None
+        )
         return [chosen, *[None] * (len(facts) - 1)]
     return facts
 
@@ -115,11 +118,13 @@ def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
 def _initialisation(study: Study, cell: Cell, spec: RunSpec) -> str:
     if not spec.pretrained:
         return f"trained {spec.model.architecture} from random weights"
-    weights = study.weights_title(cell.model)
+    names = []
+    for weights in (study.models[name] for name in backbones_in(cell.model)):
+        name = (weights.as_named or weights.spec).architecture
+        names.append(f"{name} ({weights.title.replace(f' {name}', '')})")
     if KINDS[spec.regime].is_head:
-        names = listed(features.model.architecture for features in spec.backbones)
-        return f"kept {names} ({weights}) frozen"
-    return f"fine-tuned {spec.model.architecture} ({weights}) with a new last layer"
+        return f"computed features with the pretrained {listed(names)}, without fine-tuning"
+    return f"fine-tuned the pretrained {names[0]} with a new last layer"
 
 
 def _stylizer(study: Study, cell: Cell, spec: RunSpec) -> str | None:
@@ -129,8 +134,10 @@ def _stylizer(study: Study, cell: Cell, spec: RunSpec) -> str | None:
     if own == study.stylizer():
         return "used the same style-transfer engine as the stylized test set"
     if spec.online:
-        return "stylized with {}, drawing alpha from {:g} to {:g}".format(own, *spec.online.alpha)
-    return f"stylized with {own}"
+        return "stylized the training images with {}, drawing alpha from {:g} to {:g}".format(
+            own, *spec.online.alpha
+        )
+    return f"stylized the training images with {own}"
 
 
 def _augmentation(spec: RunSpec) -> str:
@@ -153,7 +160,7 @@ def _augmentation(spec: RunSpec) -> str:
     )
 
 
-def _optimiser(spec: RunSpec, records: Sequence[Record]) -> str:
+def _optimiser(spec: RunSpec, records: Sequence[Record], gammas: set[float]) -> str:
     """Describe the optimiser and batches, and the learning-rate decays that took effect."""
     kind = SCHEDULES[spec.schedule]
     value = getattr(spec, kind.key)
@@ -165,7 +172,9 @@ def _optimiser(spec: RunSpec, records: Sequence[Record]) -> str:
     elif value + 1 >= longest:  # The run was too short for a plateau to trigger a decay.
         value = ()
     shown = (listed(map(str, value)) if value else "") if isinstance(value, tuple) else f"{value:g}"
-    by_gamma = " by the factor gamma" * kind.uses_gamma
+    if kind.uses_gamma and gammas == {1}:
+        shown = ""
+    by_gamma = " by the factor gamma" if kind.uses_gamma else ""
     decay = f"decayed{by_gamma} {kind.sentence.format(shown)}" if shown else "stayed constant"
     return (
         f"used {OPTIMIZERS[spec.optimizer].title} on batches of {spec.batch_size} in "
@@ -192,22 +201,8 @@ def _equal_updates(spec: RunSpec) -> str | None:
     if len(KINDS[spec.regime].domains) == 1:
         return None
     if spec.equal_updates:
-        return (
-            "saw half of their images in each epoch, to make as many updates as ordinary training"
-        )
+        return "used half of the images in each epoch, to make as many updates as ordinary training"
     return "made twice as many updates in an epoch as ordinary training"
-
-
-def _devices(records: Sequence[Record]) -> str | None:
-    devices = sorted({record["device"] for record in records})
-    names = ["a CPU" if name == "cpu" else name for name in devices]
-    return f"ran on {listed(names)}" if names else None
-
-
-def _tf32(records: Sequence[Record]) -> str | None:
-    if any(record.get("tf32", True) for record in records if record["device"] != "cpu"):
-        return "allowed TF32 for float32 convolutions, as PyTorch does by default"
-    return None
 
 
 def _batched_loading(records: Sequence[Record]) -> str | None:
@@ -249,8 +244,8 @@ def _runners_up(jobs: CellJobs) -> str | None:
     if not (runs := jobs.runners_up):
         return None
     return (
-        "diverged with every setting that halving had kept, and so resumed "
-        f"{counted(len(runs), 'paused setting')}, best first"
+        f"resumed {counted(len(runs), 'paused setting')}, best first, because every setting that "
+        "halving had kept diverged"
     )
 
 
@@ -269,7 +264,7 @@ def _selection(jobs: CellJobs) -> str:
     what = "epoch and setting" if len(jobs.tried) > 1 else "epoch"
     if spec.features and not spec.target_validation:
         return (
-            f"kept the {what} with the best mean of the validation {measure} on "
+            f"kept the {what} with the best mean of two scores: the validation {measure} on "
             f"{validation_set(spec)}, and the agreement with the teacher on the target images"
         )
     return f"kept the {what} with the best validation {measure} on {validation_set(spec)}"

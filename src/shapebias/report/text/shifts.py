@@ -11,7 +11,6 @@ import yaml
 from shapebias.common.grouping import group_by
 from shapebias.data.shortcuts.findings import BACKGROUND
 from shapebias.data.shortcuts.shifts import Difference
-from shapebias.report.analysis import recommendation
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.text.labels import labels_to_get
 from shapebias.report.text.shortcuts import shortcut_warnings, shortcuts_in
@@ -22,9 +21,6 @@ from shapebias.spec.registry.regimes import BASE, FROZEN_ADAPT
 if TYPE_CHECKING:
     from shapebias.report.text.summary import Summary
 
-# A model is usable on a test set if it keeps this share of its in-distribution lead over always
-# predicting the largest class.
-USABLE = 0.5
 LARGE_DROP = 10  # A cause and a next step are given for a drop of at least this many points.
 
 
@@ -42,7 +38,11 @@ class Shifts:
             name: pair for name in shifted if self.base and (pair := self._top1(self.base, name))
         }
         self.failing = [n for n, (own, other) in self.drops.items() if own - other >= LARGE_DROP]
-        self.unusable = [name for name in self.failing if self._has_no_usable_model(name)]
+        self.unusable = [
+            name
+            for name in self.failing
+            if not any(summary.is_good_enough(outcome, name) for outcome in summary.outcomes)
+        ]
         verdict = summary.verdict(self.base)
         self.cue, self.shortcuts = verdict and verdict.name, shortcuts_in(self.facts)
         self.is_alarming = bool(self.unusable or self.shortcuts or self.cue == BACKGROUND)
@@ -51,29 +51,6 @@ class Shifts:
         """Return a model's top-1 accuracy in percent, in distribution and on another test set."""
         own, other = (outcome.accuracy_on(self.study, name, "top1") for name in (BASE, test_set))
         return (100 * own.estimate().value, 100 * other.estimate().value) if own and other else None
-
-    def _is_usable(self, outcome: Outcome, test_set: str, top1: tuple[float, float]) -> bool:
-        """Return whether a model is still useful on a test set from another distribution.
-
-        The model must keep enough of its in-distribution lead over always predicting the largest
-        class.
-        """
-        shares = (
-            recommendation.largest_class_share(self.study, outcome, n) for n in (BASE, test_set)
-        )
-        own, other = (100 * share for share in shares)
-        # A set with one dominant class leaves little room above guessing, whatever the model.
-        return top1[1] - other > max(0, USABLE * min(top1[0] - own, 100 - other))
-
-    def _has_no_usable_model(self, test_set: str) -> bool:
-        """Return whether every model is at best a little better than guessing on a test set.
-
-        Return False for a test set with a single class, on which guessing is always right.
-        """
-        assert self.base
-        scored = ((o, self._top1(o, test_set)) for o in self.summary.outcomes)
-        has_classes = recommendation.largest_class_share(self.study, self.base, test_set) < 1
-        return has_classes and not any(self._is_usable(o, test_set, t) for o, t in scored if t)
 
     def findings(self) -> list[tuple[str, str]]:
         """Return the report's findings on distribution shifts and shortcuts, with the evidence.
@@ -96,21 +73,10 @@ class Shifts:
         assert self.base
         (before, after), title = self.drops[name], self.summary.title_of(self.base)
         scores = f"{title} scores {before:.1f}% top-1 in distribution and {after:.1f}% on {name}"
-        if name not in self.unusable:
-            change = (
-                f"drops by {before - after:.0f} points"
-                if before - after >= 0.5
-                else "does not drop"
-            )
-            return f"Accuracy {change} on {name}.", f"{scores}."
-        best = max(top1[1] for o in self.summary.outcomes if (top1 := self._top1(o, name)))
-        guessing = recommendation.largest_class_share(self.study, self.base, name)
-        so_far = "" if all(o.is_complete for o in self.summary.outcomes) else " so far"
-        others = f" The best model gets {best:.1f}%." * (best > after)
-        return f"No model{so_far} is usable on {name}.", (
-            f"{scores}, a drop of {before - after:.0f} points.{others} Always predicting the "
-            f"largest class gets {guessing:.1%}."
+        change = (
+            f"drops by {before - after:.0f} points" if before - after >= 0.5 else "does not drop"
         )
+        return f"Accuracy {change} on {name}.", f"{scores}."
 
     def _differences(self) -> Iterator[tuple[str, Difference]]:
         """Yield each clear difference, such as colour, between the dataset and an extra test set.
@@ -146,12 +112,6 @@ class Shifts:
             lines["variants"] = {"with_labels": row | {"train": {"image_size": TEACHER_SIZE}}}
         return lines
 
-    def _is_solved(self, test_set: str) -> bool:
-        """Return whether the recommended model wins back nearly all of a drop in accuracy."""
-        chosen = self.summary.choice.chosen
-        top1 = self._top1(chosen, test_set) if chosen else None
-        return top1 is not None and self.drops[test_set][0] - top1[1] < LARGE_DROP
-
     def next_steps(self) -> Iterator[tuple[str, str]]:
         """Yield each piece of advice on what to try next, with the YAML or the command to use."""
         dataset = self.summary.dataset
@@ -161,9 +121,9 @@ class Shifts:
                 f"training images from where the model will be used. Then check {dataset} again:",
                 "shapebias run splits --cores 2",
             )
-        if unsolved := [name for name in self.failing if not self._is_solved(name)]:
+        if unsolved := self.unusable:
             wanted = {
-                name: labels_to_get(self.summary, name, self.drops[name][0] - LARGE_DROP)
+                name: labels_to_get(self.summary, name, self.summary.good_enough)
                 for name in unsolved
             }
             counts = listed(f"{count} like those of {name}" for name, (count, _) in wanted.items())

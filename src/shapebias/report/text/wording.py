@@ -26,10 +26,15 @@ def kept_together(table: ImageTable, entry: Dataset) -> str:
     return " ".join([own, *table.divided])
 
 
-def listed(parts: Iterable[str]) -> str:
+def listed(parts: Iterable[str], word: str = "and") -> str:
     """Join phrases into an English list, such as "a, b and c"."""
     *others, last = parts
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {word} {last}" if others else last
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, leave the other letters as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def counted(number: int, thing: str) -> str:

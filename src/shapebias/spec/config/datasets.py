@@ -39,6 +39,22 @@ class Augmentation(Section):
     right_angle_turns: bool = False
 
 
+def _in_percent(value: float) -> float:
+    if value <= 1:
+        raise ValueError(f"is in percent, so write 85 and not 0.85, but is {value:g}")
+    return value
+
+
+Percent = Annotated[Number, Field(le=100), AfterValidator(_in_percent)]
+
+
+class GoodEnough(Section):
+    """What a model must reach on each shifted set for the report to recommend it."""
+
+    accuracy: Percent | None = None
+    recall: Percent | None = None  # of every class
+
+
 class PathOrRender(Section):
     """These keys say where images come from: the user's `path`, or `render` for synthetic ones."""
 
@@ -149,6 +165,7 @@ class ImageKeys(LayoutKeys, ReadingKeys):
 
 class Dataset(PathOrRender, ImageKeys):
     metric: Literal["top1", "top5"] = "top1"
+    good_enough: GoodEnough = GoodEnough()
     augmentation: Augmentation = Augmentation()
     split: SplitName | None = None
     keep_split: UserPath | None = None

@@ -29,7 +29,7 @@ OPTIMIZERS = {
     "sgd": OptimizerKind("SGD with a momentum of 0.9", "torch.optim:SGD", {"momentum": 0.9}),
 }
 SCHEDULES = {
-    "milestones": ScheduleKind("milestones", "schedules:Milestones", "at the epochs {}"),
+    "milestones": ScheduleKind("milestones", "schedules:Milestones", "after epoch {}"),
     "plateau": ScheduleKind(
         "plateau_epochs", "schedules:Plateau", "after {} epochs without improvement"
     ),

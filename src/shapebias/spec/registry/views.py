@@ -14,7 +14,8 @@ VIEWS = {
     "greyscale": ViewKind("basic:Greyscale", "in greyscale"),
     "color_jitter": ViewKind(
         "basic:ColorJitter",
-        "with torchvision's ColorJitter(0.4, 0.4, 0.4, 0.1), and a tenth of those in greyscale",
+        "with colour jitter (torchvision's ColorJitter(0.4, 0.4, 0.4, 0.1), then greyscale with a "
+        "probability of 0.1)",
     ),
     "trivial_augment": ViewKind(
         "basic:TrivialAugment", "with TrivialAugment (Müller and Hutter, 2021)"

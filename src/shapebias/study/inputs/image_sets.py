@@ -51,7 +51,9 @@ def identify_dataset(
             folders[key] = Folder(path)
     own = {n: w.spec.digest for n, w in given.items() if config.given[n].dataset in (None, name)}
     # These decide the table too, apart from the images.
-    keys = entry.model_dump(mode="json", exclude={"augmentation", "path", "extra_tests"})
+    keys = entry.model_dump(
+        mode="json", exclude={"augmentation", "good_enough", "path", "extra_tests"}
+    )
     settings = [__version__, name, keys, config.seed, own, styles and styles.source.digest]
 
     def find() -> dict[str, Any]:

@@ -46,6 +46,7 @@ def stamp(graph: Graph, product: str, part: str = "all") -> str:
     if product == "tables":
         facts += [graph.cell_digest(cell) for cell in graph.cells]
         facts += [[study.config.datasets[name].metric for name in study.datasets]]
+        facts += [study.config.datasets[name].good_enough.model_dump() for name in study.datasets]
     return f"results/receipts/{product}/{part}/{digest(*facts)[:16]}.stamp"
 
 

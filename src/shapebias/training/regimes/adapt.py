@@ -78,27 +78,27 @@ class Adapt(ViewMix):
     def methods_text(cls, spec: RunSpec) -> list[str]:
         names = " and ".join(features.model.architecture for features in spec.backbones)
         if spec.recipe == 1:
-            return [f"learnt from {names} on unlabelled target images, as in release 0.3"]
-        kinds = "unlabelled"
-        if spec.labelled:
-            kinds = "half of them labelled if some had no label" if spec.unlabelled else "labelled"
+            return [f"distilled {names} on unlabelled target images, as in release 0.3"]
+        half = ""
+        if spec.labelled and spec.unlabelled:
+            half = " At least half of those target images had a label."
         loss = "The loss was the cross-entropy with all labels, plus "
         if spec.unlabelled:
             trust = "similar images got the same one"
             if spec.labelled:
                 trust = "its cross-validated accuracy on the target labels was above chance"
             loss += (
-                "that with pseudo-labels on the unlabelled images (the teacher's prediction as far "
+                "that with pseudo-labels on any unlabelled images (the teacher's prediction as far "
                 f"as {trust}, and otherwise the student's own), plus "
             )
         return [
-            f"learnt from a teacher (Hinton et al., 2015), with as many target images ({kinds}) as "
-            f"source images in each batch. The teacher was {names}, with {adapted_head(spec)}. "
+            "distilled a teacher (Hinton et al., 2015), with as many target images as source "
+            f"images in each batch.{half} The teacher was {names}, with {adapted_head(spec)}. "
             f"{loss}{spec.anchor:g} times the cosine distance between the teacher's centred "
             "features and a linear map of the student's",
-            f"edited {EDITED_SHARE:.0%} of the source images to a target site's colours, scale and "
-            "sharpness, as far as those were estimated, without labels, to differ",
-            f"saw the images {listed_views(spec.views)}",
+            f"edited {EDITED_SHARE:.0%} of the source images to match a target site's colours, "
+            "scale and sharpness, which we estimated without labels",
+            f"showed {listed_views(spec.views)}",
         ]
 
 

@@ -81,4 +81,4 @@ class TargetDann(Dann):
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
         _, adversary = super().methods_text(spec)
-        return ["trained on the original images, and as many unlabelled target images", adversary]
+        return ["drew as many target images as original images for each batch", adversary]

@@ -37,19 +37,22 @@ class FrozenAdapt(Regime):
 def adapted_head(spec: RunSpec) -> str:
     """Describe the head of `frozen_adapt`, which is also the teacher of `adapt`."""
     text = (
-        "a ridge regression on one-hot labels to the frozen features of unaugmented images at "
-        f"{spec.backbones[0].size} px"
+        f"a linear head on the frozen features of unaugmented images at {spec.backbones[0].size} px"
     )
     if spec.more_features:
         text += " (each backbone's pooled features, and a transformer's maximum over its patches)"
+    text += ". The head was a ridge regression on one-hot labels"
     if spec.labelled:
         text += (
-            f". Leave-one-out on the {spec.labelled.count:,} labelled target images chose the "
+            ". Leave-one-out validation on the labelled target images chose the "
             "source's weight, and whether to ignore the directions between the sites' mean "
             f"features; the best {AVERAGED} heads were averaged"
         )
     else:
-        text += ". The head ignored the directions between the sites' mean features"
+        text += ". It ignored the directions between the sites' mean features"
     if spec.unlabelled:
-        text += ". It was then self-trained on any target images that had no label"
-    return f"{text}. Last, it was fitted again to the source while its target outputs were held"
+        text += ". The head was then self-trained on any target images that had no label"
+    return (
+        f"{text}. Last, it was fitted to the source images again, with a penalty on changing its "
+        "outputs for the target images"
+    )

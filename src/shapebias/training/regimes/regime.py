@@ -96,7 +96,7 @@ class Regime(nn.Module):
     def methods_text(cls, spec: RunSpec) -> list[str]:
         """Return phrases that describe this training method, for the report's methods section.
 
-        Each phrase completes the sentence "The runs ...".
+        Each phrase completes the sentence "We ...".
         """
         return [f"used {cls.caption}"]
 

@@ -79,11 +79,7 @@ class ViewMix(Regime):
     @classmethod
     def caption_for(cls, regime: str, views: Views | None) -> str:
         is_default = views == as_shares(KINDS[regime].views or {})
-        return (
-            cls.caption
-            if is_default
-            else f"training on images that were shown {listed_views(views)}"
-        )
+        return cls.caption if is_default else f"training in which we showed {listed_views(views)}"
 
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
@@ -91,11 +87,17 @@ class ViewMix(Regime):
             f"added to the loss {spec.anchor:g} times the cosine distance of each view's features "
             "from those that the pretrained network gave the original image"
         )
-        return [f"saw the images {listed_views(spec.views)}", *[anchor] * bool(spec.anchor)]
+        return [f"showed {listed_views(spec.views)}", *[anchor] * bool(spec.anchor)]
 
 
 def listed_views(views: Views | None) -> str:
-    return ", ".join(f"{100 * share:.3g}% {VIEWS[name].title}" for name, share in views or ())
+    """Return words such as "50% of the images in greyscale, and 50% unchanged"."""
+    (name, share), *others = views or ()
+    if not others:
+        return f"every training image {VIEWS[name].title}"
+    *parts, last = (f"{100 * own:.3g}% {VIEWS[other].title}" for other, own in others)
+    first = f"{100 * share:.3g}% of the training images {VIEWS[name].title}"
+    return ", ".join([first, *parts, f"and {last}"])
 
 
 class Shape(ViewMix):

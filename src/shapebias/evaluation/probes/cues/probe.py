@@ -102,8 +102,7 @@ class Cues(Probe):
         yield (
             "Shape bias is how often a class's logit, minus the mean logit, was higher in a "
             "conflict with its shape than in one with its texture, with ties left out. Classes "
-            "were weighted by their numbers of conflicts, and the variance is from the jackknife, "
-            "with the conflicts clustered both by shape and by texture (Cameron et al., 2011)."
+            "were weighted by their numbers of conflicts."
         )
 
 

@@ -1,0 +1,93 @@
+"""The methods text's paragraph on statistics, which names only those that a table holds."""
+
+from collections.abc import Iterator
+
+from shapebias.evaluation.statistics import is_plain
+from shapebias.report.results import Results
+from shapebias.report.text import answer_text
+from shapebias.report.text.wording import listed
+
+
+def statistics_sentences(results: Results) -> Iterator[str]:
+    yield from _accuracies(results)
+    yield from _differences(results)
+    yield from _choice(results)
+    yield from _probes(results)
+
+
+def _accuracies(results: Results) -> Iterator[str]:
+    study = results.study
+    sets: dict[bool, dict[str, None]] = {True: {}, False: {}}
+    for outcome in results.outcomes:
+        for name, title in study.test_sets_of(outcome.cell.dataset).items():
+            if measure := outcome.accuracy_on(study, name):
+                of = f" of {outcome.cell.dataset}" if len(study.datasets) > 1 else ""
+                sets[is_plain(measure.values.to_numpy(), measure.group_ids)][title + of] = None
+    if sets[True] or sets[False]:
+        yield "All intervals are 95% confidence intervals."
+    if sets[True]:
+        yield (
+            f"An accuracy from one run and independent images ({listed(sets[True])}) has a score "
+            "interval (Wilson, 1927), which does not cover the randomness of training."
+        )
+    if sets[False]:
+        yield (
+            f"With several seeds or with groups of images ({listed(sets[False])}), we treated "
+            "seeds and groups as crossed random effects (Obuchowski and Rockette, 1995; Hillis, "
+            "2007). The variance between groups was the mean of a random-effects estimate and the "
+            "cluster-robust estimate CR2, with the effective degrees of freedom of the latter "
+            "(Bell and McCaffrey, 2002). An accuracy then has a score interval (Wilson, 1927) for "
+            "its effective sample size."
+        )
+
+
+def _differences(results: Results) -> Iterator[str]:
+    pairs = results.frames["comparisons"].dropna(subset="p")
+    if pairs.empty:
+        return
+    is_exact = (pairs.seeds == 1) & (pairs.units == pairs.n_test)
+    yield "Differences between models were paired by image."
+    if is_exact.any():
+        yield (
+            "With one seed and independent images, we used an exact test (McNemar, 1947) and an "
+            "adjusted Wald interval (Agresti and Min, 2005)."
+        )
+    if not is_exact.all():
+        yield "With several seeds or groups, we paired by seed too, and used a t test and interval."
+    yield (
+        "We corrected all these p values together for multiple comparisons (Holm, 1979), but not "
+        "the intervals."
+    )
+
+
+def _choice(results: Results) -> Iterator[str]:
+    answers = [answer for answer in results.answers.values() if answer.best]
+    for answer in answers:
+        on = f"On {answer.dataset}, we" if len(results.answers) > 1 else "We"
+        yield f"{on} called a model good enough if it had {answer_text.good_enough(answer)}."
+    if any(answer.gain for answer in answers):
+        yield (
+            "Because the recommended model was chosen on test data, we report the median-unbiased "
+            "estimate of its gain conditional on that choice, with the hybrid interval (Andrews et "
+            "al., 2024)."
+        )
+    if any(answer.gain and len(answer.targets) > 1 for answer in answers):
+        yield "Its mean gain over several test sets was assessed with a t test."
+    if any(answer.chosen and not answer.gain and len(answer.trained) > 1 for answer in answers):
+        yield "We chose among the models on test data, and did not correct for that choice."
+
+
+def _probes(results: Results) -> Iterator[str]:
+    measures = set(results.frames["probes"].dropna(subset="value").measure)
+    if "kept" in measures:
+        yield (
+            "The share of accuracy that a model keeps in a probe has a t interval, from the "
+            "linearised ratio."
+        )
+    if "mean_accuracy" in measures:
+        yield "A mean over several versions of an image has a t interval."
+    if "shape_bias" in measures:
+        yield (
+            "Shape bias has a score interval. Its variance is from the jackknife, with the "
+            "conflicts clustered both by shape and by texture (Cameron et al., 2011)."
+        )
