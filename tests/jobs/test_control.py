@@ -9,7 +9,7 @@ from shapebias.data.io.images import decode, encode
 from shapebias.data.io.shards import Shards
 from shapebias.data.transforms.tensors import pixels_of
 from shapebias.evaluation.probes import separability
-from shapebias.models.trained import load_trained
+from shapebias.models.trained import load
 from shapebias.spec import records
 from shapebias.style.crops import crop_content
 
@@ -22,7 +22,7 @@ def test_the_control_is_the_same_crop_that_was_stylized(finished_once):
             Shards(selection.photos.entries),
         )
         crops = torch.stack([pixels_of(crop_content(shards[path], 32)) for path in control.path])
-        probabilities = load_trained(selection.winner().folder)(crops / 255)[0].softmax(dim=1)
+        probabilities = load(selection.winner().folder)(crops / 255).softmax(dim=1)
     stored = torch.tensor(control.confidence.astype(float).tolist())
     assert torch.allclose(probabilities.amax(dim=1), stored, atol=2e-6)
 
@@ -38,6 +38,6 @@ def test_separability_crops_the_originals_like_their_stylized_versions(finished,
     monkeypatch.setattr(separability, "separability", spy)
     finished.change(probes=["separability"], grid={"regimes": ["base"]}).work()
     ((images, examples),) = seen
-    for image, (_, sample) in zip(images, examples, strict=False):
+    for image, (_, sample, _) in zip(images, examples, strict=False):
         crop = crop_content((finished.folder / "photos" / sample.path).read_bytes(), 32)
         assert torch.equal(image, pixels_of(decode(encode(crop, "jpeg"))))

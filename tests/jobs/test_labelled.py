@@ -1,10 +1,14 @@
 """Studies with labelled target images: what may reach a model, and what is said about it."""
 
 import contextlib
+import io
 import json
 import re
 import shutil
+import subprocess
+import sys
 
+import pandas as pd
 import pytest
 import timm
 import torch
@@ -15,6 +19,7 @@ import shapebias
 from shapebias.common.errors import Interrupted, UserError
 from shapebias.jobs.stages.train import subsets, train
 from shapebias.models.classifier import Classifier
+from shapebias.models.familiarity import Familiarity
 from shapebias.spec import records
 from shapebias.study.graph import Graph
 from shapebias.study.inputs import identify
@@ -145,7 +150,7 @@ def test_two_backbones_predict_alike_from_features_pixels_and_the_cards_code(
     study, cli, monkeypatch
 ):
     run = adapting(study.graph())[-1]
-    cli("export", run.folder, "exported", cwd=study.folder)
+    cli("export", run.folder, "exported", "--onnx", cwd=study.folder)
     rows = study.table("predictions/pets/vit+squeezenet1_1/head/seed0.csv")
     rows = rows[rows.test_set == "field"]
     files, wanted = [study.folder / "field" / p for p in rows.path], rows.confidence.astype(float)
@@ -159,11 +164,23 @@ def test_two_backbones_predict_alike_from_features_pixels_and_the_cards_code(
     exec(code, card := {})
     labels, confidences = zip(*map(card["classify"], files), strict=True)
     assert (list(labels), confidences) == (list(rows.predicted), pytest.approx(wanted, abs=0.02))
+    printed = subprocess.check_output([sys.executable, "predict.py", *files], text=True)
+    found = pd.read_csv(io.StringIO(printed))
+    assert list(found.confidence) == pytest.approx(list(wanted), abs=0.02)
     for folder in (study.folder / run.folder, study.folder / "exported"):
         model = shapebias.load(folder)
         found = model(torch.stack(list(map(model.read, files)))).softmax(dim=1).amax(dim=1)
         assert found.tolist() == pytest.approx(list(wanted), abs=1e-3)
         assert cli("predict", folder, files[0]).stdout.split(",")[-3] == rows.predicted.iloc[0]
+
+
+def test_a_run_whose_familiarity_lacks_its_target_images_gets_them(study, cli):
+    folder = study.folder / adapting(study.graph())[0].folder
+    whole = Familiarity.read(folder)
+    assert len(whole.sites) == 1
+    whole._replace(sites=()).write(folder)  # As release 0.3.0 stored it.
+    cli("predict", folder, study.folder / "field/cat")
+    torch.testing.assert_close(Familiarity.read(folder), whole)
 
 
 def test_the_report_says_what_labels_would_buy(study):

@@ -21,6 +21,28 @@ CASES = {
     "test_resnet.r160_in1k": "crop",
     "test_vit.r160_in1k": "squash",
 }
+WITHOUT_TORCH = """
+import runpy, sys
+sys.modules.update(torch=None, shapebias=None)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def check_script(export, photos, wanted):
+    """Run the exported script on a folder, and on a file that it cannot read."""
+    least = wanted.confidence.median()
+    arguments = [export / "predict.py", photos, export / "config.json", f"--min-confidence={least}"]
+    command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "config.json" in result.stderr
+    found = pd.read_csv(io.StringIO(result.stdout))
+    assert found[["path", "predicted"]].equals(wanted[["path", "predicted"]])
+    assert list(found.confidence) == pytest.approx(list(wanted.confidence), abs=0.02)
+    is_clear = found.confidence != round(least, 4)
+    assert found.low_confidence[is_clear].equals(found.confidence[is_clear] < least)
+    assert b"site-packages" not in (export / "model.onnx").read_bytes()
 
 
 def test_the_model_cards_code_repeats_predict(study, cli, inputs, tmp_path, monkeypatch):
@@ -36,7 +58,11 @@ def test_the_model_cards_code_repeats_predict(study, cli, inputs, tmp_path, monk
         study.change(train={"framing": framing, "image_size": 48})
         run = study.folder / study.work(lambda graph: graph.all_runs).all_runs[0].folder
         wanted.append(pd.read_csv(io.StringIO(cli("predict", run, *images).stdout)))
-        cli("export", run, name)
+        if framing == "squash":  # Converting is slow, and another test has a squashing ViT.
+            cli("export", run, name)
+        else:
+            cli("export", run, name, "--onnx")
+            check_script(tmp_path / name, inputs / "photos", wanted[-1])
         (code,) = re.findall(r"```python(.*)```", (tmp_path / name / "README.md").read_text(), re.S)
         paths = list(map(str, images))
         script += [f"os.chdir({str(tmp_path / name)!r})", code]

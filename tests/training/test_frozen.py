@@ -171,3 +171,13 @@ def test_flips_and_turns_give_every_orientation(key, count):
 def test_only_a_clip_without_a_class_head_counts_as_clip():
     assert is_clip("vit_base_patch32_clip_quickgelu_224.openai")
     assert not is_clip("vit_base_patch32_clip_224.openai_ft_in1k")
+
+
+def test_the_confidence_is_calibrated_on_target_labels_that_were_held_out():
+    leaky = with_copies_under_random_labels()
+    adapted = problem_for(leaky).adapt(leaky)
+    assert adapted.calibration[1:] == ("labelled", 60)
+    confidence = (adapted.held_out / adapted.calibration.temperature).softmax(dim=1).amax(dim=1)
+    assert confidence.mean() < 0.35  # Chance is 0.25, though the head has memorised every label.
+    few, _ = site([25] * 4, 2, labelled=6)
+    assert problem_for(few).adapt(few).calibration == (1, "pooled", 86)

@@ -15,7 +15,7 @@ import pytest
 from damaging import every_damage, named_by_verify
 from formats import save_dicom
 from PIL import Image
-from support import ROOT, frames, job_counts, make_photos, picture, save
+from support import ROOT, frames, job_counts, make_photos, picture, read_csv, save
 
 from shapebias.common.errors import UserError
 from shapebias.driver import launch
@@ -166,9 +166,10 @@ def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_pat
     assert cli("export", leaked, "exported_again", cwd=study.folder).exit_code == 0
     models = (leaked, "exported", "exported_again")
     said = (cli("predict", model, "videos/cat", cwd=study.folder).stdout for model in models)
-    assert (
-        len({tuple(tuple(row.split(",")[:3]) for row in text.splitlines()) for text in said}) == 1
-    )
+    of_run, old, new = (read_csv(io.StringIO(text)) for text in said)
+    assert of_run.equals(new)
+    assert of_run.predicted.equals(old.predicted)  # The old export is not calibrated.
+    assert (study.folder / leaked / "calibration.json").exists()
 
     output = study.snakemake("--cores=2")
     assert (job_counts(output)["train"], "pack" in job_counts(output)) == (1, False)

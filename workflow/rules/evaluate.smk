@@ -8,6 +8,7 @@ rule predict:
         photos=PREDICT.needs("photos"),  # from pack
         stylized=PREDICT.needs("stylized"),  # from stylize
         extra_tests=PREDICT.needs("extra_tests"),  # from pack
+        targets=PREDICT.needs("targets"),  # from pack
         features=PREDICT.needs("features"),  # from embed, for a linear head
     output:
         PREDICT.output,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.hashing import digest, file_digest
-from shapebias.spec.records import FAMILIARITY
+from shapebias.spec.records import DERIVED
 
 
 def identity_of(model: str, path: Path | None, data: Path) -> str:
@@ -14,7 +14,7 @@ def identity_of(model: str, path: Path | None, data: Path) -> str:
     A model with local files is identified by their contents, and any other model by its name.
     """
     files = [path] if path and path.is_file() else sorted(path.glob("*")) if path else []
-    contents = [file_digest(file) for file in files if file.is_file() and file.name != FAMILIARITY]
+    contents = [file_digest(file) for file in files if file.is_file() and file.name not in DERIVED]
     contents += [model.rpartition(":")[2]] * bool(path and path.suffix == ".py")
     return f"shapebias-{digest(contents or model, str(data.resolve()))[:16]}"
 

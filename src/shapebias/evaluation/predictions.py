@@ -1,9 +1,8 @@
 """This module runs a trained model on a study's test sets, on edited images and on new files."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,27 +11,21 @@ from torch import nn
 
 from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last, inference_batch_size
-from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.data.io.images import UnreadableImage, decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import ReadFile
 from shapebias.data.loading.batches import Batch, Subset
-from shapebias.data.sets.table import ImageTable
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.cues.evidence import conflict_classes, prediction_rows
 from shapebias.evaluation.probes.stimuli import CLEAN, SWAPPED, Stimulus, read_stimuli
 from shapebias.models.classifier import Classifier
 from shapebias.models.familiarity import Familiarity, with_layers
-from shapebias.models.trained import TrainedModel, framing_of
+from shapebias.models.trained import TrainedModel
 from shapebias.spec import records
-from shapebias.spec.registry.regimes import BASE
-from shapebias.spec.specs import RunSpec
 from shapebias.training.frozen.features import Features
 from shapebias.training.scores import score, score_batch
-
-FAMILIAR_IMAGES = 4000  # So many training images are enough to describe them all.
 
 
 def predict_subset(
@@ -41,6 +34,7 @@ def predict_subset(
     batch_size: int,
     device: torch.device,
     stored: Features | None = None,
+    temperature: float = 1,
 ) -> pd.DataFrame:
     """Return each test image's label, prediction, true-class rank and class probabilities.
 
@@ -54,6 +48,7 @@ def predict_subset(
         scores = score_batch(logits, Batch(features, labels, torch.zeros_like(labels)))
     else:
         scores = score(model, test.in_order(batch_size, device), device)
+    scores = scores._replace(logits=scores.logits.double() / temperature)
     if not scores.confidence.isfinite().all():
         raise UserError("The selected model gives NaN on some test images.")
     rows = pd.DataFrame(
@@ -84,42 +79,12 @@ def probability_columns(logits: torch.Tensor, classes: Sequence[str]) -> pd.Data
     return pd.DataFrame(rounded, columns=[records.PROBABILITY + name for name in classes])
 
 
-@torch.no_grad()
-def fit_familiarity(
-    model: Classifier,
-    table: ImageTable,
-    spec: RunSpec,
-    shards: Shards,
-    device: torch.device,
-    stored: Features | None = None,
-) -> Familiarity:
-    """Summarise the features of a run's training images, so that unusual images can be flagged.
-
-    The summary holds the class means, a covariance and a distance threshold.
-    """
-    channels_last(model.eval(), device)
-    subsets = []
-    for split in ("train", "val"):
-        subset = Subset.of(table, split, {BASE: shards}, framing_of(spec))
-        # The draw keeps the classes' proportions, so that the threshold suits a typical image.
-        drawn = sorted(
-            subset.examples, key=lambda example: derive_seed("familiar", example.sample.id)
-        )
-        most = max(FAMILIAR_IMAGES, 20 * len(table.classes))
-        subsets.append(replace(subset, examples=drawn[:most]))
-
-    def features(subset: Subset) -> list[torch.Tensor]:
-        if stored:
-            return [stored.of([example.sample for example in subset.examples])]
-        batches = subset.in_order(inference_batch_size(device), device)
-        with with_layers(model, spec.image_size) as run:
-            layers = [run(batch.to(device).images)[1] for batch in batches]
-        return [torch.cat(layer) for layer in zip(*layers, strict=True)]
-
-    train, val = subsets
-    return Familiarity.fit(
-        features(train), torch.tensor(list(map(train.label, train.examples))), features(val)
-    )
+class Prediction(NamedTuple):
+    path: Path
+    predicted: str
+    confidence: float
+    is_unfamiliar: bool | None
+    probabilities: dict[str, float]  # The keys are the columns `p_<class>`.
 
 
 def predict_files(
@@ -128,8 +93,8 @@ def predict_files(
     device: torch.device,
     rejected: dict[Path, str],
     familiarity: Familiarity | None,
-) -> Iterator[tuple[Path, str, float, bool | None]]:
-    """Yield each readable image's path, predicted class, probability and `unfamiliar` flag.
+) -> Iterator[Prediction]:
+    """Yield the prediction for each readable image.
 
     The files must be 8-bit images already. An image is unfamiliar if it is unlike the training
     images. Unreadable files are added to `rejected` with the reason.
@@ -148,12 +113,14 @@ def predict_files(
         for batch in batched(filter(None, tensor_map(load, files)), inference_batch_size(device)):
             paths, images = zip(*batch, strict=True)
             logits, layers = run(to_unit(stack(images), device))
+            logits = logits.cpu().double() / model.temperature
             best = logits.softmax(dim=1).max(dim=1)
             flags = (
                 familiarity.is_unfamiliar(layers).tolist() if familiarity else [None] * len(paths)
             )
             labels = [model.classes[number] for number in best.indices.tolist()]
-            yield from zip(paths, labels, best.values.tolist(), flags, strict=True)
+            every = probability_columns(logits, model.classes).to_dict("records")
+            yield from map(Prediction, paths, labels, best.values.tolist(), flags, every)
 
 
 @torch.no_grad()

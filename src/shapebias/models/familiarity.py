@@ -3,6 +3,9 @@
 At several depths of the network, it measures the Mahalanobis distance from the image's features to
 the nearest class mean of the training images (Lee et al., 2018). The features are scaled to unit
 length first (Müller and Hein, 2025). Only means and covariances are stored.
+
+Each site whose target images the model was trained on has its own class means and threshold. An
+image is unfamiliar if it is unlike the source and unlike every site.
 """
 
 import math
@@ -29,6 +32,7 @@ FAMILIAR_SHARE = 0.95  # So many of the images from the training distribution ar
 # The last features of a fine-tuned network drop much that is irrelevant to its classes, so the
 # feature maps at these strides are used too, where a network has them.
 STRIDES = (4, 8, 16)
+FOLDS = 10  # A site has no validation images, so its threshold is cross-validated.
 
 Layers = Sequence[Tensor]  # This holds the pooled features of a batch at each depth.
 
@@ -55,45 +59,74 @@ def with_layers(
         yield run
 
 
-class Familiarity(NamedTuple):
-    """This record describes a model's training images in that model's features, at each depth."""
+class Region(NamedTuple):
+    """Where the images of the source, or of one site, lie in the whitened features."""
 
-    whitenings: Layers  # Each matrix gives its features an identity covariance within a class.
-    means: Layers  # These are the class means, after whitening.
-    typical: Tensor  # Its rows are the mean and std of the validation images' log distances.
+    means: Layers  # The class means.
+    typical: Tensor  # Its rows are the mean and std of held-out images' log distances.
     threshold: Tensor
 
     @classmethod
-    def fit(cls, train: Layers, labels: Tensor, val: Layers) -> Self:
-        """Describe the training images' features, and set the threshold on validation images."""
-        whitenings, means = zip(*(_gaussian(layer, labels) for layer in train), strict=True)
-        fitted = cls(whitenings, means, torch.empty(0), torch.empty(0))
-        logs = fitted.log_distances(val)
-        typical = torch.stack([logs.mean(dim=0), logs.std(dim=0).nan_to_num().clamp_min(1e-3)])
-        fitted = fitted._replace(typical=typical)
-        return fitted._replace(threshold=_upper_limit(fitted.scores(val), len(train)))
+    def around(cls, means: Layers, held_out: Tensor) -> Self:
+        """Return the region that holds most images whose log distances are like `held_out`."""
+        spread = held_out.std(dim=0).nan_to_num().clamp_min(1e-3)
+        region = cls(means, torch.stack([held_out.mean(dim=0), spread]), torch.empty(0))
+        return region._replace(threshold=_upper_limit(region.scores(held_out), len(means)))
 
-    def log_distances(self, layers: Layers) -> Tensor:
-        """Return the log of each image's distance from the nearest class mean, at each depth."""
-        # The record of a frozen model describes only its last features.
-        parts = zip(layers[-len(self.means) :], self.whitenings, self.means, strict=True)
-        distances = [torch.cdist(normalize(x) @ w, means).amin(dim=1) for x, w, means in parts]
-        return torch.stack(distances, dim=1).clamp_min(1e-9).log()
-
-    def scores(self, layers: Layers) -> Tensor:
+    def scores(self, log_distances: Tensor) -> Tensor:
         """Return by how many stds each image lies beyond a typical one, at its oddest depth."""
-        return ((self.log_distances(layers) - self.typical[0]) / self.typical[1]).amax(dim=1)
+        return ((log_distances - self.typical[0]) / self.typical[1]).amax(dim=1)
+
+    def excludes(self, whitened: Layers) -> Tensor:
+        return self.scores(_log_distances(whitened, self.means)) > self.threshold
+
+
+class Familiarity(NamedTuple):
+    """This record describes a model's training images in that model's features, at each depth."""
+
+    whitenings: Layers  # Each matrix gives the source an identity covariance within a class.
+    source: Region
+    sites: Sequence[Region] = ()
+
+    @classmethod
+    def fit(cls, train: Layers, labels: Tensor, val: Layers) -> Self:
+        """Describe the source's training images, and set the threshold on validation images."""
+        whitenings, means = zip(*(_gaussian(layer, labels) for layer in train), strict=True)
+        held_out = _log_distances(_whitened(val, whitenings), means)
+        return cls(whitenings, Region.around(means, held_out))
+
+    def with_site(self, layers: Layers, classes: Tensor, groups: Tensor) -> Self:
+        """Return a copy that also knows a site, from its images' features, classes and groups.
+
+        Each fallback for a small site gives a tighter threshold, and so errs towards flagging.
+        """
+        whitened = _whitened(layers, self.whitenings)
+        means = [_class_means(layer, classes) for layer in whitened]
+        if len(classes) < FOLDS:
+            return self._replace(sites=[*self.sites, self.source._replace(means=means)])
+        names, numbers = groups.unique(return_inverse=True)
+        folds = (numbers if len(names) >= FOLDS else torch.arange(len(classes))) % FOLDS
+        held_out = []
+        for is_out in (folds == fold for fold in range(FOLDS)):
+            others = [_class_means(layer[~is_out], classes[~is_out]) for layer in whitened]
+            held_out.append(_log_distances([layer[is_out] for layer in whitened], others))
+        return self._replace(sites=[*self.sites, Region.around(means, torch.cat(held_out))])
 
     def is_unfamiliar(self, layers: Layers) -> Tensor:
-        return self.scores(layers) > self.threshold
+        whitened = _whitened(layers, self.whitenings)
+        return torch.stack([own.excludes(whitened) for own in (self.source, *self.sites)]).all(0)
 
     def write(self, folder: Path, public: bool = False) -> None:
         """Store this record beside the model in a folder, tied to the content of its weights."""
         about = {"format": str(FORMAT), "model": file_digest(folder / records.MODEL)}
-        tensors = {"typical": self.typical, "threshold": self.threshold}
-        for depth, (whitening, means) in enumerate(zip(self.whitenings, self.means, strict=True)):
-            tensors |= {f"whitening{depth}": whitening.contiguous(), f"means{depth}": means}
-        write_bytes(folder / FILE, save(tensors, about), public)
+        tensors = {f"whitening{depth}": each for depth, each in enumerate(self.whitenings)}
+        regions = {"": self.source} | {f"site{n}.": site for n, site in enumerate(self.sites)}
+        for prefix, own in regions.items():
+            tensors |= {f"{prefix}typical": own.typical, f"{prefix}threshold": own.threshold}
+            tensors |= {f"{prefix}means{depth}": each for depth, each in enumerate(own.means)}
+        # safetensors refuses tensors that share memory.
+        copies = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
+        write_bytes(folder / FILE, save(copies, about), public)
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -108,18 +141,36 @@ class Familiarity(NamedTuple):
             return None
         stored = load_file(folder / FILE)
         depths = range(stored["typical"].shape[1])
-        whitenings, means = (
-            [stored[f"{name}{n}"] for n in depths] for name in ("whitening", "means")
-        )
-        return cls(whitenings, means, stored["typical"], stored["threshold"])
+
+        def region(prefix: str) -> Region:
+            means = [stored[f"{prefix}means{depth}"] for depth in depths]
+            return Region(means, stored[f"{prefix}typical"], stored[f"{prefix}threshold"])
+
+        sites = [region(f"site{n}.") for n in range(sum(".typical" in name for name in stored))]
+        return cls([stored[f"whitening{depth}"] for depth in depths], region(""), sites)
+
+
+def _whitened(layers: Layers, whitenings: Layers) -> Layers:
+    # The record of a frozen model describes only its last features.
+    return [normalize(x) @ w for x, w in zip(layers[-len(whitenings) :], whitenings, strict=True)]
+
+
+def _log_distances(whitened: Layers, means: Layers) -> Tensor:
+    """Return the log of each image's distance from the nearest class mean, at each depth."""
+    distances = [torch.cdist(x, own).amin(dim=1) for x, own in zip(whitened, means, strict=True)]
+    return torch.stack(distances, dim=1).clamp_min(1e-9).log()
+
+
+def _class_means(features: Tensor, labels: Tensor) -> Tensor:
+    return torch.stack([features[labels == label].mean(dim=0) for label in labels.unique()])
 
 
 def _gaussian(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Return the matrix that whitens features within a class, and the whitened class means."""
     from sklearn.covariance import ledoit_wolf  # scikit-learn is slow to import.
 
-    features, (names, classes) = normalize(features).double(), labels.unique(return_inverse=True)
-    means = torch.stack([features[classes == n].mean(dim=0) for n in range(len(names))])
+    features, classes = normalize(features).double(), labels.unique(return_inverse=True)[1]
+    means = _class_means(features, classes)
     # Shrinkage keeps the covariance invertible with fewer images than features.
     covariance = torch.tensor(ledoit_wolf((features - means[classes]).numpy())[0])
     variances, axes = torch.linalg.eigh(covariance)
@@ -130,7 +181,7 @@ def _gaussian(features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def _upper_limit(scores: Tensor, depths: int) -> Tensor:
     """Return the score that a new image of the same kind exceeds with a probability of about 5%.
 
-    That is a rank among the validation images' scores. With too few images for a rank, it is the
+    That is a rank among held-out images' scores. With too few images for a rank, it is the
     prediction limit of a normal distribution, with Bonferroni's correction for the depths.
     """
     count = len(scores)

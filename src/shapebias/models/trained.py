@@ -14,6 +14,7 @@ from shapebias.models.joined import Joined
 from shapebias.models.preprocessing import Normalisation, Preprocessing
 from shapebias.models.weight_files import load_all, read_state
 from shapebias.spec import exports, records
+from shapebias.spec.calibration import Calibration
 from shapebias.spec.registry.model_sources import SAVED_TAG
 from shapebias.spec.specs import Conversion, RunSpec, TimmConfig
 
@@ -21,7 +22,8 @@ from shapebias.spec.specs import Conversion, RunSpec, TimmConfig
 class TrainedModel(nn.Module):
     """This model maps RGB floats in 0..1, of shape (N, 3, `size`, `size`), to logits.
 
-    It normalises its input itself. `classes` lists the class of each logit.
+    It normalises its input itself. `classes` lists the class of each logit. The logits are
+    calibrated, unless `calibration` is None.
     """
 
     def __init__(
@@ -31,18 +33,19 @@ class TrainedModel(nn.Module):
         classes: list[str],
         framing: Framing,
         conversion: Conversion,
+        calibration: Calibration | None,
     ) -> None:
         super().__init__()
-        self.folder, self.classifier, self.classes, self.size = (
-            folder,
-            classifier,
-            classes,
-            framing.size,
-        )
+        self.folder, self.classifier, self.classes = folder, classifier, classes
+        self.size, self.calibration = framing.size, calibration
         self.preprocessing = Preprocessing(framing, classifier.normalisation, conversion=conversion)
 
+    @property
+    def temperature(self) -> float:
+        return self.calibration.temperature if self.calibration else 1
+
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.classifier(images)[0]
+        logits: Tensor = self.classifier(images)[0] / self.temperature
         return logits
 
     def read(self, path: str | PathLike[str]) -> Tensor:
@@ -61,7 +64,10 @@ def load(run: str | PathLike[str]) -> TrainedModel:
         model, spec = load_trained(folder), records.spec_of(record)
         white = Conversion(white_level=record.get("white_level"))
         conversion = spec.photos.source.conversion.with_defaults(white)
-        return TrainedModel(folder, model, record["classes"], framing_of(spec), conversion).eval()
+        framing, calibration = framing_of(spec), Calibration.of_run(folder, record)
+        return TrainedModel(
+            folder, model, record["classes"], framing, conversion, calibration
+        ).eval()
     if config := exports.read_config(folder):
         return _load_export(folder, config).eval()
     raise UserError(
@@ -80,7 +86,7 @@ def _load_export(folder: Path, config: dict[str, Any]) -> TrainedModel:
     load_all(model.net, read_state(folder / records.MODEL), model.architecture)
     name = "squash" if inputs["crop_mode"] == "squash" else "crop"
     framing = Framing.named(name, inputs["input_size"][-1])
-    return TrainedModel(folder, model, classes, framing, _conversion(own))
+    return TrainedModel(folder, model, classes, framing, _conversion(own), Calibration.within(own))
 
 
 def _described(entry: dict[str, Any], library: str, classes: int) -> Classifier:

@@ -8,6 +8,7 @@ from shapebias.spec.migrations import migrate_export
 
 EXPORT_FORMAT = 3
 CONFIG, CARD = "config.json", "README.md"
+ONNX, SCRIPT = "model.onnx", "predict.py"
 OWN = "shapebias"  # The config holds under this key what timm's own format has no place for.
 
 

@@ -27,8 +27,8 @@ LIVE = "progress.json"  # An unfinished run writes this file for `shapebias stat
 # This is a spare copy of `run.json`, which Snakemake deletes if the job is killed after its work is
 # done.
 SPARE = ".run.json"
-# This file describes the training images. It is derived from the model, and may be added later.
-FAMILIARITY = "familiarity.safetensors"
+# These files are derived from a run's model and images, and may be added later.
+FAMILIARITY, CALIBRATION = DERIVED = ("familiarity.safetensors", "calibration.json")
 PRUNED = "pruned.json"  # This file says that the model was deleted on purpose.
 
 Record = dict[str, Any]

@@ -72,7 +72,9 @@ class Graph:
             cell: self._inputs_of(cell) for cell in self.cells if cell.regime not in study.given
         }
         self._head_features = {
-            cell: self._test_features(cell.dataset, self._backbones(cell))
+            cell: self._test_features(
+                cell.dataset, self._backbones(cell), *self._run_inputs[cell].targets
+            )
             for cell in self.cells
             if study.config.rows[cell.regime].method.is_head
         }
@@ -259,9 +261,10 @@ class Graph:
         )
 
     def _test_features(
-        self, dataset: str, backbones: Iterable[tuple[specs.FeaturesSpec, Weights]]
+        self, dataset: str, backbones: Iterable[tuple[specs.FeaturesSpec, Weights]], *more: Pack
     ) -> tuple[Embed, ...]:
-        return self.shared.features(backbones, [self.packs[dataset], *self.extra_packs[dataset]])
+        packs = dict.fromkeys([self.packs[dataset], *self.extra_packs[dataset], *more])
+        return self.shared.features(backbones, list(packs))
 
     def _label_curve(self, dataset: str) -> LabelCurve | None:
         """Return a dataset's label curve, if it has frozen features and extra test sets.

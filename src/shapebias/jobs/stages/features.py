@@ -194,7 +194,9 @@ def fit_frozen(
 ) -> None:
     """Fit a linear head to stored features, and save it on its backbones as an ordinary run."""
     started = time.monotonic()
-    head, on_train, on_val, facts, _ = _fit(task, train, val, device)
+    head, on_train, on_val, facts, adapted = _fit(task, train, val, device)
+    if adapted and (calibration := adapted[0].calibration):
+        facts["calibration"] = calibration._asdict()
     model.set_head(head.weight, head.bias)
     fit, scores = head.scores(on_train).summary(), head.scores(on_val)
     row = {"epoch": 1, "train_loss": fit["loss"], "train_top1": fit["top1"]}

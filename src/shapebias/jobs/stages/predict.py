@@ -4,6 +4,7 @@ import logging
 from dataclasses import replace
 
 import pandas as pd
+import torch
 
 from shapebias.common.files import write_text
 from shapebias.common.grouping import group_by
@@ -11,29 +12,37 @@ from shapebias.common.hardware.devices import choose_device
 from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Example, Subset
 from shapebias.data.transforms.framing import Framing
-from shapebias.evaluation.predictions import fit_familiarity, predict_subset
+from shapebias.evaluation.predictions import predict_subset
+from shapebias.evaluation.safeguards import RunImages, fit_calibration, fit_familiarity, is_complete
 from shapebias.jobs import inputs
 from shapebias.jobs.stages.features import open_features
 from shapebias.jobs.stages.given import open_model
 from shapebias.models.classifier import Classifier
 from shapebias.models.familiarity import Familiarity
 from shapebias.spec import records
+from shapebias.spec.calibration import Calibration
 from shapebias.spec.constants import USUAL_CROP
 from shapebias.spec.registry.regimes import BASE, CROPPED, STYLIZED
 from shapebias.study.stages.evaluate import Predict
+from shapebias.study.stages.train import Run
 from shapebias.style.crops import Crops
+from shapebias.training.frozen.features import Features
 
 log = logging.getLogger(__name__)
 
 
 def predict(task: Predict) -> None:
     files: dict[str, list[pd.DataFrame]] = {}
+    calibration = None
     if run := task.winner():
         device = choose_device(task.study.config.train.device)
         shards, table = inputs.open_domains(task, task.study.domains), task.photos.table()
         model, framing = open_model(run, table.classes, device)
         test = Subset.of(table, "test", shards, framing)
         stored = open_features(task.features) if task.features else None
+        if isinstance(model, Classifier):
+            calibration = _fit_safeguards(task, run, model, device, stored)
+        temperature = calibration.temperature if calibration else 1
         by_domain = group_by(test.examples, lambda example: example.domain).items()
         subsets = [(records.PREDICTIONS, d, replace(test, examples=own)) for d, own in by_domain]
         # Stylized images are centre crops. Testing on the same crops without stylization separates
@@ -59,12 +68,34 @@ def predict(task: Predict) -> None:
         for file, name, subset in subsets:
             if subset.examples:
                 own = None if name in (STYLIZED, CROPPED) else stored
-                found = predict_subset(model, subset, run.spec.batch_size, device, own)
+                found = predict_subset(model, subset, run.spec.batch_size, device, own, temperature)
                 files.setdefault(file, []).append(found.assign(test_set=name))
         for file, parts in files.items():
             write_text(task.folder / file, pd.concat(parts).to_csv(index=False))
-        # This is stored at once, because a cluster may purge the training images before it is used.
-        if isinstance(model, Classifier) and not Familiarity.read(run.folder):
-            fit_familiarity(model, table, run.spec, shards[BASE], device, stored).write(run.folder)
     log.info("Selected %s", run.spec.folder if run else "no run, because all runs diverged")
-    task.write_record({"winner": run and run.spec.folder, "run": run and run.fingerprint()}, files)
+    facts = {
+        "winner": run and run.spec.folder,
+        "run": run and run.fingerprint(),
+        "calibration": calibration and calibration._asdict(),
+    }
+    task.write_record(facts, files)
+
+
+def _fit_safeguards(
+    task: Predict, run: Run, model: Classifier, device: torch.device, stored: Features | None
+) -> Calibration:
+    """Store a run's familiarity and calibration now, as a cluster may purge its images later."""
+    packs, record = {pack.set: pack for pack in (task.photos, *task.targets)}, run.record()
+    assert record
+
+    def open_pack(name: str) -> Shards:
+        return Shards(inputs.ready(packs[name]).entries)
+
+    images = RunImages(task.study, task.cell.dataset, task.photos.table(), run.spec, open_pack)
+    if not is_complete(Familiarity.read(run.folder), run.spec):
+        fit_familiarity(model, images, device, stored).write(run.folder)
+    if not (calibration := Calibration.of_run(run.folder, record)):
+        calibration = fit_calibration(model, images, device, stored)
+        calibration.write(run.folder, record)
+    log.info("Temperature %.2f, fitted on %s", calibration.temperature, calibration)
+    return calibration

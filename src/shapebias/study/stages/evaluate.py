@@ -12,7 +12,7 @@ from shapebias.spec.registry.probes import KINDS, PROBES
 from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
-from shapebias.study.stages.train import Embed, Run
+from shapebias.study.stages.train import Embed, Run, Train
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
@@ -25,7 +25,7 @@ class Predict(CellTask[specs.SelectionSpec]):
 
     rule = "predict"
     function = "predict:predict"
-    inputs = ("runs", "photos", "stylized", "extra_tests", "features")
+    inputs = ("runs", "photos", "stylized", "extra_tests", "targets", "features")
     machine = Machine.GPU
     threads = 4
     output_pattern = "results/selected/{job}/selection.json"
@@ -35,6 +35,11 @@ class Predict(CellTask[specs.SelectionSpec]):
     stylized: CachedTask[specs.StylizedSpec] | None
     extra_tests: tuple[Pack, ...]
     features: tuple[Embed, ...]  # A linear head is tested on these, without its backbones.
+
+    @property
+    def targets(self) -> tuple[Pack, ...]:
+        """Return the packs of the runs' target images, which the best run must find familiar."""
+        return self.runs[0].targets if isinstance(self.runs[0], Train) else ()
 
     def winner(self) -> Run | None:
         """Return the run with the best recorded validation result, or None if all runs diverged."""

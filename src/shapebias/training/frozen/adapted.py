@@ -17,7 +17,9 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
 from shapebias.data.loading.batches import NO_LABEL
-from shapebias.training.frozen.head import NAMES_MAY_COST, Head, Labelled, calibration
+from shapebias.models.calibration import best_scale, calibrate
+from shapebias.spec.calibration import OUT_OF_FOLD, POOLED, Calibration
+from shapebias.training.frozen.head import NAMES_MAY_COST, Head, Labelled
 from shapebias.training.frozen.ridge import Ridge, Rows
 
 PENALTY = 0.3  # for features whose mean length is 1, and a weight of 1 for each target label
@@ -31,6 +33,7 @@ HOLD_WEIGHT = 3  # In the last step, a target image holds its output as firmly a
 CONSTRAINT = 1e4  # A row with this weight is fitted all but exactly.
 BIAS_INPUT = 3  # A constant input stands for the bias. A large one is hardly penalised.
 FOLDS = 10
+ENOUGH_TO_CALIBRATE = 20  # With fewer target labels, the validation images count too.
 
 
 class Target(NamedTuple):
@@ -57,6 +60,7 @@ class Adapted(NamedTuple):
     # The logits of each labelled target image from heads that saw nothing of its group, or None if
     # there are not two groups.
     held_out: Tensor | None
+    calibration: Calibration | None = None  # It comes from `held_out`, and is not yet applied.
 
 
 class Problem:
@@ -187,11 +191,14 @@ class Problem:
         return logits[is_known]
 
     def adapt(self, target: Target) -> Adapted:
-        """Fit the head, and calibrate it on the validation images and held-out target images."""
+        """Fit the head, and scale it to suit the validation images and held-out target images."""
         (head, settings), held_out = self.fit(target), self.cross_validate(target)
         logits, labels = head(self.val.features), self.val.labels
-        if held_out is not None:
-            logits = torch.cat([logits, held_out])
-            labels = torch.cat([labels, target.labels[target.labels != NO_LABEL]])
-        scale = calibration(logits, labels)
-        return Adapted(head.scaled(scale), settings, None if held_out is None else scale * held_out)
+        if held_out is None:
+            return Adapted(head.scaled(best_scale(logits, labels)), settings, None)
+        known = target.labels[target.labels != NO_LABEL]
+        scale = best_scale(torch.cat([logits, held_out]), torch.cat([labels, known]))
+        calibration = Calibration(1.0, POOLED, len(labels) + len(known))
+        if len(known) >= ENOUGH_TO_CALIBRATE:
+            calibration = calibrate(scale * held_out, known, OUT_OF_FOLD)
+        return Adapted(head.scaled(scale), settings, scale * held_out, calibration)

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shapebias.data.loading.batches import Batch
+from shapebias.models.calibration import best_scale
 from shapebias.training.scores import Scores, score_batch
 
 # Each penalty multiplies half the squared weights, and is added to the sum of the images' losses.
@@ -76,7 +77,8 @@ def fit_head(
     if names is not None:
         head = near_best(CLIP_SCALE * names, best - NAMES_MAY_COST)[0] or head
     assert head
-    return head.scaled(calibration(head(val.features), val.labels))
+    # A strong penalty makes a head far less confident than it is accurate.
+    return head.scaled(best_scale(head(val.features), val.labels))
 
 
 def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Head]:
@@ -110,16 +112,3 @@ def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Hea
         minimise(penalty)
         weight = (start + change.detach()) / scale
         yield Head(weight, bias.detach() - weight @ mean, penalty, bool(start.any()))
-
-
-def calibration(logits: Tensor, labels: Tensor) -> float:
-    """Return the factor for held-out logits that makes their confidence match their accuracy.
-
-    A strong penalty makes a head far less confident than it is accurate. The labels are smoothed,
-    so that the factor stays finite if the head makes no mistake.
-    """
-    smoothing = 1 / (len(labels) + 1)
-    return min(
-        (2 ** (step / 4) for step in range(-12, 33)),
-        key=lambda s: float(cross_entropy(s * logits, labels, label_smoothing=smoothing)),
-    )

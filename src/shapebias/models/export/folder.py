@@ -2,7 +2,10 @@
 
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -19,16 +22,30 @@ from shapebias.spec.registry.model_sources import SAVED_TAG
 from shapebias.spec.specs import RunSpec, WeightsSpec
 
 
-def export(model: TrainedModel, record: records.Record, destination: Path, **texts: object) -> None:
-    """Write a model's weights, config and model card into a new or empty folder.
-
-    `texts` holds what the model card says of the `training` and of the test `results`.
-    """
+@contextmanager
+def new_folder(destination: Path) -> Iterator[Path]:
+    """Yield a draft folder, whose files move into `destination` only if the block succeeds."""
     if destination.exists() and (destination.is_file() or any(destination.iterdir())):
         raise UserError(f"Nothing was written, as {destination} is not an empty folder.")
+    destination.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".draft", dir=destination) as draft:
+        yield Path(draft)
+        for file in Path(draft).iterdir():
+            file.rename(destination / file.name)
+
+
+def write_model(
+    model: TrainedModel, record: records.Record, destination: Path, **texts: object
+) -> None:
+    """Write a model's weights, config and model card.
+
+    `texts` holds what the card says of the `training`, the test `results` and the `onnx` file.
+    """
     config = _config(model, spec := records.spec_of(record))
     templates = Environment(
-        loader=PackageLoader("shapebias.models", "."), undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader("shapebias.models.export", "."),
+        undefined=StrictUndefined,
+        trim_blocks=True,
     )
     card = templates.get_template("model_card.md").render(
         model=model,
@@ -55,6 +72,7 @@ def _config(model: TrainedModel, spec: RunSpec) -> dict[str, Any]:
     framing, classifier, classes = model.preprocessing.framing, model.classifier, len(model.classes)
     size = framing.size
     own = {"format": EXPORT_FORMAT, **model.preprocessing.conversion.model_dump()}
+    own["calibration"] = model.calibration._asdict() if model.calibration else None
     if isinstance(classifier, Joined):
         own["backbones"] = [
             _network(part, features.model, size) | {"patch_tokens": has_patch_tokens(part)}
