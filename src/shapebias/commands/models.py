@@ -153,7 +153,10 @@ def export(
         images = _images_to_check(model, check_on) if onnx else None
         familiarity = with_safeguards(model, choose_device("cpu"))
         check = None if images is None else onnx_file.write_onnx(model, draft, images)
-        training, results = caption_of(spec.regime, spec.views), card_results(model.folder)
+        training, results = (
+            caption_of(spec.regime, spec.views),
+            card_results(model.folder, spec.seed),
+        )
         folder.write_model(model, record, draft, training=training, results=results, onnx=check)
         if familiarity:
             familiarity.write(draft, public=True)
@@ -161,6 +164,12 @@ def export(
     print(f"Wrote {directory}. Its input is {framing}; {exports.CARD} shows how to use it.")
     if check:
         print(check)
+    if not results.verdict:
+        print(
+            "note: The card has no verdict, as none is in the study's tables. Run the study "
+            "again, which retrains no finished run, and then export again.",
+            file=sys.stderr,
+        )
     if onnx and model.preprocessing.conversion != PLAIN:
         print(
             f"note: The study read scientific image files, which {exports.SCRIPT} refuses. "

@@ -12,6 +12,10 @@ def escape_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
+def unescape_formula(text: str) -> str:
+    return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
+
+
 def escape_path(path: str) -> str:
     """Put `./` before a relative path that a spreadsheet program would take for a formula."""
     return f"./{path}" if path.startswith(FORMULA_STARTS) else path

@@ -14,6 +14,7 @@ from shapebias.report.figures import charts
 from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.figures.label_curve_figure import label_curve_figure
 from shapebias.report.figures.summary_figure import summary_figure
+from shapebias.report.pages import confidence_section
 from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
 from shapebias.report.tables.latex import latex_table
@@ -59,6 +60,7 @@ def _figures(results: Results, parts: Sequence[Summary]) -> Iterator[tuple[str, 
     study, summary = results.study, results.frames["summary"]
     yield "accuracy", charts.accuracy_figure(study, summary)
     yield "tradeoff", charts.tradeoff_figure(study, summary)
+    yield from confidence_section.figures(results)
     yield "learning_curves", charts.curves_figure(study, results.outcomes)
     for dataset, curve in results.frames["label_curve"].groupby("dataset"):
         yield f"label_curve/{dataset}", label_curve_figure(curve)
@@ -83,6 +85,7 @@ def _remove_earlier_results() -> None:
     """
     earlier = [*Path().glob(paths.PREDICTIONS.format(dataset="*", model="*", regime="*", seed="*"))]
     patterns = (
+        *paths.figure_files("confidence/*"),
         *paths.figure_files("confusion/*/*"),
         *paths.figure_files("answer/*/*"),
         *paths.figure_files("label_curve/*"),

@@ -6,6 +6,7 @@ import pandas as pd
 
 from shapebias.report.analysis import frames, paper, probe_frames
 from shapebias.report.analysis.answer import Answer
+from shapebias.report.analysis.confidence import confidence_frame
 from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.analysis.outcomes import outcomes
 from shapebias.report.pages.dataset_facts import facts_of, table_if_any
@@ -38,6 +39,7 @@ class Results:
             "per_class": frames.per_class_frame(study, found),
             "confusion": frames.confusion_frame(study, found),
             "label_curve": frames.label_curve_frame(study, found),
+            "confidence": confidence_frame(study, found),
             "paper": paper.paper_frame(study, summary),
             "probes": probe_frames.probes_frame(study, found),
             **{name: frames.regime_frame(study, summary, name) for name in study.config.rows},

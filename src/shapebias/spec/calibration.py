@@ -12,8 +12,8 @@ SOURCE, TARGET, OUT_OF_FOLD, POOLED = "validation", "target_validation", "labell
 IMAGES = {
     SOURCE: "validation images of the source",
     TARGET: "validation images of the target",
-    OUT_OF_FOLD: "labelled target images, out of fold",
-    POOLED: "images: those for validation, and the labelled target images out of fold",
+    OUT_OF_FOLD: "labelled target images (out of fold)",
+    POOLED: "validation and labelled target images (the latter out of fold)",
 }
 
 

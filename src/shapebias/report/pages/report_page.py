@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from shapebias.report.analysis.answer import Answer
 from shapebias.report.analysis.left_out import leak_notes, left_out_notes
 from shapebias.report.figures import lettering
-from shapebias.report.pages import galleries, probe_sections, rendering
+from shapebias.report.pages import confidence_section, galleries, probe_sections, rendering
 from shapebias.report.results import Results
 from shapebias.report.tables import page_tables
 from shapebias.report.tables.accuracy_tables import provenance_notes
@@ -53,6 +53,7 @@ def report_page(
         figures=shown,
         examples=is_current(graph, "examples") and _figure("examples"),
         class_key={name: lettering.stand_ins(classes) for name, classes in results.classes.items()},
+        confidence=list(confidence_section.sections(results)),
         probes=list(probe_sections.sections(graph, results.frames["probes"])),
         data_warnings={name: _data_warnings(results, name) for name in results.facts},
         data_files={

@@ -1,15 +1,16 @@
-"""This module looks up a run's test results and its dataset's shortcuts, for its model card.
+"""Looks up what a study's tables and data sheet say about a run, for its model card."""
 
-A shortcut is a simple image property, such as the background, that gives a class away.
-"""
-
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from shapebias.common.files import read_json
-from shapebias.report.tables.accuracy_tables import METRICS, accuracy_text
+from shapebias.common.spreadsheets import unescape_formula
+from shapebias.report.analysis.frames import CELL
+from shapebias.report.tables.accuracy_tables import METRICS, ONE_SEED, accuracy_text, interval
+from shapebias.report.tables.confidence_table import confidence_table
 from shapebias.report.tables.formats import MARKUP, Table
 from shapebias.report.text.shortcuts import shortcut_warnings
 from shapebias.report.text.wording import claim
@@ -18,48 +19,90 @@ from shapebias.spec.frozen import TEST_SET_TITLES
 from shapebias.spec.registry.regimes import CROPPED, DOMAINS
 from shapebias.study.inputs.trained_on import place_of
 
+BY_CLASS = ("sensitivity", "specificity", "precision")
+OUT_OF_DATE = "The study was changed after its tables were written, so they may be out of date."
+
+Row = Mapping[str, Any]
+
 
 class CardResults(NamedTuple):
-    """This holds the parts of a model card that come from the run's study, as Markdown."""
+    """The parts of a model card that come from the run's study, as Markdown. Any may be empty."""
 
-    table: str = ""  # This is empty if the study's tables have no results for the run.
-    findings: tuple[str, ...] = ()
+    verdict: str = ""
+    warnings: tuple[str, ...] = ()
+    accuracies: str = ""
+    classes: str = ""
+    confidence: str = ""
     was_checked: bool = False  # Whether the dataset was checked for shortcuts.
 
 
-def card_results(run: Path) -> CardResults:
-    """Return a training run's test results and its dataset's known problems, for its model card."""
+def card_results(run: Path, seed: int) -> CardResults:
     if not (place := place_of(run)):
         return CardResults()
     study, dataset = place
     sheet = study / paths.DATA_FILES["facts"].format(dataset=dataset)
     facts = read_json(sheet) if sheet.exists() else {}
-    findings, table = shortcut_warnings(facts), ""
+    warnings, parts = shortcut_warnings(facts), dict[str, Any]()
     setting = run.resolve().parent.relative_to(study)
-    for row in _table(study, "summary").to_dict("records"):
-        if pd.notna(row["run"]) and Path(row["run"]).parent == setting:
-            table = _results(row).markdown()
-            probes = _table(study, "probes")
-            keys = [key for key in ("dataset", "model", "regime") if key in probes]
-            own = probes[(probes[keys] == [row[key] for key in keys]).all(axis=1)]
-            verdicts = own.verdict.dropna() if "verdict" in own else []
-            findings += [claim(name, "the model").capitalize() for name in set(verdicts)]
-    safe = tuple(MARKUP.sub(r"\\\g<0>", line) for line in findings)
-    return CardResults(table, safe, "shortcuts" in facts)
 
+    def is_own(row: Row) -> bool:
+        return pd.notna(row["run"]) and Path(row["run"]).parent == setting
 
-def _table(study: Path, name: str) -> pd.DataFrame:
-    """Return one of a study's tables, which is empty if the study has none of that name."""
-    file = study / paths.table_files(name)[0]
-    names = dict.fromkeys(("dataset", "model", "regime"), str)
-    return (
-        pd.read_csv(file, dtype=names, keep_default_na=False, na_values=[""])
-        if file.exists()
-        else pd.DataFrame()
+    for answer in _table(study, "answer", {"dataset": dataset}).to_dict("records"):
+        parts["verdict"] = _verdict(answer, is_own(answer))
+        warnings += answer["warnings"].splitlines() if pd.notna(answer["warnings"]) else []
+    if row := next(filter(is_own, _table(study, "summary", {}).to_dict("records")), None):
+        cell = {key: row[key] for key in CELL}
+        parts["accuracies"] = _accuracies(row).markdown()
+        parts["classes"] = _classes(study, cell).markdown()
+        kept = _table(study, "confidence", cell | {"seed": seed})
+        # Thresholds on an earlier release's uncalibrated confidence do not suit the export.
+        if len(kept) and kept.calibrated_on.notna().all():
+            parts["confidence"] = confidence_table(kept, TEST_SET_TITLES).markdown()
+        probes = _table(study, "probes", cell)
+        cues = probes.verdict.dropna().unique() if "verdict" in probes else []
+        warnings += [claim(name, "the model").capitalize() for name in cues]
+        if row["seeds"] == 1:
+            warnings.append(ONE_SEED)
+    if (study / paths.OUT_OF_DATE).exists():
+        warnings.append(OUT_OF_DATE)
+    return CardResults(
+        warnings=tuple(map(_escaped, warnings)), was_checked="shortcuts" in facts, **parts
     )
 
 
-def _results(row: dict[str, object]) -> Table:
+def _escaped(text: str) -> str:
+    return MARKUP.sub(r"\\\g<0>", text)
+
+
+def _table(study: Path, name: str, wanted: Row) -> pd.DataFrame:
+    """Return the rows of a study's table that have these values. A missing table has none."""
+    if not (file := study / paths.table_files(name)[0]).exists():
+        return pd.DataFrame()
+    text = dict.fromkeys((*CELL, "test_set", "label"), unescape_formula)
+    table = pd.read_csv(file, converters=text, keep_default_na=False, na_values=[""])
+    for key in wanted.keys() & set(table):
+        table = table[table[key] == wanted[key]]
+    return table
+
+
+def _verdict(answer: Row, is_named: bool) -> str:
+    text = f"**{_escaped(answer['verdict'])}**"
+    if pd.notna(answer["evidence"]):
+        text += f" {_escaped(answer['evidence'])}"
+    if pd.isna(answer["run"]):
+        return text
+    text += f" Good enough is a top-1 accuracy of at least {answer['least_accuracy']:g}%"
+    if pd.notna(answer["least_recall"]):
+        text += f", and a recall of at least {answer['least_recall']:g}% for every class"
+    if not is_named:
+        return f"{text}.\n\n**This export is another model of the study, and not that one.**"
+    if answer["is_good_enough"]:
+        return f"{text}.\n\nThis export is the recommended model."
+    return f"{text}.\n\n**This export is the model that comes closest. It is not good enough.**"
+
+
+def _accuracies(row: Row) -> Table:
     """Return a table of the accuracies in one row of `summary.csv`, by test set."""
     rows = []
     for column in (c for c in row if c.endswith("_accuracy") and pd.notna(row[c])):
@@ -69,7 +112,32 @@ def _results(row: dict[str, object]) -> Table:
             )
             title, accuracy = TEST_SET_TITLES.get(name, name), accuracy_text(row, name, digits=1)
             rows.append([title, METRICS[str(metric)], accuracy, f"{row[count]:,.0f}"])
-    notes = [f"Each value is the mean of {row['seeds']} seeds, of which this model is one."]
+    notes = []
+    if row["seeds"] > 1:
+        notes = [f"Here and for each class, a value is the mean of {row['seeds']} seeds."]
     header = ["Test set", "Metric", "Accuracy", "Images"]
-    caption = "Test accuracy in percent, with 95% intervals."
-    return Table(caption, header, rows, notes * (row["seeds"] != 1), 2)
+    return Table("Test accuracy in percent, with 95% intervals.", header, rows, notes, 2)
+
+
+def _classes(study: Path, cell: Row) -> Table:
+    """Return each class's results. The tables of an earlier release hold only its sensitivity."""
+    metrics = _table(study, "metrics", cell)
+    found = {(r["test_set"], r["label"], r["metric"]): r for r in metrics.to_dict("records")}
+
+    def numbers(row: Row) -> Iterator[str]:
+        if not found:
+            yield f"{row['top1']:.1f}"
+            return
+        for own in (found[row["test_set"], row["label"], name] for name in BY_CLASS):
+            value, low, high = (100 * own[key] for key in ("value", "low", "high"))
+            yield "undefined" if pd.isna(value) else f"{value:.1f} {interval(low, high)}"
+
+    rows = []
+    for row in _table(study, "per_class", cell).to_dict("records"):
+        name = row["test_set"]
+        rows.append(
+            [TEST_SET_TITLES.get(name, name), row["label"], *numbers(row), f"{row['images']:,}"]
+        )
+    names = BY_CLASS if found else BY_CLASS[:1]
+    header = ["Test set", "Class", *map(str.capitalize, names), "Images"]
+    return Table("Each class against the rest, in percent.", header, rows, [], 2)

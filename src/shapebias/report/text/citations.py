@@ -17,6 +17,8 @@ WORKS = {
     "using convolutional neural networks. CVPR.",
     "Geirhos et al., 2019": "Geirhos, R. et al. (2019). ImageNet-trained CNNs are biased towards "
     "texture; increasing shape bias improves accuracy and robustness. ICLR.",
+    "Guo et al., 2017": "Guo, C., Pleiss, G., Sun, Y. and Weinberger, K. Q. (2017). On calibration "
+    "of modern neural networks. ICML.",
     "Hillis, 2007": "Hillis, S. L. (2007). A comparison of denominator degrees of freedom methods "
     "for multiple observer ROC analysis. Statistics in Medicine 26(3).",
     "Hinton et al., 2015": "Hinton, G., Vinyals, O. and Dean, J. (2015). Distilling the knowledge "

@@ -16,6 +16,7 @@ from shapebias.report.text.methods_of_statistics import statistics_sentences
 from shapebias.report.text.methods_of_training import training_paragraphs
 from shapebias.report.text.rows import model_title, target_images
 from shapebias.report.text.wording import counted, kept_together, listed
+from shapebias.spec.calibration import IMAGES
 from shapebias.spec.frozen import EXTRA, ImageSet, Study
 from shapebias.spec.records import DIVERGED
 from shapebias.spec.registry.regimes import TARGETS
@@ -159,6 +160,11 @@ def _evaluation(study: Study, results: Results) -> Iterator[str]:
         ]:
             yield f"We also report top-1 accuracy on {listed(extras)}."
         yield from score_notes(name, table)
+    if sources := sorted(set(results.frames["confidence"].calibrated_on) - {""}):
+        yield (
+            "We calibrated each trained model's probabilities by temperature scaling (Guo et al., "
+            f"2017), on the {listed((IMAGES[key] for key in sources), 'or the')}."
+        )
     for name, model in study.given.items():
         inputs = config.given[name].model_dump(mode="json", exclude_none=True, exclude={"model"})
         how = "".join(f"; {key}: {value}" for key, value in inputs.items())
