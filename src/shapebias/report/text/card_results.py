@@ -1,6 +1,6 @@
 """Looks up what a study's tables and data sheet say about a run, for its model card."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,13 @@ import pandas as pd
 from shapebias.common.files import read_json
 from shapebias.common.spreadsheets import unescape_formula
 from shapebias.report.analysis.frames import CELL
-from shapebias.report.tables.accuracy_tables import METRICS, ONE_SEED, accuracy_text, interval
+from shapebias.report.tables.accuracy_tables import (
+    METRICS,
+    ONE_SEED,
+    TableRow,
+    accuracy_text,
+    interval,
+)
 from shapebias.report.tables.confidence_table import confidence_table
 from shapebias.report.tables.formats import MARKUP, Table
 from shapebias.report.text.shortcuts import shortcut_warnings
@@ -21,8 +27,6 @@ from shapebias.study.inputs.trained_on import place_of
 
 BY_CLASS = ("sensitivity", "specificity", "precision")
 OUT_OF_DATE = "The study was changed after its tables were written, so they may be out of date."
-
-Row = Mapping[str, Any]
 
 
 class CardResults(NamedTuple):
@@ -45,7 +49,7 @@ def card_results(run: Path, seed: int) -> CardResults:
     warnings, parts = shortcut_warnings(facts), dict[str, Any]()
     setting = run.resolve().parent.relative_to(study)
 
-    def is_own(row: Row) -> bool:
+    def is_own(row: TableRow) -> bool:
         return pd.notna(row["run"]) and Path(row["run"]).parent == setting
 
     for answer in _table(study, "answer", {"dataset": dataset}).to_dict("records"):
@@ -75,7 +79,7 @@ def _escaped(text: str) -> str:
     return MARKUP.sub(r"\\\g<0>", text)
 
 
-def _table(study: Path, name: str, wanted: Row) -> pd.DataFrame:
+def _table(study: Path, name: str, wanted: TableRow) -> pd.DataFrame:
     """Return the rows of a study's table that have these values. A missing table has none."""
     if not (file := study / paths.table_files(name)[0]).exists():
         return pd.DataFrame()
@@ -86,7 +90,7 @@ def _table(study: Path, name: str, wanted: Row) -> pd.DataFrame:
     return table
 
 
-def _verdict(answer: Row, is_named: bool) -> str:
+def _verdict(answer: TableRow, is_named: bool) -> str:
     text = f"**{_escaped(answer['verdict'])}**"
     if pd.notna(answer["evidence"]):
         text += f" {_escaped(answer['evidence'])}"
@@ -102,7 +106,7 @@ def _verdict(answer: Row, is_named: bool) -> str:
     return f"{text}.\n\n**This export is the model that comes closest. It is not good enough.**"
 
 
-def _accuracies(row: Row) -> Table:
+def _accuracies(row: TableRow) -> Table:
     """Return a table of the accuracies in one row of `summary.csv`, by test set."""
     rows = []
     for column in (c for c in row if c.endswith("_accuracy") and pd.notna(row[c])):
@@ -119,12 +123,12 @@ def _accuracies(row: Row) -> Table:
     return Table("Test accuracy in percent, with 95% intervals.", header, rows, notes, 2)
 
 
-def _classes(study: Path, cell: Row) -> Table:
+def _classes(study: Path, cell: TableRow) -> Table:
     """Return each class's results. The tables of an earlier release hold only its sensitivity."""
     metrics = _table(study, "metrics", cell)
     found = {(r["test_set"], r["label"], r["metric"]): r for r in metrics.to_dict("records")}
 
-    def numbers(row: Row) -> Iterator[str]:
+    def numbers(row: TableRow) -> Iterator[str]:
         if not found:
             yield f"{row['top1']:.1f}"
             return
