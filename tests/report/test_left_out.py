@@ -12,6 +12,8 @@ from stored import text_of
 from support import frames, make_paintings, make_photos, picture, save
 
 from shapebias.common.errors import UserError
+from shapebias.data.sets.table import ImageTable
+from shapebias.report.analysis.left_out import leak_notes, score_notes
 from shapebias.report.analysis.recommendation import too_small
 from shapebias.report.results import Results
 from shapebias.report.text.summary import summaries
@@ -126,6 +128,14 @@ def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(st
     found = too_small(graph.study, summary.outcomes[0])
     assert (found, summary.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
     assert "accuracy on painted" not in text_of(study.folder / "results/report.html", "methods")
+
+
+def test_a_leak_is_stated_without_repeats_and_a_paper_gets_no_remedy():
+    end = "It divides videos. Remove `split` to keep related images together."
+    table = ImageTable([], leaks=[f"Test images leak. {end}", f"Validation images leak. {end}"])
+    first = "pets: Test images leak."
+    assert leak_notes("pets", table) == [first, f"pets: Validation images leak. {end}"]
+    assert score_notes("pets", table) == [first, "pets: Validation images leak. It divides videos."]
 
 
 def test_patients_count_in_the_intervals_of_a_datasets_own_split(study):

@@ -123,14 +123,14 @@ def test_without_extra_tests_nothing_is_recommended_for_real_shifts(with_extras)
     with_extras.config["datasets"] = {"pets": {"path": pets["path"]}}
     text = summary_of(with_extras, mixed={"stylized": 85})
     assert "Use Base for in-distribution images." in text
-    assert "No shifted set counts here" in text
+    assert "Without a shifted test set" in text
 
 
 def test_a_model_that_only_matches_the_largest_class_is_not_good_enough(with_extras):
     text = summary_of(with_extras, ["cat"] * 9 + ["dog"], shape={"sketches": 99, "cartoons": 89})
     assert "No model is good enough on cartoons." in text
     assert "always predicting the largest class gets 90.0%" in text
-    assert "On sketches, Base is not clearly better" in answer_of(with_extras).warnings
+    assert "On sketches, Base is clearly worse" in answer_of(with_extras).warnings
 
 
 def test_two_models_that_each_pass_one_set_are_no_answer(with_extras):
@@ -279,7 +279,7 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(with_extras, in
         },
     )
     text = summary_of(with_extras, shape={"sketches": 80, "cartoons": 80})
-    assert "pets Use Shape with squeezenet1_1. 80 +" in text
+    assert "pets Use Shape with squeezenet1_1. 80% +" in text
     assert "more Use Base with squeezenet1_1 for in-distribution images. 80" in text
     assert text.count("shapebias predict") == text.count("/seed0 new_images") == 2
     assert "training noise" not in text_of(with_extras.folder / "results/report.html")

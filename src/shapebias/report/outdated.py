@@ -5,7 +5,7 @@ from shapebias.spec import paths
 
 NOTICE = (
     "Out of date: the study was started again after these results were written, and has not "
-    "finished. Run `shapebias status` to see why."
+    'finished. Run "shapebias status" to see why.'
 )
 BANNER = f'<body><p style="background:#b00020;color:#fff;padding:1rem">{NOTICE}</p>'.encode()
 

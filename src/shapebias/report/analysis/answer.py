@@ -29,6 +29,10 @@ class Score(NamedTuple):
     class_images: int
     is_weak: bool  # whether that class is far below the rest
 
+    @property
+    def beats_guessing(self) -> bool:
+        return self.accuracy > self.guessing or self.guessing == 100  # the latter has one class
+
 
 def score_of(study: Study, outcome: Outcome, test_set: str) -> Score | None:
     if not (measure := outcome.accuracy_on(study, test_set, "top1")):
@@ -92,13 +96,10 @@ class Answer:
         return score.recall < (self.wanted.recall or 0)
 
     def is_good_enough(self, outcome: Outcome, test_set: str) -> bool:
-        if not (score := self.score(outcome, test_set)):
+        score = self.score(outcome, test_set)
+        if not score or self.lacks_recall(score):
             return False
-        # Nothing can beat guessing on a set with one class.
-        beats_guessing = score.accuracy > score.guessing or score.guessing == 100
-        return (
-            score.accuracy >= self.good_enough and beats_guessing and not self.lacks_recall(score)
-        )
+        return score.accuracy >= self.good_enough and score.beats_guessing
 
     def is_good_everywhere(self, outcome: Outcome) -> bool:
         return all(self.is_good_enough(outcome, name) for name in self.targets)

@@ -1,5 +1,6 @@
 """Say which test images are left out of the scores, and why, from a dataset's table of images."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from shapebias.spec.frozen import EXTRA
 from shapebias.spec.registry.regimes import BASE
 
 Facts = Mapping[str, Any]  # the content of `datasheet.json`, or empty if that cannot be made
+REMEDY = re.compile(r" [^.]+ to keep related images together\.$")
 NOT_CHECKED = (
     "The test images of {} have not been checked against its training images, so leaked images "
     "may inflate its scores. Run the study again."
@@ -49,12 +51,17 @@ def left_out_notes(dataset: str, table: ImageTable | None, asked_for: bool = Tru
 
 
 def leak_notes(dataset: str, table: ImageTable | None) -> list[str]:
-    """Return the warnings of leaks that inflate a dataset's scores."""
-    return (
-        [f"{dataset}: {leak}" for leak in table.leaks] if table else [NOT_CHECKED.format(dataset)]
-    )
+    """Return the warnings of leaks. A sentence that several share stays only in the last."""
+    if not table:
+        return [NOT_CHECKED.format(dataset)]
+    leaks = [re.split(r"(?<=\.) ", leak) for leak in table.leaks]
+    return [
+        " ".join([f"{dataset}: {first}", *(s for s in rest if all(s not in o for o in leaks[n:]))])
+        for n, (first, *rest) in enumerate(leaks, 1)
+    ]
 
 
 def score_notes(dataset: str, table: ImageTable | None, asked_for: bool = True) -> list[str]:
-    """Return the notes on leaks and on unscored images that go beside a dataset's scores."""
-    return [*leak_notes(dataset, table), *left_out_notes(dataset, table, asked_for)]
+    """Return the notes on leaks and unscored images for a paper, which has no use for a remedy."""
+    leaks = (REMEDY.sub("", note) for note in leak_notes(dataset, table))
+    return [*leaks, *left_out_notes(dataset, table, asked_for)]

@@ -105,9 +105,9 @@ def answer_table(answers: Sequence[Answer]) -> Table:
     """Return each dataset's verdict, with the chosen model's corrected gain if it has one."""
     rows, notes = [], []
     for answer in answers:
-        least = f"{answer.good_enough:g}" if answer.best else ""
+        least = f"{answer.good_enough:g}%" if answer.best else ""
         if answer.wanted.recall:
-            least += f", recall {answer.wanted.recall:g}"
+            least += f", recall {answer.wanted.recall:g}%"
         verdict = answer_text.verdict(answer)
         if not all(outcome.is_complete for outcome in answer.outcomes):
             verdict += f" ({PROVISIONAL})"
@@ -120,6 +120,6 @@ def answer_table(answers: Sequence[Answer]) -> Table:
                 "averaged over the test sets that decide. It and its 95% interval are corrected "
                 "for selection bias, unlike the other tables. Its p value is not corrected."
             ]
-    header = ["Dataset", "Answer", "Good enough, %", "Gain", "p"]
+    header = ["Dataset", "Answer", "Good enough", "Gain", "p"]
     table = Table("The model to use for each dataset.", header, rows, notes, 2)
     return table if notes else table.only(range(3))

@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 MARKUP = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
 CODE = re.compile(r"`([^`\n]+)`")  # Our messages put keys and commands between backticks.
-MOST_NUMBERS = 6  # so many columns of numbers fit across an A4 page
+MOST_COLUMNS = 7  # so many columns fit across an A4 page
 GAIN, LOSS = "gain", "loss"
 
 
@@ -66,7 +66,7 @@ class Table:
 
         Each repeats the leading columns, which identify the rows.
         """
-        count = max(1, math.ceil(len(self.numbers) / MOST_NUMBERS))
+        count = max(1, math.ceil(len(self.numbers) / max(3, MOST_COLUMNS - self.names)))
         width = math.ceil(len(self.numbers) / count)
         for piece in range(count):
             yield self.with_numbers(self.numbers[piece * width : (piece + 1) * width])

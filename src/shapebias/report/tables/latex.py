@@ -15,11 +15,11 @@ ESCAPES = LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", 
 ESCAPES |= {'"': "''", "\\": r"\textbackslash{}", "ß": r"\ss{}", "ø": r"\o{}", "æ": r"\ae{}"}
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 # A line may break at a space, and inside a long name after a separator or 14 letters.
-BREAKS = re.compile(r"(?<=[a-zA-Z0-9][_./+-])(?=[a-zA-Z])|(?<=[^\s_./+-]{14})(?=[^\s_./+-]{3})")
-INTERVAL = re.compile(r"\[[^]]{,18}\]|\S+")  # It is kept on one line, like a word.
+BREAKS = re.compile(r"(?<=[a-zA-Z0-9][_./+])(?=[a-zA-Z])|(?<=[^\s_./+-]{14})(?=[^\s_./+-]{3})")
+INTERVAL = re.compile(r"\[[^]]{,18}\]\S*|\S+")  # It is kept on one line, like a word.
 
 # All lengths are in points. A float cannot break across pages, so it has at most so many lines.
-TEXT_WIDTH, NAMES_WIDTH, WIDEST, GAP, MOST_LINES = 345, 150, 130, 8, 36
+TEXT_WIDTH, NAMES_WIDTH, WIDEST, GAP, MOST_LINES = 345, 150, 130, 8, 32
 # These round up the widths of Computer Modern's letters at 8 pt.
 LETTERS = {2.4: ".,:;[]il'", 3.4: " ()-fjrst", 4.3: "0123456789acegoz/*", 4.8: "bdhknpquvxy_"}
 WIDTHS = {letter: width for width, letters in LETTERS.items() for letter in letters}
@@ -64,25 +64,34 @@ def _fitted(widths: list[tuple[float, float]], room: float) -> list[float]:
 def _pieces(table: Table) -> Iterator[tuple[Table, list[float]]]:
     """Split a table between its columns of numbers. Yield each piece with its column widths."""
     widths = [_widths(table, n) for n in range(len(table.header))]
-    room = TEXT_WIDTH - sum(_fitted(widths[: table.names], NAMES_WIDTH))
+    names = _fitted(widths[: table.names], NAMES_WIDTH)
+    widths[: table.names] = [(name, most) for name, (_, most) in zip(names, widths, strict=False)]
+    room = TEXT_WIDTH - sum(names)
     groups: list[list[int]] = [[]]
     for column in table.numbers:
         if groups[-1] and sum(widths[n][0] for n in (*groups[-1], column)) > room:
             groups.append([])
         groups[-1].append(column)
     for group in groups:
-        own = [widths[n] for n in (*range(table.names), *group)]
-        yield table.with_numbers(group), _fitted(own, TEXT_WIDTH)
+        numbers = [widths[n][1] for n in group]
+        if sum(numbers) > room:  # Every interval then goes below its value.
+            numbers = [widths[n][0] for n in group]
+        names = _fitted(widths[: table.names], TEXT_WIDTH - sum(numbers))
+        yield table.with_numbers(group), [*names, *numbers]
 
 
 def _without_constants(table: Table) -> Table:
-    """Move each column of names that is the same in all of several rows into the caption."""
-    same = [n for n in range(table.names) if len({row[n] for row in table.rows}) == 1]
-    if len(same) == table.names:
+    """Move names and counts that are the same in every row into the notes, to save width."""
+    same = [n for n in range(len(table.header)) if len({row[n] for row in table.rows}) == 1]
+    names = [n for n in same if n < table.names]
+    moved = [n for n in same if n >= table.names and table.rows[0][n].isdigit()]
+    if len(names) < table.names:
+        moved = names + moved
+    if not moved:
         return table
-    stated = (f"{table.header[n]}: {table.rows[0][n]}." for n in same)
-    narrower = table.only([n for n in range(len(table.header)) if n not in same])
-    return replace(narrower, caption=" ".join([table.caption, *stated]))
+    stated = "; ".join(f"{table.header[n]}: {table.rows[0][n]}" for n in moved)
+    narrower = table.only([n for n in range(len(table.header)) if n not in moved])
+    return replace(narrower, notes=[f"{stated}.", *table.notes])
 
 
 def _pages(rows: list[list[str]], widths: list[float]) -> list[list[list[str]]]:
@@ -102,7 +111,7 @@ def _row(cells: list[str], names: int) -> str:
         words = (latex_of(word).replace(" ", "~") for word in INTERVAL.findall(text))
         return (r"\raggedright " if column < names else r"\raggedleft ") + " ".join(words)
 
-    return " & ".join(cell(*each) for each in enumerate(cells)) + r" \tabularnewline"
+    return " & ".join(cell(*each) for each in enumerate(cells)) + r" \tabularnewline[2pt]"
 
 
 def latex_table(table: Table, label: str) -> str:

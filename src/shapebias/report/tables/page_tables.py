@@ -72,10 +72,9 @@ def differences(summary: Summary) -> Table:
         for (regime, other), pair in summary.comparisons.groupby(["regime", "against"], sort=False)
     ]
     caption = "Differences in percentage points, paired by image, with 95% intervals."
-    notes = [
-        "A difference whose interval excludes zero is blue (a gain) or red (a loss). † marks one "
-        "that is not significant after Holm's correction over all differences of this study."
-    ]
+    notes = ["A difference whose interval excludes zero is blue (a gain) or red (a loss)."]
+    if any("†" in cell for row in rows for cell in row[1:]):
+        notes.append("† is not significant after Holm's correction over all of the study's tests.")
     return Table(caption, ["Regimes", *_test_sets(summary)], rows, notes, 1)
 
 

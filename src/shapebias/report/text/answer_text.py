@@ -22,7 +22,7 @@ RULE = (
     "choice looks at test data."
 )
 NO_SHIFTED_SET = (
-    "No shifted set counts here, so this says nothing about images from another lab, camera or "
+    "Without a shifted test set, this says nothing about images from another lab, camera or "
     "artist. Add such images as `extra_tests`."
 )
 
@@ -87,7 +87,7 @@ def _why_chosen(answer: Answer, chosen: Outcome) -> Iterator[str]:
     mean = "mean " if len(answer.targets) > 1 else ""
     if len(answer.trained) > 1 and not answer.gain:
         if chosen is answer.choice.chosen:
-            yield f"No other model has a significant {mean}gain that outweighs its losses."
+            yield f"No other model has a significant {mean}gain there that outweighs its losses."
         else:
             yield f"Of the models that are good enough, it has the highest {mean}accuracy."
     rivals = list(filter(answer.is_good_everywhere, answer.choice.as_good))
@@ -103,22 +103,20 @@ def _why_chosen(answer: Answer, chosen: Outcome) -> Iterator[str]:
 
 
 def _shortfalls(answer: Answer, outcome: Outcome) -> Iterator[str]:
-    """Yield why a model is not good enough, wherever its accuracy alone would be."""
+    """Yield what is wrong with a model, apart from an accuracy that is too low."""
     for name in answer.targets:
         score, title = answer.scores[outcome.cell, name], answer.test_sets[name]
-        if score.accuracy < answer.good_enough or answer.is_good_enough(outcome, name):
-            continue
-        if answer.lacks_recall(score):
-            yield f"On {title} its recall of {score.weakest} is {score.recall:g}%."
-        else:
+        if not score.beats_guessing:
             yield f"On {title}, always predicting the largest class gets {score.guessing:.1f}%."
+        elif answer.lacks_recall(score):
+            yield f"On {title} its recall of {score.weakest} is {score.recall:g}%."
 
 
 def good_enough(answer: Answer) -> str:
     """Return the words that complete "Good enough is ..."."""
     text = f"a top-1 accuracy of at least {answer.good_enough:g}%"
     if not answer.wanted.accuracy:
-        text += f" ({ALLOWED_DROP} points below the best in distribution)"
+        text += f" (about {ALLOWED_DROP} points below the best in distribution)"
     if answer.wanted.recall:
         text += f" and a recall of at least {answer.wanted.recall:g}% for every class"
     each = "each of " if len(answer.targets) > 1 else ""
@@ -136,16 +134,15 @@ def warnings(answer: Answer) -> Iterator[str]:
         what = "is a single image, video or group" if groups else "has no image left to score"
         yield f"The test set {name} {what}, so the answer ignores it."
     for name, title in answer.test_sets.items():
-        guessers: dict[float, dict[str, None]] = defaultdict(dict)
+        guessers: dict[str, dict[str, None]] = defaultdict(dict)
         for outcome in answer.outcomes:
             score = answer.score(outcome, name)
             if score and min(score.accuracy, score.low) <= score.guessing < 100:
-                guessers[score.guessing][model_title(study, outcome)] = None
-        for guessing, titles in guessers.items():
-            yield (
-                f"On {title}, {listed(titles)} {'is' if len(titles) == 1 else 'are'} not clearly "
-                f"better than always predicting the largest class ({guessing:.1f}%)."
-            )
+                how = "clearly worse" if score.high < score.guessing else "not clearly better"
+                words = f"{how} than always predicting the largest class ({score.guessing:.1f}%)"
+                guessers[words][model_title(study, outcome)] = None
+        for words, titles in guessers.items():
+            yield f"On {title}, {listed(titles)} {'is' if len(titles) == 1 else 'are'} {words}."
     for outcome in (o for o in answer.outcomes if CUES in o.probes):
         for line in only_predictions(outcome.probes[CUES][0]):
             yield f"{model_title(study, outcome)}: {line}"

@@ -1,5 +1,6 @@
 """The methods text, which describes a study as a paper would."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -159,7 +160,8 @@ def _evaluation(study: Study, results: Results) -> Iterator[str]:
             if not table or table.scored(EXTRA + key)
         ]:
             yield f"We also report top-1 accuracy on {listed(extras)}."
-        yield from score_notes(name, table)
+        for note in score_notes(name, table):
+            yield re.sub(r"^`split: \w+`", "The split", note.removeprefix(f"{name}: "))
     if sources := sorted(set(results.frames["confidence"].calibrated_on) - {""}):
         yield (
             "We calibrated each trained model's probabilities by temperature scaling (Guo et al., "

@@ -72,6 +72,7 @@ def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
         _stylizer(study, outcome.cell, spec),
         "kept a running average of the weights" if spec.average_weights else None,
         _augmentation(spec),
+        _stylized_crops(spec),
         _optimiser(spec, records, {run.spec.setting.gamma for run in outcome.jobs.runs}),
         _frozen(spec),
         _epochs(spec),
@@ -141,7 +142,7 @@ def _stylizer(study: Study, cell: Cell, spec: RunSpec) -> str | None:
 
 
 def _augmentation(spec: RunSpec) -> str:
-    recipe, domains = spec.augmentation, KINDS[spec.regime].domains
+    recipe = spec.augmentation
     choices = ["the whole image", f"a resized crop of at least {100 * recipe.min_crop:g}% of it"]
     choices += ["a crop at native resolution"] * recipe.plain_crop
     choices += [f"a rotation by up to {recipe.rotation:g} degrees"] * bool(recipe.rotation)
@@ -151,12 +152,18 @@ def _augmentation(spec: RunSpec) -> str:
     jitter = f", colour jitter of {recipe.color_jitter:g}" * bool(recipe.color_jitter)
     jitter = ", vertical flips" * (recipe.vertical_flip or recipe.right_angle_turns) + jitter
     jitter += ", right-angle turns" * recipe.right_angle_turns
-    stylized = (
-        f" (stylized images got only the first two, with crops of at least {STYLIZED_MIN_CROP:.0%})"
-    ) * (STYLIZED in domains)
     return (
         f"augmented the training images with horizontal flips{jitter} and a uniform choice among "
-        f"{listed(choices)}{stylized}. Validation and test images were {framed}"
+        f"{listed(choices)}. Validation and test images were {framed}"
+    )
+
+
+def _stylized_crops(spec: RunSpec) -> str | None:
+    if STYLIZED not in KINDS[spec.regime].domains:
+        return None
+    return (
+        "augmented stylized images with a choice of only the whole image or a crop of at least "
+        f"{STYLIZED_MIN_CROP:.0%} of it"
     )
 
 
@@ -212,25 +219,25 @@ def _batched_loading(records: Sequence[Record]) -> str | None:
     return "cropped and resized the decoded images a batch at a time"
 
 
-def _values(settings: Sequence[Setting], spec: RunSpec) -> str:
-    """List the values that each hyperparameter takes in these settings."""
+def _values(settings: Sequence[Setting], spec: RunSpec) -> list[str]:
+    """Return a phrase for each hyperparameter, with the values that it takes in these settings."""
     rates = dict.fromkeys(f"{s.classifier_rate:g}/{s.backbone_rate:g}" for s in settings)
-    parts = [f"classifier/backbone learning rates {', '.join(rates)}"]
+    parts = [f"learning rates (classifier/backbone) of {listed(rates, 'or')}"]
     for axis, title in AXES.items():
         values = dict.fromkeys(getattr(setting, axis) for setting in settings)
         if None not in values and (axis != "gamma" or SCHEDULES[spec.schedule].uses_gamma):
-            parts.append(f"{title} {', '.join(f'{value:g}' for value in values)}")
-    return "; ".join(parts)
+            parts.append(f"a {title} of {listed((f'{value:g}' for value in values), 'or')}")
+    return parts
 
 
-def _grid(jobs: CellJobs) -> str:
+def _grid(jobs: CellJobs) -> Fact:
     settings = [run.spec.setting for run in jobs.first_runs]
     values = _values(settings, jobs.runs[0].spec)
-    return (
-        f"used one hyperparameter setting: {values}"
-        if len(settings) == 1
-        else f"tried all {len(settings)} combinations of {values}"
-    )
+    if len(settings) > 1:
+        return f"tried all {len(settings)} combinations of {listed(values)}"
+    # Lambda gets its own sentence, so that the rest is said once for all regimes.
+    last = [values.pop()] if KINDS[jobs.runs[0].spec.regime].adversarial else []
+    return [f"used {listed(part)}" for part in (values, last) if part]
 
 
 def _halving(jobs: CellJobs) -> str | None:
@@ -283,4 +290,6 @@ def _best_setting(outcome: Outcome) -> str | None:
     if len(outcome.jobs.tried) == 1 or not outcome.winner:
         return None
     values = _values([outcome.winner.spec.setting], outcome.winner.spec)
-    return f"tried {len(outcome.jobs.tried)} settings in all, of which the best had {values}"
+    return (
+        f"tried {len(outcome.jobs.tried)} settings in all, of which the best had {listed(values)}"
+    )

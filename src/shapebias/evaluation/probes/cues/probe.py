@@ -91,9 +91,9 @@ class Cues(Probe):
         assert study.judge
         assert study.partner
         yield (
-            f"A second network ({study.judge.title}) checked that shape alone and texture alone "
-            f"each tell the classes apart. It alternated with a third ({study.partner.title}) to "
-            "synthesise the textures."
+            f"A second network ({study.judge.title}) checked whether shape alone and texture alone "
+            "each tell the classes apart, and we give a shape bias only if they do. It alternated "
+            f"with a third ({study.partner.title}) to synthesise the textures."
         )
         yield (
             "The background was a plain backdrop that reached the edge, or else a border of 7% of "
