@@ -42,6 +42,7 @@ MARKERS, LINES = "os^Dv<>P", ("-", "--", "-.", ":")
 TONES = {GAIN: "#0b5fa5", LOSS: "#b3261e", "": "#6b6b6b"}
 # The report shows each panel by itself. One of this width, in inches, can be read on a phone.
 PANEL_WIDTH, PANELS_ACROSS, DPI = 3.9, 3, 150
+PADDING = 0.1  # inches around a saved figure
 
 EXAMPLE_ROWS = ("as tested", "centre crop", "stylized")
 
@@ -79,10 +80,15 @@ def save(figure: Figure, name: str, study: Study) -> None:
     Unlike a footnote, metadata does not show when the figure is placed in a paper.
     """
     metadata = {"Subject": " ".join(provenance_notes(study))}
+    figure.set_dpi(DPI)  # The page finds each panel by its position in pixels.
+    if engine := figure.get_layout_engine():  # Otherwise each format would lay it out twice.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    edge = figure.get_tightbbox().padded(PADDING)
     for path in paths.figure_files(name):
         with atomic(path) as temporary:
             figure.savefig(
-                temporary, format=path.suffix[1:], dpi=DPI, bbox_inches="tight", metadata=metadata
+                temporary, format=path.suffix[1:], dpi=DPI, bbox_inches=edge, metadata=metadata
             )
 
 

@@ -12,11 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 from PIL import Image, ImageOps
 
-from shapebias.report.figures.charts import DPI
+from shapebias.report.figures.charts import DPI, PADDING
 from shapebias.report.tables.formats import CODE
 
 THUMBNAIL, CSS_DPI = 160, 96
-PADDING = 0.1  # Matplotlib saves so many inches around a figure.
 NOT_PROSE = re.compile(r"(<pre>.*?</pre>|<title>.*?</title>|<[^>]*>)", re.DOTALL)
 
 _templates = Environment(
