@@ -166,7 +166,7 @@ def test_two_backbones_predict_alike_from_features_pixels_and_the_cards_code(
     assert (list(labels), confidences) == (list(rows.predicted), pytest.approx(wanted, abs=0.02))
     printed = subprocess.check_output([sys.executable, "predict.py", *files], text=True)
     found = pd.read_csv(io.StringIO(printed))
-    assert list(found.confidence) == pytest.approx(list(wanted), abs=0.02)
+    assert list(found.confidence) == pytest.approx(list(wanted), abs=1e-3)
     for folder in (study.folder / run.folder, study.folder / "exported"):
         model = shapebias.load(folder)
         found = model(torch.stack(list(map(model.read, files)))).softmax(dim=1).amax(dim=1)

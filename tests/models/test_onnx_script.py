@@ -55,10 +55,10 @@ REFUSED = {
 @pytest.mark.parametrize("name", READ)
 def test_the_script_gets_the_pixels_that_a_study_gets(name, tmp_path):
     READ[name](path := tmp_path / name)
-    for framing in (Framing.named("squash", 32), Framing.named("crop", 45)):
+    for framing in (Framing(32), Framing(224), Framing.named("crop", 45)):
         found = script.read(path, framing.size, framing.crop and framing.shorter_side)
         wanted = framing(rescaled(path.read_bytes(), PLAIN)).numpy()
-        assert np.abs(255 * found - wanted).max() < 1.01
+        assert np.array_equal(np.rint(255 * found), wanted)
 
 
 @pytest.mark.parametrize("name", REFUSED)

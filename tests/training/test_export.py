@@ -39,7 +39,7 @@ def check_script(export, photos, wanted):
     assert "config.json" in result.stderr
     found = pd.read_csv(io.StringIO(result.stdout))
     assert found[["path", "predicted"]].equals(wanted[["path", "predicted"]])
-    assert list(found.confidence) == pytest.approx(list(wanted.confidence), abs=0.02)
+    assert list(found.confidence) == pytest.approx(list(wanted.confidence), abs=3e-4)
     is_clear = found.confidence != round(least, 4)
     assert found.low_confidence[is_clear].equals(found.confidence[is_clear] < least)
     assert b"site-packages" not in (export / "model.onnx").read_bytes()

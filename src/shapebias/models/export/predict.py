@@ -38,6 +38,17 @@ def check(image: Image.Image, path: Path) -> None:
             raise ValueError("it is not a plain 8-bit grey or RGB TIFF file")
 
 
+def resize_rows(pixels: np.ndarray, size: int) -> np.ndarray:
+    """Resize the first axis bilinearly. This rounds as PyTorch does, and Pillow does not."""
+    scale = len(pixels) / size
+    offsets = np.arange(len(pixels)) + 0.5 - scale * (np.arange(size)[:, None] + 0.5)
+    weights = np.maximum(0, 1 - abs(offsets) / max(1, scale))
+    weights /= weights.sum(axis=1, keepdims=True)
+    unit = 2 ** int(np.log2(32767.5 / weights.max()))  # PyTorch's weights are 16-bit integers.
+    weights = (np.floor(weights * unit + 0.5) / unit).astype(np.float32)
+    return np.floor(np.tensordot(weights, pixels, 1) + 0.5).clip(0, 255)
+
+
 def read(path: Path, size: int, shorter_side: int | None) -> np.ndarray:
     """Return an image as RGB floats in 0..1, of shape (3, size, size)."""
     with Image.open(path, formats=FORMATS) as opened:
@@ -47,11 +58,13 @@ def read(path: Path, size: int, shorter_side: int | None) -> np.ndarray:
         image = ImageOps.exif_transpose(opened)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    width, height = size, size
-    if shorter_side:
-        width, height = (int(shorter_side * side / min(image.size)) for side in image.size)
-    image = image.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)
+    image = image.convert("RGB")
+    if not shorter_side:
+        columns = resize_rows(np.asarray(image, np.float32).swapaxes(0, 1), size)
+        return resize_rows(columns.swapaxes(0, 1), size).transpose(2, 0, 1) / 255
+    width, height = (int(shorter_side * side / min(image.size)) for side in image.size)
     left, top = round((width - size) / 2), round((height - size) / 2)
+    image = image.resize((width, height), Image.Resampling.BILINEAR)
     pixels = np.asarray(image.crop((left, top, left + size, top + size)), np.float32)
     return pixels.transpose(2, 0, 1) / 255
 
@@ -74,8 +87,11 @@ def main() -> int:
     if not (files := [file for path in arguments.images for file in files_in(path)]):
         parser.error("no images were found")
     onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"))
+    options = onnxruntime.SessionOptions()  # By default, idle threads keep their cores busy.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(Path(__file__).with_name("model.onnx"), options)
     about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
+    sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
     writer, refused = csv.writer(sys.stdout, lineterminator="\n"), 0
     writer.writerow(["path", "predicted", "confidence", *(["low_confidence"] if marks else [])])
     for path in files:
