@@ -54,6 +54,7 @@ def store(study, accuracies, classes=("cat", "dog")):
                 if wanted := accuracies[jobs.cell.regime]:
                     _runs(jobs, wanted == "diverged", classes)
                     _tests(frozen, jobs, wanted, classes)
+                    _causes(frozen, jobs, wanted, classes)
         with every_prediction_scored():
             write_tables(Graph(frozen))
     return study.folder / "results"
@@ -93,6 +94,23 @@ def _tests(study, jobs, wanted, classes):
         task.write_record(facts, [records.PREDICTIONS] * bool(run))
 
 
+def _causes(study, jobs, wanted, classes):
+    """Store an experiment in which undoing the colours gives the accuracy `recoloured`, if any."""
+    if not ((task := jobs.causes) and task.selection.is_done() and wanted != "diverged"):
+        return
+    sets, tables = {}, []
+    for name, key in study.shifted_sets(jobs.cell.dataset).items():
+        scores = {("applied", "none"): wanted["base"], ("undone", "none"): wanted[name]}
+        scores["undone", "colour"] = wanted.get("recoloured", wanted[name])
+        for (direction, edit), accuracy in scores.items():
+            table = predictions(accuracy, (jobs.cell, 0), classes)
+            tables.append(table.assign(test_set=key, direction=direction, edit=edit))
+        sizes = {"scale": 1, "sharpness": 1, "colour": 9, "mean_rgb": [[0] * 3, [9] * 3]}
+        sets[key] = {"differences": sizes | {"is_whole": False}, "pictures": {}}
+    write_text(task.folder / records.PREDICTIONS, pd.concat(tables).to_csv(index=False))
+    task.write_record({"sets": sets}, [records.PREDICTIONS])
+
+
 def check_statistics(results):
     """Assert that the methods text names a statistic if, and only if, a table holds it."""
     summary, pairs, answers = (
@@ -116,6 +134,9 @@ def check_statistics(results):
     assert named == {name for name, is_there in is_in_a_table.items() if is_there}
     assert ("good enough" in text) == answers.least_accuracy.notna().any()
     assert ("linearised ratio" in text) == ("kept" in measures)
+    file = results / "tables/causes.csv"
+    is_tested = file.exists() and pd.read_csv(file).p_holm.notna().any()
+    assert ("number of edits" in (results / "methods.md").read_text()) == is_tested
     for gain in answers.gain.dropna():
         assert f"{gain:+.1f} [" in text_of(results / "report.html")
 

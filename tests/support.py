@@ -203,3 +203,11 @@ class JobFailed(Exception):
 def job_counts(output):
     stats = output.partition("Job stats:")[2].partition("\ntotal")[0]
     return {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", stats, re.M)}
+
+
+def discs(seed, count=24):
+    """Return RGB images in 0..1 of a grainy disc on a grainy ground. Odd ones have larger discs."""
+    generator, side = torch.Generator().manual_seed(seed), torch.linspace(-1, 1, 96)
+    radii = 0.3 + 0.1 * (torch.arange(count) % 2) + 0.03 * torch.rand(count, generator=generator)
+    inside = side[:, None] ** 2 + side**2 < radii.view(-1, 1, 1, 1) ** 2
+    return 0.15 + 0.5 * inside + 0.2 * torch.rand(count, 3, 96, 96, generator=generator)

@@ -27,6 +27,7 @@ set-resources:
   embed: *gpu_job
   probe_images: *gpu_job
   probe: *gpu_job
+  find_causes: *gpu_job
   style_bank:
     <<: *gpu_job
     mem_mb: 16000 * attempt

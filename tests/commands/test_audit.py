@@ -32,11 +32,34 @@ def test_a_colour_histogram_relies_on_colour(photos):
         result = shapebias.audit(by_tint, photos, size=32)
     assert (result.verdict, result.n, result.accuracy) == ("colour", 40, 100)
     assert (result.shape_bias, result.conflicts) == (None, 8)
-    assert [line.partition(" for every image")[0] for line in result.warnings] == [
+    assert (result.accuracy_in_grey, result.accuracy_smaller, result.causes) == (50, 100, [])
+    assert "needs colour" in result.warnings[0]
+    assert [line.partition(" for every image")[0] for line in result.warnings[1:]] == [
         f"With {cue} alone the model predicts '<b>cat'" for cue in ("shape", "texture")
     ]
     wanted = {"shape": 0, "texture": 0, "colour": 100, "background": 100}
     assert result.reliance == pytest.approx(wanted)
+
+
+def test_shifted_images_are_explained_with_labels_and_without(photos, cli, tmp_path):
+    for tint, label in enumerate(("<b>cat", "DOG", "fox")):
+        for n in range(20):
+            image = picture((label, n, "shifted"), tint=tint).point(
+                [*range(256), *(value // 4 for value in range(256)), *range(256)]
+            )
+            save(tmp_path / f"lab/{label}/{n}.png", image)
+            if label != "fox":
+                save(tmp_path / f"flat/{tint}{n}.png", image)
+    (tmp_path / "models.py").write_text("from test_audit import by_tint\ngood = lambda: by_tint\n")
+    flags = ("--size=32", "--conflicts=2", "--shifted=lab", "--shifted=flat", "--json")
+    done = cli("audit", "models.py:good", photos, *flags)
+    result = json.loads(done.stdout)
+    lab, flat = (row for row in result["causes"] if row["named"])
+    assert (lab["cause"], lab["drop"], lab["points_won_back"]) == ("colour", 50, 50)
+    assert (flat["cause"], flat["drop"], flat["points_lost"]) == ("colour", None, 50)
+    assert ("fox" in result["warnings"][0], "without labels" in result["warnings"][1]) == (1, 1)
+    assert done.stderr.index("Undoing it") < done.stderr.index("Shape bias")
+    assert "Undoing it" in (tmp_path / "audit/report.html").read_text()
 
 
 def test_a_wrong_list_of_classes_is_audited_with_a_warning_and_a_wrong_guess_stops(photos):

@@ -9,7 +9,6 @@ from support import picture
 
 from shapebias.data.shortcuts.findings import find_shortcuts
 from shapebias.data.shortcuts.properties import of_file
-from shapebias.data.shortcuts.shifts import differences
 
 LABELS = ["a", "b", "c"] * 15
 
@@ -56,19 +55,3 @@ def test_a_colour_that_fills_the_image_is_no_shortcut():
 
 def test_equal_properties_in_sorted_files_are_no_shortcut():
     assert find_shortcuts([measured(n) for n in range(len(LABELS))], sorted(LABELS)) == []
-
-
-@pytest.mark.parametrize(
-    ("edit", "aspect", "word"),
-    [
-        (blurred, "sharpness", "blurred"),
-        (lambda image: image.point(lambda value: value // 2), "colour", "darker"),
-        (lambda image: Image.fromarray(np.tile(image, (4, 4, 1))), "scale", "smaller"),
-        (lambda image: ImageOps.expand(image, 10, "white"), "background", "differ"),
-    ],
-)
-def test_a_shift_is_described(edit, aspect, word):
-    source, same = ([measured(n) for n in range(start, start + 30)] for start in (0, 30))
-    assert not any(each.words for each in differences(source, same))
-    found = differences(source, [measured(n, edit) for n in range(30, 60)])
-    assert word in {each.aspect: each.words for each in found}[aspect]

@@ -190,12 +190,20 @@ def test_the_report_says_what_labels_would_buy(study):
     assert float(curve.high[0]) < float(curve.accuracy[1])
     answer = text_of(study.folder / "results/report.html", "answer")
     assert "What labels would buy" in answer
-    assert (
-        "Next, label new images, picked at random, until you have 10 like those of field" in answer
-    )
+    assert "Label 10 random images" in answer
     assert "This is not a test score" not in answer
     methods = (study.folder / "results/methods.md").read_text()
     assert methods.count("6 labelled and 8 unlabelled target images") == 3  # data, adapt and head
+
+
+def test_the_experiment_on_causes_scores_the_tables_own_images(study):
+    causes, summary = (study.table(f"tables/{name}.csv") for name in ("causes", "summary"))
+    base = summary.set_index("regime").loc["base"]
+    assert {*causes.regime, *causes.test_set} == {"base", "field"}
+    assert {"scale", "colour", "sharpness"} < set(causes.cause)
+    drop = float(base.base_accuracy) - float(base.field_accuracy)
+    assert float(causes["drop"][0]) == pytest.approx(drop, abs=0.1)
+    assert "Undoing it wins back" in text_of(study.folder / "results/report.html", "answer")
 
 
 def test_labels_with_no_test_set_give_a_cross_validated_accuracy(study):

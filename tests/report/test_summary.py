@@ -170,19 +170,29 @@ def test_another_number_for_good_enough_renews_the_report_and_no_run(with_extras
 
 def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
     text = summary_of(with_extras, TEN, base=BASE | {"sketches": 84, "cartoons": 91})
-    assert "Accuracy drops by 6 points on sketches." in text
-    assert "Accuracy does not drop on cartoons." in text
-    assert "Next, " not in text
+    assert ("falls by 6 points" in text, "no drop to explain" in text) == (True, True)
+    assert "Next step" not in text
+
+
+def test_a_cause_whose_undoing_is_enough_leads_to_its_repair(with_extras):
+    text = summary_of(with_extras, TEN, base=BASE | {"recoloured": 88})
+    assert text.count("The cause is colour.") == text.count("already gives 88%") == 2
+    assert "Label" not in text
+    first = with_extras.table("tables/causes.csv").groupby("test_set").first()
+    assert list(first.cause + first.named + first.points_won_back) == [
+        "colourTrue18.0",
+        "colourTrue28.0",
+    ]
 
 
 def test_a_large_drop_asks_for_labels_with_lines_for_the_study_file(with_extras):
     text = summary_of(with_extras, TEN)
-    assert "Accuracy drops by 30 points on sketches." in text
+    assert text.count("differ in content") == 2
     page = (with_extras.folder / "results/report.html").read_text()
     lines = yaml.safe_load(html.unescape(re.search("<pre>(datasets.*?)</pre>", page, re.DOTALL)[1]))
     rows = validate(merge(with_extras.config, lines)).rows
     assert [row.regime for row in rows.values()] == ["base", "frozen_adapt"]
-    assert "until you have 30 like those of cartoons and 30 like those of sketches" in text
+    assert text.count("Label 30 random images") == 2
 
 
 @pytest.mark.parametrize(("enough", "count"), [(50, 30), (80, 60), (99, 120)])
@@ -198,8 +208,8 @@ def test_the_next_step_is_the_fewest_further_labels_that_are_enough(enough, coun
 
 def test_a_drop_that_the_recommended_model_wins_back_needs_no_next_step(with_extras):
     text = summary_of(with_extras, TEN, shape={"sketches": 88, "cartoons": 88})
-    assert "Accuracy drops by 30 points on sketches." in text
-    assert "Next, " not in text
+    assert "falls by 30 points" in text
+    assert "Next step" not in text
 
 
 def test_images_that_were_set_aside_on_request_are_counted_but_not_warned_of(with_extras):
@@ -228,10 +238,8 @@ def test_where_every_model_fails_none_is_recommended(with_extras):
     assert "Andrews" not in (with_extras.folder / "results/methods.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("sketches", "claim"), [(30, "The likely cause is"), (90, "The data have")]
-)
-def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches, claim):
+@pytest.mark.parametrize(("sketches", "is_cause"), [(30, True), (90, False)])
+def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches, is_cause):
     for number in range(30):
         image = picture(("plain", number))
         save(
@@ -242,8 +250,9 @@ def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches
         lambda g: g.packs.values()
     )
     text = summary_of(with_extras, base=BASE | {"sketches": sketches, "cartoons": 90})
-    assert re.search(f"{claim} a shortcut.*'cat' and 'dog' can be told from the size", text)
-    assert "shapebias run splits" in text
+    assert text.count("'cat' and 'dog' can be told from the size") == 1
+    assert ("The cause is a shortcut" in text) == is_cause
+    assert "every class in the same way" in text
 
 
 def test_unfinished_and_diverged_runs_are_named(with_extras):

@@ -40,6 +40,26 @@ rule label_curve:
         JOB
 
 
+FIND_CAUSES = DRIVER.stage("find_causes")
+
+
+rule find_causes:
+    """Test whether scale, colour or sharpness makes the base model fail on each shifted set."""
+    input:
+        selection=FIND_CAUSES.needs("selection"),  # from predict
+        photos=FIND_CAUSES.needs("photos"),  # from pack
+        shifted=FIND_CAUSES.needs("shifted"),  # from pack
+    output:
+        FIND_CAUSES.output,
+    log:
+        FIND_CAUSES.log,
+    conda:
+        ENVIRONMENT
+    threads: FIND_CAUSES.threads
+    shell:
+        JOB
+
+
 PROBE_IMAGES = DRIVER.stage("probe_images")
 
 

@@ -88,6 +88,14 @@ def audit_command(
         list[str] | None,
         typer.Option(metavar="MODEL...", help="Further models to compare on the same images."),
     ] = None,
+    shifted: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Images from another site, best with labels, to test why the model fails there. "
+            "Repeatable.",
+        ),
+    ] = None,
     conflicts: Annotated[
         int, typer.Option(min=2, help="The most cue conflicts. More give a narrower interval.")
     ] = DEFAULT_CONFLICTS,
@@ -150,6 +158,7 @@ def audit_command(
             duplicates=duplicates,
         ),
     )
+    shifted_trees = [open_tree(path) for path in dict.fromkeys(shifted or ())]
     identity = outputs.identity_of(model, run_folder(first.path) or first.path, data)
     results, page = out / "audit.json", out / "report.html"
     outputs.check_own(() if overwrite else (results, page), identity, "--out")
@@ -171,7 +180,7 @@ def audit_command(
     limit = Limit("--images", images, ("--conflicts", conflicts))
     printed: set[str] = set()
     try:
-        for result in run_audit(models, tree, networks, limit, chosen, reading):
+        for result in run_audit(models, tree, networks, limit, chosen, reading, shifted_trees):
             lines = new_lines(result, printed)
             print(*lines, sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
             if result.reliance:
@@ -228,6 +237,7 @@ def audit(
     size: int | None = None,
     images: int | None = None,
     *,
+    shifted: str | os.PathLike[str] | None = None,
     conflicts: int = DEFAULT_CONFLICTS,
     device: "str | torch.device | None" = None,
     framing: str | None = None,
@@ -246,8 +256,9 @@ def audit(
 
     `model` takes RGB floats in 0..1, of shape (N, 3, size, size), and returns logits. `data` is a
     folder or archive of labelled images. At most `images` of them are edited to test each cue.
-    `classes` holds the class name of each output, and defaults to the sorted class names. The
-    result has the keys of the command's JSON as attributes.
+    `classes` holds the class name of each output, and defaults to the sorted class names.
+    `shifted` holds images from another site, to test why the model fails there. The result has the
+    keys of the command's JSON as attributes.
 
     Images are resized to 224 x 224 px, unless you give `size` or `framing` (whether to squash or
     crop them). A model from `load` gets the preprocessing of its training, and is not scored on the
@@ -285,6 +296,7 @@ def audit(
         device = "cuda" if torch.cuda.is_available() else "cpu"
     chosen = torch.device(device or next(parameters, torch.empty(0)).device)
     tree, networks = open_tree(Path(data).expanduser()), SynthesisNetworks([given.architecture])
+    others = [open_tree(Path(shifted).expanduser())] if shifted else []
     limit = Limit("`images`", images or DEFAULT_IMAGES, ("`conflicts`", conflicts))
     on_thread = without_denormals if chosen.type == "cpu" else nullcontext
     # Synthesising conflicts needs gradients, which inference mode forbids.
@@ -293,9 +305,8 @@ def audit(
             given, network=network, preprocessing=given.preprocessing.with_options(options)
         )
         try:
-            *_, result = run_audit(
-                [Audited(given, classes, seen_by(folder))], tree, networks, limit, chosen, reading
-            )
+            models = [Audited(given, classes, seen_by(folder))]
+            *_, result = run_audit(models, tree, networks, limit, chosen, reading, others)
         except WrongAssumption as wrong:
             raise wrong.explained(lambda o: ", ".join(f"{k}={v!r}" for k, v in o.items())) from None
     return result

@@ -6,6 +6,7 @@ import pandas as pd
 
 from shapebias.report.analysis import frames, paper, probe_frames
 from shapebias.report.analysis.answer import Answer
+from shapebias.report.analysis.causes import causes_frame, examined
 from shapebias.report.analysis.confidence import confidence_frame
 from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.analysis.outcomes import outcomes
@@ -25,6 +26,7 @@ class Results:
         self.images = {name: table_if_any(graph, name) for name in graph.packs}
         self.notes = [line for pair in self.images.items() for line in score_notes(*pair)]
         self.outcomes = found = outcomes(graph, self.images, self.facts)
+        self.causes = {o.cell: examined(study, o) for o in found if o.jobs.causes}
         summary = frames.summary_frame(study, found)
         self.answers = {
             name: Answer(study, [outcome for outcome in found if outcome.cell.dataset == name])
@@ -40,6 +42,7 @@ class Results:
             "confusion": frames.confusion_frame(study, found),
             "label_curve": frames.label_curve_frame(study, found),
             "confidence": confidence_frame(study, found),
+            "causes": causes_frame(self.causes),
             "paper": paper.paper_frame(study, summary),
             "probes": probe_frames.probes_frame(study, found),
             **{name: frames.regime_frame(study, summary, name) for name in study.config.rows},

@@ -17,7 +17,7 @@ from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry import probes
 from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
-from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, STYLIZED
+from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, LABELLED, STYLIZED, UNLABELLED
 from shapebias.spec.specs import (
     PREDICT_VERSION,
     OwnRegimeSpec,
@@ -199,12 +199,26 @@ class Study(Frozen):
         has_features = any(row.method.is_head or row.teachers for row in self.config.rows.values())
         return has_features and any(self.extra_tests.values()) and self.first_format > 2
 
+    def shifted_sets(self, dataset: str) -> dict[str, str]:
+        """Map the title of each set from another site to its name in the table of images."""
+        own = self.sets_of(dataset)
+        folders = {f"{key} folder": key for key in (UNLABELLED, LABELLED)}
+        return {title: key for title, key in (self.extra_columns | folders).items() if key in own}
+
+    @property
+    def examined_row(self) -> str | None:
+        """Return the row whose failures the study explains: `base`, or else a given model."""
+        if self.first_format <= 2 or not any(map(self.shifted_sets, self.datasets)):
+            return None
+        return BASE if BASE in self.config.rows else next(iter(self.given), None)
+
     @property
     def table_names(self) -> list[str]:
         wanted = {
             "paper": self.datasets.keys() & BUILT_IN.keys(),
             "probes": self.config.probes,
             "label_curve": self.has_label_curves,
+            "causes": self.examined_row,
         }
         return [name for name in (*TABLE_NAMES, *self.config.rows) if wanted.get(name, True)]
 

@@ -18,7 +18,7 @@ METHODS = (RESULTS / "methods.md", RESULTS / "methods.tex")
 OUT_OF_DATE = TABLES / "OUT_OF_DATE.txt"
 # These table names are reserved, so no regime or variant may have one of them.
 FORMATTED_TABLES = ("answer", "summary", "comparisons", "paper", "probes")
-CSV_ONLY = ("runs", "search", "per_class", "confusion", "label_curve", "confidence")
+CSV_ONLY = ("runs", "search", "per_class", "confusion", "label_curve", "causes", "confidence")
 TABLE_NAMES = (*FORMATTED_TABLES, *CSV_ONLY)
 
 CELL = "{dataset}/{model}/{regime}"

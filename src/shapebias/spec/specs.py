@@ -26,6 +26,7 @@ TARGET_VERSION = 1
 COPIES_VERSION = 2
 FEATURES_VERSION = 1
 CURVE_VERSION = 1
+CAUSES_VERSION = 1
 
 
 Views = tuple[tuple[str, float], ...]  # Each view's name, with its share of the images.
@@ -302,6 +303,12 @@ class LabelCurveSpec(Spec):
     backbones: tuple[FeaturesSpec, ...]
     table: str  # This is the digest of the dataset's table of images.
     seed: int
+    version: int
+
+
+class CausesSpec(Spec):
+    selection: str  # This and `table` are digests.
+    table: str
     version: int
 
 

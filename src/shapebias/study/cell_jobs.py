@@ -9,7 +9,7 @@ from typing import NamedTuple
 from shapebias.spec.specs import Spec
 from shapebias.study.grid import Cell
 from shapebias.study.search import halving, widening
-from shapebias.study.stages.evaluate import FollowUp, LabelCurve, Predict, Probe
+from shapebias.study.stages.evaluate import FindCauses, FollowUp, LabelCurve, Predict, Probe
 from shapebias.study.stages.train import Halve, Run, Widen
 from shapebias.study.tasks import CellTask
 
@@ -48,6 +48,7 @@ class CellJobs:
     selections: list[Predict] = field(default_factory=list)
     follow_ups: list[FollowUp[Spec]] = field(default_factory=list)
     label_curve: LabelCurve | None = None  # At most one cell of each dataset has this.
+    causes: FindCauses | None = None  # It examines the first selection.
 
     @property
     def is_settled(self) -> bool:
@@ -116,7 +117,7 @@ class CellJobs:
     @property
     def tests(self) -> list[CellTask[Spec]]:
         """Return the jobs that evaluate the best models on test images."""
-        return [*self.selections, *self.follow_ups, *filter(None, [self.label_curve])]
+        return [*self.selections, *self.follow_ups, *filter(None, [self.label_curve, self.causes])]
 
     def goals(self, goal: str = "all") -> list[CellTask[Spec]]:
         """Return the jobs that train the runs, and those that decide which runs to train next.

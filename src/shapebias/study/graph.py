@@ -18,7 +18,7 @@ from shapebias.study.shared_tasks import SharedTasks, TaskRegister
 from shapebias.study.stages import STAGES
 from shapebias.study.stages.cluster import CheckGpu
 from shapebias.study.stages.data import Download, FetchWeights, Pack
-from shapebias.study.stages.evaluate import FollowUp, LabelCurve, Predict
+from shapebias.study.stages.evaluate import FindCauses, FollowUp, LabelCurve, Predict
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import (
     Embed,
@@ -189,8 +189,8 @@ class Graph:
         config, jobs = self.study.config, self.jobs_of(cell)
         first = jobs.first_runs
         selection = self.selection(cell, first[:1])
-        curve = filter(None, [jobs.label_curve])
-        tests = outputs([selection, *self._follow_ups(selection), *curve])
+        further = filter(None, [jobs.label_curve, self._causes(selection)])
+        tests = outputs([selection, *self._follow_ups(selection), *further])
         return digest(outputs(first), config.grid.seeds, config.search.rounds, tests, *jobs.cuts)
 
     def cell_target(self, cell: Cell, goal: str) -> str:
@@ -236,6 +236,7 @@ class Graph:
         choices = (jobs.tuning, *([run] for run in jobs.repeats))
         jobs.selections = [self.selection(cell, runs) for runs in choices]
         jobs.follow_ups = [task for one in jobs.selections for task in self._follow_ups(one)]
+        jobs.causes = self._causes(jobs.selections[0])
         return jobs
 
     def _any_spec(self, cell: Cell) -> specs.RunSpec:
@@ -289,6 +290,21 @@ class Graph:
         features, pack = self._test_features(dataset, backbones.items()), self.packs[dataset]
         return self.tasks.add(
             LabelCurve(study=self.study, spec=spec, cell=cell, photos=pack, features=features)
+        )
+
+    def _causes(self, selection: Predict) -> FindCauses | None:
+        study, cell = self.study, selection.cell
+        names = study.shifted_sets(cell.dataset).values()
+        if cell.regime != study.examined_row or not names:
+            return None
+        spec = specs.CausesSpec(
+            selection=selection.spec.digest,
+            table=study.tables[cell.dataset],
+            version=specs.CAUSES_VERSION,
+        )
+        packs = tuple(self.shared.pack(cell.dataset, name) for name in names)
+        return self.tasks.add(
+            FindCauses(study=study, spec=spec, cell=cell, selection=selection, shifted=packs)
         )
 
     def _run(self, stage: type[Train], cell: Cell, spec: specs.RunSpec, **rungs: int) -> Train:

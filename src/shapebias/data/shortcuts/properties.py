@@ -16,7 +16,7 @@ SIDE = 224  # Images are measured at a model's usual input size.
 # These are shares of the side. The edge is a thinner border, which shows a narrow frame.
 BORDER, EDGE, CENTRE = 0.07, 0.004, 0.43
 PERCENTILES = (10, 50, 90)
-LEVELS = 5  # Detail is measured at this many scales, each twice as coarse as the last.
+LEVELS = 3  # Detail is measured at this many scales, each twice as coarse as the last.
 
 Properties = dict[str, NDArray[np.float64]]  # Each property is a short vector of numbers.
 
@@ -57,16 +57,12 @@ def of_pixels(image: Image.Image) -> Properties:
     image = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
     pixels, depth = np.asarray(image), depth_from_border(SIDE)
     detail = _detail(image)
-    coarser = np.exp(detail[1:]) / np.exp(detail[1:]).sum()
     return {
         "border": _percentiles(pixels[depth < BORDER]),
         "edge": _percentiles(pixels[depth < EDGE]),
         "centre": _percentiles(pixels[depth > (1 - CENTRE) / 2]),
         "brightness": np.array([pixels.mean()]),
-        "saturation": np.array([np.ptp(pixels[::4, ::4], axis=2).mean()]),
         "sharpness": -np.diff(detail[:3]),
-        "fine_detail": detail[:1],
-        "scale": np.array([coarser @ np.arange(len(coarser))]),
     }
 
 

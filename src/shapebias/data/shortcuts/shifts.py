@@ -1,66 +1,122 @@
-"""This module describes how the images of an extra test set differ from the training dataset's."""
+"""Estimates, without labels, how two sets of images differ in scale, sharpness and colour.
 
-from collections.abc import Sequence
+Each image is described by its colours and its amount of detail, in rings from its centre to its
+border. The estimate is the edit that brings the two sets' descriptions closest. It uses no network,
+and it is not yet a cause: sets that differ in content can also seem to differ in scale.
+"""
+
+from functools import cache
+from itertools import product
 from typing import NamedTuple
 
-import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, interpolate, one_hot
 
-from shapebias.data.shortcuts.findings import class_aucs, column
-from shapebias.data.shortcuts.properties import Properties
+from shapebias.data.transforms.edits import ColourMap, Edit, Shape
 
-DIFFERENT_AUC = 0.75  # A property differs if it tells the two sets apart at least this well.
-# For each property, these are the words for a lower and for a higher value than the source's.
-DIRECTIONS = {
-    "brightness": ("darker", "brighter"),
-    "saturation": ("paler", "more saturated"),
-    "scale": ("their structures are smaller", "their structures are larger"),
-    "sharpness": ("they are more blurred", "they are sharper"),
-}
-
-
-class Difference(NamedTuple):
-    """A `Difference` says how two sets of images differ in one aspect, such as colour."""
-
-    aspect: str  # This is colour, scale, sharpness or background.
-    auc: float  # This says how well that aspect alone tells the two sets apart.
-    words: str  # This clause describes the difference, and is empty if there is no clear one.
+ZOOMS = (0.5, 0.6, 0.7, 0.85, 1, 1.2, 1.4, 1.7, 2)
+COARSENESSES = (0.25, 0.5, 1, 1.5, 2, 3, 4, 8)
+ESTIMATE_IMAGES = 128  # So many images of each set are enough.
+LEAST_GAIN = 0.05  # A zoom or a coarseness must close this share of the distance.
+MOST_LEFT = 0.15  # The edit accounts for the sets' difference if only this share of it is left.
+COLOUR_RINGS, DETAIL_RINGS = 6, 3
+LEAST_SPREAD = 0.01  # A number that hardly varies, as on a blank border, must not dominate.
 
 
-def differences(source: Sequence[Properties], shifted: Sequence[Properties]) -> list[Difference]:
-    """Compare two sets of images in colour, scale, sharpness and background.
+class Shift(NamedTuple):
+    edit: Edit  # from the source to the target
+    is_whole: bool  # Whether the edited sets look alike, so that nothing else seems to differ.
 
-    The result is empty if either set is too small.
-    """
-    both, sets = [*source, *shifted], np.repeat(["source", "shifted"], [len(source), len(shifted)])
-    colour, background = (
-        class_aucs(column(both, n), sets).get("shifted") for n in ("centre", "border")
+
+def estimate_shift(source: Tensor, target: Tensor, shape: Shape) -> Shift:
+    """Compare two batches of uint8 images on the CPU, as they look when resized to `shape`."""
+    if min(len(source), len(target)) < 2:
+        return Shift(Edit(), False)
+    sets = source, target
+    usual_colours = _some_pixels(Edit()(source, shape) / 255)
+
+    # What a crop or a blur has removed cannot be put back. So smaller things in the target are
+    # matched by enlarging those, and a sharper target by blurring it, and nothing is ever padded.
+    def lossy(edit: Edit) -> Edit:
+        return Edit(max(1, edit.zoom), max(1, edit.coarseness))
+
+    @cache
+    def described(which: int, edit: Edit) -> Tensor:
+        images = edit(sets[which], shape) / 255
+        return _describe(ColourMap.between(_some_pixels(images), usual_colours)(images))
+
+    measure = _Distance(described(0, Edit()), described(1, Edit()))
+    edits = [Edit(*sizes) for sizes in product(ZOOMS, COARSENESSES)]
+    distances = {
+        e: measure(described(0, lossy(e)), described(1, lossy(e.inverse()))) for e in edits
+    }
+    # Each part of an edit has a price, so that it is kept only if it clearly helps.
+    whole = distances[Edit()]
+    price = max(measure.noise, LEAST_GAIN * whole, 1e-3)
+    best = min(edits, key=lambda e: distances[e] + price * ((e.zoom != 1) + (e.coarseness != 1)))
+    colours = _colour_map(
+        lossy(best)(source, shape) / 255, lossy(best.inverse())(target, shape) / 255
     )
-    if colour is None or background is None:
-        return []
-    from sklearn.metrics import roc_auc_score  # scikit-learn is slow to import.
-
-    def ordered(name: str, *confirming: str) -> Difference:
-        """Say whether a property, such as sharpness, is higher or lower in the second image set.
-
-        A difference counts only as far as the properties in `confirming` differ in the same
-        direction.
-        """
-        aucs = [
-            roc_auc_score(sets == "shifted", column(both, n).sum(axis=1))
-            for n in (name, *confirming)
-        ]
-        auc = float(np.median([0.5, min(aucs), max(aucs)]))
-        return _if_clear(name, max(auc, 1 - auc), DIRECTIONS[name][auc > 0.5])
-
-    how = " and ".join(filter(None, (ordered(name).words for name in ("brightness", "saturation"))))
-    return [
-        _if_clear("colour", colour, "their colours differ" + f" ({how})" * bool(how)),
-        ordered("scale"),
-        # Clutter lowers the share of fine detail too, but unlike blur it does not remove any.
-        ordered("sharpness", "fine_detail"),
-        _if_clear("background", background, "their backgrounds differ"),
-    ]
+    is_whole = distances[best] <= max(2 * measure.noise, MOST_LEFT * whole)
+    return Shift(Edit(best.zoom, best.coarseness, colours), is_whole)
 
 
-def _if_clear(aspect: str, auc: float, words: str) -> Difference:
-    return Difference(aspect, round(auc, 3), words if auc >= DIFFERENT_AUC else "")
+class _Distance:
+    """The energy distance between two sets of rows, in units of each column's spread."""
+
+    def __init__(self, first: Tensor, second: Tensor) -> None:
+        centred = torch.cat([first - first.mean(dim=0), second - second.mean(dim=0)])
+        self.spread = centred.std(dim=0).clamp_min(LEAST_SPREAD)
+        # Two draws from one set of images can be about this far apart.
+        within = float(torch.pdist(centred / self.spread).mean())
+        self.noise = within * (1 / len(first) + 1 / len(second)) / 2
+
+    def __call__(self, first: Tensor, second: Tensor) -> float:
+        first, second = (first / self.spread).double(), (second / self.spread).double()
+        within = torch.pdist(first).mean() + torch.pdist(second).mean()
+        return float(2 * torch.cdist(first, second).mean() - within)
+
+
+def _colour_map(source: Tensor, target: Tensor) -> ColourMap | None:
+    """Return the map between the sets' colours, or None if they differ only as two draws do."""
+
+    def moments(images: Tensor) -> Tensor:
+        # A cast is small beside the differences in brightness, so it gets channels of its own.
+        grey = images.mean(dim=1, keepdim=True)
+        channels = torch.cat([grey, images - grey], dim=1)
+        return torch.cat(torch.std_mean(channels, dim=(2, 3), correction=0), dim=1)
+
+    source, target = _some_pixels(source), _some_pixels(target)
+    distance = _Distance(moments(source), moments(target))
+    # So few numbers vary more between draws than a whole description does.
+    if distance(moments(source), moments(target)) <= 3 * distance.noise:
+        return None
+    return ColourMap.between(source, target)
+
+
+def _some_pixels(images: Tensor) -> Tensor:
+    step = max(1, min(images.shape[2:]) // 32)
+    return images[:, :, ::step, ::step]
+
+
+def _describe(images: Tensor) -> Tensor:
+    """Return each ring's mean colour, and its detail at each level of a Laplacian pyramid."""
+    columns = [_ring_means(images, COLOUR_RINGS)]
+    grey = images.mean(dim=1, keepdim=True)
+    while min(grey.shape[2:]) >= 2 * DETAIL_RINGS:
+        smaller = avg_pool2d(grey, 2)
+        detail = grey - interpolate(smaller, grey.shape[2:], mode="bilinear")
+        # The constants are about half a grey level, below which detail is rounding.
+        columns.append((_ring_means(detail.abs(), DETAIL_RINGS) + 0.002).log())
+        columns.append((_ring_means(detail.square(), DETAIL_RINGS) + 0.002**2).log() / 2)
+        grey = smaller
+    return torch.cat(columns, dim=1)
+
+
+def _ring_means(images: Tensor, count: int) -> Tensor:
+    """Return each channel's mean in `count` square rings around the centre."""
+    rows, columns = (((torch.arange(n) + 0.5) / n * 2 - 1).abs() for n in images.shape[2:])
+    ring = (count * torch.maximum(rows[:, None], columns)).long()
+    members = one_hot(ring.flatten(), count).float()
+    return (images.flatten(2) @ (members / members.sum(dim=0).clamp_min(1))).flatten(1)

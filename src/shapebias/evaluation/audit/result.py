@@ -2,17 +2,21 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from PIL import Image
 
-from shapebias.evaluation.probes.cues.verdict import FOLLOWS, is_near_chance
+from shapebias.evaluation.causes.evidence import Explanation, findings_in
+from shapebias.evaluation.probes.cues.verdict import FOLLOWS, Verdict, is_near_chance
 from shapebias.evaluation.probes.measures import Measure, Measures
 from shapebias.evaluation.probes.stimuli import ALONE, CLEAN, CONFLICT, SWAPPED
 from shapebias.evaluation.statistics import Estimate
 
 Interval = list[float | None]
+LARGE_LOSS = 0.2
+SMALLER, LARGER = 0.7, 1.4  # The accuracy is also measured with things so many times as large.
 
 
 class Example(NamedTuple):
@@ -37,6 +41,10 @@ class Audit:
     groups: int  # The number of independent groups among them, such as duplicates or videos.
     left_out: int  # The number of images that were not scored because a model has seen them.
     accuracy: float | None = None
+    accuracy_in_grey: float | None = None
+    accuracy_smaller: float | None = None
+    accuracy_larger: float | None = None
+    edited_images: int = 0  # Those three were measured on so many images.
     verdict: str = ""  # This is empty until the audit has finished.
     reason: str = ""
     # The share of accuracy above chance that is kept with each cue alone.
@@ -60,12 +68,44 @@ class Audit:
     mistakes: list[Example] = field(default_factory=list, repr=False, compare=False)
     # This counts how often each class (the first name) was predicted as each class (the second).
     confusion: Counter[tuple[str, str]] = field(default_factory=Counter, repr=False, compare=False)
+    # These two hold the experiment on each shifted set, by its path.
+    explanations: dict[str, Explanation] = field(default_factory=dict, repr=False, compare=False)
+    pictures: dict[str, dict[str, bytes]] = field(default_factory=dict, repr=False, compare=False)
     scores: dict[str, Measure] = field(default_factory=dict, repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
         """Return the audit's results as a dict for JSON, without the example images."""
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
-        return values | {"against": [other.as_json() for other in self.against]}
+        return values | {"causes": self.causes, "against": [o.as_json() for o in self.against]}
+
+    @property
+    def causes(self) -> list[dict[str, Any]]:
+        """Return the rows that a study would write into `causes.csv`."""
+        return [
+            {"dataset": self.data, "model": self.model, "test_set": name, **row}
+            for name, found in self.explanations.items()
+            for row in found.rows()
+        ]
+
+    def sensitivities(self) -> Iterator[str]:
+        """Yield a warning for each edit that clearly costs the model much of its accuracy."""
+        reasons = {
+            "accuracy_in_grey": "needs colour: in grey",
+            "accuracy_smaller": f"depends on scale: with things {SMALLER} times as large",
+            "accuracy_larger": f"depends on scale: with things {LARGER} times as large",
+        }
+        for name, reason in reasons.items():
+            before, after = (self.scores[each].estimate() for each in ("accuracy", name))
+            if after.high < before.low and before.value - after.value >= LARGE_LOSS:
+                yield (
+                    f"The model {reason}, its accuracy falls from {before.value:.0%} to "
+                    f"{after.value:.0%}."
+                )
+
+    def record_verdict(self, verdict: Verdict) -> None:
+        self.verdict, self.reason = verdict
+        for name, found in self.explanations.items():
+            self.explanations[name] = found.with_findings(findings_in(verdict))
 
     def value(self, name: str) -> float | None:
         """Return one of the audit's scores by its name.

@@ -17,14 +17,18 @@ from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
 from shapebias.data.io.trees import Tree
 from shapebias.data.sampling import one_per_group, spread_over_classes
-from shapebias.data.sets.reading import Files, read_set
+from shapebias.data.sets.reading import Files, check_keys_are_used, read_set
 from shapebias.data.sets.roles import Seen
 from shapebias.data.sets.table import ImageTable
+from shapebias.data.transforms.edits import ColourMap, Edit
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation import assumptions
 from shapebias.evaluation.audit.conflict_cache import SynthesisNetworks, cached_conflicts
-from shapebias.evaluation.audit.result import Audit, Example
+from shapebias.evaluation.audit.result import LARGER, SMALLER, Audit, Example
+from shapebias.evaluation.audit.shifted import ShiftedSet, read_shifted
 from shapebias.evaluation.audit.unseen import SEED, audit_table, probe_inputs
+from shapebias.evaluation.causes.evidence import explain
+from shapebias.evaluation.causes.experiment import Drawn, Experiment
 from shapebias.evaluation.predictions import stimulus_rows
 from shapebias.evaluation.probes.cues import heat_maps, verdict
 from shapebias.evaluation.probes.cues.evidence import conflict_classes
@@ -42,6 +46,7 @@ from shapebias.evaluation.probes.stimuli import (
 from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
+from shapebias.models.preprocessing import LUMA
 from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES
@@ -49,6 +54,11 @@ from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import PLAIN
 
 EXAMPLE_CLASSES, EXAMPLE_CONFLICTS, MISTAKES = 4, 8, 9
+EDITS = {
+    "accuracy_in_grey": Edit(colours=ColourMap(torch.tensor([LUMA] * 3), torch.zeros(3))),
+    "accuracy_smaller": Edit(zoom=SMALLER),
+    "accuracy_larger": Edit(zoom=LARGER),
+}
 
 
 class Audited(NamedTuple):
@@ -66,18 +76,23 @@ def run_audit(
     limit: verdict.Limit,
     device: torch.device,
     keys: ImageKeys,
+    shifted_trees: Sequence[Tree] = (),
 ) -> Iterator[Audit]:
     """Test models for shape bias on the same images, and yield the results so far after each step.
 
-    The accuracies come first, then the scores with each cue alone, and last the shape bias and the
-    verdict. The object that is yielded holds the first model's results, and its attribute `against`
-    holds those of the other models.
+    The accuracies come first, then the causes of a drop on each shifted set, the scores with each
+    cue alone, and last the shape bias and the verdict. The object that is yielded holds the first
+    model's results, and its attribute `against` holds those of the other models.
     """
     conversions = {each.model.preprocessing.conversion for each in models} - {PLAIN}
     if len(conversions) > 1:
         raise UserError("These models convert images to 8 bits differently. Audit each by itself.")
     files = read_set(tree, keys, like=next(iter(conversions), PLAIN), classes=())
-    table = audit_table(files, [each.seen for each in models])
+    seen = [each.seen for each in models]
+    table = audit_table(files, seen)
+    classes = sorted({sample.label for sample in table.scored(BASE)})
+    shifted = [read_shifted(each, files, classes, seen) for each in shifted_trees]
+    check_keys_are_used(keys, [files, *(each.files for each in shifted)])
     samples, subjects = (
         table.scored(BASE),
         [_Subject(each, files, table, device) for each in models],
@@ -86,10 +101,14 @@ def run_audit(
     framings = (each.model.preprocessing.framing for each in models)
     first, framing = subjects[0].audit, max(framings, key=lambda each: max(each.shape))
     first.against = [subject.audit for subject in subjects[1:]]
-    first.warnings += table.notes
+    first.warnings += [*table.notes, *(line for each in shifted for line in each.notes)]
     first.rejected = files.images.found.rejected
     for subject in subjects:
         subject.audit.record("accuracy", subject.checked_accuracy(files), first)
+    yield first
+
+    for subject in subjects:
+        subject.test_edits(files, shifted, limit.images, first)
     yield first
 
     probed = spread_over_classes(samples, SEED, limit.images)
@@ -112,7 +131,7 @@ def run_audit(
         audit.record_conflicts(measures := subject.measures(checks), first)
         audit.judge = checks[CONFLICT]
         audit.warnings += same_family_warnings([subject.given.model.architecture], networks.names)
-        audit.verdict, audit.reason = verdict.verdict_of(measures, limit)
+        audit.record_verdict(verdict.verdict_of(measures, limit))
     yield first
 
 
@@ -159,6 +178,31 @@ class _Subject:
         hits = [tops[s] in self.given.classes.outputs[s.label] for s in self.samples]
         groups = [sample.cluster for sample in self.samples]
         return Measure(by_seed({SEED: pd.Series(hits)}), groups, len(hits))
+
+    def test_edits(
+        self, files: Files, shifted: Sequence[ShiftedSet], most: int, first: Audit
+    ) -> None:
+        """Score the model in grey and at other scales, and test why it fails on shifted sets."""
+        model, device = self.given.model, self.given.device
+        names = {n: name for name, own in self.given.classes.outputs.items() for n in own}
+
+        def predict(images: torch.Tensor) -> list[str]:
+            return [names.get(n, "") for n in model.logits(images).argmax(dim=1).tolist()]
+
+        framing = model.preprocessing.framing
+        source = Drawn(self.samples, files.images.load, framing, most)
+        self.audit.edited_images = len(source.samples)
+        for name, edit in EDITS.items():
+            rows = source.predictions(predict, edit, device)
+            hits = by_seed({SEED: rows.predicted == rows.label})
+            self.audit.record(name, Measure(hits, list(rows.unit), len(rows)), first)
+        self.audit.warnings += self.audit.sensitivities()
+        if shifted:
+            experiment = Experiment(predict, source, device)
+            for each in shifted:
+                trial = experiment.on(Drawn(each.samples, each.files.images.load, framing))
+                self.audit.explanations[each.name] = explain(trial.differences, trial.predictions)
+                self.audit.pictures[each.name] = trial.pictures
 
     def keep(self, example: Example) -> None:
         """Keep an image if the report needs it as an example, a heat map or a confident mistake."""

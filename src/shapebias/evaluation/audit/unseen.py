@@ -8,7 +8,7 @@ from PIL import Image
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.io.trees import ReadFile
 from shapebias.data.sets import roles
-from shapebias.data.sets.reading import Files, check_keys_are_used, too_many_rejected
+from shapebias.data.sets.reading import Files, too_many_rejected
 from shapebias.data.sets.relating import Related, RelatedInSet
 from shapebias.data.sets.roles import Seen
 from shapebias.data.sets.table import ImageTable
@@ -21,22 +21,22 @@ from shapebias.spec.registry.regimes import BASE
 SEED = 0
 
 
-def audit_table(files: Files, models: Sequence[Seen | None]) -> ImageTable:
-    """Return the table of an audit's images, in which those that a model has seen are left out.
+def unseen_table(files: Files, models: Sequence[Seen | None], trusts_marks: bool) -> ImageTable:
+    """Return the table of a set of images, in which those that a model has seen are left out.
 
-    A model that shapebias did not train is taken to have seen the split called `train`.
+    With `trusts_marks`, a model from elsewhere is taken to have seen the split called `train`.
     """
     images, keys, found = files.images, files.keys, files.images.found
-    check_keys_are_used(keys, [files])
     if problem := too_many_rejected(len(images.samples), found.rejected, keys.max_rejected):
         raise UserError(f"{problem} Repair them, or allow a higher share with --max-rejected.")
     seen = {str(number): each or Seen() for number, each in enumerate(models)}
     related = Related({BASE: RelatedInSet(images, keys)}, keys, outside=roles.outside_sets(seen))
     groups = roles.Groups(related, rows := related.samples[: related.count])
-    only_train = roles.only_train_note(rows)
+    only_train = roles.only_train_note(rows) if trusts_marks else ""
     left_out: dict[int, str] = {}
     for name, each in seen.items():
-        left_out |= groups.seen_by(name, each, also_marked=not (each.images or only_train))
+        also_marked = trusts_marks and not (each.images or only_train)
+        left_out |= groups.seen_by(name, each, also_marked)
     rows = [
         row._replace(role="test", cluster=rows[groups.firsts[n]].id, cause=left_out.get(n, ""))
         for n, row in enumerate(rows)
@@ -53,6 +53,14 @@ def audit_table(files: Files, models: Sequence[Seen | None]) -> ImageTable:
     notes += [f"Skipped {name}: {reason}" for name, reason in list(found.rejected.items())[:5]]
     if len(found.rejected) > 5:
         notes.append(f"Skipped {len(found.rejected) - 5:,} more images.")
+    return ImageTable(rows, notes=notes)
+
+
+def audit_table(files: Files, models: Sequence[Seen | None]) -> ImageTable:
+    """Return the table of the audited images, which must leave two classes to test on."""
+    table = unseen_table(files, models, trusts_marks=True)
+    rows, found = table.rows, files.images.found
+    left_out = [row.path for row in rows if row.cause]
     if unread := set(found.labels.values()) - {row.label for row in rows}:
         raise UserError(f"No image of the class {first_few(unread)} can be read.")
     if len(labels := {row.label for row in rows if not row.cause}) < 2:
@@ -60,13 +68,13 @@ def audit_table(files: Files, models: Sequence[Seen | None]) -> ImageTable:
             raise UserError(
                 f"{len(left_out):,} of the {len(rows):,} images in {files.tree.root} are the "
                 "model's training images or copies of them "
-                f"({first_few(rows[n].path for n in left_out)}). Fewer than two classes are left. "
+                f"({first_few(left_out)}). Fewer than two classes are left. "
                 "Audit the model on images that it has not seen."
             )
         raise UserError(
             f"An audit needs two classes or more, and {files.tree.root} has {len(labels)}."
         )
-    return ImageTable(rows, notes=notes)
+    return table
 
 
 def probe_inputs(

@@ -125,7 +125,7 @@ class Outcome:
 
     @property
     def is_complete(self) -> bool:
-        further = [*self.jobs.probings, *filter(None, [self.jobs.label_curve])]
+        further = [*self.jobs.probings, *filter(None, [self.jobs.label_curve, self.jobs.causes])]
         probed = all(task.is_done() for task in further)
         return probed and self.state in (FINAL, records.DIVERGED)
 

@@ -8,13 +8,16 @@ from matplotlib.figure import Figure
 
 from shapebias.common.grouping import group_by
 from shapebias.evaluation.audit.result import Audit
+from shapebias.evaluation.causes.evidence import LARGE_DROP, Explanation
 from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT
 from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.figures.references import CAPTION, references_figure
 from shapebias.report.pages import rendering
+from shapebias.report.pages.cause_sections import cause_section
 from shapebias.report.pages.galleries import donor_lines, heat_map_item, mistake_item
 from shapebias.report.tables.formats import Table
 from shapebias.report.text import audit_text
+from shapebias.report.text.causes import repairs
 from shapebias.report.text.wording import claim
 
 TRY = "To compare training methods, run `shapebias init` and put this into its study file:"
@@ -75,6 +78,11 @@ def audit_page(audit: Audit, identity: str) -> str:
         models=models,
         identity=identity,
         kept=audit_text.KEPT,
+        shifted={
+            f"{name}{path}": (cause_section(found, each.pictures[path]), _next_step(found))
+            for name, each in models.items()
+            for path, found in each.explanations.items()
+        },
         headline=headline.rstrip("."),
         advice=NEXT_STEPS.get(audit.verdict),
         warnings=audit_text.all_warnings(audit),
@@ -90,6 +98,15 @@ def audit_page(audit: Audit, identity: str) -> str:
         confusion={"uri": rendering.figure_uri(_confusion(models))},
         by_class=_by_class(models),
     )
+
+
+def _next_step(found: Explanation) -> tuple[list[str], str] | None:
+    """Return how to repair the named causes, and the command of a study that adapts to the site."""
+    if not found.named and not found.drop >= LARGE_DROP:
+        return None
+    command = "shapebias init study --data TRAINING_IMAGES --extra-test SHIFTED --labelled THIRTY"
+    words = "To train a model that works there, label 30 more of its images, picked at random:"
+    return [*repairs(found), words], command
 
 
 def _caption(row: dict[str, Any]) -> list[str]:

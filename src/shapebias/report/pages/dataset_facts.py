@@ -69,7 +69,6 @@ class DataSheet:
                 for title, name in extras.items()
             },
             "shortcuts": self.shortcut_sheet.shortcuts,
-            "differences": {t: self.shortcut_sheet.differences(name) for t, name in extras.items()},
             "leaks": table.leaks,
         }
         notes = left_out_notes(self.dataset, table)

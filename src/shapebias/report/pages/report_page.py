@@ -110,7 +110,7 @@ def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
         "decisions": page_tables.decisions(results.part("search", *names)),
         "disagreements": list(galleries.disagreements(graph, summary.outcomes)),
         "classes": list(page_tables.classes(summary, per_class)),
-        "shifts": Shifts(summary),
+        "shifts": Shifts(summary, results),
         "mistakes": {
             summary.title_of(o): dict(galleries.mistakes(graph, o)) for o in summary.main_rows
         },

@@ -1,4 +1,4 @@
-"""This module looks for shortcuts in a dataset, and compares it with the user's extra test sets.
+"""This module looks for shortcuts in a dataset, and shows it beside the user's extra test sets.
 
 A shortcut is a simple image property, such as the background, that gives a class away.
 """
@@ -18,7 +18,6 @@ from shapebias.data.sampling import one_per_group, spread_over_classes
 from shapebias.data.sets.table import ImageTable
 from shapebias.data.shortcuts import properties
 from shapebias.data.shortcuts.findings import Shortcut, find_shortcuts
-from shapebias.data.shortcuts.shifts import Difference, differences
 from shapebias.data.splits.partition import Sample
 from shapebias.report.pages import rendering
 from shapebias.spec.registry.regimes import BASE
@@ -27,16 +26,11 @@ from shapebias.study.graph import Graph
 # A dataset is checked on this many images, or on more if it has so many classes that each would get
 # fewer than the second number.
 CHECKED_IMAGES, PER_CLASS = 2000, 20
-COMPARED_IMAGES = 500
 SHOWN, SHOWN_PER_CLASS, SHOWN_CLASSES = 8, 4, 30
 
 
 class ShortcutSheet:
-    """This measures simple properties, such as colour, on a sample of a dataset's images.
-
-    It finds shortcuts (properties that give a class away), and says how each extra test set differs
-    from the dataset.
-    """
+    """This measures simple properties, such as colour, on a sample of a dataset's images."""
 
     def __init__(self, graph: Graph, dataset: str, table: ImageTable) -> None:
         self.images, self.seed = table, graph.study.config.seed
@@ -78,14 +72,6 @@ class ShortcutSheet:
 
     def _tested(self, name: str) -> list[Sample]:
         return [row for row in self.images.images_of(name) if row.role == "test"]
-
-    def differences(self, name: str) -> list[Difference]:
-        """Say how an extra test set differs from the dataset's images of the same classes."""
-        drawn = spread_over_classes(self._tested(name), self.seed, COMPARED_IMAGES)
-        labels = {sample.label for sample in drawn}
-        source = [m for s, m in zip(self.samples, self.measured, strict=True) if s.label in labels]
-        files = (self.extra_tests[name][sample.id] for sample in drawn)
-        return differences(source, list(ordered_map(properties.of_file, files)))
 
     def side_by_side(self, name: str) -> Iterator[tuple[str, list[str], list[str]]]:
         """Yield each class of an extra test set, with images from the dataset and from that set."""

@@ -2,20 +2,25 @@
 
 from collections.abc import Iterator
 
-from shapebias.evaluation.audit.result import Audit, Interval
+from shapebias.evaluation.audit.result import LARGER, SMALLER, Audit, Interval
 from shapebias.evaluation.probes.cues.verdict import FOLLOWS
 from shapebias.report.figures.references import references
 from shapebias.report.tables.accuracy_tables import interval, tone_of
 from shapebias.report.tables.formats import ColouredText, Table
+from shapebias.report.text.causes import conclusion, evidence_table
 
 KEPT = '"Kept" is the share of the balanced accuracy above chance that remains with one cue alone.'
-TITLE_WIDTH, NUMBER_WIDTH = 28, 25
+TITLE_WIDTH, NUMBER_WIDTH = 30, 25
 
 
 def results_table(audit: Audit) -> Table:
     """Return a table of an audit's scores so far. Each additional model adds two columns."""
     groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
     known = {"accuracy": ("Accuracy", f"{audit.n:,} images{groups}")}
+    edited = f"{audit.edited_images:,} images"
+    known["accuracy_in_grey"] = "Accuracy in grey", edited
+    known["accuracy_smaller"] = f"Accuracy, {SMALLER} times as large", edited
+    known["accuracy_larger"] = f"Accuracy, {LARGER} times as large", edited
     known |= {c: (f"Kept with {c} alone", f"{audit.probe_photos:,} images") for c in audit.reliance}
     known[FOLLOWS] = "Follows a swapped background", f"{audit.probe_photos:,} images"
     known["shape_bias"] = "Shape bias", f"{audit.conflicts:,} conflicts"
@@ -76,6 +81,15 @@ def new_lines(audit: Audit, printed: set[str]) -> Iterator[str]:
             *numbers, basis = cells
             columns = "".join(number.rjust(NUMBER_WIDTH) for number in numbers)
             yield f"{title:{TITLE_WIDTH}}{columns}  {basis}"
+    for name, each in models.items():
+        for path, found in each.explanations.items():
+            # The verdict can add a cause, and then only the conclusion is repeated.
+            claim = f"{name}On {path}: {' '.join(conclusion(found))}"
+            if claim not in printed:
+                yield from ("", claim)
+            if name + path not in printed:
+                yield from (evidence_table(found).text().strip(), "")
+            printed |= {claim, name + path}
     if not audit.verdict:
         return
     yield from ("", KEPT)

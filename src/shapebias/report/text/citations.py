@@ -40,6 +40,8 @@ WORKS = {
     "Obuchowski and Rockette, 1995": "Obuchowski, N. A. and Rockette, H. E. (1995). Hypothesis "
     "testing of diagnostic accuracy for multiple readers and multiple tests: an ANOVA approach "
     "with dependent observations. Communications in Statistics: Simulation and Computation 24(2).",
+    "Pitié and Kokaram, 2007": "Pitié, F. and Kokaram, A. (2007). The linear Monge-Kantorovitch "
+    "linear colour mapping for example-based colour transfer. CVMP.",
     "Radford et al., 2021": "Radford, A. et al. (2021). Learning transferable visual models from "
     "natural language supervision. ICML.",
     "Wilson, 1927": "Wilson, E. B. (1927). Probable inference, the law of succession, and "

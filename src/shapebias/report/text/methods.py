@@ -13,7 +13,7 @@ from shapebias.report.results import Results
 from shapebias.report.tables.formats import markdown_of, without_backticks
 from shapebias.report.tables.latex import latex_of
 from shapebias.report.text.citations import cited_in
-from shapebias.report.text.methods_of_statistics import statistics_sentences
+from shapebias.report.text.methods_of_statistics import causes_sentences, statistics_sentences
 from shapebias.report.text.methods_of_training import training_paragraphs
 from shapebias.report.text.rows import model_title, target_images
 from shapebias.report.text.wording import counted, kept_together, listed
@@ -65,6 +65,7 @@ def methods(graph: Graph, results: Results) -> Methods:
         ("Stylized images", _stylized(graph)),
         *training_paragraphs(study, trained),
         ("Evaluation", _evaluation(study, results)),
+        ("Causes of failure", causes_sentences(results)),
         ("Statistics", statistics_sentences(results)),
         ("Software", _software(results)),
     ]

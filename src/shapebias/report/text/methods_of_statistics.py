@@ -1,7 +1,9 @@
-"""The methods text's paragraph on statistics, which names only those that a table holds."""
+"""The methods text's paragraphs on causes and statistics. They name only what a table holds."""
 
 from collections.abc import Iterator
 
+from shapebias.evaluation.causes.evidence import CLASS_SHARES, LEAST_POINTS
+from shapebias.evaluation.causes.experiment import MOST_IMAGES
 from shapebias.evaluation.statistics import is_plain
 from shapebias.report.results import Results
 from shapebias.report.text import answer_text
@@ -13,6 +15,30 @@ def statistics_sentences(results: Results) -> Iterator[str]:
     yield from _differences(results)
     yield from _choice(results)
     yield from _probes(results)
+
+
+def causes_sentences(results: Results) -> Iterator[str]:
+    causes = results.frames["causes"]
+    if causes.empty:
+        return
+    yield (
+        "Without using its labels, we estimated how each shifted set differed from the source in "
+        "scale, sharpness and colour. The estimate was the zoom and the loss of resolution that "
+        "made the sets' statistics of colour and detail most alike, with an affine map of colours "
+        "(Pitié and Kokaram, 2007)."
+    )
+    tests = []
+    if causes.points_won_back.notna().any():
+        tests.append("undone on the shifted images where that was possible")
+    if causes[causes.cause != CLASS_SHARES].points_lost.notna().any():
+        tests.append("applied to the in-distribution test images")
+    if tests:
+        yield (
+            f"We scored the {causes.regime.iloc[0]} model again with each difference "
+            f"{listed(tests)}, on at most {MOST_IMAGES} images of each set. An effect counted if "
+            f"it was at least {LEAST_POINTS} points, and significant in a paired test after a "
+            "correction for the number of edits (Holm, 1979)."
+        )
 
 
 def _accuracies(results: Results) -> Iterator[str]:

@@ -17,6 +17,7 @@ from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
 PROBE_CONDITIONS = 10  # A probe makes this many versions of each image, on average.
+CAUSE_PASSES = 1000  # The experiment on one shifted set predicts about so many images.
 PROBE_IMAGE_BYTES = 1e5  # This is the size of one probe image at 224 px.
 
 
@@ -67,6 +68,27 @@ class LabelCurve(CellTask[specs.LabelCurveSpec]):
 
     photos: Pack
     features: tuple[Embed, ...]
+
+
+class FindCauses(CellTask[specs.CausesSpec]):
+    """This job tests which differences between the sites make a selected model fail."""
+
+    rule = "find_causes"
+    function = "causes:find_causes"
+    inputs = ("selection", "photos", "shifted")
+    machine = Machine.GPU
+    threads = 4
+    output_pattern = "results/causes/{job}/causes.json"
+
+    selection: Predict
+    shifted: tuple[Pack, ...]
+
+    @property
+    def photos(self) -> Pack:
+        return self.selection.photos
+
+    def cost(self, estimator: Estimator) -> Cost:
+        return estimator.predicting(CAUSE_PASSES * len(self.shifted))
 
 
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):

@@ -10,8 +10,9 @@ from torch.nn.functional import cosine_similarity
 from shapebias.common.grouping import group_by
 from shapebias.common.hashing import derive_seed
 from shapebias.data.loading.batches import NO_LABEL, Batch, Example
-from shapebias.data.transforms.edits import SOURCE_IMAGES, TARGET_IMAGES, Edit, estimate_edit
-from shapebias.data.transforms.tensors import stack, to_unit
+from shapebias.data.shortcuts.shifts import ESTIMATE_IMAGES, estimate_shift
+from shapebias.data.transforms.edits import Edit
+from shapebias.data.transforms.tensors import stack
 from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RunSpec, Views
 from shapebias.training.regimes.frozen import adapted_head
@@ -103,22 +104,18 @@ class Adapt(ViewMix):
 
 
 def edits_to_sites(run: TrainingRun) -> list[Edit]:
-    """Return, for each site, the edit that makes the source look like it to the initial model."""
-    train, model = run.train, run.model.eval()
+    """Return, for each site, the edit that makes the source look most like it."""
+    train = run.train
 
-    def pixels(examples: Sequence[Example], most: int) -> Tensor:
+    def pixels(examples: Sequence[Example]) -> Tensor:
         drawn = sorted(examples, key=lambda e: derive_seed(run.spec.seed, "edit", e.sample.id))
-        images = stack([train.framing(train.data(example)) for example in drawn[:most]])
-        return to_unit(images, model.mean.device)
+        return stack([train.framing(train.data(example)) for example in drawn[:ESTIMATE_IMAGES]])
 
-    def embed(images: Tensor) -> Tensor:
-        return torch.cat([model(part)[1] for part in images.split(run.spec.batch_size)])
-
-    source = pixels([e for e in train.examples if e.domain == BASE], SOURCE_IMAGES)
+    source = pixels([e for e in train.examples if e.domain == BASE])
     sites = group_by((e for e in train.examples if e.domain != BASE), lambda e: e.site)
     edits = []
     for site in sorted(sites):
-        edit, closed = estimate_edit(source, pixels(sites[site], TARGET_IMAGES), embed)
-        log.info("Edit to site %d: %s. It closes %.0f%% of the gap", site + 1, edit, 100 * closed)
-        edits.append(edit)
+        edit = estimate_shift(source, pixels(sites[site]), train.framing.shape).edit
+        log.info("Edit to site %d: %s", site + 1, edit)
+        edits.append(edit.to(run.model.mean.device))
     return edits

@@ -1,0 +1,1 @@
+"""The experiment that tests why a model fails on images from another site."""

@@ -1,0 +1,105 @@
+"""Puts the result of the experiment on causes into words, for the report and the audit."""
+
+import math
+
+from shapebias.evaluation.causes.evidence import (
+    CLASS_SHARES,
+    COLOUR,
+    LARGE_DROP,
+    LEAST_POINTS,
+    SCALE,
+    SHARPNESS,
+    SHORTCUT,
+    TOGETHER,
+    Explanation,
+)
+from shapebias.evaluation.statistics import Estimate
+from shapebias.report.tables.accuracy_tables import interval
+from shapebias.report.tables.formats import Table
+from shapebias.report.text.wording import listed
+
+NAMES = {
+    SCALE: "scale",
+    COLOUR: "colour",
+    SHARPNESS: "sharpness",
+    TOGETHER: "the differences together",
+    CLASS_SHARES: "class shares",
+    SHORTCUT: "a shortcut in the training data",
+    "texture": "reliance on texture",
+    "background": "reliance on the background",
+}
+ALIKE = "Collect or process the training images of every class in the same way."
+REPAIRS = {
+    COLOUR: "If you can, match the new site's stain, light or white balance to the source's.",
+    SHARPNESS: "If you can, match the new site's focus and resolution to the source's.",
+    CLASS_SHARES: "Add training images of the classes that are common at the new site.",
+    SHORTCUT: ALIKE,
+    "background": ALIKE,
+}
+TESTED = (SCALE, COLOUR, SHARPNESS, TOGETHER, CLASS_SHARES)
+
+
+def conclusion(found: Explanation) -> tuple[str, str]:
+    """Return a sentence that names the causes, and one on how much of the drop they explain."""
+    names = listed(NAMES[cause.name] for cause in found.named) if found.named else ""
+    claim = f"The causes are {names}." if len(found.named) > 1 else f"The cause is {names}."
+    if math.isnan(found.drop):
+        caveat = "Without labels the drop is not known, and this test understates it."
+        if found.named:
+            return f"The model is hurt by the difference in {names}.", caveat
+        return "No difference in scale, colour or sharpness was shown to hurt the model.", caveat
+    scores = f"from {found.source_accuracy:.1f}% to {found.accuracy:.1f}%"
+    if found.drop < LEAST_POINTS:
+        return claim if found.named else "There is no drop to explain.", f"Accuracy goes {scores}."
+    if not found.named and found.drop < LARGE_DROP:
+        claim = "No cause was found for this small drop."
+    elif not found.named:
+        claim = "Scale, colour and sharpness do not explain the drop."
+    reason = f"Accuracy falls by {found.drop:.0f} points, {scores}."
+    if found.unexplained < 0.5:
+        return claim, f"{reason} The edits account for all of that."
+    if found.unexplained < found.drop:
+        reason += f" The edits leave {found.unexplained:.0f} of them unexplained."
+    elif found.named:
+        reason += " Scale, colour and sharpness explain none of that."
+    if found.unexplained >= max(LARGE_DROP, found.drop / 2):
+        reason += " The images probably differ in content."
+    return claim, reason
+
+
+def evidence_table(found: Explanation) -> Table:
+    """Return a row for each possible cause that an edit or a weighting can test."""
+    rows = [
+        [
+            NAMES[cause.name].removeprefix("the differences ").capitalize(),
+            cause.description,
+            _points(cause.won_back),
+            _points(cause.lost),
+            "yes" if cause.named else "",
+        ]
+        for cause in found.causes
+        if cause.name in TESTED
+    ]
+    header = ["Difference", "Size", "Undoing it wins back", "Applying it costs", "Cause"]
+    source, shifted = found.images
+    note = f"Points of accuracy. Differences were applied to {source:,} source test images"
+    if shifted:
+        note += f", and undone on {shifted:,} shifted ones. A blur cannot be undone"
+    caveat = "Other content can pass for another scale, so check the sizes against the pictures."
+    return Table("", header, rows, [f"{note}.", caveat], 2)
+
+
+def repairs(found: Explanation) -> list[str]:
+    """Return what could be changed in the images themselves, for the most important cause."""
+    if not found.named:
+        return []
+    cause = found.named[0]
+    if cause.name == SCALE:
+        return [f"If you can, take new images at {1 / cause.size:.2g} times their magnification."]
+    return [REPAIRS[cause.name]] if cause.name in REPAIRS else []
+
+
+def _points(change: Estimate) -> str:
+    if math.isnan(change.value):
+        return ""
+    return f"{change.value:+z.1f} {interval(change.low, change.high, '+z')}".strip()
