@@ -190,7 +190,7 @@ def test_the_report_says_what_labels_would_buy(study):
     assert float(curve.high[0]) < float(curve.accuracy[1])
     answer = text_of(study.folder / "results/report.html", "answer")
     assert "What labels would buy" in answer
-    assert "Label 10 random images" in answer
+    assert "labelled: {field: 10}" in answer
     assert "This is not a test score" not in answer
     methods = (study.folder / "results/methods.md").read_text()
     assert methods.count("6 labelled and 8 unlabelled target images") == 3  # data, adapt and head

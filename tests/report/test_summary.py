@@ -170,7 +170,7 @@ def test_another_number_for_good_enough_renews_the_report_and_no_run(with_extras
 
 def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
     text = summary_of(with_extras, TEN, base=BASE | {"sketches": 84, "cartoons": 91})
-    assert ("falls by 6 points" in text, "no drop to explain" in text) == (True, True)
+    assert ("from 90.0% to 84.0%" in text, "no drop to explain" in text) == (True, True)
     assert "Next step" not in text
 
 

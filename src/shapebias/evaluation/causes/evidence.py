@@ -48,6 +48,7 @@ class Explanation(NamedTuple):
     accuracy: float
     unexplained: float  # points of the drop
     images: tuple[int, int]  # of the source and of the shifted set
+    is_clear: bool  # Whether the drop is significant.
 
     @property
     def drop(self) -> float:
@@ -59,7 +60,7 @@ class Explanation(NamedTuple):
 
     def with_findings(self, findings: Mapping[str, str]) -> "Explanation":
         """Add what no edit can test, such as a shortcut. It is named if a large drop is left."""
-        is_left = self.unexplained >= LARGE_DROP
+        is_left = self.is_clear and self.unexplained >= LARGE_DROP
         added = [Cause(name, text, named=is_left) for name, text in findings.items()]
         return self._replace(causes=sorted([*self.causes, *added], key=lambda c: not c.named))
 
@@ -117,7 +118,15 @@ def explain(differences: Mapping[str, Any], predictions: pd.DataFrame) -> Explan
     unexplained = float(np.maximum(drop - max(explained), 0))
     ordered = [replace(c, named=True) for c in named] + [c for c in causes if c not in named]
     counts = len(source), 0 if shifted is None else len(shifted)
-    return Explanation(ordered, source_accuracy, accuracy, unexplained, counts)
+    is_clear = shifted is not None and _falls_clearly(source, shifted)
+    return Explanation(ordered, source_accuracy, accuracy, unexplained, counts, is_clear)
+
+
+def _falls_clearly(source: pd.DataFrame, shifted: pd.DataFrame) -> bool:
+    """Compare two independent accuracies by Newcombe's interval."""
+    first, second = (statistics.proportion(_hits(t), list(t.unit)) for t in (source, shifted))
+    margin = math.hypot(first.value - first.low, second.high - second.value)
+    return first.value - second.value > margin
 
 
 def _is_clear(change: Estimate) -> bool:

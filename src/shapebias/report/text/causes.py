@@ -51,9 +51,9 @@ def conclusion(found: Explanation) -> tuple[str, str]:
     scores = f"from {found.source_accuracy:.1f}% to {found.accuracy:.1f}%"
     if found.drop < LEAST_POINTS:
         return claim if found.named else "There is no drop to explain.", f"Accuracy goes {scores}."
-    if not found.named and found.drop < LARGE_DROP:
-        claim = "No cause was found for this small drop."
-    elif not found.named:
+    if not (found.named or found.is_clear):
+        return "No cause was found.", f"Accuracy goes {scores}, which could be chance."
+    if not found.named:
         claim = "Scale, colour and sharpness do not explain the drop."
     reason = f"Accuracy falls by {found.drop:.0f} points, {scores}."
     if found.unexplained < 0.5:
@@ -62,7 +62,7 @@ def conclusion(found: Explanation) -> tuple[str, str]:
         reason += f" The edits leave {found.unexplained:.0f} of them unexplained."
     elif found.named:
         reason += " Scale, colour and sharpness explain none of that."
-    if found.unexplained >= max(LARGE_DROP, found.drop / 2):
+    if found.is_clear and found.unexplained >= max(LARGE_DROP, found.drop / 2):
         reason += " The images probably differ in content."
     return claim, reason
 

@@ -37,7 +37,12 @@ class Shifts:
             }
 
     def _title(self, name: str, found: Examined | None) -> str:
-        if found and self.outcome and found.explanation.drop >= LARGE_DROP:
+        if (
+            found
+            and self.outcome
+            and found.explanation.is_clear
+            and found.explanation.drop >= LARGE_DROP
+        ):
             return f"Why {self.summary.title_of(self.outcome)} fails on {name}"
         if found and self.outcome:
             return f"{self.summary.title_of(self.outcome)} on {name}"
