@@ -251,7 +251,7 @@ def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches
     )
     text = summary_of(with_extras, base=BASE | {"sketches": sketches, "cartoons": 90})
     assert text.count("'cat' and 'dog' can be told from the size") == 1
-    assert ("The cause is a shortcut" in text) == is_cause
+    assert ("The likely cause is a shortcut" in text) == is_cause
     assert "every class in the same way" in text
 
 

@@ -163,9 +163,9 @@ def _sizes(differences: Mapping[str, Any], together: bool) -> list[tuple[str, fl
         before, after = (" ".join(map(str, rgb)) for rgb in differences["mean_rgb"])
         colour = f"{change:.0f} levels of 255 apart; mean RGB from {before} to {after}"
     if coarseness > 1:
-        sharpness = f"blurred, with {coarseness:g} times fewer pixels of detail across"
+        sharpness = f"blurred, with {coarseness:g} times lower resolution"
     elif coarseness < 1:
-        sharpness = f"sharper, with {1 / coarseness:g} times as many pixels of detail across"
+        sharpness = f"sharper, with {1 / coarseness:g} times higher resolution"
     sizes = [(SCALE, zoom, scale), (COLOUR, change, colour), (SHARPNESS, coarseness, sharpness)]
     return [*sizes, (TOGETHER, math.nan, "all of these at once")] if together else sizes
 
@@ -173,7 +173,9 @@ def _sizes(differences: Mapping[str, Any], together: bool) -> list[tuple[str, fl
 def _class_shares(source: pd.DataFrame, shifted: pd.DataFrame) -> Cause:
     """Return what the source's accuracy loses if its classes get the shifted set's shares."""
     own, other = (table.label.value_counts(normalize=True) for table in (source, shifted))
-    moved = 100 * float(own.sub(other, fill_value=0).abs().sum()) / 2
+    gaps = other.sub(own, fill_value=0)
+    name = gaps.abs().idxmax()
+    text = f"'{name}' goes from {own.get(name, 0):.0%} to {other.get(name, 0):.0%}"
     weights = source.label.map(other / own).fillna(0).to_numpy()
     lost = UNTESTED
     if weights.any():
@@ -181,6 +183,4 @@ def _class_shares(source: pd.DataFrame, shifted: pd.DataFrame) -> Cause:
         weighted = statistics.linearised(hits * weights, np.array([weights]))
         change = statistics.mean(hits - weighted, groups, (-1, 1))
         lost = _in_points(change, change.p)
-    return Cause(
-        CLASS_SHARES, f"{moved:.0f}% of the images fall in other classes", moved, lost=lost
-    )
+    return Cause(CLASS_SHARES, text, 100 * abs(float(gaps[name])), lost=lost)

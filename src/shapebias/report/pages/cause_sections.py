@@ -6,7 +6,7 @@ from typing import Any
 from shapebias.evaluation.causes.evidence import Explanation
 from shapebias.evaluation.causes.experiment import PICTURES
 from shapebias.report.pages import rendering
-from shapebias.report.text.causes import TESTED, conclusion, evidence_table
+from shapebias.report.text.causes import HOW_TO_READ, TESTED, conclusion, evidence_table
 
 CAPTIONS = (
     "Source",
@@ -22,6 +22,7 @@ def cause_section(found: Explanation, pictures: Mapping[str, bytes]) -> dict[str
         "claim": claim,
         "reason": reason,
         "findings": [cause.description for cause in found.named if cause.name not in TESTED],
+        "how_to_read": HOW_TO_READ,
         "table": evidence_table(found),
         "pictures": {
             caption: rendering.data_uri(pictures[name], "jpeg")

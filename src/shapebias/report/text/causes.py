@@ -36,6 +36,11 @@ REPAIRS = {
     SHORTCUT: ALIKE,
     "background": ALIKE,
 }
+CONTENT = " The images probably differ in content."
+HOW_TO_READ = (
+    "Effects are in points of accuracy, with 95% intervals. A blur cannot be undone. Other content "
+    "can pass for another scale, so check the sizes against the pictures."
+)
 TESTED = (SCALE, COLOUR, SHARPNESS, TOGETHER, CLASS_SHARES)
 
 
@@ -43,6 +48,8 @@ def conclusion(found: Explanation) -> tuple[str, str]:
     """Return a sentence that names the causes, and one on how much of the drop they explain."""
     names = listed(NAMES[cause.name] for cause in found.named) if found.named else ""
     claim = f"The causes are {names}." if len(found.named) > 1 else f"The cause is {names}."
+    if not any(cause.name in TESTED for cause in found.named):
+        claim = claim.replace("The cause", "The likely cause")
     if math.isnan(found.drop):
         caveat = "Without labels the drop is not known, and this test understates it."
         if found.named:
@@ -63,7 +70,7 @@ def conclusion(found: Explanation) -> tuple[str, str]:
     elif found.named:
         reason += " Scale, colour and sharpness explain none of that."
     if found.is_clear and found.unexplained >= max(LARGE_DROP, found.drop / 2):
-        reason += " The images probably differ in content."
+        reason += " The images probably differ in content too." if found.named else CONTENT
     return claim, reason
 
 
@@ -80,13 +87,12 @@ def evidence_table(found: Explanation) -> Table:
         for cause in found.causes
         if cause.name in TESTED
     ]
-    header = ["Difference", "Size", "Undoing it wins back", "Applying it costs", "Cause"]
     source, shifted = found.images
-    note = f"Points of accuracy. Differences were applied to {source:,} source test images"
+    header = ["Difference", "Size", "Undoing it wins back", "Applying it costs", "Cause"]
+    basis = f"Applied to {source:,} source test images"
     if shifted:
-        note += f", and undone on {shifted:,} shifted ones. A blur cannot be undone"
-    caveat = "Other content can pass for another scale, so check the sizes against the pictures."
-    return Table("", header, rows, [f"{note}.", caveat], 2)
+        basis += f", and undone on {shifted:,} shifted ones"
+    return Table("", header, rows, [f"{basis}."], 2)
 
 
 def repairs(found: Explanation) -> list[str]:

@@ -86,7 +86,8 @@ class Shifts:
             step = self._with_labels(f"{words}{evidence}", {name: count})
         else:
             step = self._label_new_images(count, evidence)
-        return f"{repair} {step[0]}".strip(), step[1]
+        # New labels help, but a shortcut stays in the training data until it is removed.
+        return (f"{ALIKE} {step[0]}", step[1]) if repair == ALIKE else step
 
     def _can_spare(self, name: str, count: int) -> bool:
         """Return whether a test set could supply so many labels, and still be a test."""
