@@ -118,6 +118,7 @@ def check_statistics(results):
     )
     file = results / "tables/probes.csv"
     measures = set(pd.read_csv(file).dropna(subset="value").measure) if file.exists() else set()
+    metrics = set(pd.read_csv(results / "tables/metrics.csv").dropna(subset="value").metric)
     is_exact = (pairs.seeds == 1) & (pairs.units == pairs.n_test)
     has_exact, has_others = (pairs.p[rows].notna().any() for rows in (is_exact, ~is_exact))
     is_clustered = has_others or (summary.seeds > 1).any()
@@ -128,6 +129,8 @@ def check_statistics(results):
         "Holm": pairs.p_holm.notna().any(),
         "Andrews et al.": answers.gain.notna().any(),
         "Cameron et al.": "shape_bias" in measures,
+        "Pedregosa et al.": bool(metrics),
+        "DeLong et al.": "auroc" in metrics,
     }
     text = (results / "methods.md").read_text().partition("**Statistics.**")[2].partition("\n")[0]
     named = set(re.findall(r"[(;] ?([^();]+), \d{4}", text))

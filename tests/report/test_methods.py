@@ -21,6 +21,7 @@ from shapebias.study.inputs import identify
 
 CHANGES = {
     "seed": 1,
+    "folds": 3,
     "datasets.pets.metric": "top5",
     "datasets.pets.augmentation.color_jitter": 0.1,
     "datasets.pets.augmentation.rotation": 5,

@@ -74,7 +74,7 @@ def test_no_model_is_scored_on_a_group_that_it_used_and_no_file_is_lost(plain, s
     keys |= {"unlabelled": "unlabelled", "validation": "validation", "shared_ids": True}
     keys["labelled"] = {"field": 2}
     drawn = random.choice([{}, {"unlabelled": ["field"]}, {"validation": {"clinic": 4}}])
-    listed = image_lists.images(table_of(plain.change(seed=seed), **keys | drawn))
+    listed = image_lists.images([table_of(plain.change(seed=seed), **keys | drawn)])
     listed["truth"] = [truth[key] for key in zip(listed.set, listed.path, strict=True)]
     assert len(listed) == sum(name not in drawn for name, _ in truth)
     used = listed[listed.role.isin(["train", "val", "unlabelled", "labelled", "validation"])]
@@ -85,6 +85,28 @@ def test_no_model_is_scored_on_a_group_that_it_used_and_no_file_is_lost(plain, s
     assert set(listed.truth[listed.role == "train"]).isdisjoint(listed.truth[listed.role == "val"])
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_folds_score_each_image_once_and_never_on_a_group_that_they_used(plain, seed):
+    truth = scatter(plain.folder, Random(seed))
+    folders = {"field": "field", "clinic": "clinic", "third": "unlabelled", "fourth": "validation"}
+    keys = {"path": "dataset", "extra_tests": folders}
+    keys |= {"unlabelled": ["field", "clinic"], "labelled": {"field": 4}, "shared_ids": True}
+    plain.change(seed=seed, folds=3, datasets={"pets": keys | {"validation": {"clinic": 2}}})
+    with contextlib.chdir(plain.folder):
+        tables = [fold.packs["pets"].table() for fold in plain.graph().folds]
+    listed = image_lists.images(tables).query("role != 'rejected'")
+    files = zip(listed.set.replace(folders), listed.path, strict=True)
+    listed["truth"] = [truth[key] for key in files]
+    assert listed.left_out.str.fullmatch("|a copy of (?!the ).*").all()  # Only a set's own repeats.
+    assert (listed.groupby("truth").fold.nunique() == 1).all()
+    for fold in (1, 2, 3):
+        roles = listed[f"role_{fold}"]
+        assert list(roles == "test") == list(listed.fold == fold)
+        assert set(roles) >= {"train", "val", "unlabelled"}
+        assert (sum(roles == "labelled"), sum(roles == "validation")) == (4, 2)
+        assert set(listed.truth[roles == "train"]).isdisjoint(listed.truth[roles == "val"])
+
+
 def test_the_keys_of_a_dataset_hold_for_its_other_sets(plain):
     field = fill(plain.folder / "field", ("kitten", "dog", "fox"))
     (field / "dog/0.jpg").write_bytes(b"")
@@ -92,7 +114,7 @@ def test_the_keys_of_a_dataset_hold_for_its_other_sets(plain):
     with pytest.raises(UserError, match=r"'fox' is not a class.*`skip_other_classes: true`"):
         table_of(plain, **keys)
     table = table_of(plain, skip_other_classes=True, skip=["kitten/5.jpg"])
-    roles = image_lists.images(table).query("set == 'field'").role.value_counts()
+    roles = image_lists.images([table]).query("set == 'field'").role.value_counts()
     assert dict(roles) == {"test": 10, "unused": 6, "rejected": 1}
     with pytest.raises(UserError, match=r"extra_tests\.field: 1 of 17 images"):
         table_of(plain, max_rejected=0)

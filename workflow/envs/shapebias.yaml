@@ -21,7 +21,7 @@ dependencies:
   - pyyaml >=6.0
   - requests >=2.32
   - safetensors >=0.4.5
-  - scikit-learn >=1.5
+  - scikit-learn >=1.7
   - scipy >=1.14
   - tabulate >=0.9
   - tenacity >=9.0

@@ -89,6 +89,7 @@ def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
         "cells": [
             {
                 **jobs.cell._asdict(),
+                **({"fold": jobs.fold} if jobs.fold else {}),
                 **dict.fromkeys(STATES, 0),
                 **Counter(runs[run] for run in jobs.runs),
                 "round": jobs.widenings,
@@ -135,9 +136,9 @@ def _targets(graph: Graph, task: Task[Spec]) -> list[str]:
     """
     if not isinstance(task, CellTask) or isinstance(task, TrainPilot):
         return [task.output]
-    jobs = graph.jobs_of(task.cell)
+    jobs = graph.in_fold(task.study.fold).jobs_of(task.cell)
     last = jobs.follow_ups or jobs.selections
-    return [goal.output for goal in last] or [graph.cell_target(jobs.cell, "all")]
+    return [goal.output for goal in last] or [graph.cell_target(jobs, "all")]
 
 
 def _live_row(run: dict[str, Any]) -> list[str]:
@@ -152,7 +153,8 @@ def _live_row(run: dict[str, Any]) -> list[str]:
 
 
 def status_text(status: dict[str, Any]) -> str:
-    keys = ("dataset", "model", "regime", *STATES, "round", "test")
+    names = [key for key in ("dataset", "model", "regime", "fold") if key in status["cells"][0]]
+    keys = (*names, *STATES, "round", "test")
     rows = [*status["cells"], {"dataset": "all runs", **status["totals"]}]
     table = [
         [str(row.get(key, "") or ("." if key in STATES else "")) for key in keys] for row in rows

@@ -118,7 +118,7 @@ class Driver:
         for jobs, goal in product(self.cell_jobs, ("all", "runs")):
             is_done = jobs.is_settled and all(done[task.output] for task in jobs.goals(goal))
             if jobs.decisions and not is_done:
-                self.outputs.remove(graph.cell_target(jobs.cell, goal))
+                self.outputs.remove(graph.cell_target(jobs, goal))
         for stamp in stamps.all_stamps():
             if problem := next(stamps.problems_under(stamp), None):
                 if problem.what != MISSING:
@@ -165,7 +165,7 @@ class Driver:
         targets, graph = set(self.workflow.dag_settings.targets), self.graph
         if not targets or targets & {"all", "runs"}:
             return [*graph.goals]
-        return [graph.tasks[target] for target in sorted(targets) if target in graph.tasks]
+        return list(filter(None, map(graph.known, sorted(targets))))
 
     def shared_job(self, wildcards: Any) -> str:
         """Return the output file of the cluster job that trains this run together with others.
@@ -207,7 +207,7 @@ class Driver:
         return outputs(task for jobs in plain for task in jobs.tests) + self._cell_targets("all")
 
     def _cell_targets(self, goal: str) -> list[str]:
-        return [self.graph.cell_target(c.cell, goal) for c in self.cell_jobs if c.decisions]
+        return [self.graph.cell_target(c, goal) for c in self.cell_jobs if c.decisions]
 
     def remaining_jobs(self, wait_for: Callable[..., Any]) -> InputFunction:
         """Return a function that tells Snakemake which jobs a hyperparameter search needs so far.
@@ -217,7 +217,8 @@ class Driver:
         """
 
         def input_files(wildcards: Any) -> list[str]:
-            jobs = self.graph.advance(Cell(wildcards.dataset, wildcards.model, wildcards.regime))
+            cell = Cell(wildcards.dataset, wildcards.model, wildcards.regime)
+            jobs = self.graph.fold_with(cell, wildcards.key).advance(cell)
             self.outputs.align(jobs.goals())
             self.shared_jobs.assign(jobs.goals())
             for decision in jobs.decisions:

@@ -2,7 +2,8 @@
 
 Inputs are arrays of shape (seeds, images), and results are fractions instead of percentages.
 `group_ids` gives each image's group of related images, such as its video. For images whose texture
-was taken from a second image, `donors` gives that second image's group.
+was taken from a second image, `donors` gives that second image's group. Under
+cross-validation, `folds` gives the fold in which each image was scored.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from scipy.special import bdtr, ndtri, stdtr, stdtrit
 
 from shapebias.evaluation.variance import (
+    Folds,
     GroupIds,
     Values,
     Variance,
@@ -40,10 +42,14 @@ class Estimate(NamedTuple):
         return {"value": 100 * self.value, "low": 100 * self.low, "high": 100 * self.high}
 
 
-def is_plain(values: Values, group_ids: GroupIds, donors: GroupIds | None = None) -> bool:
-    """Return whether there is one seed, and every image is independent of the others."""
+def is_plain(
+    values: Values, group_ids: GroupIds, donors: GroupIds | None = None, folds: Folds | None = None
+) -> bool:
+    """Return whether there is one model, and every image is independent of the others."""
+    if len(values) > 1 or folds is not None:
+        return False
     groupings = [group_ids] if donors is None else [group_ids, donors]
-    return len(values) == 1 and all(len(set(groups)) == len(groups) for groups in groupings)
+    return all(len(set(groups)) == len(groups) for groups in groupings)
 
 
 def wilson(share: float, count: float) -> Estimate:
@@ -54,17 +60,25 @@ def wilson(share: float, count: float) -> Estimate:
 
 
 def proportion(
-    hits: Values, group_ids: GroupIds, trials: float | None = None, donors: GroupIds | None = None
+    hits: Values,
+    group_ids: GroupIds,
+    trials: float | None = None,
+    donors: GroupIds | None = None,
+    folds: Folds | None = None,
 ) -> Estimate:
     """Return the proportion of hits and its 95% interval, where each trial is a hit or a miss."""
     trials = trials or len(group_ids)
-    if is_plain(hits, group_ids, donors):
+    if is_plain(hits, group_ids, donors, folds):
         return wilson(float(hits.mean()), trials)
-    return graded_proportion(hits, group_ids, trials, donors)
+    return graded_proportion(hits, group_ids, trials, donors, folds)
 
 
 def graded_proportion(
-    hits: Values, group_ids: GroupIds, trials: float, donors: GroupIds | None = None
+    hits: Values,
+    group_ids: GroupIds,
+    trials: float,
+    donors: GroupIds | None = None,
+    folds: Folds | None = None,
 ) -> Estimate:
     """Return a proportion and its 95% interval, where a trial may count as a partial success.
 
@@ -74,16 +88,21 @@ def graded_proportion(
     if not 1e-9 < share < 1 - 1e-9:
         return wilson(share, min(trials, len(set(group_ids)), len(set(donors or group_ids))))
     # With the default floor on the variance, one mistake by one seed would make the interval huge.
-    variance, freedom = variance_of_mean(hits, group_ids, donors, hits.size)
+    variance, freedom = variance_of_mean(hits, group_ids, donors, hits.size, folds)
     effective = share * (1 - share) / variance * (Z / stdtrit(freedom, 0.975)) ** 2
     return wilson(share, float(np.minimum(effective, trials)))
 
 
 def mean(
-    values: Values, group_ids: GroupIds, limits: Limits = SHARE, donors: GroupIds | None = None
+    values: Values,
+    group_ids: GroupIds,
+    limits: Limits = SHARE,
+    donors: GroupIds | None = None,
+    folds: Folds | None = None,
 ) -> Estimate:
     """Return the mean over seeds and images, with a t interval that is clipped to `limits`."""
-    return _t_interval(float(values.mean()), variance_of_mean(values, group_ids, donors), limits)
+    variance = variance_of_mean(values, group_ids, donors, folds=folds)
+    return _t_interval(float(values.mean()), variance, limits)
 
 
 def _t_interval(value: float, variance: Variance, limits: Limits) -> Estimate:
@@ -99,6 +118,7 @@ def difference(
     group_ids: GroupIds,
     limits: Limits = SHARE,
     donors: GroupIds | None = None,
+    folds: Folds | None = None,
 ) -> Estimate:
     """Return the difference `first - second`, paired by image and seed, with interval and p-value.
 
@@ -106,8 +126,8 @@ def difference(
     interval. All other values get a t test and a t interval.
     """
     gaps, widest = first - second, limits[1] - limits[0]
-    if not (is_plain(gaps, group_ids, donors) and np.isin([first, second], (0, 1)).all()):
-        return mean(gaps, group_ids, (-widest, widest), donors)
+    if not (is_plain(gaps, group_ids, donors, folds) and np.isin([first, second], (0, 1)).all()):
+        return mean(gaps, group_ids, (-widest, widest), donors, folds)
     wins, losses, count = int((gaps > 0).sum()), int((gaps < 0).sum()), len(group_ids) + 2
     half = Z * math.sqrt(wins + losses + 1 - (wins - losses) ** 2 / count) / count
     centre = (wins - losses) / count
@@ -115,10 +135,10 @@ def difference(
     return Estimate(float(gaps.mean()), max(-1, centre - half), min(1, centre + half), p)
 
 
-def mean_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Estimate:
+def mean_of_sets(sets: Sequence[tuple[Values, GroupIds]], folds: Folds | None = None) -> Estimate:
     """Return the mean of paired differences over several test sets, weighting each set equally."""
     centre = float(np.mean([values.mean() for values, _ in sets]))
-    return _t_interval(centre, variance_of_sets(sets), (-1, 1))
+    return _t_interval(centre, variance_of_sets(sets, folds), (-1, 1))
 
 
 def above_chance(hits: Values, labels: Sequence[str]) -> Values:

@@ -14,6 +14,13 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
 GroupIds = Sequence[str]  # This holds the group of each image.
+Folds = Sequence[int]  # Under cross-validation, this holds the fold that scored each image.
+
+# The models of different folds share training images, so their errors are correlated. No unbiased
+# estimate of that covariance exists (Bengio and Grandvalet, 2004), so we add this share of the
+# variance between folds. In simulations a half was too little for a model that overfits, and the
+# whole too much for a stable one.
+FOLDS_SHARE = 0.75
 
 
 class Variance(NamedTuple):
@@ -24,7 +31,11 @@ class Variance(NamedTuple):
 
 
 def variance_of_mean(
-    values: Values, group_ids: GroupIds, donors: GroupIds | None = None, trials: int | None = None
+    values: Values,
+    group_ids: GroupIds,
+    donors: GroupIds | None = None,
+    trials: int | None = None,
+    folds: Folds | None = None,
 ) -> Variance:
     """Return the variance of the mean over seeds and images, and its degrees of freedom.
 
@@ -32,14 +43,17 @@ def variance_of_mean(
     `donors` holds that other image's group. The variance is at least that of one disagreeing
     result among `trials`, which is the number of images by default.
     """
-    of_images = _of_images(values, group_ids, donors)
-    return _with_seeds(values.mean(axis=1), [of_images], trials or values.shape[1])
+    parts = [_of_images(values, group_ids, donors), *_of_folds(values, folds)]
+    return _with_seeds(values.mean(axis=1), parts, trials or values.shape[1])
 
 
-def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
+def variance_of_sets(
+    sets: Sequence[tuple[Values, GroupIds]], folds: Folds | None = None
+) -> Variance:
     """Return the variance of the mean over several test sets, weighting each set equally.
 
     Sets that share a group, such as a patient, are not independent, and count as one sample.
+    `folds` covers the images of all sets, one set after another.
     """
     samples: list[list[tuple[Values, GroupIds]]] = []
     for one in sets:
@@ -48,12 +62,16 @@ def variance_of_sets(sets: Sequence[tuple[Values, GroupIds]]) -> Variance:
         samples.append([*(each for s in shared for each in s), one])
     by_seed = np.mean([values.mean(axis=1) for values, _ in sets], axis=0)
 
+    def weighted(sample: Sequence[tuple[Values, GroupIds]]) -> Values:
+        count = sum(len(own) for _, own in sample)
+        return np.hstack([(v - v.mean()) * count / len(own) / len(sets) for v, own in sample])
+
     def total(samples: Sequence[Sequence[tuple[Values, GroupIds]]]) -> Variance:
-        parts = []
-        for sample in samples:
-            ids = [group for _, own in sample for group in own]
-            weighted = [(v - v.mean()) * len(ids) / len(own) / len(sets) for v, own in sample]
-            parts.append(_of_images(np.hstack(weighted), ids, None))
+        parts = [
+            _of_images(weighted(sample), [group for _, own in sample for group in own], None)
+            for sample in samples
+        ]
+        parts += _of_folds(weighted(sets), folds)
         return _with_seeds(by_seed, parts, len(samples) * min(len(own) for _, own in sets))
 
     # A set with few groups is uncertain, even if it shares them with a larger set.
@@ -95,7 +113,15 @@ def _of_images(values: Values, group_ids: GroupIds, donors: GroupIds | None) -> 
     )
 
 
-def _numbered(group_ids: GroupIds | NDArray[np.intp]) -> NDArray[np.intp]:
+def _of_folds(values: Values, folds: Folds | None) -> list[Variance]:
+    """Return the variance that cross-validation adds, or nothing if one model scored all images."""
+    if folds is None or (numbers := _numbered(folds)).max() == 0:
+        return []
+    variance, freedom = _shared_by_seeds(values, numbers)
+    return [Variance(FOLDS_SHARE * variance, freedom)]
+
+
+def _numbered(group_ids: GroupIds | Folds | NDArray[np.intp]) -> NDArray[np.intp]:
     return np.unique(np.asarray(group_ids), return_inverse=True)[1]
 
 

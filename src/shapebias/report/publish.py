@@ -13,11 +13,13 @@ from shapebias.report.analysis.outcomes import FINAL, Outcome
 from shapebias.report.figures import charts
 from shapebias.report.figures.confusion_figure import confusion_figure
 from shapebias.report.figures.label_curve_figure import label_curve_figure
+from shapebias.report.figures.metric_figures import metric_figures
 from shapebias.report.figures.summary_figure import summary_figure
 from shapebias.report.pages import confidence_section
 from shapebias.report.pages.report_page import report_page
 from shapebias.report.results import Results
 from shapebias.report.tables.latex import latex_table
+from shapebias.report.tables.metric_tables import by_class_in_files
 from shapebias.report.text.methods import methods
 from shapebias.report.text.rows import row_titles
 from shapebias.report.text.summary import Summary, summaries
@@ -42,8 +44,11 @@ def write_tables(graph: Graph) -> None:
             csv, *formatted = paths.table_files(name)
             _write_csv(csv, results.frames[name])
             if formatted:
-                write_text(formatted[0], results.standalone(name).markdown())
-                write_text(formatted[1], latex_table(results.standalone(name), name))
+                tables = {name: results.standalone(name)}
+                if name == "metrics":
+                    tables |= by_class_in_files(study, results.frames[name])
+                write_text(formatted[0], "\n".join(t.markdown() for t in tables.values()))
+                write_text(formatted[1], "".join(latex_table(t, n) for n, t in tables.items()))
         for outcome in results.outcomes:
             _publish_predictions(study, outcome)
         parts, text = summaries(study, results), methods(graph, results)
@@ -64,6 +69,7 @@ def _figures(results: Results, parts: Sequence[Summary]) -> Iterator[tuple[str, 
     yield "learning_curves", charts.curves_figure(study, results.outcomes)
     for dataset, curve in results.frames["label_curve"].groupby("dataset"):
         yield f"label_curve/{dataset}", label_curve_figure(curve)
+    yield from metric_figures(study, results.curves)
     for part in parts:
         yield f"answer/{part.dataset}/{part.model}", summary_figure(part)
         if len(counts := results.part("confusion", part.dataset, part.model)):
@@ -88,6 +94,8 @@ def _remove_earlier_results() -> None:
         *paths.figure_files("confidence/*"),
         *paths.figure_files("confusion/*/*"),
         *paths.figure_files("answer/*/*"),
+        *paths.figure_files("roc/*/*"),
+        *paths.figure_files("reliability/*/*"),
         *paths.figure_files("label_curve/*"),
     )
     earlier += [path for pattern in patterns for path in Path().glob(str(pattern))]
@@ -120,6 +128,6 @@ def _publish_predictions(study: Study, outcome: Outcome) -> None:
         own = study.config.grid.seeds[0] if outcome.is_one_run else seed
         tables = [each[own] for each in by_test_set.values() if own in each]
         rows = pd.concat(tables) if tables else pd.DataFrame()
-        probabilities = [name for name in rows if name.startswith(records.PROBABILITY)]
-        rows = rows.reindex(columns=[*records.PREDICTION_COLUMNS, *probabilities])
+        more = [name for name in rows if name.startswith(records.PROBABILITY) or name == "fold"]
+        rows = rows.reindex(columns=[*records.PREDICTION_COLUMNS, *more])
         write_text(path, rows.to_csv(index=False))

@@ -9,11 +9,13 @@ from shapebias.report.analysis.answer import Answer
 from shapebias.report.analysis.causes import causes_frame, examined
 from shapebias.report.analysis.confidence import confidence_frame
 from shapebias.report.analysis.left_out import score_notes
+from shapebias.report.analysis.metric_frames import metrics_of
 from shapebias.report.analysis.outcomes import outcomes
 from shapebias.report.pages.dataset_facts import facts_of, table_if_any
-from shapebias.report.tables import accuracy_tables, answer_tables, probe_tables
+from shapebias.report.tables import accuracy_tables, answer_tables, metric_tables, probe_tables
 from shapebias.report.tables.accuracy_tables import provenance_notes
 from shapebias.report.tables.formats import Table
+from shapebias.report.text.folds import FIRST_FOLD_ONLY, about_folds
 from shapebias.study.graph import Graph
 
 
@@ -25,6 +27,7 @@ class Results:
         self.facts = {name: facts_of(graph, name) for name in graph.packs}
         self.images = {name: table_if_any(graph, name) for name in graph.packs}
         self.notes = [line for pair in self.images.items() for line in score_notes(*pair)]
+        self.notes += about_folds(study, FIRST_FOLD_ONLY)
         self.outcomes = found = outcomes(graph, self.images, self.facts)
         self.causes = {o.cell: examined(study, o) for o in found if o.jobs.causes}
         summary = frames.summary_frame(study, found)
@@ -32,9 +35,11 @@ class Results:
             name: Answer(study, [outcome for outcome in found if outcome.cell.dataset == name])
             for name in study.config.grid.datasets
         }
+        metrics, self.curves = metrics_of(study, found)
         self.frames = {
             "answer": answer_tables.answer_frame(self.answers.values()),
             "summary": summary,
+            "metrics": metrics,
             "runs": frames.runs_frame(study, found),
             "search": frames.search_frame(found),
             "comparisons": frames.comparisons_frame(study, found),
@@ -50,6 +55,7 @@ class Results:
         self.tables = {
             "answer": answer_tables.answer_table(list(self.answers.values())),
             "summary": accuracy_tables.summary_table(study, summary),
+            "metrics": metric_tables.overall_table(study, metrics, [*frames.CELL, "test_set"]),
             "comparisons": accuracy_tables.comparisons_table(study, self.frames["comparisons"]),
             "paper": accuracy_tables.paper_table(study, self.frames["paper"]),
             "probes": probe_tables.probes_table(study, self.frames["probes"]),

@@ -77,6 +77,14 @@ class TargetImages(Frozen):
     groups: list[list[str]] = []
 
 
+class Fold(Frozen):
+    """This holds all that differs between a dataset's folds under cross-validation."""
+
+    split: SplitSpec
+    targets: dict[str, TargetImages]
+    table: str
+
+
 class Weights(Frozen):
     """This identifies a network's weights, which are either published or in a local file."""
 
@@ -142,6 +150,9 @@ class Study(Frozen):
     target_folders: dict[str, dict[str, ImageSet]] = {}
     targets: dict[str, dict[str, TargetImages]] = {}
     tables: dict[str, str] = {}  # A digest of all that each dataset's table of images depends on.
+    # Under cross-validation, each dataset's split, `targets` and `tables` are those of this fold.
+    fold: int = 0
+    folds: dict[str, tuple[Fold, ...]] = {}
     teachers: dict[str, Weights] = {}
     other_engine: EngineWeights | None = None  # The probe `unseen_styles` also stylizes with this.
     # This network checks the images of the probe `cues`, and synthesises their textures.
@@ -159,6 +170,18 @@ class Study(Frozen):
     # This lists the finished runs of each cell (a dataset, model and regime) that was partly
     # trained when the study was started.
     provisional: dict[str, tuple[str, ...]] = {}
+
+    def in_fold(self, fold: int) -> "Study":
+        """Return the study as the jobs of one fold see it, which is a study with a single split."""
+        own = {name: folds[fold - 1] for name, folds in self.folds.items()}
+        datasets = {n: self.datasets[n].model_copy(update={"split": own[n].split}) for n in own}
+        targets, tables = {n: own[n].targets for n in own}, {n: own[n].table for n in own}
+        update = {"fold": fold, "datasets": datasets, "targets": targets, "tables": tables}
+        return self.model_copy(update=update)
+
+    def each_fold(self) -> list["Study"]:
+        """Return the study in each of its folds, or only itself if it has none."""
+        return [self.in_fold(n + 1) for n in range(self.config.folds or 0)] or [self]
 
     def split(self, dataset: str) -> SplitSpec:
         return self.datasets[dataset].split or self.config.split(dataset)

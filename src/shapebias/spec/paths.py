@@ -17,7 +17,7 @@ REPORT = RESULTS / "report.html"
 METHODS = (RESULTS / "methods.md", RESULTS / "methods.tex")
 OUT_OF_DATE = TABLES / "OUT_OF_DATE.txt"
 # These table names are reserved, so no regime or variant may have one of them.
-FORMATTED_TABLES = ("answer", "summary", "comparisons", "paper", "probes")
+FORMATTED_TABLES = ("answer", "summary", "metrics", "comparisons", "paper", "probes")
 CSV_ONLY = ("runs", "search", "per_class", "confusion", "label_curve", "causes", "confidence")
 TABLE_NAMES = (*FORMATTED_TABLES, *CSV_ONLY)
 

@@ -116,6 +116,8 @@ class SplitSpec(Spec):
     # Under `similar` and `copies`, version 1 keeps the copies together that an earlier release
     # found.
     version: int = 1
+    fold: int = 0  # Under cross-validation, this fold is tested on. The first is 1.
+    fold_images: str | None = None  # This is a digest of the split that the fold gives each image.
 
     @property
     def finds_copies(self) -> bool:
@@ -278,6 +280,13 @@ class RunSpec(Spec):
         """Return whether the run's own model, and not its teacher, has several backbones."""
         return bool(self.more_features) and self.setting == LINEAR_HEAD
 
+    @property
+    def label(self) -> str:
+        """Return the readable start of the run's folder."""
+        return (
+            f"fold{self.split.fold}_{self.setting.label}" if self.split.fold else self.setting.label
+        )
+
     @cached_property
     def folder(self) -> str:
         """Return the run's folder, as `<hyperparameters>_<hash of its settings>/seed<number>`.
@@ -285,7 +294,7 @@ class RunSpec(Spec):
         Runs that differ only in their seed share the parent folder.
         """
         identity = digest(self.model_dump(exclude_defaults=True, exclude={"seed", "schedule"}))
-        return f"{self.setting.label}_{identity[:10]}/seed{self.seed}"
+        return f"{self.label}_{identity[:10]}/seed{self.seed}"
 
 
 class SelectionSpec(Spec):

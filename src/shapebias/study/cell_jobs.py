@@ -40,6 +40,7 @@ class CellJobs:
     cell: Cell
     free: tuple[str, ...]  # These are the hyperparameters that the search may change.
     cuts: list[halving.Cut]
+    fold: int = 0  # Under cross-validation, a cell has a search of its own in each fold.
     # The runs that pass every rung form the first round.
     rungs: list[Rung] = field(default_factory=list)
     rounds: list[Round] = field(default_factory=list)

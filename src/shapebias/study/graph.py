@@ -45,7 +45,11 @@ class RunInputs(NamedTuple):
 
 
 class Graph:
-    """This holds the jobs of a study, and adds more as the hyperparameter searches progress."""
+    """This holds the jobs of a study, and adds more as the hyperparameter searches progress.
+
+    Under cross-validation each fold has a graph of its own, and the first stands for the study: its
+    lists of jobs cover all `folds`. Only it has follow-ups, causes, label curves and pilots.
+    """
 
     def __init__(self, study: Study) -> None:
         self.study = study
@@ -82,21 +86,34 @@ class Graph:
         self.label_curves = {task.cell: task for task in curves}
         self._cell_jobs: dict[Cell, CellJobs] = {}
 
+    @cached_property
+    def folds(self) -> list["Graph"]:
+        """Return the graph of each fold, or only this one without cross-validation."""
+        return [self, *map(Graph, self.study.each_fold()[1:])] if self.study.fold == 1 else [self]
+
+    def in_fold(self, fold: int) -> "Graph":
+        return next(graph for graph in self.folds if graph.study.fold == fold)
+
+    def known(self, output: str) -> Task[specs.Spec] | None:
+        """Return the job that writes an output file, if it has been listed."""
+        return next((graph.tasks[output] for graph in self.folds if output in graph.tasks), None)
+
     def task(self, output: str) -> Task[specs.Spec]:
         """Return the job that writes an output file, or raise `UserError` if there is none.
 
         To find it, only the jobs of the dataset, model and training method in the path are listed,
         because a running job needs no others.
         """
-        if output not in self.tasks and (cell := tuple(output.split("/")[2:5])) in self.cells:
-            self.provisional(Cell(*cell))
+        if not self.known(output) and (cell := tuple(output.split("/")[2:5])) in self.cells:
+            for graph in self.folds:
+                graph.provisional(Cell(*cell))
             if cell in self._run_inputs:
                 self.pilot(Cell(*cell))
-        if output not in self.tasks and (listed := TrainTogether.list_for(output)).exists():
+        if not self.known(output) and (listed := TrainTogether.list_for(output)).exists():
             self.together(specs.TogetherSpec(**read_json(listed)))
-        if output not in self.tasks:
+        if not (task := self.known(output)):
             raise UserError(f"{output} is not part of this study, or depends on a deleted run.")
-        return self.tasks[output]
+        return task
 
     def together(self, spec: specs.TogetherSpec) -> TrainTogether:
         """Return a cluster job that trains several runs."""
@@ -108,7 +125,7 @@ class Graph:
 
     @property
     def cell_jobs(self) -> list[CellJobs]:
-        return list(map(self.jobs_of, self.cells))
+        return [graph.jobs_of(cell) for cell in self.cells for graph in self.folds]
 
     @property
     def all_runs(self) -> list[Run]:
@@ -169,8 +186,12 @@ class Graph:
 
         Each key is a search's dataset, model and training method, joined by slashes.
         """
-        finished = ((j, tuple(r.output for r in j.tuning if r.is_done())) for j in self.cell_jobs)
-        return {str(j.cell): runs for j, runs in finished if 0 < len(runs) < len(j.tuning)}
+        found: dict[str, tuple[str, ...]] = {}
+        for jobs in self.cell_jobs:
+            finished = [run.output for run in jobs.tuning if run.is_done()]
+            if 0 < len(finished) < len(jobs.tuning):
+                found[str(jobs.cell)] = (*found.get(str(jobs.cell), ()), *finished)
+        return found
 
     def without_training(self) -> list[CellTask[specs.Spec]]:
         """Return the jobs that test trained models and can run without any further training."""
@@ -179,7 +200,8 @@ class Graph:
             return task.is_done() if isinstance(task, Run) else all(map(ready, task.needs))
 
         known = [task for jobs in self.cell_jobs for task in jobs.tests if ready(task)]
-        return [*known, *filter(None, map(self.provisional, self.cells))]
+        so_far = (graph.provisional(cell) for graph in self.folds for cell in self.cells)
+        return [*known, *filter(None, so_far)]
 
     def cell_digest(self, cell: Cell) -> str:
         """Return a hash of all that determines the results of one dataset, model and method.
@@ -193,15 +215,17 @@ class Graph:
         tests = outputs([selection, *self._follow_ups(selection), *further])
         return digest(outputs(first), config.grid.seeds, config.search.rounds, tests, *jobs.cuts)
 
-    def cell_target(self, cell: Cell, goal: str) -> str:
+    def cell_target(self, jobs: CellJobs, goal: str) -> str:
         """Return the path of a placeholder file that stands for a whole hyperparameter search.
 
-        Asking Snakemake for this file runs all the jobs that the search adds as it goes. `cell`
-        gives the search's dataset, model and training method.
+        Asking Snakemake for this file runs all the jobs that the search adds as it goes.
         """
-        return paths.CELL_TARGET.format(
-            **cell._asdict(), goal=goal, key=self.cell_digest(cell)[:16]
-        )
+        key = self.in_fold(jobs.fold).cell_digest(jobs.cell)[:16]
+        return paths.CELL_TARGET.format(**jobs.cell._asdict(), goal=goal, key=key)
+
+    def fold_with(self, cell: Cell, key: str) -> "Graph":
+        """Return the graph whose target for this cell has the wildcard `key`."""
+        return next((g for g in self.folds[1:] if g.cell_digest(cell).startswith(key)), self)
 
     def advance(self, cell: Cell) -> CellJobs:
         """Return the jobs that are known so far for one dataset, model and training method.
@@ -214,7 +238,8 @@ class Graph:
         other_seeds = () if config.rows[cell.regime].method.is_head else config.grid.seeds[1:]
         settings = list(grid.settings(config.rows[cell.regime]))
         cuts = halving.cuts(len(settings), config.search, config.rows[cell.regime].train)
-        jobs = self._cell_jobs[cell] = CellJobs(cell, widening.free_axes(settings), cuts)
+        free = widening.free_axes(settings)
+        jobs = self._cell_jobs[cell] = CellJobs(cell, free, cuts, self.study.fold)
         jobs.label_curve = self.label_curves.get(cell)
         for cut in cuts:
             jobs.rungs.append(rung := self._rung(jobs, settings, cut))
@@ -274,7 +299,7 @@ class Graph:
         """
         rows, cells = self.study.config.rows, (c for c in self.cells if c.dataset == dataset)
         found = {cell: own for cell in cells if (own := self._backbones(cell))}
-        if not (self.study.has_label_curves and self.extra_packs[dataset]):
+        if self.study.fold > 1 or not (self.study.has_label_curves and self.extra_packs[dataset]):
             return None
         cell = max(found, key=lambda c: (rows[c.regime].method.adapts, len(found[c])))
         backbones = dict(found[cell])
@@ -295,7 +320,7 @@ class Graph:
     def _causes(self, selection: Predict) -> FindCauses | None:
         study, cell = self.study, selection.cell
         names = study.shifted_sets(cell.dataset).values()
-        if cell.regime != study.examined_row or not names:
+        if cell.regime != study.examined_row or not names or study.fold > 1:
             return None
         spec = specs.CausesSpec(
             selection=selection.spec.digest,
@@ -377,6 +402,8 @@ class Graph:
         return self.tasks.add(task)
 
     def _follow_ups(self, selection: Predict) -> list[FollowUp[specs.Spec]]:
+        if self.study.fold > 1:
+            return []
         images = self.probe_images_of[selection.cell]
         stages = (stage for stage in STAGES.values() if issubclass(stage, FollowUp))
         return [self.tasks.add(task) for s in stages if (task := s.after(selection, images))]

@@ -96,6 +96,8 @@ def test_sets(study: Study, dataset: str) -> tuple[tuple[str, str], ...]:
     own = pack_spec(study, dataset), study.split(dataset)
     if (names := [spec.digest for spec in own]) != [s.digest for s in trained_on(study, dataset)]:
         found[BASE] = digest(names)
+    if study.fold:  # Only the table says which images of an extra test set the fold tests on.
+        found = {name: digest(key, study.tables[dataset]) for name, key in found.items()}
     return tuple(
         (name, digest(key, study.first_format)[:16]) for name, key in sorted(found.items())
     )

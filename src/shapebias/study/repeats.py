@@ -36,7 +36,7 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[str, str]]:
     entry = graph.study.config.datasets[dataset]
     runs = (run for jobs in graph.cell_jobs if jobs.cell.dataset == dataset for run in jobs.runs)
     for run in (run for run in runs if not run.is_done()):
-        pattern = f"{run.spec.setting.label}_*/{run.folder.name}/{records.RUN}"
+        pattern = f"{run.spec.label}_*/{run.folder.name}/{records.RUN}"
         for path in sorted(run.folder.parents[1].glob(pattern)):
             if record := damage.read_if_intact(path):
                 earlier = records.spec_of(record)
@@ -91,7 +91,7 @@ def _scale(source: Source) -> str:
 def _is_chosen(earlier: SplitSpec, current: SplitSpec, entry: Dataset) -> bool:
     """Return whether the study file asks for the new split."""
     is_alike = (earlier.seed, earlier.group_pattern) == (current.seed, current.group_pattern)
-    return entry.names_its_split or not is_alike
+    return entry.names_its_split or not is_alike or bool(current.fold)
 
 
 def _other_split(earlier: SplitSpec, current: SplitSpec, entry: Dataset) -> str:

@@ -176,7 +176,8 @@ class CellTask(Task[S]):
 
     @property
     def title(self) -> str:
-        return f"{self.rule} {self.cell}"
+        fold = f", fold {self.study.fold}" if self.study.fold else ""
+        return f"{self.rule} {self.cell}{fold}"
 
     def record(self) -> records.Record | None:
         """Return the job's JSON summary, or None if it is missing.

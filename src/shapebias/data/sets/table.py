@@ -1,7 +1,7 @@
 """The table of all of a dataset's images, which training, scores and pages read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -31,6 +31,7 @@ class ImageTable:
     divided: Sequence[str] = ()  # Sentences on the identifiers that it could not keep together.
     leaks: Sequence[str] = ()  # These warn of scores that the user's own choices inflate.
     notes: Sequence[str] = ()
+    folds: Sequence[int] = ()  # Under cross-validation, the fold that tests each row, or else 0.
 
     @cached_property
     def classes(self) -> list[str]:
@@ -49,6 +50,21 @@ class ImageTable:
         seen = {n for model in given for n, _ in self.seen.get(model, ())}
         tests = (r for n, r in enumerate(self.rows) if r.role == "test" and n not in seen)
         return [row for row in tests if row.set == name and not row.cause]
+
+    def fold_of(self, name: str) -> dict[str, int]:
+        """Map the paths of a set's images to their folds. It is empty without cross-validation."""
+        rows = zip(self.rows, self.folds, strict=False)
+        return {row.path: fold for row, fold in rows if row.set == name}
+
+    @staticmethod
+    def pooled(tables: Sequence["ImageTable"]) -> "ImageTable":
+        """Join the tables of all folds. Each image has its role in the fold that tests it."""
+        if not (first := tables[0]).folds:
+            return first
+        rows = [tables[max(0, fold - 1)].rows[n] for n, fold in enumerate(first.folds)]
+        seen = {name: [one for table in tables for one in table.seen[name]] for name in first.seen}
+        leaks = max((table.leaks for table in tables), key=len)
+        return replace(first, rows=rows, seen=seen, leaks=leaks)
 
     def write(self, path: Path) -> None:
         values = {name: getattr(self, name) for name in self.__dataclass_fields__}

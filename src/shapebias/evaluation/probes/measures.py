@@ -24,14 +24,15 @@ class Measure(NamedTuple):
     # If the model predicts one class for every image, that class.
     only_prediction: str | None = None
     is_one_run: bool = False  # Whether its one row stands for every seed, as a linear head's does.
+    folds: list[int] | None = None  # Under cross-validation, the fold that scored each image.
 
     def estimate(self) -> statistics.Estimate:
         """Return the score with its 95% confidence interval."""
         values = self.values.to_numpy()
         if self.trials:
             share = statistics.graded_proportion if self.is_graded else statistics.proportion
-            return share(values, self.group_ids, self.trials, self.donors)
-        return statistics.mean(values, self.group_ids, self.limits, self.donors)
+            return share(values, self.group_ids, self.trials, self.donors, self.folds)
+        return statistics.mean(values, self.group_ids, self.limits, self.donors, self.folds)
 
     def paired(self, other: "Measure") -> tuple[statistics.Values, statistics.Values]:
         """Return the values of two scores for the training seeds that both have."""
@@ -49,7 +50,8 @@ class Measure(NamedTuple):
         first, second = self.paired(other)
         if not len(first):
             return None
-        return statistics.difference(first, second, self.group_ids, self.limits, self.donors)
+        folds = self.folds or other.folds
+        return statistics.difference(first, second, self.group_ids, self.limits, self.donors, folds)
 
 
 Measures = dict[tuple[str, str], Measure]  # The key is the condition and the measure's name.

@@ -27,6 +27,7 @@ from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA
 from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS, LABELLED, TARGETS
 from shapebias.spec.specs import RunSpec
+from shapebias.study.inputs.tables import pooled_table
 from shapebias.study.stages.evaluate import LabelCurve
 from shapebias.study.stages.train import Embed, Train
 from shapebias.training import run
@@ -217,9 +218,11 @@ def draw_label_curve(task: LabelCurve) -> None:
     """Record the label curve of each extra test set, from its scored and its labelled images."""
     table, stored, cpu = task.photos.table(), open_features(task.features), torch.device("cpu")
     sets = [_labelled(stored, table.split(role), table.classes, cpu) for role in ("train", "val")]
-    points = []
+    points, pooled = [], pooled_table(task.study, task.cell.dataset)
+    trained = {row.cluster for role in ("train", "val") for row in table.split(role)}
     for name in (EXTRA + key for key in task.study.extra_tests[task.cell.dataset]):
-        rows = [*table.scored(name), *(r for r in table.images_of(name) if r.role == LABELLED)]
+        rows = [row for row in pooled.scored(name) if row.cluster not in trained]
+        rows += (row for row in pooled.images_of(name) if row.role == LABELLED)
         rows = sorted(rows, key=lambda row: derive_seed(task.spec.seed, row.sha256))[:MOST_IMAGES]
         if not rows:
             continue

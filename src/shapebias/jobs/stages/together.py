@@ -60,6 +60,7 @@ def _images_of(run: Train) -> object:
     spec = run.spec
     return (
         KINDS[spec.regime].domains,
+        spec.split,
         spec.stylized,
         spec.unlabelled,
         spec.labelled,

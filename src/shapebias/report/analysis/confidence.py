@@ -32,7 +32,10 @@ def at_threshold(predictions: pd.DataFrame, threshold: float) -> dict[str, float
     if kept.empty:
         return row
     hits = np.array([kept.predicted == kept.label], float)
-    accuracy, low, high = statistics.proportion(hits, list(kept.unit)).in_percent().values()
+    folds = list(kept.fold) if "fold" in kept else None
+    accuracy, low, high = (
+        statistics.proportion(hits, list(kept.unit), folds=folds).in_percent().values()
+    )
     confidence = 100 * kept.confidence.mean()
     return row | {"confidence": confidence, "accuracy": accuracy, "low": low, "high": high}
 

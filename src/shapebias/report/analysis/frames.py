@@ -4,7 +4,7 @@ Each table is a data frame, with accuracies in percent. A cell is one combinatio
 and regime (training method).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -51,7 +51,8 @@ def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     def rows(outcome: Outcome) -> Rows:
         rounds = dict.fromkeys(outcome.jobs.at_rungs, 0)
         rounds |= {run: n for n, one in enumerate(outcome.jobs.rounds) for run in one.runs}
-        for run, record in outcome.runs.items():
+        for run in outcome.jobs.runs:
+            record = outcome.runs[run]
             yield {
                 **outcome.cell._asdict(),
                 **run.spec.setting.model_dump(),
@@ -64,7 +65,13 @@ def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
                 **_provenance(study, outcome),
             }
 
-    return frame_of(row for outcome in outcomes for row in rows(outcome))
+    return frame_of(_in_each_fold(outcomes, rows))
+
+
+def _in_each_fold(outcomes: Sequence[Outcome], rows: Callable[[Outcome], Rows]) -> Rows:
+    for one in (fold for outcome in outcomes for fold in outcome.each_fold):
+        for row in rows(one):
+            yield row | {"fold": one.jobs.fold} if one.jobs.fold else row
 
 
 def summary_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
@@ -77,7 +84,9 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
     row |= {f"{domain}_{name}": float("nan") for name in MEASURES for domain in DOMAINS}
     for domain in outcome.domains:
         hits, images = outcome.hits(domain), outcome.images
-        estimate = statistics.proportion(hits.to_numpy(), images.unit)
+        estimate = statistics.proportion(
+            hits.to_numpy(), images.unit, folds=outcome.folds_of(domain)
+        )
         shares = (
             *estimate[:3],
             hits.mean(axis=1).std(ddof=1),
@@ -100,6 +109,7 @@ def _summary_row(study: Study, outcome: Outcome) -> dict[str, Any]:
         "n_left_out": outcome.left_out(),
         **_extra_tests(study, outcome),
         **_costs(outcome),
+        **({"folds": study.config.folds} if study.config.folds else {}),
     }
 
 
@@ -140,10 +150,10 @@ def _control(outcome: Outcome) -> dict[str, float]:
     if not outcome.files or len(outcome.predictions.get(CROPPED, ())) < len(outcome.files):
         return dict.fromkeys(names, float("nan"))
     cropped, stylized = (outcome.hits(name).to_numpy() for name in (CROPPED, STYLIZED))
-    group_ids = outcome.images.unit
+    group_ids, folds = outcome.images.unit, outcome.folds_of(BASE)
     both = (
-        statistics.proportion(cropped, group_ids),
-        statistics.difference(stylized, cropped, group_ids),
+        statistics.proportion(cropped, group_ids, folds=folds),
+        statistics.difference(stylized, cropped, group_ids, folds=folds),
     )
     return dict(zip(names, (x for one in both for x in one.in_percent().values()), strict=True))
 
@@ -215,6 +225,8 @@ def comparisons_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame
                 row |= {"n_test": len(first.group_ids), "units": len(set(first.group_ids))}
                 row["state"] = FINAL if outcome.state == other.state == FINAL else PROVISIONAL
                 row["covers"] = "images and seeds" if seeds > 1 else "images, not training noise"
+                if study.fold:
+                    row["covers"] = "images, folds and seeds" if seeds > 1 else "images and folds"
             yield row
 
     columns = [*CELL, "against", "test_set", "metric", "difference", "low", "high", "p", "p_holm"]
@@ -311,4 +323,6 @@ def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
                     yield row | {"next": "stop", "reason": decision.stop}
 
     columns = [*CELL, "round", "winner", "val_top1", "next", "reason", "rung", "setting"]
-    return frame_of((row for outcome in outcomes for row in rows(outcome)), columns)
+    if outcomes[0].later_folds:
+        columns.append("fold")
+    return frame_of(_in_each_fold(outcomes, rows), columns)

@@ -3,7 +3,7 @@
 They are grouped by cell, which is one combination of dataset, model and regime (training method).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 
 from shapebias.common.digests import Problem, warn_once
+from shapebias.common.grouping import group_by
 from shapebias.data.sets.table import ImageTable
 from shapebias.evaluation.probes.measures import Measure, Measures, by_seed
 from shapebias.evaluation.probes.probe import measures_of
@@ -18,7 +19,7 @@ from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.report.analysis.left_out import Facts, unscored
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA, Study
-from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS
+from shapebias.spec.registry.regimes import BASE, DOMAINS, GIVEN, KINDS
 from shapebias.spec.specs import StylizedSpec
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.graph import Graph
@@ -47,7 +48,11 @@ def read_predictions(path: Path, with_probabilities: bool = False) -> pd.DataFra
 
 @dataclass(frozen=True)
 class Outcome:
-    """This holds the results so far for one combination of dataset, model and training method."""
+    """This holds the results so far for one combination of dataset, model and training method.
+
+    Under cross-validation, `runs` and the predictions are those of all folds. The search, the
+    winner and the probes are the first fold's, whose model is the one to take away.
+    """
 
     jobs: CellJobs
     runs: dict[Run, records.Record | None]
@@ -57,6 +62,11 @@ class Outcome:
     table: ImageTable | None = None  # the dataset's images, which says which of them are scored
     facts: Facts = field(default_factory=dict)  # the dataset's data sheet
     paired_with: str = ""  # a given model, whose left-out images are dropped here too
+    later_folds: tuple["Outcome", ...] = ()
+
+    @property
+    def each_fold(self) -> tuple["Outcome", ...]:
+        return (self, *self.later_folds)
 
     def on_images_of(self, other: "Outcome") -> "Outcome":
         """Return these results without the test images that the model `other` is not scored on.
@@ -117,11 +127,12 @@ class Outcome:
     @property
     def state(self) -> str:
         """Return the state of the test results: final, provisional, missing or diverged."""
-        complete = self.jobs.is_settled and self.done == len(self.runs)
+        is_settled = all(fold.jobs.is_settled for fold in self.each_fold)
+        complete = is_settled and self.done == len(self.runs)
+        seeds = set.intersection(*({r.spec.seed for r in fold.selected} for fold in self.each_fold))
         if self.files:
-            is_tested = len(self.files) == len(self.selected)
-            return FINAL if complete and is_tested else PROVISIONAL
-        return records.DIVERGED if complete and not self.selected else MISSING
+            return FINAL if complete and len(self.files) == len(seeds) else PROVISIONAL
+        return records.DIVERGED if complete and not seeds else MISSING
 
     @property
     def is_complete(self) -> bool:
@@ -136,13 +147,27 @@ class Outcome:
 
     def _read(self, with_probabilities: bool) -> Predictions:
         found: Predictions = {}
-        for seed, path in self.files.items():
-            files = map(path.with_name, (path.name, records.CONTROL, records.EXTRA_TESTS))
-            for file in (file for file in files if file.exists()):
-                for name, rows in read_predictions(file, with_probabilities).groupby("test_set"):
-                    if len(scored := self._scored(rows, name if name.startswith(EXTRA) else BASE)):
-                        found.setdefault(name, {})[seed] = scored
+        folds = [replace(fold, paired_with=self.paired_with) for fold in self.each_fold]
+        for seed in self.files:
+            parts = (part for fold in folds for part in fold._of_seed(seed, with_probabilities))
+            for name, own in group_by(parts, lambda part: part[0]).items():
+                tables = [rows for _, rows in own]
+                found.setdefault(name, {})[seed] = pd.concat(tables, ignore_index=True)
         return found
+
+    def _of_seed(self, seed: int, with_probabilities: bool) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Yield one model's scored predictions on each test set."""
+        names = (records.PREDICTIONS, records.CONTROL, records.EXTRA_TESTS)
+        for file in filter(Path.exists, map(self.files[seed].with_name, names)):
+            for name, rows in read_predictions(file, with_probabilities).groupby("test_set"):
+                if len(scored := self._scored(rows, name if name.startswith(EXTRA) else BASE)):
+                    yield name, scored.assign(fold=self.jobs.fold) if self.jobs.fold else scored
+
+    def folds_of(self, test_set: str) -> list[int] | None:
+        """Return the fold of each scored image, unless one model has scored them all."""
+        if not self.later_folds or self.jobs.runs[0].spec.regime == GIVEN:
+            return None
+        return list(next(iter(self.predictions[test_set].values())).fold)
 
     @cached_property
     def probe_predictions(self) -> dict[str, tuple[dict[int, pd.DataFrame], Checks]]:
@@ -194,7 +219,8 @@ class Outcome:
         if (key := study.extra_columns.get(test_set, test_set)) not in self.predictions:
             return None
         groups = list(next(iter(self.predictions[key].values())).unit)
-        return Measure(self.hits(key, metric), groups, len(groups), is_one_run=self.is_one_run)
+        hits, folds = self.hits(key, metric), self.folds_of(key)
+        return Measure(hits, groups, len(groups), is_one_run=self.is_one_run, folds=folds)
 
     @property
     def domains(self) -> list[str]:
@@ -219,8 +245,18 @@ def outcomes(
 ) -> list[Outcome]:
     """Return every cell's results so far, from each dataset's table and its data sheet."""
     return [
-        _outcome(graph, j, tables[j.cell.dataset], facts[j.cell.dataset]) for j in graph.cell_jobs
+        _pooled(
+            *(_outcome(g, g.jobs_of(c), tables[c.dataset], facts[c.dataset]) for g in graph.folds)
+        )
+        for c in graph.cells
     ]
+
+
+def _pooled(first: Outcome, *later: Outcome) -> Outcome:
+    """Join a cell's folds. A seed counts only once every fold has its predictions."""
+    files = {s: path for s, path in first.files.items() if all(s in fold.files for fold in later)}
+    runs = {run: record for fold in (first, *later) for run, record in fold.runs.items()}
+    return replace(first, runs=runs, files=files, later_folds=later)
 
 
 def _outcome(graph: Graph, jobs: CellJobs, table: ImageTable | None, facts: Facts) -> Outcome:

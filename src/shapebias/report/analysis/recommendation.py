@@ -53,13 +53,14 @@ def mean_gain(study: Study, first: Outcome, second: Outcome, on: Sequence[str]) 
     The difference is paired by image and seed. Return None until both models have results on all of
     these test sets.
     """
-    sets = []
+    sets, folds = [], list[int]()
     for name in on:
         one, other = (each.accuracy_on(study, name, "top1") for each in (first, second))
         if not (one and other and (gap := one.minus(other))):
             return None
         sets.append((np.subtract(*one.paired(other)), one.group_ids))
-    return gap if len(sets) == 1 else statistics.mean_of_sets(sets)
+        folds += one.folds or other.folds or []
+    return gap if len(sets) == 1 else statistics.mean_of_sets(sets, folds or None)
 
 
 def largest_class_share(study: Study, outcome: Outcome, test_set: str) -> float:

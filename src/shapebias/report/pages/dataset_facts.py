@@ -23,6 +23,7 @@ from shapebias.spec.registry.regimes import BASE
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.manifests import moved_tests
 from shapebias.study.inputs.sets import title_of
+from shapebias.study.inputs.tables import pooled_table
 from shapebias.study.storage.stamps import is_current
 
 IMBALANCE = 10
@@ -31,16 +32,19 @@ IMBALANCE = 10
 class DataSheet:
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset, self.spec = graph.study, dataset, graph.study.split(dataset)
-        self.table = table = graph.packs[dataset].table()
+        self.folds = [fold.packs[dataset].table() for fold in graph.folds]
+        # Under cross-validation the sheet shows the first fold's split, and all folds' test images.
+        self.table = table = self.folds[0]
+        self.tested = ImageTable.pooled(self.folds)
         self.samples, self.pairs = table.images_of(BASE), list(image_lists.duplicate_pairs(table))
         counts = Counter((sample.label, sample.role) for sample in self.samples)
         self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in table.classes}
         self.rejected = [row for row in table.rows if row.role == REJECTED]
-        self.shortcut_sheet = ShortcutSheet(graph, dataset, table)
+        self.shortcut_sheet = ShortcutSheet(graph, dataset, self.tested)
 
     def facts(self) -> dict[str, Any]:
         """Return the counts and warnings that are stored in `datasheet.json`."""
-        table, extras = self.table, {title_of(n): n for n in self.shortcut_sheet.extra_tests}
+        table, extras = self.tested, {title_of(n): n for n in self.shortcut_sheet.extra_tests}
         pairs = [pair for pair in self.pairs if pair.first.set == BASE]
         entry = self.study.config.datasets[self.dataset]
         facts = {
@@ -88,7 +92,8 @@ class DataSheet:
         samples, table, entry = self.samples, self.table, self.study.config.datasets[self.dataset]
         manifest = image_lists.manifest(table, self.spec).to_csv(index=False)
         can_keep = bool(entry.path) and self.spec.mode != "official"
-        if moved := moved_tests(self.dataset, manifest, samples, entry.keep_split, can_keep):
+        moved = moved_tests(self.dataset, manifest, samples, entry.keep_split, can_keep)
+        if moved and not table.folds:
             yield moved
         yield from (*table.notes, *table.divided)
         yield from (f"Skipped {line}." for line in table.skipped if "a hidden folder" in line)
@@ -105,7 +110,7 @@ class DataSheet:
         are_named = any(group and not group.startswith(COPIES_OF) for group in groups.values())
         if are_named and (alone := [key for key, group in groups.items() if not group]):
             yield f"Ungrouped images, split individually: {len(alone):,} ({first_few(alone)})."
-        for split in SPLITS[1:]:
+        for split in ("val",) if table.folds else SPLITS[1:]:
             if absent := [label for label, counts in self.classes.items() if not counts[split]]:
                 yield f"The {split} split has no image of {first_few(absent)}."
         (largest, most), *_, (smallest, least) = Counter(p.label for p in samples).most_common()
@@ -125,9 +130,9 @@ class DataSheet:
 
 
 def table_if_any(graph: Graph, dataset: str) -> ImageTable | None:
-    """Return a dataset's table, or None if it cannot be made, as before a download."""
+    """Return a dataset's pooled table, or None if it cannot be made, as before a download."""
     with contextlib.suppress(UserError):
-        return graph.packs[dataset].table()
+        return pooled_table(graph.study, dataset)
     return None
 
 

@@ -56,6 +56,7 @@ def _page(sheet: DataSheet, facts: dict[str, Any]) -> str:
         name=sheet.dataset,
         title=sheet.study.datasets[sheet.dataset].title,
         facts=facts,
+        folds=sheet.study.config.folds,
         together=kept_together(sheet.table, sheet.study.config.datasets[sheet.dataset]),
         findings=list(sheet.shortcut_sheet.findings()),
         checked=len(sheet.shortcut_sheet.samples),
@@ -67,7 +68,7 @@ def _page(sheet: DataSheet, facts: dict[str, Any]) -> str:
             ([show(samples[a]), show(samples[b])], [caption(samples[a]), caption(samples[b])])
             for a, b, *_ in sheet.table.sequences[:PAIRS_SHOWN]
         ],
-        left_out=image_lists.left_out(sheet.table).to_numpy().tolist(),
+        left_out=image_lists.left_out(sheet.tested).to_numpy().tolist(),
         class_rows=[
             [label, *c.values(), sum(c.values())]
             for label, c in (*sheet.classes.items(), ("All classes", totals))
@@ -94,10 +95,10 @@ def write_datasheet(graph: Graph, dataset: str) -> None:
     facts, table = sheet.facts(), sheet.table
     with stamped(graph, "manifest", dataset):
         lists = {
-            "images": image_lists.images(table),
+            "images": image_lists.images(sheet.folds),
             "manifest": image_lists.manifest(table, sheet.spec),
             "duplicates": image_lists.duplicates(table),
-            "left_out": image_lists.left_out(table),
+            "left_out": image_lists.left_out(sheet.tested),
             "shortcuts": sheet.shortcut_sheet.table(),
         }
         for name, frame in lists.items():

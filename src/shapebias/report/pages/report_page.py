@@ -12,11 +12,12 @@ from shapebias.report.analysis.left_out import leak_notes, left_out_notes
 from shapebias.report.figures import lettering
 from shapebias.report.pages import confidence_section, galleries, probe_sections, rendering
 from shapebias.report.results import Results
-from shapebias.report.tables import page_tables
+from shapebias.report.tables import metric_tables, page_tables
 from shapebias.report.tables.accuracy_tables import provenance_notes
 from shapebias.report.tables.answer_tables import candidates
 from shapebias.report.text import answer_text
 from shapebias.report.text.caveats import caveats
+from shapebias.report.text.folds import TAKE_AWAY, about_folds
 from shapebias.report.text.labels import cross_validations
 from shapebias.report.text.methods import Methods
 from shapebias.report.text.shifts import Shifts
@@ -91,6 +92,7 @@ def _first_screen(results: Results, answer: Answer) -> dict[str, Any]:
         "evidence": " ".join(answer_text.evidence(answer)),
         "good_enough": answer_text.good_enough(answer),
         "command": answer_text.command(answer),
+        "take_away": about_folds(results.study, TAKE_AWAY),
         "candidates": candidates(answer, results.frames["summary"]),
         "leaks": leak_notes(answer.dataset, results.images[answer.dataset]),
     }
@@ -99,12 +101,14 @@ def _first_screen(results: Results, answer: Answer) -> dict[str, Any]:
 def _part(graph: Graph, results: Results, summary: Summary) -> dict[str, Any]:
     """Return the summary, tables and figures that the report shows for one dataset and model."""
     names = summary.dataset, summary.model
-    per_class = results.part("per_class", *names)
+    per_class, metrics = results.part("per_class", *names), results.part("metrics", *names)
     return {
         "summary": summary,
         "place": "/".join(names),  # Its figures are saved under this name.
         "accuracies": page_tables.accuracies(summary),
         "differences": page_tables.differences(summary),
+        "metrics": metric_tables.overall_table(graph.study, metrics, ["test_set", "regime"]),
+        "class_metrics": metric_tables.class_table(graph.study, metrics, ["test_set", "regime"]),
         "control": page_tables.framing_control(summary),
         "winners": list(page_tables.winners(summary)),
         "decisions": page_tables.decisions(results.part("search", *names)),

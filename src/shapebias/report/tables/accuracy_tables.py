@@ -93,7 +93,7 @@ def _accuracy_table(
         *(f"{name}, top-1" for name in study.extra_columns),
         *counts.values(),
     ]
-    notes = _caveats(frame, rows)
+    notes = _caveats(study, frame, rows)
     if (frame.seeds > 1).any():
         notes.append("With several seeds, a value is their mean ± the sample standard deviation.")
     has_seeds = frame.regime.map(lambda name: not study.config.rows[name].method.is_head)
@@ -102,12 +102,12 @@ def _accuracy_table(
     return Table(caption, header, rows, notes, len(keys) + 1)
 
 
-def _caveats(frame: pd.DataFrame, rows: list[list[str]]) -> list[str]:
+def _caveats(study: Study, frame: pd.DataFrame, rows: list[list[str]]) -> list[str]:
     """Return the notes that a table needs if any result is provisional or has only one seed."""
     notes = []
     if any(cell.endswith(f" {PROVISIONAL}") for row in rows for cell in row):
         notes.append("A provisional result uses the finished runs, while others are still missing.")
-    return [*notes, ONE_SEED] if (frame.seeds == 1).any() else notes
+    return [*notes, ONE_SEED] if (frame.seeds == 1).any() and not study.fold else notes
 
 
 def accuracy_text(row: TableRow, domain: str, reference: str | None = None, digits: int = 2) -> str:
@@ -150,7 +150,7 @@ def comparisons_table(study: Study, frame: pd.DataFrame) -> Table:
     header = [*(key.replace("_", " ").capitalize() for key in keys), "Difference", "p", "p, Holm"]
     caption = "Differences in accuracy, in percentage points, paired by image, with 95% intervals."
     notes = ["Holm's correction is over all rows of this table. The intervals are not corrected."]
-    notes += _caveats(frame, rows)
+    notes += _caveats(study, frame, rows)
     grid_models = study.config.grid.models
     if others := [model for model in study.config.all_models if model not in grid_models]:
         notes.append(f"The rows of {listed(others)} are compared with those of {grid_models[0]}.")

@@ -1,6 +1,6 @@
 """The lists under `results/data/`, which are views of a dataset's table of images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -35,13 +35,21 @@ def duplicate_pairs(table: ImageTable) -> Iterator[Duplicates]:
             yield Duplicates(kind, first, second)
 
 
-def images(table: ImageTable) -> pd.DataFrame:
-    """Return every file of every set with its role, and any reason why it is left out."""
+def images(folds: Sequence[ImageTable]) -> pd.DataFrame:
+    """Return every file of every set with its role, and any reason why it is left out.
+
+    Cross-validation adds the fold that tests each image, and the image's role in every fold.
+    """
+    table = ImageTable.pooled(folds)
     rows = [
         (title_of(r.set), r.path, r.label, r.cluster, r.role, r.detail or r.cause)
         for r in table.rows
     ]
-    return pd.DataFrame(rows, columns=["set", "path", "label", "group", "role", "left_out"])
+    frame = pd.DataFrame(rows, columns=["set", "path", "label", "group", "role", "left_out"])
+    if not table.folds:
+        return frame
+    roles = {f"role_{n}": [row.role for row in own.rows] for n, own in enumerate(folds, 1)}
+    return frame.assign(fold=[fold or "" for fold in table.folds], **roles)
 
 
 def manifest(table: ImageTable, spec: SplitSpec) -> pd.DataFrame:

@@ -38,8 +38,10 @@ def what_was_trained(answer: Answer) -> str:
     if study.datasets[answer.dataset].source.kind == "rendered":
         images = "synthetic images"
     if table:
-        images = f"{len(table.split('train')):,} {images} of {len(table.classes):,} classes"
-    text = f"This study trains {counted(len(trained), 'model')} on {images} from {answer.dataset}"
+        used = table.images_of(BASE) if study.fold else table.split("train")
+        images = f"{len(used):,} {images} of {len(table.classes):,} classes"
+    verb = "cross-validates" if study.fold else "trains"
+    text = f"This study {verb} {counted(len(trained), 'model')} on {images} from {answer.dataset}"
     if adapted := sum(bool(target_images(study, outcome)) for outcome in trained):
         some = "" if adapted == len(trained) else f"{adapted} of them "
         text += f", and {some}also on images from the target domain"

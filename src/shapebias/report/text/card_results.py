@@ -18,6 +18,7 @@ from shapebias.report.tables.accuracy_tables import (
 )
 from shapebias.report.tables.confidence_table import confidence_table
 from shapebias.report.tables.formats import MARKUP, Table
+from shapebias.report.text.folds import TAKE_AWAY
 from shapebias.report.text.shortcuts import shortcut_warnings
 from shapebias.report.text.wording import claim
 from shapebias.spec import paths
@@ -66,7 +67,9 @@ def card_results(run: Path, seed: int) -> CardResults:
         probes = _table(study, "probes", cell)
         cues = probes.verdict.dropna().unique() if "verdict" in probes else []
         warnings += [claim(name, "the model").capitalize() for name in cues]
-        if row["seeds"] == 1:
+        if "folds" in row:
+            warnings.append(TAKE_AWAY.format(folds=row["folds"]))
+        elif row["seeds"] == 1:
             warnings.append(ONE_SEED)
     if (study / paths.OUT_OF_DATE).exists():
         warnings.append(OUT_OF_DATE)

@@ -6,6 +6,7 @@ from shapebias.report.analysis.left_out import left_out_notes
 from shapebias.report.results import Results
 from shapebias.report.tables.accuracy_tables import ONE_SEED
 from shapebias.report.text import answer_text
+from shapebias.report.text.folds import FIRST_FOLD_ONLY, about_folds
 from shapebias.spec.frozen import architectures_under_test
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES
@@ -19,6 +20,7 @@ def caveats(graph: Graph, results: Results) -> Iterator[str]:
         prefix = f"{name}: " if len(results.answers) > 1 else ""
         yield from (prefix + line for line in answer_text.warnings(answer))
         yield from left_out_notes(name, results.images[name], asked_for=False)
+    yield from about_folds(study, FIRST_FOLD_ONLY)
     images = {
         **study.datasets,
         **({"the paintings": study.paintings} if study.has_paintings else {}),
@@ -27,7 +29,7 @@ def caveats(graph: Graph, results: Results) -> Iterator[str]:
         yield f"Some images are synthetic: {', '.join(synthetic)}."
     if (paintings := graph.bank and usage_of(graph.bank)) and paintings.rejected:
         yield f"{paintings} ({paintings.reasons})."
-    if (results.frames["summary"].seeds == 1).any():
+    if (results.frames["summary"].seeds == 1).any() and not study.fold:
         yield ONE_SEED
     if CUES not in study.config.probes:
         yield "Shape bias was not measured. To measure it, add `probes: [cues]` to the study file."

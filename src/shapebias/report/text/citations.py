@@ -7,10 +7,15 @@ WORKS = {
     "winners. Quarterly Journal of Economics 139(1).",
     "Bell and McCaffrey, 2002": "Bell, R. M. and McCaffrey, D. F. (2002). Bias reduction in "
     "standard errors for linear regression with multi-stage samples. Survey Methodology 28(2).",
+    "Bengio and Grandvalet, 2004": "Bengio, Y. and Grandvalet, Y. (2004). No unbiased estimator of "
+    "the variance of K-fold cross-validation. JMLR 5.",
     "Brochu, 2019": "Brochu, F. (2019). Increasing shape bias in ImageNet-trained networks using "
     "transfer learning and domain-adversarial methods. arXiv:1907.12892.",
     "Cameron et al., 2011": "Cameron, A. C., Gelbach, J. B. and Miller, D. L. (2011). Robust "
     "inference with multiway clustering. Journal of Business and Economic Statistics 29(2).",
+    "DeLong et al., 1988": "DeLong, E. R., DeLong, D. M. and Clarke-Pearson, D. L. (1988). "
+    "Comparing the areas under two or more correlated receiver operating characteristic curves: a "
+    "nonparametric approach. Biometrics 44(3).",
     "Ganin et al., 2016": "Ganin, Y. et al. (2016). Domain-adversarial training of neural "
     "networks. JMLR 17(59).",
     "Gatys et al., 2016": "Gatys, L. A., Ecker, A. S. and Bethge, M. (2016). Image style transfer "
@@ -40,6 +45,8 @@ WORKS = {
     "Obuchowski and Rockette, 1995": "Obuchowski, N. A. and Rockette, H. E. (1995). Hypothesis "
     "testing of diagnostic accuracy for multiple readers and multiple tests: an ANOVA approach "
     "with dependent observations. Communications in Statistics: Simulation and Computation 24(2).",
+    "Pedregosa et al., 2011": "Pedregosa, F. et al. (2011). Scikit-learn: machine learning in "
+    "Python. JMLR 12(85).",
     "Pitié and Kokaram, 2007": "Pitié, F. and Kokaram, A. (2007). The linear Monge-Kantorovitch "
     "linear colour mapping for example-based colour transfer. CVMP.",
     "Radford et al., 2021": "Radford, A. et al. (2021). Learning transferable visual models from "

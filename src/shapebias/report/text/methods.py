@@ -13,6 +13,7 @@ from shapebias.report.results import Results
 from shapebias.report.tables.formats import markdown_of, without_backticks
 from shapebias.report.tables.latex import latex_of
 from shapebias.report.text.citations import cited_in
+from shapebias.report.text.folds import methods_of_folds
 from shapebias.report.text.methods_of_statistics import causes_sentences, statistics_sentences
 from shapebias.report.text.methods_of_training import training_paragraphs
 from shapebias.report.text.rows import model_title, target_images
@@ -97,7 +98,9 @@ def _dataset(results: Results, name: str) -> Iterator[str]:
     if table:
         sizes = (len(table.split(role)) for role in SPLITS)
         sets = "{:,} training, {:,} validation and {:,} test images".format(*sizes)
-    if split.mode == "official":
+    if study.fold:
+        yield from methods_of_folds(study, name)
+    elif split.mode == "official":
         yield f"We followed its own split, with {sets} (seed {split.seed})."
     else:
         yield f"We split it at random within each class (seed {split.seed}), into {sets}."
@@ -132,7 +135,11 @@ def _target_images(study: Study, dataset: str) -> Iterator[str]:
     if "validation" in targets:
         yield f"For validation, we set aside {targets['validation'].title}, with their labels."
     if targets:
-        yield "No model was tested on these images."
+        yield (
+            "No model was tested on images that its fold set aside."
+            if study.fold
+            else "No model was tested on these images."
+        )
 
 
 def _stylized(graph: Graph) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from shapebias.evaluation.causes.evidence import CLASS_SHARES, LEAST_POINTS
 from shapebias.evaluation.causes.experiment import MOST_IMAGES
 from shapebias.evaluation.statistics import is_plain
+from shapebias.evaluation.variance import FOLDS_SHARE
 from shapebias.report.results import Results
 from shapebias.report.text import answer_text
 from shapebias.report.text.wording import listed
@@ -12,6 +13,7 @@ from shapebias.report.text.wording import listed
 
 def statistics_sentences(results: Results) -> Iterator[str]:
     yield from _accuracies(results)
+    yield from _metrics(results)
     yield from _differences(results)
     yield from _choice(results)
     yield from _probes(results)
@@ -48,7 +50,10 @@ def _accuracies(results: Results) -> Iterator[str]:
         for name, title in study.test_sets_of(outcome.cell.dataset).items():
             if measure := outcome.accuracy_on(study, name):
                 of = f" of {outcome.cell.dataset}" if len(study.datasets) > 1 else ""
-                sets[is_plain(measure.values.to_numpy(), measure.group_ids)][title + of] = None
+                is_simple = is_plain(
+                    measure.values.to_numpy(), measure.group_ids, folds=measure.folds
+                )
+                sets[is_simple][title + of] = None
     if sets[True] or sets[False]:
         yield "All intervals are 95% confidence intervals."
     if sets[True]:
@@ -57,13 +62,34 @@ def _accuracies(results: Results) -> Iterator[str]:
             "interval (Wilson, 1927), which does not cover the randomness of training."
         )
     if sets[False]:
+        several = "seeds or folds," if study.config.folds else "seeds"
         yield (
-            f"With several seeds or with groups of images ({listed(sets[False])}), we treated "
+            f"With several {several} or with groups of images ({listed(sets[False])}), we treated "
             "seeds and groups as crossed random effects (Obuchowski and Rockette, 1995; Hillis, "
             "2007). The variance between groups was the mean of a random-effects estimate and the "
             "cluster-robust estimate CR2, with the effective degrees of freedom of the latter "
             "(Bell and McCaffrey, 2002). An accuracy then has a score interval (Wilson, 1927) for "
             "its effective sample size."
+        )
+    if sets[False] and study.config.folds:
+        yield (
+            "We pooled the predictions of all folds. As the folds share training images, no "
+            "unbiased estimate of the variance exists (Bengio and Grandvalet, 2004). We added "
+            f"{FOLDS_SHARE:g} times the variance that is estimated between folds."
+        )
+
+
+def _metrics(results: Results) -> Iterator[str]:
+    metrics = set(results.frames["metrics"].dropna(subset="value").metric)
+    if metrics:
+        yield (
+            "All other classification metrics are scikit-learn's (Pedregosa et al., 2011). Each "
+            "has a score interval for its effective sample size, from its linearised variance."
+        )
+    if "auroc" in metrics:
+        yield (
+            "The AUROC is the mean over each class against the rest, and its variance is from the "
+            "images' placements (DeLong et al., 1988)."
         )
 
 
@@ -71,7 +97,7 @@ def _differences(results: Results) -> Iterator[str]:
     pairs = results.frames["comparisons"].dropna(subset="p")
     if pairs.empty:
         return
-    is_exact = (pairs.seeds == 1) & (pairs.units == pairs.n_test)
+    is_exact = (pairs.seeds == 1) & (pairs.units == pairs.n_test) & (not results.study.fold)
     yield "Differences between models were paired by image."
     if is_exact.any():
         yield (
@@ -79,7 +105,11 @@ def _differences(results: Results) -> Iterator[str]:
             "adjusted Wald interval (Agresti and Min, 2005)."
         )
     if not is_exact.all():
-        yield "With several seeds or groups, we paired by seed too, and used a t test and interval."
+        several = "seeds, folds" if results.study.fold else "seeds"
+        yield (
+            f"With several {several} or groups, we paired by seed too, and used a t test and "
+            "interval."
+        )
     yield (
         "We corrected all these p values together for multiple comparisons (Holm, 1979), but not "
         "the intervals."

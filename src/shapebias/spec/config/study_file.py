@@ -57,6 +57,7 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 class Config(Section):
     seed: NonNegativeInt = 0
+    folds: Annotated[NonNegativeInt, Field(ge=2)] | None = None
     container: UserPath = Path("shapebias.sif")
     cache: UserPath = Path("cache")
     local_disk: str | None = None
@@ -126,6 +127,19 @@ class Config(Section):
             entry = self.datasets[name]
             if name not in BUILT_IN and not (entry.path or entry.render):
                 raise ValueError(f"datasets.{name} needs a `path:` to its folder")
+        return self
+
+    @model_validator(mode="after")
+    def _datasets_can_have_folds(self) -> Self:
+        for name in self.grid.datasets if self.folds else ():
+            entry = self.datasets[name]
+            if not entry.path:
+                raise ValueError(f"folds needs images on your disk, so set datasets.{name}.path")
+            if entry.keep_split or entry.split_column or entry.split == "official":
+                raise ValueError(
+                    f"folds splits {name} anew, so remove either `folds`, or that dataset's "
+                    "`keep_split`, `split_column` or `split: official`"
+                )
         return self
 
     @model_validator(mode="after")

@@ -47,6 +47,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         target_folders={name: own.target_folders for name, own in images.items()},
         targets={name: own.targets for name, own in images.items()},
         tables={name: own.table for name, own in images.items()},
+        folds={name: own.folds for name, own in images.items() if own.folds},
         teachers=teachers,
         other_engine=other,
         own_regimes={
@@ -62,7 +63,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     engines = filter(None, (study.engine, other, *variants.values()))
     parts = [weights for engine in engines for weights in (engine.encoder, engine.decoder)]
     check_weights([*parts, *filter(None, [study.judge, study.partner])], study)
-    return study
+    return study.each_fold()[0]
 
 
 def _has_paintings(config: Config) -> bool:
@@ -149,7 +150,8 @@ def recognised(study: Study) -> Iterator[str]:
             yield from (f"  skipped {line}" for line in found.skipped)
             yield from (f"  {line}" for line in found.notes)
         for key, target in study.targets_of(name).items():
-            yield f"{name}, {key}: {target.title}"
+            where = f" in fold {study.fold}" if study.fold else ""
+            yield f"{name}, {key}{where}: {target.title}"
     for name, weights in study.models.items():
         if weights.path:
             yield (

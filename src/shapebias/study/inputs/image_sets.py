@@ -9,12 +9,13 @@ from shapebias.common.hashing import digest
 from shapebias.data.io.depth import FULL_RANGE
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.trees import Folder, signature
-from shapebias.data.sets.reading import Files, check_keys_are_used
+from shapebias.data.sets.reading import Files, Images, check_keys_are_used
 from shapebias.data.sets.safe_split import Split, safe_split
+from shapebias.data.sets.table import ImageTable
 from shapebias.data.splits.stratified import check_classes, check_metric
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.frozen import EXTRA, FoundLayout, Frozen, ImageSet, TargetImages, Weights
+from shapebias.spec.frozen import EXTRA, Fold, FoundLayout, Frozen, ImageSet, TargetImages, Weights
 from shapebias.spec.registry import catalogue
 from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import RENDER_VERSION, Source, SplitSpec
@@ -31,6 +32,7 @@ class Identified(Frozen):
     sets: dict[str, ImageSet]
     targets: dict[str, TargetImages]
     table: str
+    folds: tuple[Fold, ...] = ()  # With these, `targets` and `table` are the first fold's.
 
     @property
     def extra_tests(self) -> dict[str, ImageSet]:
@@ -55,6 +57,8 @@ def identify_dataset(
         mode="json", exclude={"augmentation", "good_enough", "path", "extra_tests"}
     )
     settings = [__version__, name, keys, config.seed, own, styles and styles.source.digest]
+    if config.folds:
+        settings.append(config.folds)
 
     def find() -> dict[str, Any]:
         return _read(config, name, folders, styles, settings, is_preview).model_dump(mode="json")
@@ -85,6 +89,9 @@ def _read(
     checks.check_sets(config, name, images, is_preview)
     read = Sets(config, name, images, styles if entry.path else None)
     checks.check_relations(config, name, read.related)
+    if config.folds:
+        first, *_ = folds = _folds(read, found, _table_key(settings, found, images))
+        return Identified(sets=found, targets=first.targets, table=first.table, folds=folds)
     chosen, table = targets.choose(read, found), None
     if entry.path:
         with sets.under_key(name):
@@ -101,11 +108,30 @@ def _read(
     elif split_before := earlier.stored_split(name, found[BASE].source, config.split(name)):
         facts = {"split": split_before.spec, "groups": split_before.groups}
         found[BASE] = ImageSet(**dict(found[BASE]) | facts)
-    described = {key: own.model_dump(mode="json", exclude={"path"}) for key, own in found.items()}
-    key = digest(settings, described, {key: own.columns for key, own in images.items()})[:16]
+    key = _table_key(settings, found, images)
     if table:
         table.write(sets.table_file(key))
     return Identified(sets=found, targets=chosen, table=key)
+
+
+def _table_key(settings: object, found: dict[str, ImageSet], images: dict[str, Images]) -> str:
+    described = {key: own.model_dump(mode="json", exclude={"path"}) for key, own in found.items()}
+    return digest(settings, described, {key: own.columns for key, own in images.items()})[:16]
+
+
+def _folds(read: Sets, found: dict[str, ImageSet], key: str) -> tuple[Fold, ...]:
+    """Give each fold its own target images and its own table, as if it were a study."""
+    folds, tables = [], []
+    for spec, held in read.folds().items():
+        chosen = targets.choose(read, found, held)
+        tables.append(make_table(read, Split(spec), chosen, held=held))
+        folds.append(
+            Fold(split=spec, targets=chosen, table=digest(key, spec.digest, held.folds)[:16])
+        )
+    checks.check_table(read.config, read.dataset, ImageTable.pooled(tables))
+    for fold, table in zip(folds, tables, strict=True):
+        table.write(sets.table_file(fold.table))
+    return tuple(folds)
 
 
 def _split(read: Sets, source: Source) -> Split:

@@ -133,7 +133,7 @@ def table_as_trained(study: Study, dataset: str) -> ImageTable:
     """Return an earlier study's table, or failing that its split, without reading any image."""
     if (file := table_file(study.tables[dataset])).exists():
         return ImageTable.read(file)
-    if (spec := study.split(dataset)).finds_copies:
+    if (spec := study.split(dataset)).finds_copies or spec.fold:
         raise UserError(f"{file} is missing. Run the study again.")
     samples, earlier = (
         read_index(pack_of(study, dataset)).samples,

@@ -6,8 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.hashing import digest
 from shapebias.data.io.opening import open_tree
 from shapebias.data.sets import roles
+from shapebias.data.sets.folds import HeldOut, held_out
 from shapebias.data.sets.reading import Images
 from shapebias.data.sets.relating import PAINTINGS, Related, RelatedInSet
 from shapebias.data.sets.safe_split import Split
@@ -17,6 +19,7 @@ from shapebias.data.splits.partition import Groups, Partition, Sample
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.frozen import EXTRA, STUDY_FORMAT, ImageSet, Study, TargetImages
 from shapebias.spec.registry.regimes import BASE
+from shapebias.spec.specs import SplitSpec
 from shapebias.study.inputs import checks, sets
 from shapebias.study.inputs.trained_on import seen_by
 
@@ -56,6 +59,17 @@ class Sets:
             set(map(sets.title_of, names)) <= set(listed) if isinstance(listed, tuple) else listed
         )
 
+    def folds(self) -> dict[SplitSpec, HeldOut]:
+        """Return the folds of a cross-validation, each under the split that names its runs."""
+        spec, count = self.config.split(self.dataset), self.config.folds
+        assert count
+        with sets.under_key(self.dataset):
+            found = held_out(self.related, spec, count, self.entry.names_its_split)
+        named = ({"fold": one.fold, "fold_images": digest(one.parts.splits)[:16]} for one in found)
+        return {
+            SplitSpec(**spec.model_dump() | own): one for own, one in zip(named, found, strict=True)
+        }
+
     def class_of(self, label: str) -> str | None:
         """Return the dataset's class for a further set's label, whatever its letter case."""
         return (
@@ -64,13 +78,20 @@ class Sets:
 
 
 def make_table(
-    read: Sets, split: Split, targets: Mapping[str, TargetImages], is_upgraded: bool = False
+    read: Sets,
+    split: Split,
+    targets: Mapping[str, TargetImages],
+    is_upgraded: bool = False,
+    held: HeldOut | None = None,
 ) -> ImageTable:
     """Give each image its role. An upgraded study keeps its test images, and states any leak."""
     related, own, entry = read.related, read.related.sets[BASE], read.entry
     may_leak = entry.names_its_split or (is_upgraded and not (read.manifest or entry.split_column))
-    parts = split.apply(own)
+    parts = held.parts if held else split.apply(own)
     rows = [_with_role(s, read, parts, targets) for s in related.samples[: related.count]]
+    for n, fold in enumerate(held.folds if held else ()):
+        if held and fold != held.fold and rows[n].role == "test":
+            rows[n] = rows[n]._replace(role=UNUSED)
     groups = roles.Groups(related, rows)
     # A user who says what stays together also says what counts once in an interval.
     by_unit = entry.split not in (None, "auto", "official")
@@ -120,8 +141,19 @@ def make_table(
         notes.append(f"{len(own.kept or ()):,} images keep their split from {entry.keep_split}.")
     duplicates = [(a, b, is_turned) for a, b, is_turned in related.duplicates if b < related.count]
     layout, skipped = own.images.found.layout, own.images.found.skipped
+    folds = [*held.folds, *[0] * (len(rows) - related.count)] if held else []
     return ImageTable(
-        rows, duplicates, own.sequences, seen, layout, skipped, together, divided, leaks, notes
+        rows,
+        duplicates,
+        own.sequences,
+        seen,
+        layout,
+        skipped,
+        together,
+        divided,
+        leaks,
+        notes,
+        folds,
     )
 
 
@@ -187,13 +219,21 @@ def table_of(study: Study, dataset: str, is_preview: bool = False) -> ImageTable
     if images.source.kept_split != (read.manifest and read.manifest.digest):
         raise UserError("The manifest of `keep_split` has changed. Run the same command again.")
     split = Split(study.split(dataset), images.groups)
-    table = make_table(read, split, study.targets_of(dataset), is_upgraded=not is_checked)
-    if is_checked:
+    held = read.folds().get(split.spec) if study.fold else None
+    if study.fold and not held:
+        raise UserError(f"The folds of {dataset} have changed. Run the same command again.")
+    table = make_table(read, split, study.targets_of(dataset), not is_checked, held)
+    if is_checked and not held:
         checks.check_relations(config, dataset, read.related)
         checks.check_table(config, dataset, table)
     with contextlib.suppress(OSError):  # A colleague's study may be read-only.
         table.write(file)
     return table
+
+
+def pooled_table(study: Study, dataset: str) -> ImageTable:
+    """Return the table of the images that the whole study tests on, in all of its folds."""
+    return ImageTable.pooled([table_of(own, dataset) for own in study.each_fold()])
 
 
 def ensure_table(study: Study, dataset: str, is_preview: bool = False) -> None:

@@ -11,6 +11,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.grouping import group_by, in_turns
 from shapebias.common.hashing import derive_seed, digest
 from shapebias.data.io.formats.pages import FOURTH_READER
+from shapebias.data.sets.folds import HeldOut
 from shapebias.data.sets.table import LABELLED, UNLABELLED, VALIDATION
 from shapebias.data.splits.partition import Sample
 from shapebias.spec.frozen import EXTRA, ImageSet, TargetImages
@@ -24,16 +25,25 @@ FEWEST = 2  # Batch norm needs two images, and so does a confidence interval.
 Group = tuple[Sample, ...]
 
 
-def choose(read: Sets, sets: Mapping[str, ImageSet]) -> dict[str, TargetImages]:
-    """Return a dataset's target images, under the key of the study file that asks for them."""
+def choose(
+    read: Sets, sets: Mapping[str, ImageSet], held: HeldOut | None = None
+) -> dict[str, TargetImages]:
+    """Return a dataset's target images, under the key of the study file that asks for them.
+
+    A fold draws them from the images that it does not test on.
+    """
     found: dict[str, TargetImages] = {}
     used: dict[Sample, str] = {}
-    for key in TARGET_KEYS:
+    # A fold's unlabelled images are all that validation leaves.
+    for key in (VALIDATION, UNLABELLED, LABELLED) if held else TARGET_KEYS:
         if not (wanted := getattr(read.entry, key)):
             continue
         with under_key(read.dataset, key):
             if isinstance(wanted, Path):
                 chosen, origin = _from_folder(read, key), f"in {wanted.resolve().name}"
+            elif held:
+                chosen = [s for n in wanted for s in _from_other_folds(read, held, key, n, used)]
+                origin = f"from the other folds of {', '.join(wanted)}"
             elif key == UNLABELLED:
                 chosen = [s for name in wanted for s in _half(_groups(read, name))]
                 origin = f"that are a seeded half of {', '.join(wanted)}"
@@ -41,7 +51,7 @@ def choose(read: Sets, sets: Mapping[str, ImageSet]) -> dict[str, TargetImages]:
                 draw = _drawn_at_random if key == LABELLED else _drawn_evenly
                 chosen = [s for n, count in wanted.items() for s in draw(read, n, count, used)]
                 origin = f"drawn from {', '.join(wanted)}"
-            if not isinstance(wanted, Path):
+            if not (isinstance(wanted, Path) or held):
                 stored = stored_targets(read.config, read.dataset, key, sets)
                 chosen = _as_stored(read, stored, chosen, set(used), key) or chosen
             found[key] = _identified(chosen, sets, origin, with_labels=key != UNLABELLED)
@@ -134,17 +144,45 @@ def _drawn_at_random(
 
 
 def _drawn(read: Sets, test_set: str, count: int, groups: Sequence[Group]) -> list[Sample]:
-    """Draw images evenly over the first of these groups.
+    """Draw images evenly over the first of these groups."""
+    if len(groups) - (taken := _enough(count, groups)) < FEWEST:
+        raise UserError(f"Taking {count:,} images of {test_set} leaves too few to test on.")
+    return _from_each_in_turn(read, groups[:taken])[:count]
 
-    Every group that gives an image is lost to the test, so only half of them give any, if that is
+
+def _enough(count: int, groups: Sequence[Group]) -> int:
+    """Return how many of the first groups to draw `count` images from.
+
+    Every group that gives an image is lost to other uses, so only half of them give any, if that is
     enough.
     """
     taken = min(count, len(groups) // 2)
     while taken < len(groups) and sum(map(len, groups[:taken])) < count:
         taken += 1
-    if len(groups) - taken < FEWEST:
-        raise UserError(f"Taking {count:,} images of {test_set} leaves too few to test on.")
-    return _from_each_in_turn(read, groups[:taken])[:count]
+    return taken
+
+
+def _from_other_folds(
+    read: Sets, held: HeldOut, key: str, test_set: str, used: Mapping[Sample, str]
+) -> list[Sample]:
+    """Draw one key's images from the groups of an extra test set that a fold does not test on."""
+    folds = zip(read.related.samples, held.folds, strict=False)
+    taken = {sample for sample, fold in folds if fold == held.fold}
+    taken |= {sample for sample, role in used.items() if role == VALIDATION}
+    groups = [group for group in _groups(read, test_set) if taken.isdisjoint(group)]
+    if key == UNLABELLED:
+        return [sample for group in groups for sample in group]
+    count = getattr(read.entry, key)[test_set]
+    if (most := len(drawn := _from_each_in_turn(read, groups))) < count:
+        raise UserError(
+            f"Outside fold {held.fold}, {test_set} has only {most:,} images to draw from. Ask for "
+            "fewer."
+        )
+    if key == VALIDATION:
+        known = [group for group in groups if read.class_of(group[0].label)]
+        groups = in_turns(known, lambda group: group[0].label)
+        drawn = _from_each_in_turn(read, groups[: _enough(count, groups)])
+    return drawn[:count]
 
 
 def _from_each_in_turn(read: Sets, groups: Sequence[Group]) -> list[Sample]:

@@ -64,7 +64,7 @@ def origin_of(run: Path, spec: RunSpec) -> Origin | None:
     targets = set(spec.targets)
     wanted = [spec.photos.digest, spec.split.digest]
     with contextlib.chdir(folder):
-        for study in read_studies(frozen_files()):
+        for study in (own for one in read_studies(frozen_files()) for own in one.each_fold()):
             with contextlib.suppress(UserError, OSError):
                 if (
                     dataset in study.datasets
@@ -83,7 +83,7 @@ def trained_on(run: Path) -> Seen:
     record = records.read_record(run / records.RUN)
     assert record
     if not (origin := origin_of(run, spec := records.spec_of(record))):
-        place = place_of(run)
+        place = place_of(run) if spec.split.fold <= 1 else None  # A manifest shows the first fold.
         if not (digests := _from_the_manifests(*place) if place else set()):
             return Seen(note=NO_MANIFEST.format(run))
         note = "Every training or validation file in any manifest of its study is left out."
