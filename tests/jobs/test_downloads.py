@@ -33,7 +33,7 @@ def no_torchvision_server(monkeypatch):
 def test_resnet34_falls_back_on_timms_copy_under_the_same_run_names(study, no_torchvision_server):
     """This test downloads ResNet-34."""
     study.change(grid={"models": ["resnet34"]})
-    (task,) = {run.weights for run in study.work(lambda g: [g.all_runs[0].weights]).all_runs}
+    (task,) = study.work(lambda graph: graph.all_runs[0].weights).all_runs[0].weights
     assert task.spec.source == "torchvision IMAGENET1K_V1"
     assert "from timm, as resnet34.tv_in1k" in (study.folder / task.log).read_text()
     net = torchvision.models.resnet34()
