@@ -13,7 +13,7 @@ import pytest
 import timm
 import torch
 from stored import text_of
-from support import JobFailed, StudyFolder, picture, save
+from support import JobFailed, StudyFolder, picture, read_csv, save
 
 import shapebias
 from shapebias.common.errors import Interrupted, UserError
@@ -181,6 +181,21 @@ def test_a_run_whose_familiarity_lacks_its_target_images_gets_them(study, cli):
     whole._replace(sites=()).write(folder)  # As release 0.3.0 stored it.
     cli("predict", folder, study.folder / "field/cat")
     torch.testing.assert_close(Familiarity.read(folder), whole)
+
+
+def test_a_backbone_from_the_hub_adapts_and_exports(study, cli, tmp_path):
+    """This test downloads ResNet-18."""
+    study.change(
+        models={"hub": {"architecture": "hf-hub:timm/resnet18.a1_in1k"}},
+        variants={"head": {"model": ["hub", "vit"]}},
+    )
+    graph = study.work(lambda g: [j.selections[0] for j in g.cell_jobs if j.cell.regime == "head"])
+    (jobs,) = (jobs for jobs in graph.cell_jobs if jobs.cell.regime == "head")
+    stored = read_csv(study.folder / jobs.selections[0].folder / records.EXTRA_TESTS)
+    cli("export", study.folder / jobs.runs[0].folder, tmp_path / "exported")
+    model = shapebias.load(tmp_path / "exported")
+    logits = model(torch.stack([model.read(study.folder / "field" / path) for path in stored.path]))
+    assert [model.classes[n] for n in logits.argmax(dim=1)] == list(stored.predicted)
 
 
 def test_the_report_says_what_labels_would_buy(study):

@@ -28,6 +28,7 @@ def silent_hub(monkeypatch, tmp_path):
         yield server
 
 
+@pytest.mark.long
 def test_a_downloaded_model_needs_no_answer(study, silent_hub, tmp_path):
     repository, commit = tmp_path / "hub/models--lab--pets", "0" * 40
     config = transformers.ResNetConfig(

@@ -134,6 +134,7 @@ def test_a_paused_study_resumes_and_a_finished_one_trains_nothing(commit, new_st
     assert models[0] == models[1]
 
 
+@pytest.mark.long
 def test_an_upgrade_repeats_only_the_runs_whose_split_leaked(study, cli, tmp_path):
     for label in ("cat", "dog"):
         for video in range(3):

@@ -16,6 +16,7 @@ def snapshot(folder):
     return {path: path.stat().st_ctime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.long
 def test_a_dry_run_changes_nothing_and_lists_the_jobs_of_the_real_run(finished, cli):
     def damage(pattern, how):
         path = min(finished.folder.glob(pattern))

@@ -2,11 +2,13 @@
 
 import json
 
+import pytest
 from support import job_counts
 
 from shapebias.spec import records
 
 
+@pytest.mark.long
 def test_shared_jobs_follow_a_halving_and_only_the_run_that_failed_runs_again(new_study, cli):
     study, alone = (
         new_study(name).change(
