@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 import pytest
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from support import make_photos
 
 from shapebias.common.errors import UserError
@@ -33,6 +34,12 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path, 
     assert list(probabilities.idxmax(axis=1)) == list("p_" + published.predicted)
     confidences = list(published.confidence.astype(float))
     assert list(probabilities.max(axis=1)) == pytest.approx(confidences, abs=2e-6)
+    own = published.test_set == "sketches"
+    is_dog, scores = published.label[own] == "dog", probabilities.p_dog[own]
+    metrics = pd.read_csv(tables / "metrics.csv").query("test_set == 'sketches'")
+    values = metrics[metrics.regime == "shape"].set_index("metric").value
+    assert values.auroc == pytest.approx(roc_auc_score(is_dog, scores))
+    assert values.brier == pytest.approx(brier_score_loss(is_dog, scores))
     confusion = pd.read_csv(tables / "confusion.csv").query("test_set == 'sketches'")
     hits = confusion[confusion.label == confusion.predicted].groupby("regime")["count"].sum()
     assert list(10 * hits) == list(summary.sketches_accuracy)
