@@ -20,7 +20,9 @@ from shapebias.common.errors import Interrupted, UserError
 from shapebias.jobs.stages.train import subsets, train
 from shapebias.models.classifier import Classifier
 from shapebias.models.familiarity import Familiarity
+from shapebias.models.given.sources import open_given
 from shapebias.spec import records
+from shapebias.spec.config.given import Given
 from shapebias.study.graph import Graph
 from shapebias.study.inputs import identify
 from shapebias.study.repeats import repeat_notes
@@ -164,6 +166,11 @@ def test_two_backbones_predict_alike_from_features_pixels_and_the_cards_code(
     exec(code, card := {})
     labels, confidences = zip(*map(card["classify"], files), strict=True)
     assert (list(labels), confidences) == (list(rows.predicted), pytest.approx(wanted, abs=0.02))
+    onnx = open_given(Given(model=str(study.folder / "exported/model.onnx")), torch.device("cpu"))
+    assert (
+        onnx.preprocessing.framing
+        == shapebias.load(study.folder / "exported").preprocessing.framing
+    )
     printed = subprocess.check_output([sys.executable, "predict.py", *files], text=True)
     found = pd.read_csv(io.StringIO(printed))
     assert list(found.confidence) == pytest.approx(list(wanted), abs=1e-3)

@@ -71,9 +71,12 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
 def _usual_preprocessing(stated: Stated, dtype: torch.dtype) -> Preprocessing:
     """Return the preprocessing to assume for an ONNX model.
 
-    A file from Ultralytics gets that library's preprocessing, and any other gets the most common
-    one.
+    Our own exports and those of Ultralytics get their own, and any other gets the most common one.
     """
+    shape, shorter_side = stated.shape(), next(stated.under("shorterside"), None)
+    if shape and shorter_side:  # It is "null" for a model that resizes the whole image.
+        crop = shape[0] / shorter_side if isinstance(shorter_side, int) else None
+        return Preprocessing(Framing(shape[0], crop), UNSCALED)
     if "Ultralytics" in stated.under("author"):
         return Preprocessing(Framing(224, CROPS["center"], "bilinear"), UNSCALED)
     scaling = BYTES if dtype == torch.uint8 else IMAGENET
