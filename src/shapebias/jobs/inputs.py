@@ -93,6 +93,11 @@ def open_target(task: Train, key: str) -> tuple[list[Sample], Shards]:
     return sorted(samples.values()), images
 
 
+def files_of(shards: Shards, samples: Sequence[Sample]) -> dict[str, bytes]:
+    """Return the files of these images, by their paths."""
+    return {sample.path: shards[sample.id] for sample in samples}
+
+
 def open_shards(folders: Sequence[Path], local_disk: str | None) -> Shards:
     """Open the shards (large files of many images) in these cache folders.
 

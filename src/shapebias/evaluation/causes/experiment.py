@@ -5,7 +5,7 @@ its own images, if they have labels, and *applied* to the source's test images.
 """
 
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.edits import Edit
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import stack, tensor_map, to_images, to_unit
+from shapebias.evaluation.assumptions import Load
 from shapebias.evaluation.causes.evidence import (
     APPLIED,
     COLOUR,
@@ -37,7 +38,6 @@ SHOWN = 4
 PICTURES = ("source", "shifted", APPLIED, UNDONE)
 
 Predictor = Callable[[Tensor], Sequence[str]]  # from RGB images in 0..1 to class names
-Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # from images to their files, by path
 
 
 class Drawn:

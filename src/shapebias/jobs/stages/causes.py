@@ -1,7 +1,6 @@
 """The job that tests why a model fails on each shifted set."""
 
 import logging
-from collections.abc import Sequence
 from functools import partial
 
 import pandas as pd
@@ -10,7 +9,6 @@ import torch
 from shapebias.common.files import write_bytes, write_text
 from shapebias.common.hardware.devices import choose_device
 from shapebias.data.io.shards import Shards
-from shapebias.data.splits.partition import Sample
 from shapebias.evaluation.causes.experiment import Drawn, Experiment
 from shapebias.jobs import inputs
 from shapebias.jobs.stages.given import open_model
@@ -36,7 +34,7 @@ def find_causes(task: FindCauses) -> None:
     def predict(images: torch.Tensor) -> list[str]:
         return [table.classes[n] for n in model(images)[0].argmax(dim=1).tolist()]
 
-    load = partial(_load, Shards(inputs.ready(photos).entries))
+    load = partial(inputs.files_of, Shards(inputs.ready(photos).entries))
     experiment = Experiment(predict, Drawn(table.scored(BASE, regime), load, framing), device)
     sets, tables, files = {}, [], list[str]()
     for pack in task.shifted:
@@ -45,7 +43,7 @@ def find_causes(task: FindCauses) -> None:
             samples = [sample._replace(label="") for sample in table.images_of(pack.set)]
         if not samples:
             continue
-        load = partial(_load, Shards(inputs.ready(pack).entries))
+        load = partial(inputs.files_of, Shards(inputs.ready(pack).entries))
         trial = experiment.on(Drawn(samples, load, framing))
         log.info("%s: %s", pack.set, trial.differences)
         pictures = {name: f"{pack.set}-{name}.jpg" for name in trial.pictures}
@@ -58,7 +56,3 @@ def find_causes(task: FindCauses) -> None:
         write_text(task.folder / records.PREDICTIONS, pd.concat(tables).to_csv(index=False))
         files.append(records.PREDICTIONS)
     task.write_record({"sets": sets}, files)
-
-
-def _load(shards: Shards, samples: Sequence[Sample]) -> dict[str, bytes]:
-    return {sample.path: shards[sample.id] for sample in samples}

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import time
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,6 @@ from shapebias.data.io.shards import Shards
 from shapebias.data.loading.batches import Subset
 from shapebias.data.sampling import one_per_group, spread_over_classes
 from shapebias.data.sets.table import ImageTable
-from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import Framing
 from shapebias.data.transforms.tensors import tensor_map
 from shapebias.evaluation import assumptions
@@ -72,10 +70,7 @@ def _check(
 
     Raise `UserError` if it clearly does not, and otherwise return any warnings.
     """
-
-    def load(samples: Sequence[Sample]) -> dict[str, bytes]:
-        return {sample.path: shards[sample.id] for sample in samples}
-
+    load = partial(inputs.files_of, shards)
     samples = spread_over_classes(one_per_group(table.split("val")), 0, CHECKED_IMAGES)
     assumptions.settle_single_output(given, samples, load)
     images = tensor_map(given.model.preprocessing.framing, (shards[s.id] for s in samples))

@@ -47,9 +47,9 @@ TESTED = (SCALE, COLOUR, SHARPNESS, TOGETHER, CLASS_SHARES)
 def conclusion(found: Explanation) -> tuple[str, str]:
     """Return a sentence that names the causes, and one on how much of the drop they explain."""
     names = listed(NAMES[cause.name] for cause in found.named) if found.named else ""
-    claim = f"The causes are {names}." if len(found.named) > 1 else f"The cause is {names}."
-    if not any(cause.name in TESTED for cause in found.named):
-        claim = claim.replace("The cause", "The likely cause")
+    is_tested = any(cause.name in TESTED for cause in found.named)
+    subject = "The cause" if is_tested else "The likely cause"
+    claim = f"{subject}s are {names}." if len(found.named) > 1 else f"{subject} is {names}."
     if math.isnan(found.drop):
         caveat = "Without labels the drop is not known, and this test understates it."
         if found.named:

@@ -83,11 +83,13 @@ class ViewMix(Regime):
 
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
-        anchor = (
-            f"added to the loss {spec.anchor:g} times the cosine distance of each view's features "
-            "from those that the pretrained network gave the original image"
-        )
-        return [f"showed {listed_views(spec.views)}", *[anchor] * bool(spec.anchor)]
+        sentences = [f"showed {listed_views(spec.views)}"]
+        if spec.anchor:
+            sentences.append(
+                f"added to the loss {spec.anchor:g} times the cosine distance of each view's "
+                "features from those that the pretrained network gave the original image"
+            )
+        return sentences
 
 
 def listed_views(views: Views | None) -> str:
