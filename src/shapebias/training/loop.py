@@ -278,6 +278,10 @@ class Trainer:
             saved = part.state_dict()
             saved.update(state[name])
             part.load_state_dict(saved)
+        # Fused Adam needs moments in their parameter's memory layout, which may have changed since.
+        for parameter, moments in self.optimizer.state.items():
+            for name in moments.keys() - {"step"}:
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
         self.progress = progress = Progress(**state["progress"])
         progress.sums = {name: total.to(self.device) for name, total in progress.sums.items()}
         log.info("Resuming after %d epochs and %d steps", len(progress.history), progress.step)

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -124,6 +124,22 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     cached weights after they have been updated.
     """
     return torch.autocast(device.type, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
+
+
+@contextlib.contextmanager
+def deterministic(device: torch.device) -> Iterator[None]:
+    """Make a GPU use its deterministic kernels, as for the gradients of padding and resizing.
+
+    The setting holds for all threads. PyTorch warns of an operation that has no such kernel.
+    """
+    if device.type == "cpu" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def uses_tf32(device: torch.device) -> bool:

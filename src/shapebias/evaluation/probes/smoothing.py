@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 
 
 def smooth(
-    pixels: NDArray[Any], sigma: float, passes: int, edge: float, device: torch.device = CPU
+    pixels: NDArray[np.uint8], sigma: float, passes: int, edge: float, device: torch.device = CPU
 ) -> NDArray[np.uint8]:
     """Remove an image's fine detail, but keep its large edges sharp.
 
@@ -85,6 +85,7 @@ def _on_a_grid(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tenso
     bins = guide / LEVELS_PER_BIN
     cells = (bins.round().long() * height + (down // cell)[:, None]) * width + across // cell
     grid = plane.new_zeros(2, BINS * height * width)
+    # A GPU adds in any order, but sums of 8-bit values are exact.
     grid.index_add_(1, cells.flatten(), torch.stack([plane, torch.ones_like(plane)]).flatten(1))
     grid = blur(grid.view(2, BINS, height, width), sigma / cell, REACH)
     gaps = torch.arange(BINS, device=plane.device) * LEVELS_PER_BIN

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
+from torch.utils._pytree import tree_map
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.data.transforms.framing import CROPS, Framing
@@ -86,10 +87,26 @@ def open_function(given: Given, device: torch.device) -> GivenModel:
         raise UserError(f"{place}: {type(error).__name__}: {first_line(error)}") from error
     if not callable(made):
         raise UserError(f"{given.model} returns {type(made).__name__} instead of a model.")
-    is_module = isinstance(made, nn.Module)
-    return of_callable(
-        given.model, made.to(device) if is_module else made, None if is_module else "cpu"
-    )
+    if not isinstance(made, nn.Module):
+        return of_callable(given.model, made, "cpu")
+    _move(made, device)
+    return of_callable(given.model, made)
+
+
+def _move(model: nn.Module, device: torch.device) -> None:
+    """Move a model, with what `Module.to` misses: plain tensors, and `torch.export`'s devices."""
+
+    def moved(argument: Any) -> Any:
+        return device if isinstance(argument, torch.device) else argument
+
+    for module in model.to(device).modules():
+        vars(module).update(
+            {k: v.to(device) for k, v in vars(module).items() if torch.is_tensor(v)}
+        )
+        if isinstance(module, fx.GraphModule):
+            for node in module.graph.nodes:
+                node.args, node.kwargs = tree_map(moved, (node.args, dict(node.kwargs)))
+            module.recompile()
 
 
 def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel:

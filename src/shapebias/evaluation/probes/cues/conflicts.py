@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from shapebias.common.grouping import group_by
+from shapebias.common.hardware.devices import deterministic
 from shapebias.common.hashing import derive_seed
 from shapebias.common.parallel import batched
 from shapebias.common.progress import track
@@ -132,7 +133,8 @@ def _in_parts(judge: Judge, batches: list[torch.Tensor], device: torch.device) -
     """Synthesise a batch of conflicts, and halve the batch for as long as memory runs out."""
     try:
         tensors = (to_unit(images, device) for images in batches)
-        return to_images(synthesise_texture(judge.synthesis_networks, *tensors))
+        with deterministic(device):
+            return to_images(synthesise_texture(judge.synthesis_networks, *tensors))
     except torch.OutOfMemoryError:
         if len(batches[0]) == 1:
             raise
