@@ -12,7 +12,7 @@ from shapebias.models import published, timm_folders
 from shapebias.models.given.sources import open_given
 from shapebias.models.libraries import Timm
 from shapebias.spec.config.given import Given
-from shapebias.spec.frozen import published_weights, text_encoder_of
+from shapebias.spec.frozen import as_cached, published_weights
 from shapebias.study.inputs import weights
 from shapebias.study.storage.frozen_files import read_study
 
@@ -76,7 +76,7 @@ def test_the_repository_is_the_one_that_timm_names(tmp_path, monkeypatch):
 
     monkeypatch.setattr(timm_folders, "download", refuse)
     image_encoder = published_weights(f"{QUICK}.openai", "key")
-    for part in (image_encoder, text_encoder_of(image_encoder)):
+    for part in (image_encoder, as_cached(image_encoder)):
         with pytest.raises(UserError, match=f"asked for timm/{USUAL}.openai"):
             published.download(part, tmp_path)
     with pytest.raises(UserError, match=f"asked for timm/{USUAL}.openai"):

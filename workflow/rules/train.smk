@@ -6,7 +6,6 @@ rule embed:
     input:
         images=EMBED.needs("images"),  # from pack
         weights=EMBED.needs("weights"),  # from fetch_weights
-        text_encoder=EMBED.needs("text_encoder"),  # from fetch_weights, for CLIP
         gpu=EMBED.gpu_check,  # from check_gpu
     output:
         EMBED.output,

@@ -34,7 +34,7 @@ def doctor(
     """Check this machine's GPU driver, PyTorch and optimised code paths, and time its training.
 
     In a study's folder, it also compares the loss and gradients of that study's networks with the
-    CPU's. `shapebias plan` then uses the measured speed. Add --bfloat16 if your study's
+    CPU's. `shapebias plan` then uses a GPU's speed. Add --bfloat16 if your study's
     train.precision is bfloat16.
 
     On a cluster, run it on a GPU node: srun --gpus=1 -c 8 --mem=16G shapebias doctor
@@ -92,6 +92,7 @@ def _text(found: dict[str, Any]) -> str:
         lines.append("There is no GPU here, so CUDA graphs were not tested.")
     else:
         lines.append(f"{found['plain']:9,.0f}  epochs without the optimised code paths")
+        lines.append(f"`shapebias plan` now uses these figures, from {paths.CHECKUP}.")
     if any(found["faults"].values()):
         lines.append("Studies replace a failed path with slower code. Results are unaffected.")
-    return "\n".join([*lines, f"`shapebias plan` now uses these figures, from {paths.CHECKUP}."])
+    return "\n".join(lines)

@@ -13,7 +13,8 @@ from shapebias.commands.starting import STUDY_FILE
 from shapebias.common import cache as caching
 from shapebias.common.digests import MISSING
 from shapebias.driver import launch
-from shapebias.driver.plan import plan_text, study_plan
+from shapebias.driver.planning.hardware import Hardware
+from shapebias.driver.planning.plan import plan_text, study_plan
 from shapebias.driver.slurm.profile import check_profile, is_in_use
 from shapebias.driver.status import status_text, study_status
 from shapebias.spec import paths
@@ -67,18 +68,22 @@ def plan(
         Path | None,
         typer.Option(
             resolve_path=True,
-            help="The profile to check. Default: the one for a cluster, if in use.",
+            help="The profile to plan for. Default: the one for a cluster, if in use.",
         ),
+    ] = None,
+    cores: Annotated[
+        int | None, typer.Option(min=1, help="The cores to plan for. Default: all of them.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Check a study's paths, weights and profile, and estimate what it will cost to run."""
+    """Check a study's paths, weights and profile, and estimate its time and disk space."""
     if not profile and SHIPPED_PROFILE.is_dir() and is_in_use(SHIPPED_PROFILE):
         profile = SHIPPED_PROFILE.absolute()
     os.chdir(directory)
     study = identify(read_config(files), is_preview=True)
-    result = study_plan(graph := Graph(study))
+    graph = Graph(study)
     problems, notes = check_profile(profile) if profile else ([], [])
+    result = study_plan(graph, Hardware.of(profile, cores, study.config.train.device))
     if as_json:
         print(json.dumps(result | {"problems": problems, "notes": notes}, indent=2))
     else:

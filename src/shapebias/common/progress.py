@@ -13,3 +13,12 @@ def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
     """Iterate over the items while showing a progress bar with the label `what`."""
     seconds = 1 if sys.stderr.isatty() else 20
     return iter(tqdm(items, what, total, leave=False, delay=2, mininterval=seconds, maxinterval=60))
+
+
+def duration(seconds: float) -> str:
+    """Return a time as people say it, such as "40 s", "3 min" or "1.5 h"."""
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:,.1f} h"

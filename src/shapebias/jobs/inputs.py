@@ -64,7 +64,7 @@ def changed(path: Path | None) -> UserError:
 
 
 def weights_file(task: FetchWeights) -> Path:
-    return next(ready(task).folder.glob("weights.*"))
+    return next(ready(task).folder.glob("open_clip_model.*" if task.is_clip else "weights.*"))
 
 
 def open_domains(task: Train | Predict, domains: Iterable[str]) -> dict[str, Shards]:

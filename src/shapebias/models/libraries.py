@@ -6,6 +6,7 @@
 import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -16,7 +17,7 @@ from shapebias.common.errors import first_line
 from shapebias.models import clip, hub
 from shapebias.models.library_transforms import preprocessing_of
 from shapebias.models.preprocessing import Normalisation, Preprocessing
-from shapebias.models.weight_files import State
+from shapebias.models.weight_files import State, read_state
 from shapebias.spec.registry.model_sources import (
     SAVED_TAG,
     TORCHVISION_IN_TIMM,
@@ -78,6 +79,14 @@ class Library(ABC):
 def library_of(architecture: str) -> Library:
     kind: type[Library] = resolve_name(f"shapebias.models.{source_of(architecture).library}")
     return kind(architecture)
+
+
+def read_pretrained(path: Path, architecture: str) -> State:
+    """Read a network's weights. Of open_clip's file, timm takes the image encoder."""
+    if path.name != clip.WEIGHTS:
+        return read_state(path)
+    net = _timm().create_model(architecture, True, pretrained_cfg_overlay={"file": str(path)})
+    return dict(net.state_dict())
 
 
 class Torchvision(Library):
@@ -213,13 +222,12 @@ class Timm(Library):
         return str(self._config.hf_hub_id or "")
 
     def download(self) -> State:
-        overlay = {}
         if is_clip(self.architecture):  # One download then serves CLIP's text encoder too.
             folder = clip.download_clip(self.repository())
-            overlay["file"] = str(folder / clip.WEIGHTS)
-        elif (name := self.repository()) and not hub.is_cached(name, "model.safetensors"):
+            return read_pretrained(folder / clip.WEIGHTS, self.architecture)
+        if (name := self.repository()) and not hub.is_cached(name, "model.safetensors"):
             hub.check_answers(name)
-        net = _timm().create_model(self.architecture, True, pretrained_cfg_overlay=overlay)
+        net = _timm().create_model(self.architecture, True)
         return dict(net.state_dict())
 
     def address(self) -> str:

@@ -111,10 +111,11 @@ def published_weights(architecture: str, key: str) -> Weights:
     return Weights(spec=WeightsSpec(architecture=architecture, source=source), title=title, key=key)
 
 
-def text_encoder_of(weights: Weights) -> Weights | None:
-    """Return the weights of the text encoder that belongs to a published CLIP, or else None."""
-    if weights.path or not is_clip(architecture := weights.spec.architecture):
-        return None
+def as_cached(weights: Weights) -> Weights:
+    """Return the weights that the cache holds for these. A CLIP is kept with its text encoder."""
+    architecture = weights.spec.architecture
+    if weights.path or not is_clip(architecture):
+        return weights
     spec = WeightsSpec(architecture=architecture.replace("_quickgelu", ""), source=OPEN_CLIP)
     return Weights(spec=spec, title=f"open_clip {spec.architecture}", key=weights.key)
 

@@ -11,7 +11,7 @@ from shapebias.spec.frozen import (
     ImageSet,
     Study,
     Weights,
-    text_encoder_of,
+    as_cached,
 )
 from shapebias.spec.registry.probes import KINDS, OTHER_ENGINE, PROBES
 from shapebias.spec.registry.regimes import BASE
@@ -46,6 +46,7 @@ class SharedTasks:
         self.stylizer, self.probe_images = cache(self._stylizer), cache(self._probe_images)
 
     def weights(self, weights: Weights) -> FetchWeights:
+        weights = as_cached(weights)
         spec = weights.spec
         return self.add(
             FetchWeights(study=self.study, spec=spec, name=spec.architecture, weights=weights)
@@ -77,14 +78,12 @@ class SharedTasks:
         """Return the jobs that store each backbone's features of each pack."""
         tasks = []
         for (spec, weights), pack in product(backbones, packs):
-            text = text_encoder_of(weights)
             task = Embed(
                 study=self.study,
                 spec=specs.FeaturesSpec(**spec.model_dump() | {"images": pack.spec, "split": None}),
                 name=pack.name,
                 images=pack,
                 weights=self.weights(weights),
-                text_encoder=self.weights(text) if text else None,
             )
             tasks.append(self.add(task))
         return tuple(tasks)

@@ -17,7 +17,6 @@ from shapebias.common.hashing import digest, file_digest
 from shapebias.spec import paths, records
 from shapebias.spec.frozen import Study
 from shapebias.spec.specs import Spec
-from shapebias.study.costs import Cost, Estimator
 from shapebias.study.grid import Cell
 from shapebias.study.storage import damage
 from shapebias.study.storage.entries import problem_in
@@ -112,9 +111,6 @@ class Task(Generic[S]):
         """Delete the job's output file if the job is not done, so that Snakemake runs it again."""
         if not done:
             Path(self.output).unlink(missing_ok=True)
-
-    def cost(self, estimator: Estimator) -> Cost:
-        return Cost(1)
 
 
 class CachedTask(Task[S]):

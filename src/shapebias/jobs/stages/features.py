@@ -22,7 +22,7 @@ from shapebias.evaluation.statistics import proportion
 from shapebias.jobs import inputs
 from shapebias.models.classifier import Classifier, pretrained
 from shapebias.models.clip import Clip, not_words
-from shapebias.models.weight_files import read_state
+from shapebias.models.libraries import read_pretrained
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA
 from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS, LABELLED, TARGETS
@@ -53,13 +53,13 @@ def embed(task: Embed) -> None:
         classes = sorted({sample.label for sample in samples})
         examples = [Example(BASE, sample) for sample in by_hash.values()]
         images = Subset(examples, classes, {BASE: Shards(task.images.entries)}, framing)
-        state = read_state(inputs.weights_file(task.weights))
+        state = read_pretrained(inputs.weights_file(task.weights), spec.model.architecture)
         model = pretrained(spec.model.architecture, state, 2, 0, spec.model.config)
         tensors = features.embed(model.resized(spec.size), images, device)
-        if task.text_encoder:
+        if task.weights.is_clip:
             tensors[PROJECTION] = state[f"{model.head_name}.weight"].float()
-        if task.text_encoder and not not_words(classes):
-            clip = Clip(inputs.ready(task.text_encoder).folder, device)
+        if task.weights.is_clip and not not_words(classes):
+            clip = Clip(inputs.ready(task.weights).folder, device)
             tensors[NAMES] = clip.embed_names(classes)
         features.write_features(folder, tensors, list(by_hash), time.monotonic() - started)
 

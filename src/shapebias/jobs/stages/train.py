@@ -15,8 +15,8 @@ from shapebias.jobs.stages import features
 from shapebias.jobs.stages.style import open_style_source
 from shapebias.models.classifier import Classifier, pretrained
 from shapebias.models.joined import Joined
+from shapebias.models.libraries import read_pretrained
 from shapebias.models.trained import framing_of
-from shapebias.models.weight_files import read_state
 from shapebias.spec import records
 from shapebias.spec.registry.regimes import BASE, KINDS, LABELLED, UNLABELLED
 from shapebias.study.stages.train import Train
@@ -51,7 +51,8 @@ def subsets(task: Train) -> tuple[Subset, Subset]:
 
 
 def _initial_model(task: Train, classes: int) -> Classifier:
-    spec, states = task.spec, [read_state(inputs.weights_file(each)) for each in task.weights]
+    spec = task.spec
+    states = [read_pretrained(inputs.weights_file(each), each.name) for each in task.weights]
     if not spec.is_joined:
         state = states[0] if states else None
         return pretrained(spec.model.architecture, state, classes, spec.seed, spec.model.config)

@@ -29,7 +29,6 @@ class EngineKind:
     load: str  # This callable in `shapebias.style` builds the engine from the two weight files.
     encoder: EnginePart
     decoder: EnginePart
-    speed_up: float  # `plan` uses this speed-up over the reference AdaIN code (docs/speed.md).
     tested_with: str  # The probe `unseen_styles` also stylizes with this other engine.
 
 
@@ -49,7 +48,6 @@ ENGINES = {
             url=f"{_ADAIN}/decoder.pth",
             sha256="379ca41d59f3a37eed3599bbbc2560c19da5c458870a5ffd3a9dd41aa88f9472",
         ),
-        speed_up=2.3,
         tested_with="compact",
     ),
     "compact": EngineKind(
@@ -60,7 +58,6 @@ ENGINES = {
             "compact:load_decoder",
             shipped=Path(str(files("shapebias") / "style/weights/compact_decoder.safetensors")),
         ),
-        speed_up=17,
         tested_with="vgg",
     ),
 }

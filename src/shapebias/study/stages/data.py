@@ -3,7 +3,7 @@
 from shapebias.data.sets.table import ImageTable
 from shapebias.spec import specs
 from shapebias.spec.frozen import ImageSet, Weights
-from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
+from shapebias.spec.registry.model_sources import OPEN_CLIP
 from shapebias.study.inputs.tables import table_of
 from shapebias.study.tasks import CachedTask, Machine
 
@@ -16,9 +16,6 @@ class GetImages(CachedTask[specs.Source]):
     @property
     def images(self) -> ImageSet:
         return self.study.datasets[self.dataset] if self.dataset else self.study.paintings
-
-    def cost(self, estimator: Estimator) -> Cost:
-        return Cost(self.images.count, self.images.size)
 
 
 class Download(GetImages):
@@ -34,8 +31,10 @@ class FetchWeights(CachedTask[specs.WeightsSpec]):
 
     weights: Weights
 
-    def cost(self, estimator: Estimator) -> Cost:
-        return Cost(size=MODEL_BYTES.get(self.spec.architecture, OTHER_MODEL_BYTES / 2))
+    @property
+    def is_clip(self) -> bool:
+        """Return whether the entry is open_clip's folder, with both of CLIP's encoders."""
+        return self.spec.source == OPEN_CLIP
 
 
 class Render(GetImages):
@@ -63,6 +62,3 @@ class Pack(CachedTask[specs.PackSpec]):
 
     def table(self) -> ImageTable:
         return table_of(self.study, self.dataset)
-
-    def cost(self, estimator: Estimator) -> Cost:
-        return Cost(3, self.images.size)

@@ -6,19 +6,13 @@ from typing import Self
 
 from shapebias.common.errors import UserError
 from shapebias.common.hashing import digest
-from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import records, specs
 from shapebias.spec.registry.probes import KINDS, PROBES
-from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import Embed, Run, Train
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
-
-PROBE_CONDITIONS = 10  # A probe makes this many versions of each image, on average.
-CAUSE_PASSES = 1000  # The experiment on one shifted set predicts about so many images.
-PROBE_IMAGE_BYTES = 1e5  # This is the size of one probe image at 224 px.
 
 
 class Predict(CellTask[specs.SelectionSpec]):
@@ -48,10 +42,6 @@ class Predict(CellTask[specs.SelectionSpec]):
         if not all(runs.values()):
             raise UserError("A run has been deleted since the study started. Run it again.")
         return next(iter(records.ranked(runs, lambda run: run.spec.setting.label)), None)
-
-    def cost(self, estimator: Estimator) -> Cost:
-        own = (3 if self.stylized else 1) * SHARES["test"] * self.photos.images.count
-        return estimator.predicting(own + sum(pack.images.count for pack in self.extra_tests))
 
 
 class LabelCurve(CellTask[specs.LabelCurveSpec]):
@@ -87,9 +77,6 @@ class FindCauses(CellTask[specs.CausesSpec]):
     def photos(self) -> Pack:
         return self.selection.photos
 
-    def cost(self, estimator: Estimator) -> Cost:
-        return estimator.predicting(CAUSE_PASSES * len(self.shifted))
-
 
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     """This job makes the altered test images for one probe (a test of what a model relies on)."""
@@ -104,23 +91,6 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
     stylizer: StylizerParts | None
     judge: FetchWeights | None
     partner: FetchWeights | None
-
-    @property
-    def expected_samples(self) -> float:
-        return min(self.spec.most, SHARES["test"] * self.photos.images.count)
-
-    @property
-    def expected_images(self) -> float:
-        return PROBE_CONDITIONS * self.expected_samples
-
-    def cost(self, estimator: Estimator) -> Cost:
-        cost = estimator.predicting(self.expected_images, PROBE_IMAGE_BYTES * estimator.scale)
-        if self.partner:
-            cost.gpu_seconds += estimator.synthesis_seconds(self.expected_samples)
-        if bank := self.spec.bank:
-            passes = PROBES[self.spec.probe].stylizations * self.expected_samples
-            cost.gpu_seconds += estimator.stylizing(bank.engine, passes, 0).gpu_seconds
-        return cost
 
 
 class FollowUp(CellTask[S]):
@@ -185,14 +155,6 @@ class Probe(FollowUp[specs.ProbingSpec]):
         """
         both = (self.selection.photos, self.selection.stylized)
         return [task for task in both if task and self.feature_probes]
-
-    def cost(self, estimator: Estimator) -> Cost:
-        count = sum(task.expected_images for task in self.probe_images)
-        # A probe of features is fitted and tested on both original and stylized images.
-        for name in self.feature_probes:
-            images, limit = self.selection.photos.images.count, self.study.config.probe_limit(name)
-            count += 2 * sum(min(limit, SHARES[split] * images) for split in ("train", "test"))
-        return estimator.predicting(count)
 
 
 def stored_selections(

@@ -8,12 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from shapebias.spec import specs
-from shapebias.study.costs import Cost, Estimator
 from shapebias.study.stages.data import FetchWeights, GetImages, Pack
 from shapebias.study.tasks import CachedTask, Machine, S
-
-BANK_BYTES_PER_PAINTING = 4096
-STYLIZED_BYTES_PER_PIXEL = 0.6
 
 
 class Shard(CachedTask[S]):
@@ -40,10 +36,6 @@ class StyleBank(Shard[specs.BankSpec]):
     encoder: FetchWeights
     decoder: FetchWeights
 
-    def cost(self, estimator: Estimator) -> Cost:
-        count = self.study.paintings.count / self.count
-        return estimator.stylizing(self.spec.engine, count, BANK_BYTES_PER_PAINTING * count)
-
 
 class StylizerParts(NamedTuple):
     """These jobs provide the networks and embedded paintings that are needed to stylize images."""
@@ -62,11 +54,6 @@ class Stylize(Shard[specs.StylizedSpec]):
 
     photos: Pack
     stylizer: StylizerParts
-
-    def cost(self, estimator: Estimator) -> Cost:
-        count = self.photos.images.count / self.count
-        size = count * STYLIZED_BYTES_PER_PIXEL * self.spec.bank.size**2
-        return estimator.stylizing(self.spec.bank.engine, count, size)
 
 
 class GatherShards(CachedTask[S]):

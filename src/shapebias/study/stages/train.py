@@ -1,24 +1,18 @@
 """This module declares the jobs that train runs, and that decide which runs to train next."""
 
 import csv
-import math
 from collections.abc import Mapping
 from pathlib import Path
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_json
 from shapebias.common.hashing import digest
-from shapebias.data.splits.stratified import SHARES
 from shapebias.spec import paths, records, specs
-from shapebias.spec.registry.regimes import KINDS
-from shapebias.study.costs import MODEL_BYTES, OTHER_MODEL_BYTES, Cost, Estimator
 from shapebias.study.search import halving, widening
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
-
-FEATURE_BYTES = 4096
 
 
 class Embed(CachedTask[specs.FeaturesSpec]):
@@ -29,18 +23,12 @@ class Embed(CachedTask[specs.FeaturesSpec]):
 
     rule = "embed"
     function = "features:embed"
-    inputs = ("images", "weights", "text_encoder")
+    inputs = ("images", "weights")
     machine = Machine.GPU
     threads = 4
 
     images: Pack
     weights: FetchWeights
-    text_encoder: FetchWeights | None  # This is set if CLIP is to embed the names of the classes.
-
-    def cost(self, estimator: Estimator) -> Cost:
-        cost = estimator.predicting(self.images.images.count, FEATURE_BYTES)
-        cost.gpu_seconds *= (self.spec.size / 224) ** 2 / estimator.scale
-        return cost
 
 
 class Run(CellTask[specs.RunSpec]):
@@ -123,20 +111,6 @@ class Train(Run):
         if done and self.until and not Path(self.output).exists():
             write_json(Path(self.output), self.record())
 
-    def cost(self, estimator: Estimator) -> Cost:
-        spec = self.spec
-        if KINDS[spec.regime].is_head:
-            names = (features.model.architecture for features in spec.backbones)
-            return Cost(4, sum(MODEL_BYTES.get(name, OTHER_MODEL_BYTES) for name in names))
-        per_epoch = SHARES["train"] * self.photos.images.count
-        per_epoch *= 1 if spec.equal_updates else len(KINDS[spec.regime].domains)
-        epochs = self.study.config.rows[self.cell.regime].train.expected_epochs
-        if spec.max_updates:
-            epochs = min(epochs, math.ceil(spec.max_updates * spec.batch_size / per_epoch))
-        per_epoch *= 2 if spec.unlabelled or spec.labelled else 1
-        span = (self.since, self.until)
-        return estimator.training(self.cell, spec, epochs, per_epoch, span)
-
 
 class TrainPilot(Train):
     """This job trains for a few batches, to check that training works and to measure its speed."""
@@ -188,9 +162,6 @@ class ScoreGiven(Run):
     machine = Machine.GPU
     threads = 4
     output_pattern = "results/given/{job}/run.json"
-
-    def cost(self, estimator: Estimator) -> Cost:
-        return estimator.predicting(SHARES["val"] * self.photos.images.count)
 
 
 class Decide(CellTask[S]):

@@ -1,0 +1,1 @@
+"""Estimates of the time and disk space that a study still needs."""
