@@ -1,1 +1,1 @@
-"""These modules define and validate the keys of a study file (the user's YAML configuration)."""
+"""The keys of a study file. `docs/generate.py` copies their docstrings into the reference."""

@@ -1,16 +1,9 @@
-"""This module defines the keys that describe a dataset in a study file."""
+"""The keys of a dataset in a study file."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    FiniteFloat,
-    TypeAdapter,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from shapebias.common.errors import suggest
 from shapebias.spec.config.fields import (
@@ -27,16 +20,21 @@ from shapebias.spec.config.fields import (
 from shapebias.spec.specs import Conversion
 
 DATASET = "dataset"  # `shared_ids` and `images.csv` call a dataset's own images by this name.
-SplitName = Literal["auto", "plain", "grouped", "similar", "copies", "video", "official"]
 
 
 class Augmentation(Section):
     color_jitter: Annotated[Number, Field(le=0.5)] = 0.0
+    """The strength of random changes to brightness, contrast, saturation and hue, up to 0.5."""
     rotation: Annotated[Number, Field(le=180)] = 0.0
+    """Enables a rotation by up to this many degrees, and then a centre crop at native size."""
     min_crop: Share = 0.33
+    """The least share of the area that a random resized crop covers. Stylized images get 0.5."""
     plain_crop: bool = True
+    """Enables a crop at native size. Turn it off for images far larger than `image_size`."""
     vertical_flip: bool = False
+    """Also turns half of the images upside down."""
     right_angle_turns: bool = False
+    """Shows each image in any of its eight flips and turns, for images that have no "up"."""
 
 
 def _in_percent(value: float) -> float:
@@ -45,21 +43,22 @@ def _in_percent(value: float) -> float:
     return value
 
 
+Finite = Annotated[float, Field(allow_inf_nan=False)]
 Percent = Annotated[Number, Field(le=100), AfterValidator(_in_percent)]
 
 
 class GoodEnough(Section):
-    """What a model must reach on each shifted set for the report to recommend it."""
-
     accuracy: Percent | None = None
-    recall: Percent | None = None  # of every class
+    """The top-1 accuracy in percent. By default 10 points below the best in distribution."""
+    recall: Percent | None = None
+    """The least recall of every class, in percent."""
 
 
 class PathOrRender(Section):
-    """These keys say where images come from: the user's `path`, or `render` for synthetic ones."""
-
     path: UserPath | None = None
+    """The folder, archive or file that holds the images."""
     render: Count | None = None
+    """Generates this many synthetic images (of dice: for each class) in place of a `path`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -73,21 +72,34 @@ LAYOUT_KEYS = {"label_column": "table", "class_folder": "folders", "label_patter
 
 
 class LayoutKeys(Section):
-    """These keys say how to read a dataset's labels, for cases where `path:` is not enough."""
+    """How to read a set's labels, where `path` is not enough."""
 
     layout: Literal["folders", "names", "table"] | None = None
+    """Where the labels are, if the files offer several labellings."""
     class_folder: Literal["outer", "inner"] | None = None
+    """Which folder names the class in a path such as `cat/indoor/1.jpg`."""
     label_pattern: Pattern | None = None
+    """A regular expression whose first parentheses extract the class from a file's name."""
     table: Several[UserPath] = ()
+    """The label table, or several, if it lies elsewhere or is one of many."""
     sheet: str | None = None
+    """The workbook's sheet that holds the table."""
     id_column: str | None = None
+    """The column of file names. If the table has no header, give a number such as `'2'`."""
     label_column: str | None = None
+    """The column of labels."""
     group_column: str | None = None
+    """The column of groups, such as patients."""
     split_column: str | None = None
+    """The column that gives the dataset's own split."""
     skip: Several[str] = ()
+    """Folders and files to leave out, as in `[blurry, '*_small.png']`."""
     rename: dict[str, str] = {}
-    missing: Several[str] = ()  # These label values mean that an image has no label.
+    """New names for classes, as in `{Cat: cat}`. Classes that get one name are merged."""
+    missing: Several[str] = ()
+    """Further labels that mean that an image has no label, as in `[unknown]`."""
     combined_labels: bool = False
+    """Makes a class of each combination of labels, such as `sea;sun`."""
 
     def _layouts(self) -> set[str]:
         implied = {layout for key, layout in LAYOUT_KEYS.items() if getattr(self, key)}
@@ -95,20 +107,13 @@ class LayoutKeys(Section):
 
     @property
     def names_a_table(self) -> bool:
-        """Return whether any key refers to a table, such as a spreadsheet of labels.
-
-        A table may also give only groups or splits, while the labels come from folders or file
-        names.
-        """
+        """Whether any key refers to a table, which may give only groups or splits."""
         columns = (self.id_column, self.label_column, self.group_column, self.split_column)
         return any((self.table, self.sheet, *columns))
 
     @property
     def implied_layout(self) -> str | None:
-        """Return the source of labels that the user has configured: folders, names or table.
-
-        The result is None if the user has not chosen one. It is then detected from the files.
-        """
+        """Where the keys say that the labels are, or None if that is to be detected."""
         return next(iter(self._layouts()), None)
 
     @model_validator(mode="after")
@@ -137,14 +142,14 @@ def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
 
 
 class ReadingKeys(Section):
-    """These keys say how to read image files that are not plain 8-bit pictures."""
-
     white_level: Annotated[Count, Field(le=65535)] | None = None
-    value_range: Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_ascending)] | None = (
-        None
-    )
+    """For 16-bit images, the value that becomes 255. By default it is found from the files."""
+    value_range: Annotated[tuple[Finite, Finite], AfterValidator(_ascending)] | None = None
+    """For DICOM, float and signed images, the values of black and white, as in `[-160, 240]`."""
     pages: Annotated[Several[Count], Field(max_length=3)] = ()
+    """The one to three pages to read from a stack, counted from 1."""
     max_rejected: Annotated[Number, Field(le=1)] | None = None
+    """The share of a set that may be unusable. By default 0.05, but at least 5 images."""
 
     @property
     def conversion(self) -> Conversion:
@@ -152,10 +157,12 @@ class ReadingKeys(Section):
 
 
 class ImageKeys(LayoutKeys, ReadingKeys):
-    """These keys say how to read a set of images, and how to find its related images."""
+    """How to read a set of images, and how to find its groups."""
 
     group_pattern: Pattern | None = None
-    duplicates: bool = True  # Whether to search for copies and sequences by their likeness.
+    """A regular expression whose first parentheses extract a group from an image's path."""
+    duplicates: bool = True
+    """Whether to search all sets for copies and video frames by their likeness."""
 
     def for_further_sets(self) -> "ImageKeys":
         """Return the keys that also hold for extra test sets and target images."""
@@ -165,37 +172,45 @@ class ImageKeys(LayoutKeys, ReadingKeys):
 
 class Dataset(PathOrRender, ImageKeys):
     metric: Literal["top1", "top5"] = "top1"
+    """The accuracy that is reported. Top-5 never chooses an epoch or a setting."""
     good_enough: GoodEnough = GoodEnough()
     augmentation: Augmentation = Augmentation()
-    split: SplitName | None = None
-    keep_split: UserPath | None = None
-    extra_tests: dict[Name, UserPath] = {}
-    skip_other_classes: bool = (
-        False  # Whether a further set may have classes that the dataset lacks.
+    split: Literal["auto", "plain", "grouped", "similar", "copies", "video", "official"] | None = (
+        None
     )
-    # Whether equal ids in two sets mean the same patient, or the names of the sets where they do.
+    """What stays together in one split. The default is `auto`."""
+    keep_split: UserPath | None = None
+    """An earlier manifest, whose images stay in their splits."""
+    extra_tests: dict[Name, UserPath] = {}
+    """Further test sets by name, as in `{sketches: /data/sketches}`."""
+    skip_other_classes: bool = False
+    """Leaves out a further set's images of classes that the dataset lacks, instead of stopping."""
     shared_ids: bool | tuple[str, ...] | None = None
-    # This is a folder of target images, or the names of extra test sets to take half of.
+    """Whether equal ids in two sets mean the same patient, or a list of the sets where they do."""
     unlabelled: Annotated[tuple[str, ...] | Path | None, BeforeValidator(_folder_or_sets)] = None
-    # Each is a folder of labelled target images, or how many to take from each extra test set.
+    """Target images without labels: a folder, or a list of extra test sets to take half of."""
     labelled: Annotated[dict[str, int] | Path | None, BeforeValidator(_folder_or_counts)] = None
+    """Labelled target images to train on: a folder, or numbers to draw, as in `{field: 30}`."""
     validation: Annotated[dict[str, int] | Path | None, BeforeValidator(_folder_or_counts)] = None
+    """Labelled target images that replace the validation split, given like `labelled`."""
 
     @model_validator(mode="before")
     @classmethod
     def _one_set_needs_no_list(cls, raw: Any) -> Any:
         """Read `unlabelled: field` as `unlabelled: [field]` if `field` is an extra test set."""
-        if not (isinstance(raw, dict) and isinstance(tests := raw.get("extra_tests"), dict)):
+        if not isinstance(raw, dict):
             return raw
-        is_set = isinstance(name := raw.get("unlabelled"), str) and name in tests
+        tests, name = raw.get("extra_tests"), raw.get("unlabelled")
+        is_set = isinstance(tests, dict) and isinstance(name, str) and name in tests
         return raw | {"unlabelled": [name]} if is_set else raw
 
     @model_validator(mode="after")
     def _sets_are_defined(self) -> Self:
         for key in ("unlabelled", "labelled", "validation"):
-            names = () if isinstance(value := getattr(self, key), Path) else value or ()
+            value = getattr(self, key)
+            names = value if isinstance(value, tuple | dict) else ()
             for name in (name for name in names if name not in self.extra_tests):
-                hint = f" {suggest(name, self.extra_tests)}" * bool(self.extra_tests)
+                hint = f" {suggest(name, self.extra_tests)}" if self.extra_tests else ""
                 raise ValueError(
                     f"has '{name}' in `{key}`, but not under `extra_tests`.{hint} "
                     f"To use a folder, write `{key}: FOLDER`"
@@ -208,7 +223,6 @@ class Dataset(PathOrRender, ImageKeys):
 
     @property
     def names_its_split(self) -> bool:
-        """Return whether the user has chosen how to split the dataset, instead of the default."""
         return self.split not in (None, "auto")
 
     @model_validator(mode="after")
@@ -218,9 +232,7 @@ class Dataset(PathOrRender, ImageKeys):
         if self.extra_tests or self.unlabelled or self.labelled or self.validation:
             given = [key for key in given if not getattr(self.for_further_sets(), key, None)]
         if not self.duplicates and self.split in ("similar", "copies"):
-            raise ValueError(
-                f"has `duplicates: false`, but `split: {self.split}` needs that search"
-            )
+            raise ValueError(f"has `duplicates: false`, but `split: {self.split}` needs the search")
         if given and not self.path:
             raise ValueError(f"has `{given[0]}`, which needs a `path:`")
         groups = [key for key in ("group_column", "group_pattern") if getattr(self, key)]

@@ -1,18 +1,11 @@
-"""This module defines the types of the values in a study file, with their validation."""
+"""The types of the values in a study file."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    create_model,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 T = TypeVar("T")
 
@@ -73,31 +66,23 @@ Names = Annotated[Several[Name], AfterValidator(_distinct)]  # One name, or a li
 
 
 class Section(BaseModel):
-    """This base class of a study file's sections is immutable and rejects unknown keys."""
-
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def one_of(table: Mapping[str, object]) -> Any:
-    """Return a type annotation that accepts only the keys of the mapping `table`."""
+    """Return a type that accepts only the keys of `table`."""
     return Literal[tuple(table)]
 
 
 def merge(base: Any, over: Any) -> Any:
-    """Return `base` updated with the values in `over`, in the way that Snakemake merges configs.
-
-    Nested mappings are merged key by key. Any other value in `over` replaces the one in `base`.
-    """
+    """Merge as Snakemake merges configs: mappings key by key, and other values by replacing."""
     if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
         return over
     return {**base, **{key: merge(base.get(key), value) for key, value in over.items()}}
 
 
 def overrides(section: type[Section], without: tuple[str, ...] = ()) -> Any:
-    """Return a copy of a config section's class in which every key is optional.
-
-    A variant (a training method with changed settings) uses it to override only some of the keys.
-    """
+    """Return a section like this one in which every key is optional, as a variant needs."""
     optional: dict[str, Any] = {
         name: (field.rebuild_annotation() | None, None)
         for name, field in section.model_fields.items()

@@ -1,8 +1,4 @@
-"""This module defines the settings of each method that a study compares, called a row.
-
-A row is a built-in regime (training method), a regime that the user wrote, a variant (a regime with
-changed settings), or a model that the user has already trained.
-"""
+"""The settings of each row of a study: a regime, a variant or a given model."""
 
 import re
 from collections.abc import Mapping
@@ -11,26 +7,20 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import AfterValidator, ConfigDict, Field
 
 from shapebias.spec.config.datasets import Augmentation
-from shapebias.spec.config.fields import (
-    Names,
-    Section,
-    overrides,
-)
+from shapebias.spec.config.fields import Names, Section, overrides
 from shapebias.spec.config.sections import Grid, Styles, Train
 from shapebias.spec.registry.model_sources import DEFAULT_TEACHER
 from shapebias.spec.registry.regimes import GIVEN, KINDS, STYLIZED, RegimeKind
 from shapebias.spec.registry.views import VIEWS
 from shapebias.spec.specs import Views
 
-StylesOverrides = overrides(
-    Styles, without=("path", "render", "shard_size", "max_rejected", "test")
-)
+StylesOverrides = overrides(Styles, ("path", "render", "shard_size", "max_rejected", "test"))
 AugmentationOverrides = overrides(Augmentation)
-GridOverrides = overrides(Grid, without=("datasets", "models", "regimes", "seeds"))
-TrainOverrides = overrides(Train, without=("framing", "device"))
+GridOverrides = overrides(Grid, ("datasets", "models", "regimes", "seeds"))
+TrainOverrides = overrides(Train, ("framing", "device"))
 # A linear head is fitted to stored features, so these are the only keys of a variant that it uses.
 HEAD_KEYS = ("train.image_size", "train.class_weights", "train.validate_on")
-JOIN = "+"  # This joins the names of several backbones into the name of one model.
+JOIN = "+"  # Joins the names of several backbones into the name of one model.
 
 
 def _file_and_class(place: str) -> str:
@@ -40,20 +30,17 @@ def _file_and_class(place: str) -> str:
 
 
 class Variant(Section):
-    """A variant is a regime (training method) with some of the study's settings overridden."""
-
     regime: str
+    """The regime that the variant starts from."""
     model: Names | None = None
+    """A model in place of the grid's. `frozen_adapt` takes a list, shown as `dino+clip`."""
     styles: StylesOverrides = StylesOverrides()  # type: ignore[valid-type]
     augmentation: AugmentationOverrides = AugmentationOverrides()  # type: ignore[valid-type]
     grid: GridOverrides = GridOverrides()  # type: ignore[valid-type]
     train: TrainOverrides = TrainOverrides()  # type: ignore[valid-type]
 
     def unused_key(self, method: RegimeKind) -> str | None:
-        """Return a key that this variant sets although its training method ignores it, or None.
-
-        A variant is an entry in the study file that changes some settings of a training method.
-        """
+        """Return a key that the variant sets although its regime ignores it, if there is one."""
         given = self.model_dump(exclude_none=True, exclude={"regime", "model"})
         keys = [(section, f"{section}.{key}") for section in given for key in given[section]]
         if method.is_head:
@@ -77,11 +64,10 @@ class Variant(Section):
 
 
 class OwnRegime(Section):
-    """This study-file entry gives the file and class of a training method that the user wrote."""
-
     model_config = ConfigDict(serialize_by_alias=True)
 
     place: Annotated[str, AfterValidator(_file_and_class)] = Field(alias="class")
+    """The file and the class in it, as in `noisy.py:Noisy`."""
 
 
 def backbones_in(model: str) -> list[str]:
@@ -89,18 +75,12 @@ def backbones_in(model: str) -> list[str]:
 
 
 def as_shares(parts: Mapping[str, float]) -> Views:
-    """Return pairs of an image transform's name and its share of a batch, sorted by name.
-
-    The shares are the weights in `parts`, scaled to add up to 1.
-    """
+    """Scale the views' weights to add up to 1, and sort them by name."""
     return tuple((name, round(parts[name] / sum(parts.values()), 9)) for name in sorted(parts))
 
 
 class GridRow(NamedTuple):
-    """This holds the final settings of one method that a study compares, after any overrides.
-
-    That is a regime (training method), a variant of one, or a model that the user already trained.
-    """
+    """A row's final settings, after a variant's overrides."""
 
     regime: str
     is_built_in: bool  # Whether it is a built-in regime under its own name.
@@ -113,7 +93,6 @@ class GridRow(NamedTuple):
 
     @property
     def teachers(self) -> tuple[str, ...]:
-        """Return the names of the teacher's backbones. There are none without a teacher."""
         return (self.train.teacher or DEFAULT_TEACHER) if self.method.has_teacher else ()
 
     @property
@@ -126,20 +105,12 @@ class GridRow(NamedTuple):
 
     @property
     def views(self) -> Views | None:
-        """Return the image transforms that this method mixes in training, each with its share.
-
-        The result is None if the method mixes no transforms. The shares add up to 1, and the order
-        does not depend on the order in the study file.
-        """
-        if not self.method.views:
-            return None
-        return as_shares(self.train.views or self.method.views)
+        return as_shares(self.train.views or self.method.views) if self.method.views else None
 
     @property
     def stylizes_online(self) -> bool:
-        return self.method.online or any(
-            VIEWS[name].needs_paintings for name, _ in self.views or ()
-        )
+        views = self.views or ()
+        return self.method.online or any(VIEWS[name].needs_paintings for name, _ in views)
 
     @property
     def needs_paintings(self) -> bool:

@@ -1,7 +1,8 @@
-"""This module defines a complete study file. `config/README.md` documents its keys."""
+"""A whole study file, and the checks that span its sections."""
 
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -11,13 +12,7 @@ from pydantic import Field, field_validator, model_validator
 
 from shapebias.common.errors import suggest
 from shapebias.spec.config.datasets import BUILT_IN, Dataset
-from shapebias.spec.config.fields import (
-    Name,
-    NonNegativeInt,
-    Section,
-    UserPath,
-    merge,
-)
+from shapebias.spec.config.fields import Name, NonNegativeInt, Section, UserPath, merge
 from shapebias.spec.config.given import GivenRow
 from shapebias.spec.config.rows import JOIN, GridRow, OwnRegime, Variant, backbones_in
 from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
@@ -57,10 +52,15 @@ def _mapping(value: Any) -> Mapping[str, Any]:
 
 class Config(Section):
     seed: NonNegativeInt = 0
+    """The seed that splits the data, and picks the painting that stylizes each image."""
     folds: Annotated[NonNegativeInt, Field(ge=2)] | None = None
+    """The number of folds in which to cross-validate, instead of splitting the data once."""
     container: UserPath = Path("shapebias.sif")
+    """The Apptainer image in which jobs run under `--sdm apptainer`."""
     cache: UserPath = Path("cache")
+    """The folder for downloads and preprocessed images. A group can share it."""
     local_disk: str | None = None
+    """A folder on the compute node, such as `$TMPDIR`, to which a job first copies its images."""
     datasets: dict[Name, Dataset] = BUILT_IN
     models: dict[Name, Model] = {}
     styles: Styles = Styles()
@@ -72,20 +72,19 @@ class Config(Section):
     train: Train = Train()
     speed: Speed = Speed()
     probes: tuple[str, ...] = ()
+    """The probes to run on each trained model."""
     judge: Model | None = None
     partner: Model | None = None
     other_engine: EngineFiles | None = None
     probe_images: Annotated[NonNegativeInt, Field(ge=10)] = 1000
+    """The most test images that a probe uses. They are drawn evenly from the classes."""
     probe_images_for: dict[str, Annotated[NonNegativeInt, Field(ge=10)]] = {}
+    """Another number for single probes, as in `{corruptions: 200}`."""
 
     @model_validator(mode="before")
     @classmethod
     def _name_timm_models(cls, raw: Any) -> Any:
-        """Give a plain name to each model that the study file names by its location.
-
-        For example, `hf-hub:owner/net` is replaced by `net`, and `net` is defined under `models`. A
-        model's name becomes a folder name, so it cannot contain a colon or a slash.
-        """
+        """Replace `hf-hub:owner/net` by `net`, defined under `models`, since it names a folder."""
         entries: dict[str, dict[str, str]] = {}
 
         def named(model: Any) -> Any:
@@ -98,17 +97,14 @@ class Config(Section):
                 raise ValueError(f"Two models would be called {name}. Name them under `models:`.")
             return name
 
-        places: list[tuple[str, ...]] = [("grid", "models"), ("train", "teacher")]
-        for name in _mapping(_mapping(raw).get("variants")):
-            places += [("variants", name, "model"), ("variants", name, "train", "teacher")]
-        for keys in places:
-            value = raw
-            for key in keys:
-                value = _mapping(value).get(key)
-            if (change := named(value)) != value:
-                for key in reversed(keys):
-                    change = {key: change}
-                raw = merge(raw, change)
+        raw = deepcopy(raw)
+        top = _mapping(raw)
+        places = [(top.get("grid"), "models"), (top.get("train"), "teacher")]
+        for variant in _mapping(top.get("variants")).values():
+            places += [(variant, "model"), (_mapping(variant).get("train"), "teacher")]
+        for section, key in places:
+            if isinstance(section, dict) and key in section:
+                section[key] = named(section[key])
         return merge(raw, {"models": entries}) if entries else raw
 
     @field_validator("datasets", mode="before")
@@ -117,7 +113,7 @@ class Config(Section):
         return merge({name: entry.model_dump() for name, entry in BUILT_IN.items()}, datasets)
 
     @model_validator(mode="after")
-    def _datasets_are_defined(self) -> Self:
+    def _datasets_are_usable(self) -> Self:
         for name in self.grid.datasets:
             if name not in self.datasets:
                 raise ValueError(
@@ -127,15 +123,9 @@ class Config(Section):
             entry = self.datasets[name]
             if name not in BUILT_IN and not (entry.path or entry.render):
                 raise ValueError(f"datasets.{name} needs a `path:` to its folder")
-        return self
-
-    @model_validator(mode="after")
-    def _datasets_can_have_folds(self) -> Self:
-        for name in self.grid.datasets if self.folds else ():
-            entry = self.datasets[name]
-            if not entry.path:
+            if self.folds and not entry.path:
                 raise ValueError(f"folds needs images on your disk, so set datasets.{name}.path")
-            if entry.keep_split or entry.split_column or entry.split == "official":
+            if self.folds and (entry.keep_split or entry.split_column or entry.split == "official"):
                 raise ValueError(
                     f"folds splits {name} anew, so remove either `folds`, or that dataset's "
                     "`keep_split`, `split_column` or `split: official`"
@@ -145,26 +135,22 @@ class Config(Section):
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         if "cue_conflict" in (*self.probes, *self.probe_images_for):
-            raise ValueError(
-                "The probe `cue_conflict` was removed, because its scores were too high. Use the "
-                "probe `cues` instead, which measures shape bias and is calibrated."
-            )
+            raise ValueError("The removed probe `cue_conflict` scored too high. Use `cues`.")
         regimes = [*REGIMES, *self.regimes]
         wanted = [("grid.regimes", name, [*regimes, *self.variants]) for name in self.grid.regimes]
         wanted += [(f"variants.{k}.regime", v.regime, regimes) for k, v in self.variants.items()]
         wanted += [("probes", name, [*PROBES]) for name in self.probes]
         wanted += [("probe_images_for", name, [*PROBES]) for name in self.probe_images_for]
-        wanted += [
-            (f"given.{name}.dataset", row.dataset, [*self.grid.datasets])
-            for name, row in self.given.items()
-            if row.dataset
-        ]
+        for name, row in self.given.items():
+            if row.dataset:
+                wanted.append((f"given.{name}.dataset", row.dataset, [*self.grid.datasets]))
         for key, name, known in wanted:
             if name not in known:
                 raise ValueError(f"{key} has the unknown name '{name}'. {suggest(name, known)}")
         taken = {*TABLE_NAMES}
         for key in ("variants", "regimes", "given"):
-            taken |= {BASE, *self.grid.regimes} if key == "given" else set()
+            if key == "given":
+                taken |= {BASE, *self.grid.regimes}
             for name in taken & getattr(self, key).keys():
                 raise ValueError(f"{key}.{name} has the name of another row or a table; rename it")
             taken |= getattr(self, key).keys()
@@ -179,10 +165,13 @@ class Config(Section):
                     f"variants.{name}.model lists several models, which only frozen_adapt can join"
                 )
             if method and (key := variant.unused_key(method)):
-                hint = "; set train.online_alpha" * (method.online and key == "styles.alpha")
+                hint = "; set train.online_alpha" if method.online and key == "styles.alpha" else ""
                 raise ValueError(
                     f"variants.{name} sets {key}, which {variant.regime} does not use{hint}"
                 )
+            validates_on = variant.model_dump()["train"]["validate_on"]
+            if method and method.is_head and validates_on not in (None, "own", BASE):
+                raise ValueError(f"variants.{name}.train.validate_on should be own or base")
         return self
 
     @model_validator(mode="after")
@@ -213,17 +202,10 @@ class Config(Section):
             raise ValueError(
                 f"datasets.{name}.validation would be ignored; remove train.validate_on"
             )
-        for name, variant in self.variants.items():
-            stated = variant.model_dump()["train"]["validate_on"]
-            if self.rows[name].method.is_head and stated not in (None, "own", BASE):
-                raise ValueError(f"variants.{name}.train.validate_on should be own or base")
         return self
 
     def _is_built_in(self, name: str | None) -> bool:
-        """Return whether a name refers to a built-in regime (training method).
-
-        It does not if the user has given that name to a regime, variant or model of their own.
-        """
+        """A regime, variant or model of the user's hides a built-in regime of its name."""
         return name in REGIMES and name not in {*self.variants, *self.regimes, *self.given}
 
     @cached_property
@@ -246,8 +228,7 @@ class Config(Section):
         kind = TARGET_DANN if (kind, train.dann_domain) == ("dann", UNLABELLED) else kind
         builds_on = regime if variant else KINDS[kind].builds_on
         is_hidden = builds_on in self.variants or (not variant and not self._is_built_in(builds_on))
-        # The top-level `views` and `anchor` apply only to `shape`, so baselines keep their
-        # defaults.
+        # The top-level `views` and `anchor` apply only to `shape`.
         baseline = {} if kind == "shape" else {"views": None, "anchor": None}
         return GridRow(
             regime=kind,
@@ -262,13 +243,13 @@ class Config(Section):
 
     @property
     def all_models(self) -> list[str]:
-        """Return the names of the grid's models, and then those that variants have of their own."""
+        """The grid's models, and then those that only variants have."""
         own = (name for variant in self.variants.values() for name in variant.model or ())
         return list(dict.fromkeys([*self.grid.models, *own]))
 
     @property
     def trained(self) -> list[tuple[str, GridRow]]:
-        """Return each model's name with each training method that is applied to that model."""
+        """Each backbone's name, with each row that uses it."""
         return [
             (name, row)
             for row in self.rows.values()
@@ -277,22 +258,16 @@ class Config(Section):
 
     @property
     def shown_models(self) -> list[str]:
-        """Return the models of the grid that have any results to be shown beside them."""
+        """The grid's models that have any results to be shown beside them."""
         used = {self.shown_under(row.model or model) for model, row in self.trained}
         return [model for model in self.grid.models if model in used]
 
     def shown_under(self, model: str) -> str:
-        """Return the model of the grid beside whose results a model is shown and compared.
-
-        A variant's model that is not in the grid is compared with the grid's first model.
-        """
+        """Return the grid's model beside which a model is shown and compared."""
         return model if model in self.grid.models else self.grid.models[0]
 
     def split(self, name: str) -> SplitSpec:
-        """Return how to split a dataset into training, validation and test, going by the config.
-
-        `Study.split` gives the final split, which may also depend on the images.
-        """
+        """Return the split that the keys ask for. `Study.split` may also depend on the images."""
         entry = self.datasets[name]
         mode = entry.split if entry.names_its_split else _default_split(name, entry)
         version = COPIES_VERSION if mode in ("similar", "copies") else 1

@@ -1,4 +1,4 @@
-"""This module reads and validates a study file, and explains each error in one plain line."""
+"""Reading and validating a study file, with one plain line for each error."""
 
 import types
 import typing
@@ -57,15 +57,13 @@ def _explain(details: ErrorDetails) -> str:
 
 
 def _nearest_key(place: tuple[int | str, ...]) -> str:
-    """Return a sentence that suggests a valid key in place of an unknown one."""
     section: Any = Config
     for part in place[:-1]:
         if typing.get_origin(section) is dict:
             section = typing.get_args(section)[1]
         else:
             section = section.model_fields[part].annotation
-            # An optional section has the type `Section | None`.
-            if isinstance(section, types.UnionType):
+            if isinstance(section, types.UnionType):  # `Section | None`
                 section = typing.get_args(section)[0]
     key = str(place[-1])
     if place[0] == "variants":
