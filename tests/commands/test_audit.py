@@ -11,6 +11,7 @@ from support import make_photos, picture, save
 
 import shapebias
 from shapebias.common.errors import UserError
+from shapebias.data.transforms.framing import Framing
 from shapebias.evaluation import statistics
 from shapebias.evaluation.probes.cues import conflicts
 from shapebias.study.inputs.trained_on import seen_by
@@ -34,9 +35,9 @@ def test_a_colour_histogram_relies_on_colour(photos):
     assert (result.shape_bias, result.conflicts) == (None, 8)
     assert (result.accuracy_in_grey, result.accuracy_smaller, result.causes) == (50, 100, [])
     assert "needs colour" in result.warnings[0]
-    assert [line.partition(" for every image")[0] for line in result.warnings[1:]] == [
-        f"With {cue} alone the model predicts '<b>cat'" for cue in ("shape", "texture")
-    ]
+    for cue, line in zip(("shape", "texture"), result.warnings[1:], strict=True):
+        assert f"{cue} alone" in line
+        assert "'<b>cat'" in line
     wanted = {"shape": 0, "texture": 0, "colour": 100, "background": 100}
     assert result.reliance == pytest.approx(wanted)
 
@@ -60,6 +61,13 @@ def test_shifted_images_are_explained_with_labels_and_without(photos, cli, tmp_p
     assert ("fox" in result["warnings"][0], "without labels" in result["warnings"][1]) == (1, 1)
     assert done.stderr.index("Undoing it") < done.stderr.index("Shape bias")
     assert "Undoing it" in (tmp_path / "audit/report.html").read_text()
+
+
+def test_an_image_is_decoded_once_for_its_accuracy_and_its_edits(photos, monkeypatch):
+    sizes, frame = [], Framing.__call__
+    monkeypatch.setattr(Framing, "__call__", lambda f, data: sizes.append(f.size) or frame(f, data))
+    shapebias.audit(by_tint, photos, size=32, images=4)
+    assert (sizes.count(32), sizes.count(64)) == (40, 4)
 
 
 def test_a_wrong_list_of_classes_is_audited_with_a_warning_and_a_wrong_guess_stops(photos):

@@ -48,15 +48,13 @@ def test_a_probe_can_have_a_limit_of_its_own(study):
     study.change(probes=["corruptions", "suppression"], probe_images_for={"corruptions": 10})
     limits = {name: task.spec.most for name, task in study.graph().probe_images["pets"].items()}
     assert limits == {"corruptions": 10, "suppression": 1000}
-    with pytest.raises(UserError, match="Did you mean 'corruptions'"):
+    with pytest.raises(UserError, match="mean 'corruptions'"):
         study.change(probe_images_for={"corruption": 10}).graph()
 
 
 def test_an_extra_test_with_an_unknown_class_is_refused(study, tmp_path):
     sketches = make_photos(tmp_path / "sketches", ["cats", "dog"], 1)
-    with pytest.raises(
-        UserError, match=r"extra_tests\.x: 'cats' is not a class .* Did you mean 'cat'"
-    ):
+    with pytest.raises(UserError, match=r"extra_tests\.x: 'cats' .* 'cat'"):
         study.change(datasets={"pets": {"extra_tests": {"x": str(sketches)}}}).graph()
 
 

@@ -1,5 +1,7 @@
 """These tests check the verdict on known predictions, and the judge on known features."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from scipy.stats import spearmanr
 from support import ROOT
 
 from shapebias.evaluation.probes.cues.evidence import prediction_rows
-from shapebias.evaluation.probes.cues.judge import ClassMeans, check_cue
+from shapebias.evaluation.probes.cues.judge import check_cue, nearest_mean_hits
 from shapebias.evaluation.probes.cues.verdict import Limit, verdict_of
 from shapebias.evaluation.probes.probe import measures_of
 from shapebias.evaluation.probes.stimuli import Stimulus
@@ -70,11 +72,11 @@ def test_a_conflict_that_lacks_a_cue_keeps_its_hits_and_gives_no_ratio():
 
 def test_too_little_evidence_names_the_remedy():
     found = measures(images=48, bias=0.44)
-    assert (
-        "Raise --images from 48 to at least 100" in verdict_of(found, Limit("--images", 48)).reason
-    )
+    capped, too_few = (verdict_of(found, Limit("--images", most)).reason for most in (48, 500))
+    assert re.search(r"--images\D+48\D+100\b", capped)
     assert "texture alone" in verdict_of(found).reason
-    assert "at least 100 independent images" in verdict_of(found, Limit("--images", 500)).reason
+    assert "100 independent" in too_few
+    assert "--images" not in too_few
 
 
 @pytest.mark.parametrize("probe", ["cues", "suppression"])
@@ -94,11 +96,7 @@ def test_the_judge_finds_a_cue_only_where_other_images_share_it(signal, is_there
     features = torch.randn(60, 200, generator=torch.Generator().manual_seed(0))[numbers]
     features[:, :20] += signal * (numbers % 2)[:, None]
     labels, group_ids = ["ab"[n % 2] for n in numbers], [str(int(n)) for n in numbers]
-    means = ClassMeans(features, labels, group_ids)
-    hits = [
-        means.predict(f, [u]) == label
-        for f, u, label in zip(features, group_ids, labels, strict=True)
-    ]
+    hits = nearest_mean_hits(features, labels, group_ids)
     assert check_cue(hits, labels, group_ids)["is_there"] == is_there
 
 

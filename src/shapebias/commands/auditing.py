@@ -1,4 +1,4 @@
-"""This module holds the command `shapebias audit`, and the Python function of that name."""
+"""The command `shapebias audit`, and the Python function of that name."""
 
 import json
 import os
@@ -134,29 +134,15 @@ def audit_command(
         raise UserError(
             f"Give one model and one folder of images, or put --against before {more[0]}."
         )
-    keys = {
-        "architecture": architecture,
-        "classes": classes,
-        "size": size,
-        "mean": mean,
-        "std": std,
-    }
+    keys = {"model": model, "architecture": architecture, "classes": classes, "size": size}
     keys |= {"framing": framing and framing.value, "channels": channels and channels.value}
-    first = validate_section(Given, keys | {"model": model})
-    others = [
-        validate_section(Given, {"model": name}) for name in (*(against or ()), *(more or ()))
-    ]
-    tree, reading = (
-        open_tree(data),
-        reading_keys(
-            pages,
-            rename,
-            value_range=value_range,
-            white_level=white_level,
-            skip=skip,
-            max_rejected=max_rejected,
-            duplicates=duplicates,
-        ),
+    first = validate_section(Given, keys | {"mean": mean, "std": std})
+    names = [*(against or ()), *(more or ())]
+    others = [validate_section(Given, {"model": name}) for name in names]
+    tree = open_tree(data)
+    scale = {"value_range": value_range, "white_level": white_level}
+    reading = reading_keys(
+        pages, rename, skip=skip, max_rejected=max_rejected, duplicates=duplicates, **scale
     )
     shifted_trees = [open_tree(path) for path in dict.fromkeys(shifted or ())]
     identity = outputs.identity_of(model, run_folder(first.path) or first.path, data)
@@ -174,9 +160,8 @@ def audit_command(
 
     chosen = choose_device(device)
     models = _open_all(first, others, chosen)
-    networks = SynthesisNetworks(
-        [m.model.architecture for m in models], (judge_weights, partner_weights)
-    )
+    under_test = [each.model.architecture for each in models]
+    networks = SynthesisNetworks(under_test, (judge_weights, partner_weights))
     limit = Limit("--images", images, ("--conflicts", conflicts))
     printed: set[str] = set()
     try:
@@ -191,7 +176,8 @@ def audit_command(
         error = wrong.explained(partial(as_flags, out))
         is_first = wrong.title == models[0].model.title
         raise UserError(error if is_first else f"{error}\n{FOR_A_FURTHER_MODEL}") from None
-    write_json(results, values := result.as_json() | {"identity": identity})
+    values = result.as_json() | {"identity": identity}
+    write_json(results, values)
     if result.rejected:
         write_text(out / "rejected.csv", as_csv(("path", "reason"), result.rejected.items()))
     print(f"Wrote {page}", file=sys.stderr)
@@ -200,11 +186,10 @@ def audit_command(
 
 
 def _open_all(first: Given, others: Sequence[Given], device: "torch.device") -> list["Audited"]:
-    """Open every model that `shapebias audit` is to test.
+    """Open the models to audit.
 
-    The command's flags describe the first model. If that model is a checkpoint or an ONNX file, the
-    flags also apply to further files of the same kind, for any setting that such a file does not
-    state itself.
+    The flags describe the first. If that is a checkpoint or an ONNX file, they also apply to
+    further files of its kind, for any setting that such a file does not state.
     """
     from shapebias.evaluation.audit.run import Audited
     from shapebias.models.given.checkpoints import open_checkpoint
@@ -220,10 +205,11 @@ def _open_all(first: Given, others: Sequence[Given], device: "torch.device") -> 
         except UserError:
             if not (first.architecture and opener_of(given) is open_checkpoint):
                 raise
-            model = open_given(
-                given.model_copy(update={"architecture": first.architecture}), device
-            )
-        if shares_flags := opener_of(given) is opener_of(first) in (open_checkpoint, open_onnx):
+            named = given.model_copy(update={"architecture": first.architecture})
+            model = open_given(named, device)
+        opener = opener_of(given)
+        shares_flags = opener is opener_of(first) and opener in (open_checkpoint, open_onnx)
+        if shares_flags:
             model = replace(model, preprocessing=model.preprocessing.where_assumed(first))
         own_list = listed if shares_flags and not model.classes else None
         models.append(Audited(model, own_list, seen_by(given.path)))
@@ -301,9 +287,8 @@ def audit(
     on_thread = without_denormals if chosen.type == "cpu" else nullcontext
     # Synthesising conflicts needs gradients, which inference mode forbids.
     with torch.inference_mode(False), on_thread(given.network) as network:
-        given = replace(
-            given, network=network, preprocessing=given.preprocessing.with_options(options)
-        )
+        preprocessing = given.preprocessing.with_options(options)
+        given = replace(given, network=network, preprocessing=preprocessing)
         try:
             models = [Audited(given, classes, seen_by(folder))]
             *_, result = run_audit(models, tree, networks, limit, chosen, reading, others)

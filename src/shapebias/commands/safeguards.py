@@ -27,7 +27,9 @@ NO_SITES = "The column `unfamiliar` does not count the model's target images as 
 def images_of(model: TrainedModel) -> RunImages:
     """Return a run's images. Finding or opening them raises a `UserError` if they are gone."""
     record = records.read_record(model.folder / records.RUN)
-    if not (record and (origin := origin_of(model.folder, spec := records.spec_of(record)))):
+    spec = records.spec_of(record) if record else None
+    origin = origin_of(model.folder, spec) if spec else None
+    if not (spec and origin):
         raise UserError(f"No study lists the images of {model.folder}.")
 
     def open_pack(name: str) -> Shards:

@@ -1,1 +1,1 @@
-"""These modules test trained models on original and edited images, with confidence intervals."""
+"""Tests of trained models on original and edited images, with confidence intervals."""

@@ -1,8 +1,8 @@
-"""This module checks what had to be assumed about a user's model, by trying the alternatives.
+"""Checks what had to be assumed about a user's model, by trying the alternatives.
 
-A file of weights rarely states its class order, its normalisation, its channel order or how images
-were resized. If another common choice is clearly more accurate, we stop and report that choice. We
-never switch automatically, because that would choose a setting by its test accuracy.
+A file of weights rarely states its class order, normalisation, channel order or framing. If another
+common choice is clearly more accurate, we stop and report it. We never switch to it, because that
+would choose a setting by its test accuracy.
 """
 
 import logging
@@ -44,40 +44,34 @@ from shapebias.models.preprocessing import (
 )
 from shapebias.spec.config.given import InputOptions
 
-# The last two are those of Inception and of Caffe.
-SCALINGS = (
-    *(IMAGENET, UNSCALED, BYTES),
-    Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
-    Normalisation((0.408, 0.458, 0.485), BYTES.std),
-)
+INCEPTION = Normalisation((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+CAFFE = Normalisation((0.408, 0.458, 0.485), BYTES.std)
+SCALINGS = (IMAGENET, UNSCALED, BYTES, INCEPTION, CAFFE)
 BATCH_SIZE = 8
 # Every alternative is tried on the first number of images, and the best few on the second.
 SCREENING_IMAGES, CONFIRMING_IMAGES, FINALISTS = 24, 120, 2
-LEVEL = 0.005  # This is the level of the one-sided sign test that an alternative must pass.
+LEVEL = 0.005  # The level of the one-sided sign test that an alternative must pass.
 REPAIRED = 0.4  # An alternative must also repair this share of the errors.
 # A class order that was fitted to the predictions must reach this balanced accuracy on the classes
 # that it moves. A model that merely merges two classes stays at 50%.
 FITTED_ACCURACY = 0.65
 
-Options = dict[str, Any]  # These are keys of a `given` entry, with `classes` as a list of names.
+Options = dict[str, Any]  # Keys of a `given` entry, with `classes` as a list of names.
 Numbers = NDArray[np.intp]
-Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # It returns image files by their paths.
+Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # Gives the image files by their paths.
 
 log = logging.getLogger(__name__)
 
 
 class WrongAssumption(UserError):
-    """This error means that another class order or preprocessing beats the one that was assumed."""
+    """Another class order or preprocessing beats the one that was assumed."""
 
     def __init__(self, title: str, finding: str, better: Options, current: Options) -> None:
         super().__init__(f"{title}: {finding}")
         self.title, self.better, self.current = title, better, current
 
     def explained(self, spell: Callable[[Options], str]) -> UserError:
-        """Return an error that shows the user both the more accurate and the assumed options.
-
-        `spell` formats a set of options, as command-line flags or as YAML keys.
-        """
+        """Add the more accurate and the assumed options, which `spell` formats as flags or keys."""
         return UserError(
             f"{self} If the model was trained that way, run again with:\n  {spell(self.better)}\n"
             f"If you know that the assumption is right, state it:\n  {spell(self.current)}"
@@ -85,10 +79,7 @@ class WrongAssumption(UserError):
 
 
 def as_flags(folder: Path, options: Options) -> str:
-    """Format a model's options as command-line flags of `shapebias audit`.
-
-    A list of class names is saved as a file in `folder`, and the flag gives that file's path.
-    """
+    """Format options as flags of `shapebias audit`. Class names go into a file in `folder`."""
     words = []
     for key, value in _with_class_file(folder, options).items():
         words += [f"--{key}", *map(str, value if isinstance(value, list) else [value])]
@@ -96,16 +87,14 @@ def as_flags(folder: Path, options: Options) -> str:
 
 
 def as_keys(folder: Path, options: Options) -> str:
-    """Format a model's options as keys for the study's YAML configuration.
-
-    A list of class names is saved as a file in `folder`, and the key gives that file's path.
-    """
+    """Format options as keys of a study file. Class names go into a file in `folder`."""
     return advice(**_with_class_file(folder, options))
 
 
 def _with_class_file(folder: Path, options: Options) -> Options:
     if names := options.get("classes"):
-        write_text(file := folder / f"classes-{digest(names)[:6]}.txt", "\n".join([*names, ""]))
+        file = folder / f"classes-{digest(names)[:6]}.txt"
+        write_text(file, "\n".join([*names, ""]))
         return options | {"classes": str(file)}
     return options
 
@@ -119,8 +108,7 @@ def top_outputs(model: GivenModel, images: Iterable[Tensor], device: torch.devic
 def settle_single_output(given: GivenClassifier, samples: Sequence[Sample], load: Load) -> None:
     """Record whether a model with a single output gives a probability or a logit.
 
-    The output counts as a probability if it lies between 0 and 1 for all of a sample of images. A
-    logit would leave that range on some image, unless the model always predicts the second class.
+    A logit leaves 0..1 on some image, unless the model always predicts the second class.
     """
     model = given.model
     if model.scores(model.trial_images()[:1].to(given.device)).numel() > 1:
@@ -136,8 +124,8 @@ def check_assumptions(
 ) -> Iterator[str]:
     """Raise `WrongAssumption` if another class order or preprocessing is clearly more accurate.
 
-    `tops` holds the model's highest output for images that are independent of each other. The
-    function yields a warning if a class order that was stated looks wrong.
+    `tops` holds the model's highest output for independent images. A class order that the user
+    stated gets a warning instead, which is yielded.
     """
     classes, names = given.classes, list(given.classes.outputs)
     lookup = np.full(classes.count, -1)
@@ -145,7 +133,7 @@ def check_assumptions(
         lookup[outputs] = number
     numbers = {name: number for number, name in enumerate(names)}
     predicted = {sample: lookup[top] for sample, top in tops.items()}
-    may_reorder = classes.origin == SORTED
+    may_reorder, title = classes.origin == SORTED, given.model.title
 
     def trial(samples: Sequence[Sample], options: Options, files: Mapping[str, bytes]) -> _Trial:
         labels = np.array([numbers[sample.label] for sample in samples])
@@ -165,30 +153,29 @@ def check_assumptions(
         return _Trial(options | {"classes": listed}, labels, before, order[after])
 
     is_one_to_one = classes.count == len(names) and not given.model.is_own_run
-    reordered = trial(list(tops), {}, {}) if is_one_to_one else None
-    if reordered and reordered.options and not may_reorder:
+    if is_one_to_one and (reordered := trial(list(tops), {}, {})).options:
+        if may_reorder:
+            raise WrongAssumption(
+                title, reordered.finding(names), reordered.options, {"classes": names}
+            )
         finding = reordered.finding([names[number] for number in lookup])
         yield f"Check the stated order of the classes. {finding}"
-    elif reordered and reordered.options:
-        raise WrongAssumption(
-            given.model.title, reordered.finding(names), reordered.options, {"classes": names}
-        )
 
     samples = spread_over_classes(tops, 0, CONFIRMING_IMAGES)
     errors = sum(predicted[sample] != numbers[sample.label] for sample in samples)
-    if 0.5**errors >= LEVEL or not (alternatives := list(_alternatives(given.model))):
+    alternatives = list(_alternatives(given.model))
+    if 0.5**errors >= LEVEL or not alternatives:
         return
     files, few = load(samples), spread_over_classes(samples, 0, SCREENING_IMAGES)
-    screened = sorted((trial(few, each, files) for each in alternatives), key=_Trial.promise)
+    screened = sorted((trial(few, each, files) for each in alternatives), key=_Trial.loss)
     finalists = (
         trial(samples, {k: v for k, v in each.options.items() if k != "classes"}, files)
         for each in screened[:FINALISTS]
-        if each.promise() < 0
+        if each.loss() < 0
     )
-    if best := min(filter(_Trial.is_clearly_better, finalists), key=_Trial.promise, default=None):
-        raise WrongAssumption(
-            given.model.title, best.finding(names), best.options, _current(given.model)
-        )
+    if better := [each for each in finalists if each.is_clearly_better()]:
+        best = min(better, key=_Trial.loss)
+        raise WrongAssumption(title, best.finding(names), best.options, _current(given.model))
 
 
 def _with_options(model: GivenModel, options: InputOptions) -> GivenModel:
@@ -216,26 +203,19 @@ def _with_options(model: GivenModel, options: InputOptions) -> GivenModel:
 
 
 class _Trial(NamedTuple):
-    """This holds a model's predictions before and after changing preprocessing or class order."""
+    """A model's predictions before and after a change of preprocessing or class order."""
 
     options: Options
     labels: Numbers
     before: Numbers
     after: Numbers
 
-    def promise(self) -> float:
-        """Return the balanced accuracy before a change of options minus the accuracy after it.
-
-        Sorting by this value puts the most promising options first.
-        """
+    def loss(self) -> float:
+        """Return how much balanced accuracy the change costs."""
         return _balanced(self.before, self.labels) - _balanced(self.after, self.labels)
 
     def is_clearly_better(self) -> bool:
-        """Return whether a change of options gives a large and significant gain in accuracy.
-
-        The size of the gain is measured from the earlier accuracy or from chance, whichever is
-        higher.
-        """
+        """Return whether the gain is significant, and large over the old accuracy and chance."""
         was, now = self.before == self.labels, self.after == self.labels
         wins, losses = int((now & ~was).sum()), int((was & ~now).sum())
         floor = max(_balanced(self.before, self.labels), 1 / len(set(self.labels)))
@@ -243,14 +223,12 @@ class _Trial(NamedTuple):
         return bool(wins and bdtr(losses, wins + losses, 0.5) < LEVEL and is_large)
 
     def finding(self, assumed: Sequence[str]) -> str:
-        """Return a sentence that says which change of options raises the accuracy, and by how much.
-
-        `assumed` is the current class order.
-        """
+        """Say which change raises the accuracy. `assumed` is the current class order."""
         pairs = zip(assumed, self.options.get("classes", assumed), strict=True)
         moved = [f"'{old}' for '{new}'" for old, new in pairs if old != new]
-        changes = [f"another class order (it predicts {first_few(moved)})"] * bool(moved)
-        changes += ["other preprocessing"] * bool(self.options.keys() - {"classes"})
+        changes = [f"another class order (it predicts {first_few(moved)})"] if moved else []
+        if self.options.keys() - {"classes"}:
+            changes.append("other preprocessing")
         was, now = ((each == self.labels).mean() for each in (self.before, self.after))
         return (
             f"With {' and '.join(changes)}, the model gets {now:.0%} of {len(self.labels):,} "
@@ -265,11 +243,10 @@ def _balanced(predicted: Numbers, labels: Numbers) -> float:
 
 
 def _better_order(predicted: Numbers, labels: Numbers, names: list[str]) -> Numbers | None:
-    """Look for a reordering of the classes that makes a model's predictions clearly more accurate.
+    """Return the true class that each predicted one stands for, if that is clearly more accurate.
 
-    Return the true class that each predicted class stands for, or None if no order is better. We
-    try the names sorted without regard to case, then sorted by the numbers in them, and last an
-    order that is fitted to the predictions. The fitted order is tested on held-out images.
+    We try the names sorted without regard to case, then by the numbers in them, and last an order
+    that is fitted to the predictions and tested on held-out images.
     """
     for key in (str.casefold, _by_numbers):
         order = np.array(sorted(range(len(names)), key=lambda number: key(names[number])))
@@ -286,7 +263,8 @@ def _better_order(predicted: Numbers, labels: Numbers, names: list[str]) -> Numb
     half = np.argsort(np.argsort(labels, kind="stable")) % 2 == 0
     held_out = np.where(half, fitted(~half)[predicted], fitted(half)[predicted])
     order = fitted(half | ~half)
-    if not (moved := order[labels] != labels).any():
+    moved = order[labels] != labels
+    if not moved.any():
         return None
     trial = _Trial({}, labels[moved], predicted[moved], held_out[moved])
     is_accurate = _balanced(trial.after, trial.labels) >= FITTED_ACCURACY
@@ -299,7 +277,7 @@ def _by_numbers(name: str) -> list[Any]:
 
 
 def _alternatives(model: GivenModel) -> Iterator[Options]:
-    """Yield common alternatives for each preprocessing setting that was assumed for a model."""
+    """Yield the common alternatives to each setting that was assumed."""
     assumed, own = model.preprocessing.assumed, model.preprocessing.normalisation
     scalings: list[Options] = [{}]
     for scaling in SCALINGS if NORMALISATION in assumed else ():
@@ -312,7 +290,7 @@ def _alternatives(model: GivenModel) -> Iterator[Options]:
 
 
 def _current(model: GivenModel) -> Options:
-    """Return the values assumed for a model's resizing, normalisation and channel order."""
+    """Return the settings that were assumed, as options."""
     scaling, crop = model.preprocessing.normalisation, model.preprocessing.framing.crop
     mean, std = ([float(f"{value:.6g}") for value in each] for each in (scaling.mean, scaling.std))
     parts: dict[str, Options] = {

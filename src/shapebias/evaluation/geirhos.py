@@ -1,4 +1,4 @@
-"""This module measures an ImageNet classifier's shape bias as Geirhos et al. (2019) do."""
+"""An ImageNet classifier's shape bias, as Geirhos et al. (2019) measure it."""
 
 import math
 import re
@@ -24,8 +24,7 @@ from shapebias.models.libraries import library_of
 from shapebias.models.published import default_weights
 
 STIMULUS = re.compile(r"(?:.*/)?([a-z]+)/\1\d+-([a-z]+)\d+\.\w+")
-# This captures the source images of a stimulus's shape and texture.
-SOURCES = re.compile(r"([a-z]+\d+)-([a-z]+\d+)\.\w+$")
+SOURCES = re.compile(r"([a-z]+\d+)-([a-z]+\d+)\.\w+$")  # The images that gave shape and texture.
 SIZE = 224
 USE_AUDIT = (
     "The standard measure needs ImageNet's 1,000 classes. For a model with your own classes, "
@@ -44,7 +43,8 @@ def find_trials(tree: Tree) -> dict[str, tuple[str, str]]:
             f"{tree.root}: {first_few(others)} is not named like a stimulus, as in "
             "cat/cat1-bear2.png."
         )
-    if not (trials := {name: pair for name, pair in cues.items() if pair[0] != pair[1]}):
+    trials = {name: (shape, texture) for name, (shape, texture) in cues.items() if shape != texture}
+    if not trials:
         raise UserError(f"{tree.root} has no image whose shape and texture differ in class.")
     return trials
 
@@ -57,7 +57,8 @@ def imagenet_classifier(name: str, weights: Path | None, device: torch.device) -
     if not weights and (count := library_of(name).published_classes()) != CLASSES:
         raise UserError(f"{name} has {count:,} classes. {USE_AUDIT}")
     model = with_weights(name, weights or default_weights(name, "--weights"), device)
-    if (count := model.logits(torch.zeros(1, 3, SIZE, SIZE, device=device)).shape[1]) != CLASSES:
+    count = model.logits(torch.zeros(1, 3, SIZE, SIZE, device=device)).shape[1]
+    if count != CLASSES:
         raise UserError(f"{weights} has {count:,} classes. {USE_AUDIT}")
     return model
 
@@ -69,10 +70,9 @@ def measure(
     trials: dict[str, tuple[str, str]],
     device: torch.device,
 ) -> dict[str, Any]:
-    """Return a model's shape bias on the images of Geirhos et al., overall and by shape category.
+    """Return the shape bias, overall and by shape category.
 
-    The prediction for an image is the category whose ImageNet classes have the highest mean
-    probability.
+    An image's prediction is the category whose ImageNet classes have the highest mean probability.
     """
     rows = []
     for batch in batched(tree.read(trials), 16):
@@ -93,19 +93,12 @@ def measure(
 
 def _count(frame: pd.DataFrame) -> dict[str, Any]:
     """Return the shape bias in percent, its interval, and how many predictions matched each cue."""
-    shape, texture = (int((frame.predicted == frame[cue]).sum()) for cue in ("label", "texture"))
-    hits = shape + texture
-    estimate: list[float | None] = [None] * 3
-    if hits:  # The interval must allow for stimuli that share a shape or a texture.
-        own = frame[(frame.predicted == frame.label) | (frame.predicted == frame.texture)]
-        values = (own.predicted == own.label).to_numpy(float)[None]
-        found = proportion(values, list(own.source), donors=list(own.donor))
-        ends = (0, 1) if math.isnan(found.low) else found[1:3]
-        estimate = [100 * share for share in (found.value, *ends)]
-    counts = {
-        "shape_hits": shape,
-        "texture_hits": texture,
-        "n": len(frame),
-        "few_hits": hits < FEW_HITS,
-    }
-    return dict(zip(("shape_bias", "low", "high"), estimate, strict=True)) | counts
+    hits = frame[(frame.predicted == frame.label) | (frame.predicted == frame.texture)]
+    by_shape = (hits.predicted == hits.label).to_numpy(float)[None]
+    result: dict[str, Any] = dict.fromkeys(("shape_bias", "low", "high"))
+    if len(hits):  # The interval must allow for stimuli that share a shape or a texture.
+        value, low, high, _ = proportion(by_shape, list(hits.source), donors=list(hits.donor))
+        low, high = (0, 1) if math.isnan(low) else (low, high)
+        result = {"shape_bias": 100 * value, "low": 100 * low, "high": 100 * high}
+    result |= {"shape_hits": int(by_shape.sum()), "texture_hits": int((1 - by_shape).sum())}
+    return result | {"n": len(frame), "few_hits": len(hits) < FEW_HITS}

@@ -5,23 +5,20 @@ value for each image, by the delta method, or for the AUROC by DeLong's placemen
 gets the same interval as an accuracy. All metrics are fractions, as in scikit-learn.
 """
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 
 from shapebias.evaluation import statistics
-from shapebias.evaluation.statistics import Estimate
-from shapebias.evaluation.variance import Folds, GroupIds, Values, variance_of_mean
+from shapebias.evaluation.statistics import UNDEFINED, Estimate
+from shapebias.evaluation.variance import Numbers, Values, variance_of_mean
 
-Numbers = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-UNDEFINED = Estimate(math.nan, math.nan, math.nan)
 # A small test set may lack the few confident mistakes that make up most of a Brier score. So its
 # interval is never narrower than that of an accuracy on this many times as many images.
 BRIER_TRIALS = 2
@@ -46,14 +43,14 @@ class Scored:
 
     def overall(self) -> dict[str, Estimate]:
         return {
-            "balanced_accuracy": self._balanced_accuracy(),
-            "macro_f1": self._macro_f1(),
+            # Unlike `balanced_accuracy_score`, this does not warn of a class that the set lacks.
+            "balanced_accuracy": self._macro(metrics.recall_score, self._recall),
+            "macro_f1": self._macro(metrics.f1_score, self._f1),
             "auroc": self._auroc(),
             "brier": self._brier(),
         }
 
     def by_class(self, classes: int) -> Iterator[dict[str, Estimate]]:
-        """Yield each class's metrics against all other classes."""
         tables = [
             metrics.multilabel_confusion_matrix(self.labels, row, labels=range(classes))
             for row in self.predicted
@@ -97,14 +94,8 @@ class Scored:
 
     def _interval(self, value: float, values: Values, trials: float) -> Estimate:
         """Return an estimate that is no more precise than a share of so many trials."""
-        groups, folds = self._groups_and_folds(slice(None))
-        estimate = statistics.graded_proportion(values, groups, trials, folds=folds)
+        estimate = statistics.graded_proportion(values, self.groups, trials, folds=self.folds)
         return estimate._replace(value=float(value))
-
-    def _groups_and_folds(self, images: Numbers | slice) -> tuple[GroupIds, Folds | None]:
-        return self.groups[images].tolist(), None if self.folds is None else self.folds[
-            images
-        ].tolist()
 
     @cached_property
     def _design_effect(self) -> float:
@@ -112,12 +103,13 @@ class Scored:
         hits = (self.predicted == self.labels).mean(axis=0, keepdims=True)
         if not hits.var():
             return 1
-        variance = variance_of_mean(hits, self.groups.tolist()).value
+        variance = variance_of_mean(hits, self.groups).value
         return max(1, variance / (float(hits.var()) / hits.size))
 
     def _share(self, hits: Numbers, trials: Numbers, is_hit: Mask, is_trial: Mask) -> Estimate:
         """Return the mean of `hits / trials` over the seeds that have any trial."""
-        if not (seeds := trials > 0).any():
+        seeds = trials > 0
+        if not seeds.any():
             return UNDEFINED
         is_hit, is_trial = (np.broadcast_to(m, self.predicted.shape) for m in (is_hit, is_trial))
         images = np.flatnonzero(is_trial.any(axis=0))
@@ -125,7 +117,8 @@ class Scored:
             _ratio(hit[images] & trial[images], trial[images])
             for hit, trial in zip(is_hit[seeds], is_trial[seeds], strict=True)
         ]
-        (groups, folds), count = self._groups_and_folds(images), float(trials[seeds].mean())
+        groups, count = self.groups[images], float(trials[seeds].mean())
+        folds = None if self.folds is None else self.folds[images]
         estimate = statistics.proportion(np.array(values), groups, count, folds=folds)
         return estimate._replace(value=float(np.mean(hits[seeds] / trials[seeds])))
 
@@ -133,26 +126,14 @@ class Scored:
     def _sizes(self) -> Numbers:
         return np.bincount(self.labels)[self.present]
 
-    def _balanced_accuracy(self) -> Estimate:
-        scores, values = [], []
-        for row in self.predicted:
-            # Unlike `balanced_accuracy_score`, this does not warn of a class that the set lacks.
-            scores.append(
-                metrics.recall_score(self.labels, row, labels=self.present, average="macro")
-            )
-            is_right = row == self.labels
-            values.append(
-                reduce(np.add, (self._recall(is_right, self.labels == n) for n in self.present))
-            )
-        return self._mean_of_classes(scores, values)
-
-    def _recall(self, is_right: Mask, is_own: Mask) -> Values:
+    def _recall(self, predicted: Numbers, number: int) -> Values:
         """Return a value for each image, whose mean is a class's recall.
 
         A group that holds much of the class pulls the recall towards its own, which hides how much
         groups differ. We undo that as CR2 does for a group's share of all images.
         """
-        values = _ratio(is_right & is_own, is_own)
+        is_own = self.labels == number
+        values = _ratio(is_own & (predicted == number), is_own)
         of_all = np.bincount(self.groups) / len(is_own)
         of_class = np.bincount(self.groups, is_own) / is_own.sum()
         is_shared = (of_all < of_class) & (of_class < 1)
@@ -160,15 +141,9 @@ class Scored:
         residuals = (values - values.mean()) * np.sqrt(factors)[self.groups]
         return np.asarray(values.mean() + residuals - residuals.mean())
 
-    def _macro_f1(self) -> Estimate:
-        scores, values = [], []
-        for row in self.predicted:
-            scores.append(metrics.f1_score(self.labels, row, labels=self.present, average="macro"))
-            pairs = (((self.labels == n) * 1.0, (row == n) * 1.0) for n in self.present)
-            values.append(
-                reduce(np.add, (_ratio(2 * true * said, true + said) for true, said in pairs))
-            )
-        return self._mean_of_classes(scores, values)
+    def _f1(self, predicted: Numbers, number: int) -> Values:
+        true, said = (self.labels == number).astype(float), (predicted == number).astype(float)
+        return _ratio(2 * true * said, true + said)
 
     def _auroc(self) -> Estimate:
         """Return the mean of each class's AUROC against the rest."""
@@ -182,10 +157,16 @@ class Scored:
         trials = count * (count - 1) / (1 / each).sum()
         return self._interval(score, np.array(values), trials / self._design_effect)
 
-    def _mean_of_classes(self, scores: list[float], sums: list[Values]) -> Estimate:
+    def _macro(
+        self, metric: Callable[..., float], by_image: Callable[[Numbers, int], Values]
+    ) -> Estimate:
+        """Average a metric over the classes. `by_image` writes it as a mean, for one class."""
+        present, seeds = self.present, self.predicted
+        scores = [metric(self.labels, row, labels=present, average="macro") for row in seeds]
+        sums = np.array([sum(by_image(row, n) for n in present) for row in seeds])
         # With so many images in equally large classes, the mean would be as precise.
-        trials = len(self.present) ** 2 / (1 / self._sizes).sum()
-        return self._interval(float(np.mean(scores)), np.array(sums) / len(self.present), trials)
+        trials = len(present) ** 2 / (1 / self._sizes).sum()
+        return self._interval(float(np.mean(scores)), sums / len(present), trials)
 
     def _brier(self) -> Estimate:
         """Return the Brier score, which is at most 1 for two classes, and 2 for more."""

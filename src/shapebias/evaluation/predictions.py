@@ -1,4 +1,4 @@
-"""This module runs a trained model on a study's test sets, on edited images and on new files."""
+"""A trained model's predictions on a study's test sets, on a probe's images and on new files."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -51,18 +51,16 @@ def predict_subset(
     scores = scores._replace(logits=scores.logits.double() / temperature)
     if not scores.confidence.isfinite().all():
         raise UserError("The selected model gives NaN on some test images.")
-    rows = pd.DataFrame(
-        {
-            "path": [example.sample.path for example in test.examples],
-            "test_set": [example.domain for example in test.examples],
-            "label": [example.sample.label for example in test.examples],
-            "predicted": [test.classes[number] for number in scores.predicted.tolist()],
-            "confidence": scores.confidence.double().round(decimals=6).tolist(),
-            "rank": scores.rank.tolist(),
-            "unit": [example.sample.cluster for example in test.examples],
-        }
-    )
-    return rows.join(probability_columns(scores.logits, test.classes))
+    columns = {
+        "path": [example.sample.path for example in test.examples],
+        "test_set": [example.domain for example in test.examples],
+        "label": [example.sample.label for example in test.examples],
+        "predicted": [test.classes[number] for number in scores.predicted.tolist()],
+        "confidence": scores.confidence.double().round(decimals=6).tolist(),
+        "rank": scores.rank.tolist(),
+        "unit": [example.sample.cluster for example in test.examples],
+    }
+    return pd.DataFrame(columns).join(probability_columns(scores.logits, test.classes))
 
 
 def probability_columns(logits: torch.Tensor, classes: Sequence[str]) -> pd.DataFrame:
@@ -94,11 +92,7 @@ def predict_files(
     rejected: dict[Path, str],
     familiarity: Familiarity | None,
 ) -> Iterator[Prediction]:
-    """Yield the prediction for each readable image.
-
-    The files must be 8-bit images already. An image is unfamiliar if it is unlike the training
-    images. Unreadable files are added to `rejected` with the reason.
-    """
+    """Yield the prediction for each 8-bit image file, and add unreadable ones to `rejected`."""
 
     def load(file: tuple[Path, ReadFile]) -> tuple[Path, torch.Tensor] | None:
         path, read = file
@@ -115,9 +109,9 @@ def predict_files(
             logits, layers = run(to_unit(stack(images), device))
             logits = logits.cpu().double() / model.temperature
             best = logits.softmax(dim=1).max(dim=1)
-            flags = (
-                familiarity.is_unfamiliar(layers).tolist() if familiarity else [None] * len(paths)
-            )
+            flags: list[bool | None] = [None] * len(paths)
+            if familiarity:
+                flags = familiarity.is_unfamiliar(layers).tolist()
             labels = [model.classes[number] for number in best.indices.tolist()]
             every = probability_columns(logits, model.classes).to_dict("records")
             yield from map(Prediction, paths, labels, best.values.tolist(), flags, every)
@@ -132,11 +126,7 @@ def stimulus_rows(
     in_conflicts: Sequence[str] = (),
     mapped: Collection[str] = (),
 ) -> list[dict[str, Any]]:
-    """Run a model on a batch of test images, and return one dict with the prediction for each.
-
-    Pixel values must lie in 0..1. The unedited images whose paths are in `mapped` also get a heat
-    map of the regions that the prediction depends on.
-    """
+    """Predict a batch of images in 0..1. Clean ones with a path in `mapped` get a heat map."""
     rows = prediction_rows(items, model(images)[0].float().cpu().numpy(), classes, in_conflicts)
     for row, item, image in zip(rows, items, images, strict=True):
         if item.condition == CLEAN and item.path in mapped:
@@ -147,7 +137,7 @@ def stimulus_rows(
 def predict_stimuli(
     model: nn.Module, classes: Sequence[str], entry: Path, device: torch.device
 ) -> pd.DataFrame:
-    """Return a model's prediction for each cached image of a probe (a test on edited images)."""
+    """Predict each image in a probe's cache entry."""
     items, shards = read_stimuli(entry), Shards([entry])
     batches, rows = list(batched(items, inference_batch_size(device))), []
     in_conflicts = conflict_classes(items, classes)

@@ -1,9 +1,8 @@
-"""This module computes 95% confidence intervals and paired significance tests.
+"""95% confidence intervals and paired significance tests.
 
-Inputs are arrays of shape (seeds, images), and results are fractions instead of percentages.
-`group_ids` gives each image's group of related images, such as its video. For images whose texture
-was taken from a second image, `donors` gives that second image's group. Under
-cross-validation, `folds` gives the fold in which each image was scored.
+Inputs are arrays of shape (seeds, images), and results are fractions. `group_ids` gives each
+image's group, `donors` the group of a second image that supplied its texture or background, and
+`folds` the fold that scored it.
 """
 
 import math
@@ -13,16 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtr, ndtri, stdtr, stdtrit
 
-from shapebias.evaluation.variance import (
-    Folds,
-    GroupIds,
-    Values,
-    Variance,
-    variance_of_mean,
-    variance_of_sets,
-)
+from shapebias.evaluation import variance
+from shapebias.evaluation.variance import Folds, GroupIds, Values, Variance
 
-LEVEL = 0.05  # This is the significance level of all tests.
+LEVEL = 0.05  # The significance level of all tests.
 Z = float(ndtri(1 - LEVEL / 2))
 FEW_HITS = 30  # A ratio is unreliable if one seed has fewer hits than this in its denominator.
 Limits = tuple[float, float]  # A measure's possible range, to which its interval is clipped.
@@ -31,15 +24,18 @@ UNLIMITED: Limits = (-math.inf, math.inf)
 
 
 class Estimate(NamedTuple):
-    """This holds an estimated value and the ends of its 95% confidence interval."""
+    """A value and the ends of its 95% interval."""
 
     value: float
     low: float
     high: float
-    p: float = math.nan  # For a difference, this is the p-value of the test against zero.
+    p: float = math.nan  # For a difference, the p-value of the test against zero.
 
     def in_percent(self) -> dict[str, float]:
         return {"value": 100 * self.value, "low": 100 * self.low, "high": 100 * self.high}
+
+
+UNDEFINED = Estimate(math.nan, math.nan, math.nan)
 
 
 def is_plain(
@@ -53,7 +49,6 @@ def is_plain(
 
 
 def wilson(share: float, count: float) -> Estimate:
-    """Return Wilson's 95% interval for a proportion that was observed in `count` trials."""
     centre = (share + Z**2 / (2 * count)) / (1 + Z**2 / count)
     half = Z * math.sqrt(share * (1 - share) / count + (Z / (2 * count)) ** 2) / (1 + Z**2 / count)
     return Estimate(share, float(np.clip(centre - half, 0, 1)), float(np.clip(centre + half, 0, 1)))
@@ -66,7 +61,7 @@ def proportion(
     donors: GroupIds | None = None,
     folds: Folds | None = None,
 ) -> Estimate:
-    """Return the proportion of hits and its 95% interval, where each trial is a hit or a miss."""
+    """Return the proportion of hits, where each trial is a hit or a miss."""
     trials = trials or len(group_ids)
     if is_plain(hits, group_ids, donors, folds):
         return wilson(float(hits.mean()), trials)
@@ -80,16 +75,14 @@ def graded_proportion(
     donors: GroupIds | None = None,
     folds: Folds | None = None,
 ) -> Estimate:
-    """Return a proportion and its 95% interval, where a trial may count as a partial success.
-
-    The interval is Wilson's, for the effective sample size, which is at most `trials`.
-    """
+    """Return a proportion of partial hits, with Wilson's interval for the effective sample size."""
     share = float(hits.mean())
     if not 1e-9 < share < 1 - 1e-9:
-        return wilson(share, min(trials, len(set(group_ids)), len(set(donors or group_ids))))
+        counts = (len(set(groups)) for groups in (group_ids, donors) if groups is not None)
+        return wilson(share, min(trials, *counts))
     # With the default floor on the variance, one mistake by one seed would make the interval huge.
-    variance, freedom = variance_of_mean(hits, group_ids, donors, hits.size, folds)
-    effective = share * (1 - share) / variance * (Z / stdtrit(freedom, 0.975)) ** 2
+    spread, freedom = variance.variance_of_mean(hits, group_ids, donors, hits.size, folds)
+    effective = share * (1 - share) / spread * (Z / stdtrit(freedom, 0.975)) ** 2
     return wilson(share, float(np.minimum(effective, trials)))
 
 
@@ -101,15 +94,15 @@ def mean(
     folds: Folds | None = None,
 ) -> Estimate:
     """Return the mean over seeds and images, with a t interval that is clipped to `limits`."""
-    variance = variance_of_mean(values, group_ids, donors, folds=folds)
-    return _t_interval(float(values.mean()), variance, limits)
+    spread = variance.variance_of_mean(values, group_ids, donors, folds=folds)
+    return _t_interval(float(values.mean()), spread, limits)
 
 
-def _t_interval(value: float, variance: Variance, limits: Limits) -> Estimate:
-    error = math.sqrt(variance.value)
-    half = float(stdtrit(variance.freedom, 0.975)) * error
+def _t_interval(value: float, spread: Variance, limits: Limits) -> Estimate:
+    error = math.sqrt(spread.value)
+    half = float(stdtrit(spread.freedom, 0.975)) * error
     low, high = np.clip([value - half, value + half], *limits).tolist()
-    return Estimate(value, low, high, 2 * float(stdtr(variance.freedom, -abs(value) / error)))
+    return Estimate(value, low, high, 2 * float(stdtr(spread.freedom, -abs(value) / error)))
 
 
 def difference(
@@ -120,7 +113,7 @@ def difference(
     donors: GroupIds | None = None,
     folds: Folds | None = None,
 ) -> Estimate:
-    """Return the difference `first - second`, paired by image and seed, with interval and p-value.
+    """Return `first - second`, paired by image and seed.
 
     Binary hits from one seed and independent images get McNemar's exact test and Agresti and Min's
     interval. All other values get a t test and a t interval.
@@ -138,37 +131,29 @@ def difference(
 def mean_of_sets(sets: Sequence[tuple[Values, GroupIds]], folds: Folds | None = None) -> Estimate:
     """Return the mean of paired differences over several test sets, weighting each set equally."""
     centre = float(np.mean([values.mean() for values, _ in sets]))
-    return _t_interval(centre, variance_of_sets(sets, folds), (-1, 1))
+    return _t_interval(centre, variance.variance_of_sets(sets, folds), (-1, 1))
 
 
 def above_chance(hits: Values, labels: Sequence[str]) -> Values:
-    """Return a value for each image, such that their mean is the balanced accuracy minus chance.
-
-    A model that always predicts the same class gets a mean of 0.
-    """
+    """Return a value for each image, whose mean is the balanced accuracy minus chance."""
     _, numbers, sizes = np.unique(np.asarray(labels), return_inverse=True, return_counts=True)
     return np.asarray((hits - 1 / len(sizes)) * len(labels) / (len(sizes) * sizes[numbers]))
 
 
 def linearised(numerators: Values, denominators: Values) -> Values:
-    """Return one value per image, whose mean is a ratio of two means and has about its variance.
+    """Return a value for each image, whose mean is a ratio of two means (the delta method).
 
-    This linear approximation (the delta method) lets the ratio have a confidence interval like any
-    mean. The values are NaN unless the mean of the denominators is positive.
+    The values are NaN unless the mean of the denominators is positive.
     """
-    # Rounding errors can make a true zero slightly positive.
-    if (below := denominators.mean()) < 1e-9:
+    below = denominators.mean()
+    if below < 1e-9:  # Rounding errors can make a true zero slightly positive.
         return np.full_like(numerators, math.nan)
     ratio = numerators.mean() / below
     return np.asarray(ratio + (numerators - ratio * denominators) / below)
 
 
 def jackknifed(estimate: float, without: Values) -> Values:
-    """Turn leave-one-out estimates into one value per image, from which to compute an interval.
-
-    These are jackknife pseudo-values, shifted so that their mean is `estimate`. `without` holds the
-    same estimate with each image left out in turn.
-    """
+    """Return jackknife pseudo-values with the mean `estimate`, from the leave-one-out estimates."""
     return np.asarray(estimate + (len(without) - 1) * (without.mean() - without))
 
 

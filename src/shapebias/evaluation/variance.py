@@ -1,8 +1,8 @@
-"""This module estimates the variance of a mean over images that are not independent.
+"""The variance of a mean over images that are not independent.
 
-Inputs are arrays of shape (seeds, images). Results on images of one group, such as a video or a
-patient, are correlated, and so are the results of one seed. We treat seeds and groups as two
-crossed random effects, as Obuchowski and Rockette (1995) and Hillis (2007) treat readers and cases.
+Inputs are as in `statistics`. Results on images of one group are correlated, and so are the results
+of one seed. We treat seeds and groups as two crossed random effects, as Obuchowski and Rockette
+(1995) and Hillis (2007) treat readers and cases.
 """
 
 import math
@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
-GroupIds = Sequence[str]  # This holds the group of each image.
-Folds = Sequence[int]  # Under cross-validation, this holds the fold that scored each image.
+Numbers = NDArray[np.intp]
+GroupIds = Sequence[str] | Numbers
+Folds = Sequence[int] | Numbers
 
 # The models of different folds share training images, so their errors are correlated. No unbiased
 # estimate of that covariance exists (Bengio and Grandvalet, 2004), so we add this share of the
@@ -24,10 +25,8 @@ FOLDS_SHARE = 0.75
 
 
 class Variance(NamedTuple):
-    """This holds an estimated variance and its degrees of freedom."""
-
     value: float
-    freedom: float
+    freedom: float  # The degrees of freedom.
 
 
 def variance_of_mean(
@@ -37,12 +36,7 @@ def variance_of_mean(
     trials: int | None = None,
     folds: Folds | None = None,
 ) -> Variance:
-    """Return the variance of the mean over seeds and images, and its degrees of freedom.
-
-    `donors` is a second grouping of the images. If an image's texture was taken from another image,
-    `donors` holds that other image's group. The variance is at least that of one disagreeing
-    result among `trials`, which is the number of images by default.
-    """
+    """Return the variance of the mean, which is at least that of one odd result among `trials`."""
     parts = [_of_images(values, group_ids, donors), *_of_folds(values, folds)]
     return _with_seeds(values.mean(axis=1), parts, trials or values.shape[1])
 
@@ -80,18 +74,17 @@ def variance_of_sets(
 
 
 def _with_seeds(by_seed: Values, of_images: Sequence[Variance], images: int) -> Variance:
-    """Return the total variance from seeds and from images, with pooled degrees of freedom."""
     parts, seeds = list(of_images), len(by_seed)
     if seeds > 1:
         parts.append(Variance(float(by_seed.var(ddof=1)) / seeds, seeds - 1))
-    if math.isnan(total := sum(part.value for part in parts)):
+    total = sum(part.value for part in parts)
+    if math.isnan(total):
         return Variance(math.nan, math.nan)
     # We use the exponent 1.5 instead of Satterthwaite's 2, which gives too many degrees of freedom
     # whenever a part with few seeds or groups happens to come out small.
     spread = sum(part.value**1.5 / part.freedom for part in parts)
     freedom = total**1.5 / spread if spread else parts[0].freedom
-    # Identical values would otherwise give a variance of zero. The floor is the variance that one
-    # disagreeing image would add.
+    # Identical values would give zero, so the floor is what one disagreeing image would add.
     return Variance(max(total, 1 / images**2), freedom)
 
 
@@ -107,29 +100,24 @@ def _of_images(values: Values, group_ids: GroupIds, donors: GroupIds | None) -> 
     by_donors = _shared_by_seeds(values, others)
     twice = _shared_by_seeds(values, _numbered(groups * len(groups) + others))
     both = by_groups.value + by_donors.value - twice.value
-    return Variance(
-        float(np.max([both, by_groups.value, by_donors.value])),
-        float(np.minimum(by_groups.freedom, by_donors.freedom)),
-    )
+    largest = float(np.max([both, by_groups.value, by_donors.value]))
+    return Variance(largest, float(np.minimum(by_groups.freedom, by_donors.freedom)))
 
 
 def _of_folds(values: Values, folds: Folds | None) -> list[Variance]:
     """Return the variance that cross-validation adds, or nothing if one model scored all images."""
-    if folds is None or (numbers := _numbered(folds)).max() == 0:
+    if folds is None or len(set(folds)) == 1:
         return []
-    variance, freedom = _shared_by_seeds(values, numbers)
+    variance, freedom = _shared_by_seeds(values, _numbered(folds))
     return [Variance(FOLDS_SHARE * variance, freedom)]
 
 
-def _numbered(group_ids: GroupIds | Folds | NDArray[np.intp]) -> NDArray[np.intp]:
+def _numbered(group_ids: GroupIds | Folds) -> Numbers:
     return np.unique(np.asarray(group_ids), return_inverse=True)[1]
 
 
-def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:
-    """Return the part of a mean's variance that comes from which groups of images were sampled.
-
-    Only the part that all training seeds have in common is counted.
-    """
+def _shared_by_seeds(values: Values, groups: Numbers) -> Variance:
+    """Return the variance from the sample of groups that all seeds have in common."""
     sizes, seeds = np.bincount(groups), len(values)
     if len(sizes) < 2:
         return Variance(math.nan, math.nan)
@@ -137,15 +125,18 @@ def _shared_by_seeds(values: Values, groups: NDArray[np.intp]) -> Variance:
     if seeds > 1:  # This leaves the mean covariance of two different seeds.
         each = np.mean([_between_groups(row, groups, sizes) for row in values])
         variance = float(np.maximum(0, (seeds * variance - each) / (seeds - 1)))
-    return Variance(variance, _effective_freedom(sizes))
+    # Bell and McCaffrey's degrees of freedom. For equal sizes they are one less than the groups.
+    shares = sizes / sizes.sum()
+    weights = shares**2 / (1 - shares)
+    freedom = 1 / ((shares**2).sum() + weights.sum() ** 2 - (weights**2).sum())
+    return Variance(variance, float(freedom))
 
 
-def _between_groups(row: Values, groups: NDArray[np.intp], sizes: NDArray[np.intp]) -> float:
-    """Return the variance of a mean over images that come in correlated groups, such as videos.
+def _between_groups(row: Values, groups: Numbers, sizes: Numbers) -> float:
+    """Return the variance of a mean over groups, as the average of two estimates.
 
-    The result is the average of two estimates. The first is the cluster-robust variance CR2 (Bell
-    and McCaffrey, 2002), which is too small whenever the few largest groups happen to lie near the
-    mean. The second comes from a random-effects model, in which the small groups also show how much
+    The cluster-robust CR2 (Bell and McCaffrey, 2002) is too small whenever the few largest groups
+    happen to lie near the mean. In a random-effects model, the small groups also show how much
     groups differ. The two agree if all groups are equally large.
     """
     count, centred = len(row), row - row.mean()
@@ -156,14 +147,3 @@ def _between_groups(row: Values, groups: NDArray[np.intp], sizes: NDArray[np.int
     between = float(means.var(ddof=1) - (within / sizes).mean())
     modelled = between * float((sizes**2).sum()) / count**2 + within / count
     return float(robust + np.maximum(modelled, min(robust, within / count))) / 2
-
-
-def _effective_freedom(sizes: NDArray[np.intp]) -> float:
-    """Return the degrees of freedom for a mean over groups of related images with these sizes.
-
-    The formula is Bell and McCaffrey's. For equally large groups, the result is the number of
-    groups minus one.
-    """
-    shares = sizes / sizes.sum()
-    weights = shares**2 / (1 - shares)
-    return float(1 / ((shares**2).sum() + weights.sum() ** 2 - (weights**2).sum()))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import yaml
@@ -82,6 +82,13 @@ def clean(text: str) -> str:
     both ends are removed, including invisible ones.
     """
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
+
+
+def class_matcher(classes: Iterable[str]) -> Callable[[str], str]:
+    """Return a function that gives a label's class whatever its letter case, or "" for none."""
+    exact = {name: name for name in classes}
+    by_case = {name.casefold(): name for name in exact}
+    return lambda label: exact.get(label) or by_case.get(label.casefold(), "")
 
 
 def advice(**keys: object) -> str:

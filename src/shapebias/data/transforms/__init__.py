@@ -1,1 +1,1 @@
-"""These modules augment, resize and crop images."""
+"""Augmenting, resizing and cropping images."""

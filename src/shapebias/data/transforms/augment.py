@@ -1,13 +1,11 @@
-"""This module implements the training augmentation: a flip, colour jitter, and a crop or rotation.
+"""The paper's training augmentation: a flip, colour jitter, and a crop or rotation.
 
-It follows the paper that this project reproduces. One of up to four options is drawn with equal
-probability: the uncropped image, a resized crop, a crop at the original resolution, or a rotation.
-The last two are used only if enabled. Each image has its own random generator. torchvision's
-transforms share a global one, which would make an image's augmentation depend on loading order.
+One of up to four geometries is drawn with equal probability: the uncropped image, a resized crop,
+and if enabled a crop at the original resolution or a rotation. Each image has its own random
+generator, as torchvision's global one would make the result depend on loading order.
 """
 
 import math
-from functools import cache
 from random import Random
 from typing import NamedTuple
 
@@ -25,37 +23,39 @@ ASPECTS = (3 / 4, 4 / 3)
 LOG_ASPECTS = tuple(map(math.log, ASPECTS))
 UNCROPPED, RESIZED_CROP, PLAIN_CROP, ROTATION = "whole", "resized crop", "plain crop", "rotation"
 
-Box = tuple[int, int, int, int]  # A box is (left, top, right, bottom).
+Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 class Choices(NamedTuple):
-    """This holds the random choices that determine the augmentation of one image."""
+    """The random choices that determine one image's augmentation."""
 
-    shape: tuple[int, int]  # This is the image's width and height at native resolution.
+    shape: tuple[int, int]  # The image's width and height at native resolution.
     flip: bool
     jitter: Jitter
     geometry: str
-    box: Box  # This is the region to crop, in the image as it is after the flip and the rotation.
+    box: Box  # The region to crop, in the image as it is after the flip and the rotation.
     angle: float = 0.0
 
 
 class Cropped(NamedTuple):
-    """This holds an image that is flipped, cropped and resized, but still awaits colour jitter."""
+    """An image that is flipped, cropped and resized, but still awaits colour jitter."""
 
     pixels: Tensor
-    thumbnail: Tensor  # This shows the uncropped image, whose mean the contrast jitter needs.
+    thumbnail: Tensor  # Of the uncropped image, whose mean the contrast jitter needs.
     jitter: Jitter
 
 
 def choose(
     shape: tuple[int, int], domain: str, recipe: AugmentationSpec, size: int, rng: Random
 ) -> Choices:
-    """Draw the random flip, colour jitter, and crop or rotation for an image of the given size."""
     flip, is_base = rng.random() < 0.5, domain != STYLIZED
     jitter = Jitter.draw(recipe.color_jitter, rng) if recipe.color_jitter else NO_JITTER
-    geometry = rng.choice(
-        _geometries(is_base and recipe.plain_crop, is_base and recipe.rotation > 0)
-    )
+    geometries = [UNCROPPED, RESIZED_CROP]
+    if is_base and recipe.plain_crop:
+        geometries.append(PLAIN_CROP)
+    if is_base and recipe.rotation > 0:
+        geometries.append(ROTATION)
+    geometry = rng.choice(geometries)
     if geometry == UNCROPPED:
         return Choices(shape, flip, jitter, geometry, (0, 0, *shape))
     if geometry == RESIZED_CROP:
@@ -70,11 +70,6 @@ def choose(
     left, top = (round((side - size) / 2) for side in shape)
     angle = rng.uniform(-recipe.rotation, recipe.rotation)
     return Choices(shape, flip, jitter, geometry, (left, top, left + size, top + size), angle)
-
-
-@cache
-def _geometries(plain_crop: bool, rotation: bool) -> list[str]:
-    return [UNCROPPED, RESIZED_CROP, *[PLAIN_CROP] * plain_crop, *[ROTATION] * rotation]
 
 
 def crop_box(width: int, height: int, min_area: float, rng: Random) -> Box:
@@ -92,7 +87,6 @@ def crop_box(width: int, height: int, min_area: float, rng: Random) -> Box:
 
 
 def apply_geometry(data: bytes, choices: Choices, size: int) -> Cropped:
-    """Decode an image file, and apply the chosen flip, rotation, crop and resize."""
     left, top, right, bottom = choices.box
     native, shorter = choices.geometry in (PLAIN_CROP, ROTATION), min(choices.shape)
     needed = math.ceil(OVERSAMPLING * size * shorter / min(right - left, bottom - top))

@@ -1,7 +1,7 @@
-"""This module augments an entire batch at once, from decoded pixels that are on the device.
+"""Augments a whole batch at once, from decoded pixels that are on the device.
 
-It gives nearly the same images as `augment`, which works on one image at a time. The CPU sends only
-a few numbers for each image, and never waits for the GPU.
+It gives nearly the same images as `augment`. The CPU sends only a few numbers for each image, and
+never waits for the GPU.
 """
 
 from collections.abc import Sequence
@@ -20,11 +20,7 @@ IS_NATIVE = -1  # This column of `table_of` says whether a crop is at native res
 
 
 def table_of(choices: Sequence[Choices]) -> np.ndarray:
-    """Return the augmentation choices of a batch as an array with one row for each image.
-
-    The columns are the crop box, flip, angle, image shape, the colour jitter's order and amounts,
-    and whether the crop is at native resolution.
-    """
+    """Return a row for each image: its box, flip, angle, shape, jitter and `IS_NATIVE`."""
     numbers: list[float] = []
     for shape, flip, (order, changes), geometry, box, angle in choices:
         numbers += box + (flip, angle) + shape + order + changes  # noqa: RUF005 (for speed)
@@ -33,29 +29,20 @@ def table_of(choices: Sequence[Choices]) -> np.ndarray:
 
 
 class AugmentationParameters(NamedTuple):
-    """This holds everything that the device needs to augment one batch.
+    """What the device needs for one batch. Images to resize come before the native crops."""
 
-    The rows are sorted, so that images to be resized come before those cropped at native
-    resolution.
-    """
-
-    # Each row has an image's offset in the pixel array, width, height, and thumbnail's offset.
-    locations: Tensor
-    geometry: Tensor  # Each row has an image's crop box, flip, angle and native shape.
+    locations: Tensor  # An image's offset among the pixels, width, height, and thumbnail's offset.
+    geometry: Tensor  # Its crop box, flip, angle and native shape.
     colour: Steps | None
-    resized: int  # This is the number of images to be resized.
-    window: int  # This is the side of a square that can hold the largest crop box.
-    unsort: Tensor  # These indices restore the batch's original order.
+    resized: int  # The number of images to resize.
+    window: int  # The side of a square that can hold the largest crop box.
+    unsort: Tensor  # The indices that restore the batch's order.
 
 
 def draw_parameters(
     copies: np.ndarray, choices: np.ndarray, device: torch.device
 ) -> AugmentationParameters:
-    """Turn a batch's random augmentation choices into tensors, and send them to the device.
-
-    `choices` comes from `table_of`. `copies` says where each image lies in the flat array that
-    holds all decoded pixels.
-    """
+    """Send the `table_of` a batch's choices to the device, with the locations of its `copies`."""
     order = choices[:, IS_NATIVE].argsort(kind="stable")
     choices, copies = choices[order], copies[order]
     resized, jitters = len(choices) - int(choices[:, IS_NATIVE].sum()), choices[:, 8:16]
@@ -94,16 +81,12 @@ def augment_batch(pixels: Tensor, parameters: AugmentationParameters, size: int)
 
 
 def _resize(pixels: Tensor, locations: Tensor, geometry: Tensor, window: int, size: int) -> Tensor:
-    """Resize the crop of each image in a batch, by bilinear interpolation with antialiasing.
-
-    The resize is computed as two matrix products, one for each axis.
-    """
+    """Resize each crop bilinearly with antialiasing, as one matrix product for each axis."""
     # float16 represents values up to 255 to within one eighth.
     dtype = torch.float16 if pixels.is_cuda else torch.float32
     start, width = locations[:, :2, None].unbind(1)
-    positions, weights = _filters(
-        geometry[:, :2, None], geometry[:, 2:4, None], locations[:, 1:3, None], window, size
-    )
+    first, last = geometry[:, :2, None], geometry[:, 2:4, None]
+    positions, weights = _filters(first, last, locations[:, 1:3, None], window, size)
     (columns, rows), (across, down) = positions.unbind(1), weights.to(dtype).unbind(1)
     columns = torch.where(geometry[:, 4:5] > 0, width - 1 - columns, columns)
     box = pixels[(start + rows * width)[:, :, None] + columns[:, None]].flatten(2).to(dtype)
@@ -115,11 +98,7 @@ def _resize(pixels: Tensor, locations: Tensor, geometry: Tensor, window: int, si
 def _filters(
     first: Tensor, last: Tensor, side: Tensor, window: int, size: int
 ) -> tuple[Tensor, Tensor]:
-    """Return which input pixels a resize averages into each output pixel, and with what weights.
-
-    Rows and columns are treated separately. The weights have the shape (N, 2, size, window): N
-    images, 2 axes, `size` output pixels, and `window` input pixels for each output pixel.
-    """
+    """Return the input pixels on each axis, and their weights of shape (N, 2, size, window)."""
     positions = first.floor() + torch.arange(window, device=first.device) + 0.5
     scale = (last - first) / size
     centres = first + scale * (torch.arange(size, device=first.device) + 0.5)
@@ -129,10 +108,7 @@ def _filters(
 
 
 def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Crop and rotate images without resizing them, taking the nearest pixel as Pillow does.
-
-    Return the crops, and a mask that is true inside the image and false on the padding.
-    """
+    """Crop and rotate to the nearest pixel, as Pillow does. The mask is false on the padding."""
     start, width, height = locations[:, :3, None, None].unbind(1)
     left, top, _, _, flip, angle = geometry[:, :6, None, None].unbind(1)
     steps = torch.arange(size, device=pixels.device) + 0.5
@@ -140,9 +116,8 @@ def _crop(pixels: Tensor, locations: Tensor, geometry: Tensor, size: int) -> tup
     x, y = left + steps - middle_x, top + steps[:, None] - middle_y
     cos, sin = angle.cos(), angle.sin()
     source_x, source_y = (cos * x - sin * y) * (1 - 2 * flip), sin * x + cos * y
-    inside = (x.abs().maximum(source_x.abs()) < middle_x) & (
-        y.abs().maximum(source_y.abs()) < middle_y
-    )
+    far_x, far_y = x.abs().maximum(source_x.abs()), y.abs().maximum(source_y.abs())
+    inside = (far_x < middle_x) & (far_y < middle_y)
     # A sum that is just inside the image can round up to its edge.
     rows = (source_y + middle_y).long().clamp_max(height - 1)
     positions = start + rows * width + (source_x + middle_x).long().clamp_max(width - 1)

@@ -1,14 +1,13 @@
-"""This module applies colour jitter to a batch, with separate parameters for each image.
+"""Colour jitter for a batch, with separate parameters for each image.
 
-The paper that this project reproduces applies jitter before cropping, at full resolution. Applying
-it after the crop is several times cheaper. The result is the same except for contrast, which
-depends on the uncropped image's mean. So a thumbnail of the uncropped image goes through the same
-steps, and supplies that mean.
+The paper jitters before cropping, at full resolution. Doing so after the crop is several times
+cheaper, and the same except for contrast, which depends on the uncropped image's mean. So a
+thumbnail of the uncropped image goes through the same steps, and supplies that mean.
 """
 
 from collections.abc import Sequence
 from random import Random
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,59 +21,31 @@ GREY = (0.299, 0.587, 0.114)
 
 
 class Jitter(NamedTuple):
-    """This holds the amounts and the order of one image's four colour jitter steps.
-
-    The steps change the brightness, contrast, saturation and hue.
-    """
-
     order: tuple[int, ...]
-    # The amounts are for brightness, contrast, saturation and hue. An amount of 0 changes nothing.
-    changes: tuple[float, ...]
+    changes: tuple[float, ...]  # Of brightness, contrast, saturation and hue. 0 changes nothing.
 
     @classmethod
     def draw(cls, strength: float, rng: Random) -> "Jitter":
-        """Draw the amounts and the order of one image's colour jitter.
-
-        This gives the same result as four calls of `Random.uniform` and one of `Random.sample`, but
-        takes half the time.
-        """
-        uniform, pick, span = rng.random, rng.choice, 2 * strength
-        first, second = span * uniform() - strength, span * uniform() - strength
-        changes = (first, second, span * uniform() - strength, span * uniform() - strength)
-        return cls(pick(pick(pick(pick(_ORDERS)))), changes)
-
-
-def _orders(left: tuple[int, ...], taken: tuple[int, ...] = ()) -> Any:
-    """Return every possible order of the colour jitter steps, as nested lists.
-
-    Choosing an item at each level of nesting selects the next step. The lists are arranged so that
-    random choices give the same order as `Random.sample` would.
-    """
-    rests = ((*left[:n], left[-1], *left[n + 1 :])[:-1] for n in range(len(left)))
-    return [_orders(rest, (*taken, step)) for rest, step in zip(rests, left, strict=True)] or taken
+        changes = tuple(rng.uniform(-strength, strength) for _ in range(4))
+        return cls(tuple(rng.sample(NO_JITTER.order, 4)), changes)
 
 
 NO_JITTER = Jitter((BRIGHTNESS, CONTRAST, SATURATION, HUE), (0.0, 0.0, 0.0, 0.0))
-_ORDERS = _orders(NO_JITTER.order)
 
 
 class Steps(NamedTuple):
-    """This holds a batch's colour jitter as colour matrices and hue shifts on the device.
+    """A batch's colour jitter on the device.
 
     Brightness, contrast and saturation are each a matrix, and each may come before or after the hue
-    shift. So there is room for three matrices on either side, and the same GPU code serves every
-    order.
+    shift. So there is room for three matrices on either side, and the same code serves every order.
     """
 
-    blends: Tensor  # This holds the result of `blend` for each slot and image.
+    blends: Tensor  # The result of `blend` for each slot and image.
     hue_shifts: Tensor
 
 
 def steps_of(jitters: np.ndarray, device: torch.device) -> Steps:
-    """Convert colour jitter parameters to colour matrices and hue shifts on a device.
-
-    `jitters` has one row for each image: the order of its four steps, and then their amounts.
-    """
+    """Send jitters to a device. Each row has the order of the four steps, then their changes."""
     orders, changes = jitters[:, :4], jitters[:, 4:]
     positions = orders.argsort(axis=1)
     slots = positions[:, :HUE] + 2 * (positions[:, :HUE] > positions[:, HUE:])
@@ -95,10 +66,6 @@ def apply_steps(images: Tensor, thumbnails: Tensor, steps: Steps) -> Tensor:
 
 
 def recolour(images: Tensor, thumbnails: Tensor, jitters: Sequence[Jitter]) -> Tensor:
-    """Apply each image's own colour jitter to a uint8 batch.
-
-    `thumbnails` show the uncropped images, whose mean colour the contrast step needs.
-    """
     rows = np.array([(*jitter.order, *jitter.changes) for jitter in jitters])
     return apply_steps(images, thumbnails, steps_of(rows, images.device))
 
@@ -119,22 +86,14 @@ _PER_CHANGE = np.array([blend(step, 1.0) for step in range(HUE)]) - _UNCHANGED
 
 
 def _mix(pixels: Tensor, blends: Tensor, area: int) -> Tensor:
-    """Multiply each image's pixels by its colour matrix, and add an offset for the contrast.
-
-    The first `area` pixels are the image. The rest are a thumbnail, whose mean colour sets the
-    offset.
-    """
+    """Apply one `blend` to each image, whose pixels from `area` on are its thumbnail."""
     matrix, of_mean = blends.split(3, dim=1)
     offset = (of_mean.mT * pixels[..., area:].mean(dim=2, keepdim=True)).sum(dim=1, keepdim=True)
     return torch.bmm(matrix, pixels).add_(offset).clamp_(0, 255)
 
 
 def _shift_hue(pixels: Tensor, hue_shifts: Tensor) -> Tensor:
-    """Shift each image's hue by a fraction of the colour circle, overwriting `pixels`.
-
-    A hue shift preserves each pixel's highest and lowest value, so no full HSV conversion is
-    needed.
-    """
+    """Shift hues in place. A pixel keeps its highest and lowest value, so HSV is not needed."""
     red, green, blue = pixels.unbind(1)
     high = torch.maximum(red, green).clamp_min_(blue)
     spread = (high - torch.minimum(red, green).clamp_max_(blue)).clamp_min_(1e-6)

@@ -1,4 +1,4 @@
-"""This module applies colour jitter to one image with OpenCV, as torch is slower on a CPU."""
+"""Colour jitter for one image with OpenCV, as torch is slower on a CPU."""
 
 import numpy as np
 import torch
@@ -9,10 +9,7 @@ from shapebias.data.transforms.colour import HUE, Jitter, blend
 
 
 def recolour_one(image: Tensor, thumbnail: Tensor, jitter: Jitter) -> Tensor:
-    """Apply colour jitter to one image, rounding to uint8 after each step as Pillow does.
-
-    `thumbnail` shows the uncropped image, whose mean colour the contrast step needs.
-    """
+    """Apply colour jitter, rounding to uint8 after each step as Pillow does."""
     rows = [part.numpy().transpose(1, 2, 0).reshape(1, -1, 3) for part in (image, thumbnail)]
     pixels, area = np.concatenate(rows, axis=1), rows[0].shape[1]
     for step in jitter.order:

@@ -1,4 +1,4 @@
-"""This module resizes and crops an image of any shape to the size of a model's input."""
+"""How an image of any shape is resized, and perhaps centre-cropped, to a model's input."""
 
 from dataclasses import dataclass
 
@@ -9,35 +9,24 @@ from shapebias.data.io.images import decode
 from shapebias.data.transforms.tensors import decode_and_squash, pixels_of
 from shapebias.spec.constants import USUAL_CROP
 
-# For each name of a framing, this gives the share of the shorter side that its centre crop keeps.
 CROPS = {"squash": None, "crop": USUAL_CROP, "center": 1.0}
 
 
 @dataclass(frozen=True)
 class Framing:
-    """A `Framing` says how an image is resized, and perhaps centre-cropped, for a model."""
-
-    size: int  # This is the height of the result, and its width too unless `width` is set.
-    # The centre crop keeps this share of the shorter side. With None, the entire image is squashed
-    # to the model's input size.
-    crop: float | None = None
-    # This names a Pillow filter, to match another program's preprocessing pixel for pixel. With
-    # None the filter is bilinear, and a squash uses our faster implementation.
+    size: int  # The height of the result, and its width too unless `width` is set.
+    crop: float | None = None  # The share of the shorter side to keep. None squashes the whole.
+    # A Pillow filter, to match another program's preprocessing pixel for pixel. With None the
+    # filter is bilinear, and a squash uses our faster implementation.
     resampling: str | None = None
     width: int | None = None
 
     @classmethod
     def named(cls, name: str, size: int, resampling: str | None = None) -> "Framing":
-        """Return the way of resizing and cropping images that has the given name.
-
-        `squash` resizes the entire image to a square. `center` takes the largest centre square, and
-        `crop` takes a slightly smaller one.
-        """
         return cls(size, CROPS[name], resampling)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Return the height and the width of the model's input."""
         return self.size, self.width or self.size
 
     @property
@@ -47,7 +36,6 @@ class Framing:
 
     @property
     def size_text(self) -> str:
-        """Return the input size in words, such as "224 px" or "128 x 384 px"."""
         return f"{self.size} x {self.width} px" if self.width else f"{self.size} px"
 
     def __call__(self, data: bytes) -> Tensor:
@@ -57,7 +45,6 @@ class Framing:
         return pixels_of(self.image(data))
 
     def image(self, data: bytes) -> Image.Image:
-        """Decode an image file, and resize and crop it to a Pillow image."""
         if not (self.crop or self.resampling or self.width):
             return Image.fromarray(self(data).permute(1, 2, 0).numpy())
         # The image is decoded at full size, since reduced decoding gives different pixels.

@@ -1,4 +1,4 @@
-"""This module converts between Pillow images, uint8 tensors and batches of RGB floats in 0..1."""
+"""Conversions between Pillow images, uint8 tensors and batches of RGB floats in 0..1."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -26,10 +26,7 @@ def pixels_of(image: Image.Image) -> Tensor:
 
 
 def squash(image: Image.Image, size: int) -> Tensor:
-    """Resize an image to a square uint8 tensor, without keeping its aspect ratio.
-
-    The result is within 1/255 of Pillow's bilinear resize, and takes a third of the time.
-    """
+    """Resize to a uint8 square, within 1/255 of Pillow's bilinear and in a third of its time."""
     if image.size == (size, size):
         return pixels_of(image)
     # The batch axis is added before the permutation. Otherwise PyTorch does not notice the
@@ -39,7 +36,6 @@ def squash(image: Image.Image, size: int) -> Tensor:
 
 
 def decode_and_squash(data: bytes, size: int) -> Tensor:
-    """Decode an image file and resize all of it to a square, as is done for evaluation."""
     return squash(decode(data, at_least=OVERSAMPLING * size), size)
 
 
@@ -69,20 +65,15 @@ def to_unit(pixels: Tensor, device: torch.device) -> Tensor:
 
 
 def to_bytes(batch: Tensor) -> Tensor:
-    """Convert float pixels in 0..1 to uint8, clipping values outside that range."""
     return batch.float().clamp(0, 1).mul_(255).round_().byte()
 
 
 def to_images(batch: Tensor) -> list[Image.Image]:
-    """Convert a batch of RGB floats in 0..1 to Pillow images."""
     return [Image.fromarray(array) for array in to_bytes(batch).permute(0, 2, 3, 1).cpu().numpy()]
 
 
 def tensor_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Apply a PyTorch function to the items on a thread pool, and yield the results in order.
-
-    Each worker runs PyTorch on one thread, and the caller's thread count stays unchanged.
-    """
+    """Map on a thread pool whose workers each run PyTorch on one thread, keeping the order."""
     # A thread adopts the latest global thread count on its first use, so fix the caller's before
     # the workers change it.
     torch.get_num_threads()

@@ -1,8 +1,6 @@
-"""This module caches an audit's cue-conflict images, so that each is made only once.
+"""The cache of an audit's conflicts, which take most of its time.
 
-A cue conflict is an image with one class's shape and another class's texture. Making them takes
-most of an audit's time. Images that show a single cue, such as shape alone, are quicker to make
-again than to store, so they are not cached.
+Images that show a single cue are quicker to make again than to store.
 """
 
 from collections.abc import Sequence
@@ -31,7 +29,7 @@ FLAGS = ("--judge-weights", "--partner-weights")
 
 
 class SynthesisNetworks:
-    """This chooses two networks for texture synthesis, given the architectures under test."""
+    """The choice of a judge and its partner, given the architectures under test."""
 
     def __init__(
         self, under_test: Sequence[str], files: Sequence[Path | None] = (None, None)
@@ -41,7 +39,6 @@ class SynthesisNetworks:
         self.identity = [self.names, [file and file_digest(file) for file in files]]
 
     def open(self, device: torch.device) -> Judge:
-        """Load the two texture-synthesis networks, from the user's files or from a download."""
         networks = [
             (published_weights(name, flag).spec, file or default_weights(name, flag))
             for name, flag, file in zip(self.names, FLAGS, self.files, strict=True)
@@ -61,12 +58,10 @@ def cached_conflicts(
     limits: tuple[int, int],
     device: torch.device,
 ) -> Path:
-    """Return the cache folder with the cue conflicts for these images, and make them if needed.
+    """Return the cache entry with these images' conflicts, and make them if needed.
 
-    A cue conflict is an image with one class's shape and another class's texture. `limits` holds
-    the maximum numbers of source images and of conflicts. Two models share their conflicts if they
-    have the same input size, and both crop their images or both resize them whole. Their
-    interpolation method does not matter.
+    `limits` holds the most source images and conflicts. Two models share their conflicts if they
+    have the same input size, and both crop or both squash, with any interpolation.
     """
     name = "crop" if model_framing.crop else "squash"
     framing = Framing.named(name, max(model_framing.shape), "bilinear")

@@ -1,7 +1,4 @@
-"""Decides from an experiment's predictions which differences cause a drop in accuracy.
-
-docs/causes.md explains the rule.
-"""
+"""Decides from an experiment's predictions which differences cause a drop in accuracy."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +10,7 @@ import pandas as pd
 
 from shapebias.evaluation import statistics
 from shapebias.evaluation.probes.cues.verdict import Verdict
-from shapebias.evaluation.statistics import LEVEL, Estimate
+from shapebias.evaluation.statistics import LEVEL, UNDEFINED, Estimate
 from shapebias.evaluation.variance import Values
 
 SCALE, COLOUR, SHARPNESS, TOGETHER = "scale", "colour", "sharpness", "together"
@@ -21,7 +18,6 @@ CLASS_SHARES, SHORTCUT = "class_shares", "shortcut"
 UNDONE, APPLIED, UNEDITED = "undone", "applied", "none"
 LEAST_POINTS = 5  # A cause must be worth this much accuracy.
 LARGE_DROP = 10  # So many points call for an explanation and a next step.
-UNTESTED = Estimate(math.nan, math.nan, math.nan)
 COLUMNS = (
     *("cause", "size", "description", "points_won_back", "low", "high", "p_holm"),
     *("points_lost", "lost_low", "lost_high", "lost_p_holm", "named", "drop", "unexplained"),
@@ -35,8 +31,8 @@ class Cause:
     name: str
     description: str
     size: float = math.nan
-    won_back: Estimate = UNTESTED  # on the shifted images, by undoing it
-    lost: Estimate = UNTESTED  # on the source's test images, by applying it
+    won_back: Estimate = UNDEFINED  # on the shifted images, by undoing it
+    lost: Estimate = UNDEFINED  # on the source's test images, by applying it
     named: bool = False
 
 
@@ -92,7 +88,7 @@ def explain(differences: Mapping[str, Any], predictions: pd.DataFrame) -> Explan
     source, shifted = tables[APPLIED, UNEDITED], tables.get((UNDONE, UNEDITED))
     won_back, lost = _changes(tables, UNDONE), _changes(tables, APPLIED)
     causes = [
-        Cause(name, text, size, won_back.get(name, UNTESTED), lost.get(name, UNTESTED))
+        Cause(name, text, size, won_back.get(name, UNDEFINED), lost.get(name, UNDEFINED))
         for name, size, text in _sizes(differences, TOGETHER in {*won_back, *lost})
     ]
     if shifted is not None:
@@ -177,7 +173,7 @@ def _class_shares(source: pd.DataFrame, shifted: pd.DataFrame) -> Cause:
     name = gaps.abs().idxmax()
     text = f"'{name}' goes from {own.get(name, 0):.0%} to {other.get(name, 0):.0%}"
     weights = source.label.map(other / own).fillna(0).to_numpy()
-    lost = UNTESTED
+    lost = UNDEFINED
     if weights.any():
         hits, groups = _hits(source), list(source.unit)
         weighted = statistics.linearised(hits * weights, np.array([weights]))

@@ -7,6 +7,7 @@ its own images, if they have labels, and *applied* to the source's test images.
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -75,8 +76,6 @@ class Drawn:
 
 
 class Trial(NamedTuple):
-    """The experiment on one shifted set."""
-
     differences: dict[str, Any]  # the estimated sizes, for `explain`
     predictions: pd.DataFrame  # a row for each image, `direction` and `edit`
     pictures: dict[str, bytes]  # JPEG strips of a few images, by their names in `PICTURES`
@@ -87,7 +86,10 @@ class Experiment:
 
     def __init__(self, predict: Predictor, source: Drawn, device: torch.device) -> None:
         self.predict, self.source, self.device = predict, source, device
-        self.unedited = source.predictions(predict, Edit(), device)
+
+    @cached_property
+    def unedited(self) -> pd.DataFrame:
+        return self.source.predictions(self.predict, Edit(), self.device)
 
     def on(self, shifted: Drawn) -> Trial:
         source = self.source
@@ -108,13 +110,11 @@ class Experiment:
         """Return how far the colour map moves a pixel on average, and the mean RGB, in 0..255."""
         before = self.source.pixels[:ESTIMATE_IMAGES, :, ::4, ::4] / 255
         after = Edit(colours=edit.colours)(before)
-        means = [
-            (255 * each.mean(dim=(0, 2, 3))).round().int().tolist() for each in (before, after)
-        ]
+        means = [(255 * x.mean(dim=(0, 2, 3))).round().int().tolist() for x in (before, after)]
         return {COLOUR: round(255 * float((after - before).abs().mean()), 1), "mean_rgb": means}
 
     def _pictures(self, shifted: Drawn, edit: Edit) -> dict[str, bytes]:
-        """Return strips of images. Where there are labels, a column shows one class in all."""
+        # Where there are labels, a column shows the same class in all strips.
         own = _by_class(self.source.samples, shifted.samples)
         places = _by_class(shifted.samples, [self.source.samples[n] for n in own])
         strips = {"source": (self.source, own, Edit()), "shifted": (shifted, places, Edit())}
@@ -126,7 +126,8 @@ class Experiment:
         for name, (drawn, chosen, change) in strips.items():
             images = drawn.edited(change, chosen, self.device)
             strip = to_images(torch.cat(list(images), dim=2)[None])[0]
-            strip.save(buffer := io.BytesIO(), "JPEG", quality=90)
+            buffer = io.BytesIO()
+            strip.save(buffer, "JPEG", quality=90)
             pictures[name] = buffer.getvalue()
         return pictures
 

@@ -1,1 +1,1 @@
-"""These modules hold the probes, which edit test images to find out what a model relies on."""
+"""The probes, which edit test images to find out what a model relies on."""

@@ -1,4 +1,4 @@
-"""This module holds the test `corruptions`, which adds noise, blur and other defects to images.
+"""The probe `corruptions`, which adds noise, blur and other defects at five severities.
 
 Lengths are fractions of the image's side, so that a severity means the same at every size.
 """
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageEnhance, ImageFilter
 
+from shapebias.common.grouping import group_by
 from shapebias.evaluation.probes.measures import Measures, Predictions
 from shapebias.evaluation.probes.probe import Edit, Probe
 from shapebias.evaluation.probes.stimuli import Checks, Stimulus
@@ -54,8 +55,6 @@ CORRUPTIONS: dict[str, Edit] = {
 
 
 class Corruptions(Probe):
-    """Measure accuracy under five kinds of corruption, each at five severities."""
-
     title = "Common corruptions"
     explanation = (
         "Each figure is the mean accuracy over five severities of one corruption, so higher is "
@@ -66,9 +65,7 @@ class Corruptions(Probe):
     edits = CORRUPTIONS
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
-        kinds: dict[str, list[str]] = {}
-        for condition in predictions.conditions:
-            kinds.setdefault(condition.rpartition(" ")[0], []).append(condition)
+        kinds = group_by(predictions.conditions, lambda condition: condition.rpartition(" ")[0])
         return super().measures(predictions, checks) | {
             (kind, "mean_accuracy"): predictions.mean(predictions.hits(conditions))
             for kind, conditions in (kinds | {"all": predictions.conditions}).items()

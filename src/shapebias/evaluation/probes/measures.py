@@ -1,4 +1,4 @@
-"""This module computes scores from a model's predictions on edited test images."""
+"""Scores from a model's predictions on a probe's images."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -11,23 +11,20 @@ from shapebias.evaluation.probes.stimuli import CLEAN
 
 
 class Measure(NamedTuple):
-    """This holds a score, with the per-image values that give its confidence interval."""
+    """A score, with the values for each image that give its interval."""
 
-    # One row for each seed and one column for each image. The mean is the score.
-    values: pd.DataFrame
+    values: pd.DataFrame  # A row for each seed and a column for each image. The mean is the score.
     group_ids: list[str]
     trials: float | None  # If the score is a proportion, the number of trials for one seed.
     denominator_hits: float | None = None  # If the score is a ratio, the hits in its denominator.
     limits: statistics.Limits = statistics.SHARE
     is_graded: bool = False  # Whether a trial can count as a fraction of a hit.
     donors: list[str] | None = None  # For cue conflicts, the group that supplied each texture.
-    # If the model predicts one class for every image, that class.
-    only_prediction: str | None = None
+    only_prediction: str | None = None  # The class, if the model predicts one for every image.
     is_one_run: bool = False  # Whether its one row stands for every seed, as a linear head's does.
     folds: list[int] | None = None  # Under cross-validation, the fold that scored each image.
 
     def estimate(self) -> statistics.Estimate:
-        """Return the score with its 95% confidence interval."""
         values = self.values.to_numpy()
         if self.trials:
             share = statistics.graded_proportion if self.is_graded else statistics.proportion
@@ -35,7 +32,7 @@ class Measure(NamedTuple):
         return statistics.mean(values, self.group_ids, self.limits, self.donors, self.folds)
 
     def paired(self, other: "Measure") -> tuple[statistics.Values, statistics.Values]:
-        """Return the values of two scores for the training seeds that both have."""
+        """Return the values of two scores for the seeds that both have."""
         if self.is_one_run or other.is_one_run:
             first, second = np.broadcast_arrays(self.values.to_numpy(), other.values.to_numpy())
             return first, second
@@ -43,10 +40,7 @@ class Measure(NamedTuple):
         return self.values.loc[seeds].to_numpy(), other.values.loc[seeds].to_numpy()
 
     def minus(self, other: "Measure") -> statistics.Estimate | None:
-        """Return this score minus another, paired by image, over the training seeds that both have.
-
-        The result is None if the two scores have no seed in common.
-        """
+        """Return the difference, paired by image, or None if the scores share no seed."""
         first, second = self.paired(other)
         if not len(first):
             return None
@@ -58,12 +52,11 @@ Measures = dict[tuple[str, str], Measure]  # The key is the condition and the me
 
 
 def by_seed(values: Mapping[int, "pd.Series | statistics.Values"]) -> pd.DataFrame:
-    """Return a table with one row of values for each seed."""
     return pd.DataFrame(values).T.astype(float)
 
 
 class Predictions:
-    """This computes scores from a model's predictions on edited images, one table per seed."""
+    """A model's predictions on a probe's images, as one table for each seed."""
 
     def __init__(self, tables: Mapping[int, pd.DataFrame]) -> None:
         self.tables = tables
@@ -72,21 +65,15 @@ class Predictions:
         self.conditions: list[str] = list(self.rows.condition.unique())
 
     def hits(self, conditions: Collection[str], column: str = "label") -> pd.DataFrame:
-        """Return, for each seed, the share of each image's versions that are predicted correctly.
-
-        `conditions` lists the versions to count, such as shape alone. A prediction is correct if it
-        equals the image's value in `column`.
-        """
+        """Return the share of each image's versions in `conditions` that get its `column`."""
         rows = self.rows.condition.isin(conditions)
-        return by_seed(
-            {
-                seed: (table.predicted == table[column])[rows].groupby(table.path[rows]).mean()
-                for seed, table in self.tables.items()
-            }
-        )
+        shares = {
+            seed: (table.predicted == table[column])[rows].groupby(table.path[rows]).mean()
+            for seed, table in self.tables.items()
+        }
+        return by_seed(shares)
 
     def mean(self, values: pd.DataFrame) -> Measure:
-        """Return the score that is the mean of a table of values over its seeds and images."""
         return Measure(values, list(self.images.unit[values.columns]), None)
 
     def accuracy(self, condition: str) -> Measure:
@@ -94,10 +81,7 @@ class Predictions:
         return self.mean(hits)._replace(trials=hits.shape[1])
 
     def above_chance(self, condition: str) -> pd.DataFrame:
-        """Return a value per image and seed, whose mean is the balanced accuracy minus chance.
-
-        Only the version of each image that `condition` selects is scored.
-        """
+        """Return a value for each seed and image, whose mean is the balanced lead over chance."""
         hits = self.hits([condition])
         values = statistics.above_chance(hits.to_numpy(), list(self.images.label[hits.columns]))
         return pd.DataFrame(values, hits.index, hits.columns)

@@ -1,7 +1,4 @@
-"""This module defines `Probe`, the base class of the tests of what a model relies on.
-
-Most probes edit the test images, for example by removing their texture.
-"""
+"""`Probe`, the base class of all probes, and its inputs."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,7 +32,7 @@ Edit = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 @dataclass(frozen=True)
 class ProbeInputs:
-    """This holds the test images that are to be edited, and the networks that the edits need."""
+    """The test images to edit, and the networks that the edits need."""
 
     samples: Sequence[Sample]
     group_ids: Mapping[str, str]  # The group of each image, by its id.
@@ -49,18 +46,14 @@ class ProbeInputs:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
     def stimulus(self, sample: Sample, condition: str, donor: Sample | None = None) -> Stimulus:
-        """Return the description of one edited version of a test image.
-
-        `condition` is the name of the edit. `donor` is the second image, if any, which supplied a
-        texture or a background.
-        """
+        """Describe an edited image. The `donor` supplied its texture or background."""
         texture = (donor.label, self.group_ids[donor.id]) if donor else ()
         return Stimulus(condition, sample.path, self.group_ids[sample.id], sample.label, *texture)
 
 
 @dataclass(frozen=True)
 class FeatureInputs:
-    """This holds the dataset for a test that examines a model's features and edits no images."""
+    """The dataset, for a probe that examines a model's features and edits no images."""
 
     run: RunSpec
     table: ImageTable
@@ -70,16 +63,16 @@ class FeatureInputs:
 
 
 class Probe:
-    """A probe shows edited test images to a trained model, and measures how the model reacts.
+    """Shows edited test images to a trained model, and measures how the model reacts.
 
     The simplest subclass sets `title`, `explanation`, `caption`, `method` and `edits`. Each edit
-    then gets an accuracy, a confidence interval and a difference from the normally trained model.
+    then gets an accuracy, its interval and its difference from `base`.
     """
 
-    title = ""  # This is the heading of the probe's section in the report.
-    explanation = ""  # This paragraph tells a reader how to interpret the probe.
-    caption = "Top-1 accuracy"  # This starts the caption of the probe's table.
-    method = ""  # This completes "In this probe, we ..." in the methods section.
+    title = ""  # The heading of the probe's section in the report.
+    explanation = ""  # A paragraph that tells a reader how to interpret the probe.
+    caption = "Top-1 accuracy"  # The start of the caption of the probe's table.
+    method = ""  # It completes "In this probe, we ..." in the methods section.
     edits: Mapping[str, Edit] = {}  # Each condition's name, with how it changes an image.
     has_references = False  # Whether the report shows ImageNet classifiers for comparison.
 
@@ -95,18 +88,14 @@ class Probe:
         return chain.from_iterable(tensor_map(lambda s: list(versions(s)), inputs.samples))
 
     def predict_from_features(self, model: "Classifier", inputs: FeatureInputs) -> pd.DataFrame:
-        """Return a table of predictions that are made from a model's features.
-
-        This is called only for a test that sets `uses_features` in `spec/registry/probes.py`.
-        """
+        """Replace `images`, for a probe that sets `uses_features` in `spec/registry/probes.py`."""
         raise NotImplementedError
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
-        """Return the test's scores, keyed by the image edit's name and the score's name."""
         return {(name, "accuracy"): predictions.accuracy(name) for name in predictions.conditions}
 
     def verdict(self, measures: Measures) -> str | None:
-        """Return one word that sums up the scores, such as "shape", if this test defines one."""
+        """Return one word that sums up the scores, such as "shape", if the probe has one."""
         return None
 
     def in_gallery(self, stimulus: Stimulus) -> bool:
@@ -118,16 +107,15 @@ class Probe:
         return True
 
     def methods_text(self, study: Study) -> Iterator[str]:
-        """Yield any further sentences about this test for the report's methods section."""
+        """Yield any further sentences for the report's methods section."""
         yield from ()
 
 
 def probe_named(name: str) -> Probe:
-    """Return the probe (test of what a model relies on) that has this name in the result tables."""
     probe: Probe = resolve_name(f"shapebias.evaluation.probes.{KINDS[name].class_path}")()
     return probe
 
 
 def measures_of(name: str, tables: Mapping[int, pd.DataFrame], checks: Checks) -> Measures:
-    """Return the scores of a probe (a test on edited images), from each seed's predictions."""
+    """Return a probe's scores, from each seed's predictions."""
     return probe_named(name).measures(Predictions(tables), checks)

@@ -1,4 +1,4 @@
-"""This module tests whether a model's features reveal that an image was stylized."""
+"""The probe that tests whether a model's features reveal that an image was stylized."""
 
 import pandas as pd
 import torch
@@ -17,12 +17,10 @@ from shapebias.style.crops import Crops
 
 BATCH_SIZE = 32
 CONDITION = "linear probe"
-PENALTY = 1.0  # This is the L2 penalty on the linear probe's weights, added to the summed loss.
+PENALTY = 1.0  # The L2 penalty on the classifier's weights, added to the summed loss.
 
 
 class Separability(Probe):
-    """Measure how well a linear classifier on a model's features detects stylized images."""
-
     title = "Domain separability"
     explanation = (
         "A new linear classifier tries to tell the centre crops of images from their stylized "
@@ -63,11 +61,7 @@ def _features(model: Classifier, subset: Subset) -> tuple[Tensor, Tensor]:
 
 
 def separability(model: Classifier, train: Subset, test: Subset) -> pd.DataFrame:
-    """Return the predictions of a linear probe that tells original images from stylized ones.
-
-    The probe is a logistic regression on the model's frozen features. It is fitted on `train`, and
-    predicts on `test`.
-    """
+    """Fit a logistic regression to the frozen features of `train`, and predict `test`'s domains."""
     (features, domains), (unseen, _) = _features(model, train), _features(model, test)
     mean, std = features.mean(0), features.std(0) + 1e-3 * features.std() + 1e-12
     linear = torch.nn.Linear(features.shape[1], 1, dtype=torch.float64)

@@ -1,4 +1,7 @@
-"""This module holds the filter that removes an image's texture and keeps its outlines sharp."""
+"""The rolling guidance filter (Zhang et al., 2014), which removes texture and keeps outlines.
+
+It blurs, and then restores the edges. A median or bilateral filter would keep strong stripes.
+"""
 
 import math
 from itertools import product
@@ -20,13 +23,7 @@ CPU = torch.device("cpu")
 def smooth(
     pixels: NDArray[np.uint8], sigma: float, passes: int, edge: float, device: torch.device = CPU
 ) -> NDArray[np.uint8]:
-    """Remove an image's fine detail, but keep its large edges sharp.
-
-    This is the rolling guidance filter (Zhang et al., 2014), which blurs and then restores the
-    edges. Detail finer than `sigma` pixels is removed. Pixels that differ by more than `edge` grey
-    levels hardly mix. A median or bilateral filter would keep stripes and other strong textures.
-    Each channel of a colour image is filtered by itself.
-    """
+    """Remove detail finer than `sigma` pixels, and keep edges of over `edge` grey levels sharp."""
     planes = torch.tensor(np.atleast_3d(pixels), device=device).permute(2, 0, 1).float()
     joint_bilateral, filtered = _on_a_grid if sigma >= WIDE else _by_windows, []
     for plane in planes:
@@ -59,11 +56,9 @@ def mirrored(positions: Any, length: int) -> Any:
 
 def _by_windows(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tensor:
     """Average each pixel with the nearby pixels that have a similar value in the guide image."""
-    radius, sums, weights = math.ceil(REACH * sigma), torch.zeros_like(plane), 0 * plane
-    padded, (height, width) = (
-        pad(torch.stack([plane, guide]), (radius,) * 4, "reflect"),
-        plane.shape,
-    )
+    radius, (height, width) = math.ceil(REACH * sigma), plane.shape
+    sums, weights = torch.zeros_like(plane), torch.zeros_like(plane)
+    padded = pad(torch.stack([plane, guide]), (radius,) * 4, "reflect")
     for top, left in product(range(2 * radius + 1), repeat=2):
         values, guides = padded[:, top : top + height, left : left + width]
         distance = math.hypot(top - radius, left - radius) / sigma
@@ -74,10 +69,10 @@ def _by_windows(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tens
 
 
 def _on_a_grid(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tensor:
-    """Average each pixel with similar nearby pixels, as a fast approximation of `_by_windows`.
+    """Approximate `_by_windows` at a cost that does not grow with `sigma`.
 
-    The pixels are summed in a coarse grid over position and value, which is then blurred and read
-    back. With this bilateral grid (Paris and Durand, 2006), the cost does not grow with `sigma`.
+    The pixels are summed in a bilateral grid over position and value (Paris and Durand, 2006),
+    which is then blurred and read back.
     """
     cell = round(sigma / 2)
     down, across = (torch.arange(n, device=plane.device) for n in plane.shape)
@@ -90,15 +85,9 @@ def _on_a_grid(plane: Tensor, guide: Tensor, sigma: float, edge: float) -> Tenso
     grid = blur(grid.view(2, BINS, height, width), sigma / cell, REACH)
     gaps = torch.arange(BINS, device=plane.device) * LEVELS_PER_BIN
     grid = (-0.5 * ((gaps[:, None] - gaps) / edge) ** 2).exp() @ grid.flatten(2)
-    where = torch.broadcast_tensors(
-        (across + 0.5) / (cell * width),
-        (down[:, None] + 0.5) / (cell * height),
-        (bins + 0.5) / BINS,
-    )
-    sums, weights = grid_sample(
-        grid.view(1, 2, BINS, height, width),
-        2 * torch.stack(where, dim=2)[None, None] - 1,
-        padding_mode="border",
-        align_corners=False,
-    )[0, :, 0]
+    x, y = (across + 0.5) / (cell * width), (down[:, None] + 0.5) / (cell * height)
+    where = 2 * torch.stack(torch.broadcast_tensors(x, y, (bins + 0.5) / BINS), dim=2) - 1
+    grid = grid.view(1, 2, BINS, height, width)
+    sampled = grid_sample(grid, where[None, None], padding_mode="border", align_corners=False)
+    sums, weights = sampled[0, :, 0]
     return sums / weights

@@ -1,4 +1,4 @@
-"""This module stores edited test images in one Arrow file, beside a list that describes them."""
+"""A probe's edited images, stored in one Arrow file beside a list that describes them."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,16 +21,14 @@ Checks = dict[str, dict[str, dict[str, Any]]]  # The judge's accuracy, by condit
 
 
 class Stimulus(NamedTuple):
-    """This describes one edited test image by the edit's name, the source image and its class."""
+    """The description of one edited test image."""
 
     condition: str
     path: str
     unit: str  # The group of the source image.
     label: str
-    # These are the class and the group of the second image, which supplied a conflict's texture or
-    # a swapped background.
-    texture: str = ""
-    donor: str = ""
+    texture: str = ""  # The class of a second image, which supplied the texture or the background.
+    donor: str = ""  # That image's group.
 
     @property
     def key(self) -> str:
@@ -43,11 +41,7 @@ Stimuli = Iterator[tuple[Stimulus, Image.Image]]
 def write_stimuli(
     folder: Path, made: Iterable[tuple[Stimulus, Image.Image]], checks: Checks
 ) -> None:
-    """Write edited test images and their descriptions into a folder.
-
-    `checks` is stored too. It says how well a pretrained network recognised the classes from each
-    cue alone.
-    """
+    """Store the images, and then `checks`, which is filled while they are made."""
     items = []
 
     def encoded() -> Iterator[tuple[str, bytes]]:
@@ -56,9 +50,8 @@ def write_stimuli(
             yield item.key, encode(image, "png")
 
     write_shard(folder / "images.arrow", encoded())
-    write_json(
-        folder / ITEMS, {"format": ITEMS_FORMAT, "items": items, "checks": checks}, indent=None
-    )
+    listed = {"format": ITEMS_FORMAT, "items": items, "checks": checks}
+    write_json(folder / ITEMS, listed, indent=None)
 
 
 def read_stimuli(folder: Path) -> list[Stimulus]:
@@ -68,9 +61,4 @@ def read_stimuli(folder: Path) -> list[Stimulus]:
 
 
 def read_checks(folder: Path) -> Checks:
-    """Return how well a pretrained network recognised the classes from each cue, such as shape.
-
-    Only some of the tests on edited images store such results.
-    """
-    checks: Checks = read_json(folder / ITEMS)["checks"]
-    return checks
+    return dict(read_json(folder / ITEMS)["checks"])

@@ -1,4 +1,4 @@
-"""This module holds the test `suppression`, which removes an image's shape, texture or colour."""
+"""The probe `suppression`, which removes an image's shape, texture or colour."""
 
 from functools import partial
 from itertools import pairwise
@@ -36,8 +36,6 @@ def desaturate(percent: int, image: Image.Image, _: Generator) -> Image.Image:
 
 
 class Suppression(Probe):
-    """Measure how much accuracy is left when shape, texture or colour is suppressed."""
-
     title = "Cue suppression"
     explanation = (
         "Patch shuffle breaks shape, smoothing removes texture, and greyscale removes colour. "

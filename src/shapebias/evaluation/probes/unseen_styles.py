@@ -1,4 +1,4 @@
-"""This module holds the test `unseen_styles`, which stylizes images with held-out paintings."""
+"""The probe `unseen_styles`, which stylizes images with held-out paintings."""
 
 from collections.abc import Iterator
 
@@ -9,8 +9,6 @@ from shapebias.style.crops import choose_painting, crop_content
 
 
 class UnseenStyles(Probe):
-    """Measure whether a model has learnt the particular paintings that it trained with."""
-
     title = "Unseen styles"
     explanation = (
         "The same test images are stylized with training paintings, and with paintings that no "
@@ -44,8 +42,6 @@ class UnseenStyles(Probe):
 
 
 class OtherEngine(UnseenStyles):
-    """Measure accuracy on images from the style-transfer network that was not used in training."""
-
     title = "Another stylizer"
     explanation = (
         "The same images and paintings go through the other stylization engine. A large drop "

@@ -1,10 +1,9 @@
-"""This module separates an image from its background, and gives it the background of another image.
+"""Separates an image from its background, and gives it the background of another image.
 
 The background is any plain backdrop that reaches the sides, such as a table or the black around a
 cut-out leaf, and otherwise a border along the four sides. No network is involved.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +29,6 @@ MOST_DONORS = 400  # So many backgrounds are kept in memory.
 
 
 class Parted(NamedTuple):
-    """This holds the mask of an image's background, and the background with the object removed."""
-
     mask: NDArray[np.uint8]  # It is 255 where another background goes, which includes the border.
     background: Image.Image  # The object's place is filled from the background around it.
 
@@ -62,9 +59,8 @@ def _backdrop(pixels: NDArray[Any], depth: NDArray[Any]) -> NDArray[np.bool_]:
         return np.zeros_like(edge)
     is_near = np.abs(pixels - colours[alike.sum(axis=1).argmax()]).max(axis=2) < TOLERANCE
     # The opening keeps the area from leaking into the object through a thin gap.
-    areas, _ = ndimage.label(
-        ndimage.binary_opening(is_near & is_plain, iterations=2, border_value=1)
-    )
+    opened = ndimage.binary_opening(is_near & is_plain, iterations=2, border_value=1)
+    areas, _ = ndimage.label(opened)
     plain = np.isin(areas, areas[edge]) & (areas > 0)
     if plain[edge].mean() < LEAST_SHARE:
         return np.zeros_like(edge)
@@ -74,12 +70,11 @@ def _backdrop(pixels: NDArray[Any], depth: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def swapped(image: Image.Image, own: Parted, other: Parted) -> Image.Image:
-    """Return an image with its own background replaced by that of another image."""
     return Image.composite(other.background, image, Image.fromarray(own.mask))
 
 
 class Donors(NamedTuple):
-    """This holds three other images, whose backgrounds are pasted in turn behind one test image."""
+    """The images whose backgrounds are pasted in turn behind one test image."""
 
     other_class: Sample
     same_class: Sample
@@ -87,7 +82,7 @@ class Donors(NamedTuple):
 
 
 class Backgrounds:
-    """This chooses the replacement backgrounds for each test image, and keeps them in memory."""
+    """Chooses the other backgrounds for each test image, and keeps them in memory."""
 
     def __init__(self, inputs: ProbeInputs) -> None:
         self.inputs, classes = inputs, group_by(inputs.samples, lambda sample: sample.label)
@@ -99,7 +94,7 @@ class Backgrounds:
 
         def next_of(number: int, sample: Sample) -> Sample:
             """Cycle through a class's images, and pass over the one that needs a background."""
-            own: Sequence[Sample] = pools[number % count]
+            own: list[Sample] = pools[number % count]
             used[number % count] += 1
             donor = own[used[number % count] % len(own)]
             return next_of(number, sample) if donor == sample and len(own) > 1 else donor
@@ -111,7 +106,6 @@ class Backgrounds:
                 self.donors[sample] = Donors(*(next_of(n, sample) for n in (other, number, turn)))
 
     def of(self, sample: Sample) -> Parted:
-        """Return the mask of an image's background, and the background with the object removed."""
         return self._parted.get(sample) or parted(self.inputs.framed(sample))
 
     def uninformative(self, sample: Sample, own: Parted | None = None) -> Image.Image:

@@ -1,7 +1,4 @@
-"""This module makes the cue conflicts with which shape bias is measured.
-
-A cue conflict is an image with one class's shape and another class's texture.
-"""
+"""Makes the conflicts with which shape bias is measured."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, count
@@ -22,7 +19,7 @@ from shapebias.data.transforms.tensors import stack, tensor_map, to_images, to_u
 from shapebias.evaluation.probes.cues import isolation
 from shapebias.evaluation.probes.cues.backgrounds import Backgrounds
 from shapebias.evaluation.probes.cues.evidence import MOST_CLASSES, has_both_cues
-from shapebias.evaluation.probes.cues.judge import ClassMeans, Judge, check_cue
+from shapebias.evaluation.probes.cues.judge import Judge, check_cue, nearest_mean_hits
 from shapebias.evaluation.probes.cues.synthesis import SIZE, synthesise_texture
 from shapebias.evaluation.probes.probe import ProbeInputs
 from shapebias.evaluation.probes.stimuli import CONFLICT, Stimuli, Stimulus
@@ -35,15 +32,14 @@ JUDGED = ("shape", "texture")
 # From a dataset with many classes, we take at least as many as Geirhos et al. (2019) have, and
 # further ones until they hold enough images.
 LEAST_CLASSES, ENOUGH_IMAGES = 16, 300
-Pair = tuple[Sample, Sample]  # These are the sources of a conflict's shape and of its texture.
+Pair = tuple[Sample, Sample]  # The sources of a conflict's shape and of its texture.
 
 
 def conflict_sources(every: Sequence[Sample], seed: int, most: int) -> list[Sample]:
-    """Draw up to `most` images, evenly over the classes, from which to make cue conflicts.
+    """Draw up to `most` images to make conflicts from, evenly over the classes.
 
-    A cue conflict is an image with one class's shape and another class's texture. The pretrained
-    network that checks the cues needs several images of each class. So if a dataset has many
-    classes, only some are used. They are chosen at random among the classes with the most images.
+    The judge needs several images of each class. So of many classes only some are used, chosen at
+    random among the largest.
     """
     classes = group_by(every, lambda sample: sample.label)
     if len(classes) > MOST_CLASSES:
@@ -57,10 +53,7 @@ def conflict_sources(every: Sequence[Sample], seed: int, most: int) -> list[Samp
 
 
 def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
-    """Yield up to `most` images that have one class's shape and another class's texture.
-
-    A shape or texture is used only if the judge, a frozen pretrained network, recognises its class.
-    """
+    """Yield up to `most` conflicts, from shapes and textures whose class the judge recognises."""
     judge, samples = inputs.judge, inputs.samples
     assert judge
     # Where the background gives a class away, it would pass for that class's shape.
@@ -71,10 +64,8 @@ def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
 
     def versions(sample: Sample) -> list[Image.Image]:
         image, seed = inputs.framed(sample), isolation.seed_of(inputs, sample)
-        return [
-            isolation.shape_alone(shape_source(sample), inputs.device),
-            isolation.texture_alone(image, seed),
-        ]
+        shape = isolation.shape_alone(shape_source(sample), inputs.device)
+        return [shape, isolation.texture_alone(image, seed)]
 
     shapes: dict[Sample, Image.Image] = {}
     embedded = []
@@ -90,18 +81,10 @@ def conflict_images(inputs: ProbeInputs, most: int | None = None) -> Stimuli:
 
 
 def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[Sample]:
-    """Return the images that are classified correctly from only their shape or only their texture.
-
-    The classifier is the judge, a frozen pretrained network. Its accuracy is stored in
-    `inputs.checks`.
-    """
+    """Return the images that the judge gets right from one cue, and store its accuracy."""
     labels = [sample.label for sample in inputs.samples]
     groups = [inputs.group_ids[sample.id] for sample in inputs.samples]
-    means = ClassMeans(features, labels, groups)
-    hits = [
-        means.predict(row, [group]) == label
-        for row, group, label in zip(features, groups, labels, strict=True)
-    ]
+    hits = nearest_mean_hits(features, labels, groups)
     inputs.checks.setdefault(CONFLICT, {})[cue] = check_cue(hits, labels, groups)
     return [sample for sample, hit in zip(inputs.samples, hits, strict=True) if hit]
 
@@ -109,7 +92,6 @@ def _recognised(inputs: ProbeInputs, cue: str, features: torch.Tensor) -> list[S
 def _conflicts(
     inputs: ProbeInputs, judge: Judge, pairs: list[Pair], shapes: dict[Sample, Image.Image]
 ) -> Stimuli:
-    """Synthesise an image from each pair, with the first image's shape and the second's texture."""
     device = inputs.device
 
     def ingredients(sample: Sample, donor: Sample) -> tuple[Image.Image, ...]:
@@ -146,7 +128,7 @@ def _in_parts(judge: Judge, batches: list[torch.Tensor], device: torch.device) -
 def texture_donors(
     shapes: Sequence[Sample], textures: Sequence[Sample], most: int | None = None
 ) -> Iterator[Pair]:
-    """Yield up to `most` pairs of images: one gives a shape, and one of another class a texture.
+    """Yield up to `most` pairs of images from different classes.
 
     Every class supplies as many shapes as textures, so that a model's preference for one class
     cannot skew the shape bias.

@@ -1,10 +1,8 @@
-"""This module measures whether a model's logits depend more on shape or on texture.
+"""Measures on conflicts whether a model's logits depend more on shape or on texture.
 
-It uses cue conflicts, which are images with one class's shape and another class's texture. Counting
-top-1 predictions would confuse the answer with a preference for one class: a model that predicts
-"dog" for most of these unusual images matches the shape as often as the texture. So, for each
-class, we compare its logits on the conflicts that have its shape with its logits on those that have
-its texture.
+Counting top-1 predictions would confuse the answer with a preference for one class: a model that
+predicts "dog" for most of these unusual images matches the shape as often as the texture. So we
+compare each class's logits on the conflicts that have its shape with those that have its texture.
 """
 
 from collections.abc import Sequence
@@ -26,12 +24,7 @@ Counts = int | NDArray[Any]
 
 
 def conflict_classes(items: Sequence[Stimulus], classes: Sequence[str]) -> Sequence[str]:
-    """Return the classes that a model may predict for a cue conflict.
-
-    A cue conflict is an image with one class's shape and another class's texture. Normally all of
-    the dataset's classes are returned. For a dataset with many classes, only those that occur in
-    the conflicts are.
-    """
+    """Return the classes that compete on a conflict. Of many, only those that occur in any do."""
     shown = {item.label for item in items if item.condition == CONFLICT}
     return sorted(shown) if len(classes) > MOST_CLASSES else classes
 
@@ -42,11 +35,10 @@ def prediction_rows(
     classes: Sequence[str],
     in_conflicts: Sequence[str] = (),
 ) -> list[dict[str, Any]]:
-    """Return one dict for each test image, with the model's prediction and the true class's rank.
+    """Return a row for each image, with the prediction and the true class's rank.
 
-    A cue conflict is an image with one class's shape and another class's texture. Its dict also
-    holds the evidence for these two classes. The evidence for a class is its logit minus the mean
-    logit of all classes. If `in_conflicts` is given, only those classes count for a conflict.
+    A conflict's row also holds the evidence for its two classes, which is the class's logit minus
+    the mean logit. If `in_conflicts` is given, only those classes count for a conflict.
     """
     rows, names = [], in_conflicts or classes
     columns = [classes.index(name) for name in names]
@@ -64,23 +56,13 @@ def prediction_rows(
 
 
 def has_both_cues(checks: Checks) -> bool:
-    """Return whether the classes can be told apart both by shape alone and by texture alone.
-
-    This was measured with the judge, a frozen pretrained network.
-    """
+    """Return whether the judge tells the classes apart by shape alone and by texture alone."""
     return CONFLICT in checks and all(cue["is_there"] for cue in checks[CONFLICT].values())
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
-    """Count how many cue conflicts a model decides by shape, and how many by texture.
-
-    A cue conflict is an image with one class's shape and another class's texture. Return two
-    arrays. The first holds the two counts. The second has a row for each conflict, with the two
-    counts that remain if that conflict is left out.
-    """
-    by_shape, by_texture = (
-        conflicts[column].to_numpy(float) for column in (SHAPE_EVIDENCE, TEXTURE_EVIDENCE)
-    )
+    """Count the conflicts that shape and texture each win, in all and without each in turn."""
+    by_shape, by_texture = conflicts[[SHAPE_EVIDENCE, TEXTURE_EVIDENCE]].to_numpy(float).T
     total, without = np.zeros(2), np.zeros((len(conflicts), 2))
     for name in sorted({*conflicts.label} & {*conflicts.texture}):
         shapes, textures = (conflicts.label == name).values, (conflicts.texture == name).values
@@ -95,11 +77,9 @@ def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
 
 
 def _hits(wins: Counts, shapes: Counts, textures: Counts) -> Values:
-    """Return how many cue conflicts count as won by one cue (shape or texture) for one class.
+    """Return how many conflicts a cue wins for one class, from its `wins` among the comparisons.
 
-    The class's logit is compared between every image that has its shape and every image that has
-    its texture, and the cue wins `wins` of these comparisons. Each image is worth half a win, since
-    it belongs to two classes. The cue gets the same share of this total as it wins of the
-    comparisons, so a tie counts for neither cue.
+    Each conflict is worth a half, since it belongs to two classes. The cue gets the same share of
+    their total as it wins of the comparisons, so a tie counts for neither cue.
     """
     return np.asarray((shapes + textures) / 2 * wins / np.maximum(shapes * textures, 1))

@@ -1,7 +1,6 @@
-"""This module finds the parts of an image that a prediction depends on, by covering each in turn.
+"""Finds the parts of an image that a prediction depends on, by covering each in turn.
 
-This is the occlusion method of Zeiler and Fergus (2014). It needs no gradients, so it works for any
-model.
+This is the occlusion method of Zeiler and Fergus (2014), which needs no gradients.
 """
 
 from collections.abc import Iterable
@@ -22,10 +21,7 @@ RED = (255, 0, 0)
 
 
 def chosen_paths(images: Iterable[tuple[str, str]]) -> set[str]:
-    """Return the paths of the images that get a heat map, which are the first few of each class.
-
-    `images` holds each image's path and class.
-    """
+    """Return the first few paths of each class, from pairs of a path and a class."""
     classes = list(group_by(images, lambda image: image[1]).values())[:MOST_IMAGES]
     count = PER_CLASS if PER_CLASS * len(classes) <= MOST_IMAGES else 1
     return {path for own in classes for path, _ in own[:count]}
@@ -33,11 +29,7 @@ def chosen_paths(images: Iterable[tuple[str, str]]) -> set[str]:
 
 @torch.no_grad()
 def heat_map(model: nn.Module, image: Tensor) -> str:
-    """Cover each part of an image in turn, and return how much the predicted class's logit falls.
-
-    The logit is taken relative to the mean of all logits. The result is a string with one number
-    for each cell of a grid over the image.
-    """
+    """Return how much covering each cell lowers the predicted logit, relative to the mean logit."""
     edges = [round(n * image.shape[1] / CELLS) for n in range(CELLS + 1)]
     corners = list(product(range(CELLS - 1), repeat=2))
     covered = image.repeat(1 + len(corners), 1, 1, 1)
@@ -58,6 +50,5 @@ def overlaid(image: Image.Image, heat: str) -> Image.Image:
     falls = np.array(heat.split(), np.float32).reshape(CELLS, CELLS).clip(min=0)
     strength = Image.fromarray((170 * falls / max(falls.max(), 1e-9)).astype(np.uint8))
     mask = strength.resize(image.size, Image.Resampling.BILINEAR)
-    return Image.composite(
-        Image.new("RGB", image.size, RED), image.convert("L").convert("RGB"), mask
-    )
+    grey = image.convert("L").convert("RGB")
+    return Image.composite(Image.new("RGB", image.size, RED), grey, mask)

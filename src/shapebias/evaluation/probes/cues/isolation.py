@@ -1,4 +1,4 @@
-"""This module edits a square image so that it shows only one cue, such as its shape.
+"""Edits of a square image that leave only one cue, such as its shape.
 
 No network is involved, so the results favour no architecture. Lengths are fractions of the image's
 side. As in Heinert et al. (2025), smoothing isolates the shape, and shuffling small irregular
@@ -36,10 +36,9 @@ Pixels = NDArray[Any]
 
 
 def single_cue_images(inputs: ProbeInputs) -> Stimuli:
-    """Yield the versions of each test image: unchanged, with one cue alone, and on new backgrounds.
+    """Yield each test image unchanged, with each cue alone, and on new backgrounds.
 
-    The cues are shape, texture, colour and background. The shape is shown on the background of a
-    random class, so that a model cannot get that version right from the background.
+    The shape stands on the background of a random class, which therefore cannot give it away.
     """
     backgrounds = Backgrounds(inputs)
 
@@ -56,14 +55,11 @@ def single_cue_images(inputs: ProbeInputs) -> Stimuli:
             for name, donor in ((SWAPPED, other), (SAME_CLASS, same))
         ]
 
-    made = track(
-        tensor_map(versions, inputs.samples), len(inputs.samples), "Showing each cue alone"
-    )
-    return chain.from_iterable(made)
+    made = tensor_map(versions, inputs.samples)
+    return chain.from_iterable(track(made, len(inputs.samples), "Showing each cue alone"))
 
 
 def seed_of(inputs: ProbeInputs, sample: Sample) -> int:
-    """Return the random seed with which an image is edited."""
     return derive_seed(inputs.seed, "cues", sample.id)
 
 
@@ -72,22 +68,19 @@ def shape_alone(image: Image.Image, device: torch.device = CPU) -> Image.Image:
     grey = np.asarray(image.convert("L"))
     smoothed = smooth(grey, SMOOTHING * len(grey), passes=4, edge=EDGE, device=device)
     if _is_mostly_pattern(smoothed):  # Bold stripes, for example, survive the finer smoothing.
-        smoothed = smooth(
-            grey, SMOOTHING_OF_PATTERNS * len(grey), passes=3, edge=EDGE, device=device
-        )
+        sigma = SMOOTHING_OF_PATTERNS * len(grey)
+        smoothed = smooth(grey, sigma, passes=3, edge=EDGE, device=device)
     return Image.fromarray(smoothed).convert("RGB")
 
 
 def texture_alone(image: Image.Image, seed: int) -> Image.Image:
-    """Return a grey mosaic of small patches that are cut from random places in an image."""
     return Image.fromarray(_mosaic(np.asarray(image.convert("L")), seed)).convert("RGB")
 
 
 def regular_pattern(image: Image.Image, seed: int) -> Image.Image:
-    """Extract an image's regular pattern, such as stripes, as fine detail on middle grey.
+    """Return a mosaic of an image's regular pattern, such as stripes, as detail on middle grey.
 
-    The detail is cut into patches and shuffled, as in `texture_alone`. An image without a regular
-    pattern gives plain grey, because its patches would show object parts such as eyes.
+    An image without one gives plain grey, because its patches would show parts such as eyes.
     """
     grey = np.asarray(image.convert("L"), np.float32)
     if not _is_mostly_pattern(grey):
@@ -98,17 +91,12 @@ def regular_pattern(image: Image.Image, seed: int) -> Image.Image:
 
 
 def colour_alone(image: Image.Image, seed: int) -> Image.Image:
-    """Return an image with its pixels shuffled, so that only its colours remain."""
     pixels = np.asarray(image)
     shuffled = np.random.default_rng(seed).permutation(pixels.reshape(-1, 3))
     return Image.fromarray(shuffled.reshape(pixels.shape))
 
 
 def _is_mostly_pattern(grey: Pixels) -> bool:
-    """Return whether an image is mostly a regular pattern, such as stripes.
-
-    It is if a few high frequencies hold much of the power in the spectrum of the image's gradient.
-    """
     side = len(grey)
     cycles = side * np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
     # Without a window, the borders would add false frequencies.

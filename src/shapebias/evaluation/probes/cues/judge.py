@@ -1,8 +1,7 @@
-"""This module checks that classes can be recognised from a single cue, such as shape alone.
+"""The judge, which checks that classes can be recognised from a single cue.
 
-The check uses a frozen pretrained network, called the judge. An image is assigned to the class
-whose other images have the nearest mean features. So nothing is trained, and the check does not
-depend on the model under test.
+An image goes to the class whose other images have the nearest mean features. So nothing is trained,
+and the check does not depend on the model under test.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import interpolate, normalize
+from torch.nn.functional import interpolate, normalize, pad
 
 from shapebias.common.hardware.devices import channels_last
 from shapebias.common.parallel import batched
@@ -32,25 +31,15 @@ LEAST_LEAD = 0.1
 
 @dataclass(frozen=True)
 class Judge:
-    """This holds the two pretrained networks that synthesise textures for the shape-bias test.
-
-    The first, called the judge, also checks that classes can be recognised from shape alone and
-    from texture alone.
-    """
-
-    model: Classifier  # This is the judge itself. Only its features are used, and not its head.
+    model: Classifier  # Only its features are used, and not its head.
     size: int
-    partner: Classifier  # This network only helps to synthesise textures.
+    partner: Classifier  # It only helps to synthesise textures.
 
     @classmethod
     def load(
         cls, networks: Sequence[tuple[WeightsSpec, Path]], size: int, device: torch.device
     ) -> "Judge":
-        """Load the two pretrained networks that synthesise textures for the shape-bias test.
-
-        The first, called the judge, also classifies images. If the user chose that network, its
-        input size is `size` px.
-        """
+        """Load the judge and its partner. `size` is the input size for a judge of the user's."""
         with torch.random.fork_rng(devices=[]):
             model, partner = (
                 pretrained(spec.architecture, read_state(file), 2, 0, spec.config).eval()
@@ -67,7 +56,7 @@ class Judge:
 
     @torch.no_grad()
     def embed(self, images: Iterable[Image.Image]) -> Tensor:
-        """Return each image's pooled features from the pretrained network, on the CPU."""
+        """Return each image's pooled features, on the CPU."""
         parts = []
         for batch in batched(images, 8):
             pixels = to_unit(stack(batch), self.model.mean.device)
@@ -76,55 +65,40 @@ class Judge:
         return torch.cat(parts)
 
 
-class ClassMeans:
-    """This nearest-class-mean classifier uses the features of images that show only one cue."""
+def nearest_mean_hits(
+    features: Tensor, labels: Sequence[str], group_ids: Sequence[str]
+) -> list[bool]:
+    """Return whether each image lies nearest to its own class's mean.
 
-    def __init__(self, features: Tensor, labels: Sequence[str], group_ids: Sequence[str]) -> None:
-        self.classes, numbers = np.unique(labels, return_inverse=True)
-        self.numbers, self.group_ids = torch.from_numpy(numbers), np.asarray(group_ids)
-        self.features = normalize(features)
-        self.sums = self._sums(torch.ones(len(features), dtype=torch.bool))
+    The means exclude the image's group, so that it cannot match itself or a duplicate.
+    """
+    classes, numbers = np.unique(labels, return_inverse=True)
+    groups, places = np.asarray(group_ids), torch.from_numpy(numbers)
+    rows = pad(normalize(features), (0, 1), value=1)  # The last column counts the images.
+    total = rows.new_zeros(len(classes), rows.shape[1]).index_add_(0, places, rows)
 
-    def _sums(self, chosen: Tensor) -> Tensor:
-        """Return the sum of the chosen images' features for each class.
-
-        An extra last column holds the number of images in each sum.
-        """
-        rows = torch.nn.functional.pad(self.features[chosen], (0, 1), value=1)
-        return rows.new_zeros(len(self.classes), rows.shape[1]).index_add_(
-            0, self.numbers[chosen], rows
-        )
-
-    def predict(self, features: Tensor, leaving_out: Sequence[str]) -> str:
-        """Return the class whose mean is most similar to `features`, or "" if no image is left.
-
-        The means exclude the groups of related images that are listed in `leaving_out`. The list
-        must include the group of the image that is being classified, so that the image cannot match
-        itself or a duplicate.
-        """
-        sums = self.sums - self._sums(torch.from_numpy(np.isin(self.group_ids, leaving_out)))
-        if not (present := sums[:, -1] > 0.5).any():
-            return ""
+    def is_hit(image: Tensor, label: str, group: str) -> bool:
+        own = torch.from_numpy(groups == group)
+        sums = total - torch.zeros_like(total).index_add_(0, places[own], rows[own])
+        present = sums[:, -1] > 0.5
+        if not present.any():
+            return False
         means = sums[present, :-1] / sums[present, -1:]
         centre = means.mean(dim=0)
-        similarity = normalize(means - centre) @ (normalize(features, dim=0) - centre)
-        return str(self.classes[present.numpy()][int(similarity.argmax())])
+        similarity = normalize(means - centre) @ (normalize(image, dim=0) - centre)
+        return str(classes[present.numpy()][int(similarity.argmax())]) == label
+
+    return list(map(is_hit, features, labels, group_ids))
 
 
 def check_cue(
     hits: Sequence[bool], labels: Sequence[str], group_ids: Sequence[str]
 ) -> dict[str, Any]:
-    """Return how well a pretrained network recognises classes from one cue, such as shape alone.
-
-    The result holds the balanced accuracy, its interval and the chance level, all in percent, and
-    whether the cue counts as recognisable.
-    """
+    """Return the judge's balanced accuracy in percent, and whether the cue is recognisable."""
     chance = 1 / len(set(labels))
     above = statistics.above_chance(np.array([hits], float), labels)
-    value, low, high = (
-        chance + x for x in statistics.mean(above, group_ids, (-chance, 1 - chance))[:3]
-    )
+    lead = statistics.mean(above, group_ids, (-chance, 1 - chance))
+    value, low, high = (chance + each for each in lead[:3])
     shares = {"value": value, "low": low, "high": high, "chance": chance}
-    return {name: None if np.isnan(x) else 100 * x for name, x in shares.items()} | {
-        "is_there": bool(low > chance + LEAST_LEAD * (1 - chance))
-    }
+    percent = {name: None if np.isnan(x) else 100 * x for name, x in shares.items()}
+    return percent | {"is_there": bool(low > chance + LEAST_LEAD * (1 - chance))}

@@ -1,7 +1,4 @@
-"""This module defines `cues`, the test of whether a model relies on shape or on texture.
-
-Both studies and `shapebias audit` run this test.
-"""
+"""The images and the measures of the probe `cues`, which studies and audits both run."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,15 +7,10 @@ import numpy as np
 import pandas as pd
 
 from shapebias.evaluation import statistics
+from shapebias.evaluation.probes.cues import verdict
 from shapebias.evaluation.probes.cues.evidence import has_both_cues, hits_of
 from shapebias.evaluation.probes.cues.isolation import single_cue_images
-from shapebias.evaluation.probes.cues.verdict import (
-    FOLLOWS,
-    OF_CLASS,
-    WITH_IT,
-    WITHOUT_IT,
-    verdict_of,
-)
+from shapebias.evaluation.probes.cues.verdict import FOLLOWS, OF_CLASS, WITH_IT, WITHOUT_IT
 from shapebias.evaluation.probes.measures import Measure, Measures, Predictions, by_seed
 from shapebias.evaluation.probes.probe import Probe, ProbeInputs
 from shapebias.evaluation.probes.stimuli import (
@@ -33,12 +25,6 @@ from shapebias.spec.frozen import Study
 
 
 class Cues(Probe):
-    """Test a model on images that show only shape, only texture, only colour or only background.
-
-    The model also sees images with swapped backgrounds, and images with one class's shape and
-    another class's texture.
-    """
-
     title = "What each model relies on"
     explanation = (
         "First the model sees each cue alone, and the table gives the share of its accuracy above "
@@ -65,9 +51,8 @@ class Cues(Probe):
 
     def measures(self, predictions: Predictions, checks: Checks) -> Measures:
         found: Measures = {}
-        for condition in (
-            n for n in predictions.conditions if n not in (CONFLICT, SWAPPED, SAME_CLASS)
-        ):
+        pasted = (CONFLICT, SWAPPED, SAME_CLASS)
+        for condition in (name for name in predictions.conditions if name not in pasted):
             found[condition, "accuracy"] = predictions.accuracy(condition)
             if condition == CLEAN:
                 chance = 1 / predictions.rows.label[predictions.rows.condition == CLEAN].nunique()
@@ -82,7 +67,7 @@ class Cues(Probe):
         return found
 
     def verdict(self, measures: Measures) -> str:
-        return verdict_of(measures).name
+        return verdict.verdict_of(measures).name
 
     def in_table(self, measure: str) -> bool:
         return measure not in (WITH_IT, WITHOUT_IT)  # Their class differs from model to model.
@@ -109,9 +94,8 @@ class Cues(Probe):
 def _of_backgrounds(predictions: Predictions) -> Measures:
     """Return how much more often a class is predicted once an image has that class's background.
 
-    The control is the same image on a background from its own class. So a model that predicts one
-    class for every edited image shows no effect. Two further measures describe the class whose
-    background has the clearest effect.
+    The control is a background of the image's own class, so a model that gives all edited images
+    one class shows no effect. Two further measures describe the class with the clearest effect.
     """
     rows = predictions.rows[predictions.rows.condition == SWAPPED].set_index("path")
     hits = [predictions.hits([name], "texture") for name in (SWAPPED, SAME_CLASS)]
@@ -132,11 +116,7 @@ def _of_backgrounds(predictions: Predictions) -> Measures:
 
 
 def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
-    """Return the shape bias, and the shares of cue conflicts that shape and texture each win.
-
-    A cue conflict is an image with one class's shape and another class's texture. The shape bias is
-    NaN unless a pretrained network could recognise the classes from each cue alone (`has_cues`).
-    """
+    """Return each cue's share of the conflicts, and the shape bias if the images have both cues."""
     tables = {
         seed: table[table.condition == CONFLICT].set_index("path")
         for seed, table in predictions.tables.items()
@@ -148,10 +128,7 @@ def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
     hits = {seed: hits_of(table.loc[paths]) for seed, table in tables.items()}
 
     def share(cue: int, of_hits: bool = False) -> Measure:
-        """Return the share of the shape-versus-texture images that one of the two cues wins.
-
-        With `of_hits`, only the images that either cue wins count in the denominator.
-        """
+        """Return a cue's share of all conflicts, or of those that either cue wins."""
         values = {}
         for seed, (every, without) in hits.items():
             total, rest = (every.sum(), without.sum(axis=1)) if of_hits else (count, count - 1)
@@ -160,9 +137,8 @@ def _of_conflicts(predictions: Predictions, has_cues: bool) -> Measures:
         return followed._replace(values=by_seed(values).set_axis(paths, axis=1), is_graded=True)
 
     bias, shape, texture = share(0, of_hits=True), share(0), share(1)
-    # A model that recognises neither cue still wins half of the comparisons with each. So we cap
-    # the count behind the shape bias at the number of predictions that matched the shape or the
-    # texture.
+    # A model that recognises neither cue still wins half of the comparisons with each. So the count
+    # behind the shape bias is at most the number of predictions that matched a cue.
     counts = (each.sum(axis=1).mean() for each in (shape.values + texture.values, followed.values))
     values = bias.values if has_cues else bias.values * np.nan
     return {

@@ -1,10 +1,9 @@
-"""This module synthesises one image's texture on another's shape, after Gatys et al. (2016).
+"""Synthesises a donor's texture on another image's shape, after Gatys et al. (2016).
 
-We start from an image that shows only the shape. Its pixels are optimised until the Gram matrices
-of its feature maps match those of the donor, which is the image that supplies the texture. A
-texture synthesised with one network is easiest to recognise for networks of the same family, so we
-alternate between two. There is no content loss: the shape survives only because there are few
-steps. benchmarks/calibrate.py tests the constants.
+We start from the shape alone, and optimise its pixels until the Gram matrices of its feature maps
+match the donor's. Such a texture is easiest to recognise for the synthesis network's own family, so
+we alternate between two networks. There is no content loss: the shape survives only because there
+are few steps. benchmarks/calibrate.py tests the constants.
 """
 
 import math
@@ -22,11 +21,9 @@ from shapebias.models.classifier import Classifier
 from shapebias.spec.registry.judges import JUDGE
 
 SIZE = 224  # Smaller images are enlarged for synthesis, so that all textures are equally fine.
-DONOR_MARGIN = 0.2  # This is cropped from each side, since the object is usually near the centre.
+DONOR_MARGIN = 0.2  # Cropped from each side, since the object is usually near the centre.
 SHAPE_CONTRAST = 0.7  # The shape starts with this share of the donor's contrast.
-# A regular pattern is added at the start with this contrast, because stripes do not emerge from a
-# smooth image.
-PATTERN_CONTRAST = 0.25
+PATTERN_CONTRAST = 0.25  # A regular pattern is added at the start, as stripes would not emerge.
 STRIDES = (2, 4, 8, 16)  # The feature maps at these strides describe a texture.
 # The coarsest level gets little weight, because it also transfers parts such as eyes, and favours
 # models of the synthesis network's family the most.
@@ -38,14 +35,11 @@ STEPS, LEARNING_RATE = 20, 0.01
 # random shifts.
 SCALES, SHIFT = 4, 4
 COLOUR_AXES = ((1, 1, 1), (0.3, 0, -0.3), (-0.1, 0.2, -0.1))
-OVERFLOW_WEIGHT = 100  # This weights the penalty on pixel values outside 0..1.
+OVERFLOW_WEIGHT = 100  # Of the penalty on pixel values outside 0..1.
 
 
 def check_levels(model: Classifier) -> None:
-    """Raise a `UserError` unless a network can be used to synthesise textures.
-
-    The network must accept images of any size, and have feature maps at all of `STRIDES`.
-    """
+    """Refuse a network unless it takes any image size and has feature maps at all `STRIDES`."""
     side = SIZE - 2 * int(DONOR_MARGIN * SIZE)
     try:
         with torch.no_grad():
@@ -62,48 +56,39 @@ def check_levels(model: Classifier) -> None:
 
 
 def levels_of(model: Classifier, images: Tensor) -> list[Tensor]:
-    """Return the first `count` of the feature maps that describe a texture, from fine to coarse."""
+    """Return the feature maps that describe a texture, from fine to coarse."""
     net: Any = model.net.eval()
     scaled = (images - model.mean) / model.std
     scaled = scaled.contiguous(memory_format=model.memory_format)
     indices = list(range(len(STRIDES)))
     if isinstance(net, DenseNet):  # It has no forward_intermediates before timm 1.0.31.
         return list(FeatureListNet(net, tuple(indices), flatten_sequential=True)(scaled))
-    return list(
-        net.forward_intermediates(scaled, indices=indices, stop_early=True, intermediates_only=True)
-    )
+    early = {"stop_early": True, "intermediates_only": True}
+    return list(net.forward_intermediates(scaled, indices=indices, **early))
 
 
 class Goal:
-    """This class holds the target textures of a batch, as one network's Gram matrices.
+    """The donors' textures, as one network's Gram matrices.
 
-    For each feature map, the squared error of its Gram matrix is divided by the squared norm of the
-    target matrix. The texture loss is a weighted sum of these ratios.
+    The loss is a weighted sum over the feature maps, of each Gram matrix's relative squared error.
     """
 
     @torch.no_grad()
     def __init__(self, model: Classifier, donors: Tensor) -> None:
         self.model, levels = model, levels_of(model, donors)
-        # Channels differ a hundredfold in scale, so without rescaling a few would dominate the
-        # loss.
+        # Channels differ a hundredfold in scale, so without rescaling a few would dominate.
         stds = (level.std(dim=(2, 3), keepdim=True) + _std(level) / 3 + 1e-6 for level in levels)
         self.scales = [1 / (std.flatten(2) * std.flatten(2).mT) for std in stds]
         self.grams = self.grams_of(levels)
 
     def grams_of(self, levels: list[Tensor]) -> list[Tensor]:
-        """Return the Gram matrix of each feature map.
-
-        The channels are first rescaled by the same factors as for the image that supplies the
-        texture.
-        """
         flat = (level.flatten(2) for level in levels)
         return [f @ f.mT * (s / f.shape[2]) for f, s in zip(flat, self.scales, strict=True)]
 
     def gradient(self, pixels: Tensor, top: int, left: int) -> Tensor:
-        """Return the gradient of the texture loss, normalised to unit length for each image.
+        """Return each image's gradient under a shift by `top` and `left`, at unit length.
 
-        Without normalisation, the large first gradient would dominate all later ones in Adam's
-        averages. `top` and `left` set how the image is shifted before the network sees it.
+        Otherwise the large first gradient would dominate all later ones in Adam's averages.
         """
         pixels, size = pixels.detach().requires_grad_(), pixels.shape[2]
         shifted = pad(pixels, (SHIFT,) * 4, "reflect")[..., top : top + size, left : left + size]
@@ -129,10 +114,9 @@ class Goal:
 def synthesise_texture(
     synthesis_networks: Sequence[Classifier], shapes: Tensor, donors: Tensor, patterns: Tensor
 ) -> Tensor:
-    """Return a batch of images, each with the shape of one image and the texture of another.
+    """Return conflicts, from batches in 0..1. No result depends on the rest of its batch.
 
-    `donors` are the images that supply the textures, and `patterns` holds the `regular_pattern` of
-    each. All images are RGB in 0..1. No result depends on the other images in its batch.
+    `patterns` holds the `regular_pattern` of each donor.
     """
     side = shapes.shape[2]
     size = max(side, SIZE)
@@ -168,20 +152,14 @@ def _std(images: Tensor) -> Tensor:
 
 
 def _in_colours_of(donors: Tensor, shapes: Tensor) -> Tensor:
-    """Recolour each shape image to match the image that will supply its texture.
-
-    The result has the texture image's mean colour, and a fraction of its contrast.
-    """
+    """Give each shape its donor's mean colour, and a fraction of its contrast."""
     standardised = (shapes - shapes.mean(dim=(2, 3), keepdim=True)) / (_std(shapes) + 0.01)
     contrast = SHAPE_CONTRAST * _std(donors.mean(dim=1, keepdim=True))
     return donors.mean(dim=(2, 3), keepdim=True) + contrast * standardised
 
 
 def _summed(changes: list[Tensor]) -> Tensor:
-    """Add up the pixel changes that were optimised at several resolutions, and return them as RGB.
-
-    The changes are stored as brightness and two colour components (`COLOUR_AXES`).
-    """
+    """Add up the changes at all resolutions, and convert them from `COLOUR_AXES` to RGB."""
     total = changes[-1]
     for finer in reversed(changes[:-1]):
         total = finer + interpolate(total, finer.shape[2:], mode="bilinear")
