@@ -26,6 +26,7 @@ dependencies:
   - tabulate >=0.9
   - tenacity >=9.0
   - tensorboard >=2.18
+  - threadpoolctl >=3.5
   - tifffile >=2024.9
   - timm >=1.0.16
   - torchvision >=0.26

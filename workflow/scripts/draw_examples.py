@@ -1,7 +1,7 @@
-from shapebias.jobs.attempts import as_script
-from shapebias.report.figures.examples import write_examples
-from shapebias.study.graph import Graph
-from shapebias.study.storage.frozen_files import load_frozen
+import sys
 
-with as_script(snakemake.rule):
-    write_examples(Graph(load_frozen()))
+from shapebias.common.forkserver import call
+
+sys.exit(
+    call("shapebias.jobs.running:write_pages", snakemake.rule, "figures.examples:write_examples")
+)

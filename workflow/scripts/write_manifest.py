@@ -1,7 +1,12 @@
-from shapebias.jobs.attempts import as_script
-from shapebias.report.pages.datasheet import write_datasheet
-from shapebias.study.graph import Graph
-from shapebias.study.storage.frozen_files import load_frozen
+import sys
 
-with as_script(snakemake.rule):
-    write_datasheet(Graph(load_frozen()), snakemake.wildcards.dataset)
+from shapebias.common.forkserver import call
+
+sys.exit(
+    call(
+        "shapebias.jobs.running:write_pages",
+        snakemake.rule,
+        "pages.datasheet:write_datasheet",
+        snakemake.wildcards.dataset,
+    )
+)

@@ -1,7 +1,5 @@
-from shapebias.jobs.attempts import as_script
-from shapebias.report.publish import write_tables
-from shapebias.study.graph import Graph
-from shapebias.study.storage.frozen_files import load_frozen
+import sys
 
-with as_script(snakemake.rule):
-    write_tables(Graph(load_frozen()))
+from shapebias.common.forkserver import call
+
+sys.exit(call("shapebias.jobs.running:write_pages", snakemake.rule, "publish:write_tables"))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from shapebias.common import forkserver
 from shapebias.common.cache import close_to_others
 from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.common.hardware.sharing import visible_gpus
@@ -24,6 +25,14 @@ from shapebias.study.repeats import repeat_notes
 from shapebias.study.stages import STAGES
 from shapebias.study.storage import frozen_files, pruning
 
+SHARED_IMPORTS = (
+    *(f"shapebias.jobs.stages.{name}" for name in ("data", "train", "predict")),
+    "shapebias.jobs.running",
+    "shapebias.report.publish",
+    "sklearn.covariance",
+    "timm",
+)
+
 
 def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
     """Return the graph of the study's jobs and their dependencies.
@@ -37,6 +46,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
             return Graph(frozen_files.load_frozen())
         is_real = not workflow.output_settings.dryrun
         check_results_are_ours()
+        _share_imports(workflow)
         # If another process holds Snakemake's locks, change nothing: Snakemake will refuse to
         # start.
         is_alone = is_real and not any(Path(".snakemake", "locks").glob("*"))
@@ -60,6 +70,16 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
                 keep_manifest(name)
         overrules.hide_config_files(workflow)
         return graph
+
+
+def _share_imports(workflow: Any) -> None:
+    """Start a fork server if jobs run on this machine's CPU, with this Python.
+
+    Forking is unsafe on macOS, and after a library has initialised CUDA.
+    """
+    is_elsewhere = workflow.nodes or workflow.deployment_settings.deployment_method
+    if sys.platform == "linux" and not is_elsewhere and not visible_gpus():
+        forkserver.start(*SHARED_IMPORTS)
 
 
 def local_gpus(workflow: Any, config: Config) -> list[str]:

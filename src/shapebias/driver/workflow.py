@@ -12,6 +12,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from shapebias.common import forkserver
 from shapebias.common.digests import MISSING, warn_once
 from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.common.hardware.sharing import OFFERED
@@ -248,6 +249,8 @@ class Driver:
         if workflow.executor_plugin.name == "slurm":
             watch(workflow.scheduler._executor)
         is_local = workflow.executor_plugin.name == "local"
+        if not (is_local and self.needs_gpu):  # Splits alone need few of the server's imports.
+            os.environ.pop(forkserver.ADDRESS, None)
         os.environ[OFFERED] = " ".join(local_gpus(workflow, self.graph.study.config) * is_local)
         if not stamps.is_current(self.graph, "tables"):
             mark_as_outdated()

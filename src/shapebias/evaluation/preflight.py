@@ -115,7 +115,3 @@ def _run(trial: dict[str, Any]) -> dict[str, str]:
     else:
         check(Weights.model_validate_json(trial["weights"]), trial["size"])
     return {}
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,1 +1,3 @@
-"""This package does the work of each costly Snakemake job, as `python -m shapebias.jobs OUTPUT`."""
+"""The work of each Snakemake job, run as `python -m shapebias.jobs OUTPUT`."""
+
+START_AGAIN = 76  # With this exit code, a job asks for a new process.

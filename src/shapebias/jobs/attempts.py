@@ -1,8 +1,4 @@
-"""This module keeps notes on the last attempt at each unfinished job, for `shapebias status`.
-
-A job has up to two notes. It writes one itself, and the other is written by the driver (the
-Snakemake process that submits the jobs).
-"""
+"""Notes on the last attempt at each unfinished job, by the job and by the driver, for `status`."""
 
 import contextlib
 import json
@@ -10,13 +6,12 @@ import logging
 import os
 import re
 import socket
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from shapebias.common.errors import UserError, describe_failure, exit_on_user_error
+from shapebias.common import forkserver
 from shapebias.common.files import write_json, write_text
 from shapebias.common.hashing import digest
 from shapebias.spec.paths import STATE
@@ -33,49 +28,31 @@ def _path(output: str, writer: str) -> Path:
     return FOLDER / f"{digest(output)[:20]}.{writer}.json"
 
 
-def _write(output: str, writer: str, note: Note) -> None:
-    # If the disk is full, the job's own error is the one to report.
-    with contextlib.suppress(OSError):
+def _write(output: str, writer: str, **note: object) -> None:
+    if writer == JOB:
+        note |= {"slurm_id": os.getenv("SLURM_JOB_ID"), "host": socket.gethostname()}
+        note["pid"] = os.getpid()
+    with contextlib.suppress(OSError):  # If the disk is full, the job's own error is to be shown.
         write_json(_path(output, writer), {"output": output, "writer": writer, **note})
 
 
-def _job_note(cause: str | None) -> Note:
-    return {
-        "slurm_id": os.environ.get("SLURM_JOB_ID"),
-        "host": socket.gethostname(),
-        "pid": os.getpid(),
-        "cause": cause,
-    }
-
-
 def started(output: str, within: str | None = None) -> None:
-    """Record that this process has started the work that produces the file `output`.
-
-    If that work is one of several training runs in a single cluster job, `within` is the output of
-    that cluster job.
-    """
+    """Note the start of work on `output`. `within` is the output of the job that it shares."""
     _path(output, DRIVER).unlink(missing_ok=True)
-    _write(output, JOB, _job_note(None) | {"within": within})
+    _write(output, JOB, cause=None, within=within)
 
 
 def failed(output: str, cause: str) -> None:
-    _write(output, JOB, _job_note(cause))
+    _write(output, JOB, cause=cause)
 
 
 def succeeded(output: str) -> None:
     _path(output, JOB).unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def as_script(rule: str) -> Iterator[None]:
-    """Run a script that writes tables or pages, and keep the cause if a user's error stops it."""
-    with exit_on_user_error():
-        try:
-            yield
-        except (UserError, OSError) as error:
-            with contextlib.suppress(OSError):
-                write_text(FOLDER / f"{rule}.txt", describe_failure(error))
-            raise
+def script_failed(rule: str, cause: str) -> None:
+    with contextlib.suppress(OSError):
+        write_text(FOLDER / f"{rule}.txt", cause)
 
 
 def failed_scripts() -> dict[str, str]:
@@ -89,20 +66,17 @@ def forget_scripts() -> None:
 
 
 def is_running_here(note: Note) -> bool:
-    """Return whether a job is still running on this host, given the status note that it wrote."""
     if note["cause"] or note["host"] != socket.gethostname():
         return False
     try:
-        return (note.get("within") or note["output"]) in psutil.Process(note["pid"]).cmdline()
+        command = psutil.Process(note["pid"]).cmdline()
     except psutil.Error:
         return False
+    return (note.get("within") or note["output"]) in command or forkserver.SERVE in command
 
 
 def read_all() -> dict[tuple[str, str], Note]:
-    """Return the status notes of all unfinished jobs, skipping any note that cannot be read.
-
-    Each key is the job's output path and the note's writer: the job itself or the main process.
-    """
+    """Return the notes by their job's output and their writer."""
     notes = {}
     for path in FOLDER.glob("*.json"):
         # Skip a note that is damaged, or that was deleted because its job has just succeeded.
@@ -113,10 +87,7 @@ def read_all() -> dict[tuple[str, str], Note]:
 
 
 class SchedulerErrors(logging.Handler):
-    """This log handler saves what Snakemake reports about each failed job.
-
-    On a cluster without accounting, SLURM itself soon forgets why a job failed.
-    """
+    """Keeps what Snakemake reports of a failed job, which SLURM without accounting soon forgets."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if getattr(record, "event", None) != "job_error":
@@ -128,4 +99,4 @@ class SchedulerErrors(logging.Handler):
         elif refusal := REFUSAL.search(message):
             note["refusal"] = " ".join(refusal[1].split())
         for output in getattr(record, "output", [])[:1]:
-            _write(str(output), DRIVER, note)
+            _write(str(output), DRIVER, **note)

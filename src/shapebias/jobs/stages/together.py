@@ -25,8 +25,8 @@ from shapebias.common.hardware.devices import expects_gpu, host_memory
 from shapebias.common.parallel import thread_count
 from shapebias.data.loading.decoded import Layout
 from shapebias.data.loading.loader import HOST_SHARE, Shared
-from shapebias.jobs import attempts
-from shapebias.jobs.running import START_AGAIN, attempt
+from shapebias.jobs import START_AGAIN, attempts
+from shapebias.jobs.running import attempt
 from shapebias.jobs.stages.train import subsets, train
 from shapebias.spec.constants import STREAM
 from shapebias.spec.registry.regimes import KINDS

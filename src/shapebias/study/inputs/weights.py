@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from shapebias import __version__
+from shapebias.common import forkserver
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_text
 from shapebias.common.hashing import UNREADABLE, digest
@@ -181,7 +181,7 @@ def check_weights(others: Sequence[Weights], study: Study) -> None:
 def _ask_preflight(trials: Sequence[Mapping[str, object]]) -> dict[str, Any]:
     """Try out models or weights in a subprocess that may import torch. Return the last result."""
     result = subprocess.run(
-        [sys.executable, "-m", "shapebias.evaluation.preflight"],
+        forkserver.command("shapebias.evaluation.preflight:main"),
         input=json.dumps(trials),
         capture_output=True,
         text=True,
