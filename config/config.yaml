@@ -1,7 +1,7 @@
 # This file holds the default study, which is that of Brochu (2019): 864 training runs.
 # Unlike the paper, it keeps duplicates and the frames of one video in the same split; paper.yaml
 # restores the paper's random split. A file that you pass with --configfile overrides these values.
-# config/README.md explains every key.
+# docs/reference/keys.md explains every key.
 
 datasets:  # Each dataset is downloaded unless you give it a `path:`.
   dice:

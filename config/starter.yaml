@@ -36,7 +36,7 @@ search:
   method: halving       # After a few epochs, only the best third of the hyperparameter settings train on.
   # rounds: 0           # 0 stops the search from trying values beyond those in the grid.
 # speed: {runs_per_job: 8}   # Short runs can share a job. `shapebias plan` suggests how many.
-probes: [cues]          # measures whether each model relies on shape, texture or colour; see docs/probes.md
+probes: [cues]          # measures whether each model relies on shape, texture or colour; see docs/audit.md
 
 train:                  # Remove this section for a real study, which trains at 224 px for up to 100 epochs.
   image_size: 64

@@ -1,6 +1,6 @@
 # This study briefly trains the paper's ResNet-34 with its four regimes, on a sample of Dogs vs. Cats.
 datasets:  # plain_crop is off, because a 96 px crop at native resolution would often miss the animal.
-  dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
+  dvc: {path: data/dogs-vs-cats, split: plain, augmentation: {plain_crop: false}}
 styles: {path: data/paintings, engine: compact}
 grid:
   datasets: [dvc]

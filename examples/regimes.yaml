@@ -1,8 +1,8 @@
 # This study compares seven regimes in short runs with equal numbers of updates, over three seeds.
 # It also tests each model on unseen styles and on corrupted images.
 datasets:
-  dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
-  food101: {path: data/food-101, metric: top1, augmentation: {plain_crop: false}}
+  dvc: {path: data/dogs-vs-cats, split: plain, augmentation: {plain_crop: false}}
+  food101: {path: data/food-101, split: plain, metric: top1, augmentation: {plain_crop: false}}
 styles: {path: data/paintings, engine: compact}
 grid:
   datasets: [dvc, food101]

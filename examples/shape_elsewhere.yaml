@@ -1,8 +1,8 @@
 # This study measures how much in-distribution accuracy the `shape` regime costs, on two samples that
 # played no part in choosing its defaults.
 datasets:
-  dvc: {path: data/dogs-vs-cats, augmentation: {plain_crop: false}}
-  food101: {path: data/food-101, metric: top1, augmentation: {plain_crop: false}}
+  dvc: {path: data/dogs-vs-cats, split: plain, augmentation: {plain_crop: false}}
+  food101: {path: data/food-101, split: plain, metric: top1, augmentation: {plain_crop: false}}
 styles: {test: false}
 grid:
   datasets: [dvc, food101]

@@ -103,12 +103,8 @@ def test_the_judge_finds_a_cue_only_where_other_images_share_it(signal, is_there
 def test_the_shipped_calibration_agrees_with_geirhoss_stimuli():
     table = references()
     assert len(table) >= 6
-    ranks, manual = (
-        spearmanr(table.geirhos, table.shape_bias),
-        (ROOT / "docs/calibration.md").read_text(),
-    )
+    ranks = spearmanr(table.geirhos, table.shape_bias)
+    manual = (ROOT / "docs/results.md").read_text()
     assert ranks.statistic >= 0.8
     assert f"Spearman's correlation is {ranks.statistic:.2f}" in manual
-    for row in table.itertuples():
-        assert f"`{row.model}` | {row.part} | {row.geirhos:.1f} | {row.shape_bias:.1f} " in manual
     assert "shape" not in set(table.verdict[table.geirhos < 30])

@@ -1,5 +1,5 @@
 # This study fine-tunes ResNet-18 on maize leaves, in which the background gives one disease away.
-# For the other rows of the table in docs/results.md, put another dataset into `grid.datasets`. Train
+# For the other datasets of docs/results.md#shortcuts, change `grid.datasets`. Train
 # `cells` for 6 epochs, `art` and `dishes` for 5, and `pacs` and `pets` for 2.
 
 datasets:
