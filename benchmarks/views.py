@@ -44,10 +44,10 @@ def main(folder: Path) -> None:
         fields |= {"average_weights": kind.average_weights}
         spec = run_spec("resnet18", "float32").model_copy(update=fields)
         trainer = Trainer(
-            spec, model, both if kind.adapts else subset, subset, device, teaching=teaching
+            spec, model, both if kind.has_teacher else subset, subset, device, teaching=teaching
         )
         model.train()
-        own = halved if kind.adapts else batches
+        own = halved if kind.has_teacher else batches
         return lambda: [trainer._step(trainer.regime.prepare_batch(b.to(device), 0)) for b in own]
 
     mixing = [name for name, kind in REGIMES.items() if kind.views]

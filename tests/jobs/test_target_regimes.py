@@ -9,7 +9,7 @@ from stored import text_of
 from support import JobFailed, StudyFolder, picture, read_csv, save
 
 import shapebias
-from shapebias.common.errors import Interrupted
+from shapebias.common.errors import Interrupted, UserError
 from shapebias.jobs.inputs import open_target
 from shapebias.models.classifier import Classifier
 from shapebias.spec import records
@@ -17,6 +17,16 @@ from shapebias.study.inputs.trained_on import seen_by
 from shapebias.training.stopping import StopRequest
 
 ON_TARGET = {"regime": "dann", "train": {"dann_domain": "unlabelled"}}
+ALIGN = """
+import shapebias
+
+class Align(shapebias.Regime):
+    def batch_loss(self, batch, logits, features):
+        is_target = batch.domains == 1
+        gap = (features[is_target].mean(0) - features[~is_target].mean(0)).square().mean()
+        with_label = (batch.labels[is_target] >= 0).float().mean()
+        return gap, {"target_share": is_target.float().mean(), "with_label": with_label}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -27,11 +37,13 @@ def adapted_once(tiny_config, inputs, checked, made_once):
             for tint, label in enumerate(("cat", "dog")):
                 for n in range(4):
                     save(folder / f"{name}/{label}/{n}.png", picture((name, label, n), tint=tint))
+        (folder / "align.py").write_text(ALIGN)
         pets = {"unlabelled": "new", "extra_tests": {"field": "field"}}
         StudyFolder(folder, tiny_config).change(
             datasets={"pets": pets | {"augmentation": {"right_angle_turns": True}}},
             models={"resnet18": {"weights": str(inputs / "resnet18.pth")}},
-            grid={"regimes": ["base", "frozen", "color_jitter", "adapt"]},
+            grid={"regimes": ["base", "frozen", "color_jitter", "adapt", "own"]},
+            regimes={"own": {"class": "align.py:Align", "targets": ["unlabelled"]}},
             variants={
                 "on_target": ON_TARGET,
                 "large": {"regime": "frozen", "model": "resnet18", "train": {"image_size": 64}},
@@ -59,7 +71,7 @@ def weights(study, *regimes):
 
 
 def test_no_label_of_a_target_image_reaches_training(adapted):
-    expected = weights(adapted, "adapt", "on_target")
+    expected = weights(adapted, "adapt", "on_target", "own")
     for file in (adapted.folder / "new").glob("*/[01].png"):
         file.rename(
             adapted.folder
@@ -69,13 +81,13 @@ def test_no_label_of_a_target_image_reaches_training(adapted):
         )
     for name in ("results", "cache/embed"):
         shutil.rmtree(adapted.folder / name)
-    assert weights(adapted, "adapt", "on_target") == expected
+    assert weights(adapted, "adapt", "on_target", "own") == expected
     with contextlib.chdir(adapted.folder):
         (run,) = runs_of("adapt")(adapted.graph())
         samples, _ = open_target(run, "unlabelled")
     assert not any(word in repr(samples) for word in ("'cat", "'dog", ".png"))
     save(adapted.folder / "new/one more.png")
-    assert not set(weights(adapted, "adapt", "on_target")) & set(expected)
+    assert not set(weights(adapted, "adapt", "on_target", "own")) & set(expected)
 
 
 @pytest.mark.parametrize("regime", ["adapt", "on_target", "color_jitter", "frozen"])
@@ -93,6 +105,38 @@ def test_a_run_resumes_to_the_same_weights(adapted, regime, monkeypatch):
             adapted.work(runs_of(regime))
         assert list(adapted.folder.glob("results/runs/**/checkpoint.pt"))
     assert weights(adapted, regime) == expected
+
+
+def shares(study, run):
+    history = read_csv(study.folder / run.folder / records.HISTORY).astype(float)
+    return history.target_share[0], history.with_label[0]
+
+
+def test_a_users_regime_gets_the_target_images_that_it_asks_for(adapted):
+    (run,) = runs_of("own")(adapted.graph())
+    assert shares(adapted, run) == (0.5, 0)
+    assert "8 unlabelled target images" in text_of(adapted.folder / "results/report.html", "answer")
+    with contextlib.chdir(adapted.folder):
+        assert (
+            seen_by(run.folder).digests
+            == seen_by(runs_of("adapt")(adapted.graph())[0].folder).digests
+        )
+    adapted.change(regimes={"own": {"targets": ["labelled"]}})
+    with pytest.raises(UserError, match=r"datasets\.pets\.labelled"):
+        adapted.graph()
+    adapted.change(datasets={"pets": {"labelled": {"field": 4}}})
+    graph = adapted.work(lambda graph: [t for t in graph.goals if t.cell.regime == "own"])
+    (jobs,) = (jobs for jobs in graph.cell_jobs if jobs.cell.regime == "own")
+    assert jobs.runs[0].spec.unlabelled is None
+    assert shares(adapted, jobs.runs[0]) == (0.5, 1)
+    tested = read_csv(adapted.folder / jobs.selections[0].folder / records.EXTRA_TESTS).path
+    trained = graph.study.targets["pets"]["labelled"].files["extra_field"]
+    assert (len(trained), len({*tested, *trained}), len(tested)) == (4, 8, 4)
+
+
+def test_a_linear_head_has_no_hyperparameters(adapted):
+    runs = adapted.table("tables/runs.csv").set_index("regime")
+    assert list(runs.classifier_rate[["base", "frozen"]]) == ["0.001", ""]
 
 
 def test_further_seeds_and_settings_of_frozen_run_no_backbone(adapted, monkeypatch):

@@ -3,6 +3,7 @@
 from support import ROOT
 
 from shapebias.spec.config.validation import read_study_file, validate
+from shapebias.spec.records import spec_of
 from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
 from shapebias.study.inputs.identify import identify
@@ -24,3 +25,17 @@ def test_how_a_number_is_spelt_changes_no_name(study):
         for value in ("1e-4", 0.0001, "1.0E-04")
     ]
     assert names[0] == names[1] == names[2]
+
+
+def test_heads_and_given_models_keep_their_names_and_their_old_records(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("shapebias.study.inputs.identify.check_weights", lambda *_: None)
+    grid = {"datasets": ["dvc"], "models": ["resnet34"], "regimes": ["frozen"]}
+    config = validate({"grid": grid, "given": {"theirs": {"model": "resnet18"}}})
+    head, given = (run.spec for run in Graph(identify(config)).all_runs)
+    assert head.folder == "linear_head_7c045d4639/seed0"
+    assert given.folder == "untrained_8140e0d9ad/seed0"
+    for spec in (head, given):
+        assert "setting" not in spec.model_dump()
+        stored = spec.model_dump() | spec.hashed_with | {"optimizer": "adam"}
+        assert spec_of({"spec": stored}).model_dump() == spec.model_dump()

@@ -148,7 +148,7 @@ def export(
     model = trained.load(run)
     if not (record := records.read_record(model.folder / records.RUN)):
         raise UserError(f"{run} is an exported model already.")
-    spec = records.spec_of(record)
+    spec = records.fitted_spec_of(record)
     with folder.new_folder(directory) as draft:
         images = _images_to_check(model, check_on) if onnx else None
         familiarity = with_safeguards(model, choose_device("cpu"))

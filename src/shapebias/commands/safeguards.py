@@ -27,7 +27,7 @@ NO_SITES = "The column `unfamiliar` does not count the model's target images as 
 def images_of(model: TrainedModel) -> RunImages:
     """Return a run's images. Finding or opening them raises a `UserError` if they are gone."""
     record = records.read_record(model.folder / records.RUN)
-    spec = records.spec_of(record) if record else None
+    spec = records.fitted_spec_of(record) if record else None
     origin = origin_of(model.folder, spec) if spec else None
     if not (spec and origin):
         raise UserError(f"No study lists the images of {model.folder}.")
@@ -43,7 +43,7 @@ def with_safeguards(model: TrainedModel, device: torch.device) -> Familiarity | 
     """Set the model's calibration, and return its familiarity. Print what cannot be had."""
     familiarity = Familiarity.read(model.folder)
     record = records.read_record(model.folder / records.RUN)
-    spec = record and records.spec_of(record)
+    spec = record and records.fitted_spec_of(record)
     if record and not model.calibration:
         with contextlib.suppress(UserError):
             model.calibration = fit_calibration(model.classifier, images_of(model), device)

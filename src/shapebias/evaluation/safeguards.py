@@ -23,7 +23,7 @@ from shapebias.models.trained import framing_of
 from shapebias.spec.calibration import SOURCE, TARGET, Calibration
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE
-from shapebias.spec.specs import RunSpec, TargetSpec
+from shapebias.spec.specs import FittedSpec, TargetSpec
 from shapebias.training.frozen.features import Features
 
 MOST_IMAGES = 4000  # So many images are enough to describe a split or a site.
@@ -36,7 +36,7 @@ class RunImages:
     study: Study
     dataset: str
     table: ImageTable
-    spec: RunSpec
+    spec: FittedSpec
     open_pack: Callable[[str], Shards]
 
     def source(self, split: str) -> Subset:
@@ -74,7 +74,7 @@ class RunImages:
         return Subset(examples, self.table.classes, {BASE: images}, framing_of(self.spec))
 
 
-def is_complete(familiarity: Familiarity | None, spec: RunSpec) -> bool:
+def is_complete(familiarity: Familiarity | None, spec: FittedSpec) -> bool:
     """Return False if the record is missing, or lacks the target images as those of 0.3.0 do."""
     has_targets = bool(spec.unlabelled or spec.labelled)
     return familiarity is not None and bool(familiarity.sites) == has_targets

@@ -16,7 +16,7 @@ from shapebias.models.weight_files import load_all, read_state
 from shapebias.spec import exports, records
 from shapebias.spec.calibration import Calibration
 from shapebias.spec.registry.model_sources import SAVED_TAG
-from shapebias.spec.specs import Conversion, RunSpec, TimmConfig
+from shapebias.spec.specs import Conversion, FittedSpec, TimmConfig
 
 
 class TrainedModel(nn.Module):
@@ -61,7 +61,7 @@ def load(run: str | PathLike[str]) -> TrainedModel:
     path = Path(run).expanduser()
     folder = path.parent if path.is_file() else path
     if record := records.read_record(folder / records.RUN):
-        model, spec = load_trained(folder), records.spec_of(record)
+        model, spec = load_trained(folder), records.fitted_spec_of(record)
         white = Conversion(white_level=record.get("white_level"))
         conversion = spec.photos.source.conversion.with_defaults(white)
         framing, calibration = framing_of(spec), Calibration.of_run(folder, record)
@@ -101,7 +101,7 @@ def _conversion(own: dict[str, Any]) -> Conversion:
     return Conversion(**{key: own[key] for key in Conversion.model_fields if key in own})
 
 
-def framing_of(spec: RunSpec) -> Framing:
+def framing_of(spec: FittedSpec) -> Framing:
     """Return how a run resizes and crops images for validation, testing and prediction."""
     return Framing.named(spec.framing, spec.image_size)
 
@@ -125,7 +125,7 @@ def load_trained(folder: Path) -> Classifier:
         raise UserError(
             f"{problem}. Restore it from a backup, or delete its folder to train again."
         )
-    spec, stored = records.spec_of(record), record["normalisation"]
+    spec, stored = records.fitted_spec_of(record), record["normalisation"]
     scaling = Normalisation(tuple(stored["mean"]), tuple(stored["deviation"]))
     classes = len(record["classes"])
     if spec.is_joined:

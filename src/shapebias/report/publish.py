@@ -125,7 +125,7 @@ def _publish_predictions(study: Study, outcome: Outcome) -> None:
     by_test_set = outcome.by_test_set(study, with_probabilities=True)
     for seed in study.config.grid.seeds:
         path = Path(paths.PREDICTIONS.format(**outcome.cell._asdict(), seed=seed))
-        own = study.config.grid.seeds[0] if outcome.is_one_run else seed
+        own = study.config.grid.seeds[0] if outcome.row.is_one_run else seed
         tables = [each[own] for each in by_test_set.values() if own in each]
         rows = pd.concat(tables) if tables else pd.DataFrame()
         more = [name for name in rows if name.startswith(records.PROBABILITY) or name == "fold"]

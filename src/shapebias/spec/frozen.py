@@ -18,6 +18,7 @@ from shapebias.spec.registry import probes
 from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, LABELLED, STYLIZED, UNLABELLED
+from shapebias.spec.rows import HeadRow
 from shapebias.spec.specs import (
     PREDICT_VERSION,
     OwnRegimeSpec,
@@ -211,16 +212,21 @@ class Study(Frozen):
 
     def backbones_of(self, model: str, row: str) -> list[Weights]:
         """Return the frozen backbones of a row's head or teacher. Other rows have none."""
-        if self.config.rows[row].method.is_head:
+        if isinstance(self.config.rows[row], HeadRow):
             return [self.models[name] for name in backbones_in(model)]
         return [self.teachers[name] for name in self.config.rows[row].teachers]
 
-    def weights_title(self, model: str) -> str:
+    def weights_title(self, model: str, row: str) -> str:
+        """Describe the weights that a row starts from."""
+        if row in self.given:
+            return self.given[row].title
+        if self.config.rows[row].has_loop and not self.config.rows[row].train.pretrained:
+            return "none"
         return " and ".join(self.models[name].title for name in backbones_in(model))
 
     @property
     def has_label_curves(self) -> bool:
-        has_features = any(row.method.is_head or row.teachers for row in self.config.rows.values())
+        has_features = any(isinstance(r, HeadRow) or r.teachers for r in self.config.rows.values())
         return has_features and any(self.extra_tests.values()) and self.first_format > 2
 
     def shifted_sets(self, dataset: str) -> dict[str, str]:

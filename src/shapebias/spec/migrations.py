@@ -21,7 +21,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.files import read_json, write_json
 from shapebias.common.hashing import digest
 from shapebias.spec.paths import RESULTS, STATE
-from shapebias.spec.specs import ProbingSpec, SelectionSpec
+from shapebias.spec.specs import ModelSpec, ProbingSpec, SelectionSpec
 
 Json = dict[str, Any]
 REMOVED_PROBE = "cue_conflict"
@@ -60,6 +60,11 @@ def migrate_run_spec(spec: Json) -> Json:
     """Return a run's stored settings, adding the name of its learning-rate schedule if missing."""
     is_cosine, is_plateau = spec.get("warmup_epochs") is not None, spec.get("plateau_epochs")
     return {"schedule": "cosine" if is_cosine else "plateau" if is_plateau else "milestones"} | spec
+
+
+def without_placeholders(spec: Json, kind: type[ModelSpec]) -> Json:
+    """Drop the training fields that release 0.3 made up for linear heads and given models."""
+    return {key: value for key, value in spec.items() if key in kind.model_fields}
 
 
 def migrate_export(config: Json, card: Path) -> Json:

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 from shapebias.common.digests import Problem, problems_in
 from shapebias.common.files import check_format, read_json, write_json
-from shapebias.spec.migrations import migrate_run_spec
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.migrations import migrate_run_spec, without_placeholders
+from shapebias.spec.registry.regimes import GIVEN, KINDS
+from shapebias.spec.specs import FittedSpec, GivenSpec, HeadSpec, ModelSpec, RunSpec
 
 RECORD_FORMAT = 1
 RUN, HISTORY, MODEL = "run.json", "history.csv", "model.safetensors"
@@ -49,8 +50,15 @@ def read_record(path: Path) -> Record | None:
     return record
 
 
-def spec_of(record: Record) -> RunSpec:
-    """Return the training settings that are stored in a run's JSON summary (`run.json`)."""
+def spec_of(record: Record) -> ModelSpec:
+    if record["spec"]["regime"] == GIVEN:
+        return GivenSpec(**without_placeholders(record["spec"], GivenSpec))
+    return fitted_spec_of(record)
+
+
+def fitted_spec_of(record: Record) -> FittedSpec:
+    if KINDS[record["spec"]["regime"]].is_head:
+        return HeadSpec(**without_placeholders(record["spec"], HeadSpec))
     return RunSpec(**migrate_run_spec(record["spec"]))
 
 

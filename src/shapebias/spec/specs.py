@@ -1,6 +1,6 @@
-"""This module defines specs. A spec holds all the settings that determine a job's result.
+"""The specs of all kinds of job.
 
-A result's folder is named by the digest (hash) of its spec. So a spec leaves out whatever does not
+A result's folder is named by the digest of its spec. So a spec leaves out whatever does not
 determine the result: paths, workers, the device and cluster resources.
 
 When you add a field, give it the default that existing results implied. Digests omit default
@@ -9,7 +9,7 @@ result, raise the `..._VERSION` constant for that kind of job.
 """
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, SerializationInfo, model_serializer
 
@@ -28,7 +28,6 @@ FEATURES_VERSION = 1
 CURVE_VERSION = 1
 CAUSES_VERSION = 1
 
-
 Views = tuple[tuple[str, float], ...]  # Each view's name, with its share of the images.
 
 
@@ -41,12 +40,12 @@ class Spec(BaseModel):
 
 
 class Conversion(Spec):
-    """This says how a set of scientific image files is converted to 8-bit RGB."""
+    """How a set of scientific image files is converted to 8-bit RGB."""
 
-    white_level: int | None = None  # This is the value of white in unsigned 16-bit files.
-    # These are the values of black and white in DICOM files, and in float or signed TIFF files.
+    white_level: int | None = None  # The value of white in unsigned 16-bit files.
+    # The values of black and white in DICOM files, and in float or signed TIFF files.
     value_range: tuple[float, float] | None = None
-    pages: tuple[int, ...] = ()  # These pages of a stack are read, counted from 1.
+    pages: tuple[int, ...] = ()  # The pages of a stack to read, counted from 1.
     # `value_range` is in the values of a DICOM file that is stored like this. Other DICOM files are
     # converted to that first. Without these two, each file's values are used as they are.
     bits_stored: int | None = None
@@ -66,21 +65,19 @@ class Conversion(Spec):
         return fields
 
     def with_defaults(self, other: "Conversion") -> "Conversion":
-        """Return a copy that takes each setting that is missing here from `other`."""
         return Conversion(**{key: value or getattr(other, key) for key, value in self})
 
 
-PLAIN = Conversion()  # This suits ordinary 8-bit images.
+PLAIN = Conversion()  # For ordinary 8-bit images.
 
 
 class Source(Conversion):
-    """This identifies a set of images by a hash of its files, or by how to download or draw it."""
+    """A set of images, identified by a hash of its files, or by how to download or draw it."""
 
     kind: Literal["folder", "download", "rendered"]
     id: str
-    # This is the first version of the image reader that decodes all of the set's files correctly.
-    reader: int = 1
-    kept_split: str | None = None  # This is the digest of the manifest that `keep_split` names.
+    reader: int = 1  # The first version of the image reader that decodes all its files correctly.
+    kept_split: str | None = None  # The digest of the manifest that `keep_split` names.
 
     @property
     def conversion(self) -> Conversion:
@@ -88,16 +85,16 @@ class Source(Conversion):
 
 
 class TimmConfig(Spec):
-    """This holds the settings from the `config.json` beside a timm model's weights."""
+    """The settings in the `config.json` beside a timm model's weights."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    arguments: str  # These are the arguments of `timm.create_model`, as JSON.
+    arguments: str  # Those of `timm.create_model`, as JSON.
 
 
 class WeightsSpec(Spec):
     architecture: str
-    source: str  # This is "sha256:..." for a file, and otherwise the name of the publisher.
+    source: str  # "sha256:..." for a file, and otherwise the name of the publisher.
     config: TimmConfig | None = None
 
 
@@ -111,13 +108,11 @@ class SplitSpec(Spec):
     seed: int
     mode: str
     group_pattern: str | None
-    # This is a digest of the detected duplicates and sequences that must stay in one split.
-    found_groups: str | None = None
-    # Under `similar` and `copies`, version 1 keeps the copies together that an earlier release
-    # found.
+    found_groups: str | None = None  # A digest of the duplicates and sequences that stay together.
+    # Under `similar` and `copies`, version 1 keeps together the copies that release 0.3 found.
     version: int = 1
-    fold: int = 0  # Under cross-validation, this fold is tested on. The first is 1.
-    fold_images: str | None = None  # This is a digest of the split that the fold gives each image.
+    fold: int = 0  # Under cross-validation, the fold to test on. The first is 1.
+    fold_images: str | None = None  # A digest of the split that the fold gives each image.
 
     @property
     def finds_copies(self) -> bool:
@@ -125,13 +120,11 @@ class SplitSpec(Spec):
 
     @property
     def name(self) -> str:
-        """Return the value of the study file's key `split` that produces this split."""
+        """The value of the study file's key `split` that produces this split."""
         return "auto" if self.found_groups and self.mode != "official" else self.mode
 
 
 class BankSpec(Spec):
-    """These settings determine a style bank: the stored feature statistics of all the paintings."""
-
     paintings: Source
     engine: str
     encoder: WeightsSpec
@@ -159,10 +152,7 @@ class AugmentationSpec(Spec):
 
 
 class TargetSpec(Spec):
-    """This identifies a set of target images, which come from where the model will be used.
-
-    The id of an unlabelled set depends only on the files' content, and never on their folders.
-    """
+    """A set of target images. An unlabelled set's id depends only on the files' content."""
 
     id: str
     count: int
@@ -170,8 +160,6 @@ class TargetSpec(Spec):
 
 
 class FeaturesSpec(Spec):
-    """These settings determine the stored features that a frozen network gives some images."""
-
     images: PackSpec
     # A run's spec names the split that it uses. Features are stored for whole packs, with None.
     split: SplitSpec | None
@@ -182,7 +170,7 @@ class FeaturesSpec(Spec):
 
 
 class Setting(Spec):
-    """This holds one combination of the hyperparameters that a study searches over."""
+    """One combination of the hyperparameters that a study searches over."""
 
     classifier_rate: float
     backbone_rate: float
@@ -192,17 +180,9 @@ class Setting(Spec):
 
     @property
     def label(self) -> str:
-        if not self.classifier_rate:
-            return "untrained"
-        if not self.backbone_rate:
-            return "linear_head"
         adversarial = "" if self.dann_lambda is None else f"_lambda{self.dann_lambda:g}"
         rates = f"lr{self.classifier_rate:g}-{self.backbone_rate:g}"
         return f"{rates}_wd{self.weight_decay:g}_gamma{self.gamma:g}{adversarial}".replace("+", "")
-
-
-UNTRAINED = Setting(classifier_rate=0, backbone_rate=0, weight_decay=0, gamma=0, dann_lambda=None)
-LINEAR_HEAD = Setting(classifier_rate=1, backbone_rate=0, weight_decay=0, gamma=0, dann_lambda=None)
 
 
 class OnlineSpec(Spec):
@@ -213,59 +193,39 @@ class OnlineSpec(Spec):
 
 
 class OwnRegimeSpec(Spec):
-    name: str  # This is the name of the user's class.
-    source: str  # This is the full text of the file that defines the class.
+    name: str  # The name of the user's class.
+    source: str  # The full text of the file that defines it.
 
 
-class RunSpec(Spec):
+class ModelSpec(Spec):
+    """What every run states: its model, and the images that it uses.
+
+    Its three kinds are `RunSpec`, `HeadSpec` and `GivenSpec`.
+    """
+
+    hashed_with: ClassVar[dict[str, Any]] = {}  # Constants that are hashed into the folder's name.
+
     photos: PackSpec
-    stylized: StylizedSpec | None  # It is None if the run uses no images stylized in advance.
     split: SplitSpec
     model: WeightsSpec
     regime: str
-    setting: Setting
-    augmentation: AugmentationSpec
-    image_size: int
     batch_size: int
-    max_epochs: int
-    patience: int
-    # The fields of each schedule already tell it from the others, so it is left out of digests.
-    schedule: str = "milestones"
-    milestones: tuple[int, ...]  # It is empty unless the schedule is `milestones`.
     seed: int
     version: int
-    precision: str = "float32"
-    plateau_epochs: int | None = None  # Only the plateau schedule sets this.
-    equal_updates: bool = False
-    # These are the domains to validate on, if they differ from those that the regime trains on.
-    validation: tuple[str, ...] | None = None
-    dann_head: str = "linear"
-    dann_ramp: bool = False
-    online: OnlineSpec | None = None
-    optimizer: str = "adam"
-    framing: str = "squash"
-    warmup_epochs: float | None = None  # Only the cosine schedule sets this.
-    views: Views | None = None
-    # It is "own", "shifted", or None to validate without views.
-    validation_views: str | None = None
-    anchor: float = 0
-    average_weights: bool = False
-    own_regime: OwnRegimeSpec | None = None
-    frozen_stages: int = 0
-    class_weights: bool = False
-    select_by: str = "top1"
+    recipe: int = 1  # The regime's own version.
     pretrained: bool = True
-    max_updates: int | None = None
+    stylized: StylizedSpec | None  # None if the run uses no images stylized in advance.
+    views: Views | None = None
+    # The domains to validate on, if they differ from those that the regime trains on.
+    validation: tuple[str, ...] | None = None
+    validation_views: str | None = None  # "own", "shifted", or None to validate without views.
     unlabelled: TargetSpec | None = None
-    target_validation: TargetSpec | None = None  # These images replace the validation split.
-    # These are the features of the run's teacher, or of its own backbone if that is frozen.
-    features: FeaturesSpec | None = None
-    max_batches: int | None = None  # Only pilot runs set this limit on training and validation.
-    more_features: tuple[FeaturesSpec, ...] = ()  # These are of any further backbones.
     labelled: TargetSpec | None = None
-    # This is a digest of each target image's site and group, for a regime that depends on them.
+    target_validation: TargetSpec | None = None  # These images replace the validation split.
+    # A digest of each target image's site and group, for a regime that depends on them.
     target_layout: str | None = None
-    recipe: int = 1  # This is the regime's own version.
+    features: FeaturesSpec | None = None  # Those of a head's first backbone, or of a teacher's.
+    more_features: tuple[FeaturesSpec, ...] = ()
 
     @property
     def targets(self) -> list[TargetSpec]:
@@ -276,41 +236,124 @@ class RunSpec(Spec):
         return (self.features, *self.more_features) if self.features else ()
 
     @property
-    def is_joined(self) -> bool:
-        """Return whether the run's own model, and not its teacher, has several backbones."""
-        return bool(self.more_features) and self.setting == LINEAR_HEAD
+    def hyperparameters(self) -> dict[str, float | None]:
+        return dict.fromkeys(Setting.model_fields)
+
+    @property
+    def name(self) -> str:
+        """What tells the run from the others of its cell and seed."""
+        raise NotImplementedError
 
     @property
     def label(self) -> str:
-        """Return the readable start of the run's folder."""
-        return (
-            f"fold{self.split.fold}_{self.setting.label}" if self.split.fold else self.setting.label
-        )
+        return f"fold{self.split.fold}_{self.name}" if self.split.fold else self.name
 
     @cached_property
     def folder(self) -> str:
-        """Return the run's folder, as `<hyperparameters>_<hash of its settings>/seed<number>`.
+        """`<label>_<hash>/seed<number>`. Runs that differ only in their seed share a parent."""
+        fields = self.model_dump(exclude_defaults=True, exclude={"seed", "schedule"})
+        return f"{self.label}_{digest(self.hashed_with | fields)[:10]}/seed{self.seed}"
 
-        Runs that differ only in their seed share the parent folder.
-        """
-        identity = digest(self.model_dump(exclude_defaults=True, exclude={"seed", "schedule"}))
-        return f"{self.label}_{identity[:10]}/seed{self.seed}"
+
+def _placeholders(rate: float, **more: int) -> dict[str, Any]:
+    """Return the dummy training fields that release 0.3 hashed into the names of loopless runs."""
+    setting = Setting(
+        classifier_rate=rate, backbone_rate=0, weight_decay=0, gamma=0, dann_lambda=None
+    )
+    augmentation = AugmentationSpec(color_jitter=0, rotation=0, min_crop=1, plain_crop=False)
+    return {
+        "setting": setting.model_dump(),
+        "augmentation": augmentation.model_dump(exclude_defaults=True),
+        **{"max_epochs": 0, "patience": 0, "milestones": (), **more},
+    }
+
+
+class GivenSpec(ModelSpec):
+    """A model that was trained elsewhere, and is only scored."""
+
+    hashed_with = _placeholders(rate=0, image_size=0)
+
+    @property
+    def name(self) -> str:
+        return "untrained"
+
+
+class FittedSpec(ModelSpec):
+    """A model that the study fits and stores."""
+
+    image_size: int
+    framing: str = "squash"
+    class_weights: bool = False
+    select_by: str = "top1"
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether the model itself, and not its teacher, has several backbones."""
+        return False
+
+
+class HeadSpec(FittedSpec):
+    """A linear head on the stored features of frozen backbones."""
+
+    hashed_with = _placeholders(rate=1)
+
+    @property
+    def name(self) -> str:
+        return "linear_head"
+
+    @property
+    def is_joined(self) -> bool:
+        return bool(self.more_features)
+
+
+class RunSpec(FittedSpec):
+    """A network that the training loop trains."""
+
+    setting: Setting
+    augmentation: AugmentationSpec
+    max_epochs: int
+    patience: int
+    # The fields of each schedule already tell it from the others, so it is left out of digests.
+    schedule: str = "milestones"
+    milestones: tuple[int, ...]  # Empty unless the schedule is `milestones`.
+    plateau_epochs: int | None = None  # Only the plateau schedule sets this.
+    warmup_epochs: float | None = None  # Only the cosine schedule sets this.
+    precision: str = "float32"
+    optimizer: str = "adam"
+    equal_updates: bool = False
+    dann_head: str = "linear"
+    dann_ramp: bool = False
+    online: OnlineSpec | None = None
+    anchor: float = 0
+    average_weights: bool = False
+    own_regime: OwnRegimeSpec | None = None
+    frozen_stages: int = 0
+    max_updates: int | None = None
+    max_batches: int | None = None  # Only pilot runs set this limit on training and validation.
+
+    @property
+    def name(self) -> str:
+        return self.setting.label
+
+    @property
+    def hyperparameters(self) -> dict[str, float | None]:
+        return self.setting.model_dump()
 
 
 class SelectionSpec(Spec):
-    """This lists the training runs from which the best is chosen, and what to test that run on."""
+    """The runs from which the best is chosen, and what to test it on."""
 
     runs: tuple[str, ...]
-    stylized: StylizedSpec | None  # It is None in a study without paintings.
+    stylized: StylizedSpec | None  # None in a study without paintings.
     version: int
     with_control: bool = False  # Whether to also predict the stylized test set's crops, unstylized.
-    # This identifies each test set that the runs' own specs do not, by its name.
+    # The name and digest of each test set that the runs' own specs do not cover.
     test_sets: tuple[tuple[str, str], ...] = ()
 
 
 class LabelCurveSpec(Spec):
     backbones: tuple[FeaturesSpec, ...]
-    table: str  # This is the digest of the dataset's table of images.
+    table: str  # The digest of the dataset's image table.
     seed: int
     version: int
 
@@ -322,22 +365,14 @@ class CausesSpec(Spec):
 
 
 class DecisionSpec(Spec):
-    """These settings determine which hyperparameters the search tries after the listed runs."""
-
     runs: tuple[str, ...]
-    free: tuple[str, ...]  # These are the hyperparameters that the search may change.
+    free: tuple[str, ...]  # The hyperparameters that the search may change.
     round: int
     is_last: bool
     version: int
 
 
 class RungSpec(Spec):
-    """These settings determine one comparison of paused runs, after which the best keep training.
-
-    The runs are compared after they have all trained for `epochs` epochs, and `keep` of them
-    continue. This way of searching hyperparameters is called successive halving.
-    """
-
     runs: tuple[str, ...]
     epochs: int
     keep: int
@@ -345,7 +380,7 @@ class RungSpec(Spec):
 
 
 class NetworkSpec(Spec):
-    """This describes a network and its input size, whatever its weights."""
+    """A network and its input size, whatever its weights."""
 
     architecture: str
     config: TimmConfig | None
@@ -357,23 +392,16 @@ class NetworkSpec(Spec):
 
 
 class GpuSpec(Spec):
-    setup: str  # This is a digest of the installation and of the requested GPU.
+    setup: str  # A digest of the installation and of the requested GPU.
     networks: tuple[NetworkSpec, ...] = ()  # These are compared with the CPU.
 
 
 class TogetherSpec(Spec):
-    """This lists the training runs that share one cluster job, by their output paths."""
-
-    runs: tuple[str, ...]
-    driver: str  # This gives the job a new name when a later Snakemake process retries the runs.
+    runs: tuple[str, ...]  # The outputs of the runs that share one cluster job.
+    driver: str  # Gives the job a new name when a later driver retries the runs.
 
 
 class ProbeImagesSpec(Spec):
-    """These settings determine the altered test images that a probe (a test of a model) uses.
-
-    The images are made once, and shown to all models.
-    """
-
     probe: str
     photos: PackSpec
     split: SplitSpec
@@ -382,10 +410,10 @@ class ProbeImagesSpec(Spec):
     version: int
     bank: BankSpec | None = None
     judge: WeightsSpec | None = None  # Only a probe with shape-texture conflicts has a judge.
-    partner: WeightsSpec | None = None  # This is the second network that synthesises textures.
+    partner: WeightsSpec | None = None  # The second network that synthesises textures.
     framing: str = "squash"
 
 
 class ProbingSpec(Spec):
     selection: str
-    probes: tuple[tuple[str, str], ...]  # Each pair holds a probe's name and its digest.
+    probes: tuple[tuple[str, str], ...]  # Each probe's name and digest.

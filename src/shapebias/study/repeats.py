@@ -8,7 +8,7 @@ from shapebias.common.grouping import group_by
 from shapebias.data.io.formats.pages import FOURTH_READER
 from shapebias.spec import records
 from shapebias.spec.config.datasets import Dataset
-from shapebias.spec.specs import RunSpec, Source, SplitSpec
+from shapebias.spec.specs import ModelSpec, Source, SplitSpec
 from shapebias.study.graph import Graph
 from shapebias.study.storage import damage
 
@@ -45,7 +45,7 @@ def _repeated(graph: Graph, dataset: str) -> Iterator[tuple[str, str]]:
                     yield str(path.parent), f"{cause} {AGAIN} No run is deleted.{advice}"
 
 
-def _cause(earlier: RunSpec, current: RunSpec, entry: Dataset) -> str | None:
+def _cause(earlier: ModelSpec, current: ModelSpec, entry: Dataset) -> str | None:
     """Return why a run is repeated, or None if the two are simply different experiments."""
     if earlier.regime == current.regime and earlier.recipe < current.recipe:
         return f"`{current.regime}` has a new recipe in this release, as the changelog explains."
@@ -63,7 +63,7 @@ def _cause(earlier: RunSpec, current: RunSpec, entry: Dataset) -> str | None:
     return None
 
 
-def _other_images(earlier: RunSpec, current: RunSpec) -> str | None:
+def _other_images(earlier: ModelSpec, current: ModelSpec) -> str | None:
     """Return how the images of two runs differ, if they do."""
     before, now = earlier.photos.source, current.photos.source
     if now.reader >= FOURTH_READER > before.reader:
@@ -103,7 +103,7 @@ def _other_split(earlier: SplitSpec, current: SplitSpec, entry: Dataset) -> str:
     )
 
 
-def _way_to_keep(earlier: RunSpec, current: RunSpec, dataset: str, entry: Dataset) -> str:
+def _way_to_keep(earlier: ModelSpec, current: ModelSpec, dataset: str, entry: Dataset) -> str:
     """Return the key that keeps a run which only its leak makes us repeat, or else ""."""
     before, now = earlier.split, current.split
     if before == now or before.found_groups or _is_chosen(before, now, entry):

@@ -1,19 +1,13 @@
-"""This module creates the jobs that put images and weights into the cache for all runs to use."""
+"""The jobs that put images, weights and features into the cache, for all cells to use."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from itertools import product
 from typing import TypeVar
 
 from shapebias.spec import specs
-from shapebias.spec.frozen import (
-    EngineWeights,
-    ImageSet,
-    Study,
-    Weights,
-    as_cached,
-)
-from shapebias.spec.registry.probes import KINDS, OTHER_ENGINE, PROBES
+from shapebias.spec.frozen import EXTRA, EngineWeights, ImageSet, Study, Weights, as_cached
+from shapebias.spec.registry.probes import OTHER_ENGINE, PROBES
 from shapebias.spec.registry.regimes import BASE
 from shapebias.study import grid
 from shapebias.study.stages.data import Download, FetchWeights, GetImages, Pack, Render
@@ -25,32 +19,26 @@ from shapebias.study.tasks import CachedTask, S, Task
 GETTERS: dict[str, type[GetImages]] = {"download": Download, "rendered": Render}
 
 T = TypeVar("T", bound=Task[specs.Spec])
-
-
-class TaskRegister(dict[str, Task[specs.Spec]]):
-    """This maps each output path to its job, so that a job requested twice is one object."""
-
-    def add(self, task: T) -> T:
-        """Add a job and return it, or return the known job that has the same output."""
-        known = self.setdefault(task.output, task)
-        assert isinstance(known, type(task))
-        return known
+Backbones = Mapping[specs.FeaturesSpec, Weights]
 
 
 class SharedTasks:
-    """This creates the jobs that download, cache and stylize the inputs of training and testing."""
-
-    def __init__(self, study: Study, tasks: TaskRegister) -> None:
-        self.study, self.add = study, tasks.add
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.tasks: dict[str, Task[specs.Spec]] = {}  # Every known job, by its output.
         self.pack, self.stylized = cache(self._pack), cache(self._stylized)
         self.stylizer, self.probe_images = cache(self._stylizer), cache(self._probe_images)
 
+    def add(self, task: T) -> T:
+        """Return the known job with this one's output, so that each job is one object."""
+        known = self.tasks.setdefault(task.output, task)
+        assert isinstance(known, type(task))
+        return known
+
     def weights(self, weights: Weights) -> FetchWeights:
         weights = as_cached(weights)
-        spec = weights.spec
-        return self.add(
-            FetchWeights(study=self.study, spec=spec, name=spec.architecture, weights=weights)
-        )
+        spec, name = weights.spec, weights.spec.architecture
+        return self.add(FetchWeights(study=self.study, spec=spec, name=name, weights=weights))
 
     def _source(self, images: ImageSet, dataset: str | None) -> GetImages | None:
         """Return the job that downloads or draws a set of images, or None for a user's files."""
@@ -67,17 +55,16 @@ class SharedTasks:
             Pack(study=study, spec=spec, name=name, dataset=dataset, set=key, source=source)
         )
 
+    def extra_packs(self, dataset: str) -> tuple[Pack, ...]:
+        return tuple(self.pack(dataset, EXTRA + key) for key in self.study.extra_tests[dataset])
+
     def targets(self, dataset: str, *chosen: specs.TargetSpec | None) -> tuple[Pack, ...]:
-        """Return the packs that hold these target images."""
         wanted = (own for own in self.study.targets_of(dataset).values() if own.spec in chosen)
         return tuple(dict.fromkeys(self.pack(dataset, key) for own in wanted for key in own.files))
 
-    def features(
-        self, backbones: Iterable[tuple[specs.FeaturesSpec, Weights]], packs: Sequence[Pack]
-    ) -> tuple[Embed, ...]:
-        """Return the jobs that store each backbone's features of each pack."""
+    def features(self, backbones: Backbones, packs: Sequence[Pack]) -> tuple[Embed, ...]:
         tasks = []
-        for (spec, weights), pack in product(backbones, packs):
+        for (spec, weights), pack in product(backbones.items(), packs):
             task = Embed(
                 study=self.study,
                 spec=specs.FeaturesSpec(**spec.model_dump() | {"images": pack.spec, "split": None}),
@@ -88,18 +75,18 @@ class SharedTasks:
             tasks.append(self.add(task))
         return tuple(tasks)
 
-    def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
-        """Divide the work on a set of images among several jobs, and return a job that covers all.
+    def test_features(
+        self, dataset: str, backbones: Backbones, more: Iterable[Pack] = ()
+    ) -> tuple[Embed, ...]:
+        packs = dict.fromkeys([self.pack(dataset), *self.extra_packs(dataset), *more])
+        return self.features(backbones, list(packs))
 
-        With several parts (shards), the returned job waits for all of them. With one, it is that
-        part.
-        """
-        count = self.study.config.styles.shards_for(images.count)
-        shards = tuple(
-            self.add(shard(study=self.study, number=n, count=count)) for n in range(count)
-        )
+    def _in_shards(self, shard: Callable[..., Shard[S]], images: ImageSet) -> CachedTask[S]:
+        """Divide the work among shards. Return a job that waits for all, or else the only one."""
+        study, count = self.study, self.study.config.styles.shards_for(images.count)
+        shards = tuple(self.add(shard(study=study, number=n, count=count)) for n in range(count))
         first = shards[0]
-        gather = GatherShards(study=self.study, spec=first.spec, name=first.name, shards=shards)
+        gather = GatherShards(study=study, spec=first.spec, name=first.name, shards=shards)
         return first if count == 1 else self.add(gather)
 
     def _stylizer(self, engine: EngineWeights, size: int) -> StylizerParts:
@@ -115,27 +102,19 @@ class SharedTasks:
         return StylizerParts(encoder, decoder, self._in_shards(shard, self.study.paintings))
 
     def _stylized(self, dataset: str, row: str | None = None) -> CachedTask[specs.StylizedSpec]:
-        shard = partial(
-            Stylize,
-            spec=grid.stylized_spec(self.study, dataset, row),
-            name=dataset,
-            photos=self.pack(dataset),
-            stylizer=self.stylizer(self.study.engine_of(row), self.study.size_of(row)),
-        )
-        return self._in_shards(shard, self.study.datasets[dataset])
+        study, photos = self.study, self.pack(dataset)
+        spec = grid.stylized_spec(study, photos.spec, row)
+        stylizer = self.stylizer(study.engine_of(row), study.size_of(row))
+        shard = partial(Stylize, spec=spec, name=dataset, photos=photos, stylizer=stylizer)
+        return self._in_shards(shard, study.datasets[dataset])
 
     def _probe_images(self, dataset: str, size: int) -> dict[str, ProbeImages]:
-        """Return the jobs that make altered test images for a dataset, one job for each probe.
-
-        A probe is a test of what a model relies on, and the keys are the probes' names in the
-        tables. A probe that examines a model's features has no images of its own, and so no job.
-        """
+        """Return a job for each probe that has images of its own, by its name in the tables."""
         study, config = self.study, self.study.config
 
         def make(probe: str, engine: EngineWeights | None) -> ProbeImages:
-            judge, partner = (
-                (study.judge, study.partner) if KINDS[probe].needs_judge else [None] * 2
-            )
+            judge = study.judge if PROBES[probe].needs_judge else None
+            partner = study.partner if PROBES[probe].needs_judge else None
             spec = specs.ProbeImagesSpec(
                 probe=probe,
                 photos=self.pack(dataset).spec,

@@ -20,7 +20,7 @@ from shapebias.models.classifier import Classifier
 from shapebias.spec import records
 from shapebias.spec.config.sections import Speed
 from shapebias.spec.constants import STREAM
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import FittedSpec, RunSpec
 from shapebias.style.bank import StyleSource
 from shapebias.training.checkpoints import Checkpoints
 from shapebias.training.frozen.teacher import Teaching
@@ -80,7 +80,7 @@ def train_run(
 
 
 def summary(
-    spec: RunSpec,
+    spec: FittedSpec,
     model: Classifier,
     classes: Sequence[str],
     progress: Progress,

@@ -13,7 +13,7 @@ from shapebias.spec import paths, records
 from shapebias.spec.registry.model_sources import CLIP, DINO
 from shapebias.spec.registry.probes import PROBES
 from shapebias.spec.registry.regimes import KINDS
-from shapebias.spec.specs import RunSpec, Spec
+from shapebias.spec.specs import HeadSpec, RunSpec, Spec
 from shapebias.study.graph import Graph
 from shapebias.study.stages.data import Download, FetchWeights, Pack, Render
 from shapebias.study.stages.evaluate import FindCauses, LabelCurve, Predict, Probe, ProbeImages
@@ -78,13 +78,11 @@ def _passes(images: float, gmac_each: float, bytes_each: float = 160) -> Work:
 
 
 def _model_gmac(run: Run) -> float:
-    spec = run.spec
-    networks = [each.model for each in spec.backbones] if _is_head(spec) else [spec.model]
-    return sum(gmac(weights.architecture, spec.image_size) for weights in networks)
-
-
-def _is_head(spec: RunSpec) -> bool:
-    return KINDS[spec.regime].is_head
+    spec, size = run.spec, run.study.size_of(run.cell.regime)
+    networks = (
+        [each.model for each in spec.backbones] if isinstance(spec, HeadSpec) else [spec.model]
+    )
+    return sum(gmac(weights.architecture, size) for weights in networks)
 
 
 def _probe_samples(task: ProbeImages) -> float:
@@ -94,6 +92,7 @@ def _probe_samples(task: ProbeImages) -> float:
 def _trained_images(run: Train, epochs: float | None = None) -> float:
     """Return how many images a job trains on, if its run lasts `epochs` or as long as usual."""
     spec, per_epoch = run.spec, SHARES["train"] * run.photos.images.count
+    assert isinstance(spec, RunSpec)
     if not spec.equal_updates:
         per_epoch *= len(KINDS[spec.regime].domains)
     if epochs is None:
@@ -107,7 +106,7 @@ def _trained_images(run: Train, epochs: float | None = None) -> float:
 
 def _training(run: Train) -> Work:
     spec = run.spec
-    if _is_head(spec):
+    if not isinstance(spec, RunSpec):
         size = sum(network(each.model.architecture).megabytes for each in spec.backbones)
         return Work(4, size * 1e6, 2 * START_WITH_TORCH)
     # A step costs three forward passes, validation a tenth of one, and an anchor another.
@@ -186,8 +185,7 @@ class Estimator:
         self._slowness = 1 if hardware.is_cluster else math.sqrt(USUAL_SPEED / core_speed())
         self._finished: dict[tuple[str, str, int], list[records.Record]] = defaultdict(list)
         for run in (*graph.all_runs, *graph.pilots):
-            record = run.record() if isinstance(run, Train) else None
-            if record and self._is_comparable(record):
+            if isinstance(run, Train) and (record := run.record()) and self._is_comparable(record):
                 self._finished[self._kind(run)].append(record)
         self._gpu = GPU_SPEED, "a guess"
         if (doctor := records.read_record(paths.CHECKUP)) and doctor["device"] != "cpu":
@@ -199,7 +197,7 @@ class Estimator:
         return is_trained and (record["device"] != "cpu") == bool(self.hardware.gpus)
 
     @staticmethod
-    def _kind(run: Run) -> tuple[str, str, int]:
+    def _kind(run: Train) -> tuple[str, str, int]:
         return run.cell.dataset, run.cell.model, run.spec.image_size
 
     def uses_gpu(self, task: Task[Spec]) -> bool:

@@ -20,7 +20,7 @@ from shapebias.evaluation.probes.measures import Measures, Predictions
 from shapebias.evaluation.probes.stimuli import Checks, Stimuli, Stimulus
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.probes import KINDS
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import FittedSpec
 
 if TYPE_CHECKING:  # The report reads the probes' text, and should not wait for these imports.
     from shapebias.evaluation.probes.cues.judge import Judge
@@ -55,7 +55,7 @@ class ProbeInputs:
 class FeatureInputs:
     """The dataset, for a probe that examines a model's features and edits no images."""
 
-    run: RunSpec
+    run: FittedSpec
     table: ImageTable
     shards: Mapping[str, Shards]  # The original and the stylized images, by domain.
     limit: int  # The most images to use from each split.

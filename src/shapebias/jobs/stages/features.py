@@ -26,7 +26,7 @@ from shapebias.models.libraries import read_pretrained
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA
 from shapebias.spec.registry.regimes import BASE, DOMAINS, KINDS, LABELLED, TARGETS
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import FittedSpec
 from shapebias.study.inputs.tables import pooled_table
 from shapebias.study.stages.evaluate import LabelCurve
 from shapebias.study.stages.train import Embed, Train
@@ -119,7 +119,7 @@ def _fit(task: Train, train: Subset, val: Subset, device: torch.device) -> Fitte
     used = [list(dict.fromkeys(samples_of(images, *DOMAINS))) for images in (train, val)]
     sets = [_labelled(stored, samples, classes, device) for samples in used]
     adapted, facts = None, dict[str, object]()
-    if KINDS[spec.regime].adapts:
+    if KINDS[spec.regime].targets:
         target = _target(task, stored, train, device)
         fitted = _problem(stored, sets, target, len(classes), spec.class_weights).adapt(target)
         head, adapted, facts = fitted.head, (fitted, target), _cross_validation(fitted, target)
@@ -138,7 +138,9 @@ def _fit(task: Train, train: Subset, val: Subset, device: torch.device) -> Fitte
     return Fitted(head, sets[0], sets[1], facts, adapted)
 
 
-def _source_head(stored: Features, sets: Sequence[Labelled], classes: int, spec: RunSpec) -> Head:
+def _source_head(
+    stored: Features, sets: Sequence[Labelled], classes: int, spec: FittedSpec
+) -> Head:
     """Fit the head of `frozen`. For CLIP, it is fitted in the space that is shared with text."""
     found = {
         name: t.to(sets[0].features.device)

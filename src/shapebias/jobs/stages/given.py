@@ -26,7 +26,7 @@ from shapebias.models.trained import framing_of, load_trained
 from shapebias.spec import records
 from shapebias.spec.registry.regimes import BASE
 from shapebias.study.inputs.weights import CHECKED, identify_given
-from shapebias.study.stages.train import Run, ScoreGiven
+from shapebias.study.stages.train import Run, ScoreGiven, Train
 from shapebias.training.scores import score
 
 # An accuracy is near chance if it is less than this fraction of the way from chance to 100%.
@@ -44,6 +44,7 @@ def open_model(run: Run, classes: list[str], device: torch.device) -> tuple[nn.M
     if isinstance(run, ScoreGiven):
         given = _open_given(run, classes, device)
         return given, given.model.preprocessing.framing
+    assert isinstance(run, Train)
     channels_last(model := load_trained(run.folder), device)
     return model, framing_of(run.spec)
 

@@ -24,7 +24,7 @@ from shapebias.spec.calibration import Calibration
 from shapebias.spec.constants import USUAL_CROP
 from shapebias.spec.registry.regimes import BASE, CROPPED, STYLIZED
 from shapebias.study.stages.evaluate import Predict
-from shapebias.study.stages.train import Run
+from shapebias.study.stages.train import Train
 from shapebias.style.crops import Crops
 from shapebias.training.frozen.features import Features
 
@@ -40,7 +40,7 @@ def predict(task: Predict) -> None:
         model, framing = open_model(run, table.classes, device)
         test = Subset.of(table, "test", shards, framing)
         stored = open_features(task.features) if task.features else None
-        if isinstance(model, Classifier):
+        if isinstance(run, Train) and isinstance(model, Classifier):
             calibration = _fit_safeguards(task, run, model, device, stored)
         temperature = calibration.temperature if calibration else 1
         by_domain = group_by(test.examples, lambda example: example.domain).items()
@@ -82,7 +82,7 @@ def predict(task: Predict) -> None:
 
 
 def _fit_safeguards(
-    task: Predict, run: Run, model: Classifier, device: torch.device, stored: Features | None
+    task: Predict, run: Train, model: Classifier, device: torch.device, stored: Features | None
 ) -> Calibration:
     """Store a run's familiarity and calibration now, as a cluster may purge its images later."""
     packs, record = {pack.set: pack for pack in (task.photos, *task.targets)}, run.record()

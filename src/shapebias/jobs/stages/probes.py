@@ -24,6 +24,7 @@ from shapebias.models.classifier import Classifier
 from shapebias.spec.registry.probes import KINDS
 from shapebias.spec.registry.regimes import DOMAINS
 from shapebias.study.stages.evaluate import Probe, ProbeImages
+from shapebias.study.stages.train import Train
 from shapebias.study.storage import damage
 
 log = logging.getLogger(__name__)
@@ -83,6 +84,7 @@ def probe(task: Probe) -> None:
             if name in task.images:
                 table = predict_stimuli(model, record["classes"], task.images[name].folder, device)
             else:
+                assert isinstance(run, Train)
                 assert isinstance(model, Classifier)
                 shards, images = inputs.open_domains(selection, DOMAINS), selection.photos.table()
                 limit, size = task.study.config.probe_limit(name), task.study.size_of(None)

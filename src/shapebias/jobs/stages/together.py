@@ -30,6 +30,7 @@ from shapebias.jobs.running import attempt
 from shapebias.jobs.stages.train import subsets, train
 from shapebias.spec.constants import STREAM
 from shapebias.spec.registry.regimes import KINDS
+from shapebias.spec.specs import RunSpec
 from shapebias.study.stages.train import Train, TrainTogether
 from shapebias.training.stopping import REASONS, StopRequest, stop_on_signals
 
@@ -64,7 +65,7 @@ def _images_of(run: Train) -> object:
         spec.stylized,
         spec.unlabelled,
         spec.labelled,
-        spec.augmentation,
+        spec.augmentation if isinstance(spec, RunSpec) else None,
         spec.image_size,
     )
 
@@ -83,6 +84,8 @@ def _decode(run: Train) -> np.ndarray | None:
     """
     config = run.study.config
     wanted = config.speed.keep_images
+    if not isinstance(run.spec, RunSpec):
+        return None
     if wanted == STREAM or (wanted == "auto" and not expects_gpu(config.train.device)):
         return None
     try:

@@ -19,6 +19,7 @@ from shapebias.models.libraries import read_pretrained
 from shapebias.models.trained import framing_of
 from shapebias.spec import records
 from shapebias.spec.registry.regimes import BASE, KINDS, LABELLED, UNLABELLED
+from shapebias.spec.specs import RunSpec
 from shapebias.study.stages.train import Train
 from shapebias.training.run import train_run
 
@@ -75,9 +76,9 @@ def train(task: Train, shared: Shared = ALONE) -> None:
         device, (train, val) = choose_device(config.train.device), subsets(task)
         style_source = open_style_source(task.stylizer) if task.stylizer else None
         model = _initial_model(task, len(train.classes)).resized(spec.image_size)
-        log.info("%s on %s, %d training images", spec.setting.label, device, len(train.examples))
+        log.info("%s on %s, %d training images", spec.name, device, len(train.examples))
         scale = {"white_level": task.photos.images.white_level}
-        if KINDS[spec.regime].is_head:
+        if not isinstance(spec, RunSpec):
             features.fit_frozen(task, model, train, val, device, scale)
             return
         teaching, facts = (

@@ -19,7 +19,7 @@ from shapebias.models.trained import TrainedModel
 from shapebias.spec import records
 from shapebias.spec.exports import CARD, CONFIG, EXPORT_FORMAT, OWN
 from shapebias.spec.registry.model_sources import SAVED_TAG
-from shapebias.spec.specs import RunSpec, WeightsSpec
+from shapebias.spec.specs import FittedSpec, WeightsSpec
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def write_model(
 
     `texts` holds what the card says of the `training`, the test `results` and the `onnx` file.
     """
-    config = _config(model, spec := records.spec_of(record))
+    config = _config(model, spec := records.fitted_spec_of(record))
     templates = Environment(
         loader=PackageLoader("shapebias.models.export", "."),
         undefined=StrictUndefined,
@@ -64,7 +64,7 @@ def write_model(
         write_bytes(destination / name, f"{text}\n".encode(), public=True)
 
 
-def _config(model: TrainedModel, spec: RunSpec) -> dict[str, Any]:
+def _config(model: TrainedModel, spec: FittedSpec) -> dict[str, Any]:
     """Return the content of the exported `config.json`, in the format that timm reads.
 
     No library can build a model of several backbones, so each of those is described on its own.

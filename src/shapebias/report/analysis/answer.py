@@ -71,8 +71,7 @@ class Answer:
         self.trained = [
             outcome
             for outcome in outcomes
-            if outcome.cell.regime not in study.given
-            and all(self.score(outcome, name) for name in self.targets)
+            if outcome.row.is_fitted and all(self.score(outcome, name) for name in self.targets)
         ]
         self.wanted = study.config.datasets[self.dataset].good_enough
         self.good_enough = self.wanted.accuracy or self._default_accuracy()

@@ -33,14 +33,9 @@ def frame_of(rows: Rows, columns: Sequence[str] | None = None) -> pd.DataFrame:
 
 def _provenance(study: Study, outcome: Outcome) -> dict[str, str]:
     """Return the columns that say which data, weights and style-transfer network a model used."""
-    from_scratch = not outcome.jobs.runs[0].spec.pretrained
     return {
         "data": study.datasets[outcome.cell.dataset].title,
-        "weights": "none"
-        if from_scratch
-        else study.given[outcome.cell.regime].title
-        if outcome.cell.regime in study.given
-        else study.weights_title(outcome.cell.model),
+        "weights": study.weights_title(outcome.cell.model, outcome.cell.regime),
         "stylizer": study.stylizer(outcome.cell.regime),
     }
 
@@ -49,13 +44,13 @@ def runs_frame(study: Study, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """Return a table with one row for each training run, including those that are missing."""
 
     def rows(outcome: Outcome) -> Rows:
-        rounds = dict.fromkeys(outcome.jobs.at_rungs, 0)
+        rounds: dict[object, int] = dict.fromkeys(outcome.jobs.at_rungs, 0)
         rounds |= {run: n for n, one in enumerate(outcome.jobs.rounds) for run in one.runs}
         for run in outcome.jobs.runs:
             record = outcome.runs[run]
             yield {
                 **outcome.cell._asdict(),
-                **run.spec.setting.model_dump(),
+                **run.spec.hyperparameters,
                 "seed": run.spec.seed,
                 "round": rounds.get(run),
                 "state": record["state"] if record else MISSING,
@@ -121,8 +116,8 @@ def _costs(outcome: Outcome) -> dict[str, float]:
     record = (outcome.winner and outcome.runs[outcome.winner]) or {}
     size = record.get("digests", {}).get(MODEL, [float("nan")])[0]
     seconds = record["seconds"] + record.get("feature_seconds", 0) if record else float("nan")
-    is_given = "given" in record
-    return {"megabytes": size / 1e6, "training_minutes": float("nan") if is_given else seconds / 60}
+    minutes = seconds / 60 if outcome.row.is_fitted else float("nan")
+    return {"megabytes": size / 1e6, "training_minutes": minutes}
 
 
 def _extra_tests(study: Study, outcome: Outcome) -> dict[str, float]:
@@ -297,7 +292,7 @@ def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     """Return a table of every decision of the hyperparameter search, with its reason."""
 
     def rows(outcome: Outcome) -> Rows:
-        scores = {run.spec.setting: outcome.runs[run] for run in outcome.jobs.tuning}
+        scores = {run.spec.name: outcome.runs[run] for run in outcome.jobs.tuning}
         for rung in outcome.jobs.rungs:
             reached = rung.job.tried()
             for setting, goes_on, reason in rung.rung_results:
@@ -311,7 +306,7 @@ def search_frame(outcomes: Sequence[Outcome]) -> pd.DataFrame:
                 }
         for number, (_, _, decision) in enumerate(outcome.jobs.rounds):
             if decision:
-                best = decision.winner and scores[decision.winner]
+                best = decision.winner and scores[decision.winner.label]
                 row = outcome.cell._asdict() | {
                     "round": number,
                     "val_top1": best and best["val_top1"],

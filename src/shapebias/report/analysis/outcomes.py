@@ -19,7 +19,8 @@ from shapebias.evaluation.probes.stimuli import Checks
 from shapebias.report.analysis.left_out import Facts, unscored
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA, Study
-from shapebias.spec.registry.regimes import BASE, DOMAINS, GIVEN, KINDS
+from shapebias.spec.registry.regimes import BASE, DOMAINS
+from shapebias.spec.rows import Row
 from shapebias.spec.specs import StylizedSpec
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.graph import Graph
@@ -77,9 +78,8 @@ class Outcome:
         return replace(self, paired_with=other.cell.regime) if has_own else self
 
     @property
-    def is_one_run(self) -> bool:
-        """Return whether one run stands for every seed, as a linear head does."""
-        return KINDS[self.jobs.runs[0].spec.regime].is_head
+    def row(self) -> Row:
+        return self.jobs.runs[0].study.config.rows[self.cell.regime]
 
     def left_out(self, test_set: str = BASE) -> int:
         """Return how many images of the test split or of an extra test set are not scored."""
@@ -165,7 +165,7 @@ class Outcome:
 
     def folds_of(self, test_set: str) -> list[int] | None:
         """Return the fold of each scored image, unless one model has scored them all."""
-        if not self.later_folds or self.jobs.runs[0].spec.regime == GIVEN:
+        if not self.later_folds or not self.row.is_fitted:
             return None
         return list(next(iter(self.predictions[test_set].values())).fold)
 
@@ -194,7 +194,10 @@ class Outcome:
         found = {}
         for probe, (predictions, checks) in self.probe_predictions.items():
             measures = measures_of(probe, predictions, checks).items()
-            found[probe] = {k: m._replace(is_one_run=self.is_one_run) for k, m in measures}, checks
+            found[probe] = (
+                {k: m._replace(is_one_run=self.row.is_one_run) for k, m in measures},
+                checks,
+            )
         return found
 
     def by_test_set(self, study: Study, with_probabilities: bool = False) -> Predictions:
@@ -220,7 +223,7 @@ class Outcome:
             return None
         groups = list(next(iter(self.predictions[key].values())).unit)
         hits, folds = self.hits(key, metric), self.folds_of(key)
-        return Measure(hits, groups, len(groups), is_one_run=self.is_one_run, folds=folds)
+        return Measure(hits, groups, len(groups), is_one_run=self.row.is_one_run, folds=folds)
 
     @property
     def domains(self) -> list[str]:
@@ -261,7 +264,7 @@ def _pooled(first: Outcome, *later: Outcome) -> Outcome:
 
 def _outcome(graph: Graph, jobs: CellJobs, table: ImageTable | None, facts: Facts) -> Outcome:
     runs, dataset = {run: run.record() for run in jobs.runs}, jobs.cell.dataset
-    ranked = records.ranked({r: runs[r] for r in jobs.tuning}, lambda r: r.spec.setting.label)
+    ranked = records.ranked({r: runs[r] for r in jobs.tuning}, lambda r: r.spec.name)
     chosen = [run for run in (*ranked[:1], *jobs.repeats) if runs[run]]
     stylized = graph.stylized[dataset].spec if graph.stylized else None
     files = {run.spec.seed: _predictions(run, stylized, graph.test_sets[dataset]) for run in chosen}

@@ -84,7 +84,7 @@ def recommend(study: Study, outcomes: Sequence[Outcome]) -> Recommendation:
     user trained elsewhere (under `given`) is never chosen.
     """
     targets = targets_of(study, outcomes[0])
-    rows = {o.cell: o for o in outcomes if o.files and o.cell.regime not in study.given}
+    rows = {o.cell: o for o in outcomes if o.files and o.row.is_fitted}
     if not (base := next((o for o in rows.values() if o.cell.regime == BASE), None)):
         return Recommendation(targets, None, None)
     del rows[base.cell]

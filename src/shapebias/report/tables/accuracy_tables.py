@@ -29,7 +29,7 @@ def names_in(study: Study, row: TableRow, keys: list[str]) -> list[str]:
     """
     regimes = row_names(study)
     titles = {"regime": regimes, "against": regimes, "test_set": study.test_sets}
-    if row["regime"] in study.given:
+    if not study.config.rows[row["regime"]].is_fitted:
         titles["model"] = {row["model"]: "trained elsewhere"}
     return [str(titles.get(key, {}).get(row[key], row[key])) for key in keys]
 
@@ -96,7 +96,7 @@ def _accuracy_table(
     notes = _caveats(study, frame, rows)
     if (frame.seeds > 1).any():
         notes.append("With several seeds, a value is their mean ± the sample standard deviation.")
-    has_seeds = frame.regime.map(lambda name: not study.config.rows[name].method.is_head)
+    has_seeds = frame.regime.map(lambda name: not study.config.rows[name].is_one_run)
     if (has_seeds & (frame.state == FINAL) & (frame.seeds < len(study.config.grid.seeds))).any():
         notes.append("A row with fewer seeds leaves out seeds that diverged.")
     return Table(caption, header, rows, notes, len(keys) + 1)

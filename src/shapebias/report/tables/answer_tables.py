@@ -26,7 +26,7 @@ def candidates(answer: Answer, summary: pd.DataFrame) -> Table:
     for outcome in answer.outcomes:
         cost, regime = costs.loc[outcome.cell], outcome.cell.regime
         details = [outcome.cell.model, target_images(study, outcome)]
-        if regime in study.given:
+        if not outcome.row.is_fitted:
             if outcome.cell.model != study.config.grid.models[0]:
                 continue  # It is repeated beside each model of the grid.
             details = ["trained elsewhere"]

@@ -23,7 +23,7 @@ from shapebias.report.text.summary import Summary
 from shapebias.report.text.wording import capitalised, listed
 from shapebias.spec.frozen import TEST_SET_TITLES
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, KINDS, STYLIZED
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import ModelSpec
 
 MOST_CLASSES = 200
 
@@ -106,7 +106,7 @@ def framing_control(summary: Summary) -> Table:
     )
 
 
-def validation_set(spec: RunSpec) -> str:
+def validation_set(spec: ModelSpec) -> str:
     """Return a phrase that describes the images on which a run was validated."""
     if spec.target_validation:
         return f"{spec.target_validation.count:,} labelled target images"
@@ -132,11 +132,11 @@ def winners(summary: Summary) -> Iterator[Table]:
     def best_run(outcome: Outcome) -> list[str]:
         if not (outcome.winner and (record := outcome.runs[outcome.winner])):
             return [outcome.state, "", "", ""]
-        if not summary.study.config.rows[outcome.cell.regime].has_loop:
+        if not outcome.row.has_loop:
             return ["", "", "", f"{record['val_top1']:.1f}"]
         epoch = f"{record['best_epoch']} of {record['epochs']}"
         tried = str(len(outcome.jobs.tried))
-        return [outcome.winner.spec.setting.label, tried, epoch, f"{record['val_top1']:.1f}"]
+        return [outcome.winner.spec.name, tried, epoch, f"{record['val_top1']:.1f}"]
 
     header = ["Regime", "Best setting", "Settings tried", "Epoch", "Validation top-1"]
     for (images, _), outcomes in groups.items():

@@ -33,7 +33,7 @@ def _sets(answer: Answer, names: Iterable[str]) -> str:
 
 def what_was_trained(answer: Answer) -> str:
     study, table = answer.study, answer.outcomes[0].table
-    trained = [o for o in answer.outcomes if o.cell.regime not in study.given]
+    trained = [o for o in answer.outcomes if o.row.is_fitted]
     images = "images"
     if study.datasets[answer.dataset].source.kind == "rendered":
         images = "synthetic images"

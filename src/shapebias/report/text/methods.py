@@ -59,7 +59,7 @@ class Methods(NamedTuple):
 
 def methods(graph: Graph, results: Results) -> Methods:
     study = graph.study
-    trained = [outcome for outcome in results.outcomes if outcome.cell.regime not in study.given]
+    trained = [outcome for outcome in results.outcomes if outcome.row.is_fitted]
     paragraphs = [
         ("Unfinished", _unfinished(results)),
         *((f"The dataset {name}", _dataset(results, name)) for name in study.datasets),

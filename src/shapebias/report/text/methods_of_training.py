@@ -14,9 +14,10 @@ from shapebias.spec.frozen import Study
 from shapebias.spec.records import Record
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES
 from shapebias.spec.registry.regimes import FROZEN, KINDS, STYLIZED
-from shapebias.spec.specs import RunSpec, Setting
+from shapebias.spec.specs import FittedSpec, ModelSpec, RunSpec, Setting
 from shapebias.study.cell_jobs import CellJobs
 from shapebias.study.grid import Cell
+from shapebias.study.stages.train import Run
 from shapebias.training.regimes.regime import regime_class
 
 AXES = {"weight_decay": "weight decay", "gamma": "gamma", "dann_lambda": "lambda"}
@@ -68,28 +69,33 @@ def _heading(study: Study, group: Sequence[Outcome], every: Sequence[Outcome]) -
 def _training_facts(study: Study, outcome: Outcome) -> list[Fact]:
     spec = outcome.jobs.runs[0].spec
     records = [record for record in outcome.runs.values() if record]
-    of_the_loop: list[Fact] = [
-        _stylizer(study, outcome.cell, spec),
-        "kept a running average of the weights" if spec.average_weights else None,
-        _augmentation(spec),
-        _stylized_crops(spec),
-        _optimiser(spec, records, {run.spec.setting.gamma for run in outcome.jobs.runs}),
-        _frozen(spec),
-        _epochs(spec),
-        _equal_updates(spec),
-    ]
+    assert isinstance(spec, FittedSpec)
+    of_the_loop: list[Fact] = (
+        [None] * 8
+        if not isinstance(spec, RunSpec)
+        else [
+            _stylizer(study, outcome.cell, spec),
+            "kept a running average of the weights" if spec.average_weights else None,
+            _augmentation(spec),
+            _stylized_crops(spec),
+            _optimiser(spec, records, {s.gamma for s in _settings(outcome.jobs.runs)}),
+            _frozen(spec),
+            _epochs(spec),
+            _equal_updates(spec),
+        ]
+    )
     return [
         _initialisation(study, outcome.cell, spec),
         f"added {used} to the training images" if (used := target_images(study, outcome)) else None,
         regime_class(spec.regime).methods_text(spec),
         _head(spec, records),
-        *(None if KINDS[spec.regime].is_head else fact for fact in of_the_loop),
+        *of_the_loop,
         "weighted each class by the inverse of its size" if spec.class_weights else None,
         _batched_loading(records),
     ]
 
 
-def _head(spec: RunSpec, records: Sequence[Record]) -> str | None:
+def _head(spec: ModelSpec, records: Sequence[Record]) -> str | None:
     """Say if the linear head of a frozen backbone or of a teacher started from the class names."""
     if any(record.get("head", {}).get("from_names") for record in records):
         head = "the teacher's head" if KINDS[spec.regime].has_teacher else "the head"
@@ -99,31 +105,28 @@ def _head(spec: RunSpec, records: Sequence[Record]) -> str | None:
 
 def _search_facts(study: Study, outcome: Outcome) -> list[Fact]:
     jobs, spec = outcome.jobs, outcome.jobs.runs[0].spec
-    facts: list[Fact] = [
-        _grid(jobs),
+    if not isinstance(spec, RunSpec):
+        chosen = f"validated the penalty on {validation_set(spec)}"
+        return [chosen if spec.regime == FROZEN else None, *[None] * 6]
+    return [
+        _grid(jobs, spec),
         _halving(jobs),
         _runners_up(jobs),
         _search(study, jobs),
-        _selection(jobs),
+        _selection(jobs, spec),
         _seeds(study, jobs),
-        _best_setting(outcome),
+        _best_setting(outcome, spec),
     ]
-    if KINDS[spec.regime].is_head:
-        chosen = (
-            f"validated the penalty on {validation_set(spec)}" if spec.regime == FROZEN else None
-        )
-        return [chosen, *[None] * (len(facts) - 1)]
-    return facts
 
 
-def _initialisation(study: Study, cell: Cell, spec: RunSpec) -> str:
+def _initialisation(study: Study, cell: Cell, spec: ModelSpec) -> str:
     if not spec.pretrained:
         return f"trained {spec.model.architecture} from random weights"
     names = []
     for weights in (study.models[name] for name in backbones_in(cell.model)):
         name = (weights.as_named or weights.spec).architecture
         names.append(f"{name} ({weights.title.replace(f' {name}', '')})")
-    if KINDS[spec.regime].is_head:
+    if not isinstance(spec, RunSpec):
         return f"computed features with the pretrained {listed(names)}, without fine-tuning"
     return f"fine-tuned the pretrained {names[0]} with a new last layer"
 
@@ -230,9 +233,13 @@ def _values(settings: Sequence[Setting], spec: RunSpec) -> list[str]:
     return parts
 
 
-def _grid(jobs: CellJobs) -> Fact:
-    settings = [run.spec.setting for run in jobs.first_runs]
-    values = _values(settings, jobs.runs[0].spec)
+def _settings(runs: Sequence[Run]) -> list[Setting]:
+    return [run.spec.setting for run in runs if isinstance(run.spec, RunSpec)]
+
+
+def _grid(jobs: CellJobs, spec: RunSpec) -> Fact:
+    settings = _settings(jobs.first_runs)
+    values = _values(settings, spec)
     if len(settings) > 1:
         return f"tried all {len(settings)} combinations of {listed(values)}"
     # Lambda gets its own sentence, so that the rest is said once for all regimes.
@@ -265,8 +272,7 @@ def _search(study: Study, jobs: CellJobs) -> str | None:
     )
 
 
-def _selection(jobs: CellJobs) -> str:
-    spec = jobs.runs[0].spec
+def _selection(jobs: CellJobs, spec: RunSpec) -> str:
     measure = "balanced accuracy" if spec.select_by == "balanced" else "top-1 accuracy"
     what = "epoch and setting" if len(jobs.tried) > 1 else "epoch"
     if spec.features and not spec.target_validation:
@@ -286,10 +292,10 @@ def _seeds(study: Study, jobs: CellJobs) -> str:
     return f"tuned with the seed {first}, and repeated the best setting with {listed(others)}"
 
 
-def _best_setting(outcome: Outcome) -> str | None:
+def _best_setting(outcome: Outcome, spec: RunSpec) -> str | None:
     if len(outcome.jobs.tried) == 1 or not outcome.winner:
         return None
-    values = _values([outcome.winner.spec.setting], outcome.winner.spec)
+    values = _values(_settings([outcome.winner]), spec)
     return (
         f"tried {len(outcome.jobs.tried)} settings in all, of which the best had {listed(values)}"
     )

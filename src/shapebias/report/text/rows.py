@@ -27,7 +27,7 @@ def model_title(study: Study, outcome: Outcome) -> str:
     """Return a title that tells a trained model from all the others of its dataset."""
     _, model, regime = outcome.cell
     has_twins = len(study.config.grid.models) > 1 and not study.config.rows[regime].model
-    if has_twins and regime not in study.given:
+    if has_twins and outcome.row.is_fitted:
         return f"{row_names(study)[regime]} with {model}"
     return row_names(study)[regime]
 

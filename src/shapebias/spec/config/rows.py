@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
 from shapebias.spec.config.datasets import Augmentation
 from shapebias.spec.config.fields import Names, Section, overrides
 from shapebias.spec.config.sections import Grid, Styles, Train
-from shapebias.spec.registry.model_sources import DEFAULT_TEACHER
-from shapebias.spec.registry.regimes import GIVEN, KINDS, STYLIZED, RegimeKind
+from shapebias.spec.registry.regimes import LABELLED, STYLIZED, RegimeKind
 from shapebias.spec.registry.views import VIEWS
 from shapebias.spec.specs import Views
 
@@ -44,7 +43,7 @@ class Variant(Section):
         given = self.model_dump(exclude_none=True, exclude={"regime", "model"})
         keys = [(section, f"{section}.{key}") for section in given for key in given[section]]
         if method.is_head:
-            used = (*HEAD_KEYS, "train.use_labelled" if method.adapts else "train.select_by")
+            used = (*HEAD_KEYS, "train.use_labelled" if method.targets else "train.select_by")
             return next((key for _, key in keys if key not in used), None)
         needs = {
             "styles": STYLIZED in method.domains or method.online,
@@ -55,7 +54,7 @@ class Variant(Section):
         )
         needs["train.dann_domain"] = method.adversarial and not method.online
         needs["train.teacher"] = method.has_teacher
-        needs["train.use_labelled"] = method.adapts
+        needs["train.use_labelled"] = LABELLED in method.targets
         needs |= dict.fromkeys(("train.online_share", "train.online_alpha"), method.online)
         needs |= dict.fromkeys(("train.views", "train.anchor"), bool(method.views))
         if any(VIEWS[name].needs_paintings for name in given["train"].get("views", ())):
@@ -68,6 +67,8 @@ class OwnRegime(Section):
 
     place: Annotated[str, AfterValidator(_file_and_class)] = Field(alias="class")
     """The file and the class in it, as in `noisy.py:Noisy`."""
+    targets: tuple[Literal["unlabelled", "labelled"], ...] = ()
+    """The target images that it also trains on: `[unlabelled]`, `[labelled]` or both."""
 
 
 def backbones_in(model: str) -> list[str]:
@@ -77,42 +78,3 @@ def backbones_in(model: str) -> list[str]:
 def as_shares(parts: Mapping[str, float]) -> Views:
     """Scale the views' weights to add up to 1, and sort them by name."""
     return tuple((name, round(parts[name] / sum(parts.values()), 9)) for name in sorted(parts))
-
-
-class GridRow(NamedTuple):
-    """A row's final settings, after a variant's overrides."""
-
-    regime: str
-    is_built_in: bool  # Whether it is a built-in regime under its own name.
-    builds_on: str | None
-    styles: Styles
-    augmentation: dict[str, Any]
-    grid: Grid
-    train: Train
-    model: str | None = None  # If a variant sets this, it replaces the models of the grid.
-
-    @property
-    def teachers(self) -> tuple[str, ...]:
-        return (self.train.teacher or DEFAULT_TEACHER) if self.method.has_teacher else ()
-
-    @property
-    def method(self) -> RegimeKind:
-        return KINDS[self.regime]
-
-    @property
-    def has_loop(self) -> bool:
-        return self.regime != GIVEN and not self.method.is_head
-
-    @property
-    def views(self) -> Views | None:
-        return as_shares(self.train.views or self.method.views) if self.method.views else None
-
-    @property
-    def stylizes_online(self) -> bool:
-        views = self.views or ()
-        return self.method.online or any(VIEWS[name].needs_paintings for name, _ in views)
-
-    @property
-    def needs_paintings(self) -> bool:
-        validates = self.has_loop and self.train.validate_on in (STYLIZED, "both")
-        return validates or self.stylizes_online or STYLIZED in self.method.domains

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -14,7 +15,7 @@ from shapebias.common.errors import suggest
 from shapebias.spec.config.datasets import BUILT_IN, Dataset
 from shapebias.spec.config.fields import Name, NonNegativeInt, Section, UserPath, merge
 from shapebias.spec.config.given import GivenRow
-from shapebias.spec.config.rows import JOIN, GridRow, OwnRegime, Variant, backbones_in
+from shapebias.spec.config.rows import JOIN, OwnRegime, Variant, backbones_in
 from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
 from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry.model_sources import TIMM_PREFIXES
@@ -27,8 +28,10 @@ from shapebias.spec.registry.regimes import (
     OWN,
     REGIMES,
     TARGET_DANN,
+    TARGETS,
     UNLABELLED,
 )
+from shapebias.spec.rows import GivenModelRow, HeadRow, Row, TrainedRow
 from shapebias.spec.specs import COPIES_VERSION, SplitSpec
 
 
@@ -188,16 +191,15 @@ class Config(Section):
     def _rows_have_their_images(self) -> Self:
         for (name, row), dataset in product(self.rows.items(), self.grid.datasets):
             entry = self.datasets[dataset]
-            takes_labels = row.method.adapts and row.train.use_labelled
-            has_images = entry.unlabelled or (takes_labels and entry.labelled)
-            if (row.method.unlabelled or row.method.adapts) and not has_images:
-                labels = f", or set datasets.{dataset}.labelled" if takes_labels else ""
+            if row.method.targets and not row.targets:
+                raise ValueError(f"{name} takes only labelled images, so remove train.use_labelled")
+            if row.targets and not any(getattr(entry, key) for key in row.targets):
+                keys = " or ".join(f"datasets.{dataset}.{key}" for key in row.targets)
                 raise ValueError(
-                    f"{name} needs images from where the model will be used. Set "
-                    f"datasets.{dataset}.unlabelled to their folder, or list extra test sets"
-                    f"{labels}"
+                    f"{name} needs images from where the model will be used. Set {keys} to their "
+                    "folder, or list extra test sets there"
                 )
-        is_used = any(r.train.validate_on == "own" for r in self.rows.values() if r.regime != GIVEN)
+        is_used = any(r.train.validate_on == "own" for r in self.rows.values() if r.is_fitted)
         for name in (n for n in self.grid.datasets if self.datasets[n].validation and not is_used):
             raise ValueError(
                 f"datasets.{name}.validation would be ignored; remove train.validate_on"
@@ -209,14 +211,14 @@ class Config(Section):
         return name in REGIMES and name not in {*self.variants, *self.regimes, *self.given}
 
     @cached_property
-    def rows(self) -> dict[str, GridRow]:
+    def rows(self) -> dict[str, Row]:
         trained = {name: self._row(name) for name in (*self.grid.regimes, *self.variants)}
-        return trained | {
-            name: GridRow(GIVEN, False, None, self.styles, {}, self.grid, self.train)
-            for name in self.given
-        }
+        given = GivenModelRow(
+            regime=GIVEN, method=KINDS[GIVEN], styles=self.styles, grid=self.grid, train=self.train
+        )
+        return trained | dict.fromkeys(self.given, given)
 
-    def _row(self, name: str) -> GridRow:
+    def _row(self, name: str) -> Row:
         variant = self.variants.get(name)
         regime = variant.regime if variant else name
         given = variant.model_dump(exclude_none=True) if variant else {}
@@ -230,8 +232,13 @@ class Config(Section):
         is_hidden = builds_on in self.variants or (not variant and not self._is_built_in(builds_on))
         # The top-level `views` and `anchor` apply only to `shape`.
         baseline = {} if kind == "shape" else {"views": None, "anchor": None}
-        return GridRow(
+        method = KINDS[kind]
+        if own := self.regimes.get(regime):
+            method = replace(method, targets=tuple(key for key in TARGETS if key in own.targets))
+        row = HeadRow if method.is_head else TrainedRow
+        return row(
             regime=kind,
+            method=method,
             is_built_in=self._is_built_in(name) and kind != TARGET_DANN,
             builds_on=None if is_hidden else builds_on,
             styles=self.styles.model_copy(update=styles),
@@ -248,7 +255,7 @@ class Config(Section):
         return list(dict.fromkeys([*self.grid.models, *own]))
 
     @property
-    def trained(self) -> list[tuple[str, GridRow]]:
+    def trained(self) -> list[tuple[str, Row]]:
         """Each backbone's name, with each row that uses it."""
         return [
             (name, row)

@@ -14,6 +14,7 @@ from shapebias.common.errors import UserError, suggest
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.fields import Section
 from shapebias.spec.config.study_file import Config
+from shapebias.spec.registry.regimes import LABELLED
 
 S = TypeVar("S", bound=Section)
 
@@ -107,9 +108,9 @@ def unused_entries(config: Config) -> Iterable[str]:
     """Yield a note for each dataset, model or set of labels that is defined but not used."""
     for name in config.datasets.keys() - BUILT_IN.keys() - set(config.grid.datasets):
         yield f"datasets.{name} is not listed in grid.datasets, so it is not used."
-    if not any(row.method.adapts and row.train.use_labelled for row in config.rows.values()):
+    if not any(LABELLED in row.targets for row in config.rows.values()):
         for name in (name for name in config.grid.datasets if config.datasets[name].labelled):
-            yield f"No row trains on datasets.{name}.labelled. Only frozen_adapt and adapt can."
+            yield f"No row trains on datasets.{name}.labelled. Add frozen_adapt or adapt."
     teachers = (name for row in config.rows.values() for name in row.teachers)
     for name in config.models.keys() - {*config.all_models, *teachers}:
         yield f"models.{name} is not listed in grid.models, so it is not used."

@@ -1,4 +1,4 @@
-"""This table lists the regimes, which are the ways of training that a study can compare.
+"""The table of regimes.
 
 An entry holds only what is needed to plan a study without importing torch. The regime's class, in
 `training/regimes/`, holds its behaviour and the text that describes it.
@@ -7,27 +7,25 @@ An entry holds only what is needed to plan a study without importing torch. The 
 from dataclasses import dataclass
 
 BASE, STYLIZED = DOMAINS = ("base", "stylized")
-# These domains hold target images, which come from where the model will be used.
 UNLABELLED, LABELLED = TARGETS = ("unlabelled", "labelled")
-CROPPED = "cropped"  # This test set holds the centre crops from which stylized images are made.
+CROPPED = "cropped"  # The test set of the centre crops from which stylized images are made.
 
 
 @dataclass(frozen=True)
 class RegimeKind:
-    """This says which class implements a regime (training method), and what its jobs need."""
-
-    class_path: str  # The class as "module:Class", relative to `shapebias.training.regimes`.
+    class_path: str  # "module:Class", relative to `shapebias.training.regimes`.
     domains: tuple[str, ...] = (BASE,)  # It trains on these, and by default validates on them.
+    # It also trains on these kinds of target image. A dataset must have at least one of them.
+    targets: tuple[str, ...] = ()
+    sees_sites: bool = True  # Whether the target images' sites and groups affect the result.
     adversarial: bool = False  # Whether the grid's `dann_lambda` applies.
     online: bool = False  # Whether it stylizes images during training, and so needs paintings.
-    unlabelled: bool = False  # Whether it needs unlabelled target images, and uses no others.
-    adapts: bool = False  # Whether it uses whatever target images there are, labelled or not.
     has_teacher: bool = False  # Whether it learns from the models that `train.teacher` names.
-    is_head: bool = False  # Whether it fits only a linear head, and so has no training loop.
+    is_head: bool = False  # Whether its rows are of the kind `HeadRow`.
     recipe: int = 1  # Raise this when the same settings give another result.
     checks_model: bool = False  # Whether to call its `check_model` before any job starts.
     builds_on: str | None = None  # The tables also show its difference from this regime.
-    # These are its defaults for the `train:` keys of the same names.
+    # Its defaults for the `train:` keys of the same names.
     views: dict[str, float] | None = None
     anchor: float = 0
     average_weights: bool = False
@@ -54,10 +52,10 @@ REGIMES = {
     "outline": RegimeKind("baselines:Outline", views={"photo": 1, "outline": 1}),
     "color_jitter": RegimeKind("baselines:ColorJitter", views={"color_jitter": 1}),
     FROZEN: RegimeKind("frozen:Frozen", is_head=True),
-    FROZEN_ADAPT: RegimeKind("frozen:FrozenAdapt", adapts=True, is_head=True),
+    FROZEN_ADAPT: RegimeKind("frozen:FrozenAdapt", targets=TARGETS, is_head=True),
     ADAPT: RegimeKind(
         "adapt:Adapt",
-        adapts=True,
+        targets=TARGETS,
         has_teacher=True,
         recipe=2,
         views={"photo": 1, "color_jitter": 1},
@@ -72,5 +70,7 @@ GIVEN, OWN, TARGET_DANN = "given", "own", "target_dann"
 KINDS = REGIMES | {
     GIVEN: RegimeKind("supervised:Given"),
     OWN: RegimeKind("own:Own"),
-    TARGET_DANN: RegimeKind("dann:TargetDann", adversarial=True, unlabelled=True),
+    TARGET_DANN: RegimeKind(
+        "dann:TargetDann", targets=(UNLABELLED,), sees_sites=False, adversarial=True
+    ),
 }

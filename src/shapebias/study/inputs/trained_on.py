@@ -11,7 +11,7 @@ from shapebias.data.splits.kept_split import EarlierSplit
 from shapebias.spec import exports, paths, records
 from shapebias.spec.frozen import Study
 from shapebias.spec.registry.regimes import BASE
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import ModelSpec
 from shapebias.study import grid
 from shapebias.study.inputs import sets
 from shapebias.study.storage.frozen_files import frozen_files, read_studies
@@ -56,7 +56,7 @@ class Origin(NamedTuple):
     table: ImageTable
 
 
-def origin_of(run: Path, spec: RunSpec) -> Origin | None:
+def origin_of(run: Path, spec: ModelSpec) -> Origin | None:
     """Return where a run comes from, or None if its study no longer knows its images."""
     if not (place := place_of(run)):
         return None

@@ -165,7 +165,7 @@ def check_weights(others: Sequence[Weights], study: Study) -> None:
             trials[digest(network.spec.digest, "judge")] = trial
     for weights, row in trained:
         stages = row.regime if row.method.checks_model else BASE, row.train.frozen_stages
-        if stages != (BASE, 0) and not row.method.is_head:
+        if stages != (BASE, 0) and row.has_loop:
             trial = {"key": _key_of(weights, study), "weights": weights.model_dump_json()}
             trial |= {"size": row.train.image_size, "stages": stages}
             trials[digest(weights.spec.digest, row.train.image_size, stages)] = trial

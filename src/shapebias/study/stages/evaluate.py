@@ -10,7 +10,7 @@ from shapebias.spec import records, specs
 from shapebias.spec.registry.probes import KINDS, PROBES
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
-from shapebias.study.stages.train import Embed, Run, Train
+from shapebias.study.stages.train import Embed, Run
 from shapebias.study.storage import damage
 from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
@@ -30,18 +30,14 @@ class Predict(CellTask[specs.SelectionSpec]):
     stylized: CachedTask[specs.StylizedSpec] | None
     extra_tests: tuple[Pack, ...]
     features: tuple[Embed, ...]  # A linear head is tested on these, without its backbones.
-
-    @property
-    def targets(self) -> tuple[Pack, ...]:
-        """Return the packs of the runs' target images, which the best run must find familiar."""
-        return self.runs[0].targets if isinstance(self.runs[0], Train) else ()
+    targets: tuple[Pack, ...]  # The best run must find these target images familiar.
 
     def winner(self) -> Run | None:
         """Return the run with the best recorded validation result, or None if all runs diverged."""
         runs = {run: run.record() for run in self.runs}
         if not all(runs.values()):
             raise UserError("A run has been deleted since the study started. Run it again.")
-        return next(iter(records.ranked(runs, lambda run: run.spec.setting.label)), None)
+        return next(iter(records.ranked(runs, lambda run: run.spec.name)), None)
 
 
 class LabelCurve(CellTask[specs.LabelCurveSpec]):
@@ -127,7 +123,7 @@ class Probe(FollowUp[specs.ProbingSpec]):
             if version := PROBES[name].predictions_version:
                 probes[name] = digest(probes[name], version)[:16]
             # We have no access to the features of a given model.
-            if PROBES[name].uses_features and selection.cell.regime not in study.given:
+            if PROBES[name].uses_features and study.config.rows[selection.cell.regime].is_fitted:
                 limit = study.config.probe_limit(name)
                 probes[name] = digest(limit, study.probe_versions[name])[:16]
         if not probes:

@@ -31,7 +31,7 @@ class Embed(CachedTask[specs.FeaturesSpec]):
     weights: FetchWeights
 
 
-class Run(CellTask[specs.RunSpec]):
+class Run(CellTask[specs.ModelSpec]):
     """A run is a job that produces one model's validation result.
 
     It either trains the model, or scores a model that the user has already trained.
@@ -75,12 +75,18 @@ class Train(Run):
     job_pattern = f"{Run.job_pattern}{{until}}"
     output_pattern = f"results/runs/{Run.job_pattern}/run{{until}}.json"
 
+    spec: specs.FittedSpec
     # This is set only if the run trains or validates on stored stylized images.
     stylized: CachedTask[specs.StylizedSpec] | None
     weights: tuple[FetchWeights, ...]  # There is one for each backbone, and none from scratch.
     stylizer: StylizerParts | None  # This is set only if the run stylizes images during training.
     targets: tuple[Pack, ...]  # These hold the target images that the run's spec names.
     features: tuple[Embed, ...]  # These belong to the run's teacher, or to its frozen backbones.
+
+    @property
+    def setting(self) -> specs.Setting:
+        assert isinstance(self.spec, specs.RunSpec), "Only a trained row has a search."
+        return self.spec.setting
 
     @property
     def wildcards(self) -> Mapping[str, object]:
@@ -175,7 +181,7 @@ class Decide(CellTask[S]):
     machine = Machine.LOGIN
     output_pattern = "results/search/{job}/decision.json"
 
-    runs: tuple[Run, ...]
+    runs: tuple[Train, ...]
 
     def tried(self) -> dict[specs.Setting, records.Record]:
         """Return a map from each hyperparameter setting to the JSON summary of its run.
@@ -186,7 +192,7 @@ class Decide(CellTask[S]):
         for run in self.runs:
             if not (record := run.record()):
                 return {}
-            tried[run.spec.setting] = record
+            tried[run.setting] = record
         return tried
 
 
@@ -202,7 +208,7 @@ class Widen(Decide[specs.DecisionSpec]):
     def decision(self) -> widening.Decision | None:
         """Return what the search does next, or None until all runs of the round have finished."""
         tried = self.tried()
-        paused_at = {run.spec.setting: run.until for run in self.runs if run.until}
+        paused_at = {run.setting: run.until for run in self.runs if run.until}
         if setting := halving.runner_up(tried, paused_at):
             reason = "all that went on diverged, and it is the best that paused at the latest rung"
             return widening.Decision(None, (widening.Step(setting, reason),), None)

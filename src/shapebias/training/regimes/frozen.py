@@ -1,6 +1,6 @@
 """Describes the regimes that fit a linear head. `training/frozen/` carries them out."""
 
-from shapebias.spec.specs import RunSpec
+from shapebias.spec.specs import FittedSpec
 from shapebias.training.frozen.adapted import AVERAGED
 from shapebias.training.frozen.head import PENALTIES, PENALTY_MAY_COST
 from shapebias.training.regimes.regime import Regime
@@ -14,7 +14,7 @@ class Frozen(Regime):
     title, caption = "Frozen", "fitting a linear head to a frozen backbone"
 
     @classmethod
-    def methods_text(cls, spec: RunSpec) -> list[str]:
+    def methods_text(cls, spec: FittedSpec) -> list[str]:
         return [
             f"fitted a linear head to the features of unaugmented images at {spec.image_size} px: "
             "a logistic regression, with the strongest L2 penalty among "
@@ -30,11 +30,11 @@ class FrozenAdapt(Regime):
     caption = "fitting a linear head to frozen features of source and target images"
 
     @classmethod
-    def methods_text(cls, spec: RunSpec) -> list[str]:
+    def methods_text(cls, spec: FittedSpec) -> list[str]:
         return [f"fitted {adapted_head(spec)}. {NO_SEED}"]
 
 
-def adapted_head(spec: RunSpec) -> str:
+def adapted_head(spec: FittedSpec) -> str:
     """Describe the head of `frozen_adapt`, which is also the teacher of `adapt`."""
     text = (
         f"a linear head on the frozen features of unaugmented images at {spec.backbones[0].size} px"

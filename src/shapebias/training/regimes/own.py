@@ -1,4 +1,4 @@
-"""This module runs a custom training method, which a user has written in their own Python file."""
+"""The regime that runs a user's own `Regime`, from the copy of its source in the run's spec."""
 
 import sys
 import types
@@ -16,10 +16,6 @@ if TYPE_CHECKING:
 
 
 def load_regime(spec: OwnRegimeSpec) -> Regime:
-    """Create a user's custom training method from a saved copy of its source code.
-
-    Later edits to the user's file do not affect that copy.
-    """
     module = sys.modules["own_regime"] = types.ModuleType("own_regime")
     try:
         exec(compile(spec.source, f"<the file of {spec.name}>", "exec"), vars(module))
@@ -32,8 +28,6 @@ def load_regime(spec: OwnRegimeSpec) -> Regime:
 
 
 class Own(Regime):
-    """Forward every call to a user's own training method, which is loaded as training starts."""
-
     def before_training(self, run: TrainingRun) -> None:
         assert run.spec.own_regime
         self.regime = load_regime(run.spec.own_regime)
@@ -51,4 +45,7 @@ class Own(Regime):
     def methods_text(cls, spec: RunSpec) -> list[str]:
         own = spec.own_regime
         assert own
-        return [f"used our own regime {own.name} (digest {digest(own.source)[:8]})"]
+        phrases = [f"used our own regime {own.name} (digest {digest(own.source)[:8]})"]
+        if spec.unlabelled or spec.labelled:
+            phrases.append("drew as many target images as original images for each batch")
+        return phrases

@@ -1,7 +1,7 @@
 """This module defines `Regime`, the interface between the training loop and a training method."""
 
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -93,7 +93,7 @@ class Regime(nn.Module):
         return cls.caption
 
     @classmethod
-    def methods_text(cls, spec: RunSpec) -> list[str]:
+    def methods_text(cls, spec: Any) -> list[str]:
         """Return phrases that describe this training method, for the report's methods section.
 
         Each phrase completes the sentence "We ...".
