@@ -282,7 +282,7 @@ def test_markers_of_missing_labels(tmp_path):
     assert [why.split("'")[1] for why in found.rejected.values()] == markers
     assert "nan" in classes(tmp_path, rename={"nan": "nan"})
     listed(tmp_path, ["label"], [["NA"], *pets])
-    assert advised(tmp_path, "'NA' could mark a missing") == [set(PETS), {*PETS, "NA"}]
+    assert advised(tmp_path, "'NA'.*missing") == [set(PETS), {*PETS, "NA"}]
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -407,7 +407,7 @@ def test_one_dataset_in_every_layout_and_table_gives_one_manifest(tmp_path, seed
         # With no title, nothing says whether a column or the name's prefix is the class.
         is_ambiguous = "{p}" in layout and table in ("bare.csv", "list.txt", "by_name.json")
         found = read(path, layout="table" if is_ambiguous else None)
-        every = found.samples({name: file_digest(root / name) for name in found.labels})
+        every = [one._replace(sha256=file_digest(root / one.path)) for one in found.samples()]
         spec, kept = SplitSpec(seed=0, mode="grouped", group_pattern=None), tmp_path / "kept.csv"
         splits = partition(every, spec).splits
         if not kept.exists():

@@ -58,7 +58,8 @@ def test_mixed_bit_depths_are_reported_and_never_silently_clipped(tmp_path):
     save_16_bit(tmp_path / "a.png", picture(0).convert("L"), 4095)
     full = save_16_bit(tmp_path / "b.png", picture(1).convert("L"), 65535)
     (note,) = notes(tmp_path)
-    assert note.startswith("1 16-bit files are nearly black")
+    assert note.startswith("1 16-bit")
+    assert "black" in note
     with pytest.raises(UnreadableImage, match="white is 4095"):
         rescaled(full.read_bytes(), Conversion(white_level=4095))
 

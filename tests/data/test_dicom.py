@@ -116,7 +116,7 @@ def test_padding_does_not_set_the_range(tmp_path, tags):
     for tag in tags:
         scan.add_new(*tag)
     scan.save_as(path, implicit_vr=False)
-    assert surveyed(tmp_path).value_range == (-1000, 1040)
+    assert surveyed(tmp_path).conversion(Conversion()).value_range == (-1000, 1040)
     assert gap(read(tmp_path)[0], np.pad(GREY, 4)) == 0
 
 
@@ -190,7 +190,7 @@ def test_ycbcr_is_converted_to_rgb_once(tmp_path):
     compressed(tmp_path / "a.dcm", stored, uid.JPEGLosslessSV1, encoded, kind="YBR_FULL", bits=8)
     assert gap(read(tmp_path)[0], RGB) <= 3
     save_dicom(tmp_path / "a.dcm", DEEP_RGB, "YBR_FULL")
-    with pytest.raises(UnreadableImage, match="YCbCr colours only with 8 bits"):
+    with pytest.raises(UnreadableImage, match=r"YCbCr.*8 bits"):
         read(tmp_path)
 
 

@@ -60,7 +60,7 @@ def patches(root, folder="p{}"):
 def test_a_row_for_each_image_without_file_names_stops_the_folders(tmp_path, name):
     names = patches(tmp_path)
     table(tmp_path / name, ["patient", "at", "tumor"], [(n // 6, 96 * n, n % 2) for n in range(24)])
-    assert "commas" not in refusal(tmp_path, f"{name} has no column that names.*`layout: folders`")
+    assert "commas" not in refusal(tmp_path, f"{name} has no column.*`layout: folders`")
     refusal(tmp_path, name, class_folder="inner")
     assert len(classes(tmp_path, layout="folders")) == 4
     table(tmp_path / name, ["file", "label"], [(x, n % 2) for n, x in enumerate(names)])
@@ -80,7 +80,7 @@ def test_other_files_that_describe_each_image_stop_the_folders(tmp_path, files):
     patches(tmp_path)
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    refusal(tmp_path, "If that file holds no labels")
+    refusal(tmp_path, "holds no labels: `layout")
 
 
 def test_ids_that_fit_several_images_stop_the_folders(tmp_path):
@@ -142,9 +142,7 @@ def test_a_set_that_takes_no_keys_gets_a_remedy_in_its_files(tmp_path):
     def further():
         return find_labelled(open_tree(tmp_path), LayoutKeys(), classes=PETS).labels
 
-    with pytest.raises(
-        UserError, match=r"a folder for each class and no table, or one labels\.csv"
-    ):
+    with pytest.raises(UserError, match=r"no keys.*labels\.csv"):
         further()
     (tmp_path / "about.csv").unlink()
     truth = {name: name[:3] for name in names}

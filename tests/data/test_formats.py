@@ -88,7 +88,7 @@ def test_a_stack_stops_until_pages_are_selected(tmp_path, axes, words):
         == gap(read(tmp_path, pages=(2,))[0], GREY)
         == 0
     )
-    with pytest.raises(UnreadableImage, match="page 6, but it has 5"):
+    with pytest.raises(UnreadableImage, match=r"page 6.* 5$"):
         read(tmp_path, pages=(6,))
 
 
@@ -98,7 +98,7 @@ def test_frames_that_differ_are_rejected_with_the_key(tmp_path, suffix):
     options = {"quality": 95} if suffix == "webp" else {}
     save(tmp_path / f"a.{suffix}", first, save_all=True, append_images=[second], **options)
     assert survey(open_tree(tmp_path), [f"a.{suffix}"]).reader == 3
-    with pytest.raises(UnreadableImage, match=r"2 pages or frames that differ.*`pages"):
+    with pytest.raises(UnreadableImage, match=r"2 pages.*differ.*`pages"):
         read(tmp_path)
     assert np.abs(read(tmp_path, pages=(2,))[0] - np.asarray(second)).mean() < 3
 
@@ -229,11 +229,11 @@ def test_limits_are_checked_before_any_pixel_is_decoded(tmp_path, monkeypatch):
             raw.write(struct.pack("<I", 60_000))
     save_dicom(tmp_path / "scan/a.dcm", GREY, bits=8, Rows=60_000, Columns=60_000)
     for folder in ("wide", "scan"):
-        with pytest.raises(UnreadableImage, match="3,600,000,000 pixel values are over the limit"):
+        with pytest.raises(UnreadableImage, match=r"3,600,000,000.*limit"):
             read(tmp_path / folder)
     save_tiff(tmp_path / "long/a.tif", np.zeros((pages.MAX_PAGES + 1, 2, 5), "u1"), metadata=None)
     monkeypatch.delattr(tifffile.TiffFile, "series")
-    with pytest.raises(UnreadableImage, match="more pages than the limit of 10,000"):
+    with pytest.raises(UnreadableImage, match=r"pages.* 10,000"):
         read(tmp_path / "long")
 
 

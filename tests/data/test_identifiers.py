@@ -116,7 +116,7 @@ def test_measurements_categories_counters_and_sources_are_no_identifiers(path, c
 
 
 def test_people_who_cannot_be_kept_together_stop_the_study_and_sites_do_not():
-    with pytest.raises(UserError, match="the column patient_id must stay in one split"):
+    with pytest.raises(UserError, match=r"too few.*column patient_id"):
         splits_of(related_in(columns={"patient_id": owner}, owners=2, each=20))
     related = related_in(columns={"hospital": lambda o, **_: f"H{o // 15}"})
     assert (related.groups, [one.title for one in related.divided]) == ([], ["the column hospital"])

@@ -65,7 +65,7 @@ def test_an_image_over_the_pixel_limit_is_refused_from_its_header():
     data = bytearray(encoded(Image.new("L", (1, 1)), "png"))
     data[16:24] = struct.pack(">II", 60_000, 60_000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    with pytest.raises(UnreadableImage, match="60000 x 60000 is over 1,000,000,000 pixels"):
+    with pytest.raises(UnreadableImage, match=r"60000 x 60000.* 1,000,000,000"):
         decode(bytes(data))
 
 
@@ -120,7 +120,7 @@ def test_archives_over_the_limits_are_refused_from_their_headers(tmp_path, monke
     huge = tarfile.TarInfo("cat/1.jpg")
     huge.size = 10**12
     (tmp_path / "a.tar").write_bytes(huge.tobuf())
-    with pytest.raises(UserError, match="unpacks to more than 2 GB"):
+    with pytest.raises(UserError, match=r"unpacks.* 2 GB"):
         open_tree(tmp_path / "a.tar")
     many = zipped(tmp_path / "a.zip", (f"{number}.jpg" for number in range(66_000)), b"")
     monkeypatch.setattr(archives, "MAX_ENTRIES", 65_999)

@@ -122,16 +122,16 @@ def test_a_table_outside_the_dataset(read, tmp_path_factory):
     [
         (CLEAN.encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (CLEAN.replace('"', ""), "quote any cell with a comma"),
-        (CLEAN.replace('"', "") + "gone,x\n" * 60, "line 5 has more cells than the header"),
-        (CLEAN.replace("None", '"None'), "line 3 .* quotation mark"),
+        (CLEAN.replace('"', ""), "split.*quote"),
+        (CLEAN.replace('"', "") + "gone,x\n" * 60, "line 5.*more cells"),
+        (CLEAN.replace("None", '"None'), "line 3 .*quotation"),
         (CLEAN.replace(",", "|"), "commas, semicolons or tabs"),
-        ("id,size,colour\n007,1,red\nAb,2,blue\n", "set `label_column` to one of"),
-        ("id,label,class\n007,1,red\nAb,2,blue\n", "set `label_column` to one of 'label', 'class'"),
-        ("id,file,label\n007,Ab,red\nAb,007,blue\n", "set `id_column` to one of 'id', 'file'"),
-        ("", "cannot be split into columns"),
-        ("id\n007\nAb\n", "cannot be split into columns"),
-        ("id,label\n", "no column that names the images"),
+        ("id,size,colour\n007,1,red\nAb,2,blue\n", "`label_column`.*'size', 'colour'"),
+        ("id,label,class\n007,1,red\nAb,2,blue\n", "`label_column`.*'label', 'class'"),
+        ("id,file,label\n007,Ab,red\nAb,007,blue\n", "`id_column`.*'id', 'file'"),
+        ("", "cannot be split"),
+        ("id\n007\nAb\n", "cannot be split"),
+        ("id,label\n", "no column.*images"),
     ],
 )
 def test_an_invalid_table_stops_and_names_the_cause(read, content, message):
@@ -143,11 +143,9 @@ def test_missing_and_conflicting_rows_are_reported(read):
     found = read("id,label\ngone,x\n007,x\n7,z\nAb,x\nAb,y\nc.1,\n")
     assert found.labels == {"train/007.jpg": "x"}
     assert set(found.orphans) == {"gone", "7"}
-    assert found.rejected == {
-        "train/Ab.JPG": "rows with conflicting labels: 'x', 'y'",
-        "train/c.1.png": "its row has no label",
-        "train/é.jpg": "no row in the label table",
-    }
+    causes = {"train/Ab.JPG": "'x', 'y'", "train/c.1.png": "no label", "train/é.jpg": "no row"}
+    assert found.rejected.keys() == causes.keys()
+    assert all(cause in found.rejected[name] for name, cause in causes.items())
 
 
 def test_dog_breeds_unlabelled_test_folder_and_sample_submission(read, tmp_path):
@@ -249,7 +247,7 @@ def test_rows_never_label_the_other_folders_images_of_the_same_number(tmp_path, 
         (rows("id,Foto,label", str, lambda n: f"{5 - n}.jpg", pet), "set `id_column`"),
         (rows("id,label,note", str, lambda _: "", pet), "'label' is empty"),
         (rows("id,group", str, pet), "has no label column"),
-        (rows("id,label,note", str, pet, lambda n: '"big' * (n == 2)), "line 4 .* quotation mark"),
+        (rows("id,label,note", str, pet, lambda n: '"big' * (n == 2)), "line 4 .*quotation"),
     ],
 )
 def test_a_doubtful_column_stops_the_study(tmp_path, text, message):

@@ -161,7 +161,7 @@ def test_ambiguous_layouts_stop_and_name_the_key(tmp_path, form, key, keys, clas
 def test_a_subfolder_in_one_class_does_not_silently_become_a_class(tmp_path):
     root = lay_out(tmp_path, "{label}/{n}.jpg")
     save(root / "cat/more/9.jpg")
-    with pytest.raises(UserError, match="could be 'cat' or 'more'"):
+    with pytest.raises(UserError, match="'cat' or 'more'"):
         read(root)
     assert read(root, class_folder="outer").labels["cat/more/9.jpg"] == "cat"
 
@@ -214,6 +214,6 @@ def test_a_flat_folder_beside_the_splits_is_not_a_class(tmp_path, expected, othe
 
 def test_classes_named_differently_in_test_stop_until_renamed(tmp_path):
     root = lay_out(tmp_path, "train/{label}s/{n}.jpg", "test/{label}/{n}.jpg")
-    with pytest.raises(UserError, match="Only train has cats, dogs"):
+    with pytest.raises(UserError, match=r"train.* cats, dogs"):
         read(root)
     assert len(set(read(root, rename={"cats": "cat", "dogs": "dog"}).labels.values())) == 2

@@ -89,7 +89,7 @@ def test_a_row_without_a_label_or_an_image_is_rejected(tmp_path):
         ),
         (rows(label=lambda n: [0, 1]), {}, "several values"),
         ([{"image": cell(picture(0)), "text": "a cat"}], {}, "no column of labels.*text"),
-        ([{"file": "a.jpg", "label": 1}], {}, "no column of image files"),
+        ([{"file": "a.jpg", "label": 1}], {}, "no column.*image"),
     ],
 )
 def test_an_unclear_table_names_its_cause(tmp_path, own, names, message):

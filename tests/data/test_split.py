@@ -113,7 +113,7 @@ def test_groups_from_names():
     videos = [group_of(sample(name, "d6"), spec("video")) for name in frames]
     assert videos == ["d6_45angle", "d6_45angle", "d6_wood"]
     assert group_of(sample("a/p12_3.jpg", "a"), spec(pattern=r"(p\d+)_")) == "p12"
-    with pytest.raises(UserError, match=r"finds no group in a/3\.jpg"):
+    with pytest.raises(UserError, match=r"`group_pattern`.* a/3\.jpg"):
         group_of(sample("a/3.jpg", "a"), spec(pattern=r"(p\d+)_"))
 
 

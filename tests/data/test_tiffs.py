@@ -116,5 +116,5 @@ def test_a_file_that_is_cut_off_is_rejected(tmp_path, compression):
 
 def test_a_rare_variant_is_called_by_its_format():
     data = imagecodecs.jpeg8_encode(16 * GREY.astype("u2"), bitspersample=12)
-    with pytest.raises(UnreadableImage, match="this JPEG file, which is a rare variant"):
+    with pytest.raises(UnreadableImage, match=r"JPEG file.*rare"):
         decode(bytes(data))

@@ -1,1 +1,1 @@
-"""These modules find a dataset's images, and split, store, augment and load them."""
+"""Reading, labelling, splitting, augmenting and loading images."""

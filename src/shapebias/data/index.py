@@ -13,7 +13,7 @@ INDEX = "index.json"
 
 class Index(NamedTuple):
     layout: str
-    samples: list[Sample]  # They are sorted by id.
+    samples: list[Sample]  # sorted by id
     rejected: dict[str, str]
     orphans: dict[str, str]
     skipped: list[str]

@@ -1,4 +1,4 @@
-"""This module draws example images at random, and evenly from all classes."""
+"""Samples of a set's images, for examples and probes."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,8 +14,5 @@ def spread_over_classes(samples: Iterable[Sample], seed: int, count: int) -> lis
 
 
 def one_per_group(samples: Sequence[Sample]) -> list[Sample]:
-    """Keep one image from each group of near-duplicates or video frames, and return those images.
-
-    If a group has images of several classes, one image of each class is kept.
-    """
+    """Keep one image of each group, or one for each class of a group that has several."""
     return list({(s.cluster, s.label): s for s in samples}.values())

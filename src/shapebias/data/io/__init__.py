@@ -1,1 +1,1 @@
-"""These modules read folders, archives, image files and shards (Arrow files of images)."""
+"""Folders, archives, image files and shards."""

@@ -1,4 +1,4 @@
-"""This module reads zip and tar archives in place, without unpacking anything to disk."""
+"""Zip and tar archives, which are read in place."""
 
 import io
 import lzma
@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 from shapebias.common.errors import UserError, first_line
 
-SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)$", re.IGNORECASE)
+ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tar\.gz|tar\.bz2|tar\.xz)$", re.IGNORECASE)
 MAX_ENTRIES = 2_000_000
 MAX_BYTES = 500 * 10**9
 # An archive may unpack to this many times its own size, or to ALWAYS_ALLOWED_BYTES if that is more.
@@ -23,26 +23,19 @@ DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFE
 
 
 class Member(NamedTuple):
-    """A `Member` is one file in a folder or an archive, with a function that opens it."""
-
     name: str
     size: int
     open: Callable[[], IO[bytes]]
 
 
 class Budget:
-    """A `Budget` limits the number of files in an archive, and their total size when unpacked.
-
-    This guards against zip bombs, which are small archives that unpack to a huge size. An archive
-    shares one budget with the archives inside it.
-    """
+    """A limit on what an archive and those inside it unpack to, which guards against zip bombs."""
 
     def __init__(self, packed_bytes: int) -> None:
         self.max_bytes = min(MAX_BYTES, max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * packed_bytes))
         self.entries = self.bytes = 0
 
     def spend(self, archive: str, entries: int, size: int) -> None:
-        """Count more of an archive's files and bytes, and raise a `UserError` above the limit."""
         self.entries, self.bytes = self.entries + entries, self.bytes + size
         if self.entries > MAX_ENTRIES:
             problem = f"has more than {MAX_ENTRIES:,} entries"
@@ -55,20 +48,18 @@ class Budget:
         )
 
 
-def is_archive(name: str) -> bool:
-    return bool(SUFFIX.search(name))
-
-
 def members(archive: Member, budget: Budget) -> Iterator[Member]:
-    """Yield an archive's files in stored order.
-
-    The caller must open each file before it asks for the next one.
-    """
+    """Yield an archive's files in stored order. Each can be opened only until the next comes."""
     read = _zip_members if archive.name.lower().endswith(".zip") else _tar_members
     try:
         with archive.open() as file:
             for member in read(file, archive, budget):
-                yield member._replace(name=_normalised_name(archive.name, member.name))
+                name = posixpath.normpath(member.name.replace("\\", "/")).lstrip("/")
+                if name.partition("/")[0] == "..":
+                    raise UserError(
+                        f"{archive.name} holds '{member.name}', which points outside it."
+                    )
+                yield member._replace(name=name)
     except UnicodeDecodeError as error:
         raise UserError(
             f"{archive.name} has names that are not UTF-8. Unpack it yourself, or zip it again."
@@ -77,14 +68,6 @@ def members(archive: Member, budget: Budget) -> Iterator[Member]:
         raise UserError(
             f"{archive.name} is cut off, damaged or not what its name says: {first_line(error)}"
         ) from error
-
-
-def _normalised_name(archive: str, name: str) -> str:
-    """Return the normalised path of a file in an archive. Refuse a path that leads outside it."""
-    normal = posixpath.normpath(name.replace("\\", "/")).lstrip("/")
-    if normal.partition("/")[0] == "..":
-        raise UserError(f"{archive} holds '{name}', which points outside it.")
-    return normal
 
 
 def _zip_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[Member]:
@@ -101,11 +84,7 @@ def _zip_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[M
 
 
 def _stated_entries(file: IO[bytes], size: int) -> int:
-    """Return the number of files that a large zip file claims to hold.
-
-    Only the ZIP64 extension of the format is read. A zip file without that extension has at most
-    65,535 files, and the result is then 0.
-    """
+    """Return how many files a ZIP64 file claims, or 0 for a plain zip, which has under 65,536."""
     file.seek(max(0, size - 2**16 - 100))
     record = file.read().rpartition(b"PK\x05\x06")[0][-76:]
     return int.from_bytes(record[32:40], "little") if record.startswith(b"PK\x06\x06") else 0

@@ -1,4 +1,4 @@
-"""This module converts TIFF, DICOM and 16-bit PNG files, and animations, to 8-bit RGB.
+"""The conversion of TIFF, DICOM and 16-bit PNG files, and animations, to 8-bit RGB.
 
 All images of a set share one conversion, so that differences in brightness between them are kept.
 """
@@ -26,11 +26,10 @@ MAX_OUTSIDE_SHARE = 0.95
 
 
 def rescaled(data: bytes, conversion: Conversion) -> bytes:
-    """Convert a scientific image file to an 8-bit PNG, which holds none of the file's tags.
-
-    Any other file is returned unchanged. So is one from which `decode` gets the same pixels.
-    """
-    raw = open_special(data, conversion.pages) or (conversion.white_level and open_16_bit(data))
+    """Convert a file to an 8-bit PNG without its tags, unless `decode` gets the same pixels."""
+    raw = open_special(data, conversion.pages)
+    if not raw and conversion.white_level:
+        raw = open_16_bit_png(data)
     if not raw:
         return data
     image = to_8_bits(raw, conversion)
@@ -46,7 +45,6 @@ def decodes_to(data: bytes, image: Image.Image) -> bool:
 
 
 def to_8_bits(raw: Raw, conversion: Conversion) -> Image.Image:
-    """Scale pixel values to 0..255, or raise `UnreadableImage` if they do not fit the scale."""
     values, is_negative = raw.values, raw.is_negative
     if raw.storage and raw.storage.needs_range(conversion):
         levels = _within_range(raw.storage.in_units_of(conversion, values), conversion)
@@ -71,8 +69,8 @@ def _up_to_white(raw: Raw, conversion: Conversion) -> Array:
     white = min(conversion.white_level or FULL_RANGE, raw.white)
     if white == FULL_RANGE and raw.is_plain and raw.values.ndim == 3:
         return (raw.values >> 8).astype(np.uint8)  # Pillow reads a colour PNG in this way too.
-    if ((real := raw.real_values) > white).sum() > MAX_CLIPPED_SHARE * raw.values.size:
-        raise UnreadableImage(f"its values reach {real.max()}, and white is {white}")
+    if (raw.real_values > white).sum() > MAX_CLIPPED_SHARE * raw.values.size:
+        raise UnreadableImage(f"its values reach {raw.real_values.max()}, and white is {white}")
     return np.rint(raw.values.clip(max=white) * (255 / white)).astype(np.uint8)
 
 
@@ -104,8 +102,7 @@ def open_special(data: bytes, pages: Sequence[int]) -> Raw | None:
         raise UnreadableImage(first_line(error)) from error
 
 
-def open_16_bit(data: bytes) -> Raw | None:
-    """Decode a PNG file with 16 bits per channel, or else return None."""
+def open_16_bit_png(data: bytes) -> Raw | None:
     if not (data.startswith(b"\x89PNG") and data[24:25] == b"\x10"):
         return None
     decode(data)  # This raises an error if the image is damaged or too large.
@@ -122,7 +119,7 @@ def open_16_bit(data: bytes) -> Raw | None:
 
 
 class Rescaled(Tree):
-    """This file tree wraps another, and converts its images to 8-bit RGB as they are read."""
+    """Another tree, whose images are converted to 8-bit RGB as they are read."""
 
     def __init__(self, tree: Tree, conversion: Conversion) -> None:
         self._tree, self.conversion, self.hidden = tree, conversion, tree.hidden

@@ -1,4 +1,4 @@
-"""This module decodes image files to 8-bit RGB, and encodes images as PNG or JPEG."""
+"""Decoding image files to 8-bit RGB, and encoding images as PNG or JPEG."""
 
 import hashlib
 import io
@@ -12,7 +12,7 @@ from shapebias.common.errors import UserError, first_line
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, BMP, GIF, TIFF or DICOM"
-PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # These are a TIFF tag and one of its values.
+PHOTOMETRIC, WHITE_IS_ZERO = 262, 0  # a TIFF tag, and one of its values
 MAX_PIXELS = 1_000_000_000
 HEADER_BYTES = 132  # So many bytes tell a file's format.
 # A DICOM file without its header starts with an early tag, and then that tag's type or length.
@@ -32,7 +32,7 @@ def _is_heif(start: bytes) -> bool:
 
 
 def _open_heif(file: IO[bytes], name: str | bytes) -> ImageFile.ImageFile:
-    """Open a HEIC file. Its decoder is an extra, because its wheels are under the GPL."""
+    """The decoder is an extra, because its wheels are under the GPL."""
     try:
         import pillow_heif
     except ImportError:
@@ -52,7 +52,6 @@ class UnreadableImage(Exception):
 
 
 def looks_like_image(start: bytes) -> bool:
-    """Return whether a file's first bytes match one of the supported image formats."""
     return is_dicom(start) or bool(_format_of(start))
 
 
@@ -85,11 +84,7 @@ def is_avif(start: bytes) -> bool:
 
 
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:
-    """Decode an image file to 8-bit RGB, and apply its EXIF orientation.
-
-    If `at_least` is given, a large JPEG may be decoded at a reduced size to save time. Its sides
-    are never reduced below that many pixels.
-    """
+    """Decode a file to upright 8-bit RGB. A JPEG may be reduced to sides of `at_least` pixels."""
     if not data:
         raise UnreadableImage("empty file")
     try:
@@ -123,10 +118,7 @@ def _why_not_opened(data: bytes) -> str:
 
 
 def is_negative(image: Image.Image) -> bool:
-    """Return whether an image is a 16-bit TIFF in which 0 means white.
-
-    Pillow inverts such files by itself only if they have 8 bits or fewer.
-    """
+    """Return whether 0 means white in a 16-bit TIFF. Pillow inverts only those up to 8 bits."""
     tags = getattr(image, "tag_v2", {})
     return image.mode.startswith("I;16") and tags.get(PHOTOMETRIC) == WHITE_IS_ZERO
 
@@ -145,12 +137,10 @@ def to_rgb(image: Image.Image) -> Image.Image:
 
 
 def pixel_digest(image: Image.Image) -> str:
-    """Return a hash of an image's size and pixels, which does not depend on its file format."""
     return hashlib.sha256(str(image.size).encode() + image.tobytes()).hexdigest()[:32]
 
 
 def encode(image: Image.Image, file_format: str) -> bytes:
-    """Encode an image as `png`, or as `jpeg` without chroma subsampling."""
     buffer = io.BytesIO()
     options = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else FAST_PNG
     image.save(buffer, file_format, **options)

@@ -1,4 +1,4 @@
-"""This module decides from its path whether a file is an image, a label table or a hidden file."""
+"""What a path says about a file: whether it is an image, a label table or hidden."""
 
 import posixpath
 import re
@@ -32,13 +32,12 @@ def suffix(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
+def stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(name))[0]
+
+
 def is_image(name: str) -> bool:
-    return (own := suffix(name)) in IMAGE_SUFFIXES or own in DICOM_SUFFIXES
-
-
-def may_be_dicom(image: str) -> bool:
-    """Return whether an image may be a DICOM file. Many of those have a number as their suffix."""
-    return suffix(image) not in IMAGE_SUFFIXES
+    return suffix(name) in IMAGE_SUFFIXES or suffix(name) in DICOM_SUFFIXES
 
 
 def is_parquet(name: str) -> bool:
@@ -46,49 +45,35 @@ def is_parquet(name: str) -> bool:
 
 
 def may_be_image(name: str) -> bool:
-    """Return whether a file's suffix leaves open the possibility that it is an image."""
     is_listing = posixpath.basename(name).upper() == "DICOMDIR"
-    return (
-        not is_listing and suffix(name) not in OTHER_SUFFIXES and suffix(name) not in TABLE_SUFFIXES
-    )
+    return not (is_listing or suffix(name) in OTHER_SUFFIXES or suffix(name) in TABLE_SUFFIXES)
 
 
 def is_hidden(name: str) -> bool:
     """Return whether any part of a path is hidden, a system file or a spreadsheet's lock file."""
-    return any(map(_hides, name.split("/")))
-
-
-def _hides(part: str) -> bool:
-    return bool(HIDDEN.match(part)) or part.lower() in SYSTEM_FILES
+    return any(HIDDEN.match(part) or part.lower() in SYSTEM_FILES for part in name.split("/"))
 
 
 def hidden_class(name: str) -> str | None:
-    """Return the hidden folder that holds an image, since the user may have meant it as a class.
-
-    The result is None if there is no such folder, or if a known tool such as git made it.
-    """
+    """Return the hidden folder of an image, which may be a class unless a known tool made it."""
     *folders, base = name.split("/")
-    hidden = [depth for depth, part in enumerate(folders) if _hides(part)]
-    if not hidden or _hides(base) or not is_image(base):
+    hidden = [depth for depth, part in enumerate(folders) if is_hidden(part)]
+    if not hidden or is_hidden(base) or not is_image(base):
         return None
     by_tool = any(TOOL_FOLDERS.fullmatch(folders[depth]) for depth in hidden)
     return None if by_tool else "/".join(folders[: hidden[0] + 1])
 
 
 def wrapper_of(names: Sequence[str]) -> str:
-    """Return the deepest folder that contains all the paths, with a trailing slash.
-
-    The result is an empty string if the paths share no folder.
-    """
+    """Return the deepest folder that contains all the paths, with a trailing slash, or ""."""
     wrapper = posixpath.commonpath(list({posixpath.dirname(name) for name in names}))
     return f"{wrapper}/" if wrapper else ""
 
 
 def without_wrapper(names: Sequence[str]) -> list[str]:
-    """Turn the paths of images into their ids, by removing the parent folder that they all share.
+    """Turn the paths of images into their ids, which seed every random choice.
 
-    The ids seed every random choice. So the results are the same whether the user points `path:` at
-    that folder or at one above it.
+    Without the shared folder, results are the same whether `path:` names it or one above it.
     """
     wrapper = wrapper_of(names)
     return [name.removeprefix(wrapper) for name in names]

@@ -1,4 +1,4 @@
-"""This module selects the files of a folder that serve as paintings for style transfer."""
+"""The files of a folder that serve as paintings for style transfer."""
 
 import re
 
@@ -16,10 +16,7 @@ KAGGLE_MARKER = re.compile(
 
 
 def paintings_in(tree: Tree) -> list[str]:
-    """Return the names of the paintings in a folder or archive, which are normally all its images.
-
-    In the Kaggle dataset Painter by Numbers, test paintings and second copies are left out.
-    """
+    """Return all the images, except for the test paintings and second copies in Kaggle's set."""
     matches = {name: match for name in tree.images if (match := KAGGLE_PAINTING.fullmatch(name))}
     training = [(name, m[1], m[2]) for name, m in matches.items() if m[1].startswith("train")]
     if not (training and any(map(KAGGLE_MARKER.search, (*tree.archives, *tree.sizes)))):

@@ -1,7 +1,4 @@
-"""This module writes and reads shards, which are files that each hold many encoded images.
-
-A shard is in the Apache Arrow format and is memory-mapped. Its images are looked up by id.
-"""
+"""Shards: memory-mapped Arrow files, each of which holds many encoded images by id."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,7 +16,6 @@ SCHEMA = pa.schema(
 
 
 def write_shard(path: Path, images: Iterable[tuple[str, bytes]]) -> None:
-    """Write pairs of an image id and an encoded image to an Arrow file."""
     with (
         atomic(path) as temporary,
         temporary.open("wb") as file,
@@ -30,15 +26,13 @@ def write_shard(path: Path, images: Iterable[tuple[str, bytes]]) -> None:
 
 
 def read_shard(path: Path, validate: bool = False) -> Iterator[tuple[str, tuple[pa.Array, int]]]:
-    """Yield the id and the location of each image in an Arrow file, without loading the images.
-
-    A location is an Arrow array and the image's position in that array.
-    """
+    """Yield each image's id with its array and its row in that, without loading the image."""
     try:
         reader = pa.ipc.open_file(pa.memory_map(str(path)))
         check_format(path, reader.schema.metadata[b"format"].decode(), SHARD_FORMAT)
         for number in range(reader.num_record_batches):
-            (batch := reader.get_batch(number)).validate(full=validate)
+            batch = reader.get_batch(number)
+            batch.validate(full=validate)
             ids, images = batch.columns
             yield from ((key, (images, row)) for row, key in enumerate(ids.to_pylist()))
     except (pa.ArrowException, OSError) as error:
@@ -46,8 +40,6 @@ def read_shard(path: Path, validate: bool = False) -> Iterator[tuple[str, tuple[
 
 
 class Shards:
-    """This class looks up encoded images by id in all the Arrow files of some folders."""
-
     def __init__(self, folders: Iterable[Path]) -> None:
         self._locations: dict[str, tuple[pa.Array, int]] = {}
         for path in (path for folder in folders for path in sorted(folder.glob("*.arrow"))):

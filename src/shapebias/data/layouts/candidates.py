@@ -1,8 +1,4 @@
-"""This module builds the possible ways to label a dataset.
-
-Each way is called a candidate labelling. It takes the classes from the folders, from the file
-names, or from one column of a table.
-"""
+"""Candidate labellings, whose classes come from folders, file names or a table's column."""
 
 import contextlib
 from collections import defaultdict
@@ -22,9 +18,7 @@ NUMBERED = r"(?i)^(?!(?:img|dsc|pxl|image|photo|frame|\d+)[._ -])(.+?)[._ -]+\(?
 
 
 class Candidate(NamedTuple):
-    """A `Candidate` is one possible way to label the images, with the settings that select it."""
-
-    keys: dict[str, object]
+    keys: dict[str, object]  # the settings that select it
     found: Labelled
     # A guess has weak evidence: folders such as `part_1`, a name's prefix, or an unknown column.
     is_guess: bool = False
@@ -61,10 +55,7 @@ def by_paths(tables: Tables, layout: str | None, classes: Collection[str]) -> li
 
 
 def by_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tables) -> Candidate:
-    """Label the images from several tables together, as one possible labelling of the dataset.
-
-    If the tables list the same images, only the longest table is used.
-    """
+    """Label the images by several tables together, or by the longest if they overlap."""
     if not (tables.keys.table and "layout" in keys) and tables.overlap(some):
         some = dict([max(some.items(), key=lambda item: len(item[1].rows))])
     if len(some) < len(tables.found) and "label_column" in keys:
@@ -73,10 +64,7 @@ def by_tables(some: Mapping[str, Table], keys: dict[str, object], tables: Tables
 
 
 def by_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
-    """Return a possible labelling for each column whose values could be classes.
-
-    Only the tables that have no recognised label column are searched.
-    """
+    """Return a labelling for each column of possible classes, in the tables without labels."""
     by_title: dict[str, dict[str, Table]] = defaultdict(dict)
     for name, table in tables.found.items():
         for n in table.others:
@@ -86,11 +74,7 @@ def by_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
 
 
 def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
-    """Use tables to label the images that lie outside the class folders, or return None.
-
-    For example, `train/` may have a folder for each class, while a table gives the classes of the
-    images in `val/`.
-    """
+    """Add a table's labels for the images outside the class folders, as in a flat `val/`."""
     own, classes = folders.found, set(folders.found.labels.values())
     if folders.layout != "folders" or len(own.labels) == len(tables.images):
         return None
@@ -103,7 +87,8 @@ def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
                 labels = tables.read({name: option}).labels
                 if labels.keys().isdisjoint(own.labels) and len(set(labels.values())) > 1:
                     further |= labels.keys()
-                    fits += [option] * all(c.casefold() in spelling for c in labels.values())
+                    if all(label.casefold() in spelling for label in labels.values()):
+                        fits.append(option)
         if len(fits) == 1 and "sample" not in name.lower():
             fitting[name] = fits[0]
         elif further and not tables.with_labels() and not in_test_folder(min(further)):

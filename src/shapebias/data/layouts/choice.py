@@ -1,7 +1,4 @@
-"""This module chooses among the possible ways to label a dataset.
-
-If the choice is unclear, it raises an error that shows the user which settings select each way.
-"""
+"""The choice among candidate labellings. If it is unclear, the error gives the keys of each."""
 
 import posixpath
 import re
@@ -21,11 +18,10 @@ SOURCE = re.compile("(?i)patient|subject|participant|case|slide|video|site|hospi
 
 
 def choose(tables: Tables, classes: Collection[str], ask_about_columns: bool) -> Candidate:
-    """Return the most plausible labelling, or raise a `UserError` if there is no clear choice.
+    """Return the most plausible labelling.
 
-    By default, a table column with an unrecognised title counts only against labels that were
-    guessed. With `ask_about_columns`, it also counts against class folders and file names like
-    `cat.12.jpg`.
+    A column with an unknown title counts against guessed labels, and with `ask_about_columns` also
+    against class folders and names like `cat.12.jpg`.
     """
     keys, leading = tables.keys, tables.with_labels()
     layout = keys.implied_layout or ("table" if leading and keys.table else None)
@@ -84,11 +80,8 @@ def _compare(
 
 
 def _against_label_column(table: Candidate, paths: Sequence[Candidate]) -> list[Candidate]:
-    """Return the labellings by folder or file name that contradict a table's labels.
-
-    Labellings that were only guessed are ignored. The exception is a guess from the prefixes of
-    file names, which still counts if the table's label column was guessed too.
-    """
+    """Return the labellings by folder or file name that contradict a table's labels."""
+    # Guesses are ignored, except one from the file names if the table's column is a guess too.
     kept = [p for p in paths if not p.is_guess or (table.is_guess and p.layout == "names")]
     return [path for path in kept if _disagreement(table, path)]
 
@@ -117,26 +110,18 @@ def _covers(column: Candidate, best: Candidate) -> bool:
 
 
 def _class_pairs(first: Candidate, second: Candidate) -> Mapping[tuple[str, str], str]:
-    """Compare two labellings of the same images, and return each pair of labels that occurs.
-
-    Each pair is mapped to one example image that has those two labels.
-    """
+    """Map each pair of labels that two labellings give one image to such an image."""
     a, b = first.found.labels, second.found.labels
     return {(a[name], b[name]): name for name in sorted(a.keys() & b.keys())}
 
 
 def _subdivides(fine: Candidate, coarse: Candidate) -> bool:
-    """Return whether every class of the labelling `fine` lies within one class of `coarse`."""
     pairs = _class_pairs(fine, coarse)
     return len(pairs) == len({label for label, _ in pairs})
 
 
 def _disagreement(first: Candidate, second: Candidate) -> str | None:
-    """Return an image that two labellings put into different classes, or None if they agree.
-
-    Labellings agree if they only name the classes differently, such as `cat` and `Cats`. They
-    disagree if two class names are swapped.
-    """
+    """Return an image on which two labellings differ, other than in what they call its class."""
     pairs = _class_pairs(first, second)
     lefts, rights = (Counter(pair[side] for pair in pairs) for side in (0, 1))
     clashes = [(a, b) for a, b in pairs if lefts[a] + rights[b] > 2 or (a != b and a in rights)]
@@ -144,10 +129,7 @@ def _disagreement(first: Candidate, second: Candidate) -> str | None:
 
 
 def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
-    """Raise a `UserError` if an unusable table may hold the true labels of the images.
-
-    This prevents labels from being taken from the folders or file names by mistake.
-    """
+    """Refuse labels from paths if an unusable table may hold the true ones."""
     problems = tables.not_understood()
     for name, table in tables.found.items():
         was_emptied = table.has_empty_labels and 2 * len(table.rows) > len(tables.images)
@@ -162,7 +144,6 @@ def _check_no_table_is_missed(path: Candidate, tables: Tables) -> None:
 def _why_no_choice(
     best: Candidate | None, conflicts: Sequence[Candidate], tables: Tables, folder_error: str
 ) -> str:
-    """Return the error message for a dataset whose labels are contradictory or cannot be found."""
     problems = [f"{name}: {table.problem}" for name, table in tables.found.items() if table.problem]
     if best and (image := _disagreement(best, conflicts[0])):
         both = (f"'{c.found.labels[image]}' by the {c.found.layout}" for c in (best, conflicts[0]))

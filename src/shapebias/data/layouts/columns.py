@@ -1,7 +1,4 @@
-"""This module finds the header of a label table, and works out what each column holds.
-
-A column may hold image ids, labels, groups (images that must share a split) or split names.
-"""
+"""A label table's header, and which columns hold its ids, labels, groups and splits."""
 
 import re
 from collections import Counter
@@ -37,8 +34,6 @@ BINARY = YES | {"0", "0.0", "0,0", "false", ""}
 
 
 class Table(NamedTuple):
-    """A `Table` holds the rows of a label table, and the index of each recognised column."""
-
     rows: list[Row]  # the rows below the header
     titles: list[str]  # the header's cells, which are all empty if there is no header
     id: int
@@ -57,29 +52,23 @@ class Table(NamedTuple):
 
     @property
     def others(self) -> list[int]:
-        """Return the indices of all columns except those for image ids, groups and splits."""
         return [n for n in range(len(self.titles)) if n not in (self.id, self.group, self.split)]
 
     @property
     def subject(self) -> int | None:
-        """Return the index of the column that says which patient, lesion or video an image is from.
-
-        The result is None if there is no such column, or if the table already has a group column.
-        """
+        """Return the column of patients, lesions or videos, unless there is a group column."""
         others = (n for n in self.others if n != self.label and self.group is None)
         return next((n for n in others if SUBJECT_WORDS.fullmatch(word_of(self.titles[n]))), None)
 
     def label_in(self, row: Row) -> str:
-        """Return a row's label, from the label column or from the one-hot columns."""
         if self.label is not None:
             return row(self.label)
         return "|".join(self.titles[n] for n in self.one_hot if row(n).casefold() in YES)
 
     def could_be_classes(self, column: int, strict: bool) -> bool:
-        """Return whether a table column has a few repeated values, as a column of classes does.
+        """Return whether a column has a few repeated values.
 
-        With `strict`, two more kinds of column are ruled out: those about how an image was taken
-        (such as the site or camera), and columns of numbers that have no title.
+        `strict` also rules out circumstances, such as the site or camera, and untitled numbers.
         """
         values = Counter(filter(None, (row(column) for row in self.rows)))
         title, is_alone = word_of(self.titles[column]), len(self.others) == 1
@@ -94,7 +83,6 @@ class Table(NamedTuple):
 
 
 def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Table:
-    """Parse a label file, select the sheet that lists the images, and identify its columns."""
     sheets = parse(name, data)
     if keys.sheet and "" not in sheets:
         if keys.sheet not in sheets:
@@ -116,17 +104,12 @@ def open_table(name: str, data: bytes, match: Matcher, keys: LayoutKeys) -> Tabl
 
 
 def subject_as_label(tables: Iterable[Table]) -> str | None:
-    """Return the title of a column that was guessed to hold labels, but seems to identify patients.
-
-    Titles about lesions, videos and the like count too. The result is None if there is no such
-    column.
-    """
+    """Return the title of a guessed label column that seems to identify patients or the like."""
     titles = (table.titles[table.label or 0] for table in tables if table.is_guess)
     return next((title for title in titles if SUBJECT_WORDS.fullmatch(word_of(title))), None)
 
 
 def word_of(title: str) -> str:
-    """Return a column's title in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", title.casefold())
 
 
@@ -139,11 +122,7 @@ def _prefix_in(cells: Iterable[str], match: Matcher) -> str:
 
 
 def _images_named(rows: list[Row], match: Matcher) -> Counter[int]:
-    """Count how many different images each column of a table refers to.
-
-    Only a sample of the rows is searched at first. If the sample refers to no image, all rows are
-    searched.
-    """
+    """Count the images that each column names, in a sample of the rows or else in them all."""
     for sample in (rows[:: max(1, len(rows) // SAMPLE_ROWS)], rows):
         cells = (cell for row in sample if len(row.cells) > 1 for cell in enumerate(row.cells[:30]))
         if hits := {(n, fit.names[0]) for n, cell in cells if cell and (fit := match(cell))}:
@@ -159,11 +138,7 @@ def _cut_header(
     given = {word_of(t) for t in (keys.id_column, keys.label_column) if t and not t.isdecimal()}
 
     def score(number: int) -> tuple[int, int, int]:
-        """Score how much a table row looks like the header.
-
-        The number of recognised column titles counts first, and the number of non-empty cells
-        second.
-        """
+        """Rank a row as the header: by its known titles first, and then by its filled cells."""
         words = list(filter(None, map(word_of, rows[number].cells)))
         hits = [w for w in words if w in given or ID_WORDS.fullmatch(w) or LABEL_WORDS.fullmatch(w)]
         return len(hits), len(words), number if hits else -number
@@ -182,10 +157,7 @@ def _cut_header(
 def _titled(
     titles: list[str], wanted: str | None, words: re.Pattern[str], among: Iterable[int]
 ) -> list[int]:
-    """Return the indices of the table columns that have the title `wanted`.
-
-    If the user asked for no title, return the columns whose titles match the pattern `words`.
-    """
+    """Return the columns with the user's title `wanted`, or without one those like `words`."""
     if not wanted:
         return [n for n in among if word_of(titles[n]) and words.fullmatch(word_of(titles[n]))]
     if found := [n for n, title in enumerate(titles) if word_of(title) == word_of(wanted)]:
@@ -197,23 +169,18 @@ def _titled(
 
 
 def _ask_for(key: str, titles: list[str], columns: Iterable[int]) -> str:
-    """Return an error message that asks the user to set the option `key` to one of the columns."""
     options = ", ".join(f"'{titles[n] or n + 1}'" for n in columns)
     return f"cannot tell which column is which; set `{key}` to one of {options}."
 
 
 def _only(key: str, titles: list[str], columns: list[int]) -> int | None:
-    """Return the single column in a list, or None if it is empty. Raise an error if it has more."""
     if len(columns) > 1:
         raise UserError(_ask_for(key, titles, columns))
     return columns[0] if columns else None
 
 
 def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: LayoutKeys) -> Table:
-    """Find a table's header and its column of image ids.
-
-    `named` says how many different images each column refers to.
-    """
+    """Find the header and the column of ids. `named` counts the images that each column names."""
     most = max(named.values())
     likely = [column for column, count in named.items() if 2 * count >= most]
     titles, rows = _cut_header(rows, likely, match, keys)
@@ -231,7 +198,6 @@ def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: Layout
 
 
 def _check_not_a_counter(table: Table, match: Matcher) -> None:
-    """Raise a `UserError` if the ids are numbers, and another column names different images."""
     rows = table.rows[:: max(1, len(table.rows) // SAMPLE_ROWS)]
     numbers = {n: row(table.id) for n, row in enumerate(rows) if row(table.id).isdecimal()}
     ids = {n: fit.names for n, number in numbers.items() if (fit := match(number))}
@@ -246,10 +212,7 @@ def _check_not_a_counter(table: Table, match: Matcher) -> None:
 
 
 def _with_labels(table: Table, keys: LayoutKeys) -> Table:
-    """Find the columns that give each image's label, group (such as a patient) and split.
-
-    If the table has no usable labels, the reason is stored in the returned table.
-    """
+    """Find the columns of labels, groups and splits, or note why there are no labels."""
     rows, titles = table.rows, table.titles
     filled = [n for n in table.others if any(row(n) for row in rows)]
     group = _only("group_column", titles, _titled(titles, keys.group_column, GROUP_WORDS, filled))

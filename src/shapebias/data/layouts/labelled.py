@@ -1,8 +1,8 @@
-"""This module defines the result of label detection, and helpers for class and split names."""
+"""The labels of a set, and the words for classes and splits."""
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import yaml
@@ -23,16 +23,13 @@ SPLIT_NAME = re.compile(
 
 @dataclass
 class Labelled:
-    """This holds the label, group and official split of each image in a dataset, by relative path.
-
-    A group is a set of images that must stay in one split, such as the images of one patient.
-    """
+    """The label, group and official split of each image, by its path."""
 
     layout: str  # where the labels come from, in words
     labels: dict[str, str]
     rejected: dict[str, str] = field(default_factory=dict)  # why an image has no usable label
     orphans: dict[str, str] = field(default_factory=dict)  # the ids in a table that name no image
-    groups: dict[str, str] = field(default_factory=dict)  # A group's images stay in one split.
+    groups: dict[str, str] = field(default_factory=dict)  # such as each image's patient
     official: dict[str, str] = field(default_factory=dict)  # the dataset's own split of each image
     # The remaining fields are not part of the dataset's digest.
     skipped: list[str] = field(default_factory=list)  # what was left out, for the user to read
@@ -40,11 +37,7 @@ class Labelled:
     renamed: set[str] = field(default_factory=set)  # the entries of `rename` that applied
 
     def keep_copies_together(self, split_mode: str) -> None:
-        """Group each image with its augmented copies (`a1_flip.jpg`), so that they share a split.
-
-        Nothing changes if the way of splitting ignores groups. An image that already has a group
-        from a table keeps that group.
-        """
+        """Group each image that has no group with its augmented copies, such as `a1_flip.jpg`."""
         is_settled = split_mode == "official" and len(set(self.official.values())) > 2
         if split_mode in ("plain", "video") or is_settled:
             return
@@ -55,11 +48,10 @@ class Labelled:
                 f"{len(set(copies.values())):,} originals. Each one's copies stay in one split."
             )
 
-    def samples(self, digests: Mapping[str, str]) -> list[Sample]:
-        """Return a `Sample` for each labelled image, with the fields that need no decoding."""
+    def samples(self) -> list[Sample]:
         ids, groups, splits = without_wrapper(list(self.labels)), self.groups, self.official
         return [
-            Sample(key, name, label, groups.get(name, ""), splits.get(name, ""), digests[name])
+            Sample(key, name, label, groups.get(name, ""), splits.get(name, ""), sha256="")
             for key, (name, label) in zip(ids, self.labels.items(), strict=True)
         ]
 
@@ -71,16 +63,11 @@ def split_named(word: str) -> str | None:
 
 
 def first_split(words: Iterable[str]) -> str | None:
-    """Return the split that the first of several words or folder names means, or None."""
     return next(filter(None, map(split_named, words)), None)
 
 
 def clean(text: str) -> str:
-    """Normalise a label or file name, so that texts which look the same also compare as equal.
-
-    A letter and its accent, which macOS stores as two characters, become one character. Spaces at
-    both ends are removed, including invisible ones.
-    """
+    """Make texts that look the same equal: join macOS's accents, and strip invisible spaces."""
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
 
 

@@ -1,4 +1,4 @@
-"""This module finds the image that an id in a label table refers to."""
+"""Matching the ids in a label table to images."""
 
 import posixpath
 import re
@@ -14,33 +14,24 @@ NUMBER = re.compile(r"0*(\d+)(?:\.0+)?")
 
 
 class Match(NamedTuple):
-    """This holds the images that best match an id in a label table, and how exactly they match."""
-
     names: list[str]  # the images that fit equally well
     looseness: tuple[bool, ...]  # whether leading zeros, letter case and extension differ
 
 
 def _parts(text: str) -> tuple[list[str], str, str]:
-    """Split a path into its folders, its file name without extension, and its extension.
-
-    Only image extensions count, so the `.12` in `cat.12` stays part of the name.
-    """
+    """Split a path into folders, stem and image extension. `.12` in `cat.12` is no extension."""
     *folders, base = posixpath.normpath(clean(text).replace("\\", "/")).split("/")
     stem, extension = posixpath.splitext(base) if is_image(base) else (base, "")
     return [folder.casefold() for folder in folders], stem, extension.lower()
 
 
 def _key(stem: str) -> str:
-    """Normalise a file name for matching: ignore letter case, leading zeros and a trailing `.0`."""
-    number = NUMBER.fullmatch(stem)
+    number = NUMBER.fullmatch(stem)  # A spreadsheet may save the id 007 as 7 or 7.0.
     return number[1] if number else stem.casefold()
 
 
 class Matcher:
-    """A `Matcher` finds the images that an id in a label table refers to.
-
-    The id may leave out the image's folder and file extension.
-    """
+    """Finds the images that an id refers to. The id may leave out folders and the extension."""
 
     def __init__(self, images: Sequence[str]) -> None:
         self._wrapper = wrapper_of(images).count("/")
@@ -65,10 +56,7 @@ class Matcher:
         return Match(fits[min(fits)], min(fits)) if fits else None
 
     def inside(self, text: str) -> Match | None:
-        """Find an image's file name inside a longer one, such as `upload/3f2a-12.jpg?v=1`.
-
-        That is too weak to label an image by. It only tells which column was meant to name them.
-        """
+        """Find a name inside one like `upload/3f2a-12.jpg?v=1`, which is too weak to label by."""
         base = re.split(r"[/\\]", next(filter(is_image, unquote(text).split("?")), ""))[-1]
         cuts = [cut.start() for cut in re.finditer(r"[\W_]", base)]
         pieces = [base, *(base[cut + 1 :] for cut in cuts), *(base[:cut] for cut in cuts)]

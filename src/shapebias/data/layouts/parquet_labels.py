@@ -1,4 +1,4 @@
-"""This module reads the labels, groups and splits of a dataset that is stored as Parquet files."""
+"""The labels, groups and splits of a dataset that is stored as Parquet files."""
 
 import posixpath
 import re
@@ -16,7 +16,6 @@ UNUSED_KEYS = ("class_folder", "label_pattern", "table", "sheet", "id_column", "
 
 
 def from_parquet(tree: ParquetRows, images: Sequence[str], keys: LayoutKeys) -> Labelled:
-    """Return the labels in a column, with the splits that the files' names or a column give."""
     if unused := [key for key in UNUSED_KEYS if getattr(keys, key)]:
         raise UserError(f"`{unused[0]}` does not apply to Parquet files. Use `label_column`.")
     wanted = group_by(images, posixpath.dirname)
@@ -53,18 +52,19 @@ def from_parquet(tree: ParquetRows, images: Sequence[str], keys: LayoutKeys) -> 
             found.skipped.append(f"{file} ({len(own):,} unlabelled images)")
             continue
         for name in own:
+            split = split_named(stated.get(name, "")) if stated else splits[file]
             if name not in labels:
                 found.rejected[name] = "no label"
-            elif split := split_named(stated.get(name, "")) if stated else splits[file]:
+            elif split:
                 found.official[name] = split
     return found
 
 
 def _label_column(parts: Collection[Part], by_title: list[str], titles: list[str]) -> str:
-    """Return the one column that holds the classes, or raise a `UserError` if that is unclear."""
     named = list(dict.fromkeys(t for part in parts for t in part.class_names))
     plain = [title for title in by_title if title.lower() in ("label", "labels")]
-    if len(candidates := plain or list(dict.fromkeys([*named, *by_title]))) == 1:
+    candidates = plain or list(dict.fromkeys([*named, *by_title]))
+    if len(candidates) == 1:
         return candidates[0]
     count = "several columns" if candidates else "no column"
     options = " or ".join(advice(label_column=title) for title in candidates or titles)
@@ -79,11 +79,7 @@ def _split_in(path: str) -> str | None:
 
 
 def _check_one_config(parts: Mapping[str, Part], splits: Mapping[str, str | None]) -> None:
-    """Raise a `UserError` if the files belong to several configs, which are separate datasets.
-
-    A config has a folder of its own, apart from its splits' folders, or else class names of its
-    own.
-    """
+    """Refuse several configs, which are datasets with their own folders or class names."""
     configs = {}
     for file, split in splits.items():
         folders = file.split("/")[:-1]

@@ -1,4 +1,4 @@
-"""This module parses a table file (delimited text, JSON or a workbook) into rows of text cells."""
+"""Parsing delimited text, JSON and workbooks into rows of text cells."""
 
 import csv
 import io
@@ -27,7 +27,7 @@ class NotATable(UserError):
 
 
 class Row(NamedTuple):
-    """One row of a table. Calling it with a column's index returns that cell, or an empty one."""
+    """A table's row. Calling it with a column's index gives that cell, or ""."""
 
     number: int  # the row's line in the file, counted from 1
     cells: list[str]
@@ -37,11 +37,9 @@ class Row(NamedTuple):
 
 
 def parse(name: str, data: bytes) -> dict[str, list[Row]]:
-    """Parse a table file, and return the non-empty rows of each sheet by the sheet's name.
-
-    A text file counts as one sheet, whose name is the empty string.
-    """
-    if (kind := suffix(name)) in (".csv", ".tsv", *TEXT_SUFFIXES, *JSON_SUFFIXES):
+    """Return the non-empty rows of each sheet. A text file is one sheet, called ""."""
+    kind = suffix(name)
+    if kind in (".csv", ".tsv", *TEXT_SUFFIXES, *JSON_SUFFIXES):
         try:
             text = data.decode("utf-8-sig")
         except UnicodeError as error:
@@ -55,8 +53,7 @@ def parse(name: str, data: bytes) -> dict[str, list[Row]]:
 
 
 def _text_rows(name: str, text: str) -> list[Row]:
-    """Split delimited text into cells, at the separator that `csv.Sniffer` finds."""
-    separators = "\t;," + " " * (suffix(name) in TEXT_SUFFIXES)
+    separators = "\t;, " if suffix(name) in TEXT_SUFFIXES else "\t;,"
     # The sniffer needs the same number of separators on each line, and misreads apostrophes. So it
     # gets rows of several cells from below any title, with quoted text and padding masked.
     lines = re.sub(r"\"[^\"]*\"(?!\w)|['\"]| +(?= )", "x", text).splitlines()
@@ -118,7 +115,6 @@ def _json_cell(value: object) -> object:
 
 
 def _rows(values: Iterable[Iterable[object]]) -> list[Row]:
-    """Turn rows of values into numbered rows of text, and drop the empty ones."""
     # A workbook stores a typed 7 as 7.0.
     typed = ((int(v) if isinstance(v, float) and v.is_integer() else v for v in r) for r in values)
     rows = (Row(number, [clean(str(v)) for v in row]) for number, row in enumerate(typed, start=1))

@@ -1,4 +1,4 @@
-"""This module reads labels from the paths of images: from class folders, or from file names."""
+"""Labels from the paths of images: from class folders, or from file names."""
 
 import posixpath
 import re
@@ -24,16 +24,11 @@ ONLY_IMAGES = re.compile(r"(?i)(?:jpeg|rgb_?)?im(?:age|g)s")
 
 
 def in_test_folder(name: str) -> bool:
-    """Return whether an image's folder, or its parent, has a name like `test` or `unlabelled`."""
     return any(map(TEST_NAME.fullmatch, name.split("/")[-3:-1]))
 
 
 def lacking_labels(images: Sequence[str], labelled: Collection[str]) -> list[str]:
-    """Return the images that lack a label, except those of an unlabelled test set.
-
-    A folder that only has the word in its name, such as `stage_2_test_images`, is such a set if it
-    holds no labelled image.
-    """
+    """Return the images without a label, except in a folder like `stage_2_test` that has none."""
     used = {folder for name in labelled for folder in name.split("/")[:-1]}
     others = (name for name in images if name not in labelled and not in_test_folder(name))
     return [n for n in others if not any(map(TEST_WORD.search, set(n.split("/")[:-1]) - used))]
@@ -46,13 +41,11 @@ def _are_classes(labels: Iterable[str], known: Collection[str]) -> bool:
 
 
 def from_names(images: Sequence[str], pattern: str, known: Collection[str]) -> Labelled | None:
-    """Label images by a regular expression that finds the class in each file name.
-
-    Return None unless most names match and at least two classes are found.
-    """
-    found, search = Labelled("labels in file names", {}), re.compile(pattern).search
+    """Label images by a pattern in their names, if most match and the labels are classes."""
+    found = Labelled("labels in file names", {})
     for name in images:
-        if (match := search(posixpath.basename(name))) and (label := clean(match[1] or "")):
+        match = re.search(pattern, posixpath.basename(name))
+        if match and (label := clean(match[1] or "")):
             found.labels[name] = label
     found.rejected = dict.fromkeys(lacking_labels(images, found.labels), "no label in its name")
     is_usual = len(found.labels) > len(found.rejected)
@@ -60,7 +53,6 @@ def from_names(images: Sequence[str], pattern: str, known: Collection[str]) -> L
 
 
 def from_folders(images: list[str], keys: LayoutKeys, known: Collection[str]) -> Labelled | None:
-    """Label images by their class folders. Return None unless there are at least two classes."""
     folders = {name: posixpath.dirname(name) for name in images}
     places = {folder: tuple(folder.split("/")) if folder else () for folder in folders.values()}
     leaves = {place[-1:] for place in places.values()}
@@ -94,10 +86,7 @@ def from_folders(images: list[str], keys: LayoutKeys, known: Collection[str]) ->
 
 
 def _unlabelled(places: Collection[Parts]) -> set[Parts]:
-    """Return the folders that hold test images without labels.
-
-    Such a folder is either `test` itself, or its only subfolder, such as `test/unknown`.
-    """
+    """Return the folders of unlabelled test images: `test` itself, or its only subfolder."""
     found = set()
     for place in sorted(p for p in places if any(map(TEST_NAME.fullmatch, p[-2:]))):
         siblings = [p for p in places if p[:-1] == place[:-1] and p != place]
@@ -112,10 +101,7 @@ def _unlabelled(places: Collection[Parts]) -> set[Parts]:
 
 
 def _outside_the_splits(places: set[Parts]) -> set[Parts]:
-    """Return folders of unlabelled images, such as `pred/`, that lie outside the split folders.
-
-    The split folders are those like `train/` that have a subfolder for each class.
-    """
+    """Return folders of unlabelled images, such as `pred/` beside `train/cat` and `train/dog`."""
     depth = wrapper_of(["/".join(place) for place in places if place] or [""]).count("/")
     inside = {place for place in places if any(map(split_named, place[depth:-1]))}
     classes = {part.casefold() for place in inside for part in place if not split_named(part)}
@@ -135,22 +121,14 @@ def _class_or_unlabelled(place: Parts, where: str, remedy: str) -> UserError:
 
 
 def _splits_inside_classes(places: Collection[Parts]) -> bool:
-    """Return whether the split folders lie inside the class folders, as in `cat/train`.
-
-    This is false for `train/train` and `test/train`, and for `photo/train` beside `photo/bus`,
-    where the inner `train` is a class name.
-    """
+    """Detect `cat/train` beside `dog/train`. Beside `photo/bus`, `photo/train` is a class."""
     trains = {p[:-1] for p in places if len(p) > 1 and SPLIT_WORDS.get(p[-1].lower()) == "train"}
     trains -= {p[:-1] for p in places if p and not split_named(p[-1])}
     return len({p[-1] for p in trains if not split_named(p[-1])}) > 1
 
 
 def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
-    """Return the class name for each folder of images.
-
-    Raise a `UserError` if it is unclear whether the outer or the inner folders are the classes, as
-    in `dog/poodle`.
-    """
+    """Return each folder's class. For `dog/poodle`, `class_folder` must say which it is."""
     if _splits_inside_classes(places):
         cut = {p: p[:-1] if p and p[-1].lower() in SPLIT_WORDS else p for p in places}
         inner = _classes(set(cut.values()), class_folder)
@@ -175,7 +153,7 @@ def _classes(places: set[Parts], class_folder: str | None) -> dict[Parts, str]:
 
 
 def _check_no_classes_merge(classes: Mapping[Parts, str], rename: dict[str, str]) -> None:
-    """Raise a `UserError` if inner folders of one name may be different classes.
+    """Refuse inner folders of one name that may be different classes.
 
     `photo/dog` and `sketch/dog` are one class, because the outer folders repeat the same names.
     `church/indoor` and `garage/indoor`, beside `abbey` and `beach`, are two.
@@ -195,9 +173,6 @@ def _check_no_classes_merge(classes: Mapping[Parts, str], rename: dict[str, str]
 
 
 def _holds_classes(place: Parts, places: Collection[Parts]) -> bool:
-    """Return whether a folder contains the class folders, instead of being a class itself.
-
-    Such a folder may also hold a stray image of its own, such as a cover image.
-    """
+    """Return whether a folder holds the class folders, and its own images are only strays."""
     outside = [p for p in places if p[: len(place)] != place and place[: len(p)] != p]
     return not outside or bool(split_named(place[-1]))

@@ -1,7 +1,4 @@
-"""This module finds the label, group and official split of each image in a folder or archive.
-
-A group is a set of images that must stay in one split, such as the images of one patient.
-"""
+"""Finding the label, group and official split of each image in a folder or archive."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -31,11 +28,10 @@ def find_labelled(
     images: list[str] | None = None,
     classes: Collection[str] | None = None,
 ) -> Labelled:
-    """Find the label of each image in a folder or archive, or of those that `images` lists.
+    """Label a tree's images, or those in `images`. If that is unclear, say which key is needed.
 
-    If the labels are unclear, raise a `UserError` that says which setting is needed. `keys` holds
-    the user's settings. `classes` is given for a further set, such as an extra test set or an
-    audit's. Such a set takes only `skip` and `rename`, and may have just one of these classes.
+    `classes` is given for a further set, such as an extra test set or an audit's. Such a set takes
+    only `skip` and `rename`, and may have just one of these classes.
     """
     takes_keys, keys = keys is not None and classes is None, keys or LayoutKeys()
     images, by_skip = without_skipped(images or tree.images, keys.skip)
@@ -75,10 +71,7 @@ def find_labelled(
 
 
 def _name_numbered_classes(found: Labelled, known: Collection[str]) -> None:
-    """Replace a table's class numbers with the names of folders that hold exactly those classes.
-
-    The numbers stay if they are `known`, as the dataset's classes or from `rename`.
-    """
+    """Name a table's class numbers, unless they are `known`, after folders that match them."""
     numbers = set(found.labels.values())
     if len(numbers) < 2 or any(number_in(label) is None or label in known for label in numbers):
         return
@@ -92,10 +85,7 @@ def _name_numbered_classes(found: Labelled, known: Collection[str]) -> None:
 
 
 def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
-    """Read each image's group (such as its patient) and split from any further tables.
-
-    The tables that supplied the labels are skipped, since they have been read already.
-    """
+    """Read groups and splits from the tables that did not supply the labels."""
     found, keys, extras = chosen.found, tables.keys, {}
     if keys.implied_layout in ("folders", "names") and not keys.names_a_table:
         return
@@ -119,10 +109,7 @@ def _add_groups_and_splits(chosen: Candidate, tables: Tables) -> None:
 
 
 def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
-    """Rename classes as the user's `rename` setting asks.
-
-    Raise a `UserError` if two of the other class names look like spellings of the same name.
-    """
+    """Apply `rename`, and refuse two other classes that look like spellings of one name."""
     rename = {clean(old): clean(new) for old, new in rename.items()}
     classes = set(found.labels.values())
     found.renamed = rename.keys() & classes
@@ -140,7 +127,6 @@ def _rename(found: Labelled, rename: Mapping[str, str]) -> None:
 
 
 def _check_splits_share_classes(found: Labelled) -> None:
-    """Raise a `UserError` if the training split seems to use other class names than the rest."""
     trained = {found.labels[name] for name, split in found.official.items() if split == "train"}
     others = {found.labels[name] for name, split in found.official.items() if split != "train"}
     if trained - others and others - trained:
@@ -151,7 +137,6 @@ def _check_splits_share_classes(found: Labelled) -> None:
 
 
 def _folder_splits(found: Labelled) -> dict[str, str]:
-    """Return the split of each image that lies under a folder such as `train` or `val`."""
     wrapper, splits = names.wrapper_of(list(found.labels) or [""]), {}
     for name, label in found.labels.items():
         folders = name.removeprefix(wrapper).split("/")[:-1]
@@ -174,13 +159,13 @@ def _listed_splits(tree: Tree, found: Labelled) -> dict[str, str]:
 
 
 def _unused_files(found: Labelled, tree: Tree, tables: Tables) -> list[str]:
-    """Describe the unreadable tables, unlabelled images and other files that were not used."""
     lines = [f"a table ({error})" for error in tables.passed_over]
     unlabelled = (n for n in tables.images if n not in found.labels and n not in found.rejected)
     for folder, count in sorted(Counter(map(posixpath.dirname, unlabelled)).items()):
         lines.append(f"{folder}/ ({count:,} unlabelled images)")
     others = tree.sizes.keys() - set(tree.images)
-    if others := {name for name in others if posixpath.basename(name) not in found.layout}:
+    others = {name for name in others if posixpath.basename(name) not in found.layout}
+    if others:
         lines.append(f"files that are not images: {first_few(others)}")
     if foreign := foreign_format(others):
         lines.append(foreign)

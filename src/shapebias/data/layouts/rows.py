@@ -1,7 +1,4 @@
-"""This module reads each image's label, group and split from the rows of label tables.
-
-A group is a set of images that must stay in one split, such as the images of one patient.
-"""
+"""Each image's label, group and split, from the rows of label tables."""
 
 import posixpath
 import re
@@ -34,7 +31,7 @@ LIST, SPACES = re.compile(r"\s*(?:[|;,&]|(?<!\d)[+/])\s*"), re.compile(r"\s+")
 
 
 class Entry(NamedTuple):
-    """An `Entry` holds the label, group and split that one row of a label table gives an image."""
+    """What one row of a label table says about an image."""
 
     looseness: tuple[bool, ...]  # how far the id is from the image's exact name; see `Match`
     label: str
@@ -47,7 +44,6 @@ class Entry(NamedTuple):
 def from_tables(
     tables: Mapping[str, Table], images: Sequence[str], match: Matcher, keys: LayoutKeys
 ) -> Labelled:
-    """Label the images by the rows of the tables, and reject the images that have no valid row."""
     found = Labelled(f"labels in {', '.join(dict.fromkeys(map(posixpath.basename, tables)))}", {})
     entries: dict[str, list[Entry]] = defaultdict(list)
     rows = [row for name, each in tables.items() for row in entries_in(name, each, match, images)]
@@ -71,20 +67,14 @@ def from_tables(
 
 
 def split_of_table(file: str) -> str | None:
-    """Return the split that a table's path indicates, as in `train.csv` or `train/labels.csv`.
-
-    The result is None if the path indicates no split.
-    """
+    """Return the split that a table's path names, as in `train.csv` or `train/labels.csv`."""
     return first_split(reversed(posixpath.splitext(file)[0].split("/")[-2:]))
 
 
 def entries_in(
     file: str, table: Table, match: Matcher, images: Sequence[str]
 ) -> Iterator[tuple[str | None, Entry]]:
-    """For each row of a label table, yield the image that it refers to and the row's values.
-
-    The image is None if the row matches no image.
-    """
+    """Yield for each row the image that it refers to, if any, and its values."""
     wrapper, beside = wrapper_of(images), posixpath.dirname(file) + "/"
     lies_in = {name: first_split(name.removeprefix(wrapper).split("/")[:-1]) for name in images}
     fits = [match(row(table.id)) if row(table.id) else None for row in table.rows]
@@ -103,7 +93,8 @@ def entries_in(
                 names = [name for name in names if lies_in[name] in (wanted, None)]
             elif restart:
                 names = [name for name in names if not in_test_folder(name)]
-        if len(names := [name for name in names if name.startswith(beside)] or names) > 1:
+        names = [name for name in names if name.startswith(beside)] or names
+        if len(names) > 1:
             raise UserError(
                 f"{place}: '{key}' fits {first_few(names)}. Write ids with their folder and "
                 "extension, leave images out with `skip:`, or ignore the table with "
@@ -114,11 +105,6 @@ def entries_in(
 
 
 def _check_row(row: Row, width: int, names: str, match: Matcher, place: str) -> None:
-    """Raise a `UserError` if a row of a label table is malformed.
-
-    The row may have too many cells, or an unclosed quotation mark may have merged later rows into
-    it.
-    """
     later_lines = (line for cell in row.cells for line in cell.splitlines()[1:])
     pieces = (piece for line in later_lines for piece in re.split(r"[,;\t]", line) if piece)
     if len(names.splitlines()) > 1 or any(map(match, pieces)):
@@ -128,19 +114,15 @@ def _check_row(row: Row, width: int, names: str, match: Matcher, place: str) -> 
 
 
 def _settle(name: str, entries: list[Entry], markers: set[str], found: Labelled) -> None:
-    """Store an image's label, group and split, taken from the table rows that refer to the image.
-
-    The image is rejected if those rows contradict each other. Only the rows whose id matches most
-    exactly are used: if there are rows for both `7` and `007`, the image 007.jpg takes the row
-    `007`.
-    """
+    """Label an image by its most exact rows, as 007.jpg by `007` and not `7`, if they agree."""
     closest = min(entry.looseness for entry in entries)
     for entry in entries:
         if entry.looseness != closest:
             found.orphans[entry.id] = f"a row with no image ({entry.place})"
     entries = [entry for entry in entries if entry.looseness == closest]
     for part in ("label", "group", "split"):
-        if len(values := {repr(getattr(entry, part)) for entry in entries}) > 1:
+        values = {repr(getattr(entry, part)) for entry in entries}
+        if len(values) > 1:
             found.rejected[name] = f"rows with conflicting {part}s: {first_few(values)}"
             return
     entry = entries[0]
@@ -157,24 +139,17 @@ def _settle(name: str, entries: list[Entry], markers: set[str], found: Labelled)
 
 
 def number_in(text: str) -> Decimal | None:
-    """Return the number in a table cell, or None for other text. A decimal comma is accepted."""
     return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else None
 
 
 def _same_labels(labels: Collection[str]) -> dict[str, str]:
-    """Map a label such as `3.0` to `3` if both occur.
-
-    Programs often save a column of integers as floats when it has a missing value.
-    """
+    """Map `3.0` to `3` if both occur, since integers beside a gap are often saved as floats."""
     integers = {label: INTEGER.fullmatch(label) for label in labels}
     return {label: m[1] if m and m[1] in labels else label for label, m in integers.items()}
 
 
 def _same_groups(groups: Iterable[str]) -> dict[str, str]:
-    """Map different spellings of a group id (such as a patient number) to a single spelling.
-
-    For example, `3`, `03` and `3.0` are the same id. A missing value such as `#N/A` maps to "".
-    """
+    """Map an id's spellings, such as `3`, `03` and `3.0`, to one, and a missing value to ""."""
     first: dict[object, str] = {}
     same = {}
     for group in sorted(groups, key=lambda group: (len(group), group)):
@@ -195,7 +170,7 @@ def _markers(labels: set[str], keys: LayoutKeys) -> set[str]:
 
 
 def check_labels(found: Labelled, keys: LayoutKeys) -> None:
-    """Raise a `UserError` if a rare label may mean "missing", or if images have several labels."""
+    """Refuse a rare label that may mean "missing", and images with several labels."""
     counts = Counter(found.labels.values())
     for label in sorted(counts.keys() - keys.rename.keys()):
         is_doubtful = DOUBTFUL.fullmatch(label) or PUNCTUATION.fullmatch(label)
@@ -206,7 +181,8 @@ def check_labels(found: Labelled, keys: LayoutKeys) -> None:
                 f"{advice(missing=[*keys.missing, label])}; for a class, "
                 f"{advice(rename=keys.rename | {label: label})}."
             )
-    if not keys.combined_labels and (combined := _combinations(counts.keys() - keys.rename.keys())):
+    combined = _combinations(counts.keys() - keys.rename.keys())
+    if combined and not keys.combined_labels:
         raise UserError(
             f"This looks like multi-label data: {first_few(map(repr, combined))} combine other "
             "labels, and shapebias gives each image one class. Give each image one label, or make "
@@ -215,11 +191,7 @@ def check_labels(found: Labelled, keys: LayoutKeys) -> None:
 
 
 def _combinations(labels: Collection[str]) -> list[str]:
-    """Return the labels that seem to be several class names joined together.
-
-    For example, `sea sun` is returned if `sea` and `sun` are classes too. An ordinary name of two
-    words, such as `red apple`, is not.
-    """
+    """Return labels like `sea sun`, if `sea` and `sun` are classes too, but not `red apple`."""
     for separator in (LIST, SPACES):
         words = {label: separator.split(re.sub(r"[][{}'\"]", "", label)) for label in labels}
         alone = {parts[0] for parts in words.values() if len(parts) == 1}

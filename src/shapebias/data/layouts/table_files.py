@@ -1,19 +1,20 @@
-"""This module finds and opens the tables that list a dataset's images.
+"""The files that are tables of a set's images.
 
-A spreadsheet (CSV, TSV or workbook) is assumed to be a label table. A text or JSON file is usually
-something else, so it is used only if most of its rows refer to an image.
+A spreadsheet (CSV, TSV or workbook) is assumed to be a label table. A list (text or JSON) is
+usually something else, so it is used only if most of its rows refer to an image.
 """
 
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from shapebias.common.errors import UserError
 from shapebias.data.io import names
 from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.names import stem
 from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.columns import Table, open_table
 from shapebias.data.layouts.labelled import Labelled
@@ -33,8 +34,17 @@ LABEL_FILE = re.compile(r"(?i)metadata|label|annotation")
 MOST_LISTS, LARGEST_LIST = 20, 200_000_000
 
 
+def likely_tables(tree: Tree, suffixes: Collection[str], with_splits: bool = True) -> list[str]:
+    """Return the largest files with these suffixes, unless their names rule out labels."""
+    sizes, stems = tree.sizes, set(map(stem, tree.images))
+    files = [n for n in sizes if names.suffix(n) in suffixes and sizes[n] <= LARGEST_LIST]
+    files = [name for name in files if not (stem(name) in stems or NO_LABELS.search(stem(name)))]
+    files = [name for name in files if with_splits or not ONLY_SPLITS.search(stem(name))]
+    return sorted(files, key=sizes.__getitem__)[-MOST_LISTS:]
+
+
 class Tables:
-    """This holds the tables that list a dataset's images, and the files that failed to parse."""
+    """The tables that list a set's images, and the files that failed to parse."""
 
     def __init__(self, tree: Tree, images: list[str], keys: LayoutKeys) -> None:
         self.tree, self.images, self.keys = tree, images, keys
@@ -58,35 +68,22 @@ class Tables:
         return Matcher(self.images)
 
     def with_labels(self, secondary: bool = False) -> dict[str, Table]:
-        """Return the main tables that have labels, or the secondary ones if `secondary` is set.
-
-        A secondary table, such as a text or JSON file, has lower priority than folders and file
-        names. Tables whose label column was only guessed are returned only if there are no others.
-        """
+        """Return the main or secondary tables with labels, and guesses only if all are guesses."""
         some = {n: t for n, t in self.found.items() if t.has_labels and t.is_secondary == secondary}
         return {name: table for name, table in some.items() if not table.is_guess} or some
 
     def read(self, some: Mapping[str, Table]) -> Labelled:
-        """Label the images by the rows of the given tables."""
         return from_tables(some, self.images, self.match, self.keys)
 
     def overlap(self, some: Mapping[str, Table]) -> bool:
-        """Return whether two of the given tables label the same image.
-
-        Tables for different splits, such as `train.csv` and `test.csv`, never count as overlapping.
-        """
+        """Return whether two tables label one image, unless they are for different splits."""
         if len(some) <= max(1, len(set(map(split_of_table, some)) - {None})):
             return False
         listed = [image for name in some for image in self.read({name: some[name]}).labels]
         return len(listed) > len(set(listed))
 
     def is_meant_for_labels(self, name: str) -> bool:
-        """Return whether a file is clearly meant to hold labels.
-
-        That is so if the user chose the tables with the `table` setting, or if the file is a
-        spreadsheet with "label" in its name.
-        """
-        is_named = "label" in _stem(name).lower() and names.suffix(name) not in LIST_SUFFIXES
+        is_named = "label" in stem(name).lower() and names.suffix(name) not in LIST_SUFFIXES
         return bool(self.keys.table) or is_named
 
     def not_understood(self) -> list[str]:
@@ -102,7 +99,7 @@ class Tables:
         named = sum(self._by_word[word] for word in _words(data))
         if self._lines_name_images(data, alone=True):
             # One bare list of names holds no labels, but several, such as cat.txt and dog.txt, may.
-            return 0 if PLAIN_LIST.search(_stem(name)) else min(named, len(self.images) // 2)
+            return 0 if PLAIN_LIST.search(stem(name)) else min(named, len(self.images) // 2)
         if self.found and names.suffix(name) in LIST_SUFFIXES:
             return named  # Its rows may belong to another list's file names, as in CUB-200.
         try:
@@ -115,28 +112,18 @@ class Tables:
 
     @cached_property
     def _by_word(self) -> Counter[bytes]:
-        """Count the images that have each file name, with and without its extension.
-
-        Names that are only a number, such as `12` for `12.jpg`, are left out.
-        """
-        words = (word for name in self.images for word in {posixpath.basename(name), _stem(name)})
+        """Count the images by file name, with and without its extension, unless it is a number."""
+        words = (word for name in self.images for word in {posixpath.basename(name), stem(name)})
         return Counter(word.encode() for word in words if not word.isdigit())
 
     def _lines_name_images(self, data: bytes, alone: bool) -> bool:
-        """Return whether most of a file's first lines contain the name of an image.
-
-        With `alone`, a line counts only if it holds nothing but the image's path.
-        """
+        """Return whether most of the first lines name an image, and with `alone` nothing else."""
         lines = filter(None, map(bytes.strip, data[:10_000].replace(b"\0", b"").splitlines()))
         words = [re.split(rb"[/\\]", line)[-1:] if alone else _words(line) for line in lines]
         return 2 * sum(not self._by_word.keys().isdisjoint(each) for each in words) > len(words)
 
     def _set_aside(self, name: str, data: bytes, error: UserError, must_stop: bool = False) -> None:
-        """Remember a file that could not be parsed as a table, so that labelling can go on.
-
-        Raise a `UserError` instead if the file seems to be a malformed label table, or with
-        `must_stop`.
-        """
+        """Note a file that is no usable table, but stop if it seems to be a malformed one."""
         is_text = names.suffix(name) not in UNSUPPORTED | names.JSON_SUFFIXES
         is_table = isinstance(error, ParseError) or (is_text and isinstance(error, NotATable))
         is_table = is_table and self._lines_name_images(data, alone=False)
@@ -146,10 +133,6 @@ class Tables:
         self.unreadable[name] = data, str(error)
 
     def _open_spreadsheets(self) -> None:
-        """Open the label tables given in the user's `table` setting.
-
-        Without that setting, open every spreadsheet in the dataset.
-        """
         tree, contents = self.tree, {}
         inside = [n for n in tree.sizes if names.suffix(n) in names.TABLE_SUFFIXES]
         inside = [] if self.keys.table else [n for n in inside if "submission" not in n.lower()]
@@ -169,25 +152,18 @@ class Tables:
                 self.passed_over.append(str(error))
 
     def _open_lists(self) -> None:
-        """Open the largest text and JSON files, and keep those that are tables of the images."""
-        sizes, stems = self.tree.sizes, {_stem(name) for name in self.tree.images}
-        files = [name for name in sizes if names.suffix(name) in LIST_SUFFIXES | UNSUPPORTED]
-        files = [name for name in files if sizes[name] <= LARGEST_LIST and _stem(name) not in stems]
-        files = [name for name in files if not NO_LABELS.search(_stem(name))]
-        if not self.keys.split_column:
-            files = [name for name in files if not ONLY_SPLITS.search(_stem(name))]
-        for name, data in self._contents(sorted(files, key=sizes.__getitem__)[-MOST_LISTS:]):
+        files = likely_tables(self.tree, LIST_SUFFIXES | UNSUPPORTED, bool(self.keys.split_column))
+        for name, data in self._contents(files):
             try:
                 self.found[name] = self._open_list(name, data)
             except UserError as error:
                 self._set_aside(name, data, error)
                 # A `labels.txt` with text in it may only name the classes.
                 is_table = names.suffix(name) == ".jsonl" or not data.strip(b"\xef\xbb\xbf \t\r\n")
-                if is_table and LABEL_FILE.search(_stem(name)):
+                if is_table and LABEL_FILE.search(stem(name)):
                     self.passed_over.append(str(error))
 
     def _open_list(self, name: str, data: bytes) -> Table:
-        """Open a text or JSON file as a low-priority label table, or else raise an error."""
         if names.suffix(name) in UNSUPPORTED:
             raise NotATable(f"{name} cannot be read as a label table. Save it as CSV.")
         table = open_table(name, data, self.match, self.keys)
@@ -207,10 +183,5 @@ class Tables:
 
 
 def _words(data: bytes) -> set[bytes]:
-    """Split the bytes of any file into words, each of which could be the name of an image."""
     data = data.replace(b"\0", b"")
     return {*re.split(rb"[/\\\t\r\n,;|<>:\"']+\s*", data), *data.split()}
-
-
-def _stem(name: str) -> str:
-    return posixpath.splitext(posixpath.basename(name))[0]

@@ -1,8 +1,4 @@
-"""This module finds the image files that should be left out of a dataset.
-
-These are segmentation masks, second copies of the dataset, and files that match the user's `skip`
-setting.
-"""
+"""Images to leave out: masks, second copies of the dataset, and those that match `skip`."""
 
 import contextlib
 import fnmatch
@@ -18,7 +14,7 @@ import numpy as np
 from shapebias.common.errors import UserError
 from shapebias.common.grouping import group_by
 from shapebias.data.io.images import UnreadableImage, decode
-from shapebias.data.io.names import suffix
+from shapebias.data.io.names import stem, suffix
 from shapebias.data.io.trees import Tree
 from shapebias.data.layouts.labelled import advice, split_named
 from shapebias.spec.config.datasets import LayoutKeys
@@ -64,10 +60,7 @@ def _matching(images: Sequence[str], pattern: str) -> set[str]:
 
 
 def _second_copies(tree: Tree, images: Sequence[str]) -> dict[str, str]:
-    """Find the folders that are exact copies of another folder, and map each to its original.
-
-    Some downloads, such as the Dice dataset, hold the whole dataset twice.
-    """
+    """Map each folder that is an exact copy of another, as in Dice, to its original."""
     contents: dict[str, dict[str, int]] = defaultdict(dict)
     for name in images:
         parts = name.split("/")
@@ -87,27 +80,25 @@ def _second_copies(tree: Tree, images: Sequence[str]) -> dict[str, str]:
 
 
 def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
-    """Return the segmentation masks: files that are named after an image and have few colours.
+    """Return the files that are named after an image and have few colours.
 
-    With `ask`, raise a `UserError` if files look like masks, but neither their names nor their
-    folder say so.
+    With `ask`, refuse files that look like masks if neither their names nor their folder say so.
     """
-    stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in images}
     # `kinds` holds pairs of a possible mask and its image, by whether a name says "mask", and by
     # the folder or file pattern that the masks share.
     kinds = defaultdict(list)
-    by_stem = group_by(stems, lambda name: stems[name])
-    for name, stem in stems.items():
-        folder, kind = posixpath.dirname(name), suffix(name)
-        bare, last = MARK.sub("", stem), LAST_WORD.search(stem)
-        if bare != stem and bare in by_stem:
+    by_stem = group_by(images, stem)
+    for name in images:
+        folder, base, kind = posixpath.dirname(name), stem(name), suffix(name)
+        bare, last = MARK.sub("", base), LAST_WORD.search(base)
+        if bare != base and bare in by_stem:
             kinds[True, ""].append((name, by_stem[bare][0]))
-        elif len(by_stem[stem]) > 1 and FOLDER.search(folder):
-            kinds[True, folder].append((name, next(n for n in by_stem[stem] if n != name)))
-        elif ask and kind in LOSSLESS and last and stem[: last.start()] in by_stem:
-            kinds[False, f"*{last[0]}{kind}"].append((name, by_stem[stem[: last.start()]][0]))
+        elif len(by_stem[base]) > 1 and FOLDER.search(folder):
+            kinds[True, folder].append((name, next(n for n in by_stem[base] if n != name)))
+        elif ask and kind in LOSSLESS and last and base[: last.start()] in by_stem:
+            kinds[False, f"*{last[0]}{kind}"].append((name, by_stem[base[: last.start()]][0]))
         elif ask and kind in LOSSLESS:
-            ends = (by_stem[stem][0], by_stem[stem][-1])
+            ends = (by_stem[base][0], by_stem[base][-1])
             others = [other for other in ends if suffix(other) != kind]
             kinds[False, posixpath.join(folder, f"*{kind}")] += [(name, p) for p in others[:1]]
     samples = {key: pairs[:SAMPLES] for key, pairs in kinds.items() if pairs}
@@ -127,10 +118,7 @@ def _masks(tree: Tree, images: Sequence[str], ask: bool) -> list[str]:
 
 
 def _colours(tree: Tree, names: list[str]) -> dict[str, int]:
-    """Count the colours of each image, up to 257.
-
-    JPEG blurs a mask's edges, so an image that is nearly all black and white counts as two colours.
-    """
+    """Count colours up to 257. JPEG blurs a mask's edges, so nearly black and white counts as 2."""
     counts = {}
     for name, load in tree.read(names):
         with contextlib.suppress(UnreadableImage):

@@ -1,4 +1,4 @@
-"""Divide a dataset and its extra test sets into folds, for cross-validation."""
+"""The folds of a dataset and its extra test sets, for cross-validation."""
 
 import warnings
 from collections import Counter
@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.common.grouping import group_by
 from shapebias.common.hashing import derive_seed
 from shapebias.data.sets.relating import Related
 from shapebias.data.sets.safe_split import Split
-from shapebias.data.splits.partition import Partition, Sample
+from shapebias.data.splits.partition import Partition, Sample, repeated
 from shapebias.data.splits.stratified import split_images
 from shapebias.spec.frozen import EXTRA
 from shapebias.spec.registry.regimes import BASE
@@ -18,8 +17,6 @@ from shapebias.spec.specs import SplitSpec
 
 
 class HeldOut(NamedTuple):
-    """What one fold tests on, and how it splits the dataset's other images."""
-
     fold: int
     folds: list[int]  # The fold of each image of all sets, from 1, or 0 in a folder of targets.
     parts: Partition
@@ -32,7 +29,7 @@ def held_out(related: Related, spec: SplitSpec, count: int, may_leak: bool) -> l
     """
     samples, own = related.samples[: related.count], related.sets[BASE]
     units = Split(spec).apply(own).group_ids
-    by_unit = list(group_by(range(len(own.samples)), lambda n: units[samples[n].id]).values())
+    by_unit = repeated(units[sample.id] for sample in own.samples)
     firsts = related.firsts([*related.links, *by_unit])
     kept = related.firsts(by_unit) if may_leak else firsts
     folds = _stratified(own.samples, kept[: len(own.samples)], count, spec.seed)
@@ -62,9 +59,8 @@ def _stratified(samples: Sequence[Sample], groups: list[int], count: int, seed: 
     """Return each image's fold, such that all folds have about the same classes."""
     from sklearn.model_selection import StratifiedGroupKFold  # The import is slow.
 
-    shuffled = sorted(
-        range(len(samples)), key=lambda n: derive_seed(seed, "fold", samples[n].sha256)
-    )
+    seeds = [derive_seed(seed, "fold", sample.sha256) for sample in samples]
+    shuffled = sorted(range(len(samples)), key=seeds.__getitem__)
     places = {group: n for n, group in enumerate(dict.fromkeys(groups[n] for n in shuffled))}
     numbers, labels = [places[group] for group in groups], [sample.label for sample in samples]
     if len(places) <= count or max(Counter(labels).values()) < count:  # scikit-learn would refuse.

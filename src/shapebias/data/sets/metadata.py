@@ -1,19 +1,18 @@
-"""Read what tables and DICOM tags say about each image, such as its patient."""
+"""What tables say about each image, such as its patient."""
 
 import contextlib
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from shapebias.common.errors import UserError
-from shapebias.data.io import names
 from shapebias.data.io.formats.parquet import ParquetRows
 from shapebias.data.io.images import UnreadableImage
+from shapebias.data.io.names import TABLE_SUFFIXES
 from shapebias.data.io.trees import Tree
-from shapebias.data.layouts import table_files
 from shapebias.data.layouts.columns import Table, open_table
 from shapebias.data.layouts.matching import Matcher
 from shapebias.data.layouts.rows import entries_in
+from shapebias.data.layouts.table_files import LIST_SUFFIXES, likely_tables
 from shapebias.spec.config.datasets import LayoutKeys
 
 Columns = dict[str, dict[str, str]]  # By a column's title, the cell of each image.
@@ -39,18 +38,7 @@ def columns_of(tree: Tree, images: Sequence[str], keys: LayoutKeys) -> Columns:
 
 
 def _tables(tree: Tree, keys: LayoutKeys, match: Matcher) -> Iterator[tuple[str, Table]]:
-    def stem(name: str) -> str:
-        return posixpath.splitext(posixpath.basename(name))[0]
-
-    stems = set(map(stem, tree.images))
-    inside = [
-        name
-        for name, size in tree.sizes.items()
-        if names.suffix(name) in names.TABLE_SUFFIXES | table_files.LIST_SUFFIXES
-        if size <= table_files.LARGEST_LIST and stem(name) not in stems
-        if not table_files.NO_LABELS.search(stem(name))
-    ]
-    largest = sorted(inside, key=tree.sizes.__getitem__)[-table_files.MOST_LISTS :]
+    largest = likely_tables(tree, TABLE_SUFFIXES | LIST_SUFFIXES)
     outside = [(path.as_posix(), path.read_bytes) for path in keys.table if path.is_file()]
     for name, read in (*tree.read(largest), *outside):
         # The user's keys may name columns that only the label table has.

@@ -1,7 +1,7 @@
-"""Read a set of images: a dataset, an extra test set, target images, or a command's input."""
+"""Reading a set of images: a dataset, an extra test set, target images, or a command's input."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from shapebias.data.io.trees import FEWEST_IMAGES, Folder, ReadFile, Tree, signa
 from shapebias.data.layouts.labelled import Labelled, clean
 from shapebias.data.layouts.recognise import find_labelled
 from shapebias.data.layouts.unwanted import without_skipped
-from shapebias.data.sets.decoding import Read, decode_all
+from shapebias.data.sets.decoding import Decoded, Read, decode_all
 from shapebias.data.sets.metadata import Columns, columns_of
 from shapebias.data.splits.duplicates import Thumbnails
 from shapebias.data.splits.partition import Sample
@@ -42,9 +42,6 @@ class Images:
         rows = [row for row, sample in enumerate(self.samples) if sample.path in paths]
         return Images([self.samples[n] for n in rows], self.thumbnails[rows], self.read, self.found)
 
-    def load(self, samples: Sequence[Sample]) -> dict[str, bytes]:
-        return {path: read() for path, read in self.read({sample.path for sample in samples})}
-
 
 @dataclass
 class Files:
@@ -66,40 +63,37 @@ class Files:
         return Rescaled(self.tree, self.conversion).read(names)
 
     @cached_property
-    def _decoded(self) -> tuple[dict[str, str], Images]:
-        listed = sorted(self.found.samples(dict.fromkeys(self.found.labels, "")))
-        names, convert = (
-            [s.path for s in listed],
-            partial(rescaled, conversion=self.scale) if self.scale else bytes,
-        )
+    def _decoded(self) -> tuple[list[Sample], dict[str, Decoded], Thumbnails]:
+        listed = sorted(self.found.samples())
+        versions = _versions(self.tree, [sample.path for sample in listed])
+        convert = partial(rescaled, conversion=self.scale) if self.scale else bytes
         memo = self.memo and self.memo.with_suffix(f".{self.scale and self.scale.digest}.arrow")
-        facts, thumbnails = decode_all(_versions(self.tree, names), self.tree.read, convert, memo)
-        rows = [row for row, name in enumerate(names) if not facts[name].problem]
+        return listed, *decode_all(versions, self.tree.read, convert, memo)
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """Return the SHA-256 of each labelled file, also of those that cannot be decoded."""
+        return {name: own.sha256 for name, own in self._decoded[1].items()}
+
+    @cached_property
+    def images(self) -> Images:
+        listed, facts, thumbnails = self._decoded
+        rows = [row for row, sample in enumerate(listed) if not facts[sample.path].problem]
         samples = []
         for sample in (listed[row] for row in rows):
             sha256, width, height, _ = facts[sample.path]
             samples.append(sample._replace(sha256=sha256, width=width, height=height))
         unreadable = {name: own.problem for name, own in facts.items() if own.problem}
-        found = Labelled(**vars(self.found))
-        found.rejected = dict(sorted((found.rejected | unreadable).items()))
-        found.notes = [*found.notes, *self.pixels.notes(self.conversion)]
+        rejected = dict(sorted((self.found.rejected | unreadable).items()))
+        notes = [*self.found.notes, *self.pixels.notes(self.conversion)]
+        found = replace(self.found, rejected=rejected, notes=notes)
         thumbnails = thumbnails[rows] if unreadable else thumbnails  # A copy doubles the memory.
+        names = [sample.path for sample in listed]
         columns, tags = columns_of(self.tree, names, self.keys), patient_tags(self.tree, names)
-        images = Images(samples, thumbnails, self.read, found, columns, tags)
-        return {name: own.sha256 for name, own in facts.items()}, images
-
-    @property
-    def digests(self) -> dict[str, str]:
-        """Return the SHA-256 of each labelled file, also of those that cannot be decoded."""
-        return self._decoded[0]
-
-    @property
-    def images(self) -> Images:
-        return self._decoded[1]
+        return Images(samples, thumbnails, self.read, found, columns, tags)
 
     @property
     def source(self) -> Source:
-        """Return the set's identity, which covers its files, its labels and its scale."""
         found = self.found
         rejected = sorted(found.rejected)
         identity = digest(found.labels, rejected, found.groups, found.official, self.digests)
@@ -134,7 +128,7 @@ def read_set(
     given = keys.conversion.with_defaults(like) if like else keys.conversion
     memo = memos and memos / digest(str(tree.root.resolve()))[:16]
     pages = given.pages if scaled else None
-    key = digest(_versions(tree, list(found.labels)), pages, str(memo))[:16]
+    key = digest(_versions(tree, list(found.labels)), pages, str(memo), Survey._fields)[:16]
     measured = remembered(
         memos and memos / f"{key}.json", lambda: survey(tree, found.labels, pages)._asdict()
     )
@@ -147,9 +141,8 @@ def read_set(
     # A few files may all be flat on a dataset's range, and say nothing against that range.
     if not keys.value_range and (not given.value_range or len(pixels.spans) >= FEWEST_IMAGES):
         pixels.check_range(conversion)
-    return Files(
-        tree, keys, found, pixels, conversion if scaled else None, {*skipped, *found.renamed}, memo
-    )
+    used = {*skipped, *found.renamed}
+    return Files(tree, keys, found, pixels, conversion if scaled else None, used, memo)
 
 
 def _has_another_depth(pixels: Survey, white: int | None) -> bool:
@@ -185,7 +178,6 @@ def read_pack(entry: Path, memos: Path) -> Images:
 
 
 def check_keys_are_used(keys: ImageKeys, sets: Collection[Files]) -> None:
-    """Raise a `UserError` if an entry of `skip` or `rename` applies to none of the sets."""
     used = {entry for files in sets for entry in files.used}
     for pattern in set(keys.skip) - used:
         raise UserError(f"`skip` has '{pattern}', which matches no image.")

@@ -1,4 +1,4 @@
-"""Group related images across all sets: copies, frames of a video, and images with one identifier.
+"""Groups of related images: copies, frames of a video, and images with one identifier.
 
 Each set is first searched by itself, so that adding a test set never changes a dataset's split.
 """
@@ -6,7 +6,7 @@ Each set is first searched by itself, so that adding a test set never changes a 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, combinations
+from itertools import accumulate, combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,17 @@ from shapebias.common.grouping import group_by
 from shapebias.common.parallel import ordered_map
 from shapebias.data.io.images import decode, pixel_digest
 from shapebias.data.sets.reading import Images
-from shapebias.data.splits import identifiers
 from shapebias.data.splits.augmented import COPIES_OF, named_copies
 from shapebias.data.splits.duplicates import Pair, find_duplicates
-from shapebias.data.splits.identifiers import Identifier, Kind
-from shapebias.data.splits.partition import Groups, Sample, connected, group_of, partition
+from shapebias.data.splits.identifiers import (
+    Identifier,
+    Kind,
+    bare,
+    in_columns,
+    in_paths,
+    normalised,
+)
+from shapebias.data.splits.partition import Groups, Sample, connected, group_of, partition, repeated
 from shapebias.data.splits.sequences import find_sequences
 from shapebias.data.splits.stratified import SHARES, split_images
 from shapebias.spec.config.datasets import ImageKeys
@@ -61,18 +67,14 @@ class RelatedInSet:
         kept: Mapping[str, str] | None = None,
     ) -> None:
         self.images, self.split, self.kept = images, split, kept
-        self.duplicates = find_duplicates(images.thumbnails, search=keys.duplicates)
-        self.samples = samples = _with_pixel_digests(images, self.duplicates)
-        if not keys.duplicates:
-            self.duplicates = [
-                pair
-                for pair in self.duplicates
-                if samples[pair[0]].pixels == samples[pair[1]].pixels
-            ]
+        pairs = find_duplicates(images.thumbnails, search=keys.duplicates)
+        self.samples = samples = _with_pixel_digests(images, pairs)
+        identical = [p for p in pairs if samples[p.first].pixels == samples[p.second].pixels]
+        self.duplicates = pairs if keys.duplicates else identical
         self.identifiers = _identifiers(images, keys)
-        self.joined = [
-            one for one in self.identifiers if one.kind <= Kind.RECORDING and _varies(one)
-        ]
+        # An anonymiser's one patient id tells no images apart.
+        varying = [one for one in self.identifiers if len(set(one.values.values())) > 1]
+        self.joined = [one for one in varying if one.kind <= Kind.RECORDING]
         declared = [group_of(sample, split) if split else sample.group for sample in samples]
         named = {n for one in self.joined for group in one.groups for n in group}
         named |= {n for n, name in enumerate(declared) if name and not name.startswith(COPIES_OF)}
@@ -81,20 +83,24 @@ class RelatedInSet:
         thumbnails = images.thumbnails[rows] if len(rows) < len(samples) else images.thumbnails
         found = find_sequences([samples[n] for n in rows], thumbnails)
         self.sequences = [[rows[n] for n in frames] for frames in found]
-        copies = named_copies({sample.path: sample.label for sample in samples})
+        originals = named_copies({sample.path: sample.label for sample in samples})
+        copies = repeated(originals.get(sample.path) for sample in samples)
         self.links: list[Link] = []
         self.firsts = list(range(len(samples)))  # The first image of each image's group.
-        self._join(
-            COPIES, [*(p[:2] for p in self.duplicates), *_same(copies.get(s.path) for s in samples)]
-        )
+        self._join(COPIES, [*(pair[:2] for pair in self.duplicates), *copies])
         for one in self.joined:
             self._join(f"images with the same id in {one.title}", one.groups)
-        self._join(DECLARED, _same(declared))
+        self._join(DECLARED, repeated(declared))
         self._join(SEQUENCES, self.sequences)
         self.divided: list[Identifier] = []  # These could not be kept together.
-        for one in self.identifiers:
-            if one.kind > Kind.RECORDING and (split or one.kind != Kind.SITE) and _varies(one):
-                self._try(one)
+        for one in varying:
+            if one.kind > Kind.RECORDING and (split or one.kind != Kind.SITE):
+                firsts = self._with(one.groups)
+                if firsts == self.firsts or self._fits(firsts, one.groups):
+                    self._join(f"images with the same value in {one.title}", one.groups)
+                    self.joined.append(one)
+                else:
+                    self.divided.append(one)
 
     def _with(self, groups: Groups) -> list[int]:
         return connected(len(self.samples), [*enumerate(self.firsts), *groups])
@@ -104,17 +110,9 @@ class RelatedInSet:
             self.firsts = firsts
             self.links.append(Link(why, groups))
 
-    def _try(self, one: Identifier) -> None:
-        firsts = self._with(one.groups)
-        if firsts == self.firsts or self._fits(firsts, one.groups):
-            self._join(f"images with the same value in {one.title}", one.groups)
-            self.joined.append(one)
-        else:
-            self.divided.append(one)
-
     def _fits(self, firsts: Sequence[int], new: Groups) -> bool:
         """Return whether a split of these groups has about the usual shares in its classes."""
-        samples, groups = self.samples, self.ids_in(_same(map(str, firsts)))
+        samples, groups = self.samples, self.ids_in(repeated(firsts))
         if not self.split:  # Labels must not decide which images become unlabelled target images.
             labels = dict.fromkeys((sample.id for sample in samples), "")
             splits = split_images(labels, 0, {key: ids[0] for ids in groups for key in ids})
@@ -131,24 +129,12 @@ class RelatedInSet:
 
     def ids_in(self, groups: Groups) -> list[list[str]]:
         """Return the image ids of each group, after joining the groups that share an image."""
-        whole = _same(map(str, connected(len(self.samples), groups)))
+        whole = repeated(connected(len(self.samples), groups))
         return sorted(sorted(self.samples[n].id for n in group) for group in whole)
 
     @property
     def groups(self) -> Groups:
         return [group for link in self.links for group in link.groups]
-
-
-def _same(values: Iterable[str | None]) -> list[list[int]]:
-    """Return the positions of each value that occurs more than once, and is not empty."""
-    listed = list(values)
-    groups = group_by(range(len(listed)), listed.__getitem__)
-    return [rows for value, rows in groups.items() if value and len(rows) > 1]
-
-
-def _varies(one: Identifier) -> bool:
-    """Return whether an identifier tells images apart, unlike an anonymiser's one patient id."""
-    return len(set(one.values.values())) > 1
 
 
 def _deviation(labels: Mapping[str, str], splits: Mapping[str, str]) -> float:
@@ -172,22 +158,21 @@ def _identifiers(images: Images, keys: ImageKeys) -> list[Identifier]:
     samples, found = images.samples, []
 
     def add(title: str, kind: Kind, value_of: Callable[[str], str | None]) -> None:
-        values = {n: value_of(sample.path) for n, sample in enumerate(samples)}
-        found.append(
-            Identifier(title, kind, {n: identifiers.normalised(v) for n, v in values.items() if v})
-        )
+        values = enumerate(value_of(sample.path) for sample in samples)
+        found.append(Identifier(title, kind, {n: normalised(v) for n, v in values if v}))
 
     for (tag, values), kind in zip(images.tags.items(), Kind, strict=False):
         add(f"DICOM's {tag}", kind, values.get)
     if pattern := keys.group_pattern:
         add("`group_pattern`", Kind.INDIVIDUAL, lambda p: (re.search(pattern, p) or ("", ""))[1])
-    columns = {
-        title: cells
-        for title, cells in images.columns.items()
-        if any(keys.rename.get(c := cells.get(s.path, s.label), c) != s.label for s in samples)
-    }
-    found += identifiers.in_columns(samples, columns, keys.group_column)
-    found += identifiers.in_paths(samples, keys.rename)
+
+    def repeats_labels(cells: Mapping[str, str]) -> bool:
+        pairs = ((cells.get(sample.path, sample.label), sample.label) for sample in samples)
+        return all(keys.rename.get(cell, cell) == label for cell, label in pairs)
+
+    columns = {title: own for title, own in images.columns.items() if not repeats_labels(own)}
+    found += in_columns(samples, columns, keys.group_column)
+    found += in_paths(samples, keys.rename)
 
     def holds_whole_classes(one: Identifier) -> bool:
         pairs = {(sample.label, one.values.get(n)) for n, sample in enumerate(samples)}
@@ -211,15 +196,12 @@ class Related:
         shares_ids: Callable[[str, str], bool | None] = lambda *_: False,
         outside: Mapping[str, Images] | None = None,
     ) -> None:
-        self.sets, every = (
-            sets,
-            {name: own.images for name, own in sets.items()} | dict(outside or {}),
-        )
+        self.sets = sets
+        every = {name: own.images for name, own in sets.items()} | dict(outside or {})
         samples = {name: (sets.get(name) or images).samples for name, images in every.items()}
         self.samples = [s._replace(set=name) for name, own in samples.items() for s in own]
-        self.starts = dict(
-            zip(every, accumulate(map(len, samples.values()), initial=0), strict=False)
-        )
+        sizes = list(map(len, samples.values()))
+        self.starts = dict(zip(every, accumulate(sizes, initial=0), strict=False))
         self.count = sum(len(own.samples) for own in sets.values())  # The rest are outside.
         self.duplicates, self.links = list[Pair](), list[Sequence[int]]()
         for name, own in sets.items():
@@ -228,7 +210,7 @@ class Related:
             self.links += ([start + n for n in group] for group in own.groups)
         if len(every) > 1:
             thumbnails = np.vstack([images.thumbnails for images in every.values()])
-            owners = np.repeat(range(len(every)), list(map(len, samples.values())))
+            owners = np.repeat(range(len(every)), sizes)
             across = find_duplicates(thumbnails, owners, keys.duplicates)
             self.duplicates += across
             self.links += (pair[:2] for pair in across)
@@ -238,7 +220,8 @@ class Related:
         self.collisions: list[Collision] = []
         by_likeness = self.firsts(self.links)
         for first, second in combinations(sets, 2):
-            if (is_shared := shares_ids(first, second)) is not False:
+            is_shared = shares_ids(first, second)
+            if is_shared is not False:
                 self._join_ids(first, second, by_likeness, is_sure=bool(is_shared))
 
     def firsts(self, links: Iterable[Sequence[int]]) -> list[int]:
@@ -261,13 +244,13 @@ class Related:
                 yield [rows[n] for n in frames]
 
     def _by_id(self, name: str, one: Identifier) -> dict[str, list[int]]:
-        ids = {self.starts[name] + n: identifiers.bare(value) for n, value in one.values.items()}
+        ids = {self.starts[name] + n: bare(value) for n, value in one.values.items()}
         return group_by(ids, ids.__getitem__)
 
     def _join_ids(self, first: str, second: str, by_likeness: Sequence[int], is_sure: bool) -> None:
         """Link the images of two sets that have the same id, and note any id that may be chance."""
         sets = self.sets[first], self.sets[second]
-        for one, other in ((a, b) for a in sets[0].identifiers for b in sets[1].identifiers):
+        for one, other in product(sets[0].identifiers, sets[1].identifiers):
             is_alike = max(one.kind, other.kind) <= Kind.RECORDING or one.title == other.title
             is_joined = any(
                 each in own.joined and (each.kind <= Kind.RECORDING or each.groups)
@@ -278,11 +261,8 @@ class Related:
             own, theirs = self._by_id(first, one), self._by_id(second, other)
             shared = [(own[value], theirs[value]) for value in own if value in theirs]
             self.links += ([*a, *b] for a, b in shared)
-            unproven = [
-                (a[0], b[0])
-                for a, b in shared
-                if {by_likeness[n] for n in a}.isdisjoint(by_likeness[n] for n in b)
-            ]
+            group = by_likeness.__getitem__
+            unproven = [(a[0], b[0]) for a, b in shared if not {*map(group, a)} & {*map(group, b)}]
             if not is_sure and 2 * len(unproven) > len(shared):
                 examples = (self.samples[n] for n in unproven[0])
                 self.collisions.append(Collision(one.title, len(shared), *examples))

@@ -48,9 +48,8 @@ class Groups:
         found: dict[int, str] = {}
         for firsts, relation in ((self.firsts, "in one group with"), (self.copies, "a copy of")):
             known = {firsts[n]: self.rows[n].path for n in reversed(used)}
-            found |= {
-                n: f"{relation} the {what} {known[f]}" for n, f in enumerate(firsts) if f in known
-            }
+            paths = ((n, known[first]) for n, first in enumerate(firsts) if first in known)
+            found |= {n: f"{relation} the {what} {path}" for n, path in paths}
         return found
 
     def matching(self, outside: str, what: str) -> dict[int, str]:
@@ -86,9 +85,8 @@ class Groups:
         found |= {n: (IN_PAINTINGS, why) for n, why in self.matching(PAINTINGS, "painting").items()}
         for role, cause in AS_TARGET.items():
             used = [n for n, row in enumerate(rows) if row.role == role]
-            found |= {
-                n: (cause, why) for n, why in self.related_to(used, f"{role} target image").items()
-            }
+            for n, why in self.related_to(used, f"{role} target image").items():
+                found[n] = cause, why
         used = [n for n, row in enumerate(rows) if row.role in ("train", "val")]
         for n, why in self.related_to(used, SOURCE).items():
             if not (may_leak and rows[n].set == BASE):

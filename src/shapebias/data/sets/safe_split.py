@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
+from shapebias.common.hashing import digest
 from shapebias.data.layouts.labelled import advice
 from shapebias.data.sets.relating import DECLARED, SEQUENCES, Link, RelatedInSet
-from shapebias.data.splits.partition import Partition, digest_of_groups, partition
+from shapebias.data.splits.partition import Partition, partition
 from shapebias.spec.specs import SplitSpec
 
 
@@ -19,10 +20,8 @@ class Split(NamedTuple):
     def apply(self, related: RelatedInSet) -> Partition:
         groups = self.groups
         if self.spec.finds_copies:
-            pairs = [
-                p[:2] for p in related.duplicates if self.spec.mode == "copies" or not p.is_turned
-            ]
-            groups = related.ids_in(pairs)
+            pairs = (p for p in related.duplicates if self.spec.mode == "copies" or not p.is_turned)
+            groups = related.ids_in([pair[:2] for pair in pairs])
         return partition(related.samples, self.spec, groups, related.kept)
 
 
@@ -34,18 +33,16 @@ def safe_split(related: RelatedInSet, known: Sequence[Split]) -> Split:
     groups, last = related.ids_in(related.groups), known[-1]
     if last.spec.mode == "official":  # Only the validation split is ours to draw.
         train = {sample.id for sample in related.samples if sample.official == "train"}
-        groups = [ids for group in groups if len(ids := [k for k in group if k in train]) > 1]
+        trained = ([key for key in group if key in train] for group in groups)
+        groups = [ids for ids in trained if len(ids) > 1]
     for split in known:
         before = split.apply(related).splits
         if all(len({before[key] for key in group}) == 1 for group in groups):
             return split
-    if lacking := _lacking(related, last.spec, related.links, before):
-        links = related.links
-        cause = next(
-            link
-            for n, link in enumerate(links, 1)
-            if _lacking(related, last.spec, links[:n], before)
-        )
+    links = related.links
+    if lacking := _lacking(related, last.spec, links, before):
+        steps = (links[: n + 1] for n in range(len(links)))
+        cause = next(some[-1] for some in steps if _lacking(related, last.spec, some, before))
         first, second, *_ = (related.samples[n].path for n in max(cause.groups, key=len))
         column = cause.why.partition("the column ")[2]
         if column and any(link.why == DECLARED for link in links):
@@ -60,7 +57,7 @@ def safe_split(related: RelatedInSet, known: Sequence[Split]) -> Split:
             f"{second}. Give each class at least three separate patients, videos or scenes. If "
             "these images really are independent, set `split: grouped`."
         )
-    spec = SplitSpec(**last.spec.model_dump() | {"found_groups": digest_of_groups(groups)})
+    spec = SplitSpec(**last.spec.model_dump() | {"found_groups": digest(groups)[:16]})
     joined = Split(spec, groups)
     # `keep_split` or the dataset's authors may have fixed the split of every image already.
     return last if joined.apply(related).splits == before else joined
@@ -75,8 +72,7 @@ def _lacking(
         after = partition(samples, spec, related.ids_in(groups), related.kept).splits
     except UserError:
         return {sample.label for sample in samples}
-    in_videos = {
-        samples[g[0]].label for link in links if link.why == SEQUENCES for g in link.groups
-    }
+    videos = (group for link in links if link.why == SEQUENCES for group in link.groups)
+    in_videos = {samples[frames[0]].label for frames in videos}
     lost = {(s.label, before[s.id]) for s in samples} - {(s.label, after[s.id]) for s in samples}
     return {label for label, split in lost if split != "val" or label in in_videos}

@@ -10,7 +10,7 @@ from shapebias.data.splits.partition import Sample
 from shapebias.spec.registry.regimes import BASE
 
 TABLE_FORMAT = 1
-# These are the roles beside train, val and test. The first three are those of target images.
+# The roles beside train, val and test. The first three are those of target images.
 UNLABELLED, LABELLED, VALIDATION = "unlabelled", "labelled", "validation"
 UNUSED, REJECTED = "unused", "rejected"
 
@@ -23,7 +23,7 @@ class ImageTable:
     # Each pair of duplicates is two rows, and whether one of them is flipped or turned.
     duplicates: Sequence[tuple[int, int, bool]] = ()
     sequences: Sequence[Sequence[int]] = ()  # The rows of each sequence among the dataset's images.
-    # These are the test rows that each given model has seen, each with how that is known.
+    # The test rows that each given model has seen, each with how that is known.
     seen: Mapping[str, Sequence[tuple[int, str]]] = field(default_factory=dict)
     layout: str = ""
     skipped: Sequence[str] = ()
@@ -42,7 +42,6 @@ class ImageTable:
         return [row for row in self.rows if row.set == name and row.role != REJECTED]
 
     def split(self, role: str) -> list[Sample]:
-        """Return the dataset's own images with the role `train`, `val` or `test`."""
         return [row for row in self.images_of(BASE) if row.role == role]
 
     def scored(self, name: str, *given: str) -> list[Sample]:
@@ -59,7 +58,8 @@ class ImageTable:
     @staticmethod
     def pooled(tables: Sequence["ImageTable"]) -> "ImageTable":
         """Join the tables of all folds. Each image has its role in the fold that tests it."""
-        if not (first := tables[0]).folds:
+        first = tables[0]
+        if not first.folds:
             return first
         rows = [tables[max(0, fold - 1)].rows[n] for n, fold in enumerate(first.folds)]
         seen = {name: [one for table in tables for one in table.seen[name]] for name in first.seen}

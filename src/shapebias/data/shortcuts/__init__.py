@@ -1,1 +1,1 @@
-"""This package looks for shortcuts: ways to predict a class without looking at the object."""
+"""Shortcuts: ways to predict a class without looking at the object."""

@@ -1,4 +1,4 @@
-"""This module finds classes that can be predicted from a simple property, such as image size.
+"""Classes that can be predicted from a simple property, such as image size.
 
 A nearest-neighbour classifier sees one property at a time, and predicts each image's class from all
 the other images. Some correlation is natural, as houses usually have sky above them. So a property
@@ -33,21 +33,16 @@ Numbers = NDArray[np.float64]
 
 
 class Shortcut(NamedTuple):
-    """A `Shortcut` says how well one simple property, such as brightness, identifies one class."""
-
     cue: str
     label: str
-    auc: float  # This is the area under the ROC curve, where 0.5 is chance and 1 is perfect.
+    auc: float  # the area under the ROC curve
 
     def __str__(self) -> str:
         return f"'{self.label}' can be told from {CUES[self.cue]} alone (AUC {self.auc:.3f})"
 
 
 def find_shortcuts(images: Sequence[Properties], labels: Sequence[str]) -> list[Shortcut]:
-    """Return the simple image properties, such as size, that predict a class almost perfectly.
-
-    The images must be independent, so they should include no duplicates.
-    """
+    """Return the properties that predict a class. The images must include no duplicates."""
     found = list(_in_the_border(images, labels))
     for cue in (name for name in CUES if name in images[0]):
         values = column(images, cue)
@@ -58,10 +53,7 @@ def find_shortcuts(images: Sequence[Properties], labels: Sequence[str]) -> list[
 
 
 def _in_the_border(images: Sequence[Properties], labels: Sequence[str]) -> Iterator[Shortcut]:
-    """Yield a shortcut for each class that can be recognised from the border of its images alone.
-
-    A class is skipped if its object fills the whole image, since the border is then not background.
-    """
+    """Yield the classes that the border tells apart, unless their object fills the image."""
     names, centres = np.asarray(labels), column(images, "centre")
     in_centre, best = class_aucs(centres, names), dict[str, float]()
     for borders in (column(images, "border"), column(images, "edge")):
@@ -74,21 +66,19 @@ def _in_the_border(images: Sequence[Properties], labels: Sequence[str]) -> Itera
 
 
 def column(images: Sequence[Properties], name: str) -> Numbers:
-    """Return an array that holds one property, such as brightness, in a row for each image."""
     return np.stack([image[name] for image in images])
 
 
 def class_aucs(
     values: Numbers, labels: NDArray[np.str_], queries: Numbers | None = None
 ) -> dict[str, float]:
-    """Return each class's ROC AUC for a nearest-neighbour classifier on the features in `values`.
+    """Return each class's leave-one-out ROC AUC, if it and the rest have enough images.
 
-    An image is never its own neighbour. If `queries` is given, it replaces the features of the
-    image that is being classified, but not those of the neighbours. A class gets no AUC if it has
-    too few images, or if the other classes together have too few.
+    `queries` replaces the features of the image being classified, but not those of its neighbours.
     """
     names, counts = np.unique(labels, return_counts=True)
-    if not (tested := names[np.minimum(counts, len(labels) - counts) >= LEAST_IMAGES]).size:
+    tested = names[np.minimum(counts, len(labels) - counts) >= LEAST_IMAGES]
+    if not tested.size:
         return {}
     from sklearn.metrics import roc_auc_score  # scikit-learn is slow to import.
     from sklearn.neighbors import NearestNeighbors
@@ -96,9 +86,8 @@ def class_aucs(
     # Without noise, the neighbours among equal values would follow the order of the files.
     noise = np.random.default_rng(0).normal(0, 1e-4, values.shape)
     search = NearestNeighbors(n_neighbors=NEIGHBOURS + 1, algorithm="kd_tree").fit(values + noise)
-    near = search.kneighbors(
-        (values if queries is None else queries) + noise, return_distance=False
-    )
+    queries = values if queries is None else queries
+    near = search.kneighbors(queries + noise, return_distance=False)
     is_self = near == np.arange(len(near))[:, None]
     others = np.take_along_axis(near, is_self.argsort(axis=1, kind="stable"), 1)[:, :NEIGHBOURS]
     return {

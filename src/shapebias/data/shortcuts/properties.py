@@ -1,7 +1,4 @@
-"""This module measures simple properties of an image, such as its sharpness and its border.
-
-No network is involved, so the measurements need neither a download nor a GPU.
-"""
+"""Simple properties of an image, such as its sharpness and its border, which need no network."""
 
 import io
 from typing import Any
@@ -22,7 +19,6 @@ Properties = dict[str, NDArray[np.float64]]  # Each property is a short vector o
 
 
 def of_file(data: bytes) -> Properties:
-    """Return the properties of an image file: those of its pixels, its size and its encoding."""
     header = Image.open(io.BytesIO(data), formats=FORMATS)
     width, height = header.size
     # The larger the entries of a JPEG's quantisation table, the lower its quality.
@@ -32,7 +28,8 @@ def of_file(data: bytes) -> Properties:
     half = min(SIDE, *image.size) // 2
     left, top = image.width // 2 - half, image.height // 2 - half
     unscaled = _detail(image.crop((left, top, left + 2 * max(1, half), top + 2 * max(1, half))))
-    return (own := of_pixels(image)) | {
+    own = of_pixels(image)
+    return own | {
         "sharpness": np.r_[own["sharpness"], unscaled[0] - unscaled[1]],
         "size": np.log([width * height]),
         "aspect_ratio": np.round(20 * np.log([width / height])),
@@ -42,18 +39,13 @@ def of_file(data: bytes) -> Properties:
 
 
 def encoding_of(data: bytes) -> str:
-    """Describe an image file's format, and for a JPEG how coarsely it is quantised."""
     header = Image.open(io.BytesIO(data), formats=FORMATS)
-    table = getattr(header, "quantization", {}).get(0)
-    return (
-        f"{header.format}, mean quantisation step {np.mean(table):.0f}"
-        if table
-        else str(header.format)
-    )
+    if table := getattr(header, "quantization", {}).get(0):
+        return f"{header.format}, mean quantisation step {np.mean(table):.0f}"
+    return str(header.format)
 
 
 def of_pixels(image: Image.Image) -> Properties:
-    """Return the colours of an image's border and centre, its brightness and its detail."""
     image = image.resize((SIDE, SIDE), Image.Resampling.BILINEAR)
     pixels, depth = np.asarray(image), depth_from_border(SIDE)
     detail = _detail(image)
@@ -77,10 +69,7 @@ def _percentiles(pixels: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _detail(image: Image.Image) -> NDArray[np.float64]:
-    """Measure how much detail an image has at each scale, from fine to coarse.
-
-    The measure is the log of the mean magnitude at each level of a Laplacian pyramid.
-    """
+    """Return the log of the mean magnitude at each level of a Laplacian pyramid, finest first."""
     grey, strengths = image.convert("L").convert("F"), []
     for _ in range(LEVELS):
         smaller = grey.reduce(2)

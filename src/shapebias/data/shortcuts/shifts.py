@@ -1,4 +1,4 @@
-"""Estimates, without labels, how two sets of images differ in scale, sharpness and colour.
+"""An estimate, without labels, of how two sets of images differ in scale, sharpness and colour.
 
 Each image is described by its colours and its amount of detail, in rings from its centre to its
 border. The estimate is the edit that brings the two sets' descriptions closest. It uses no network,
@@ -55,11 +55,9 @@ def estimate_shift(source: Tensor, target: Tensor, shape: Shape) -> Shift:
     whole = distances[Edit()]
     price = max(measure.noise, LEAST_GAIN * whole, 1e-3)
     best = min(edits, key=lambda e: distances[e] + price * ((e.zoom != 1) + (e.coarseness != 1)))
-    colours = _colour_map(
-        lossy(best)(source, shape) / 255, lossy(best.inverse())(target, shape) / 255
-    )
+    edited = lossy(best)(source, shape) / 255, lossy(best.inverse())(target, shape) / 255
     is_whole = distances[best] <= max(2 * measure.noise, MOST_LEFT * whole)
-    return Shift(Edit(best.zoom, best.coarseness, colours), is_whole)
+    return Shift(Edit(best.zoom, best.coarseness, _colour_map(*edited)), is_whole)
 
 
 class _Distance:

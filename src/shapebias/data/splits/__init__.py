@@ -1,1 +1,1 @@
-"""These modules split a dataset, keeping near-duplicates and other related images together."""
+"""Splitting a dataset, with related images kept together."""

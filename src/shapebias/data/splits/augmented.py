@@ -1,10 +1,10 @@
-"""This module recognises augmented copies of an image by their names, such as `cat1_flip.jpg`."""
+"""Augmented copies of an image, as known by names such as `cat1_flip.jpg`."""
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 
+from shapebias.common.grouping import group_by
 from shapebias.data.io.names import is_image
 
 COPIES_OF = "copies of"
@@ -28,23 +28,16 @@ GENERIC_PATTERNS = [
 
 
 def named_copies(labels: Mapping[str, str]) -> dict[str, str]:
-    """Find augmented copies by their file names, and give each image's copies one group name.
-
-    Files are matched only within one class. `labels` holds the class of each file.
-    """
+    """Give an image and its copies within one class a group name. `labels` is by path."""
     stems = {name: _stem(name) for name in labels}
     originals = {(labels[name], stem) for name, stem in stems.items()}
-    copies, has_copy = defaultdict(list), set()
-    for name, stem in stems.items():
-        source = _source(stem, labels[name], originals)
-        copies[labels[name], source or stem].append(name)
-        if source:
-            has_copy.add((labels[name], source))
+    sources = {name: _source(stem, labels[name], originals) for name, stem in stems.items()}
+    families = group_by(labels, lambda name: (labels[name], sources[name] or stems[name]))
     return {
         name: f"{COPIES_OF} {label}/{source}"
-        for label, source in sorted(has_copy)
-        if len(copies[label, source]) > 1
-        for name in copies[label, source]
+        for (label, source), names in sorted(families.items())
+        if len(names) > 1 and any(map(sources.get, names))
+        for name in names
     }
 
 

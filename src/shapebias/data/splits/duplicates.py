@@ -1,7 +1,6 @@
-"""This module finds copies of an image that were resized, re-encoded, flipped or rotated.
+"""Copies of an image that were resized, re-encoded, flipped or rotated.
 
-Images are compared by their thumbnails. A nearest-neighbour search proposes a few candidates for
-each image, so that not all pairs have to be compared.
+Images are compared by their thumbnails, each with a few candidates from a nearest-neighbour search.
 """
 
 from collections.abc import Iterator
@@ -37,7 +36,7 @@ Thumbnails = NDArray[np.uint8]  # The array has one flattened row for each image
 
 
 class Pair(NamedTuple):
-    """A `Pair` holds the positions of two images that are copies of each other."""
+    """The positions of two images that are copies of each other."""
 
     first: int
     second: int
@@ -52,7 +51,6 @@ def thumbnail(image: Image.Image) -> NDArray[np.uint8]:
 
 
 def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
-    """Return the colour thumbnails as a float array of shape (N, side, side, 3)."""
     pixels = thumbnails[:, :COLOUR_BYTES].astype(np.float32)
     return pixels.reshape(-1, COLOUR_SIDE, COLOUR_SIDE, 3)
 
@@ -60,17 +58,14 @@ def colours(thumbnails: Thumbnails) -> NDArray[np.float32]:
 def find_duplicates(
     thumbnails: Thumbnails, sets: NDArray[np.int64] | None = None, search: bool = True
 ) -> list[Pair]:
-    """Find the images that are copies of each other, and return them as sorted pairs of indices.
+    """Return enough sorted pairs to link all copies. Without `search`, thumbnails must be equal.
 
-    If an image has many copies, enough pairs are returned to link them all. If `sets` numbers the
-    set of each image, only pairs across two sets are returned. Without `search`, only equal
-    thumbnails count.
+    If `sets` numbers the set of each image, only pairs across two sets are returned.
     """
     # Equal thumbnails are searched only once, or they would fill each other's candidate lists.
     seen: dict[bytes, int] = {}
-    firsts = [
-        seen.setdefault(sha256(row.tobytes()).digest(), n) for n, row in enumerate(thumbnails)
-    ]
+    keys = (sha256(row.tobytes()).digest() for row in thumbnails)
+    firsts = [seen.setdefault(key, n) for n, key in enumerate(keys)]
     pairs = [Pair(first, n, False) for n, first in enumerate(firsts) if first != n]
     if search and len(seen) > 1:
         pairs += _search(thumbnails, np.array(list(seen.values())), sets)
@@ -108,13 +103,11 @@ def _search(
 
     for part in _chunks(candidates):
         detail, colour, matches = _gaps(*(thumbnails[rows[side]] for side in part.T))
+        both = detail + colour
         for n in np.flatnonzero(matches.any(axis=0)):
             (first, second), own = part[n].tolist(), matches[:, n]
             in_detail, in_both = np.minimum(allowed(first), allowed(second))
-            if (
-                detail[own, n].min() <= in_detail
-                or (detail[own, n] + colour[own, n]).min() <= in_both
-            ):
+            if detail[own, n].min() <= in_detail or both[own, n].min() <= in_both:
                 yield Pair(int(rows[first]), int(rows[second]), not own[0])
 
 
@@ -123,11 +116,7 @@ def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:
 
 
 def _search_keys(thumbnails: Thumbnails) -> NDArray[np.float32]:
-    """Return image features for finding duplicates, which no flip or 90-degree turn changes.
-
-    The features are the mean colour, and the magnitudes of the lowest frequencies of the discrete
-    cosine transform.
-    """
+    """Return the mean colour and the lowest DCT magnitudes, which no flip or turn changes."""
     pixels = colours(thumbnails)
     spectrum = np.abs(dctn(pixels.mean(axis=3), axes=(1, 2), norm="ortho")[:, :5, :5]) / COLOUR_SIDE
     rows, columns = (axis[1:] for axis in np.triu_indices(5))
@@ -141,21 +130,15 @@ def _orientations(images: NDArray[Any]) -> list[NDArray[Any]]:
     return [np.rot90(side, quarters, (1, 2)) for side in sides for quarters in range(4)]
 
 
-def _detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
-    """Return the fine detail of the grey thumbnails: each one minus its Gaussian blur."""
+def _fine_detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
     grey = thumbnails[:, COLOUR_BYTES:].astype(np.float32).reshape(-1, GREY_SIDE, GREY_SIDE)
     return np.asarray(grey - gaussian_filter(grey, (0, 1.5, 1.5)))
 
 
 def _gaps(first: Thumbnails, second: Thumbnails) -> tuple[NDArray[Any], ...]:
-    """Compare N pairs of images in each of the 8 orientations, giving arrays of the shape (8, N).
-
-    Return their difference in fine detail, their difference in colour, and whether both are small.
-    """
-    colour, detail, other_detail = colours(first), _detail(first), _detail(second)
-    in_detail = np.array(
-        [(detail - other).std(axis=(1, 2)) for other in _orientations(other_detail)]
-    )
+    """Return pairs' gaps in detail and in colour, and whether both are small, each as (8, N)."""
+    colour, detail, other_detail = colours(first), _fine_detail(first), _fine_detail(second)
+    in_detail = np.array([(detail - one).std(axis=(1, 2)) for one in _orientations(other_detail)])
     each = np.array([np.abs(colour - other) for other in _orientations(colours(second))])
     in_colour, largest = each.mean(axis=(2, 3, 4)), each.max(axis=(2, 3, 4), initial=0)
     allowed = DETAIL_SHARE * np.maximum(detail.std(axis=(1, 2)), other_detail.std(axis=(1, 2)))

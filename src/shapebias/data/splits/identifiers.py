@@ -1,4 +1,4 @@
-"""Find the identifiers that images share, such as a patient's number or a video's name.
+"""Identifiers that images share, such as a patient's number or a video's name.
 
 An identifier may be a column of a table, a level of folders or a part of the file names. Any of
 these counts, unless it is a measurement, a category or a counter. The lists of words below only say
@@ -44,6 +44,7 @@ SOURCES = re.compile(r"img|image|dsc[a-z]?|pxl|pic|photo|frame|screenshot|n\d{8}
 # These folders only divide a download.
 PARTS = re.compile(r"(?i).*\.parquet|(.*[ _-])?(part|shard|chunk|fold|images?)[ _-]?\d*")
 HASH = re.compile(r"(?=.*\d)[0-9a-f]{8,}")
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Kind(IntEnum):
@@ -103,10 +104,8 @@ def _kind_of(title: str, cells: set[str], classes: int) -> Kind | None:
     *_, last = "", *(word for word in words if not re.fullmatch(ID, word))
     values = set(map(normalised, cells))
     is_numbered = is_id or 2 * sum(value[-1:].isdigit() for value in values) > len(values)
-    for kind, names in (
-        (Kind.INDIVIDUAL, f"{INDIVIDUALS}|{SPECIES}"),
-        (Kind.RECORDING, RECORDINGS),
-    ):
+    named = {Kind.INDIVIDUAL: f"{INDIVIDUALS}|{SPECIES}", Kind.RECORDING: RECORDINGS}
+    for kind, names in named.items():
         is_titled = re.fullmatch(f"(?:{names})(?:{ID})?", last) and not {"is", "has"} & set(words)
         # Without numbers, `lesion` may hold kinds of lesion, and `subject` what the images show.
         are_names = re.fullmatch(PEOPLE, last) and len(values) > classes
@@ -125,7 +124,8 @@ def _kind_of(title: str, cells: set[str], classes: int) -> Kind | None:
 
 def _counts_within(one: Identifier, other: Identifier) -> bool:
     """Return whether a column such as `lesion` starts at 1 again for most values of another."""
-    if one is other or one.kind == Kind.INDIVIDUAL or not (first := _first_number(one)):
+    first = None if one is other or one.kind == Kind.INDIVIDUAL else _first_number(one)
+    if not first:
         return False
     owners = set(other.values.values())
     # If both count from 1, as a video's number and a frame's do, neither is known to be the id.
@@ -136,9 +136,7 @@ def _counts_within(one: Identifier, other: Identifier) -> bool:
 
 def _first_number(one: Identifier) -> str | None:
     """Return a column's first value if it counts from 0 or 1."""
-    return min(
-        (value for value in set(one.values.values()) if bare(value) in ("0", "1")), default=None
-    )
+    return min((v for v in set(one.values.values()) if bare(v) in ("0", "1")), default=None)
 
 
 def in_paths(samples: Sequence[Sample], rename: Mapping[str, str]) -> Iterator[Identifier]:
@@ -160,14 +158,11 @@ def in_paths(samples: Sequence[Sample], rename: Mapping[str, str]) -> Iterator[I
 
 def _parts_of(name: str) -> list[str]:
     """Split a name such as `patient_7_view2` or `p07v2` into its words, each with its number."""
-    name = re.sub(
-        r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", lambda m: m[0].replace("-", ""), name
-    )
+    name = UUID.sub(lambda match: match[0].replace("-", ""), name)
     name = re.sub(rf"(?<![a-z])({INDIVIDUALS}|{RECORDINGS}|{COUNTERS})[ _-]+(?=\d)", r"\1", name)
     parts = []
     for part in re.findall(r"[^\W_]+", name):
-        is_joined = re.fullmatch(r"([a-z]+\d+){2,3}", part) and not HASH.fullmatch(part)
-        if is_joined:
+        if re.fullmatch(r"([a-z]+\d+){2,3}", part) and not HASH.fullmatch(part):
             parts += re.findall(r"[a-z]+\d+", part)
         elif re.fullmatch(r"[a-z]*\d+[a-z]", part) and not HASH.fullmatch(part):
             parts += [part[:-1], part[-1]]  # The letter in `104a` counts the images of 104.

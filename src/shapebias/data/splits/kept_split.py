@@ -1,7 +1,4 @@
-"""This module lets images keep the splits that they had in an earlier study (`keep_split`).
-
-It reads those splits from the earlier study's manifest, a CSV file that lists the images.
-"""
+"""The key `keep_split`, by which images keep their splits from an earlier study's manifest."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,16 +12,12 @@ from shapebias.data.splits.stratified import SPLITS
 
 
 class Placed(NamedTuple):
-    """This holds one image and the split that it had in an earlier study."""
-
     path: str
     sha256: str
     split: str
 
 
 class EarlierSplit:
-    """This holds the split that each image had in an earlier study, as read from a CSV file."""
-
     def __init__(self, manifest: Path) -> None:
         try:
             sheets = parse(manifest.name, manifest.read_bytes())
@@ -42,11 +35,7 @@ class EarlierSplit:
         self.digest = digest(self.rows)[:16]
 
     def of(self, samples: Iterable[Sample]) -> dict[str, str]:
-        """Return the split that each image had in the earlier study, by image id.
-
-        Images that the earlier study did not list are left out. A renamed image is recognised by
-        its bytes, and an edited image by its path.
-        """
+        """Return splits by id. A renamed image is known by its bytes, an edited one by its path."""
         exact = {(row.path, row.sha256): row.split for row in self.rows}
         by_bytes = {row.sha256: row.split for row in self.rows}
         by_path = {row.path: row.split for row in self.rows}

@@ -1,18 +1,14 @@
-"""This module assigns a dataset's images to the training, validation and test splits.
-
-The split is random by image, random by group of related images, or the dataset's official one.
-"""
+"""A dataset's split: random by image, random by group, or the dataset's official one."""
 
 import posixpath
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from shapebias.common.errors import UserError, first_few
-from shapebias.common.hashing import digest
+from shapebias.common.grouping import group_by
 from shapebias.data.splits.stratified import SPLITS, check_classes, split_images
 from shapebias.spec.specs import SplitSpec
 
@@ -28,10 +24,10 @@ class Sample(NamedTuple):
     id: str
     path: str
     label: str
-    group: str  # This names the image's group, such as a patient from a label table, or is empty.
-    official: str  # This is the split that the dataset's authors gave the image, or is empty.
+    group: str  # such as a patient from a label table, or ""
+    official: str  # the split that the dataset's authors gave it, or ""
     sha256: str
-    pixels: str = ""  # This is a hash of the decoded pixels.
+    pixels: str = ""  # a hash of the decoded pixels, if it has duplicates
     width: int = 0
     height: int = 0
     # The remaining fields are filled in a study's table of images.
@@ -43,29 +39,27 @@ class Sample(NamedTuple):
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Partition:
-    """A `Partition` holds each image's split, and the group of related images that it is in."""
-
-    splits: dict[str, str]  # This maps each image id to "train", "val" or "test".
-    # This maps each image id to the first id of the group that was kept together.
-    group_ids: dict[str, str]
+class Partition(NamedTuple):
+    splits: dict[str, str]  # "train", "val" or "test", by image id
+    group_ids: dict[str, str]  # the first id of the images that were kept together with it
 
 
 def group_of(sample: Sample, spec: SplitSpec) -> str:
-    """Return the name of an image's group, such as its video or patient, or "" if it has none."""
     if spec.mode == "video":
         return FRAME_SUFFIX.sub("", posixpath.basename(sample.id)) or posixpath.dirname(sample.id)
     if not spec.group_pattern:
         return sample.group.casefold()  # `P1` and `p1` may be one patient, so ignore case.
-    if not ((match := re.search(spec.group_pattern, sample.path)) and match[1]):
+    match = re.search(spec.group_pattern, sample.path)
+    if not (match and match[1]):
         raise UserError(f"`group_pattern` finds no group in {sample.path}.")
     return match[1]
 
 
-def digest_of_groups(groups: Sequence[Sequence[str]]) -> str | None:
-    """Return a short hash of some groups of image ids, or None if there are no groups."""
-    return digest(groups)[:16] if groups else None
+def repeated(values: Iterable[str | int | None]) -> list[list[int]]:
+    """Return the positions of each value that occurs more than once, other than "" and None."""
+    listed = list(values)
+    groups = group_by(range(len(listed)), listed.__getitem__)
+    return [rows for value, rows in groups.items() if value not in ("", None) and len(rows) > 1]
 
 
 def connected(count: int, groups: Iterable[Sequence[int]]) -> list[int]:
@@ -85,16 +79,18 @@ def partition(
     groups: Iterable[Sequence[str]] = (),
     kept: Mapping[str, str] | None = None,
 ) -> Partition:
-    """Assign every image to the training, validation or test split, by the settings in `spec`.
-
-    `groups` holds further groups of image ids that must share a split. `kept` maps image ids to
-    earlier splits, which those images must keep.
-    """
+    """Split the images. `groups` lists more ids to keep together, and `kept` earlier splits."""
     labels = {sample.id: sample.label for sample in samples}
     check_classes(labels.values())
     if spec.mode == "plain":
         return Partition(split_images(labels, spec.seed, kept=kept), {key: key for key in labels})
-    group_ids = _group_ids(samples, spec, groups)
+    ordered = sorted(samples)
+    rows = {sample.id: row for row, sample in enumerate(ordered)}
+    links = [[rows[key] for key in group if key in rows] for group in groups]
+    links += repeated(group_of(sample, spec) for sample in ordered)
+    links += repeated(sample.pixels or sample.sha256 for sample in ordered)
+    firsts = connected(len(ordered), links)
+    group_ids = {key: ordered[firsts[row]].id for key, row in rows.items()}
     if spec.mode == "official":
         splits = _official(samples, spec.seed, group_ids)
         advice = "The dataset's own split cannot be used; try `split: grouped`."
@@ -110,38 +106,8 @@ def partition(
     return Partition(splits, group_ids)
 
 
-def _group_ids(
-    samples: Sequence[Sample], spec: SplitSpec, groups: Iterable[Sequence[str]]
-) -> dict[str, str]:
-    """Group the images that must share a split, and map each image id to the first id of its group.
-
-    Images are grouped if they have the same group name or identical pixels, or are in one of
-    the `groups`.
-    """
-    ids = sorted(sample.id for sample in samples)
-    rows = {key: row for row, key in enumerate(ids)}
-    firsts: dict[tuple[str, str], str] = {}
-    shared = [
-        (firsts.setdefault((kind, value), sample.id), sample.id)
-        for sample in samples
-        for kind, value in (
-            ("group", group_of(sample, spec)),
-            ("same", sample.pixels or sample.sha256),
-        )
-        if value
-    ]
-    first_rows = connected(
-        len(ids), ([rows[k] for k in g if k in rows] for g in (*shared, *groups))
-    )
-    return {key: ids[row] for key, row in zip(ids, first_rows, strict=True)}
-
-
 def _official(samples: Sequence[Sample], seed: int, group_ids: dict[str, str]) -> dict[str, str]:
-    """Return the split that the dataset's authors gave each image.
-
-    If the dataset has only two splits, the second is the test set, and a validation set is taken
-    out of the training set.
-    """
+    """Return the authors' split. If it has only two parts, val is drawn from train."""
     if lacking := [sample.path for sample in samples if not sample.official]:
         raise UserError(
             f"`split: official` needs train, val or test for every image, from a folder above "

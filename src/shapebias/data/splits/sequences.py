@@ -1,9 +1,9 @@
-"""This module finds sequences, such as video frames: similar images with consecutive names.
+"""Sequences, such as video frames: similar images with consecutive names.
 
 The images of a class are sorted by name. Two neighbours count as alike if their thumbnails are far
 closer to each other than to the rest of the class. That can also happen by chance, so it is
-evidence only if it is more frequent among neighbours than among random pairs. In this module, a
-series is a set of files whose names differ only in a frame number.
+evidence only if it is more frequent among neighbours than among random pairs. A series is a set of
+files whose names differ only in a frame number.
 """
 
 import posixpath
@@ -21,7 +21,7 @@ from shapebias.common.grouping import group_by
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.splits.augmented import own_name
 from shapebias.data.splits.duplicates import COLOUR_BYTES, Thumbnails, colours
-from shapebias.data.splits.partition import Sample, connected
+from shapebias.data.splits.partition import Sample, connected, repeated
 
 # Two images are alike, or very alike, if their distance is under this share of the typical distance
 # to the other images of their class.
@@ -52,7 +52,6 @@ SAME_SETTING = 35
 
 
 def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[list[int]]:
-    """Return the positions of the images in each sequence, such as the frames of one video."""
     by_label = group_by(range(len(samples)), lambda row: samples[row].label)
     classes = []
     for rows in (rows for rows in by_label.values() if len(rows) >= 4):
@@ -68,17 +67,11 @@ def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[li
             links.append((rows[first], rows[second]))
             close |= {rows[n]: ALIKE * images.typical[n] for n in (first, second)}
     links += _across_classes(samples, thumbnails, close)
-    firsts = connected(len(samples), links)
-    sequences = group_by(range(len(samples)), lambda row: firsts[row])
-    return [rows for rows in sequences.values() if len(rows) > 1]
+    return repeated(connected(len(samples), links))
 
 
 def _names(ids: Sequence[str]) -> list[str]:
-    """Remove folders such as `train` and `test` from image ids, as one video may span both.
-
-    If those folders reuse the same file names, then each has its own numbering, and the ids are
-    returned unchanged.
-    """
+    """Drop folders like `train`, as a video may span them, unless each has its own numbering."""
     short = ["/".join(part for part in key.split("/") if not split_named(part)) for key in ids]
     return short if len(set(short)) > 0.9 * len(short) else list(ids)
 
@@ -89,10 +82,7 @@ def _by_number(name: str) -> list[Any]:
 
 
 def _series(names: Sequence[str]) -> list[str]:
-    """Return a key for each file name. Names that differ only in a frame number get equal keys.
-
-    Among names that differ only in their numbers, the last number that varies is the frame number.
-    """
+    """Return each name's series. The frame number is the last number that varies."""
     stems = (TIME_OF_DAY.sub(r"\1\2\3", own_name(posixpath.basename(name))) for name in names)
     parts = [re.split(r"([0-9]+)", stem) for stem in stems]
     forms = [(posixpath.dirname(n), *own[::2]) for n, own in zip(names, parts, strict=True)]
@@ -113,7 +103,7 @@ def _distances(first: Thumbnails, second: Thumbnails) -> NDArray[np.float64]:
 
 
 class _OneClass:
-    """This class finds the video frames among one class's images, which are sorted by name."""
+    """The video frames among one class's images, which are sorted by name."""
 
     def __init__(self, series: Sequence[object], thumbnails: Thumbnails) -> None:
         self.thumbnails, count = thumbnails, len(series)
@@ -137,18 +127,11 @@ class _OneClass:
         return _distances(self.thumbnails[:-step], self.thumbnails[step:])
 
     def _ratios(self, step: int) -> NDArray[np.float64]:
-        """Return how much each image differs from the one `step` places later in name order.
-
-        The difference is divided by the typical difference from other images of the same class.
-        """
+        """Return `_gaps` as shares of the typical difference within the class."""
         return np.asarray(self._gaps(step) / np.minimum(self.typical[:-step], self.typical[step:]))
 
     def is_video(self, is_expected: bool) -> bool:
-        """Return whether much of the class consists of video frames.
-
-        Set `is_expected` if some class of the dataset clearly consists of video. The statistical
-        test is then less strict.
-        """
+        """Return whether much of the class is video. The test is laxer if video `is_expected`."""
         counted = self.in_series.copy() if self.in_series.mean() > 0.5 else np.ones_like(self.alike)
         if is_expected:
             return self._is_above_chance(self.alike[counted], MIN_CLASS_SHARE, WEAK_SIGNIFICANCE)
@@ -203,29 +186,19 @@ class _OneClass:
                 continue
             linked[cuts[start : end - 1]] = True
             if frames < short:
-                linked[
-                    min(
-                        cuts[max(0, start - 1) : end][[0, -1]],
-                        key=lambda cut: (linked[cut], gaps[cut]),
-                    )
-                ] = True
+                ends = cuts[max(0, start - 1) : end][[0, -1]]
+                linked[min(ends, key=lambda cut: (linked[cut], gaps[cut]))] = True
 
     def _is_above_chance(
         self, alike: NDArray[np.bool_], min_share: float, significance: float = SIGNIFICANCE
     ) -> bool:
-        """Return whether consecutive images look alike too often to be unrelated.
-
-        At least `min_share` of the pairs must be alike, and a binomial test must rule out chance.
-        """
+        """Return whether `min_share` of the pairs are alike, beyond chance in a binomial test."""
         if not alike.any() or alike.mean() < min_share:
             return False
         return bool(bdtrc(alike.sum() - 1, len(alike), self.chance) < significance)
 
     def _is_one_recording(self, start: int, end: int) -> bool:
-        """Return whether the images from index `start` to `end` look like frames of one video.
-
-        They do if they change gradually, or if they all show the same still scene.
-        """
+        """Return whether some images change gradually, or all show the same still scene."""
         frames = self.thumbnails[start : end + 1]
         steps = _distances(frames[:-1], frames[1:])
         lag = min(DISTANT_LAG, (len(frames) + 1) // 2)
@@ -245,10 +218,9 @@ def _stretches(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
 def _across_classes(
     samples: Sequence[Sample], thumbnails: Thumbnails, close: dict[int, float]
 ) -> Iterator[tuple[int, int]]:
-    """Yield the index pairs of consecutive video frames that have different class labels.
+    """Yield the pairs of consecutive video frames that have different labels.
 
-    `close` holds the images that are already known to be in a video. It maps each to the distance
-    under which another image counts as alike.
+    `close` maps each known frame to the distance under which another image counts as alike.
     """
     files = {row: posixpath.basename(samples[row].id) for row in close}
     ordered = sorted(close, key=lambda row: _by_number(files[row]))

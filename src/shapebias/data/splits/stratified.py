@@ -1,8 +1,7 @@
-"""This module splits each class at random: 20% for test, and 20% of the rest for validation.
+"""The random split of each class: 20% for test, and 20% of the rest for validation.
 
-Groups of images that must stay together are assigned first. Single images then fill each split up
-to its size. So a dataset without groups gets exactly the stratified random split of the paper that
-this project reproduces.
+Groups are assigned first, and single images then fill each split up to its size. So a dataset
+without groups gets exactly the paper's stratified split.
 """
 
 from collections import Counter
@@ -16,11 +15,10 @@ from shapebias.common.hashing import derive_seed
 SPLITS = ("train", "val", "test")
 # The splits are listed by priority, for a class with too few groups to reach all three.
 SHARES = {"train": 0.64, "test": 0.2, "val": 0.16}
-SMALLEST_CLASS = 4  # This is the fewest images that leave one in every split.
+SMALLEST_CLASS = 4  # the fewest images that leave one in every split
 
 
 def check_classes(labels: Iterable[str]) -> None:
-    """Raise a `UserError` unless there are at least two classes, each large enough to split."""
     counts = Counter(labels)
     if len(counts) < 2:
         raise UserError(f"A dataset needs two classes or more, and this has {len(counts)}.")
@@ -32,7 +30,6 @@ def check_classes(labels: Iterable[str]) -> None:
 
 
 def check_metric(metric: str, classes: int) -> None:
-    """Raise a `UserError` if top-5 accuracy is asked for with five classes or fewer."""
     if metric == "top5" and classes <= 5:
         raise UserError(f"With {classes} classes top-5 is always 100%. Set `metric: top1`.")
 
@@ -50,7 +47,7 @@ def split_images(
     """
     members = group_by(sorted(labels), lambda image: (group_ids or {}).get(image, image))
     assigner = _Assigner(labels, list(members.values()), with_test)
-    for name, group in list(members.items()) if kept else ():
+    for name, group in list(members.items()):
         if kept and any(image in kept for image in group):
             assigner.keep_group(members.pop(name), kept)
 
@@ -66,7 +63,7 @@ def split_images(
 
 
 class _Assigner:
-    """This class assigns images to splits greedily, keeping a count for each class and split."""
+    """Assigns images to splits greedily, with a count for each class and split."""
 
     def __init__(self, labels: Mapping[str, str], groups: list[list[str]], with_test: bool) -> None:
         self.labels, self.sizes = labels, Counter(labels.values())
@@ -76,26 +73,18 @@ class _Assigner:
         self.splits: dict[str, str] = {}
 
     def keep_group(self, group: Sequence[str], kept: Mapping[str, str]) -> None:
-        """Assign a group of related images, some of which had a split in an earlier study.
-
-        Those images keep their splits, and the group's new images join one of these splits.
-        """
+        """Keep a group's earlier images in their splits, and let its new images join them."""
         self.groups_left.subtract({self.labels[image] for image in group})
         first = min((kept[image] for image in group if image in kept), key=SPLITS.index)
         for image in group:
             self._assign([image], kept.get(image, first))
 
     def assign_group(self, group: Sequence[str]) -> None:
-        """Assign a group of images to the split that best preserves the class proportions."""
         counts = Counter(self.labels[image] for image in group)
         self.groups_left.subtract(counts.keys())
 
         def cost(split: str) -> tuple[float, ...]:
-            """Return the cost of putting the current group of images into a given split.
-
-            The cost first counts the classes that would be missing from some split. Ties are broken
-            by how far the splits would be from their intended sizes.
-            """
+            """Count the classes that some split would lack, and then the error in its size."""
             left_empty = Counter(s for label in counts for s in self._left_empty(label, split))
             imbalance = sum(
                 count * (2 * self.counts[label, split] + count) / self.sizes[label] ** 2
@@ -111,10 +100,7 @@ class _Assigner:
         return empty[self.groups_left[label] :]
 
     def fill(self, label: str, images: list[str]) -> None:
-        """Assign a class's ungrouped images to test and validation until those are large enough.
-
-        The remaining images go to the training split.
-        """
+        """Fill test and validation with a class's single images, and train on the rest."""
         test = max(1, round(self.sizes[label] / 5)) if "test" in self.open else 0
         quotas = {"test": test, "val": max(1, round((self.sizes[label] - test) / 5))}
         for split, quota in quotas.items():

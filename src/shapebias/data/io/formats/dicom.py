@@ -1,4 +1,4 @@
-"""This module reads the pixels of DICOM files, and finds which files show the same patient.
+"""DICOM files: their pixels, and which of them show the same patient.
 
 No value of a tag is ever stored or shown, not even in an error, because tags identify people.
 """
@@ -23,8 +23,8 @@ from shapebias.data.io.formats.pages import (
     select,
 )
 from shapebias.data.io.images import HEADER_BYTES, UnreadableImage, has_dicom_header, is_dicom
-from shapebias.data.io.names import may_be_dicom
-from shapebias.data.io.trees import Tree
+from shapebias.data.io.names import IMAGE_SUFFIXES, suffix
+from shapebias.data.io.trees import Folder, Tree
 
 PATIENT_TAGS = ("PatientID", "StudyInstanceUID")
 # These scanners measure a quantity, so `BitsStored` says nothing about which value is white.
@@ -159,19 +159,15 @@ def _padding(scan: Any, stored: Array) -> Array | None:
 
 def _rescaled(values: Any, scan: Any, frame: int) -> Any:
     # An enhanced file keeps its rescaling in a group of tags, for all frames or for each.
-    for name, place in (
-        ("SharedFunctionalGroupsSequence", 0),
-        ("PerFrameFunctionalGroupsSequence", frame),
-    ):
-        if (groups := scan.get(name)) and groups[place].get("PixelValueTransformationSequence"):
+    for kind, place in (("Shared", 0), ("PerFrame", frame)):
+        groups = scan.get(f"{kind}FunctionalGroupsSequence")
+        if groups and groups[place].get("PixelValueTransformationSequence"):
             scan = groups[place].PixelValueTransformationSequence[0]
             break
     if scan.get("ModalityLUTSequence"):
         return _pydicom().pixels.apply_modality_lut(values, scan)
-    slope, intercept = (
-        float(scan.get("RescaleSlope") or 1),
-        float(scan.get("RescaleIntercept") or 0),
-    )
+    slope = float(scan.get("RescaleSlope") or 1)
+    intercept = float(scan.get("RescaleIntercept") or 0)
     return values if (slope, intercept) == (1, 0) else slope * values.astype(float) + intercept
 
 
@@ -188,30 +184,27 @@ def patients_in(tree: Tree, names: Collection[str]) -> tuple[dict[str, str], lis
         ids = (values[name] for values, is_usable in zip(by_tag, usable, strict=True) if is_usable)
         if key := next(filter(None, ids), None):
             found[name] = f"patient {numbers.setdefault(key, len(numbers) + 1)}"
-    notes = []
-    if by_tag[0] and not usable[0]:
-        instead = (
-            "Each examination stays in one split." if found else "Set `group_pattern` if you can."
-        )
-        notes.append(f"The DICOM files have one patient id, or none. {instead}")
-    return found, notes
+    if usable[0] or not by_tag[0]:
+        return found, []
+    instead = "Each examination stays in one split." if found else "Set `group_pattern` if you can."
+    return found, [f"The DICOM files have one patient id, or none. {instead}"]
 
 
 def patient_tags(tree: Tree, names: Collection[str]) -> dict[str, dict[str, str]]:
     """Return the patient id and the examination id of each DICOM file, by the tag's name."""
-    wanted = set(filter(may_be_dicom, names))
     tags: dict[str, dict[str, str]] = {tag: {} for tag in PATIENT_TAGS}
-    for member in tree.members() if wanted else ():
-        if member.name in wanted:
-            # A damaged file is rejected later, when its pixels are read.
-            with contextlib.suppress(Exception), member.open() as file:
-                if is_dicom(start := file.read(HEADER_BYTES)):
-                    whole = file if tree.has_fast_seek else io.BytesIO(start + file.read())
-                    whole.seek(0)
-                    scan = _pydicom().dcmread(
-                        whole, force=True, stop_before_pixels=True, specific_tags=PATIENT_TAGS
-                    )
-                    values = {tag: str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS}
-                    for tag, value in values.items():
-                        tags[tag][member.name] = value
+    # Many DICOM files have a number as their suffix.
+    for member in tree.named([name for name in names if suffix(name) not in IMAGE_SUFFIXES]):
+        # A damaged file is rejected later, when its pixels are read.
+        with contextlib.suppress(Exception), tree.opened(member) as file:
+            if is_dicom(start := file.read(HEADER_BYTES)):
+                # Rewinding a file in an archive may read the whole archive again.
+                whole = file if isinstance(tree, Folder) else io.BytesIO(start + file.read())
+                whole.seek(0)
+                scan = _pydicom().dcmread(
+                    whole, force=True, stop_before_pixels=True, specific_tags=PATIENT_TAGS
+                )
+                values = {tag: str(scan.get(tag) or "").strip() for tag in PATIENT_TAGS}
+                for tag, value in values.items():
+                    tags[tag][member.name] = value
     return tags

@@ -1,4 +1,4 @@
-"""This module selects among the pages or frames of a file, and holds their unscaled values."""
+"""A file's unscaled pixel values, and the choice among its pages or frames."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from shapebias.data.io.images import FORMATS, UnreadableImage, decode, to_rgb
 from shapebias.spec.specs import Conversion
 
 MAX_PAGES = 10_000
-MAX_VALUES = 250_000_000  # This counts every channel of every pixel on every page.
+MAX_VALUES = 250_000_000  # of all channels on all pages
 SELECT = "Select one page, or up to three as the colour channels, as in `pages: [1]` or --pages 1"
 FULL_RANGE = 65535
 # A set's identity holds the first version of the reader that gets all its files right, so that only
@@ -31,7 +31,7 @@ class SeveralPages(UnreadableImage):
 class Storage(NamedTuple):
     """How a DICOM file stores its values."""
 
-    bits: int | None  # This is None if the values have units, which must be kept.
+    bits: int | None  # None if the values have units, which must be kept
     is_negative: bool
     mirror: float  # A value and its inverse add up to this.
     is_8_bit: bool = False  # Whether the values are bytes, which can be shown as they are.
@@ -74,9 +74,9 @@ class Raw(NamedTuple):
     is_negative: bool = False  # Whether the lowest value means white.
     alpha: Image.Image | None = None
     is_premultiplied: bool = False  # Whether the values were multiplied by `alpha`.
-    padding: Array | None = None  # This is true for the values that the file marks as "no data".
-    storage: Storage | None = None  # Only DICOM files have this.
-    white: int = FULL_RANGE  # This is lower if a TIFF file declares fewer than 16 bits.
+    padding: Array | None = None  # where the file marks values as "no data"
+    storage: Storage | None = None  # only for DICOM files
+    white: int = FULL_RANGE  # lower if a TIFF file declares fewer than 16 bits
     is_plain: bool = False  # Whether the file is one ordinary picture, and nothing else.
     reader: int = THIRD_READER
 
@@ -88,13 +88,11 @@ class Raw(NamedTuple):
 
     @property
     def real_values(self) -> Array:
-        """Return the values that are neither padding, infinite nor NaN, in one dimension."""
         is_real = np.isfinite(self.values)
         return self.values[is_real if self.padding is None else is_real & ~self.padding]
 
 
 def check_size(pages: int, values: int) -> None:
-    """Raise `UnreadableImage` if a file's header says that it is too large to decode."""
     if pages > MAX_PAGES:
         raise SeveralPages(f"it has more pages than the limit of {MAX_PAGES:,}")
     if values > MAX_VALUES:
@@ -107,10 +105,7 @@ def all_alike(page: Callable[[int], Array], count: int) -> bool:
 
 
 def select(page: Callable[[int], Array], count: int, pages: Sequence[int]) -> Array:
-    """Return the chosen pages as one image. `page` reads one of the file's `count` pages.
-
-    Without a choice, a file can be read only if all its pages are the same.
-    """
+    """Return the chosen pages as one image. Without a choice, all pages must be the same."""
     if count == 1 or not pages:
         if not all_alike(page, count):
             raise SeveralPages(f"it has {count:,} pages or frames that differ. {SELECT}")
@@ -130,7 +125,8 @@ def open_animation(data: bytes, pages: Sequence[int]) -> Raw | None:
     except UnidentifiedImageError:  # `decode` says which formats can be read.
         return None
     # The further frames of a phone's JPEG are previews and depth maps.
-    if image.format == "MPO" or (count := getattr(image, "n_frames", 1)) == 1:
+    count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    if count == 1:
         return None
     if image.format == "HEIF" and not pages:  # `decode` reads the file's primary image.
         return Raw(np.asarray(decode(data)), reader=FOURTH_READER)

@@ -1,7 +1,4 @@
-"""This module reads a dataset from Parquet files, as the Hugging Face Hub stores them.
-
-Each row appears as an image file. The images are streamed, so a file need not fit into memory.
-"""
+"""Parquet files as the Hugging Face Hub stores them, streamed with each row as an image file."""
 
 import io
 import json
@@ -26,28 +23,28 @@ BUFFER_BYTES = 2**20
 
 
 class Part(NamedTuple):
-    """This describes one Parquet file."""
+    """One Parquet file."""
 
-    images: list[str]  # These are the names under which its rows appear.
-    column: str  # This column holds the images.
+    images: list[str]  # the names under which its rows appear
+    column: str  # the column of images
     schema: pa.Schema
-    class_names: dict[str, list[str]]  # For each column of class numbers, these are their names.
+    class_names: dict[str, list[str]]  # for each column of class numbers
 
 
 class ParquetRows(Tree):
-    """This file tree presents each Parquet file in another tree as a folder of images."""
+    """Another tree, whose Parquet files appear as folders of images."""
 
     def __init__(self, outer: Tree, packed_bytes: int) -> None:
         self.root, self.outer, self.packed_bytes = outer.root, outer, packed_bytes
-        self.hidden, self.sizes, budget = set(), {}, Budget(packed_bytes)
+        self.hidden, self.failed, self.sizes, budget = set(), outer.failed, {}, Budget(packed_bytes)
         self.parts: dict[str, Part] = {}
         for member in (member for member in outer.members() if is_parquet(member.name)):
             with _opened(member) as file:
                 groups = map(file.metadata.row_group, range(file.num_row_groups))
                 rows, size = file.metadata.num_rows, sum(group.total_byte_size for group in groups)
                 budget.spend(member.name, rows, size)
-                if rows and (column := _image_column(member.name, schema := file.schema_arrow)):
-                    names = _row_names(member.name, file, column)
+                if rows and (column := _image_column(member.name, file.schema_arrow)):
+                    names, schema = _row_names(member.name, file, column), file.schema_arrow
                     self.parts[member.name] = Part(names, column, schema, _class_names(schema))
                     self.sizes |= dict.fromkeys(names, size // rows)  # This is an estimate.
         self.images = sorted(self.sizes)
@@ -70,10 +67,7 @@ class ParquetRows(Tree):
                     yield Member(image, len(data or b""), partial(_open_cell, data))
 
     def column(self, title: str) -> dict[str, Any]:
-        """Return each image's value in a column, with names in place of any class numbers.
-
-        The value is None for an empty cell, and for -1, which the Hub uses for a hidden label.
-        """
+        """Return a column with names for class numbers, and None for -1, which hides a label."""
         values: dict[str, Any] = {}
         for name, part, file in self._files():
             if title in part.schema.names:
@@ -89,7 +83,6 @@ class ParquetRows(Tree):
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
-    """Turn an error in reading a Parquet file into a `UserError` that names the file."""
     try:
         yield
     except pa.ArrowNotImplementedError as error:
@@ -117,15 +110,14 @@ def _open_cell(data: bytes | None) -> IO[bytes]:
 
 
 def _image_column(name: str, schema: pa.Schema) -> str | None:
-    """Return the column that holds image files, or None if there is none."""
-
     def holds_files(kind: pa.DataType) -> bool:
         if pa.types.is_struct(kind):
             return bool(kind.get_field_index("bytes") >= 0)
         return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
     columns: list[str] = [field.name for field in schema if holds_files(field.type)]
-    if len(columns) > 1 and len(usual := [c for c in columns if c.lower() in IMAGE_COLUMNS]) == 1:
+    usual = [column for column in columns if column.lower() in IMAGE_COLUMNS]
+    if len(usual) == 1:
         return usual[0]
     if len(columns) > 1:
         raise UserError(

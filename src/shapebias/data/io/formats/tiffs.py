@@ -1,4 +1,4 @@
-"""This module reads TIFF files, from ordinary pictures to stacks of float values."""
+"""TIFF files, from ordinary pictures to stacks of float values."""
 
 import io
 import math
@@ -28,7 +28,7 @@ from shapebias.data.io.formats.pages import (
 )
 from shapebias.data.io.images import MAX_PIXELS, UnreadableImage, decode
 
-# These are tifffile's letters for the axes of a stack that must not be read as colour.
+# tifffile's letters for the axes of a stack, which must not be read as colour.
 STACK_AXES = {"Z": "slices in depth", "T": "points in time", "C": "channels", "S": "channels"}
 ALPHA = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
 MOST_CHANNELS = 16  # No image is this narrow, so such a last axis holds channels.
@@ -40,21 +40,13 @@ COLOUR_SPACES: dict[int, tuple[str, int]] = {
 }
 JPEGS = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 ORIENTATION_TAG, NO_DATA_TAG = 274, 42113
-# For each orientation, this says whether to transpose the stored pixels, and which axes to
-# reverse after that.
-ORIENTATIONS = {
-    2: (0, (1,)),
-    3: (0, (0, 1)),
-    4: (0, (0,)),
-    5: (1, ()),
-    6: (1, (1,)),
-    7: (1, (0, 1)),
-    8: (1, (0,)),
-}
+# These orientations transpose the stored pixels, and these reverse some axes after that.
+TRANSPOSED = (5, 6, 7, 8)
+REVERSED_AXES = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}
 
 
 class Series:
-    """This holds a run of pages of one size in a TIFF file, and says what its axes mean."""
+    """A run of pages of one size, and what its axes mean."""
 
     def __init__(self, stored: TiffPageSeries, wants_pages: bool) -> None:
         self.stored, self.page, axes = stored, stored.keyframe, stored.axes
@@ -73,10 +65,7 @@ class Series:
         self.count = math.prod(size for _, size in self.stack)
 
     def _looks_like_alpha(self) -> bool:
-        """Return whether most of the last sample is fully opaque or fully transparent.
-
-        tifffile marks any fourth channel as transparency, although it is often a stain.
-        """
+        """Check the values, since tifffile marks any fourth channel as alpha, even a stain."""
         if self.stored.size > MAX_VALUES:
             return True
         last = self.values.take(-1, self.stored.axes.index("S"))
@@ -100,10 +89,7 @@ class Series:
         return values.reshape(-1, *values.shape[-len(picture) :])
 
     def channels(self) -> Sequence[int]:
-        """Return the pages that are the two or three channels, or nothing if the file does not say.
-
-        Raise a `UserError` if it says that it has more channels, or is a stack in depth or time.
-        """
+        """Return the pages that the file marks as two or three channels. Refuse other stacks."""
         if [axis for axis, _ in self.stack] in (["C"], ["S"]) and self.count <= 3:
             return range(1, self.count + 1)
         if named := [f"{size:,} {STACK_AXES[a]}" for a, size in self.stack if a in STACK_AXES]:
@@ -112,7 +98,6 @@ class Series:
 
 
 def open_tiff(data: bytes, pages: Sequence[int], is_ome: bool | None = None) -> Raw:
-    """Return the values of a TIFF file's picture, or of the chosen pages if it has several."""
     with tifffile.TiffFile(io.BytesIO(data), is_ome=is_ome) as file:
         stored_pages = sum(1 for _ in islice(file.pages, MAX_PAGES + 1))
         check_size(stored_pages, 0)
@@ -127,9 +112,8 @@ def open_tiff(data: bytes, pages: Sequence[int], is_ome: bool | None = None) -> 
         raw = _read(data, [Series(each, bool(pages)) for each in kept], pages)
         # The third reader took a mask for a page, and likewise a preview before the picture.
         place = file.series.index(kept[0]) + 1
-        if place == 1 and not any(
-            _is_mask(each) and not each.keyframe.is_reduced for each in file.series
-        ):
+        has_mask = any(_is_mask(each) and not each.keyframe.is_reduced for each in file.series)
+        if place == 1 and not has_mask:
             return raw
         reader = max(raw.reader, THIRD_READER) if list(pages) == [place] else FOURTH_READER
         return raw._replace(is_plain=False, reader=reader)
@@ -192,7 +176,6 @@ def _colour_space(page: TiffPage) -> int:
 
 
 def _opaque(values: Array, bits: int) -> float:
-    """Return the value that means "fully opaque" in an image with these values."""
     if values.dtype.kind in "iu":
         return min(np.iinfo(values.dtype).max, 2**bits - 1)
     return 255 if values.max() > 2 else 1
@@ -206,8 +189,9 @@ def _finished(values: Array, part: Series, is_plain: bool) -> Raw:
     is_big_endian_bigtiff = page.parent.is_bigtiff and page.parent.byteorder == ">"
     if is_plain and (is_big_endian_bigtiff or page.compression == COMPRESSION.WEBP):
         reader = FOURTH_READER  # If the survey asked Pillow, it would print false warnings.
-    transposes, reversed_axes = ORIENTATIONS.get(page.tags.valueof(ORIENTATION_TAG), (0, ()))
-    values = np.flip(values.swapaxes(0, 1) if transposes else values, reversed_axes)
+    orientation = page.tags.valueof(ORIENTATION_TAG)
+    values = values.swapaxes(0, 1) if orientation in TRANSPOSED else values
+    values = np.flip(values, REVERSED_AXES.get(orientation, ()))
     if values.dtype.kind == "c":
         raise UnreadableImage("its values are complex numbers. Save it in grey or RGB")
     if part.has_alpha or (page.photometric == PHOTOMETRIC.RGB and values.shape[2:] == (4,)):
@@ -248,10 +232,9 @@ def _in_rgb(values: Array, bits: int, mode: str, samples: int) -> Array:
 
 
 def _no_data(values: Array, page: TiffPage) -> Array | None:
-    """Return where the values are the one that GDAL's tag gives for "no data"."""
     try:
         marker = float(page.tags.valueof(NO_DATA_TAG, "").replace(",", "."))
     except ValueError:
         return None
-    # The tag is text, often with fewer digits than a float has.
+    # GDAL's tag is text, often with fewer digits than a float has.
     return np.isclose(values.astype(float), marker, 1e-5 if values.dtype.kind == "f" else 0, 0)
