@@ -1,10 +1,14 @@
 """These tests check how a study handles leaks, changing test sets, pixel ranges and paintings."""
 
 import contextlib
+import errno
 import io
 import json
+import os
 import re
 import shutil
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +21,7 @@ from shapebias.common.errors import UserError
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.paintings import paintings_in
 from shapebias.report.pages.datasheet import write_datasheet
+from shapebias.study.inputs.tables import table_of
 
 PETS = ("cat", "dog")
 TRANSPOSES = ("FLIP_LEFT_RIGHT", "FLIP_TOP_BOTTOM", "ROTATE_90")
@@ -197,3 +202,30 @@ def test_stylize_says_that_it_crops_and_can_keep_the_size(cli, inputs, tmp_path)
     assert "centre crop of 32 x 32" in cli("stylize", "in", "cut", *options).stdout
     assert "crop" not in cli("stylize", "in", "whole", *options, "--keep-size").stdout
     assert Image.open(tmp_path / "whole/a.png").size == (75, 41)
+
+
+@pytest.mark.parametrize("code", [errno.EIO, errno.EACCES])
+def test_a_file_that_could_not_be_read_is_tried_again(study, monkeypatch, code):
+    """Only that file has 12 bits, so a remembered failure would also give a wrong white level."""
+    for label, n in product(PETS, range(6)):
+        values = np.asarray(picture((label, n)).convert("L")).astype("u2")
+        factor = 16 if (label, n) == ("cat", 0) else 4
+        save(study.folder / f"photos/{label}/{n}.png", Image.fromarray(factor * values))
+    study.change(datasets={"pets": {"path": "photos"}})
+    real_open = Path.open
+
+    def failing(path, *arguments, **options):
+        if path.match("photos/cat/0.png"):
+            raise OSError(code, os.strerror(code))
+        return real_open(path, *arguments, **options)
+
+    def found():
+        with contextlib.chdir(study.folder):
+            frozen = study.graph().study
+            usable = table_of(frozen, "pets").images_of("base")
+        return len(usable), frozen.datasets["pets"].source.white_level
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", failing)
+        assert found() == (11, 1023)
+    assert found() == (12, 4095)

@@ -22,10 +22,12 @@ def write_memo(path: Path, value: dict[str, Any]) -> None:
         write_text(path, json.dumps(value))
 
 
-def remembered(path: Path | None, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return what a file remembers, or call `find` and write its result to that file, if any."""
+def remembered(
+    path: Path | None, find: Callable[[], dict[str, Any]], keep: Callable[[], bool] = lambda: True
+) -> dict[str, Any]:
+    """Return what a file remembers, or call `find`, and write its result if `keep` then agrees."""
     if not (result := read_memo(path) if path else {}):
         result = find()
-        if path:
+        if path and keep():
             write_memo(path, result)
     return result

@@ -130,7 +130,9 @@ def read_set(
     pages = given.pages if scaled else None
     key = digest(_versions(tree, list(found.labels)), pages, str(memo), Survey._fields)[:16]
     measured = remembered(
-        memos and memos / f"{key}.json", lambda: survey(tree, found.labels, pages)._asdict()
+        memos and memos / f"{key}.json",
+        lambda: survey(tree, found.labels, pages)._asdict(),
+        keep=lambda: not tree.failed,
     )
     pixels = Survey(**measured)
     if like and not keys.white_level and _has_another_depth(pixels, given.white_level):

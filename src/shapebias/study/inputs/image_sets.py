@@ -66,7 +66,7 @@ def identify_dataset(
     tables = [signature(file) for file in (*entry.table, entry.keep_split) if file]
     files = {key: [str(folder.root), folder.signatures] for key, folder in folders.items()}
     key = digest(settings, files, tables, [file.name for file in upgraded_files()])
-    return Identified.model_validate(scan.remembered("datasets", key, find))
+    return Identified.model_validate(scan.remembered("datasets", key, find, folders.values()))
 
 
 def _read(
@@ -207,7 +207,7 @@ def paintings(config: Config) -> ImageSet:
     try:
         folder = Folder(path)
         key = digest(__version__, str(path), folder.signatures, styles.shard_size)
-        return ImageSet(**scan.remembered("paintings", key, find))
+        return ImageSet(**scan.remembered("paintings", key, find, [folder]))
     except UserError as error:
         raise UserError(f"styles.path: {error}") from error
 

@@ -1,12 +1,13 @@
 """Hash a user's weights files, and remember slow results in the study's folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from shapebias.common import memos
 from shapebias.common.hashing import UNREADABLE, digest, file_digest
 from shapebias.common.progress import track
+from shapebias.data.io.trees import Folder
 from shapebias.spec.paths import STATE
 
 
@@ -26,6 +27,9 @@ def file_digests(root: Path, signatures: Mapping[str, list[int]]) -> dict[str, s
     return digests
 
 
-def remembered(kind: str, key: str, find: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return the result that is cached on disk under a key, or call `find` and cache its result."""
-    return memos.remembered(STATE / kind / f"{key[:16]}.json", find)
+def remembered(
+    kind: str, key: str, find: Callable[[], dict[str, Any]], folders: Collection[Folder] = ()
+) -> dict[str, Any]:
+    """Cache the result of `find` under a key, unless a file in `folders` failed to be read."""
+    path = STATE / kind / f"{key[:16]}.json"
+    return memos.remembered(path, find, keep=lambda: not any(one.failed for one in folders))
