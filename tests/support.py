@@ -132,21 +132,19 @@ class StudyFolder:
         The tests in `workflow/` check that these are exactly the jobs that Snakemake runs.
         """
         graph = self.graph()
-
-        def do(task):
-            if not task.is_done():
-                for need in task.needs:
-                    do(need)
-                if jobs.main(task.output):
-                    raise JobFailed(Path(task.log).read_text())
-
         with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
             frozen_files.freeze(graph.study)
             while todo := [goal for goal in goals(graph) if not goal.is_done()]:
-                for goal in todo:
-                    do(goal)
+                _do(todo)
                 graph = Graph(graph.study)
         return graph
+
+    def do(self, *tasks):
+        """Run these jobs and those that they need, without reading the study file again."""
+        with contextlib.chdir(self.folder), mock.patch.dict(os.environ):
+            for task in tasks:
+                frozen_files.freeze(task.study)
+                _do([task])
 
     def publish(self):
         """Run the study's jobs, and then write its data sheets, example images and tables."""
@@ -182,6 +180,14 @@ class StudyFolder:
 
     def table(self, name):
         return read_csv(self.folder / "results" / name)
+
+
+def _do(tasks):
+    for task in tasks:
+        if not task.is_done():
+            _do(task.needs)
+            if jobs.main(task.output):
+                raise JobFailed(Path(task.log).read_text())
 
 
 def four_regimes(folder, tiny_config, inputs):
