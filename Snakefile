@@ -75,6 +75,7 @@ rule all:
         rules.splits.input,
         rules.draw_examples.output,
         rules.write_tables.output,
+        rules.early_report.output if DRIVER.early_results else [],
 
 
 rule downloads:

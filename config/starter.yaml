@@ -1,6 +1,6 @@
 # This file describes your study. As it stands, it runs a short trial on synthetic images.
-#   shapebias plan                                  checks the study, and estimates its cost
-#   shapebias run --cores 2                         runs it on this machine
+#   shapebias plan                                  checks the study, and estimates its time
+#   shapebias run --cores all                       runs it on this machine
 #   shapebias run --profile profiles/workstation    runs it on all of this machine's GPUs
 #   shapebias run --profile profiles/slurm          runs it on a SLURM cluster
 # A key that you leave out takes its default, which follows the paper of Brochu (2019).

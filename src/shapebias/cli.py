@@ -10,6 +10,7 @@ import typer
 from shapebias import __version__
 from shapebias.commands import (
     auditing,
+    demo,
     doctor,
     images,
     models,
@@ -33,7 +34,7 @@ command("audit")(auditing.audit_command)
 command()(starting.init)
 command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(studies.run)
 for function in (
-    studies.demo,
+    demo.demo,
     overviews.plan,
     overviews.status,
     overviews.tables,

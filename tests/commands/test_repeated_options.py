@@ -17,7 +17,7 @@ COMMANDS = typer.main.get_command(app).commands
 def started(monkeypatch):
     """Return the commands that `run` would have replaced this process with."""
     commands = []
-    monkeypatch.setattr("os.execv", lambda _, command: commands.append(command))
+    monkeypatch.setattr("os.execve", lambda _, command, environment: commands.append(command))
     return commands
 
 

@@ -173,6 +173,27 @@ def test_a_variant_with_its_own_model_and_size_is_trained_once(shifted, inputs):
     assert jobs.runs[0].spec.image_size == 64
 
 
+@pytest.mark.parametrize(
+    ("gpus", "sbatch", "flags", "is_for_gpus"),
+    [
+        ("", None, [], False),
+        ("0", None, [], True),
+        ("", "/usr/bin/sbatch", [], True),
+        ("", None, ["--gpu"], True),
+        ("0", None, ["--no-gpu"], False),
+    ],
+)
+def test_init_sizes_the_study_for_the_machine(
+    cli, tmp_path, monkeypatch, gpus, sbatch, flags, is_for_gpus
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", gpus)
+    monkeypatch.setattr("shutil.which", lambda _: sbatch)
+    cli("init", "study", "--data", tmp_path, *flags)
+    config = validate(yaml.safe_load((tmp_path / "study/study.yaml").read_text()))
+    found = config.train.image_size == 224, bool(config.probes), "shape" in config.rows
+    assert found == (is_for_gpus,) * 3
+
+
 def test_init_writes_a_study_for_the_users_folders(cli, tmp_path):
     data, field = make_photos(tmp_path / 'my: "photos"'), make_field(tmp_path / "2024")
     cli(
@@ -186,6 +207,7 @@ def test_init_writes_a_study_for_the_users_folders(cli, tmp_path):
         field,
         "--labelled",
         field,
+        "--gpu",
     )
     config = validate(yaml.safe_load((tmp_path / "study/study.yaml").read_text()))
     assert list(config.rows)[:5] == ["frozen", "base", "color_jitter", "shape", "adapt"]

@@ -42,6 +42,7 @@ def test_the_demo_handles_special_characters_in_paths_and_class_names(start, tmp
     assert result.returncode == 0, result.stderr
     results = folder / "results"
     assert f"Report:  {results / 'report.html'}" in result.stdout
+    assert [line.split()[1] for line in result.stdout.splitlines()[-2:]] == ["init", "run"]
     assert set(read_csv(results / "tables/summary.csv").state) == {"final"}
     assert set(read_csv(results / "data/photos/manifest.csv").label) == set(AWKWARD)
     predictions = read_csv(results / "predictions/photos/resnet18.a1_in1k/mixed/seed0.csv")

@@ -70,8 +70,9 @@ def test_a_pruned_run_is_trained_again_when_it_wins(finished, cli, tmp_path):
     (marker,) = finished.folder.glob("results/runs/**/pruned.json")
     finished.change(grid={"weight_decay": [0.1 if "wd0.1" in str(marker) else 1e-4]})
     command = [sys.executable, "-m", "shapebias", "run", "-d", finished.folder, "--cores=1"]
-    for flags in (["-n"], []):  # Start from another folder, so that -d has to find the study file.
+    # Start from another folder, so that -d has to find the study file.
+    for flags in (["-n"], ["--no-progress"]):
         done = subprocess.run([*command, *flags], cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, job_counts(done.stdout + done.stderr)["train"]) == (0, 1)
-        assert marker.exists() == bool(flags)
+        assert marker.exists() == ("-n" in flags)
     assert list(finished.table("tables/summary.csv").state) == ["final"]

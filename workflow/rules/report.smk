@@ -18,6 +18,29 @@ rule draw_examples:
         "../scripts/draw_examples.py"
 
 
+# Only one job at a time may write the report.
+workflow.register_resource("report", 1)
+
+
+rule early_report:
+    """Write a first report as soon as `base` and the linear heads are tested. They run first."""
+    input:
+        predictions=DRIVER.early_results,
+        data_sheets=expand(rules.write_manifest.output, dataset=GRAPH.packs),
+    output:
+        temp(touch("results/receipts/early_report")),
+    log:
+        "logs/early_report.log",
+    retries: 0
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        report=1,
+    script:
+        "../scripts/write_tables.py"
+
+
 rule write_tables:
     """Write the tables, the figures and the report from the stored predictions."""
     input:
@@ -44,6 +67,8 @@ rule write_tables:
     localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        report=1,
     params:
         study=Path(DRIVER.stamp("tables")).stem,
     script:

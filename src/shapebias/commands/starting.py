@@ -1,8 +1,9 @@
-"""This command writes the files from which a new study starts."""
+"""The command `shapebias init`, which writes the files from which a new study starts."""
 
 import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -11,13 +12,15 @@ from jinja2 import Environment, StrictUndefined
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import write_bytes
+from shapebias.common.hardware.sharing import visible_gpus
 from shapebias.driver import launch
+from shapebias.driver.planning.hardware import has_bfloat16
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.registry.model_sources import CLIP, DINO
 
 DRAWN_LABELS = 30
 STUDY_FILE = Path("study.yaml")
-# This maps each file that a new study gets a copy of to its place in the workflow's folder.
+# A new study gets a copy of these files, from the same or the given place in the workflow.
 COPIED = {f"profiles/{name}/config.yaml": None for name in ("slurm", "workstation")} | {
     "shapebias.def": "workflow/envs/shapebias.def"
 }
@@ -48,19 +51,25 @@ def init(
             help=f"Labelled images from there to train on. An --extra-test gives {DRAWN_LABELS}.",
         ),
     ] = None,
+    gpu: Annotated[
+        bool | None,
+        typer.Option(help="Size the study for GPUs. Default: if there is a GPU or SLURM here."),
+    ] = None,
 ) -> None:
-    """Write a commented study file (the YAML configuration), profiles and a container definition.
+    """Write a commented study file, profiles and a container definition.
 
     With --data, the study compares the regimes that are most likely to hold up under a shift.
     Without it, the study is a short trial on synthetic images.
     """
     if (extra_test or unlabelled or labelled) and not data:
         raise UserError("Also give the images to train on, with --data.")
-    files = {
-        STUDY_FILE: _study_of(data, extra_test or [], unlabelled or [], labelled or []).encode()
-        if data
-        else (launch.WORKFLOW / "config/starter.yaml").read_bytes()
-    }
+    if gpu is None:
+        gpu = bool(visible_gpus() or shutil.which("sbatch"))
+    if data:
+        study = _study_of(data, extra_test or [], unlabelled or [], labelled or [], gpu).encode()
+    else:
+        study = (launch.WORKFLOW / "config/starter.yaml").read_bytes()
+    files = {STUDY_FILE: study}
     files |= {
         Path(name): (launch.WORKFLOW / (at or name)).read_bytes() for name, at in COPIED.items()
     }
@@ -69,11 +78,13 @@ def init(
     for name, content in files.items():
         write_bytes(directory / name, content, public=True)
         print(f"Wrote {directory / name}")
-    print(f"Try it: cd {shlex.quote(str(directory))} && shapebias run --cores 2")
+    if data:
+        print("The study is sized for GPUs." if gpu else "The study is sized for a CPU. See --gpu.")
+    where = "--profile profiles/slurm" if gpu and shutil.which("sbatch") else "--cores all"
+    print(f"Next: cd {shlex.quote(str(directory))} && shapebias plan && shapebias run {where}")
 
 
 def _name_of(path: Path, default: str) -> str:
-    """Return a name for a set of images that is made from its path, and valid in a study file."""
     return re.sub(r"[^A-Za-z0-9]+", "_", path.resolve().stem).strip("_") or default
 
 
@@ -92,9 +103,8 @@ def _target_key(key: str, given: list[Path], tests: dict[str, Path]) -> list[str
 
 
 def _study_of(
-    data: Path, extra_tests: list[Path], unlabelled: list[Path], labelled: list[Path]
+    data: Path, extra_tests: list[Path], unlabelled: list[Path], labelled: list[Path], gpu: bool
 ) -> str:
-    """Return the text of a study file for the user's own folders."""
     tests: dict[str, Path] = {}
     for number, path in enumerate(dict.fromkeys(path.resolve() for path in extra_tests), 1):
         name = _name_of(path, "shifted")
@@ -112,6 +122,8 @@ def _study_of(
         tests=tests,
         unlabelled=_target_key("unlabelled", unlabelled, tests),
         labelled=dict.fromkeys(key, DRAWN_LABELS) if isinstance(key, list) else key,
+        gpu=gpu,
+        bfloat16=not gpu and has_bfloat16(),
         dino=DINO,
         clip=CLIP,
     )

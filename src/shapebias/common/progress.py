@@ -1,5 +1,6 @@
 """This module shows progress bars. Outside a terminal they redraw rarely, to keep logs short."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -7,10 +8,17 @@ from typing import TypeVar
 from tqdm import tqdm
 
 T = TypeVar("T")
+QUIET = "SHAPEBIAS_QUIET"  # The driver sets this variable for local jobs, while it shows progress.
+
+
+def is_quiet() -> bool:
+    return QUIET in os.environ
 
 
 def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
     """Iterate over the items while showing a progress bar with the label `what`."""
+    if is_quiet():
+        return iter(items)
     seconds = 1 if sys.stderr.isatty() else 20
     return iter(tqdm(items, what, total, leave=False, delay=2, mininterval=seconds, maxinterval=60))
 

@@ -19,6 +19,7 @@ PACKAGE = Path(str(files("shapebias")))
 WORKFLOW = PACKAGE / "bundle" if (PACKAGE / "bundle").is_dir() else PACKAGE.parents[1]
 SNAKEFILE_ARGUMENTS = ["--snakefile", str(WORKFLOW / "Snakefile")]
 LAST_STARTED = STATE / "last_started.json"
+SHOW_PROGRESS = "SHAPEBIAS_PROGRESS"  # `shapebias run` sets this environment variable.
 
 
 def snakemake_command(arguments: Sequence[str]) -> list[str]:

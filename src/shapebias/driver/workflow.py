@@ -18,12 +18,16 @@ from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.common.hardware.sharing import OFFERED
 from shapebias.driver import launch, overrules
 from shapebias.driver.loading import load_study, local_gpus
+from shapebias.driver.planning.costs import work_of
+from shapebias.driver.planning.hardware import Hardware
+from shapebias.driver.progress import EARLY_REPORT, Progress
 from shapebias.driver.slurm.watch import watch
 from shapebias.driver.status import last_words
 from shapebias.driver.together import SharedJobs
 from shapebias.jobs import attempts
 from shapebias.report.outdated import mark_as_outdated
 from shapebias.spec import paths
+from shapebias.spec.registry.regimes import BASE
 from shapebias.spec.specs import Spec
 from shapebias.study.graph import Graph
 from shapebias.study.grid import Cell
@@ -34,6 +38,7 @@ from shapebias.study.storage import pruning, stamps
 from shapebias.study.tasks import Machine, Task, outputs
 
 InputFunction = Callable[[Any], list[str]]
+LONG_WAIT = 10_000  # GMAC, which take two cores about two minutes
 
 
 class StageRule:
@@ -102,9 +107,12 @@ class Driver:
         self.outputs = overrules.DryRunOutputs() if is_dry_run else overrules.Outputs()
         # This list is never updated, because Snakemake follows a search through each cell's target.
         self.cell_jobs = graph.cell_jobs if workflow.is_main_process else []
+        self.progress: Progress | None = None
         if workflow.is_main_process:
             with exit_on_user_error():
                 self._align_outputs()
+            if os.environ.get(launch.SHOW_PROGRESS) and not is_dry_run:
+                self.progress = Progress(workflow, graph, logging.getLogger("snakemake.logging"))
 
     def _align_outputs(self) -> None:
         """Create or delete the output files that Snakemake checks, to match which jobs are done."""
@@ -207,6 +215,18 @@ class Driver:
         plain = (jobs for jobs in self.cell_jobs if not jobs.decisions)
         return outputs(task for jobs in plain for task in jobs.tests) + self._cell_targets("all")
 
+    @cached_property
+    def early_results(self) -> list[str]:
+        """Return the test results of `base` and the linear heads, if long training comes after."""
+        rows = self.graph.study.config.rows
+        heads = [jobs for jobs in self.cell_jobs if rows[jobs.cell.regime].method.is_head]
+        early = heads + [j for j in self.cell_jobs if j.cell.regime == BASE and not j.decisions]
+        later = (run for jobs in self.cell_jobs if jobs not in early for run in jobs.runs)
+        if not heads or sum(work_of(run).gmac for run in later if not run.is_done()) < LONG_WAIT:
+            return []
+        tests = (task for jobs in early for task in (*jobs.selections, jobs.causes))
+        return outputs(filter(None, tests))
+
     def _cell_targets(self, goal: str) -> list[str]:
         return [self.graph.cell_target(c, goal) for c in self.cell_jobs if c.decisions]
 
@@ -263,11 +283,19 @@ class Driver:
 
             with exit_on_user_error():
                 check_ready(downloads)
+        overrules.prioritise(workflow, EARLY_REPORT)
+        if self.progress and is_local:
+            device = self.graph.study.config.train.device
+            self.progress.start(Hardware.here(workflow.resource_settings.cores, device))
+        elif self.progress:
+            self.progress.start(Hardware.cluster(min(workflow.nodes or 1, 1000)))
 
     def failed(self) -> None:
         """Write the tables for whatever has finished, after Snakemake has stopped with an error."""
         from shapebias.report.publish import write_tables
 
+        if self.progress:
+            self.progress.stop()
         graph = Graph(self.graph.study)
         # Snakemake prints more after this function has returned, and the cause should come last.
         atexit.register(print, f"\n{last_words(graph)}", file=sys.stderr)

@@ -16,6 +16,7 @@ from shapebias.common.errors import (
     exit_on_user_error,
 )
 from shapebias.common.hardware import sharing
+from shapebias.common.progress import is_quiet
 from shapebias.jobs import START_AGAIN, attempts
 from shapebias.spec.specs import Spec
 from shapebias.study.graph import Graph
@@ -63,6 +64,7 @@ def attempt(task: Task[Spec], work: Callable[[], None], within: Task[Spec] | Non
     Path(task.log).parent.mkdir(parents=True, exist_ok=True)
     terminal, file = logging.StreamHandler(), logging.FileHandler(task.log, encoding="utf-8")
     terminal.setFormatter(logging.Formatter(f"[{task.title}] %(message)s"))
+    terminal.setLevel(logging.WARNING if is_quiet() else logging.INFO)
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.handlers, log.propagate = [terminal, file], False
     log.setLevel(logging.INFO)

@@ -76,7 +76,7 @@ def _rgb(colour: np.ndarray) -> tuple[int, ...]:
     return tuple(int(value) for value in colour.clip(0, 255))
 
 
-def render_die(die: str, number: int) -> Image.Image:
+def render_die(die: str, number: int, scale: float = 1) -> Image.Image:
     """Render one image of a die, such as "d6". The same `number` always gives the same image."""
     rng = np.random.default_rng(derive_seed("die", die, number))
     light_die = rng.random() < 0.5
@@ -86,6 +86,7 @@ def render_die(die: str, number: int) -> Image.Image:
     pose = Rotation.from_quat(rng.normal(size=4))
     lamp = np.array([*rng.uniform(-0.8, 0.8, 2), 1])
     radius, centre = CANVAS * rng.uniform(0.32, 0.41), CANVAS * rng.uniform(0.46, 0.54, 2)
+    radius, line_width = scale * radius, round(4 * scale)
     canvas = ImageDraw.Draw(image)
     for value, (normal, corners) in enumerate(faces(die), start=1):
         facing = pose.apply(normal)
@@ -95,14 +96,21 @@ def render_die(die: str, number: int) -> Image.Image:
         shade = 0.55 + 0.45 * max(0, facing @ lamp / np.linalg.norm(lamp))
         points = [tuple(point) for point in outline]
         canvas.polygon(points, fill=_rgb(body * shade))
-        canvas.line([*points, points[0]], fill=line_colour, width=4, joint="curve")
+        canvas.line([*points, points[0]], fill=line_colour, width=line_width, joint="curve")
         if facing[2] > 0.6:
             font = ImageFont.load_default(radius * 0.25 * facing[2])
             canvas.text(tuple(outline.mean(axis=0)), str(value), line_colour, font, anchor="mm")
     return image.filter(ImageFilter.GaussianBlur(rng.uniform(0, 1.2))).reduce(2)
 
 
-def render_dice(folder: Path, per_class: int) -> None:
+def _at_other_lab(die: str, number: int) -> Image.Image:
+    """Render a die from further away, as a camera with a warm cast and less contrast sees it."""
+    pixels = np.asarray(render_die(die, -1 - number, scale=0.5))
+    return Image.fromarray((pixels * (0.85, 0.8, 0.7) + (35, 25, 15)).astype(np.uint8))
+
+
+def render_dice(folder: Path, per_class: int, is_other_lab: bool = False) -> None:
     """Write a dataset of rendered dice, with one subfolder for each class."""
+    render = _at_other_lab if is_other_lab else render_die
     for die, number in product(DICE, range(per_class)):
-        write_bytes(folder / die / f"{number:05d}.jpg", encode(render_die(die, number), "jpeg"))
+        write_bytes(folder / die / f"{number:05d}.jpg", encode(render(die, number), "jpeg"))

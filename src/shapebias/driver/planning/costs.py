@@ -203,8 +203,10 @@ class Estimator:
     def uses_gpu(self, task: Task[Spec]) -> bool:
         return bool(self.hardware.gpus) and task.machine is Machine.GPU
 
-    def report(self) -> Time:
-        return Time(REPORT * self._slowness, 1 / self.hardware.cores)
+    def script(self, rule: str) -> Time:
+        """Return the time of a rule that writes a page or a figure."""
+        seconds = START_WITH_TORCH if rule in ("write_manifest", "draw_examples") else REPORT
+        return Time(seconds * self._slowness, 1 / self.hardware.cores)
 
     def time(self, task: Task[Spec], threads: int | None = None) -> Time:
         work, cores = work_of(task), min(threads or task.threads, self.hardware.cores)

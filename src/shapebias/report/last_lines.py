@@ -1,0 +1,40 @@
+"""The lines with which `shapebias run` ends. They come from the tables, without slow imports."""
+
+import csv
+from collections.abc import Iterator
+
+from tabulate import tabulate
+
+from shapebias.spec import paths
+from shapebias.spec.registry.regimes import BASE, CROPPED
+
+
+def answer() -> Iterator[str]:
+    """Yield the accuracies, the causes of a drop, the report's answer and its path."""
+    answers, summary = _rows("answer"), _rows("summary")
+    names = ["dataset", "model", "regime"] if len(answers) > 1 else ["regime"]
+    columns = [key for key in summary[0] if key.endswith("_accuracy")]
+    columns = [key for key in columns if key != f"{CROPPED}_accuracy"]
+    header = [key.removesuffix("_accuracy") for key in columns]
+    header = [*names, *("in-distribution" if name == BASE else name for name in header)]
+    rows = [
+        [*(row[key] for key in names), *(row[key] and f"{float(row[key]):.1f}%" for key in columns)]
+        for row in summary
+    ]
+    sides = ["left" if name in names else "right" for name in [*names, *columns]]
+    yield f"{tabulate(rows, header, disable_numparse=True, colalign=sides)}\n"
+    for row in _rows("causes"):
+        if row["named"] == "True":
+            yield f"A cause of the drop on {row['test_set']}: {row['cause'].replace('_', ' ')}."
+    for row in answers:
+        about = f"{row['dataset']}, {row['model']}: " if len(answers) > 1 else ""
+        yield f"{about}{row['verdict']} {row['evidence']} {row['warnings']}".strip()
+    yield f"Report:  {paths.REPORT.absolute()}"
+
+
+def _rows(table: str) -> list[dict[str, str]]:
+    path = paths.table_files(table)[0]
+    if not path.exists():
+        return []
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
