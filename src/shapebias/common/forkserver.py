@@ -91,7 +91,7 @@ def serve(descriptor: str, *modules: str) -> None:
     listener, forks = socket.socket(fileno=int(descriptor)), dict[socket.socket, BaseProcess]()
     folder, watched = Path(listener.getsockname()).parent, [listener, sys.stdin.fileno()]
     while watched or forks:
-        ready = wait([*watched, *forks, *(fork.sentinel for fork in forks.values())])  # type: ignore[list-item]
+        ready = wait([*watched, *forks, *(fork.sentinel for fork in forks.values())])
         for caller in [c for c in forks if c in ready or forks[c].sentinel in ready]:
             if not _follow(forks[caller], caller, has_ended=forks[caller].sentinel in ready):
                 forks.pop(caller).close()

@@ -28,7 +28,8 @@ def answer() -> Iterator[str]:
             yield f"A cause of the drop on {row['test_set']}: {row['cause'].replace('_', ' ')}."
     for row in answers:
         about = f"{row['dataset']}, {row['model']}: " if len(answers) > 1 else ""
-        yield f"{about}{row['verdict']} {row['evidence']} {row['warnings']}".strip()
+        yield from (f"{about}{warning}" for warning in row["warnings"].splitlines())
+        yield f"{about}{row['verdict']} {row['evidence']}"
     yield f"Report:  {paths.REPORT.absolute()}"
 
 
