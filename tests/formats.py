@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pydicom
 import tifffile
 
-from shapebias.data.io.depth import Rescaled
+from shapebias.data.io.depth import rescaled
 from shapebias.data.io.images import decode
 from shapebias.data.io.opening import open_tree
 from shapebias.data.io.survey import Survey, survey
@@ -23,8 +23,9 @@ def surveyed(folder, pages=()):
 
 
 def pixels(folder, conversion):
-    tree = Rescaled(open_tree(folder), conversion)
-    return [np.asarray(decode(load()), int) for _, load in tree.read(tree.images)]
+    tree = open_tree(folder)
+    files = (rescaled(load(), conversion) for _, load in tree.read(tree.images))
+    return [np.asarray(decode(file), int) for file in files]
 
 
 def read(folder, **keys):

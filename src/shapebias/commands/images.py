@@ -12,7 +12,6 @@ import typer
 
 from shapebias.commands import outputs
 from shapebias.common.errors import UserError
-from shapebias.data.io.depth import Rescaled
 from shapebias.data.io.opening import open_tree
 from shapebias.data.sets.reading import read_set
 from shapebias.spec.config.datasets import ImageKeys
@@ -98,21 +97,18 @@ def stylize(
         read_set(open_tree(source), keys, like=PLAIN, labelled=False),
         open_tree(styles),
     )
-    source_tree, notes = (
-        Rescaled(files.tree, files.conversion),
-        list(files.pixels.notes(files.conversion)),
-    )
-    names = tree.target_names(source_tree.images, file_format)
+    notes = list(files.pixels.notes(files.conversion))
+    names = tree.target_names(files.tree.images, file_format)
     targets = {name: destination / target for name, target in names.items()}
     if not overwrite:
         tree.check_new(targets.values())
     encoder = encoder or default_weights(ENGINES[engine].encoder.architecture, "--encoder")
     decoder = decoder or default_weights(ENGINES[engine].decoder.architecture, "--decoder")
     stylizer = Stylizer(engine, encoder, decoder, size, processor)
-    chosen, unusable = tree.choose_styles(source_tree.images, paintings, stylizer, seed)
+    chosen, unusable = tree.choose_styles(files.tree.images, paintings, stylizer, seed)
     report_skipped(unusable)
     rejected = tree.stylize_tree(
-        source_tree, targets, chosen, stylizer, alpha, precision, file_format, keep_size
+        files, targets, chosen, stylizer, alpha, precision, file_format, keep_size
     )
     report_skipped(rejected)
     if len(rejected) == len(names):

@@ -17,6 +17,7 @@ from shapebias.data.io.images import UnreadableImage, decode, encode
 from shapebias.data.io.names import is_image, without_wrapper
 from shapebias.data.io.paintings import paintings_in
 from shapebias.data.io.trees import ReadFile, Tree
+from shapebias.data.sets.reading import Files
 from shapebias.style.bank import embed_paintings, no_usable_painting
 from shapebias.style.crops import choose_painting, crop_content
 from shapebias.style.stylizer import Stylizer
@@ -93,7 +94,7 @@ def _working_size(width: int, height: int) -> tuple[int, int]:
 
 
 def stylize_tree(
-    source: Tree,
+    source: Files,
     targets: dict[str, Path],
     styles: dict[str, Tensor],
     stylizer: Stylizer,

@@ -4,19 +4,16 @@ All images of a set share one conversion, so that differences in brightness betw
 """
 
 import io
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from shapebias.common.errors import UserError, first_line
-from shapebias.data.io.archives import Member
 from shapebias.data.io.formats.dicom import open_dicom
 from shapebias.data.io.formats.pages import FIRST_READER, FULL_RANGE, Array, Raw, open_animation
 from shapebias.data.io.formats.tiffs import open_tiff
 from shapebias.data.io.images import UnreadableImage, decode, encode, is_dicom, is_tiff, to_rgb
-from shapebias.data.io.trees import ReadFile, Tree
 from shapebias.spec.specs import Conversion
 
 # An image is rejected if more than this share of its values exceed the white level.
@@ -116,20 +113,3 @@ def open_16_bit_png(data: bytes) -> Raw | None:
         raise UnreadableImage("its 16-bit colours cannot be read; save it as TIFF")
     alpha = upright.getchannel("A") if upright.mode == "RGBA" else None
     return Raw(values[..., ::-1].astype(np.uint16), alpha=alpha, reader=FIRST_READER)
-
-
-class Rescaled(Tree):
-    """Another tree, whose images are converted to 8-bit RGB as they are read."""
-
-    def __init__(self, tree: Tree, conversion: Conversion) -> None:
-        self._tree, self.conversion, self.hidden = tree, conversion, tree.hidden
-        self.root, self.sizes, self.images = tree.root, tree.sizes, tree.images
-
-    def members(self) -> Iterator[Member]:
-        return self._tree.members()
-
-    def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
-        return ((name, partial(self._load, load)) for name, load in self._tree.read(names))
-
-    def _load(self, load: ReadFile) -> bytes:
-        return rescaled(load(), self.conversion)

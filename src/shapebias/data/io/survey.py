@@ -199,7 +199,10 @@ def _of_file(data: bytes, pages: Sequence[int] | None) -> Survey:
     if raw.is_plain and reader == FIRST_READER:  # Versions 1 and 2 left these TIFF files to Pillow.
         unscaled = depth.to_8_bits(raw._replace(white=FULL_RANGE), PLAIN)
         reader = _pillows_reader(data) if depth.decodes_to(data, unscaled) else FOURTH_READER
-    if (raw.values.dtype == np.uint8 and not raw.storage) or not len(real := raw.real_values):
+    if raw.values.dtype == np.uint8 and not raw.storage:
+        return Survey(reader)
+    real = raw.real_values
+    if not len(real):
         return Survey(reader)
     if raw.storage or raw.needs_range:
         span = np.quantile(real.astype(float), (0, 0.001, 0.999, 1)).tolist()

@@ -47,7 +47,8 @@ def by_paths(tables: Tables, layout: str | None, classes: Collection[str]) -> li
     if layout in (None, "names"):
         sure = from_names(images, keys.label_pattern or (NUMBERED if layout else DOTTED), classes)
         may_guess = not layout and all(candidate.is_guess for candidate in candidates)
-        if may_guess and (guess := from_names(images, NUMBERED, classes)) and guess != sure:
+        guess = from_names(images, NUMBERED, classes) if may_guess else None
+        if guess and guess != sure:
             candidates.append(Candidate({"layout": "names", **more}, guess, True))
         if sure:
             candidates.append(Candidate({"layout": "names", **more}, sure))

@@ -153,7 +153,7 @@ def _why_no_choice(
         how = "Add the keys of one of these labellings, or set `label_column` to another column:"
         return " ".join(["The classes are not clear.", *problems, how]) + options
     folders = first_few({posixpath.dirname(name) or "the folder itself" for name in tables.images})
-    how = f" with `layout: {layout}`" if (layout := tables.keys.implied_layout) else ""
+    how = f" with `layout: {tables.keys.implied_layout}`" if tables.keys.implied_layout else ""
     problems += [f"{n} has no label column." for n, t in tables.found.items() if not t.has_labels]
     general = (
         f"Cannot tell the classes of the images in {folders}{how}. Put them in one folder per "

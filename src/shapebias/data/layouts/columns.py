@@ -150,7 +150,8 @@ def _cut_header(
         above = list(later)[:1] or above
     if not above:
         return [""] * len(rows[first].cells), rows[first:]
-    titles = rows[header := max(above, key=score)].cells
+    header = max(above, key=score)
+    titles = rows[header].cells
     return titles, [row for row in rows[header + 1 :] if row.cells != titles]
 
 
@@ -191,7 +192,8 @@ def _with_ids(rows: list[Row], named: Counter[int], match: Matcher, keys: Layout
         ids += [n for n in likely if n not in ids and named[n] >= 0.9 * most]
     for column in [n for n in ids if named[n]] or likely:
         _check_not_a_counter(Table(rows, titles, column), match)
-    images = ({(fit := match(row(n))) and tuple(fit.names) for n in ids} for row in rows)
+    fits = ([match(row(n)) for n in ids] for row in rows)
+    images = ({tuple(fit.names) if fit else None for fit in each} for each in fits)
     if not ids or (len(ids) > 1 and any(len(different) > 1 for different in images)):
         raise UserError(_ask_for("id_column", titles, ids or range(len(titles))))
     return Table(rows, titles, ids[0])

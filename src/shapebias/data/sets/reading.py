@@ -10,7 +10,7 @@ from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.common.hashing import digest
 from shapebias.common.memos import remembered
 from shapebias.data.index import read_index
-from shapebias.data.io.depth import FULL_RANGE, Rescaled, rescaled
+from shapebias.data.io.depth import FULL_RANGE, rescaled
 from shapebias.data.io.formats.dicom import patient_tags
 from shapebias.data.io.images import too_many
 from shapebias.data.io.shards import Shards
@@ -60,7 +60,10 @@ class Files:
         return self.scale or PLAIN
 
     def read(self, names: Collection[str]) -> Iterator[tuple[str, ReadFile]]:
-        return Rescaled(self.tree, self.conversion).read(names)
+        return ((name, partial(self._in_8_bits, load)) for name, load in self.tree.read(names))
+
+    def _in_8_bits(self, load: ReadFile) -> bytes:
+        return rescaled(load(), self.conversion)
 
     @cached_property
     def _decoded(self) -> tuple[list[Sample], dict[str, Decoded], Thumbnails]:
