@@ -1,6 +1,6 @@
 """Reading a set of images: a dataset, an extra test set, target images, or a command's input."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -41,6 +41,9 @@ class Images:
     def only(self, paths: Collection[str]) -> "Images":
         rows = [row for row, sample in enumerate(self.samples) if sample.path in paths]
         return Images([self.samples[n] for n in rows], self.thumbnails[rows], self.read, self.found)
+
+    def load(self, samples: Iterable[Sample]) -> dict[str, bytes]:
+        return {path: read() for path, read in self.read({sample.path for sample in samples})}
 
 
 @dataclass
