@@ -101,8 +101,7 @@ def finished_once(tiny_config, inputs, checked, made_once):
 @pytest.fixture
 def finished(finished_once, tmp_path):
     """Return a copy of the finished study with four regimes, which a test may change."""
-    shutil.copytree(finished_once.folder, tmp_path / "copy", symlinks=True)
-    return StudyFolder(tmp_path / "copy", finished_once.config)
+    return finished_once.copied_to(tmp_path / "copy")
 
 
 @pytest.fixture

@@ -117,6 +117,9 @@ class StudyFolder:
     def at(cls, folder):
         return cls(folder, yaml.safe_load((folder / "study.yaml").read_text()))
 
+    def copied_to(self, folder):
+        return StudyFolder(shutil.copytree(self.folder, folder, symlinks=True), self.config)
+
     def change(self, **sections):
         self.config = merge(self.config, sections)
         (self.folder / "study.yaml").write_text(yaml.safe_dump(self.config))

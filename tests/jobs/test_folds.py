@@ -46,9 +46,9 @@ def folded_once(tiny_config, checked, made_once):
 
 @pytest.fixture
 def folded(folded_once, tmp_path, monkeypatch):
-    shutil.copytree(folded_once.folder, tmp_path / "copy", symlinks=True)
-    monkeypatch.chdir(tmp_path / "copy")
-    return StudyFolder(tmp_path / "copy", folded_once.config)
+    study = folded_once.copied_to(tmp_path / "copy")
+    monkeypatch.chdir(study.folder)
+    return study
 
 
 def predictions(regime):

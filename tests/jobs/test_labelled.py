@@ -70,8 +70,7 @@ def labelled_once(tiny_config, made_once, no_trial_of_weights):
 
 @pytest.fixture
 def study(labelled_once, tmp_path):
-    shutil.copytree(labelled_once.folder, tmp_path / "copy", symlinks=True)
-    return StudyFolder(tmp_path / "copy", labelled_once.config)
+    return labelled_once.copied_to(tmp_path / "copy")
 
 
 def adapting(graph):

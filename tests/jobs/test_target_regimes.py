@@ -57,8 +57,7 @@ def adapted_once(tiny_config, inputs, checked, made_once):
 
 @pytest.fixture
 def adapted(adapted_once, tmp_path):
-    shutil.copytree(adapted_once.folder, tmp_path / "copy", symlinks=True)
-    return StudyFolder(tmp_path / "copy", adapted_once.config)
+    return adapted_once.copied_to(tmp_path / "copy")
 
 
 def runs_of(*regimes):

@@ -25,7 +25,7 @@ def _ask_timm_in_this_process(monkeypatch):
     monkeypatch.setattr(
         weights,
         "_ask_preflight",
-        lambda trials: preflight._run(trials[0]) if "as_trained" in trials[0] else {},
+        lambda trials: preflight.as_trained(*trials[0][2:]) if "as_trained" in trials[0] else {},
     )
 
 

@@ -58,7 +58,7 @@ def test_copies_with_names_of_augmented_files_stay_together(study):
 def test_copies_with_other_names_stay_together_too(study):
     save_flipped_and_rotated(study, "{}x{}.jpg")
     assert splits_per_original(splits(study)[0]) == {1}
-    assert "have a copy in training" in splits(study, split="grouped")[1]
+    assert re.search(r"leaks.*copy in training \([1-9]", splits(study, split="grouped")[1])
     assert splits_per_original(splits(study, split="copies")[0]) == {1}
 
 
@@ -73,7 +73,7 @@ def test_moved_test_images_cause_a_warning_and_keep_split_restores_them(study):
     after, warnings = splits(study)
     both = before.merge(after, on="path")
     moved = ((both.split_x == "test") & (both.split_y != "test")).sum()
-    assert f"{moved} of the 18 test images of the last split have moved" in warnings
+    assert re.search(rf"\b{moved}\D+18\D+moved", warnings)
 
     (study.folder / "photos/cat/p04_0.jpg").rename(study.folder / "photos/cat/p04_9.jpg")
     kept, warnings = splits(study, keep_split=re.search(r"`keep_split: (.*)`", warnings)[1])
@@ -132,14 +132,13 @@ def test_used_paintings_are_counted_and_too_few_stop_the_study(study):
     for n in range(3):
         save(folder / f"thumb{n}.jpg", picture(n, (24, 24)))
     study.change(styles={"path": "paintings"}, grid={"regimes": ["base"]})
-    with pytest.raises(JobFailed, match="Only 2 of 5 paintings are usable"):
+    with pytest.raises(JobFailed, match=r"2 of 5 paintings.*max_rejected"):
         study.work()
     study.change(styles={"max_rejected": 0.6}).publish()
     shutil.rmtree(study.folder / "cache/style_bank")
     study.publish()
-    assert "Of 5 paintings, 2 were used, 0 held out and 3 unusable" in text_of(
-        study.folder / "results/report.html"
-    )
+    page = text_of(study.folder / "results/report.html")
+    assert re.search(r"\b5 paintings\D+2\D+used\D+0 held\D+3 unusable", page)
 
 
 @pytest.mark.parametrize(
@@ -187,11 +186,11 @@ def test_the_study_file_is_checked_before_any_job(study, cli, monkeypatch, tmp_p
         for more in (["b.yaml"], ["--configfile", "b.yaml"], [])
     ]
     assert plans[0] == plans[1] != plans[2]
-    assert "the last layer of squeezenet1_1.pth is replaced" in plans[0]
+    assert re.search(r"squeezenet1_1\.pth.*replaced", plans[0])
     with pytest.raises(UserError, match="With 2 classes top-5"):
         study.change(datasets={"dvc": {"metric": "top5"}}, grid={"datasets": ["dvc"]}).graph()
     vit = "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
-    with pytest.raises(UserError, match="mixstyle needs a convolutional network"):
+    with pytest.raises(UserError, match=r"mixstyle.*convolutional"):
         study.change(grid={"datasets": ["pets"], "models": [vit], "regimes": ["mixstyle"]}).graph()
 
 
@@ -199,7 +198,7 @@ def test_stylize_says_that_it_crops_and_can_keep_the_size(cli, inputs, tmp_path)
     save(tmp_path / "in/a.jpg", picture(0, (75, 41)))
     engine = ("--encoder", inputs / "vgg_normalised.pth", "--decoder", inputs / "decoder.pth")
     options = ("--styles", inputs / "paintings", "--size", 32, *engine)
-    assert "centre crop of 32 x 32" in cli("stylize", "in", "cut", *options).stdout
+    assert re.search(r"crop.*32 x 32", cli("stylize", "in", "cut", *options).stdout)
     assert "crop" not in cli("stylize", "in", "whole", *options, "--keep-size").stdout
     assert Image.open(tmp_path / "whole/a.png").size == (75, 41)
 

@@ -58,7 +58,7 @@ def test_videos_stay_together_and_count_once_in_the_intervals(study):
 @pytest.mark.parametrize("videos", [1, 2])
 def test_too_few_videos_stop_the_study_before_any_job(study, videos):
     save_videos(study, videos)
-    with pytest.raises(UserError, match=r"too few independent images.* video frames"):
+    with pytest.raises(UserError, match=r"few independent.*video frames"):
         study.change(datasets={"pets": {"path": "photos"}}).graph()
 
 

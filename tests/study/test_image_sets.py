@@ -111,21 +111,21 @@ def test_the_keys_of_a_dataset_hold_for_its_other_sets(plain):
     field = fill(plain.folder / "field", ("kitten", "dog", "fox"))
     (field / "dog/0.jpg").write_bytes(b"")
     keys = {"extra_tests": {"field": "field"}, "rename": {"kitten": "cat"}}
-    with pytest.raises(UserError, match=r"'fox' is not a class.*`skip_other_classes: true`"):
+    with pytest.raises(UserError, match=r"'fox'.* class.*`skip_other_classes: true`"):
         table_of(plain, **keys)
     table = table_of(plain, skip_other_classes=True, skip=["kitten/5.jpg"])
     roles = image_lists.images([table]).query("set == 'field'").role.value_counts()
     assert dict(roles) == {"test": 10, "unused": 6, "rejected": 1}
     with pytest.raises(UserError, match=r"extra_tests\.field: 1 of 17 images"):
         table_of(plain, max_rejected=0)
-    with pytest.raises(UserError, match="'nothing', which matches no image"):
+    with pytest.raises(UserError, match=r"'nothing'.*no image"):
         table_of(plain, skip=["nothing"])
 
 
 def test_an_extra_test_set_may_have_one_class_but_not_repeat_another(plain):
     shutil.copytree(fill(plain.folder / "field", ["cat"]), plain.folder / "again")
     assert len(table_of(plain, extra_tests={"field": "field"}).scored("extra_field")) == 6
-    with pytest.raises(UserError, match="field and again hold the same files"):
+    with pytest.raises(UserError, match=r"field and again.*same files"):
         table_of(plain, extra_tests={"again": "again"})
 
 

@@ -27,7 +27,7 @@ def test_each_patient_is_in_one_split_and_no_tag_is_stored(study):
         grid={"regimes": ["base"]},
         styles={"test": False},
     )
-    with pytest.raises(UserError, match="share 10 ids in DICOM's PatientID") as error:
+    with pytest.raises(UserError, match=r" 10 ids.*PatientID") as error:
         study.graph()
     assert "SECRET" not in str(error.value).upper()
     study.change(datasets={"pets": {"shared_ids": True}}).publish()
@@ -93,5 +93,5 @@ def test_an_audit_stops_when_too_many_images_are_unreadable(tmp_path):
     photos = make_photos(tmp_path, count=6)
     for n in range(6):
         (photos / f"cat/bad{n}.jpg").write_text("no image")
-    with pytest.raises(UserError, match=r"6 of 18 images \(33.3%\) are rejected.*--max-rejected"):
+    with pytest.raises(UserError, match=r"6 of 18.*33\.3%.*--max-rejected"):
         shapebias.audit(lambda images: images.mean(dim=(2, 3))[:, :2], photos)

@@ -123,7 +123,7 @@ def test_a_mistake_names_its_cause(shifted, keys, message):
 
 
 def test_validation_images_must_be_new_and_used(shifted, inputs):
-    with pytest.raises(UserError, match="24 of these images are also in the dataset"):
+    with pytest.raises(UserError, match=r"validation: 24 .*the dataset"):
         shifted.change(datasets={"pets": {"validation": str(inputs / "photos")}}).graph()
     with pytest.raises(UserError, match="would be ignored"):
         shifted.change(train={"validate_on": "shifted"}).graph()

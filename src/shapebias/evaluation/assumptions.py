@@ -153,7 +153,8 @@ def check_assumptions(
         return _Trial(options | {"classes": listed}, labels, before, order[after])
 
     is_one_to_one = classes.count == len(names) and not given.model.is_own_run
-    if is_one_to_one and (reordered := trial(list(tops), {}, {})).options:
+    reordered = trial(list(tops), {}, {}) if is_one_to_one else None
+    if reordered and reordered.options:
         if may_reorder:
             raise WrongAssumption(
                 title, reordered.finding(names), reordered.options, {"classes": names}
@@ -175,7 +176,7 @@ def check_assumptions(
     )
     if better := [each for each in finalists if each.is_clearly_better()]:
         best = min(better, key=_Trial.loss)
-        raise WrongAssumption(title, best.finding(names), best.options, _current(given.model))
+        raise WrongAssumption(title, best.finding(names), best.options, _as_assumed(given.model))
 
 
 def _with_options(model: GivenModel, options: InputOptions) -> GivenModel:
@@ -237,7 +238,6 @@ class _Trial(NamedTuple):
 
 
 def _balanced(predicted: Numbers, labels: Numbers) -> float:
-    """Return the balanced accuracy over the classes that occur in `labels`."""
     counts, hits = np.bincount(labels), np.bincount(labels, predicted == labels)
     return float((hits[counts > 0] / counts[counts > 0]).mean())
 
@@ -289,8 +289,7 @@ def _alternatives(model: GivenModel) -> Iterator[Options]:
     yield from ({"framing": name} for name in others if FRAMING in assumed)
 
 
-def _current(model: GivenModel) -> Options:
-    """Return the settings that were assumed, as options."""
+def _as_assumed(model: GivenModel) -> Options:
     scaling, crop = model.preprocessing.normalisation, model.preprocessing.framing.crop
     mean, std = ([float(f"{value:.6g}") for value in each] for each in (scaling.mean, scaling.std))
     parts: dict[str, Options] = {

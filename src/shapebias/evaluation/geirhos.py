@@ -50,11 +50,11 @@ def find_trials(tree: Tree) -> dict[str, tuple[str, str]]:
 
 
 def imagenet_classifier(name: str, weights: Path | None, device: torch.device) -> GivenModel:
-    """Open a torchvision or timm model, and refuse it unless it has ImageNet's classes."""
     if Path(name).exists():
         raise UserError(f"{name} is a file or a trained run, not a model's name. {USE_AUDIT}")
     classifier.check_name(name)
-    if not weights and (count := library_of(name).published_classes()) != CLASSES:
+    count = CLASSES if weights else library_of(name).published_classes()
+    if count != CLASSES:
         raise UserError(f"{name} has {count:,} classes. {USE_AUDIT}")
     model = with_weights(name, weights or default_weights(name, "--weights"), device)
     count = model.logits(torch.zeros(1, 3, SIZE, SIZE, device=device)).shape[1]
@@ -92,7 +92,6 @@ def measure(
 
 
 def _count(frame: pd.DataFrame) -> dict[str, Any]:
-    """Return the shape bias in percent, its interval, and how many predictions matched each cue."""
     hits = frame[(frame.predicted == frame.label) | (frame.predicted == frame.texture)]
     by_shape = (hits.predicted == hits.label).to_numpy(float)[None]
     result: dict[str, Any] = dict.fromkeys(("shape_bias", "low", "high"))

@@ -36,10 +36,7 @@ def predict_subset(
     stored: Features | None = None,
     temperature: float = 1,
 ) -> pd.DataFrame:
-    """Return each test image's label, prediction, true-class rank and class probabilities.
-
-    With the `stored` features of a frozen model, only its head is run.
-    """
+    """Predict a split's images. With a frozen model's `stored` features, only its head is run."""
     if stored:
         assert isinstance(model, Classifier)
         features = stored.of([example.sample for example in test.examples])

@@ -1,14 +1,13 @@
-"""This script loads a study's weights, models and training methods, to find errors early.
+"""The trials of a study's weights, models and regimes, which find errors before any job starts.
 
-The process that submits the jobs runs this script first. It does so in a subprocess, so that it
-never has to import torch itself.
+The driver runs them in a subprocess, so that it never has to import torch itself.
 """
 
 import hashlib
 import json
+import pickle
 import sys
 from pkgutil import resolve_name
-from typing import Any
 
 import torch
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -30,11 +29,8 @@ from shapebias.training.regimes.own import load_regime
 from shapebias.training.regimes.regime import regime_class
 
 
-def check(weights: Weights, image_size: int) -> None:
-    """Raise a `UserError` if these weights cannot be loaded.
-
-    For a classifier, also raise one if the network cannot train on images of this size.
-    """
+def check_weights(weights: Weights, image_size: int) -> None:
+    """Load some weights, and check that a classifier can train on images of this size."""
     spec, architecture, path = weights.spec, weights.spec.architecture, weights.path
     if weights.key.startswith(("models.", "judge.", "partner.")):
         state = read_state(path) if path else None
@@ -45,23 +41,23 @@ def check(weights: Weights, image_size: int) -> None:
 
 
 def check_stages(weights: Weights, size: int, regime: str, frozen: int) -> None:
-    """Raise a `UserError` if a model does not suit the training settings.
-
-    The network must have at least `frozen` stages (groups of layers) to freeze, and must work with
-    the training method `regime`.
-    """
+    """Check that a network has `frozen` stages to freeze, and suits the regime."""
     spec = weights.spec
     model = classifier.pretrained(spec.architecture, None, 2, 0, spec.config).resized(size)
     freeze_stages(model, frozen, size)
     regime_class(regime).check_model(model, size)
 
 
-def check_given(given: GivenRow, classes: list[str] | None) -> None:
-    """Check that a model that the user trained elsewhere can be loaded.
+def check_synthesis(architecture: str) -> None:
+    check_levels(classifier.pretrained(architecture, None, 2, 0))
 
-    If `classes` are known, the model must have an output for each. A model that is specified by its
-    name is also downloaded here, since compute nodes may have no network.
-    """
+
+def check_regime(spec: OwnRegimeSpec) -> None:
+    load_regime(spec)
+
+
+def check_given(given: GivenRow, classes: list[str] | None) -> None:
+    """Open a given model. That also downloads it, since compute nodes may have no network."""
     if classes:
         GivenClassifier.open(given, classes, torch.device("cpu"))
     else:
@@ -83,35 +79,18 @@ def describe(given: GivenRow) -> dict[str, str]:
     return {"architecture": model.architecture, "outputs": facts}
 
 
+def as_trained(name: str, classes: int | None) -> dict[str, str]:
+    return {"network": Timm(name).as_trained(classes)}
+
+
 def main() -> int:
-    """Run the checks of models and weights that are listed as JSON on stdin.
-
-    Print the first error. If all checks pass, print what they found out about the models.
-    """
-    found: dict[str, str] = {}
-    for trial in json.load(sys.stdin):
+    """Run the trials that are pickled on stdin, and print the first error or the last result."""
+    found = None
+    for key, function, *arguments in pickle.load(sys.stdin.buffer):
         try:
-            found = _run(trial)
+            found = globals()[function](*arguments)
         except UserError as error:
-            print(f"{trial['key']}: {error}")
+            print(f"{key}: {error}")
             return 1
-    print(json.dumps(found))
+    print(json.dumps(found or {}))
     return 0
-
-
-def _run(trial: dict[str, Any]) -> dict[str, str]:
-    if "describe" in trial:
-        return describe(GivenRow.model_validate_json(trial["describe"]))
-    if "as_trained" in trial:
-        return {"network": Timm(trial["as_trained"]).as_trained(trial["classes"])}
-    if "given" in trial:
-        check_given(GivenRow.model_validate_json(trial["given"]), trial["classes"])
-    elif "stages" in trial:
-        check_stages(Weights.model_validate_json(trial["weights"]), trial["size"], *trial["stages"])
-    elif "synthesis_network" in trial:
-        check_levels(classifier.pretrained(trial["synthesis_network"], None, 2, 0))
-    elif "regime" in trial:
-        load_regime(OwnRegimeSpec(**trial["regime"]))
-    else:
-        check(Weights.model_validate_json(trial["weights"]), trial["size"])
-    return {}

@@ -49,7 +49,8 @@ def choose(
     gain, error = gains[winner], _standard_error(gains[winner])
     tests = sum(not other.p < gain.p for other in gains.values())
     least = [floors[winner], -error * ndtri(LEVEL / 2 / tests)]
-    leads = {key: gap for key in allowed if key != winner and (gap := lead(winner, key))}
+    gaps = {key: lead(winner, key) for key in allowed if key != winner}
+    leads = {key: gap for key, gap in gaps.items() if gap}
     for key, gap in leads.items():
         # The gains share the base model and the test images, so they are correlated: if the
         # winner's gain were lower, the other regime's would be lower too.

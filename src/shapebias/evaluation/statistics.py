@@ -61,7 +61,6 @@ def proportion(
     donors: GroupIds | None = None,
     folds: Folds | None = None,
 ) -> Estimate:
-    """Return the proportion of hits, where each trial is a hit or a miss."""
     trials = trials or len(group_ids)
     if is_plain(hits, group_ids, donors, folds):
         return wilson(float(hits.mean()), trials)

@@ -105,7 +105,6 @@ def _of_images(values: Values, group_ids: GroupIds, donors: GroupIds | None) -> 
 
 
 def _of_folds(values: Values, folds: Folds | None) -> list[Variance]:
-    """Return the variance that cross-validation adds, or nothing if one model scored all images."""
     if folds is None or len(set(folds)) == 1:
         return []
     variance, freedom = _shared_by_seeds(values, _numbered(folds))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 import yaml
@@ -71,11 +71,10 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip().strip("\u200b\ufeff")
 
 
-def class_matcher(classes: Iterable[str]) -> Callable[[str], str]:
+def class_matcher(classes: Collection[str]) -> Callable[[str], str]:
     """Return a function that gives a label's class whatever its letter case, or "" for none."""
-    exact = {name: name for name in classes}
-    by_case = {name.casefold(): name for name in exact}
-    return lambda label: exact.get(label) or by_case.get(label.casefold(), "")
+    exact, by_case = set(classes), {name.casefold(): name for name in classes}
+    return lambda label: label if label in exact else by_case.get(label.casefold(), "")
 
 
 def advice(**keys: object) -> str:

@@ -61,10 +61,7 @@ class Edit:
     colours: ColourMap | None = None
 
     def __call__(self, images: Tensor, shape: Shape | None = None) -> Tensor:
-        """Return the edited images, in their own size or in `shape`.
-
-        A zoom stays sharp if the images are larger than `shape`.
-        """
+        """Edit images into `shape`, by default their own. Larger images keep a zoom sharp."""
         height, width = shape or images.shape[2:]
         if self.zoom < 1:
             images = _resized(images, self.zoom * height, self.zoom * width)

@@ -20,8 +20,6 @@ SMALLER, LARGER = 0.7, 1.4  # The accuracy is also measured with things so many 
 
 
 class Example(NamedTuple):
-    """An image to show in the report, with the model's prediction for it."""
-
     image: Image.Image
     row: dict[str, Any]
 
@@ -72,7 +70,6 @@ class Audit:
     first_scores: dict[str, Measure] = field(default_factory=dict, repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
-        """Return the results without the images."""
         values = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
         return values | {"causes": self.causes, "against": [o.as_json() for o in self.against]}
 

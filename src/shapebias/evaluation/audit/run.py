@@ -196,7 +196,6 @@ class _Subject:
             self.audit.pictures[name] = trial.pictures
 
     def keep(self, example: Example) -> None:
-        """Keep an image if the report needs it as an example, a heat map or a confident mistake."""
         audit, row, kept = self.audit, example.row, [each.row for each in self.audit.examples]
         paths = {each["label"]: each["path"] for each in kept}  # Each class shows one image.
         if row["condition"] == CONFLICT:

@@ -24,10 +24,7 @@ SEED = 0
 
 
 def unseen_table(files: Files, models: Sequence[Seen | None], trusts_marks: bool) -> ImageTable:
-    """Return the table of a set of images, in which those that a model has seen are left out.
-
-    With `trusts_marks`, a model from elsewhere is taken to have seen the split called `train`.
-    """
+    """Leave out what a model has seen, which with `trusts_marks` includes a split `train`."""
     images, keys, found = files.images, files.keys, files.images.found
     if problem := too_many_rejected(len(images.samples), found.rejected, keys.max_rejected):
         raise UserError(f"{problem} Repair them, or allow a higher share with --max-rejected.")
@@ -38,6 +35,7 @@ def unseen_table(files: Files, models: Sequence[Seen | None], trusts_marks: bool
     only_train = roles.only_train_note(rows) if trusts_marks else ""
     left_out: dict[int, str] = {}
     for name, each in seen.items():
+        # The marks count only for a model from elsewhere, whose images are not known.
         also_marked = trusts_marks and not (each.images or only_train)
         left_out |= groups.seen_by(name, each, also_marked)
     rows = [

@@ -65,7 +65,7 @@ class Predictions:
         self.conditions: list[str] = list(self.rows.condition.unique())
 
     def hits(self, conditions: Collection[str], column: str = "label") -> pd.DataFrame:
-        """Return the share of each image's versions in `conditions` that get its `column`."""
+        """Return the share of each image's versions in `conditions` predicted as its `column`."""
         rows = self.rows.condition.isin(conditions)
         shares = {
             seed: (table.predicted == table[column])[rows].groupby(table.path[rows]).mean()

@@ -117,5 +117,4 @@ def probe_named(name: str) -> Probe:
 
 
 def measures_of(name: str, tables: Mapping[int, pd.DataFrame], checks: Checks) -> Measures:
-    """Return a probe's scores, from each seed's predictions."""
     return probe_named(name).measures(Predictions(tables), checks)

@@ -1,1 +1,1 @@
-"""These modules identify and check a study's datasets, paintings and weights."""
+"""Identifying and checking a study's datasets, paintings and weights."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from shapebias.common.errors import UserError, first_few, suggest
 from shapebias.common.files import write_text
 from shapebias.common.spreadsheets import as_csv
-from shapebias.data.layouts.labelled import advice
+from shapebias.data.layouts.labelled import advice, class_matcher
 from shapebias.data.sets.reading import Images, too_many_rejected
 from shapebias.data.sets.relating import Related
 from shapebias.data.sets.roles import AS_TARGET
@@ -26,40 +26,37 @@ def write_rejected(dataset: str, rows: Iterable[tuple[str, str, str]], is_previe
         path = paths.STATE / "preview" / dataset / path.name
     else:  # This folder tells the next command that the files in `results/` are the study's own.
         (paths.STATE / "studies").mkdir(parents=True, exist_ok=True)
-    write_text(
-        path, as_csv(("path", "reason", "set"), ((f, why, title_of(n)) for f, why, n in rows))
-    )
+    titled = ((file, why, title_of(name)) for file, why, name in rows)
+    write_text(path, as_csv(("path", "reason", "set"), titled))
     return path
 
 
 def check_sets(config: Config, dataset: str, sets: Mapping[str, Images], is_preview: bool) -> None:
-    """Check that each set has few unusable images, and that its classes are the dataset's."""
     entry = config.datasets[dataset]
     classes = set(sets[BASE].found.labels.values()) if BASE in sets else set()
+    class_of = class_matcher(classes)
     for name, images in sets.items():
         with under_key(dataset, name):
-            found = images.found
-            if problem := too_many_rejected(
-                len(images.samples), found.rejected, entry.max_rejected
-            ):
+            found, count = images.found, len(images.samples)
+            if problem := too_many_rejected(count, found.rejected, entry.max_rejected):
                 rows = ((*row, n) for n, own in sets.items() for row in own.found.rejected.items())
                 raise UserError(
                     f"{problem} {write_rejected(dataset, rows, is_preview)} lists them all. Repair "
                     f"them, or set `datasets.{dataset}.max_rejected` to a higher share."
                 )
             labels = set(found.labels.values())
-            others = {c for c in labels if c and c.casefold() not in map(str.casefold, classes)}
+            others = {label for label in labels if label and not class_of(label)}
             if name == BASE:
                 _check_can_be_split(images)
                 check_metric(entry.metric, len(classes))
             elif classes and others and (others == labels or not entry.skip_other_classes):
-                shared = (
-                    f", or score only the shared classes with {advice(skip_other_classes=True)}"
-                )
+                first = min(others)
+                remedy = f"Give {first_few(others)} the dataset's names with `rename`"
+                if others != labels:
+                    skip = advice(skip_other_classes=True)
+                    remedy += f", or score only the shared classes with {skip}"
                 raise UserError(
-                    f"'{min(others)}' is not a class of the dataset. "
-                    f"{suggest(min(others), classes)} Give {first_few(others)} the dataset's names "
-                    f"with `rename`{'' if others == labels else shared}."
+                    f"'{first}' is not a class of the dataset. {suggest(first, classes)} {remedy}."
                 )
 
 
@@ -74,7 +71,7 @@ def _check_can_be_split(images: Images) -> None:
         raise UserError(f"{error} Rejected: {reasons}." if reasons else error) from None
 
 
-def check_relations(config: Config, dataset: str, related: Related) -> None:
+def check_relations(dataset: str, related: Related) -> None:
     """Stop if two sets share ids that may be chance, or if one set only repeats another."""
     for title, count, first, second in related.collisions:
         if not {first.set, second.set} <= AS_TARGET.keys():
@@ -89,10 +86,10 @@ def check_relations(config: Config, dataset: str, related: Related) -> None:
     files: dict[frozenset[tuple[str, str]], str] = {}
     for name, own in related.sets.items():
         content = frozenset((sample.sha256, sample.label) for sample in own.samples)
-        if name.startswith(EXTRA) and (first_name := files.setdefault(content, name)) != name:
+        if name.startswith(EXTRA) and files.setdefault(content, name) != name:
             raise UserError(
-                f"datasets.{dataset}.extra_tests: {title_of(first_name)} and {title_of(name)} hold "
-                "the same files, which would count twice. Remove one of them."
+                f"datasets.{dataset}.extra_tests: {title_of(files[content])} and {title_of(name)} "
+                "hold the same files, which would count twice. Remove one of them."
             )
     pairs = [(related.samples[a], related.samples[b]) for a, b, _ in related.duplicates]
     for trained, title in ((BASE, "the dataset"), (LABELLED, "the labelled target images")):
@@ -122,8 +119,8 @@ def check_table(config: Config, dataset: str, table: ImageTable) -> None:
             f"No test image of {dataset} is left to score, because they all {causes}. Keep the "
             "test images out of training, of the target images and of `styles.path`."
         )
-    for model in (model for model in table.seen if not table.scored(BASE, model)):
+    if seen_all := [model for model in table.seen if not table.scored(BASE, model)]:
         raise UserError(
-            f"No test image of {dataset} is left to score for {model}, which has seen them all. "
-            "Put images that it has not seen into a `test` folder, with `split: official`."
+            f"No test image of {dataset} is left to score for {seen_all[0]}, which has seen them "
+            "all. Put images that it has not seen into a `test` folder, with `split: official`."
         )

@@ -1,4 +1,4 @@
-"""This module checks and hashes the inputs in a study's config, before any job starts."""
+"""Checks and hashes a study's inputs, before any job starts."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,10 +18,7 @@ from shapebias.study.inputs.weights import check_weights, identify_given, identi
 
 
 def identify(config: Config, is_preview: bool = False) -> Study:
-    """Return the study that a config describes, after hashing and checking all of its inputs.
-
-    With `is_preview`, nothing is written under `results/`.
-    """
+    """Return the frozen study. With `is_preview`, nothing is written under `results/`."""
     given = {name: identify_given(name, entry) for name, entry in config.given.items()}
     paintings, has_paintings = image_sets.paintings(config), _has_paintings(config)
     styles = paintings if has_paintings else None
@@ -33,9 +30,8 @@ def identify(config: Config, is_preview: bool = False) -> Study:
     teachers = {n: identify_model(config, n) for row in config.rows.values() for n in row.teachers}
     variants = {n: _engine(config.rows[n].styles, f"variants.{n}.styles") for n in config.variants}
     other = _other_engine(config)
-    judge, partner = _judge_and_partner(
-        config, architectures_under_test(config, models.values(), given)
-    )
+    under_test = architectures_under_test(config, models.values(), given)
+    judge, partner = _judge_and_partner(config, under_test)
     study = Study(
         config=config,
         datasets={name: own.sets[BASE] for name, own in images.items()},
@@ -50,11 +46,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
         folds={name: own.folds for name, own in images.items() if own.folds},
         teachers=teachers,
         other_engine=other,
-        own_regimes={
-            name: _own_regime(config, name)
-            for name, row in config.rows.items()
-            if row.regime == OWN
-        },
+        own_regimes={n: _own_regime(config, n) for n, r in config.rows.items() if r.regime == OWN},
         has_paintings=has_paintings,
         judge=judge,
         partner=partner,
@@ -67,12 +59,7 @@ def identify(config: Config, is_preview: bool = False) -> Study:
 
 
 def _has_paintings(config: Config) -> bool:
-    """Return whether the study uses paintings for style transfer, and so has a stylized test set.
-
-    The key `styles.test` decides this if it is set. Otherwise, because paintings are a large
-    download, they are used in only three cases: a training method or a test needs them, the study
-    file supplies some, or one of the paper's datasets is used.
-    """
+    """Use paintings only where there is a reason, since they are a large download."""
     needing = [name for name, row in config.rows.items() if row.needs_paintings]
     needing += [name for name in config.probes if PROBES[name].needs_paintings]
     styles = config.styles
@@ -85,7 +72,6 @@ def _has_paintings(config: Config) -> bool:
 
 
 def _own_regime(config: Config, row: str) -> OwnRegimeSpec:
-    """Return the class name and source code of a training method that the user has written."""
     name = config.variants[row].regime if row in config.variants else row
     file, _, class_name = config.regimes[name].place.rpartition(":")
     try:
@@ -101,10 +87,6 @@ def identify_model(config: Config, name: str) -> Weights:
 
 
 def _judge_and_partner(config: Config, under_test: list[str]) -> list[Weights | None]:
-    """Return the weights of the two networks that synthesise textures to test shape bias.
-
-    Both are None if the study asks for no test that needs them.
-    """
     if not any(PROBES[name].needs_judge for name in config.probes):
         return [None, None]
     entries = {"judge": config.judge or Model(), "partner": config.partner or Model()}
@@ -125,12 +107,7 @@ def _engine(styles: Styles, key: str) -> EngineWeights:
 
 
 def _other_engine(config: Config) -> EngineWeights | None:
-    """Return the weights of a second style-transfer network for making test images, or None.
-
-    The test `unseen_styles` uses it in addition to the study's main network. A network that ships
-    with the package is always available. Any other is used only if the study file sets
-    `other_engine`.
-    """
+    """Return the second engine of `unseen_styles`, if it is shipped or `other_engine` is set."""
     name = ENGINES[config.styles.engine].tested_with
     is_wanted = any(PROBES[probe].repeats_with_other_engine for probe in config.probes)
     if not (is_wanted and (ENGINES[name].decoder.shipped or config.other_engine)):

@@ -53,9 +53,8 @@ def identify_dataset(
             folders[key] = Folder(path)
     own = {n: w.spec.digest for n, w in given.items() if config.given[n].dataset in (None, name)}
     # These decide the table too, apart from the images.
-    keys = entry.model_dump(
-        mode="json", exclude={"augmentation", "good_enough", "path", "extra_tests"}
-    )
+    ignored = {"augmentation", "good_enough", "path", "extra_tests"}
+    keys = entry.model_dump(mode="json", exclude=ignored)
     settings = [__version__, name, keys, config.seed, own, styles and styles.source.digest]
     if config.folds:
         settings.append(config.folds)
@@ -88,20 +87,18 @@ def _read(
     images = {key: own.images for key, own in files.items()}
     checks.check_sets(config, name, images, is_preview)
     read = Sets(config, name, images, styles if entry.path else None)
-    checks.check_relations(config, name, read.related)
+    checks.check_relations(name, read.related)
     if config.folds:
-        first, *_ = folds = _folds(read, found, _table_key(settings, found, images))
-        return Identified(sets=found, targets=first.targets, table=first.table, folds=folds)
+        folds = _folds(read, found, _table_key(settings, found, images))
+        return Identified(sets=found, targets=folds[0].targets, table=folds[0].table, folds=folds)
     chosen, table = targets.choose(read, found), None
     if entry.path:
+        kept_split = read.manifest and read.manifest.digest
+        source = Source(**found[BASE].source.model_dump() | {"kept_split": kept_split})
         with sets.under_key(name):
-            split = _split(read, found[BASE].source)
+            split = _split(read, source)
         table = make_table(read, split, chosen)
         checks.check_table(config, name, table)
-        source = Source(
-            **found[BASE].source.model_dump()
-            | {"kept_split": read.manifest and read.manifest.digest}
-        )
         trained_as = earlier.name_of_runs(name, source, table) if read.manifest else None
         facts = {"source": source, "split": split.spec, "groups": split.groups}
         found[BASE] = ImageSet(**dict(found[BASE]) | facts | {"trained_as": trained_as})
@@ -125,9 +122,8 @@ def _folds(read: Sets, found: dict[str, ImageSet], key: str) -> tuple[Fold, ...]
     for spec, held in read.folds().items():
         chosen = targets.choose(read, found, held)
         tables.append(make_table(read, Split(spec), chosen, held=held))
-        folds.append(
-            Fold(split=spec, targets=chosen, table=digest(key, spec.digest, held.folds)[:16])
-        )
+        name = digest(key, spec.digest, held.folds)[:16]
+        folds.append(Fold(split=spec, targets=chosen, table=name))
     checks.check_table(read.config, read.dataset, ImageTable.pooled(tables))
     for fold, table in zip(folds, tables, strict=True):
         table.write(sets.table_file(fold.table))
@@ -137,7 +133,6 @@ def _folds(read: Sets, found: dict[str, ImageSet], key: str) -> tuple[Fold, ...]
 def _split(read: Sets, source: Source) -> Split:
     """Choose how to split a user's dataset. A split that an earlier release stored comes first."""
     own, spec = read.related.sets[BASE], read.config.split(read.dataset)
-    source = Source(**source.model_dump() | {"kept_split": read.manifest and read.manifest.digest})
     known = [*filter(None, [earlier.stored_split(read.dataset, source, spec)]), Split(spec)]
     if read.entry.names_its_split and spec.mode != "official":
         known[0].apply(own)  # An impossible split must fail before any job starts.
@@ -157,6 +152,7 @@ def _described(files: Files, path: Path) -> ImageSet:
         skipped=found.skipped,
         notes=found.notes,
     )
+    white_level = files.conversion.white_level or FULL_RANGE
     return ImageSet(
         source=files.source,
         count=count,
@@ -164,9 +160,7 @@ def _described(files: Files, path: Path) -> ImageSet:
         title=f"{count:,} files in {path.resolve().name}",
         path=path,
         found=layout,
-        white_level=(files.conversion.white_level or FULL_RANGE)
-        if files.pixels.brightness
-        else None,
+        white_level=white_level if files.pixels.brightness else None,
     )
 
 
@@ -182,9 +176,8 @@ def _built_in(config: Config, name: str) -> ImageSet:
 
 
 def paintings(config: Config) -> ImageSet:
-    """Describe and hash the paintings for style transfer, be they local, drawn or downloaded."""
-    styles = config.styles
-    if not (path := styles.path):
+    styles, path = config.styles, config.styles.path
+    if not path:
         count = styles.render
         return _rendered("paintings", count, count) if count else _download(catalogue.PAINTINGS)
 
@@ -192,17 +185,13 @@ def paintings(config: Config) -> ImageSet:
         files = sets.read_paintings(open_tree(folder))
         digests, names = files.digests, list(files.found.labels)
         count, images = styles.shards_for(len(names)), _described(files, path)
-        others = len(files.tree.images) - len(names)
-        remark = (
-            f", without {others:,} that are Kaggle's copies or test paintings" if others else ""
-        )
-        return images.model_dump(mode="json", exclude={"found", "white_level"}) | {
-            "source": {"kind": "folder", "id": digest(digests), "reader": files.pixels.reader},
-            "shards": [
-                digest({n: digests[n] for n in names[start::count]}) for start in range(count)
-            ],
-            "title": images.title + remark,
-        }
+        title = images.title
+        if others := len(files.tree.images) - len(names):
+            title += f", without {others:,} that are Kaggle's copies or test paintings"
+        source = {"kind": "folder", "id": digest(digests), "reader": files.pixels.reader}
+        shards = [digest({n: digests[n] for n in names[start::count]}) for start in range(count)]
+        described = images.model_dump(mode="json", exclude={"found", "white_level"})
+        return described | {"source": source, "shards": shards, "title": title}
 
     try:
         folder = Folder(path)

@@ -1,8 +1,4 @@
-"""This module keeps a study's earlier data splits, and warns when test images leave the test set.
-
-Each split is stored as a manifest, which is a CSV file that says whether each image is for
-training, validation or test.
-"""
+"""Keeps a study's earlier manifests, and warns when test images leave the test set."""
 
 import contextlib
 from collections.abc import Sequence
@@ -16,16 +12,13 @@ from shapebias.spec import paths
 
 
 def _kept(dataset: str) -> list[Path]:
-    """Return the saved copies of the CSV file that lists a dataset's split, oldest first."""
+    """Return the copies of the manifest, oldest first."""
     files = Path(paths.MANIFESTS.format(dataset=dataset)).glob("*.csv")
     return sorted((file for file in files if file.stem.isdecimal()), key=lambda f: int(f.stem))
 
 
 def keep_manifest(dataset: str) -> None:
-    """Save a numbered copy of the CSV file that lists a dataset's split (its manifest).
-
-    Nothing is saved if the latest copy is identical.
-    """
+    """Save a numbered copy of the manifest, unless the latest copy is identical."""
     current, kept = Path(paths.DATA_FILES["manifest"].format(dataset=dataset)), _kept(dataset)
     if current.exists() and not (kept and kept[-1].read_bytes() == current.read_bytes()):
         number = int(kept[-1].stem) + 1 if kept else 1
@@ -36,11 +29,7 @@ def keep_manifest(dataset: str) -> None:
 def moved_tests(
     dataset: str, manifest: str, samples: Sequence[Sample], keep_split: Path | None, can_keep: bool
 ) -> str | None:
-    """Return a warning if test images of the previous split moved to training or validation.
-
-    `manifest` is the CSV text of the current split. The result is None if no test image moved, or
-    if there is no previous split.
-    """
+    """Warn if the last split's test images are now in use. `manifest` is today's CSV text."""
     earlier = [file for file in _kept(dataset) if file.read_bytes() != manifest.encode()]
     with contextlib.suppress(UserError, IndexError):
         before = EarlierSplit(earlier[-1]).of(samples)
@@ -49,8 +38,9 @@ def moved_tests(
             return None  # The user has replaced that split on purpose, with `keep_split`.
         tested = [sample for sample in samples if before.get(sample.id) == "test"]
         if moved := sum(sample.role != "test" for sample in tested):
+            remedy = f" To keep that split, set `keep_split: {earlier[-1]}`." if can_keep else ""
             return (
                 f"{moved:,} of the {len(tested):,} test images of the last split have moved into "
                 "training or validation, so results from before and after are not comparable."
-            ) + f" To keep that split, set `keep_split: {earlier[-1]}`." * can_keep
+            ) + remedy
     return None

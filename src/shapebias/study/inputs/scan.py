@@ -1,30 +1,25 @@
 """Hash a user's weights files, and remember slow results in the study's folder."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 from shapebias.common import memos
 from shapebias.common.hashing import UNREADABLE, digest, file_digest
-from shapebias.common.progress import track
-from shapebias.data.io.trees import Folder
+from shapebias.data.io.trees import Folder, signature
 from shapebias.spec.paths import STATE
 
 
-def file_digests(root: Path, signatures: Mapping[str, list[int]]) -> dict[str, str]:
-    """Return each file's SHA-256, which is cached while its size and times stay the same."""
-    memo_file = STATE / "hashes" / f"{digest(str(root.resolve()))[:16]}.json"
-    memo, digests, changed = memos.read_memo(memo_file), {}, False
-    for name, current in track(signatures.items(), len(signatures), f"Scanning {root}"):
+def sha256_of(file: Path) -> str:
+    """Hash a file, unless its size and times are as they were the last time."""
+    memo = STATE / "hashes" / f"{digest(str(file.resolve()), signature(file))[:16]}.json"
+    if not (known := memos.read_memo(memo)):
         try:
-            if memo.get(name, [])[1:] != current:
-                memo[name], changed = [file_digest(root / name), *current], True
-            digests[name] = memo[name][0]
+            known = {"sha256": file_digest(file)}
         except OSError:
-            digests[name] = UNREADABLE
-    if changed:
-        memos.write_memo(memo_file, memo)
-    return digests
+            return UNREADABLE
+        memos.write_memo(memo, known)
+    return str(known["sha256"])
 
 
 def remembered(

@@ -35,13 +35,13 @@ def title_of(name: str) -> str:
 @contextlib.contextmanager
 def under_key(dataset: str, name: str = BASE) -> Iterator[None]:
     """Prefix any `UserError` of the block with the key that names a set in the study file."""
-    key = {BASE: "", **{key: f".{key}" for key in TARGET_KEYS}}.get(
-        name, f".extra_tests.{title_of(name)}"
-    )
+    key = f"datasets.{dataset}"
+    if name != BASE:
+        key += f".{name}" if name in TARGET_KEYS else f".extra_tests.{title_of(name)}"
     try:
         yield
     except UserError as error:
-        raise UserError(f"datasets.{dataset}{key}: {error}") from error
+        raise UserError(f"{key}: {error}") from error
 
 
 def paths_of(config: Config, dataset: str) -> dict[str, Path]:
@@ -55,9 +55,9 @@ def paths_of(config: Config, dataset: str) -> dict[str, Path]:
 def read_dataset(config: Config, dataset: str, tree: Tree) -> Files:
     """Read a dataset's own images, without any folder of target images that lies among them."""
     entry, names, split = config.datasets[dataset], tree.images, config.split(dataset)
-    for name, path in paths_of(config, dataset).items():
-        if name in TARGET_KEYS and (inner := path.resolve()).is_relative_to(tree.root.resolve()):
-            inside = f"{inner.relative_to(tree.root.resolve()).as_posix()}/"
+    for key, path in paths_of(config, dataset).items():
+        if key in TARGET_KEYS and path.resolve().is_relative_to(tree.root.resolve()):
+            inside = f"{path.resolve().relative_to(tree.root.resolve()).as_posix()}/"
             names = [name for name in names if not name.startswith(inside)]
     keys = entry if entry.path else ImageKeys()
     # `skip` may name that folder too, and has then done its work.
@@ -75,16 +75,11 @@ def read_own(
     tree = open_tree(folder or paths_of(config, dataset)[name])
     if name == BASE or not main:
         return read_dataset(config, dataset, tree)
-    return read_set(
-        tree,
-        config.datasets[dataset].for_further_sets(),
-        like=main.source.conversion.model_copy(
-            update={"white_level": main.white_level or main.source.white_level}
-        ),
-        classes=main.found.classes if main.found else (),
-        labelled=name != UNLABELLED,
-        memos=MEMOS,
-    )
+    white_level = main.white_level or main.source.white_level
+    like = main.source.conversion.model_copy(update={"white_level": white_level})
+    keys = config.datasets[dataset].for_further_sets()
+    classes, labelled = main.found.classes if main.found else (), name != UNLABELLED
+    return read_set(tree, keys, like=like, classes=classes, labelled=labelled, memos=MEMOS)
 
 
 def read_paintings(tree: Tree) -> Files:
@@ -114,8 +109,8 @@ def open_set(study: Study, dataset: str, name: str) -> Images:
 
 
 def earlier_split(config: Config, dataset: str) -> EarlierSplit | None:
-    """Return the manifest that the dataset's key `keep_split` names, if any."""
-    if not (manifest := config.datasets[dataset].keep_split):
+    manifest = config.datasets[dataset].keep_split
+    if not manifest:
         return None
     if manifest.resolve() == Path(paths.DATA_FILES["manifest"].format(dataset=dataset)).resolve():
         raise UserError(
@@ -131,14 +126,14 @@ def table_file(key: str) -> Path:
 
 def table_as_trained(study: Study, dataset: str) -> ImageTable:
     """Return an earlier study's table, or failing that its split, without reading any image."""
-    if (file := table_file(study.tables[dataset])).exists():
+    file = table_file(study.tables[dataset])
+    if file.exists():
         return ImageTable.read(file)
-    if (spec := study.split(dataset)).finds_copies or spec.fold:
+    spec = study.split(dataset)
+    if spec.finds_copies or spec.fold:
         raise UserError(f"{file} is missing. Run the study again.")
-    samples, earlier = (
-        read_index(pack_of(study, dataset)).samples,
-        earlier_split(study.config, dataset),
-    )
+    samples = read_index(pack_of(study, dataset)).samples
+    earlier = earlier_split(study.config, dataset)
     kept = earlier.of(samples) if earlier else {}
     splits = partition(samples, spec, study.datasets[dataset].groups, kept).splits
     return ImageTable([sample._replace(set=BASE, role=splits[sample.id]) for sample in samples])

@@ -1,13 +1,14 @@
 """Make the table of all of a dataset's images, and read it again."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.hashing import digest
 from shapebias.data.io.opening import open_tree
+from shapebias.data.layouts.labelled import class_matcher
 from shapebias.data.sets import roles
 from shapebias.data.sets.folds import HeldOut, held_out
 from shapebias.data.sets.reading import Images
@@ -34,20 +35,19 @@ class Sets:
     ) -> None:
         self.config, self.dataset, self.entry = config, dataset, config.datasets[dataset]
         own = images[BASE].samples if BASE in images else []
-        self.classes = {sample.label.casefold(): sample.label for sample in own}
-        self.exact = {sample.label for sample in own}
+        # Without the dataset's images, any label may be one of its classes.
+        self.class_of = class_matcher([sample.label for sample in own]) if own else str
         related, entry = {}, self.entry
         with sets.under_key(dataset):
             self.manifest = sets.earlier_split(config, dataset)
-            if not (kept := self.manifest.of(own) if self.manifest else {}) and self.manifest:
+            kept = self.manifest.of(own) if self.manifest else {}
+            if self.manifest and not kept:
                 raise UserError(f"`keep_split`: {entry.keep_split} lists none of these images.")
             for name, each in images.items():
                 split = config.split(dataset) if name == BASE else None
                 related[name] = RelatedInSet(each, entry, split, kept if split else None)
-        given = {
-            n: row for n, row in config.given.items() if row.dataset in (None, dataset) and own
-        }
-        self.seen = {name: seen_by(row.path) or roles.Seen() for name, row in given.items()}
+        given = {n: row for n, row in config.given.items() if row.dataset in (None, dataset)}
+        self.seen = {name: seen_by(row.path) or roles.Seen() for name, row in given.items() if own}
         outside = roles.outside_sets(self.seen)
         if styles and styles.path:
             outside[PAINTINGS] = sets.read_paintings(open_tree(styles.path)).images
@@ -55,9 +55,9 @@ class Sets:
 
     def _shares_ids(self, *names: str) -> bool | None:
         listed = self.entry.shared_ids
-        return (
-            set(map(sets.title_of, names)) <= set(listed) if isinstance(listed, tuple) else listed
-        )
+        if isinstance(listed, tuple):
+            return set(map(sets.title_of, names)) <= set(listed)
+        return listed
 
     def folds(self) -> dict[SplitSpec, HeldOut]:
         """Return the folds of a cross-validation, each under the split that names its runs."""
@@ -65,16 +65,11 @@ class Sets:
         assert count
         with sets.under_key(self.dataset):
             found = held_out(self.related, spec, count, self.entry.names_its_split)
-        named = ({"fold": one.fold, "fold_images": digest(one.parts.splits)[:16]} for one in found)
-        return {
-            SplitSpec(**spec.model_dump() | own): one for own, one in zip(named, found, strict=True)
-        }
-
-    def class_of(self, label: str) -> str | None:
-        """Return the dataset's class for a further set's label, whatever its letter case."""
-        return (
-            label if label in self.exact or not self.exact else self.classes.get(label.casefold())
-        )
+        named = {}
+        for one in found:
+            own = {"fold": one.fold, "fold_images": digest(one.parts.splits)[:16]}
+            named[SplitSpec(**spec.model_dump() | own)] = one
+        return named
 
 
 def make_table(
@@ -104,20 +99,16 @@ def make_table(
         rows[n] = row._replace(cluster=cluster, cause=cause, detail=detail)
     seen, leaks = {}, list(_leaks(read, groups)) if may_leak else []
     for name, known in read.seen.items():
-        found = groups.seen_by(name, known, also_marked=not known.digests).items()
-        seen[name] = [
-            (n, why) for n, why in sorted(found) if rows[n].role == "test" and not rows[n].cause
-        ]
-        if note := known.note or ("" if known.digests else roles.only_train_note(own.samples)):
+        found = sorted(groups.seen_by(name, known, also_marked=not known.digests).items())
+        seen[name] = [(n, why) for n, why in found if rows[n].role == "test" and not rows[n].cause]
+        note = known.note or ("" if known.digests else roles.only_train_note(own.samples))
+        if note:
             leaks.append(f"{name}: {note}")
-
-    def is_whole(some: Groups) -> bool:
-        return all(len({rows[n].role for n in group}) == 1 for group in some)
-
     together = [
         f"{link.why} ({len(own.ids_in(link.groups)):,} groups)"
         for link in own.links
-        if is_whole(link.groups) and (split.spec.mode != "plain" or not entry.names_its_split)
+        if _is_whole(link.groups, rows)
+        and (split.spec.mode != "plain" or not entry.names_its_split)
     ]
     divided = [
         f"The test images come from the same sites or cameras as the training images, since "
@@ -126,35 +117,36 @@ def make_table(
         else f"Images with the same value in {one.title} lie in several splits, since keeping them "
         "together would upset the splits' shares."
         for one in own.divided
-        if not is_whole(one.groups)
+        if not _is_whole(one.groups, rows)
     ]
     notes: list[str] = []
     for name, each in related.sets.items():
-        found_in = each.images.found
-        notes += (
-            note if name == BASE else f"{sets.title_of(name)}: {note}" for note in found_in.notes
-        )
+        found_in, prefix = each.images.found, "" if name == BASE else f"{sets.title_of(name)}: "
+        notes += (prefix + note for note in found_in.notes)
         for path, why in (found_in.rejected | found_in.orphans).items():
             row = Sample(path, path, "", "", "", "", set=name, role=REJECTED, cause=why)
             rows.append(row._replace(detail=why) if path in found_in.orphans else row)
     if read.manifest:
         notes.append(f"{len(own.kept or ()):,} images keep their split from {entry.keep_split}.")
     duplicates = [(a, b, is_turned) for a, b, is_turned in related.duplicates if b < related.count]
-    layout, skipped = own.images.found.layout, own.images.found.skipped
     folds = [*held.folds, *[0] * (len(rows) - related.count)] if held else []
     return ImageTable(
-        rows,
-        duplicates,
-        own.sequences,
-        seen,
-        layout,
-        skipped,
-        together,
-        divided,
-        leaks,
-        notes,
-        folds,
+        rows=rows,
+        duplicates=duplicates,
+        sequences=own.sequences,
+        seen=seen,
+        layout=own.images.found.layout,
+        skipped=own.images.found.skipped,
+        together=together,
+        divided=divided,
+        leaks=leaks,
+        notes=notes,
+        folds=folds,
     )
+
+
+def _is_whole(groups: Groups, rows: Sequence[Sample]) -> bool:
+    return all(len({rows[n].role for n in group}) == 1 for group in groups)
 
 
 def _with_role(
@@ -168,17 +160,13 @@ def _with_role(
     label = read.class_of(sample.label)
     if role == UNLABELLED:  # No job is to see the label of such an image.
         return sample._replace(role=role, label="")
+    unused = sample._replace(role=UNUSED)
     if sample.set == UNLABELLED:
-        return sample._replace(
-            role=UNUSED, cause="are test images", detail="a copy of a test image"
-        )
+        return unused._replace(cause="are test images", detail="a copy of a test image")
     if not label:
-        return sample._replace(
-            role=UNUSED, cause=roles.OTHER_CLASS, detail=f"of the class {sample.label}"
-        )
-    return sample._replace(
-        role=role or ("test" if sample.set.startswith(EXTRA) else UNUSED), label=label
-    )
+        return unused._replace(cause=roles.OTHER_CLASS, detail=f"of the class {sample.label}")
+    otherwise = "test" if sample.set.startswith(EXTRA) else UNUSED
+    return sample._replace(role=role or otherwise, label=label)
 
 
 def _leaks(read: Sets, groups: roles.Groups) -> Iterator[str]:
@@ -192,11 +180,7 @@ def _leaks(read: Sets, groups: roles.Groups) -> Iterator[str]:
         held_out = [n for n, row in enumerate(rows) if row.role == role]
         if leaked := [found[n] for n in held_out if n in found]:
             copies = sum(why.startswith("a copy") for why in leaked)
-            torn = (
-                k.why
-                for k in own.links
-                if any(len({rows[n].role for n in g}) > 1 for g in k.groups)
-            )
+            torn = (link.why for link in own.links if not _is_whole(link.groups, rows))
             yield (
                 f"{which} leaks, which inflates accuracy: {len(leaked):,} of "
                 f"{len(held_out):,} {title} images have a copy in training ({copies:,}), or else "
@@ -224,7 +208,7 @@ def table_of(study: Study, dataset: str, is_preview: bool = False) -> ImageTable
         raise UserError(f"The folds of {dataset} have changed. Run the same command again.")
     table = make_table(read, split, study.targets_of(dataset), not is_checked, held)
     if is_checked and not held:
-        checks.check_relations(config, dataset, read.related)
+        checks.check_relations(dataset, read.related)
         checks.check_table(config, dataset, table)
     with contextlib.suppress(OSError):  # A colleague's study may be read-only.
         table.write(file)

@@ -1,8 +1,4 @@
-"""Choose the target images that a study uses for training and for validation.
-
-Target images come from where the model will be used, such as another lab. They are taken from a
-folder, or from extra test sets.
-"""
+"""Chooses a study's target images, from a folder or from extra test sets."""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -23,6 +19,7 @@ from shapebias.study.inputs.tables import Sets
 FEWEST = 2  # Batch norm needs two images, and so does a confidence interval.
 
 Group = tuple[Sample, ...]
+Used = dict[Sample, str]  # The images that are already chosen, each with its key.
 
 
 def choose(
@@ -33,10 +30,11 @@ def choose(
     A fold draws them from the images that it does not test on.
     """
     found: dict[str, TargetImages] = {}
-    used: dict[Sample, str] = {}
+    used: Used = {}
     # A fold's unlabelled images are all that validation leaves.
     for key in (VALIDATION, UNLABELLED, LABELLED) if held else TARGET_KEYS:
-        if not (wanted := getattr(read.entry, key)):
+        wanted = getattr(read.entry, key)
+        if not wanted:
             continue
         with under_key(read.dataset, key):
             if isinstance(wanted, Path):
@@ -81,8 +79,8 @@ def _as_stored(
     """
     files = stored.files if stored else {}
     groups = [group for name in files for group in _groups(read, title_of(name))]
-    taken = {g: own for g in groups if (own := [s for s in g if s.path in files[s.set]])}
-    samples = [sample for own in taken.values() for sample in own]
+    taken = [group for group in groups if any(s.path in files[s.set] for s in group)]
+    samples = [s for group in taken for s in group if s.path in files[s.set]]
     if key == UNLABELLED:
         return samples if len(samples) == sum(map(len, taken)) else []
     has_classes = {s.label for s in samples} >= {s.label for s in new}
@@ -91,16 +89,12 @@ def _as_stored(
 
 
 def _groups(read: Sets, test_set: str) -> list[Group]:
-    """Return the groups of an extra test set in a seeded order.
-
-    The order depends on the files' content alone, because their paths may hold their labels.
-    """
-    own = read.related.sets[name := EXTRA + test_set]
+    """Return a test set's groups, shuffled by their content, since paths may hold labels."""
+    name, seed = EXTRA + test_set, read.config.seed
+    own = read.related.sets[name]
     rows = group_by(range(len(own.samples)), own.firsts.__getitem__).values()
     groups = (tuple(own.samples[n]._replace(set=name) for n in group) for group in rows)
-    return sorted(
-        groups, key=lambda g: derive_seed(read.config.seed, "target", min(s.sha256 for s in g))
-    )
+    return sorted(groups, key=lambda g: derive_seed(seed, "target", min(s.sha256 for s in g)))
 
 
 def _half(groups: Sequence[Group]) -> list[Sample]:
@@ -120,19 +114,16 @@ def _free_groups(read: Sets, test_set: str, used: Collection[Sample]) -> list[Gr
     return [g for g in groups if not any(s in used for s in g) and read.class_of(g[0].label)]
 
 
-def _drawn_evenly(
-    read: Sets, test_set: str, count: int, used: Mapping[Sample, str]
-) -> list[Sample]:
+def _drawn_evenly(read: Sets, test_set: str, count: int, used: Used) -> list[Sample]:
     """Draw labelled images evenly over a test set's classes, apart from those in use."""
     groups = in_turns(_free_groups(read, test_set, used), lambda group: group[0].label)
     return _drawn(read, test_set, count, groups)
 
 
-def _drawn_at_random(
-    read: Sets, test_set: str, count: int, used: Mapping[Sample, str]
-) -> list[Sample]:
+def _drawn_at_random(read: Sets, test_set: str, count: int, used: Used) -> list[Sample]:
     """Draw images whatever their class, from the test set's unlabelled half if it has one."""
-    if not (half := [g for g in _groups(read, test_set) if used.get(g[0]) == UNLABELLED]):
+    half = [group for group in _groups(read, test_set) if used.get(group[0]) == UNLABELLED]
+    if not half:
         return _drawn(read, test_set, count, _free_groups(read, test_set, used))
     drawn = _from_each_in_turn(read, half)
     if len(drawn) < count:
@@ -144,8 +135,8 @@ def _drawn_at_random(
 
 
 def _drawn(read: Sets, test_set: str, count: int, groups: Sequence[Group]) -> list[Sample]:
-    """Draw images evenly over the first of these groups."""
-    if len(groups) - (taken := _enough(count, groups)) < FEWEST:
+    taken = _enough(count, groups)
+    if len(groups) - taken < FEWEST:
         raise UserError(f"Taking {count:,} images of {test_set} leaves too few to test on.")
     return _from_each_in_turn(read, groups[:taken])[:count]
 
@@ -153,8 +144,7 @@ def _drawn(read: Sets, test_set: str, count: int, groups: Sequence[Group]) -> li
 def _enough(count: int, groups: Sequence[Group]) -> int:
     """Return how many of the first groups to draw `count` images from.
 
-    Every group that gives an image is lost to other uses, so only half of them give any, if that is
-    enough.
+    A group that gives an image is lost to other uses, so only half give any, if that is enough.
     """
     taken = min(count, len(groups) // 2)
     while taken < len(groups) and sum(map(len, groups[:taken])) < count:
@@ -163,7 +153,7 @@ def _enough(count: int, groups: Sequence[Group]) -> int:
 
 
 def _from_other_folds(
-    read: Sets, held: HeldOut, key: str, test_set: str, used: Mapping[Sample, str]
+    read: Sets, held: HeldOut, key: str, test_set: str, used: Used
 ) -> list[Sample]:
     """Draw one key's images from the groups of an extra test set that a fold does not test on."""
     folds = zip(read.related.samples, held.folds, strict=False)
@@ -172,11 +162,11 @@ def _from_other_folds(
     groups = [group for group in _groups(read, test_set) if taken.isdisjoint(group)]
     if key == UNLABELLED:
         return [sample for group in groups for sample in group]
-    count = getattr(read.entry, key)[test_set]
-    if (most := len(drawn := _from_each_in_turn(read, groups))) < count:
+    count, drawn = getattr(read.entry, key)[test_set], _from_each_in_turn(read, groups)
+    if len(drawn) < count:
         raise UserError(
-            f"Outside fold {held.fold}, {test_set} has only {most:,} images to draw from. Ask for "
-            "fewer."
+            f"Outside fold {held.fold}, {test_set} has only {len(drawn):,} images to draw from. "
+            "Ask for fewer."
         )
     if key == VALIDATION:
         known = [group for group in groups if read.class_of(group[0].label)]
@@ -218,9 +208,8 @@ def _identified(
     content = {s.sha256: (s.label if with_labels else "", scales[s.set] or None) for s in chosen}
     if len(content) < FEWEST:
         raise UserError(f"At least {FEWEST} different images are needed.")
-    spec = TargetSpec(
-        id=digest(sorted(content.items())), count=len(content), version=TARGET_VERSION
-    )
+    identity = digest(sorted(content.items()))
+    spec = TargetSpec(id=identity, count=len(content), version=TARGET_VERSION)
     by_set = group_by(chosen, lambda sample: sample.set)
     files = {name: {s.path: s.sha256 for s in own} for name, own in by_set.items()}
     return TargetImages(spec=spec, title=f"{len(content):,} images {origin}", files=files)

@@ -1,4 +1,4 @@
-"""This module finds which images a run was trained or validated on, from its study's files."""
+"""Finds which images a run was trained or validated on, from its study's files."""
 
 import contextlib
 from pathlib import Path
@@ -25,16 +25,12 @@ NO_IMAGES = "The run's images are missing from the cache, so resized copies cann
 
 
 def run_folder(path: Path | None) -> Path | None:
-    """Return the folder of the training run that a path points to, or None if there is none."""
     folder = path.parent if path and path.name in (records.RUN, records.MODEL) else path
     return folder if folder and (folder / records.RUN).exists() else None
 
 
 def seen_by(model: Path | None) -> Seen | None:
-    """Return the images that a model was trained or validated on, as far as they can be found.
-
-    The result is None if shapebias did not train the model.
-    """
+    """Return the images that a model has seen, or None if shapebias did not train it."""
     if run := run_folder(model):
         return trained_on(run)
     is_export = model and exports.read_config(model)
@@ -76,15 +72,14 @@ def origin_of(run: Path, spec: ModelSpec) -> Origin | None:
 
 
 def trained_on(run: Path) -> Seen:
-    """Return the images that a run was trained or validated on, with any target images.
-
-    Failing its study's table, they are looked up in the manifests.
-    """
+    """Return a run's training, validation and target images, from its table or the manifests."""
     record = records.read_record(run / records.RUN)
     assert record
-    if not (origin := origin_of(run, spec := records.spec_of(record))):
+    spec = records.spec_of(record)
+    if not (origin := origin_of(run, spec)):
         place = place_of(run) if spec.split.fold <= 1 else None  # A manifest shows the first fold.
-        if not (digests := _from_the_manifests(*place) if place else set()):
+        digests = _from_the_manifests(*place) if place else set()
+        if not digests:
             return Seen(note=NO_MANIFEST.format(run))
         note = "Every training or validation file in any manifest of its study is left out."
         return Seen(digests, (), f"{NO_IMAGES} {note}")
@@ -102,10 +97,9 @@ def trained_on(run: Path) -> Seen:
 
 
 def _from_the_manifests(folder: Path, dataset: str) -> set[str]:
-    """Return the SHA-256 of each image that a study has ever used for training or validation.
+    """Return the hashes of all manifests' training and validation images.
 
-    The images come from the dataset's manifests, which are the CSV files that list its current and
-    earlier splits. A manifest does not say which runs used its split, so all of them count.
+    A manifest does not say which runs used its split, so all of them count.
     """
     current = folder.glob(paths.DATA_FILES["manifest"].format(dataset=dataset))
     files = (*current, *(folder / paths.MANIFESTS.format(dataset=dataset)).glob("*.csv"))

@@ -1,4 +1,4 @@
-"""This module counts the paintings usable as styles, and stops the study if there are too few."""
+"""Counts the usable paintings, and stops the study if there are too few."""
 
 from typing import NamedTuple
 
@@ -12,8 +12,6 @@ FORMAT = 1
 
 
 class Usage(NamedTuple):
-    """This counts the usable style paintings and those held out for testing, and lists the rest."""
-
     usable: int
     held_out: int
     rejected: dict[str, str]
@@ -31,11 +29,7 @@ class Usage(NamedTuple):
 
 
 def usage_of(bank: CachedTask[BankSpec]) -> Usage | None:
-    """Return how many paintings were usable for style transfer and which were not, or None.
-
-    The counts come from the style bank (the paintings' cached feature statistics), or from the
-    study's own copy if the bank is missing. The result is None if neither exists.
-    """
+    """Return the counts of the style bank, or failing that of the study's own copy."""
     if bank.is_done():
         shards = [read_json(entry / records.PAINTINGS) for entry in bank.entries]
         usable, held_out = (sum(len(s[key]) for s in shards) for key in ("names", "held_out"))
@@ -45,14 +39,13 @@ def usage_of(bank: CachedTask[BankSpec]) -> Usage | None:
 
 
 def keep_usage(bank: CachedTask[BankSpec]) -> None:
-    """Save the counts of usable paintings under `results/`, in case the cache is deleted later."""
+    """Copy the counts to `results/`, in case the cache is deleted later."""
     if usage := usage_of(bank):
         path = paths.PAINTINGS / f"{bank.spec.digest}.json"
         write_json(path, {"format": FORMAT, **usage._asdict()})
 
 
 def check_paintings(bank: CachedTask[BankSpec]) -> None:
-    """Raise `UserError` if more paintings are unusable than `styles.max_rejected` allows."""
     usage, limit = usage_of(bank), bank.study.config.styles.max_rejected
     if usage and len(usage.rejected) > limit * (usage.usable + len(usage.rejected)):
         raise UserError(

@@ -1,8 +1,9 @@
-"""This module hashes model weights, and tries out unfamiliar models before any job starts."""
+"""Hashes weights, and tries out unfamiliar models before any job starts."""
 
 import json
+import pickle
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 from itertools import product
@@ -14,7 +15,7 @@ from shapebias.common import forkserver
 from shapebias.common.errors import UserError
 from shapebias.common.files import write_text
 from shapebias.common.hashing import UNREADABLE, digest
-from shapebias.data.io.trees import Folder, signature
+from shapebias.data.io.trees import Folder
 from shapebias.models.timm_folders import find_saved
 from shapebias.spec.config.given import GivenRow
 from shapebias.spec.frozen import Study, Weights, published_weights
@@ -33,8 +34,10 @@ from shapebias.spec.specs import WeightsSpec
 from shapebias.study.inputs import scan
 from shapebias.study.inputs.trained_on import run_folder
 
-CHECKED = STATE / "checked"  # This folder holds an empty file for each trial that has passed.
+CHECKED = STATE / "checked"  # It holds an empty file for each trial that has passed.
 GIVEN_VERSION = 2  # Raise it when the same given model would get other scores.
+
+Trial = tuple[Any, ...]  # The key for an error to name, a function of `preflight`, its arguments.
 
 
 def identify_weights(architecture: str, path: Path | None, key: str) -> Weights:
@@ -56,8 +59,7 @@ def _as_trained(weights: Weights, name: str, classes: int | None = None) -> Weig
     """
     if not is_clip(name):
         return weights
-    question = {"key": weights.key, "as_trained": name, "classes": classes}
-    ask = partial(_ask_preflight, [question])
+    ask = partial(_ask_preflight, [(weights.key, "as_trained", name, classes)])
     network = scan.remembered("timm", digest(name, classes, version("timm")), ask)["network"]
     named, _, tag = weights.spec.architecture.partition(".")
     if network == named:
@@ -68,7 +70,8 @@ def _as_trained(weights: Weights, name: str, classes: int | None = None) -> Weig
 
 def _by_file_or_name(architecture: str, path: Path | None, key: str) -> Weights:
     """Identify weights by their file's SHA-256, or by name if they are a download."""
-    if not (file := path or shipped_file(architecture)):
+    file = path or shipped_file(architecture)
+    if not file:
         return published_weights(architecture, key)
     if file.is_dir():
         raise UserError(f"{key}: {file.absolute()} is not a readable file.")
@@ -79,12 +82,10 @@ def _by_file_or_name(architecture: str, path: Path | None, key: str) -> Weights:
 
 
 def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights:
-    """Identify a model that the user has already trained, by a hash of its files and settings.
+    """Identify a given model by its settings, and by its files' hashes or its name on a hub.
 
-    The hash covers the model's settings in the study file, since they say how its images are
-    preprocessed. A model from a hub is identified by its name. A model that the user's Python
-    function builds is opened, and its weights and some outputs are hashed too. With `describe`, a
-    checkpoint is also opened, to find its architecture.
+    A model that the user's function builds is opened, and its weights and some outputs are hashed
+    too. With `describe`, a checkpoint is also opened, to find its architecture.
     """
     key = f"given.{name}"
     files = {"model": given.path, "classes": given.classes}
@@ -98,27 +99,23 @@ def identify_given(name: str, given: GivenRow, describe: bool = True) -> Weights
     else:
         facts["version"] = GIVEN_VERSION
     found: dict[str, str] = {}
-    ask = partial(_ask_preflight, [{"key": key, "describe": given.model_dump_json()}])
+    ask = partial(_ask_preflight, [(key, "describe", given)])
     if given.function:
         found = ask()
         facts["outputs"] = found["outputs"]
     elif describe and given.path and given.path.is_file() and not given.stated_architecture():
         found = scan.remembered("given", digest(facts), ask)
-    identity = digest(facts)
     title = f"{given.path.name}, digest {contents['model'][:8]}" if given.path else given.model
-    spec = WeightsSpec(architecture=given.architecture or GIVEN, source=f"given:{identity}")
-    return Weights(
-        spec=spec, title=title, key=key, found_architecture=found.get("architecture", "")
-    )
+    spec = WeightsSpec(architecture=given.architecture or GIVEN, source=f"given:{digest(facts)}")
+    architecture = found.get("architecture", "")
+    return Weights(spec=spec, title=title, key=key, found_architecture=architecture)
 
 
 def _digest_of(path: Path, key: str) -> str:
     if path.is_dir():
-        files = {
-            name: value for name, value in Folder(path).signatures.items() if name != FAMILIARITY
-        }
-        return digest(scan.file_digests(path, files))
-    sha256 = scan.file_digests(path.parent, {path.name: signature(path)})[path.name]
+        names = (name for name in Folder(path).signatures if name != FAMILIARITY)
+        return digest({name: scan.sha256_of(path / name) for name in names})
+    sha256 = scan.sha256_of(path)
     if sha256 == UNREADABLE:
         problem = "is not a readable file" if path.exists() else "does not exist"
         raise UserError(f"{key}: {path.absolute()} {problem}.")
@@ -135,42 +132,38 @@ def _key_of(weights: Weights, study: Study) -> str:
 
 
 def check_weights(others: Sequence[Weights], study: Study) -> None:
-    """Try out the user's weights files, unfamiliar models and own training methods.
+    """Try out the user's weights files, unfamiliar models and own regimes, each only once.
 
     `others` holds the weights that belong to neither a model nor a teacher.
-    Raise `UserError` if one of them does not work. The trials run in a subprocess, because the main
-    Snakemake process must not import torch. Trials that have passed are not repeated.
     """
     config, built_in = study.config, {*KNOWN_MODELS, *PARTS}
     trained = [(study.models[name], row) for name, row in config.trained]
     sized = [(weights, row.train.image_size) for weights, row in trained]
     sized += [(weights, TEACHER_SIZE) for weights in study.teachers.values()]
     sized += [(weights, config.train.image_size) for weights in others]
-    trials: dict[str, dict[str, object]] = {}
+    trials: dict[str, Trial] = {}
     for weights, size in sized:
         if weights.path or weights.spec.architecture not in built_in:
-            trial: dict[str, object] = {"weights": weights.model_dump_json(), "size": size}
-            trials[digest(weights.spec.digest, size)] = trial | {"key": _key_of(weights, study)}
-    for (name, given), (dataset, images) in product(
-        study.config.given.items(), study.datasets.items()
-    ):
+            key = _key_of(weights, study)
+            trials[digest(weights.spec.digest, size)] = key, "check_weights", weights, size
+    for (name, given), (dataset, images) in product(config.given.items(), study.datasets.items()):
         if given.dataset in (None, dataset):
             # The classes of a dataset that is downloaded or rendered are not known yet.
-            classes = images.found and images.found.classes
-            trial = {"key": f"given.{name}", "given": given.model_dump_json()}
-            trials[digest(study.given[name].spec.digest, classes)] = trial | {"classes": classes}
-    for key, network in (("judge", study.judge), ("partner", study.partner)):
-        if network and getattr(study.config, key):
-            trial = {"key": f"{key}.architecture", "synthesis_network": network.spec.architecture}
-            trials[digest(network.spec.digest, "judge")] = trial
+            key, classes = f"given.{name}", images.found and images.found.classes
+            identity = digest(study.given[name].spec.digest, classes)
+            trials[identity] = key, "check_given", given, classes
+    for name, network in (("judge", study.judge), ("partner", study.partner)):
+        if network and getattr(config, name):
+            key, spec = f"{name}.architecture", network.spec
+            trials[digest(spec.digest, "judge")] = key, "check_synthesis", spec.architecture
     for weights, row in trained:
         stages = row.regime if row.method.checks_model else BASE, row.train.frozen_stages
         if stages != (BASE, 0) and row.has_loop:
-            trial = {"key": _key_of(weights, study), "weights": weights.model_dump_json()}
-            trial |= {"size": row.train.image_size, "stages": stages}
-            trials[digest(weights.spec.digest, row.train.image_size, stages)] = trial
+            key, size = _key_of(weights, study), row.train.image_size
+            identity = digest(weights.spec.digest, size, stages)
+            trials[identity] = key, "check_stages", weights, size, *stages
     for name, own in study.own_regimes.items():
-        trials[own.digest] = {"key": f"regimes.{name}", "regime": own.model_dump()}
+        trials[own.digest] = f"regimes.{name}", "check_regime", own
     marks = {CHECKED / digest(key, __version__)[:16]: trial for key, trial in trials.items()}
     if new := {mark: trial for mark, trial in marks.items() if not mark.exists()}:
         _ask_preflight(list(new.values()))
@@ -178,14 +171,11 @@ def check_weights(others: Sequence[Weights], study: Study) -> None:
         write_text(mark, "")
 
 
-def _ask_preflight(trials: Sequence[Mapping[str, object]]) -> dict[str, Any]:
-    """Try out models or weights in a subprocess that may import torch. Return the last result."""
-    result = subprocess.run(
-        forkserver.command("shapebias.evaluation.preflight:main"),
-        input=json.dumps(trials),
-        capture_output=True,
-        text=True,
-    )
+def _ask_preflight(trials: Sequence[Trial]) -> dict[str, Any]:
+    """Run trials in a subprocess, which may import torch, and return the last one's result."""
+    command = forkserver.command("shapebias.evaluation.preflight:main")
+    result = subprocess.run(command, input=pickle.dumps(trials), capture_output=True)
+    output, errors = (text.decode(errors="replace") for text in (result.stdout, result.stderr))
     if result.returncode:
-        raise UserError(result.stdout.strip() or f"Checking the weights failed:\n{result.stderr}")
-    return dict(json.loads(result.stdout.splitlines()[-1]))
+        raise UserError(output.strip() or f"Checking the weights failed:\n{errors}")
+    return dict(json.loads(output.splitlines()[-1]))

@@ -34,7 +34,6 @@ class Parted(NamedTuple):
 
 
 def parted(image: Image.Image) -> Parted:
-    """Find the background of a square image."""
     pixels, depth = np.asarray(image, np.float32), depth_from_border(image.width)
     backdrop, border = _backdrop(pixels, depth), ((BORDER - depth) / SOFTNESS + 0.5).clip(0, 1)
     mask = (255 * np.maximum(backdrop, border)).round().astype(np.uint8)

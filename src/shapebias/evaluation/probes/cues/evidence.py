@@ -24,7 +24,7 @@ Counts = int | NDArray[Any]
 
 
 def conflict_classes(items: Sequence[Stimulus], classes: Sequence[str]) -> Sequence[str]:
-    """Return the classes that compete on a conflict. Of many, only those that occur in any do."""
+    """Return the classes that a conflict may be given: all, or only those shown if too many."""
     shown = {item.label for item in items if item.condition == CONFLICT}
     return sorted(shown) if len(classes) > MOST_CLASSES else classes
 
@@ -61,7 +61,7 @@ def has_both_cues(checks: Checks) -> bool:
 
 
 def hits_of(conflicts: pd.DataFrame) -> tuple[Values, Values]:
-    """Count the conflicts that shape and texture each win, in all and without each in turn."""
+    """Count the conflicts that shape and texture win: in total, and with each one left out."""
     by_shape, by_texture = conflicts[[SHAPE_EVIDENCE, TEXTURE_EVIDENCE]].to_numpy(float).T
     total, without = np.zeros(2), np.zeros((len(conflicts), 2))
     for name in sorted({*conflicts.label} & {*conflicts.texture}):
