@@ -1,4 +1,4 @@
-"""This module defines the `shapebias` command, and registers its subcommands."""
+"""The `shapebias` command."""
 
 import gc
 import logging
@@ -55,7 +55,7 @@ for function in (
 def _root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Make image classifiers rely on shape instead of texture."""
+    """Find out why an image classifier fails at another site, and train one that works there."""
     if version:
         print(__version__)
         raise typer.Exit

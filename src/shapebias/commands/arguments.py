@@ -53,7 +53,8 @@ def take_config_files(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     for word in arguments:
         flag, _, value = word.partition("=")
         if flag in FLAGS:
-            files += [value] * bool(value)
+            if value:
+                files.append(value)
             wanted, allowed = not value, True
         elif wanted or (
             allowed and not word.startswith(("-", "results/")) and Path(word).is_file()
@@ -63,7 +64,9 @@ def take_config_files(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         else:
             others.append(word)
             allowed = False
-    return files, others + [FLAGS[0]] * wanted
+    if wanted:  # The flag lacks its file, which the command will then report.
+        others.append(FLAGS[0])
+    return files, others
 
 
 class Command(TyperCommand):

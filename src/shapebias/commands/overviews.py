@@ -1,4 +1,4 @@
-"""These commands inspect a study. They start no jobs, and are safe to use while it runs."""
+"""The commands that inspect a study. They start no jobs, and are safe to use while it runs."""
 
 import json
 import os
@@ -48,11 +48,7 @@ def read_config(files: list[Path] | None) -> Config:
 
 
 def graph_of(files: list[Path] | None) -> Graph:
-    """Return the graph of all the study's jobs, for the settings with which it was last started.
-
-    If study files (the YAML configuration) are given, or the study has never been started, the
-    settings come from those files instead.
-    """
+    """Return the graph of these study files, or else of the study as it was last started."""
     migrate_folders()
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
     if files or unstarted:

@@ -1,4 +1,4 @@
-"""This module locates the workflow's files, and remembers how a study was last started."""
+"""Where the workflow's files are, and how a study was last started."""
 
 import os
 import shlex
@@ -36,10 +36,7 @@ def isolated_package_folder() -> Path:
 
 
 def remember(folder: Path, targets: Collection[str]) -> None:
-    """Save the command line that started the study, so that `status` can suggest a rerun command.
-
-    The `targets` (the files or rules that the user asked Snakemake to build) are left out.
-    """
+    """Save the command line without its targets, so that `status` can suggest a rerun."""
     program, arguments = ["snakemake"], sys.argv[1:]
     if arguments[:2] == SNAKEFILE_ARGUMENTS:
         program, arguments = ["shapebias", "run"], arguments[2:]
@@ -53,10 +50,7 @@ def remember(folder: Path, targets: Collection[str]) -> None:
 
 
 def check_results_are_ours() -> None:
-    """Raise an error if `results/` holds the user's own files, which the study could overwrite.
-
-    This is checked only the first time that a study is started in the folder.
-    """
+    """Refuse to start a first study among the user's own files, which it could overwrite."""
     if (STATE / "studies").exists() or any((RESULTS / n).exists() for n in ("receipts", "runs")):
         return
     patterns = ["report.html", "methods.md", "methods.tex", "tables/*", "figures/*"]
@@ -77,11 +71,7 @@ def last_study() -> frozen.Study:
 
 
 def command_for(targets: Sequence[str], caller: Path) -> str:
-    """Return the shell command that last started the study, changed to build only some files.
-
-    `targets` lists those files, or the Snakemake rules that make them. The command starts with `cd`
-    if the study was started from a folder other than `caller`.
-    """
+    """Return the command that last started the study with other targets, for use in `caller`."""
     if not LAST_STARTED.exists():
         return shlex.join(["shapebias", "run", *targets])
     started = read_json(LAST_STARTED)

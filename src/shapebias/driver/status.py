@@ -1,4 +1,4 @@
-"""This module reports the progress of each dataset, model and method, and why jobs failed."""
+"""The progress of each cell, and why jobs failed."""
 
 import time
 from collections import Counter
@@ -27,10 +27,7 @@ MAX_SHOWN = 3  # how many failures to list for each cause
 
 
 class Observer:
-    """This class looks up the state of jobs, from the SLURM queue and their status notes.
-
-    Both are read only once.
-    """
+    """Looks up the state of jobs, in one reading of the SLURM queue and the jobs' notes."""
 
     def __init__(self) -> None:
         self.jobs = {job.logs: job for job in queue.jobs()}
@@ -42,11 +39,7 @@ class Observer:
                 self.shared |= dict.fromkeys(read_json(listed)["runs"], job)
 
     def _evidence(self, task: Task[Spec]) -> tuple[Any, Any, queue.Job | None]:
-        """Return three sources of information on a job's state, each of which may be None.
-
-        They are the status note that the job wrote, the note that the main Snakemake process wrote,
-        and the job's entry in the SLURM queue.
-        """
+        """Return the job's own note, the driver's, and its entry in the queue. Any may be None."""
         job, driver = (self.notes.get((task.output, w)) for w in (attempts.JOB, attempts.DRIVER))
         own, shared = self.jobs.get(queue.log_folder(task)), self.shared.get(task.output)
         return job, driver, own if own and (own.is_live or not shared) else shared
@@ -68,10 +61,6 @@ class Observer:
 
 
 def study_status(graph: Graph, caller: Path) -> dict[str, Any]:
-    """Return what `shapebias status` shows: run counts, progress of running jobs, and failures.
-
-    Runs are counted by their state, for each combination of dataset, model and training method.
-    """
     observer = Observer()
     runs: dict[Task[Spec], str] = {}
     others = {}
@@ -128,12 +117,7 @@ def _worst(states: Iterable[str]) -> str:
 
 
 def _targets(graph: Graph, task: Task[Spec]) -> list[str]:
-    """Return the files to ask Snakemake for, in order to redo a failed job and what follows it.
-
-    They finish the job's combination of dataset, model and training method, and run nothing else.
-    For a short trial run, or a job that belongs to no such combination, only its own output is
-    returned.
-    """
+    """Return the targets that redo a failed job, and finish its cell if it has one."""
     if not isinstance(task, CellTask) or isinstance(task, TrainPilot):
         return [task.output]
     jobs = graph.in_fold(task.study.fold).jobs_of(task.cell)
@@ -184,6 +168,6 @@ def last_words(graph: Graph) -> str:
     failures += [{"job": rule, "cause": cause} for rule, cause in attempts.failed_scripts().items()]
     lines = ["`shapebias status` lists the failed jobs with their logs, and how to rerun them."]
     for cause, own in group_by(failures, lambda failure: failure["cause"]).items():
-        others = f" and {len(own) - 1:,} more" * (len(own) > 1)
+        others = f" and {len(own) - 1:,} more" if len(own) > 1 else ""
         lines.append(f"error in {own[0]['job']}{others}: {cause}")
     return "\n".join(lines)

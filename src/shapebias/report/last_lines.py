@@ -25,7 +25,10 @@ def answer() -> Iterator[str]:
     yield f"{tabulate(rows, header, disable_numparse=True, colalign=sides)}\n"
     for row in _rows("causes"):
         if row["named"] == "True":
-            yield f"A cause of the drop on {row['test_set']}: {row['cause'].replace('_', ' ')}."
+            line = f"A cause of the drop on {row['test_set']}: {row['cause'].replace('_', ' ')}."
+            if row["points_won_back"]:
+                line += f" Undoing it wins back {float(row['points_won_back']):.0f} points."
+            yield line
     for row in answers:
         about = f"{row['dataset']}, {row['model']}: " if len(answers) > 1 else ""
         yield from (f"{about}{warning}" for warning in row["warnings"].splitlines())

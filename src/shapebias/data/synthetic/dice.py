@@ -1,4 +1,4 @@
-"""This module renders the six polyhedral dice, in random poses, colours and backgrounds."""
+"""Renders the six polyhedral dice, in random poses, colours and backgrounds."""
 
 import colorsys
 import math

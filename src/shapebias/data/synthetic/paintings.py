@@ -1,4 +1,4 @@
-"""This module renders abstract paintings, each with its own palette and kind of brushwork."""
+"""Renders abstract paintings, each with its own palette and kind of brushwork."""
 
 import colorsys
 import math
