@@ -1,5 +1,5 @@
-# This workflow trains and tests every cell of a study: each combination of dataset, model and
-# regime (training method). It writes these files:
+# This workflow trains and tests each combination of a study's datasets, models and regimes.
+# It writes these files:
 #
 # results/
 #   data/<dataset>/                          manifest.csv, left_out.csv, datasheet.html
@@ -17,7 +17,9 @@
 #   receipts/                                a record of which cache entries exist; safe to delete
 #
 # config/config.yaml holds the defaults, and a file passed with --configfile overrides them.
-# Each expensive rule takes its paths from a stage that src/shapebias/study/stages/ declares.
+# Each rule that runs JOB has a stage of the same name in src/shapebias/study/stages/. A {key} in
+# its output holds the digest of the job's spec. On a cluster, the profile's request (`gpu`, `gres`
+# or neither) replaces a rule's `gpu=1`.
 # src/shapebias/driver/overrules.py says where and why we override Snakemake's behaviour.
 
 from snakemake.utils import min_version
@@ -38,6 +40,10 @@ shell.prefix(DRIVER.shell_prefix())
 # Without `exec`, a job has only one second to stop after SIGTERM, instead of thirty.
 JOB = 'exec "$SHAPEBIAS_PYTHON" -m shapebias.jobs {output:q}'
 ENVIRONMENT = str(Path(workflow.basedir, "workflow/envs/shapebias.yaml"))
+# An input function. Of the outputs of these rules, it lists those that the job's stage needs.
+made_by = DRIVER.made_by
+# At most so many threads, and fewer if that lets every GPU of this machine have a job.
+threads_for_gpu = DRIVER.threads_for_gpu
 
 
 wildcard_constraints:
@@ -60,7 +66,7 @@ include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"
 
 
-DRIVER.check_rules()
+DRIVER.connect_rules()
 
 
 rule splits:

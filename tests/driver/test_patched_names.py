@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pkgutil import resolve_name
 
 import pytest
+import snakemake.api  # noqa: F401 - Snakemake's other modules import only after this one.
 from packaging.requirements import Requirement
 from packaging.version import Version
 from support import ROOT
@@ -21,12 +22,12 @@ PATCHED = {
         "snakemake.io:_IOFile": "exists_local mtime_uncached size_local is_checksum_eligible",
         "snakemake.io:": "Mtime",
         "snakemake.settings.types:ResourceSettings": "_parsed_overwrite_resources "
-        "_parsed_overwrite_threads overwrite_resources overwrite_threads",
+        "_parsed_default_resources _parsed_overwrite_threads overwrite_resources overwrite_threads",
         "snakemake.settings.types:ConfigSettings": "configfiles",
         "snakemake.settings.types:DeploymentSettings": "deployment_method apptainer_args",
         "snakemake.workflow:Workflow": "register_resource global_resources nodes",
-        "snakemake.scheduling.job_scheduler:JobScheduler": "job_rate_limiter _executor",
     },
+    "driver/workflow.py": {"snakemake.scheduling.job_scheduler:JobScheduler": "_executor"},
     "driver/slurm/watch.py": {SLURM: "check_active_jobs report_job_success report_job_error"},
     "jobs/stages/downloads.py": {"kagglehub.clients:": "_download_file"},
 }

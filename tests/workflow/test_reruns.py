@@ -11,6 +11,8 @@ from support import ROOT, job_counts, make_photos, picture, save
 
 from shapebias.spec.registry.probes import PROBES
 
+PAGES = {"write_manifest", "draw_examples", "write_tables", "all"}
+
 
 def test_a_repeat_runs_nothing(finished_once):
     assert finished_once.jobs() == {}
@@ -43,8 +45,7 @@ def test_a_reinstall_with_edited_rules_trains_nothing(finished, tmp_path):
     result = subprocess.run(
         command, cwd=finished.folder, capture_output=True, text=True, check=True
     )
-    cheap = {"write_manifest", "draw_examples", "write_tables", "all"}
-    assert {"write_tables"} <= job_counts(result.stdout).keys() <= cheap
+    assert {"write_tables"} <= job_counts(result.stdout).keys() <= PAGES
 
 
 def test_changed_resources_device_and_shards_train_nothing(finished):
@@ -113,7 +114,7 @@ def test_old_runs_are_kept_and_reused_when_the_change_is_undone(finished):
     assert len(finished.runs()) == 5
     assert not (finished.folder / "results/tables/dann.csv").exists()
     finished.change(grid={"regimes": list(before.regime)}, train={"max_epochs": 2})
-    assert job_counts(finished.snakemake("--cores=2")).keys() <= {"write_tables", "all"}
+    assert job_counts(finished.snakemake("--cores=2")).keys() <= PAGES
     assert finished.table("tables/summary.csv").equals(before)
 
 

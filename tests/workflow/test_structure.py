@@ -35,14 +35,13 @@ def count_weights(task):
 """
 RULE = """
 
-COUNT = DRIVER.stage("count_weights")
-
-
 rule count_weights:
     input:
-        selection=COUNT.needs("selection"),
+        selection=made_by("predict"),
     output:
-        COUNT.output,
+        "results/counts/{dataset}/{model}/{regime}/{key}.json",
+    resources:
+        gpu=1,
     shell:
         JOB
 """

@@ -1,16 +1,14 @@
-CHECK_GPU = DRIVER.stage("check_gpu")
-
-
 rule check_gpu:
     """Compare a training step of each network with the CPU's, once for each installation and GPU."""
     output:
-        CHECK_GPU.output,
+        "results/receipts/check_gpu/{key}.json",
     log:
-        CHECK_GPU.log,
+        "logs/check_gpu/{key}.log",
     priority: 4
     retries: 0
     conda:
         ENVIRONMENT
-    threads: CHECK_GPU.threads
+    resources:
+        gpu=1,
     shell:
         JOB

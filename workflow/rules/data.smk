@@ -1,72 +1,59 @@
-DOWNLOAD = DRIVER.stage("download")
-
-
 rule download:
     """Download a built-in dataset or the paintings locally, as compute nodes may be offline."""
     input:
-        gpu=DOWNLOAD.gpu_check,  # from check_gpu
+        gpu_check=made_by("check_gpu"),
     output:
-        DOWNLOAD.output,
+        "results/receipts/download/{key}.json",
     log:
-        DOWNLOAD.log,
+        "logs/download/{key}.log",
     priority: 2
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
-    threads: DOWNLOAD.threads
     shell:
         JOB
-
-
-FETCH_WEIGHTS = DRIVER.stage("fetch_weights")
 
 
 rule fetch_weights:
     """Put pretrained weights into the cache, with a high priority so that failures show early."""
     output:
-        FETCH_WEIGHTS.output,
+        "results/receipts/fetch_weights/{key}.json",
     log:
-        FETCH_WEIGHTS.log,
+        "logs/fetch_weights/{key}.log",
     priority: 3
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
-    threads: FETCH_WEIGHTS.threads
     shell:
         JOB
-
-
-RENDER = DRIVER.stage("render")
 
 
 rule render:
     """Generate synthetic images of dice, or synthetic paintings."""
     output:
-        RENDER.output,
+        "results/receipts/render/{key}.json",
     log:
-        RENDER.log,
+        "logs/render/{key}.log",
     conda:
         ENVIRONMENT
-    threads: RENDER.threads
     shell:
         JOB
-
-
-PACK = DRIVER.stage("pack")
 
 
 rule pack:
     """Pack the readable images of a dataset, an extra test set or a target folder into shards."""
     input:
-        source=PACK.needs("source"),  # from download or render, unless you give a path
+        source=made_by("download", "render"),  # unless you give a path
     output:
-        PACK.output,
+        "results/receipts/pack/{key}.json",
     log:
-        PACK.log,
+        "logs/pack/{key}.log",
     priority: 1
     conda:
         ENVIRONMENT
-    threads: PACK.threads
+    threads: 4
     shell:
         JOB
 

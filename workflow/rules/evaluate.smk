@@ -1,119 +1,111 @@
-PREDICT = DRIVER.stage("predict")
-
-
 rule predict:
     """Choose a regime's best run on validation data, and save its predictions on the test sets."""
     input:
-        runs=PREDICT.needs("runs"),  # from train or score_given
-        photos=PREDICT.needs("photos"),  # from pack
-        stylized=PREDICT.needs("stylized"),  # from stylize
-        extra_tests=PREDICT.needs("extra_tests"),  # from pack
-        targets=PREDICT.needs("targets"),  # from pack
-        features=PREDICT.needs("features"),  # from embed, for a linear head
+        runs=made_by("train", "score_given"),
+        photos=made_by("pack"),
+        stylized=made_by("stylize", "gather_shards"),
+        extra_tests=made_by("pack"),
+        targets=made_by("pack"),
+        features=made_by("embed"),  # for a linear head
     output:
-        PREDICT.output,
+        "results/selected/{dataset}/{model}/{regime}/{key}/selection.json",
     log:
-        PREDICT.log,
+        "logs/predict/{dataset}/{model}/{regime}/{key}.log",
     conda:
         ENVIRONMENT
-    threads: PREDICT.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-LABEL_CURVE = DRIVER.stage("label_curve")
 
 
 rule label_curve:
     """Estimate from frozen features what labels from each extra test set's site would buy."""
     input:
-        photos=LABEL_CURVE.needs("photos"),  # from pack
-        features=LABEL_CURVE.needs("features"),  # from embed
+        photos=made_by("pack"),
+        features=made_by("embed"),
     output:
-        LABEL_CURVE.output,
+        "results/label_curves/{dataset}/{model}/{regime}/{key}/curve.json",
     log:
-        LABEL_CURVE.log,
+        "logs/label_curve/{dataset}/{model}/{regime}/{key}.log",
     conda:
         ENVIRONMENT
-    threads: LABEL_CURVE.threads
+    threads: 4
     shell:
         JOB
-
-
-FIND_CAUSES = DRIVER.stage("find_causes")
 
 
 rule find_causes:
     """Test whether scale, colour or sharpness makes the base model fail on each shifted set."""
     input:
-        selection=FIND_CAUSES.needs("selection"),  # from predict
-        photos=FIND_CAUSES.needs("photos"),  # from pack
-        shifted=FIND_CAUSES.needs("shifted"),  # from pack
+        selection=made_by("predict"),
+        photos=made_by("pack"),
+        shifted=made_by("pack"),
     output:
-        FIND_CAUSES.output,
+        "results/causes/{dataset}/{model}/{regime}/{key}/causes.json",
     log:
-        FIND_CAUSES.log,
+        "logs/find_causes/{dataset}/{model}/{regime}/{key}.log",
     conda:
         ENVIRONMENT
-    threads: FIND_CAUSES.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-PROBE_IMAGES = DRIVER.stage("probe_images")
 
 
 rule probe_images:
     """Make the edited versions of a dataset's test images that one probe needs."""
     input:
-        photos=PROBE_IMAGES.needs("photos"),  # from pack
-        stylizer=PROBE_IMAGES.needs("stylizer"),  # from fetch_weights and style_bank
-        judge=PROBE_IMAGES.needs("judge"),  # from fetch_weights
-        partner=PROBE_IMAGES.needs("partner"),  # from fetch_weights
+        photos=made_by("pack"),
+        stylizer=made_by("fetch_weights", "style_bank", "gather_shards"),
+        judge=made_by("fetch_weights"),
+        partner=made_by("fetch_weights"),
     output:
-        PROBE_IMAGES.output,
+        "results/receipts/probe_images/{key}.json",
     log:
-        PROBE_IMAGES.log,
+        "logs/probe_images/{key}.log",
     conda:
         ENVIRONMENT
-    threads: PROBE_IMAGES.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-PROBE = DRIVER.stage("probe")
 
 
 rule probe:
     """Save a selected model's predictions on the images of every probe."""
     input:
-        selection=PROBE.needs("selection"),  # from predict
-        probe_images=PROBE.needs("probe_images"),  # from probe_images
-        test_sets=PROBE.needs("test_sets"),  # from pack and stylize, for separability
+        selection=made_by("predict"),
+        probe_images=made_by("probe_images"),
+        test_sets=made_by("pack", "stylize", "gather_shards"),  # for separability
     output:
-        PROBE.output,
+        "results/probes/{dataset}/{model}/{regime}/{key}/probes.json",
     log:
-        PROBE.log,
+        "logs/probe/{dataset}/{model}/{regime}/{key}.log",
     conda:
         ENVIRONMENT
-    threads: PROBE.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-SCORE_GIVEN = DRIVER.stage("score_given")
 
 
 rule score_given:
     """Score a model that the user supplied on the validation images, without training it."""
     input:
-        photos=SCORE_GIVEN.needs("photos"),  # from pack
+        photos=made_by("pack"),
     output:
-        SCORE_GIVEN.output,
+        "results/given/{dataset}/{model}/{regime}/{setting}/seed{seed}/run.json",
     log:
-        SCORE_GIVEN.log,
+        "logs/score_given/{dataset}/{model}/{regime}/{setting}/seed{seed}.log",
     conda:
         ENVIRONMENT
-    threads: SCORE_GIVEN.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB

@@ -1,58 +1,53 @@
-STYLE_BANK = DRIVER.stage("style_bank")
-
-
 rule style_bank:
     """Compute the style statistics of one shard of the paintings."""
     input:
-        paintings=STYLE_BANK.needs("paintings"),  # from download or render, unless you give a path
-        encoder=STYLE_BANK.needs("encoder"),  # from fetch_weights
-        decoder=STYLE_BANK.needs("decoder"),  # from fetch_weights
-        gpu=STYLE_BANK.gpu_check,  # from check_gpu
+        paintings=made_by("download", "render"),  # unless you give a path
+        encoder=made_by("fetch_weights"),
+        decoder=made_by("fetch_weights"),
+        gpu_check=made_by("check_gpu"),
     output:
-        STYLE_BANK.output,
+        "results/receipts/style_bank/{key}.json",
     log:
-        STYLE_BANK.log,
+        "logs/style_bank/{key}.log",
     conda:
         ENVIRONMENT
-    threads: STYLE_BANK.threads
+    threads: threads_for_gpu(8)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-STYLIZE = DRIVER.stage("stylize")
 
 
 rule stylize:
     """Stylize one shard of a dataset."""
     input:
-        photos=STYLIZE.needs("photos"),  # from pack
-        stylizer=STYLIZE.needs("stylizer"),  # from fetch_weights and style_bank
-        gpu=STYLIZE.gpu_check,  # from check_gpu
+        photos=made_by("pack"),
+        stylizer=made_by("fetch_weights", "style_bank", "gather_shards"),
+        gpu_check=made_by("check_gpu"),
     output:
-        STYLIZE.output,
+        "results/receipts/stylize/{key}.json",
     log:
-        STYLIZE.log,
+        "logs/stylize/{key}.log",
     conda:
         ENVIRONMENT
-    threads: STYLIZE.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-GATHER_SHARDS = DRIVER.stage("gather_shards")
 
 
 rule gather_shards:
     """Mark all shards of a style bank or stylized dataset as done, so later jobs need one input."""
     input:
-        shards=GATHER_SHARDS.needs("shards"),  # from style_bank or stylize
+        shards=made_by("style_bank", "stylize"),
     output:
-        GATHER_SHARDS.output,
+        "results/receipts/gather_shards/{key}.json",
     log:
-        GATHER_SHARDS.log,
+        "logs/gather_shards/{key}.log",
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
-    threads: GATHER_SHARDS.threads
     shell:
         JOB

@@ -1,63 +1,62 @@
-EMBED = DRIVER.stage("embed")
-
-
 rule embed:
     """Store the features of a frozen backbone, which all linear heads and teachers share."""
     input:
-        images=EMBED.needs("images"),  # from pack
-        weights=EMBED.needs("weights"),  # from fetch_weights
-        gpu=EMBED.gpu_check,  # from check_gpu
+        images=made_by("pack"),
+        weights=made_by("fetch_weights"),
+        gpu_check=made_by("check_gpu"),
     output:
-        EMBED.output,
+        "results/receipts/embed/{key}.json",
     log:
-        EMBED.log,
+        "logs/embed/{key}.log",
     priority: 1
     conda:
         ENVIRONMENT
-    threads: EMBED.threads
+    threads: threads_for_gpu(4)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-TRAIN = DRIVER.stage("train")
 
 
 rule train:
     """Train or resume one run, until it ends or until successive halving pauses it."""
     input:
-        photos=TRAIN.needs("photos"),  # from pack
-        stylized=TRAIN.needs("stylized"),  # from stylize
-        weights=TRAIN.needs("weights"),  # from fetch_weights
-        stylizer=TRAIN.needs("stylizer"),  # from fetch_weights and style_bank
-        targets=TRAIN.needs("targets"),  # from pack
-        features=TRAIN.needs("features"),  # from embed
-        gpu=TRAIN.gpu_check,  # from check_gpu
+        photos=made_by("pack"),
+        stylized=made_by("stylize", "gather_shards"),
+        weights=made_by("fetch_weights"),
+        stylizer=made_by("fetch_weights", "style_bank", "gather_shards"),
+        targets=made_by("pack"),
+        features=made_by("embed"),
+        gpu_check=made_by("check_gpu"),
     output:
-        TRAIN.output,
+        "results/runs/{dataset}/{model}/{regime}/{setting}/seed{seed}/run{until}.json",
     log:
-        TRAIN.log,
+        "logs/train/{dataset}/{model}/{regime}/{setting}/seed{seed}{until}.log",
     conda:
         ENVIRONMENT
-    threads: TRAIN.threads
+    threads: threads_for_gpu(8)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-TRAIN_TOGETHER = DRIVER.stage("train_together")
 
 
 rule train_together:
     """Train several runs on one dataset in a single job, as `speed.runs_per_job` asks."""
     input:
-        needs_of_runs=TRAIN_TOGETHER.needs("needs_of_runs"),  # as for train
-        gpu=TRAIN_TOGETHER.gpu_check,  # from check_gpu
+        needs_of_runs=made_by(
+            "pack", "fetch_weights", "style_bank", "stylize", "gather_shards", "embed"
+        ),
+        gpu_check=made_by("check_gpu"),
     output:
-        TRAIN_TOGETHER.output,
+        "results/receipts/train_together/{key}.json",
     log:
-        TRAIN_TOGETHER.log,
+        "logs/train_together/{key}.log",
     conda:
         ENVIRONMENT
-    threads: TRAIN_TOGETHER.threads
+    threads: threads_for_gpu(8)
+    resources:
+        gpu=1,
     shell:
         JOB
 
@@ -71,9 +70,9 @@ if GRAPH.study.config.speed.runs_per_job > 1:
         input:
             job=DRIVER.shared_job,  # from train_together
         output:
-            TRAIN.output,
+            "results/runs/{dataset}/{model}/{regime}/{setting}/seed{seed}/run{until}.json",
         log:
-            TRAIN.log.replace("logs/train/", "logs/collect_run/"),
+            "logs/collect_run/{dataset}/{model}/{regime}/{setting}/seed{seed}{until}.log",
         retries: 0
         localrule: True
         conda:
@@ -83,45 +82,41 @@ if GRAPH.study.config.speed.runs_per_job > 1:
             'cp "$spare" "$spare.partial" 2>{log:q} && mv "$spare.partial" "$record"'
 
 
-TRAIN_PILOT = DRIVER.stage("train_pilot")
-
-
 rule train_pilot:
     """Train a dataset, model and regime for a few steps, to find mistakes and measure speed."""
     input:
-        photos=TRAIN_PILOT.needs("photos"),  # from pack
-        stylized=TRAIN_PILOT.needs("stylized"),  # from stylize
-        weights=TRAIN_PILOT.needs("weights"),  # from fetch_weights
-        stylizer=TRAIN_PILOT.needs("stylizer"),  # from fetch_weights and style_bank
-        targets=TRAIN_PILOT.needs("targets"),  # from pack
-        features=TRAIN_PILOT.needs("features"),  # from embed
-        gpu=TRAIN_PILOT.gpu_check,  # from check_gpu
+        photos=made_by("pack"),
+        stylized=made_by("stylize", "gather_shards"),
+        weights=made_by("fetch_weights"),
+        stylizer=made_by("fetch_weights", "style_bank", "gather_shards"),
+        targets=made_by("pack"),
+        features=made_by("embed"),
+        gpu_check=made_by("check_gpu"),
     output:
-        TRAIN_PILOT.output,
+        "results/pilot/{dataset}/{model}/{regime}/{setting}/seed{seed}/run.json",
     log:
-        TRAIN_PILOT.log,
+        "logs/train_pilot/{dataset}/{model}/{regime}/{setting}/seed{seed}.log",
     conda:
         ENVIRONMENT
-    threads: TRAIN_PILOT.threads
+    threads: threads_for_gpu(8)
+    resources:
+        gpu=1,
     shell:
         JOB
-
-
-DECIDE = DRIVER.stage("decide")
 
 
 checkpoint decide:
     """Decide which hyperparameter settings to train next, from the validation results so far."""
     input:
-        runs=DECIDE.needs("runs"),  # from train
+        runs=made_by("train"),
     output:
-        DECIDE.output,
+        "results/search/{dataset}/{model}/{regime}/{key}/decision.json",
     log:
-        DECIDE.log,
+        "logs/decide/{dataset}/{model}/{regime}/{key}.log",
     retries: 0
+    localrule: True
     conda:
         ENVIRONMENT
-    threads: DECIDE.threads
     shell:
         JOB
 

@@ -1,7 +1,4 @@
-"""This module runs a study's jobs inside an Apptainer image, for `--sdm apptainer`.
-
-The image provides Python and the libraries. The jobs run the driver's own copy of shapebias.
-"""
+"""Jobs inside an Apptainer image, with its libraries and the driver's own copy of shapebias."""
 
 import csv
 import io
@@ -23,10 +20,7 @@ from shapebias.spec.paths import STATE
 
 
 def python_in(study: Study, arguments: str) -> Path:
-    """Return a script that acts as the image's Python, with the GPU and the study's folders bound.
-
-    `arguments` are the user's further arguments for `apptainer exec`.
-    """
+    """Return a script that acts as the image's Python. `arguments` go to `apptainer exec`."""
     image = study.config.container.absolute()
     if not image.exists():
         raise UserError(
@@ -51,28 +45,17 @@ def _folders(study: Study) -> list[Path]:
     """Return the files and folders that jobs read or write, apart from those inside another one."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    written = [
-        study.config.cache,
-        Path(platformdirs.user_cache_dir("shapebias")),
-        Path(HF_HUB_CACHE),
-    ]
+    written = [study.config.cache, platformdirs.user_cache_path("shapebias"), Path(HF_HUB_CACHE)]
     for folder in written:
         folder.mkdir(parents=True, exist_ok=True)
-    wanted = [
-        Path.cwd(),
-        launch.PACKAGE,
-        *written,
-        *_paths_in(study.model_dump(exclude={"config": {"container"}})),
-    ]
-    wanted.append(Path(tempfile.gettempdir()))
-    for given in study.config.given.values():  # A model may have further files beside it.
-        wanted += [given.path.parent] if given.path else []
+    wanted = [Path.cwd(), launch.PACKAGE, Path(tempfile.gettempdir()), *written]
+    wanted += _paths_in(study.model_dump(exclude={"config": {"container"}}))
+    # A given model may have further files beside it.
+    wanted += [given.path.parent for given in study.config.given.values() if given.path]
     if study.config.local_disk:
         wanted.append(Path(os.path.expandvars(study.config.local_disk)))
     # A link needs its target too. So do the links in a folder, such as one for each class.
-    wanted += [
-        link for path in wanted if path.is_dir() for link in path.iterdir() if link.is_symlink()
-    ]
+    wanted += [f for path in wanted if path.is_dir() for f in path.iterdir() if f.is_symlink()]
     present = [path for path in wanted if path.exists()]
     both = {Path(os.path.normpath(path.absolute())) for path in present}
     both |= {path.resolve() for path in present}
@@ -80,7 +63,6 @@ def _folders(study: Study) -> list[Path]:
 
 
 def _paths_in(value: object) -> Iterator[Path]:
-    """Yield every path in nested dicts and lists."""
     if isinstance(value, Path):
         yield value
     elif isinstance(value, dict | list | tuple):

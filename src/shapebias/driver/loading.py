@@ -1,4 +1,4 @@
-"""This module builds a study's graph of jobs from its config, before the first job starts."""
+"""Loading a study's graph, before the first job starts."""
 
 import sys
 from collections.abc import Mapping
@@ -35,11 +35,7 @@ SHARED_IMPORTS = (
 
 
 def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
-    """Return the graph of the study's jobs and their dependencies.
-
-    The main Snakemake process validates the config, inspects the data, and saves a fixed copy of
-    what it found. The Snakemake process inside each cluster job only reads that copy.
-    """
+    """The driver validates and freezes the study. Snakemake inside a cluster job only reads it."""
     with exit_on_user_error():
         cluster.keep_slurm_settings(workflow.is_main_process)
         if not workflow.is_main_process:
@@ -47,8 +43,7 @@ def load_study(workflow: Any, config: Mapping[str, Any]) -> Graph:
         is_real = not workflow.output_settings.dryrun
         check_results_are_ours()
         _share_imports(workflow)
-        # If another process holds Snakemake's locks, change nothing: Snakemake will refuse to
-        # start.
+        # If another process holds Snakemake's locks, change nothing: it will refuse to start.
         is_alone = is_real and not any(Path(".snakemake", "locks").glob("*"))
         try:
             graph = _validated_graph(workflow, config, is_preview=not is_real)
@@ -96,10 +91,10 @@ def _validated_graph(workflow: Any, config: Mapping[str, Any], is_preview: bool)
     for note in unused_entries(valid):
         print(f"note: {note}", file=sys.stderr)
     cluster.let_squeue_see_our_jobs(workflow)
-    # Only a cluster's executor limits the number of jobs, and there the scheduler assigns the GPUs.
-    if not workflow.nodes and (gpus := local_gpus(workflow, valid)):
-        overrules.schedule_by_gpu(workflow, len(gpus))
-    setup = cluster.gpu_setup(workflow, valid)
+    gpus = local_gpus(workflow, valid) if overrules.is_local(workflow) else []
+    if gpus and "gpu" not in workflow.global_resources:  # A profile cannot count a machine's GPUs.
+        workflow.register_resource("gpu", len(gpus))
+    setup = cluster.gpu_setup(workflow, valid, has_local_gpus=bool(gpus))
     graph = Graph(identify(valid, is_preview).model_copy(update={"gpu_setup": setup}))
     for line in recognised(graph.study):
         print(line, file=sys.stderr)

@@ -1,8 +1,8 @@
-"""This module holds each place where we override Snakemake's behaviour, with the reason.
+"""Each place where we override Snakemake's behaviour, with the reason.
 
 Snakemake decides whether to run a job from file times, code and declared outputs. That both misses
-changes and repeats finished work. Expensive outputs are therefore named by a hash of the settings
-that determine them, and we tell Snakemake which ones are done.
+changes and repeats finished work. So costly outputs are named by their specs, and we tell Snakemake
+which ones are done.
 """
 
 import os
@@ -27,7 +27,7 @@ FINAL = "results/receipts/this-work-is-final"
 
 
 class Outputs:
-    """This class makes each job's output file exist exactly when the job is done.
+    """Makes each job's output exist exactly when the job is done.
 
     Snakemake sees only that file. By itself it would not notice when another study fills the cache,
     the cluster deletes old files, or a file is damaged.
@@ -37,10 +37,7 @@ class Outputs:
         self.done: dict[str, bool] = {}  # by output, whether the task was done when first seen
 
     def align(self, goals: Iterable[Task[Spec]]) -> None:
-        """Create or delete the output file of each job in `goals`, to show whether it is done.
-
-        The same is done for the jobs that the unfinished ones depend on.
-        """
+        """Create or delete the output of each goal, and of all that the unfinished ones need."""
         for task, is_done in walk(goal for goal in goals if goal.output not in self.done):
             if task.output not in self.done:
                 self.done[task.output] = is_done
@@ -54,10 +51,7 @@ class Outputs:
 
 
 class DryRunOutputs(Outputs):
-    """This class makes Snakemake see which jobs are done in a dry run, without changing any file.
-
-    It patches Snakemake's file checks, so that output files only appear to be created or deleted.
-    """
+    """Patches Snakemake's file checks, so that outputs only appear to be created or deleted."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,19 +92,12 @@ class DryRunOutputs(Outputs):
 
 
 def hide_config_files(workflow: Any) -> None:
-    """Stop Snakemake from passing the config files to cluster jobs.
-
-    The files may have been edited or deleted by the time a queued job starts.
-    """
+    """Keep them from cluster jobs. They may be edited or deleted before a queued job starts."""
     workflow.config_settings.configfiles = []
 
 
 def inherit_gpu_resources(workflow: Any) -> None:
-    """Give default resources to each kind of GPU job that the user's SLURM profile does not list.
-
-    A profile lists the kinds of job (Snakemake rules) by name, so a profile that was copied from an
-    earlier release lacks the newer ones. Each of those gets the resources of a similar rule.
-    """
+    """Give each GPU rule that the profile omits the resources of the rule that it is `like`."""
     settings = workflow.resource_settings
     settings.overwrite_resources = with_every_gpu_rule(settings.overwrite_resources)
     threads = dict(settings.overwrite_threads)
@@ -121,20 +108,22 @@ def inherit_gpu_resources(workflow: Any) -> None:
         vars(settings).pop(cached, None)
 
 
-def schedule_by_gpu(workflow: Any, gpus: int) -> None:
-    """Make every GPU job ask for one GPU, and let only as many run at once as there are GPUs.
+def is_local(workflow: Any) -> bool:
+    """Return whether this is the driver of jobs on its own machine. Only a cluster has `nodes`."""
+    return bool(workflow.is_main_process and not workflow.nodes)
 
-    A profile cannot count a machine's GPUs, and a study may run with no profile at all.
+
+def leave_gpus_to_the_profile(workflow: Any) -> None:
+    """On a cluster, replace each rule's `gpu=1` by what the profile says, which may be nothing.
+
+    Otherwise it would be sent beside a profile's `gres`, or to a cluster that has no GPUs.
     """
-    settings = workflow.resource_settings
-    by_rule = dict(settings.overwrite_resources)
-    for rule in GPU_RULES:
-        own = {name: getattr(value, "raw", value) for name, value in by_rule.get(rule, {}).items()}
-        by_rule[rule] = {"gpu": 1} | own
-    settings.overwrite_resources = by_rule
-    vars(settings).pop("_parsed_overwrite_resources", None)
-    if "gpu" not in workflow.global_resources:
-        workflow.register_resource("gpu", gpus)
+    if not is_local(workflow):
+        settings = workflow.resource_settings
+        for name in GPU_RULES:
+            if "gpu" not in settings.overwrite_resources.get(name, {}):
+                default = dict(settings._parsed_default_resources).get("gpu")
+                workflow.get_rule(name).resources["gpu"] = default
 
 
 def prioritise(workflow: Any, rule: str) -> None:
@@ -166,15 +155,3 @@ def shell_prefix(workflow: Any, study: Study) -> str:
         SHAPEBIAS_PYTHON="python", SHAPEBIAS_CODE=str(launch.isolated_package_folder())
     )
     return 'set -euo pipefail; export PYTHONPATH="$SHAPEBIAS_CODE"; '
-
-
-def drop_default_rate_limit(scheduler: Any) -> None:
-    """Remove Snakemake's default limit on jobs per second, but keep any limit that the user set.
-
-    Under a limit, each finished job leaves a thread that wakes the scheduler every second, and a
-    hundred such threads use a quarter of a core. Snakemake has no flag to turn the limit off, and
-    our jobs never reach the default one.
-    """
-    limit = scheduler.job_rate_limiter
-    if limit and (limit.max_jobs, limit.timespan) == (100, 1):
-        scheduler.job_rate_limiter = None

@@ -1,8 +1,7 @@
-"""This module decides which training runs share one cluster job.
+"""The choice of which training runs share one cluster job.
 
-Snakemake deletes all outputs of a failed job, so such a job does not declare the `run.json` of its
-runs as outputs. Instead, a small local job collects each `run.json` afterwards. If one is missing,
-only that run fails.
+Snakemake deletes all outputs of a failed job, so such a job does not declare the records of its
+runs. A small local job collects each afterwards, and if one is missing, only that run fails.
 """
 
 import uuid
@@ -20,15 +19,10 @@ from shapebias.study.tasks import Task, outputs, walk
 class SharedJobs:
     def __init__(self, graph: Graph, is_dry_run: bool) -> None:
         self.graph, self.is_dry_run, self.driver = graph, is_dry_run, uuid.uuid4().hex
-        # This maps a run's output to its shared job's output, or to None if the run has its own
-        # job.
-        self.job_of: dict[str, str | None] = {}
+        self.job_of: dict[str, str | None] = {}  # By a run's output. None if it trains alone.
 
     def assign(self, goals: Iterable[Task[Spec]]) -> None:
-        """Divide the unfinished training runs that `goals` need into groups, one per cluster job.
-
-        Runs are sorted by dataset and training method, so that a group can share decoded images.
-        """
+        """Group the unfinished runs by dataset and regime, so that they share decoded images."""
         if (most := self.graph.study.config.speed.runs_per_job) == 1:
             return
         tasks = walk(goal for goal in goals if goal.output not in self.job_of)

@@ -1,1 +1,1 @@
-"""These modules check a SLURM profile, and follow a study's jobs in the queue."""
+"""Checking a SLURM profile, and following a study's jobs in the queue."""

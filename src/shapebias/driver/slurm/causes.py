@@ -1,4 +1,4 @@
-"""This module explains in one line why a job failed."""
+"""One line on why a job failed."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -27,11 +27,7 @@ class Failure(NamedTuple):
 def explain(
     task: Task[Spec], job: Note | None, driver: Note | None, seen: queue.Job | None
 ) -> Failure:
-    """Return the cause of a job's failure, and the log file to look at.
-
-    The evidence is the status note that the job wrote (`job`), the note that the main Snakemake
-    process wrote (`driver`), and the job's entry in the SLURM queue (`seen`). Any may be None.
-    """
+    """Return the cause from the notes of the job and the driver, and from SLURM's queue and log."""
     if driver and driver["refusal"]:
         return Failure(f"not submitted: {driver['refusal']}", None)
     slurm_id = (driver or {}).get("slurm_id") or (job or {}).get("slurm_id") or (seen and seen.id)

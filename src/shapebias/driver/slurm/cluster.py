@@ -1,4 +1,4 @@
-"""This module sets up the environment for SLURM's commands, and reads jobs' resource requests."""
+"""The environment for SLURM's commands, and the resources that jobs request."""
 
 import os
 import shutil
@@ -11,7 +11,7 @@ from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import atomic
 from shapebias.common.hashing import digest
 from shapebias.data.io.trees import signature
-from shapebias.driver.slurm.profile import CLUSTER_KEYS, CLUSTER_RULES
+from shapebias.driver.slurm.profile import CLUSTER_KEYS, CLUSTER_RULES, requests_gpu
 from shapebias.spec.config.study_file import Config
 from shapebias.spec.paths import STATE
 
@@ -47,26 +47,19 @@ def keep_slurm_settings(is_driver: bool) -> None:
 
 
 def requests_of(workflow: Any, rule: str) -> dict[str, str]:
-    """Return the resources that the SLURM profile requests for one kind of job (a Snakemake rule).
-
-    The values are strings, and any expressions in them are not evaluated.
-    """
+    """Return the resources that the profile requests for a rule, with expressions unevaluated."""
     settings = workflow.resource_settings
     given = {**(settings.default_resources or {}), **settings.overwrite_resources.get(rule, {})}
     return {name: str(getattr(value, "raw", value)).strip("'\"") for name, value in given.items()}
 
 
 def let_squeue_see_our_jobs(workflow: Any) -> None:
-    """Set environment variables so that `squeue` lists all of the study's jobs.
-
-    Snakemake's SLURM plugin calls `squeue` without --all or --clusters, and keeps waiting for any
-    job that is not listed. Raise an error if the profile names several clusters.
-    """
+    """The plugin calls `squeue` without --all or --clusters, and waits for any job not listed."""
     # The user's own `squeue` filters could hide jobs.
     for name in [name for name in os.environ if name.startswith("SQUEUE_")]:
         del os.environ[name]
     os.environ["SQUEUE_ALL"] = "1"
-    clusters = {cluster_in(requests_of(workflow, rule)) for rule in CLUSTER_RULES}
+    clusters = {_cluster_in(requests_of(workflow, rule)) for rule in CLUSTER_RULES}
     if len(clusters) > 1:
         named = first_few(cluster or "the default" for cluster in clusters)
         raise UserError(
@@ -77,24 +70,20 @@ def let_squeue_see_our_jobs(workflow: Any) -> None:
         os.environ["SLURM_CLUSTERS"] = cluster
 
 
-def cluster_in(requests: Mapping[str, str]) -> str:
+def _cluster_in(requests: Mapping[str, str]) -> str:
     return next((requests[key] for key in CLUSTER_KEYS if key in requests), "")
 
 
 def asks_for_gpu(workflow: Any) -> bool:
-    """Return whether training jobs request a GPU."""
+    return requests_gpu(requests_of(workflow, "train"))
+
+
+def gpu_setup(workflow: Any, config: Config, has_local_gpus: bool = False) -> str | None:
+    """Return a hash of what decides whether jobs can use their GPU, or None if they use none."""
     requests = requests_of(workflow, "train")
-    return requests.get("gpu", "0") != "0" or "gpu" in requests.get("gres", "")
-
-
-def gpu_setup(workflow: Any, config: Config) -> str | None:
-    """Return a hash of the installed software and of the kind of GPU that jobs request.
-
-    These decide whether jobs can use their GPU. Return None if training jobs use the CPU or do not
-    request a GPU.
-    """
-    requests = requests_of(workflow, "train")
-    if config.train.device == "cpu" or not asks_for_gpu(workflow):
+    if has_local_gpus:
+        requests.setdefault("gpu", "1")
+    if config.train.device == "cpu" or not requests_gpu(requests):
         return None
     methods = sorted(method.name for method in workflow.deployment_settings.deployment_method)
     # A login node has no NVIDIA driver, so conda would otherwise choose a CPU build.

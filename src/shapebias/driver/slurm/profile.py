@@ -1,7 +1,4 @@
-"""This module checks a SLURM profile for settings that Snakemake ignores or SLURM rejects.
-
-The profile is the config file that says which resources each kind of job requests.
-"""
+"""Checks of a SLURM profile, for settings that Snakemake ignores or SLURM rejects."""
 
 import json
 import re
@@ -38,31 +35,28 @@ MIN_JOB_AGE = 180  # the longest that Snakemake's SLURM plugin waits between pol
 
 
 def with_every_gpu_rule(set_resources: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a SLURM profile's resources for each kind of job, with missing GPU jobs filled in.
-
-    A kind of job is a Snakemake rule. A GPU rule that the profile omits gets the resources of a
-    similar rule.
-    """
+    """Give each GPU rule that `set_resources` omits those of the rule that it is `like`."""
     borrowed = {rule: set_resources.get(STAGES[rule].like) for rule in GPU_RULES}
     return {rule: given for rule, given in borrowed.items() if given} | dict(set_resources)
+
+
+def requests_gpu(resources: Mapping[str, Any]) -> bool:
+    return str(resources.get("gpu") or 0) != "0" or "gpu" in str(resources.get("gres"))
 
 
 def is_in_use(folder: Path) -> bool:
     """Return whether this machine has SLURM, or the user has filled in the SLURM profile."""
     text = (folder / "config.yaml").read_text(encoding="utf-8", errors="replace")
-    return bool(
-        shutil.which("sbatch") or re.search(rf"(?m)^[^#\n]*\b({'|'.join(NAME_KEYS)}):", text)
-    )
+    is_filled_in = re.search(rf"(?m)^[^#\n]*\b({'|'.join(NAME_KEYS)}):", text)
+    return bool(shutil.which("sbatch") or is_filled_in)
 
 
 def check_profile(folder: Path) -> tuple[list[str], list[str]]:
     """Return the problems in a SLURM profile, and notes on what could not be checked."""
     profile = read_study_file(folder / "config.yaml")
     if profile.get("executor", "local") == "local":
-        gpus = visible_gpus()
-        return [], [
-            f"Jobs will share the GPUs {', '.join(gpus)}." if gpus else "No GPU was found here."
-        ]
+        gpus = ", ".join(visible_gpus())
+        return [], [f"Jobs will share the GPUs {gpus}." if gpus else "No GPU was found here."]
     sections = {key: profile.get(key) or {} for key in ("default-resources", "set-resources")}
     if not all(isinstance(section, Mapping) for section in sections.values()):
         return [], ["The profile's resources are not written as mappings, and were not checked."]
@@ -107,7 +101,7 @@ def _check(rule: str, resources: Mapping[str, Any]) -> Iterator[str]:
         yield "Snakemake rejects a hyphen in gpu_model. Select that GPU with `constraint`."
     if re.search(r"--(gres|qos)\b", str(resources.get("slurm_extra", ""))):
         yield "slurm_extra must not contain --gres or --qos. Use the resources `gres` and `qos`."
-    if rule in GPU_RULES and not (resources.get("gpu") or "gpu" in str(resources.get("gres"))):
+    if rule in GPU_RULES and not requests_gpu(resources):
         yield f"The rule {rule} needs a GPU, but the profile does not request one."
 
 

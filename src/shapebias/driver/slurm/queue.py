@@ -1,4 +1,4 @@
-"""This module finds a study's jobs in the SLURM queue, by the folder that their logs go to."""
+"""A study's jobs in the SLURM queue, which are found by the folder that their logs go to."""
 
 import os
 import shutil
@@ -30,7 +30,8 @@ class Job(NamedTuple):
     reason: str = "None"
 
     def __str__(self) -> str:
-        return f"{self.id} ({self.state}{f', {self.reason}' * (self.reason != 'None')})"
+        reason = "" if self.reason == "None" else f", {self.reason}"
+        return f"{self.id} ({self.state}{reason})"
 
     @property
     def is_live(self) -> bool:
@@ -43,7 +44,6 @@ def log_folder(task: Task[Spec]) -> str:
 
 
 def slurm(*command: str) -> str:
-    """Run a SLURM command and return its output. Raise a `UserError` if it fails or times out."""
     try:
         result = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS
@@ -56,10 +56,7 @@ def slurm(*command: str) -> str:
 
 
 def note_driver() -> None:
-    """Record which user submits this study's jobs, and to which cluster.
-
-    Later queries of the SLURM queue then ask only about the recorded users and clusters.
-    """
+    """Record who submits this study's jobs to which cluster. Queries ask only about those."""
     lines = {*_drivers(), (str(os.getuid()), os.environ.get("SLURM_CLUSTERS", ""))}
     write_text(USED_SLURM, "".join(f"{user} {cluster}\n" for user, cluster in sorted(lines)))
 
@@ -73,13 +70,10 @@ def _drivers() -> set[tuple[str, str]]:
 
 
 def jobs(ids: Collection[str] = ()) -> list[Job]:
-    """Return the study's active and recently ended SLURM jobs, oldest first.
-
-    A job whose ID is in `ids` is included even if its log is outside the study's folder.
-    """
+    """Return the study's active and recently ended jobs, and any with these IDs, oldest first."""
     ours, found = f"{LOGS.resolve()}/", []
     for user, cluster in sorted(_drivers()) if shutil.which("squeue") else ():
-        whose = [f"--user={user}", *[f"--clusters={cluster}"] * bool(cluster)]
+        whose = [f"--user={user}", f"--clusters={cluster}"] if cluster else [f"--user={user}"]
         listing = slurm("squeue", "-h", "--all", *whose, "-t", "all", "-Si", "-O", COLUMNS)
         rows = (line.split("|", 3) for line in listing.splitlines() if line.count("|") > 2)
         found += [
@@ -91,11 +85,7 @@ def jobs(ids: Collection[str] = ()) -> list[Job]:
 
 
 def wait_for_earlier_jobs() -> None:
-    """Wait until all SLURM jobs from an earlier start of this study have ended.
-
-    Jobs keep running when the Snakemake process that submitted them is killed, and a new process
-    would submit them a second time.
-    """
+    """Jobs outlive a driver that is killed, and a new one would submit them a second time."""
     reported, said_at, pause = 0, 0.0, 1
     while live := [job for job in jobs() if job.is_live]:
         if len(live) != reported or time.monotonic() - said_at > REMINDER_SECONDS:

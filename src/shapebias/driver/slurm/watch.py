@@ -1,4 +1,4 @@
-"""This module ensures that every wait for a SLURM job either ends or is explained to the user.
+"""A watch that ends or explains every wait for a SLURM job.
 
 Snakemake's SLURM plugin waits forever for a job that `squeue` does not list, and for a job that was
 preempted or lost its node and is not requeued. When its own `squeue` call fails, the plugin also
@@ -19,8 +19,6 @@ ORDINARY_REASONS = ("None", "Priority", "Resources", "BeginTime")
 
 
 class Watch:
-    """This class polls the SLURM queue for jobs that are lost, preempted or held back."""
-
     def __init__(self) -> None:
         self._looked_at = self._reminded_at = time.monotonic()
         self._unseen_since: dict[str, float] = {}
@@ -40,9 +38,7 @@ class Watch:
         except UserError as error:  # SLURM's controller may be busy or restarting.
             self._remind(f"SLURM is not responding. The driver keeps waiting: {error}", now)
             return {}
-        self._unseen_since = {
-            key: self._unseen_since.get(key, now) for key in waited_for - listed.keys()
-        }
+        self._unseen_since = {k: self._unseen_since.get(k, now) for k in waited_for - listed.keys()}
         ended = {k: "LOST" for k, since in self._unseen_since.items() if now - since > LOST_SECONDS}
         for job in listed.values():
             if job.state == "NODE_FAIL" or (job.state == "PREEMPTED" and not _requeue(job)):
@@ -50,12 +46,11 @@ class Watch:
             elif job.state == "PENDING" and job.reason not in (*ORDINARY_REASONS, *self._told):
                 self._told.add(job.reason)
                 _say(f"SLURM is holding job {job}. If it can never start, cancel it with scancel.")
-        if not any(job.state == "RUNNING" for job in listed.values()):
-            self._remind(
-                f"No job is running. Waiting for {first_few(map(str, listed.values()))}.", now
-            )
-        else:
+        if any(job.state == "RUNNING" for job in listed.values()):
             self._reminded_at = now
+        else:
+            waiting = first_few(map(str, listed.values()))
+            self._remind(f"No job is running. Waiting for {waiting}.", now)
         return ended
 
     def _remind(self, text: str, now: float) -> None:
@@ -69,10 +64,7 @@ def _say(text: str) -> None:
 
 
 def _requeue(job: queue.Job) -> bool:
-    """Try to requeue a preempted job, and return whether that worked.
-
-    Some partitions cancel the jobs that they preempt. Requeueing uses none of the job's retries.
-    """
+    """Some partitions cancel the jobs that they preempt. Requeueing uses none of their retries."""
     try:
         queue.slurm("scontrol", "requeue", job.id)
     except UserError:
@@ -81,13 +73,9 @@ def _requeue(job: queue.Job) -> bool:
 
 
 def watch(executor: Any) -> None:
-    """Patch Snakemake's SLURM executor to fail any job that it would wait for forever.
-
-    Snakemake then retries that job like any other failed one.
-    """
+    """Patch the executor to fail, and so retry, any job that it would wait for forever."""
     queue.note_driver()
     check, watcher = executor.check_active_jobs, Watch()
-
     reported: set[int] = set()
 
     def noting(report: Callable[..., None]) -> Callable[..., None]:

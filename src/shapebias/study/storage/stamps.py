@@ -1,67 +1,62 @@
-"""This module writes stamps, which are files that show whether report files are up to date.
+"""Stamps of the tables, the example images and the manifests.
 
-The tables, example images and lists of each image's split (manifests) keep their paths when the
-study changes. Snakemake notices such a change only while its own metadata survives. So each also
-gets a stamp, which is named by a hash of the study's settings. After a change the expected stamp is
-missing, and Snakemake makes the files again. A stamp holds the checksums of those files.
+These files keep their paths when the study changes, and Snakemake notices such a change only while
+its own metadata survives. After a change the expected stamp is missing, so it makes them again.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from shapebias import __version__
 from shapebias.common.digests import Problem, digests_of, problems_in
 from shapebias.common.files import recording_writes, write_json
 from shapebias.common.hashing import digest
 from shapebias.spec import paths
+from shapebias.spec.config.fields import merge
+from shapebias.spec.frozen import Study
 from shapebias.study.graph import Graph
 from shapebias.study.storage.damage import read_if_intact
 
 FORMAT = 1
+# No stamp covers these parts of the frozen study, which say where it runs and how far it has got.
+MACHINE: dict[str, Any] = {
+    "config": dict.fromkeys(("cache", "container", "local_disk", "speed"), True)
+    | {"train": {"device": True}},
+    "gpu_setup": True,
+    "provisional": True,
+}
+# Only the tables' stamp covers these, so that a wider search repeats no check of the images.
+AXES = ("learning_rates", "weight_decay", "gamma", "dann_lambda", "seeds")
+SEARCH = {"config": {"search": True, "grid": dict.fromkeys(AXES, True)}}
+
+
+@lru_cache(maxsize=4)
+def _digest(graph: Graph, is_of_tables: bool) -> str:
+    # The driver must get the same text as a job, which reads the study from its file.
+    study = Study.model_validate_json(graph.study.model_dump_json())
+    text = study.model_dump_json(exclude=MACHINE if is_of_tables else merge(MACHINE, SEARCH))
+    # The jobs' names also hold the version of each kind of job.
+    jobs = [task.output for task in (*graph.packs.values(), *graph.stylized.values())]
+    if is_of_tables:
+        jobs += map(graph.cell_digest, graph.cells)
+    return digest(__version__, text, jobs)[:16]
 
 
 def stamp(graph: Graph, product: str, part: str = "all") -> str:
-    """Return the path of the file (stamp) whose existence shows that some results are up to date.
-
-    `product` says which results: "tables", "examples" (example images) or "manifest" (the list of
-    each image's split). The file is named by a hash of all that they depend on.
-    """
-    study = graph.study
-    facts: list[object] = [task.output for task in graph.packs.values()]
-    facts += [study.split(name).digest for name in study.datasets]
-    if product != "examples":
-        facts += [__version__, study.config.train.image_size, study.tables]
-        facts += [study.config.datasets[name].augmentation.plain_crop for name in study.datasets]
-    if product != "manifest":
-        facts += [
-            __version__,
-            study.config.train.framing,
-            study.config.train.image_size,
-            study.stylizer(),
-            [task.spec.digest for task in graph.stylized.values()],
-        ]
-        facts += [images.title for images in study.datasets.values()]
-        facts += [weights.title for weights in study.models.values()]
-    if product == "tables":
-        facts += [graph.cell_digest(cell) for cell in graph.cells]
-        facts += [[study.config.datasets[name].metric for name in study.datasets]]
-        facts += [study.config.datasets[name].good_enough.model_dump() for name in study.datasets]
-    return f"results/receipts/{product}/{part}/{digest(*facts)[:16]}.stamp"
+    """Return the path of the stamp of `product`: "tables", "examples" or "manifest"."""
+    return f"results/receipts/{product}/{part}/{_digest(graph, product == 'tables')}.stamp"
 
 
 def is_current(graph: Graph, product: str, part: str = "all") -> bool:
-    """Return whether the tables, example images or list of splits match the current settings."""
     return Path(stamp(graph, product, part)).exists()
 
 
 @contextmanager
 def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True) -> Iterator[None]:
-    """Mark the result files that the `with` block writes as up to date for the current settings.
-
-    The mark is a stamp, which is a file that lists their checksums. Old stamps of these results are
-    deleted first. The new stamp is written after the block, unless `complete` is false.
-    """
+    """Delete a product's stamps, and stamp the files that the block writes if it is `complete`."""
     path = Path(stamp(graph, product, part))
     for earlier in path.parent.glob("*.stamp"):
         earlier.unlink()
@@ -72,17 +67,10 @@ def stamped(graph: Graph, product: str, part: str = "all", complete: bool = True
         write_json(path, {"format": FORMAT, "digests": digests_of(Path(), sorted(names))})
 
 
-def all_stamps() -> list[Path]:
-    return sorted(paths.RESULTS.glob("receipts/*/*/*.stamp"))
-
-
-def problems_under(path: Path) -> Iterator[Problem]:
-    """Yield a problem for each result file that is missing or has changed since it was written.
-
-    `path` is the stamp file that lists those results with their checksums.
-    """
-    if path.stat().st_size:  # An empty stamp lists no files.
-        record = read_if_intact(path)
-        yield from (
-            problems_in(Path(), record["digests"]) if record else [Problem(path, "is damaged")]
-        )
+def problems() -> Iterator[tuple[Path, Problem]]:
+    """Yield each stamped file that is missing or has changed, after the path of its stamp."""
+    for path in sorted(paths.RESULTS.glob("receipts/*/*/*.stamp")):
+        if record := read_if_intact(path):
+            yield from ((path, problem) for problem in problems_in(Path(), record["digests"]))
+        elif path.stat().st_size:  # The stamps of release 0.1 are empty.
+            yield path, Problem(path, "is damaged")

@@ -52,9 +52,7 @@ def in_runs() -> Iterator[Finding]:
 
 def in_results(graph: Graph) -> Iterator[Finding]:
     """Yield each missing or damaged result that can be remade without training, with advice."""
-    problems = [
-        problem for stamp in stamps.all_stamps() for problem in stamps.problems_under(stamp)
-    ]
+    problems = [problem for _, problem in stamps.problems()]
     for task in (task for task in graph.goals if not task.is_costly):
         if record := task.record():
             problems += task.problems(record)
