@@ -54,8 +54,7 @@ test-container: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest -m long $(CONTAINER)
 
 bench: install
-	@test -n "$$DEMO_DATA" || { echo 'Give a folder of photos: make bench DATA=photos'; exit 2; }
-	for name in stylize loader train online views; do $(BIN)/python benchmarks/$$name.py "$$DEMO_DATA" || exit; done
-	$(BIN)/python benchmarks/wait_policy.py
+	@test -n "$$DEMO_DATA" || { echo 'Give a folder of labelled photos: make bench DATA=photos'; exit 2; }
+	for name in commands stylize loader train; do $(BIN)/python benchmarks/$$name.py "$$DEMO_DATA" || exit; done
 	$(BIN)/python benchmarks/large_study.py
 	$(BIN)/python benchmarks/large_dataset.py

@@ -1,7 +1,4 @@
-"""This module holds the options, timing and reporting that the speed benchmarks share.
-
-The benchmarks that use it need neither Snakemake nor a network.
-"""
+"""The options, timing and output of the benchmarks that need neither Snakemake nor a network."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""This module gives the benchmarks the same images through our loader and a plain PyTorch one.
+"""The same images through our loader and a plain PyTorch one.
 
 Both loaders apply the paper's augmentation for Dogs vs. Cats.
 """
@@ -38,10 +38,7 @@ RECIPE = [
 
 
 class Files(Dataset):
-    """This dataset reads image files as torchvision's ImageFolder does.
-
-    The labels simply alternate, as speed does not depend on them.
-    """
+    """Reads files as torchvision's ImageFolder does. The labels alternate."""
 
     def __init__(self, paths: list[Path], steps: list) -> None:
         self.paths, self.transform = paths, transforms.Compose([*steps, *FINISH])
