@@ -1,6 +1,5 @@
 """The `shapebias` command."""
 
-import gc
 import logging
 from functools import partial
 from typing import Annotated
@@ -21,7 +20,7 @@ from shapebias.commands import (
 )
 from shapebias.commands.arguments import Command
 from shapebias.common.errors import exit_on_user_error
-from shapebias.common.parallel import let_waiting_threads_sleep
+from shapebias.common.parallel import collect_garbage_rarely, let_waiting_threads_sleep
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -62,8 +61,7 @@ def _root(
 
 
 def main() -> None:
-    # Collect garbage rarely, because a large study has many small objects that all stay in use.
-    gc.set_threshold(50_000)
+    collect_garbage_rarely()
     let_waiting_threads_sleep()
     log = logging.getLogger("shapebias")
     log.handlers, log.propagate = [logging.StreamHandler()], False

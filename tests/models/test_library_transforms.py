@@ -68,5 +68,5 @@ def test_a_transform_that_standardises_each_image_is_refused():
         pixels = torchvision.transforms.functional.to_tensor(image.resize((32, 32)))
         return pixels - pixels.mean()
 
-    with pytest.raises(UserError, match="more to an image's colours"):
+    with pytest.raises(UserError, match="colours"):
         preprocessing_of(standardised, "The transform")

@@ -57,7 +57,7 @@ def test_a_capture_that_breaks_the_device_is_not_tried_again(monkeypatch, tmp_pa
     with pytest.raises(RestartNeeded):
         runner.try_capture(IMAGES, tmp_path)
     runner.try_capture(IMAGES, tmp_path)
-    assert runner.reason.endswith("ended its job: the capture failed: an illegal memory access")
+    assert runner.reason.endswith("illegal memory access")
 
 
 def test_a_failed_capture_gives_the_stream_back(monkeypatch):

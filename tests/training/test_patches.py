@@ -9,7 +9,7 @@ from shapebias.models import classifier
 
 def test_a_size_that_the_patches_do_not_divide_is_refused():
     model = classifier.pretrained("vit_small_patch14_dinov2.lvd142m", None, 2, 0)
-    with pytest.raises(UserError, match=r"bottom 8 px\. Use 56 or 70"):
+    with pytest.raises(UserError, match=r"8 px.* 56 or 70"):
         classifier.check_runs(model, 64)
     classifier.check_runs(model, 70)
 

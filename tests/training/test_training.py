@@ -18,6 +18,7 @@ from shapebias.data.loading.batches import Batch, Subset
 from shapebias.data.transforms.framing import Framing
 from shapebias.jobs import inputs as job_inputs
 from shapebias.models import classifier
+from shapebias.models.libraries import library_of
 from shapebias.models.trained import load_trained
 from shapebias.models.weight_files import read_state
 from shapebias.spec import records
@@ -146,7 +147,7 @@ def test_bug_5_inputs_are_normalised_as_the_weights_expect(architecture, tmp_pat
 
 
 def test_timm_models_bring_their_own_normalisation():
-    assert classifier.expected_normalisation("inception_v3.tf_in1k").mean == (0.5, 0.5, 0.5)
+    assert library_of("inception_v3.tf_in1k").normalisation().mean == (0.5, 0.5, 0.5)
 
 
 def test_patience_stops_a_run_and_milestones_decay_learning_rates(parts, tmp_path, monkeypatch):
@@ -203,7 +204,7 @@ def test_equal_logits_are_not_correct_for_every_class():
 
 
 def test_weights_of_another_network_are_refused(inputs):
-    with pytest.raises(UserError, match="not weights for resnet34: they lack layer1"):
+    with pytest.raises(UserError, match="resnet34.* lack layer1"):
         classifier.pretrained("resnet34", read_state(inputs / "resnet18.pth"), 2, seed=0)
 
 

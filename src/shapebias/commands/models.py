@@ -1,4 +1,4 @@
-"""These commands classify images with a model that a study trained, or export that model."""
+"""The commands `predict` and `export`."""
 
 import contextlib
 import csv
@@ -146,17 +146,16 @@ def export(
     if onnx:
         onnx_file.check_libraries()
     model = trained.load(run)
-    if not (record := records.read_record(model.folder / records.RUN)):
+    record = records.read_record(model.folder / records.RUN)
+    if not record:
         raise UserError(f"{run} is an exported model already.")
     spec = records.fitted_spec_of(record)
     with folder.new_folder(directory) as draft:
         images = _images_to_check(model, check_on) if onnx else None
         familiarity = with_safeguards(model, choose_device("cpu"))
         check = None if images is None else onnx_file.write_onnx(model, draft, images)
-        training, results = (
-            caption_of(spec.regime, spec.views),
-            card_results(model.folder, spec.seed),
-        )
+        training = caption_of(spec.regime, spec.views)
+        results = card_results(model.folder, spec.seed)
         folder.write_model(model, record, draft, training=training, results=results, onnx=check)
         if familiarity:
             familiarity.write(draft, public=True)

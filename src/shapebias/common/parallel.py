@@ -3,6 +3,8 @@
 Threads give a speed-up because Pillow and PyTorch release Python's global interpreter lock.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections import deque
@@ -35,6 +37,12 @@ def let_waiting_threads_sleep() -> None:
     shows.
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def collect_garbage_rarely() -> None:
+    """Save the time of searching the libraries' and a study's objects, which all stay in use."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def ordered_map(

@@ -1,7 +1,4 @@
-"""Pack a set of images into a few large Arrow files, with an index that lists them.
-
-Images are stored byte for byte, except for the scientific formats that are converted to 8-bit RGB.
-"""
+"""Packs a set into shards and an index: byte for byte, but scientific formats as 8-bit RGB."""
 
 import hashlib
 import logging
@@ -27,9 +24,10 @@ def pack(files: Files, folder: Path) -> None:
     samples, found = {sample.path: sample for sample in files.images.samples}, files.images.found
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, bytes]:
-        sample = samples[file[0]]
+        sample, read = samples[file[0]], file[1]
         try:
-            if hashlib.sha256(data := file[1]()).hexdigest() != sample.sha256:
+            data = read()
+            if hashlib.sha256(data).hexdigest() != sample.sha256:
                 raise UnreadableImage("it has changed since the study started")
             return sample.id, rescaled(data, files.conversion)
         except UnreadableImage as error:

@@ -1,7 +1,6 @@
 """The Snakefile's Python logic. It never imports Snakemake itself."""
 
 import atexit
-import gc
 import inspect
 import logging
 import os
@@ -17,6 +16,7 @@ from shapebias.common import forkserver
 from shapebias.common.digests import MISSING, warn_once
 from shapebias.common.errors import UserError, exit_on_user_error
 from shapebias.common.hardware.sharing import OFFERED
+from shapebias.common.parallel import collect_garbage_rarely
 from shapebias.driver import launch, overrules
 from shapebias.driver.loading import load_study, local_gpus
 from shapebias.driver.planning.costs import work_of
@@ -70,8 +70,7 @@ class Driver:
     """Loads the study, and tells the Snakefile which files to build and what they need."""
 
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        # Collect garbage rarely, because a large DAG has many small objects that all stay in use.
-        gc.set_threshold(50_000)
+        collect_garbage_rarely()
         self.workflow = workflow
         overrules.inherit_gpu_resources(workflow)
         self.graph = graph = load_study(workflow, config)

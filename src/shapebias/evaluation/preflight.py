@@ -34,7 +34,7 @@ def check_weights(weights: Weights, image_size: int) -> None:
     spec, architecture, path = weights.spec, weights.spec.architecture, weights.path
     if weights.key.startswith(("models.", "judge.", "partner.")):
         state = read_state(path) if path else None
-        model = classifier.pretrained(architecture, state, 2, 0, spec.config)
+        model = classifier.pretrained(architecture, state, 2, None, spec.config)
         classifier.check_runs(model, image_size)
     elif path:
         resolve_name(f"shapebias.style.{PARTS[architecture].load}")(path)

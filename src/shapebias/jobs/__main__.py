@@ -4,7 +4,7 @@ import os
 import sys
 
 from shapebias.common import forkserver
-from shapebias.common.parallel import let_waiting_threads_sleep
+from shapebias.common.parallel import collect_garbage_rarely, let_waiting_threads_sleep
 from shapebias.jobs import START_AGAIN
 
 
@@ -13,7 +13,9 @@ def main(output: str, is_own_process: bool = False) -> int:
 
 
 if __name__ == "__main__":
+    collect_garbage_rarely()
     let_waiting_threads_sleep()
-    if (code := main(sys.argv[1], is_own_process=True)) == START_AGAIN:
+    code = main(sys.argv[1], is_own_process=True)
+    if code == START_AGAIN:
         os.execv(sys.executable, sys.orig_argv)
     sys.exit(code)

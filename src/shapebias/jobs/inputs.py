@@ -1,4 +1,4 @@
-"""This module opens a job's inputs, and writes the job's results into the cache."""
+"""Opens a job's inputs, and writes its results into the cache."""
 
 import logging
 import os
@@ -29,10 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def ready(task: CachedTask[S]) -> CachedTask[S]:
-    """Check that an earlier job's files in the cache are intact, and return that job.
-
-    Raise a `UserError` if a file is missing or damaged.
-    """
+    """Return an earlier task, or raise a `UserError` unless its cache entries are intact."""
     if problem := task.problem():
         purged = f"{problem.path} has been purged since the study started"
         what = purged if problem.what == MISSING else problem
@@ -41,7 +38,7 @@ def ready(task: CachedTask[S]) -> CachedTask[S]:
 
 
 def fill(task: CachedTask[Spec], title: str, make: cache.Make) -> None:
-    """Call `make` to write a job's files into the cache, unless an intact copy is there."""
+    """Call `make` to write a task's cache entry, unless an intact one is there."""
     about = {"title": title, "spec": task.spec.model_dump()}
     if cache.fill(task.folder, about, make, entries.problem_in):
         entries.trust(task.folder)
@@ -55,11 +52,7 @@ def open_images(images: ImageSet, source: GetImages | None) -> Tree:
 
 
 def changed(path: Path | None) -> UserError:
-    """Return the error for a user's images that were edited after the study started.
-
-    A folder in the cache is named by a hash of the files as they were at the start, so it must not
-    hold other ones.
-    """
+    """Return the error for images that no longer have the hash that names their cache entry."""
     return UserError(f"{path} has changed since the study started. Run the same command again.")
 
 
@@ -68,7 +61,6 @@ def weights_file(task: FetchWeights) -> Path:
 
 
 def open_domains(task: Train | Predict, domains: Iterable[str]) -> dict[str, Shards]:
-    """Open a job's cached images of each requested kind: `base` (original) or `stylized`."""
     sources = {BASE: task.photos, STYLIZED: task.stylized}
     shards = {}
     for domain in domains:
@@ -99,11 +91,9 @@ def files_of(shards: Shards, samples: Sequence[Sample]) -> dict[str, bytes]:
 
 
 def open_shards(folders: Sequence[Path], local_disk: str | None) -> Shards:
-    """Open the shards (large files of many images) in these cache folders.
+    """Open cache entries, from copies on `local_disk` if that is set.
 
-    If `local_disk` is set, they are first copied there. The copies are deleted as soon as they are
-    memory-mapped, so even a killed job leaves none behind. If copying fails, the shards are read
-    from the cache.
+    The copies are deleted once they are memory-mapped, so even a killed job leaves none behind.
     """
     if local_disk:
         try:

@@ -1,1 +1,1 @@
-"""These modules build, load and export a classifier, whether it is ours or a user's."""
+"""Building, loading and exporting classifiers, ours or a user's."""

@@ -1,4 +1,4 @@
-"""This module finds a network's stages (runs of layers at one resolution), and freezes some."""
+"""A network's stages (runs of layers at one resolution), and how to freeze them."""
 
 import contextlib
 import math
@@ -11,10 +11,7 @@ from shapebias.models.classifier import Classifier
 
 
 def blocks_of(model: Classifier) -> list[nn.Module]:
-    """Return a network's top-level blocks in order.
-
-    A container called `features`, `stages` or `blocks` is replaced by the blocks inside it.
-    """
+    """Return a network's top-level blocks, with its usual containers unpacked."""
     return [
         block
         for name, child in model.net.named_children()
@@ -23,11 +20,7 @@ def blocks_of(model: Classifier) -> list[nn.Module]:
 
 
 def last_block_by_stride(model: Classifier, size: int) -> dict[int, nn.Module]:
-    """Return the last block of a network at each stride, for an input of `size` px.
-
-    The stride is the factor by which a feature map is smaller than the input. In a ResNet, the
-    stride 4 maps to `layer1` and 32 to `layer4`.
-    """
+    """Return the last block at each stride. In a ResNet, 4 gives `layer1` and 32 `layer4`."""
     last: dict[int, nn.Module] = {}
 
     def record_stride(block: nn.Module, _: object, output: object) -> None:
@@ -47,15 +40,11 @@ def last_block_by_stride(model: Classifier, size: int) -> dict[int, nn.Module]:
 
 
 def freeze_stages(model: Classifier, count: int, size: int) -> list[nn.Module]:
-    """Freeze a network's first layers and its first `count` stages, and return the frozen blocks.
-
-    A stage is a group of layers at one resolution, such as a ResNet's `layer1`. The caller must
-    keep the blocks in eval mode, or their batch-norm statistics still change. A count of 0 freezes
-    nothing.
-    """
+    """Freeze the stem and `count` stages. Keep the returned blocks in eval mode, for batch norm."""
     if not count:
         return []
-    if (last := last_block_by_stride(model, size).get(2 ** (count + 1))) is None:
+    last = last_block_by_stride(model, size).get(2 ** (count + 1))
+    if last is None:
         raise UserError(
             f"train.frozen_stages: {model.architecture} has no stage {count} at {size} px."
         )

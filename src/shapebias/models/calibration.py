@@ -1,7 +1,4 @@
-"""Temperature scaling (Guo et al., 2017), which makes a model's confidence match its accuracy.
-
-The logits are divided by one number, the temperature. That changes no prediction.
-"""
+"""Temperature scaling (Guo et al., 2017), which makes confidence match accuracy."""
 
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -10,11 +7,8 @@ from shapebias.spec.calibration import Calibration
 
 
 def best_scale(logits: Tensor, labels: Tensor) -> float:
-    """Return the factor for held-out logits that minimises their cross-entropy.
-
-    The labels are smoothed, so that the factor stays finite if the model makes no mistake.
-    """
-    smoothing = 1 / (len(labels) + 1)
+    """Return the factor for held-out logits that minimises their cross-entropy."""
+    smoothing = 1 / (len(labels) + 1)  # It keeps the factor finite if there is no mistake.
     return min(
         (2 ** (step / 4) for step in range(-12, 33)),
         key=lambda s: float(cross_entropy(s * logits, labels, label_smoothing=smoothing)),

@@ -1,28 +1,28 @@
-"""This module builds torchvision and timm classifiers that normalise their own input."""
+"""Classifiers from torchvision and timm that normalise their own input."""
 
 import json
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
 import torch
-import torchvision
 from torch import Tensor, nn
+from torchvision.models import SqueezeNet
 
 from shapebias.common.errors import UserError, first_line, suggest
 from shapebias.common.hardware.sharing import CONTIGUOUS
 from shapebias.common.hashing import derive_seed
 from shapebias.models.libraries import Timm, Torchvision, library_of
 from shapebias.models.preprocessing import IMAGENET, Normalisation
-from shapebias.models.weight_files import load_all
+from shapebias.models.weight_files import ZeroWeights, load_all
 from shapebias.models.weight_names import renamed_for
 from shapebias.spec.specs import TimmConfig
 
 
 @cache
 def check_name(architecture: str) -> None:
-    """Raise a `UserError` unless torchvision or timm has an architecture of this name."""
     if architecture not in library_of(architecture).names():
         known = [*Torchvision.names(), *Timm.names()]
         raise UserError(
@@ -31,25 +31,8 @@ def check_name(architecture: str) -> None:
         )
 
 
-def expected_normalisation(architecture: str) -> Normalisation:
-    """Return the input normalisation that an architecture's published weights expect."""
-    return library_of(architecture).normalisation()
-
-
-def _network(
-    architecture: str, classes: int, config: TimmConfig | None
-) -> tuple[nn.Module, nn.Linear | nn.Conv2d]:
-    """Return a randomly initialised network with `classes` outputs, and its last layer."""
-    check_name(architecture)
-    options = json.loads(config.arguments) if config else {}
-    net, head = library_of(architecture).network(classes, **options)
-    if not isinstance(head, nn.Linear | nn.Conv2d) or len(head.weight) != classes:
-        raise UserError(f"{architecture} has no single last layer that could be replaced.")
-    return net, head
-
-
 class Classifier(nn.Module):
-    """This network maps RGB images in 0..1 to logits and the pooled features before its head."""
+    """Maps RGB images in 0..1 to logits, and to the pooled features before its head."""
 
     mean: Tensor
     std: Tensor
@@ -58,50 +41,51 @@ class Classifier(nn.Module):
         self,
         architecture: str,
         classes: int,
-        normalisation: Normalisation,
+        normalisation: Normalisation | None = None,  # By default, that of the published weights.
         config: TimmConfig | None = None,
     ) -> None:
         super().__init__()
-        self._wrap(architecture, *_network(architecture, classes, config), normalisation)
+        check_name(architecture)
+        library = library_of(architecture)
+        net, head = library.network(classes, **json.loads(config.arguments if config else "{}"))
+        if not isinstance(head, nn.Linear | nn.Conv2d) or len(head.weight) != classes:
+            raise UserError(f"{architecture} has no single last layer that could be replaced.")
+        if config and not normalisation:
+            normalisation = Normalisation(config.mean, config.std)
+        self._wrap(architecture, net, head, normalisation or library.normalisation())
 
     def _wrap(
-        self,
-        architecture: str,
-        net: nn.Module,
-        head: nn.Linear | nn.Conv2d,
-        normalisation: Normalisation,
+        self, architecture: str, net: nn.Module, head: Any, normalisation: Normalisation
     ) -> None:
         self.architecture, self.normalisation, self.net = architecture, normalisation, net
         self.head_name = next(name for name, m in self.net.named_modules() if m is head)
         is_contiguous = architecture in os.environ.get(CONTIGUOUS, "").split()
         self.memory_format = torch.contiguous_format if is_contiguous else torch.channels_last
-        self.width = head.weight.shape[1]
+        self.width: int = head.weight.shape[1]
         for name, values in (("mean", normalisation.mean), ("std", normalisation.std)):
             self.register_buffer(name, torch.tensor(values).float().view(3, 1, 1), persistent=False)
 
     @property
-    def head(self) -> nn.Module:
+    def head(self) -> Any:
         return self.net.get_submodule(self.head_name)
 
     def resized(self, size: int) -> "Classifier":
-        """Adapt the network in place to inputs of `size` px, and return the classifier."""
+        """Adapt the network in place to inputs of `size` px."""
         library_of(self.architecture).resize(self.net, size)
         return self
 
     @torch.no_grad()
     def set_head(self, weight: Tensor, bias: Tensor) -> None:
         """Make the last layer compute `features @ weight.T + bias`, or that plus a constant."""
-        head: Any = self.head
-        head.weight.copy_(weight.view_as(head.weight))
-        # SqueezeNet has a ReLU after its last layer. A large constant keeps it from clipping the
-        # logits, and changes no probability.
-        head.bias.copy_(bias + 1000 * isinstance(self.net, torchvision.models.SqueezeNet))
+        if isinstance(self.net, SqueezeNet):  # Its last ReLU must not clip the logits.
+            bias = bias + 1000
+        self.head.weight.copy_(weight.view_as(self.head.weight))
+        self.head.bias.copy_(bias)
 
     @torch.no_grad()
     def head_on(self, features: Tensor) -> Tensor:
         """Return the logits of pooled features, for a head that `set_head` has set."""
-        head: Any = self.head
-        logits: Tensor = features @ head.weight.flatten(1).T + head.bias
+        logits: Tensor = features @ self.head.weight.flatten(1).T + self.head.bias
         return logits
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -109,39 +93,27 @@ class Classifier(nn.Module):
         if self.memory_format == torch.contiguous_format:
             images = images.contiguous()
         # SqueezeNet's dropout lies between its features and its last layer.
-        tap = (
-            self.net.classifier
-            if isinstance(self.net, torchvision.models.SqueezeNet)
-            else self.head
-        )
+        tap = self.net.classifier if isinstance(self.net, SqueezeNet) else self.head
         with tap.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             logits = self.net((images - self.mean) / self.std)
         return logits, seen[0].mean(dim=(2, 3)) if seen[0].ndim == 4 else seen[0]
-
-
-def untrained(architecture: str, classes: int, config: TimmConfig | None = None) -> Classifier:
-    """Return a classifier with random weights, and the normalisation of the published ones."""
-    check_name(architecture)
-    scaling = (
-        Normalisation(config.mean, config.std) if config else expected_normalisation(architecture)
-    )
-    return Classifier(architecture, classes, scaling, config)
 
 
 def pretrained(
     architecture: str,
     weights: Mapping[str, Tensor] | None,
     classes: int,
-    seed: int,
+    seed: int | None,
     config: TimmConfig | None = None,
 ) -> Classifier:
-    """Return a classifier with a new head, whose other layers are loaded from `weights`.
+    """Return a classifier with the body in `weights`, if any, and else random values from `seed`.
 
-    Without weights, all layers are random. The random values depend on `seed`, so runs with the
-    same seed start from the same ones.
+    Without a seed those values are zero, which is quicker.
     """
-    torch.manual_seed(derive_seed(seed, "head"))
-    model = untrained(architecture, classes, config)
+    if seed is not None:
+        torch.manual_seed(derive_seed(seed, "head"))
+    with ZeroWeights() if seed is None else nullcontext():
+        model = Classifier(architecture, classes, config=config)
     if weights is None:
         return model
     prefix = f"{model.head_name}."
@@ -154,15 +126,12 @@ def pretrained(
 def with_own_head(
     architecture: str, weights: Mapping[str, Tensor], size: int | None = None
 ) -> Classifier:
-    """Return a trained classifier with as many classes and input channels as its weights have.
-
-    `size` is the input size that it was trained at, which matters for a vision transformer.
-    """
-    check_name(architecture)
-    with torch.random.fork_rng(devices=[]):
+    """Return a classifier, trained at `size` px, with the classes and channels of its weights."""
+    with torch.random.fork_rng(devices=[]), ZeroWeights():
         model = Classifier(architecture, 2, IMAGENET)
         state = renamed_for(model.net.state_dict().keys(), model.head_name, weights)
-        if (classes := len(state.get(f"{model.head_name}.weight", range(2)))) != 2:
+        classes = len(state.get(f"{model.head_name}.weight", range(2)))
+        if classes != 2:
             model = Classifier(architecture, classes, IMAGENET)
     name, first = first_convolution(model.net)
     if first and state.get(f"{name}.weight", first.weight).shape[1] == 1:
@@ -175,21 +144,18 @@ def with_own_head(
 
 
 def first_convolution(net: nn.Module) -> tuple[str, nn.Conv2d | None]:
-    """Return the name of a network's first convolution and that layer, or "" and None."""
     return next(((n, m) for n, m in net.named_modules() if isinstance(m, nn.Conv2d)), ("", None))
 
 
 def check_patches(net: nn.Module, size: int, refusal: str) -> None:
-    """Raise a `UserError` if a patch-based network would ignore the edge of a `size` px image.
-
-    This happens when the size is not a multiple of the patch size and the network does not pad its
-    input. The error's message starts with `refusal`.
-    """
+    """Raise `refusal` if a network's patches would leave out the edge of a `size` px image."""
     name, first = first_convolution(net)
     if not first or first.kernel_size != first.stride or any(first.padding):
         return
     pads = getattr(net.get_submodule(name.rpartition(".")[0]), "dynamic_img_pad", False)
-    if (unseen := size % (patch := first.stride[0])) and not pads:
+    patch = first.stride[0]
+    unseen = size % patch
+    if unseen and not pads:
         raise UserError(
             f"{refusal} {size}: it works on patches of {patch} px, and would never see the right "
             f"and bottom {unseen} px. Use {size - unseen} or {size - unseen + patch}."

@@ -1,4 +1,4 @@
-"""This module opens CLIP with its text encoder, which can embed the names of classes."""
+"""CLIP with its text encoder, which can embed the names of classes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,12 +9,12 @@ from torch import Tensor
 
 from shapebias.common.errors import UserError, first_line
 from shapebias.models import timm_folders
+from shapebias.models.weight_files import ZeroWeights
 
 CONFIG, WEIGHTS = "open_clip_config.json", "open_clip_model.safetensors"
 
 
 def download_clip(repository: str) -> Path:
-    """Return the local folder of a CLIP from the Hugging Face hub, downloading it if necessary."""
     return timm_folders.download(repository, CONFIG, [WEIGHTS])
 
 
@@ -24,18 +24,19 @@ def not_words(names: Iterable[str]) -> list[str]:
 
 
 class Clip:
-    """This holds both encoders of the CLIP that open_clip saved in a folder."""
+    """Both encoders of the CLIP that open_clip saved in a folder."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         import open_clip  # The import is slow, and most models do not need it.
 
         place, self.device = f"local-dir:{folder}", device
         try:
-            self.net, self.transform = open_clip.create_model_from_pretrained(place, device=device)
+            with ZeroWeights():
+                self.net, self.transform = open_clip.create_model_from_pretrained(place)
             self.tokenizer = open_clip.get_tokenizer(place)
         except Exception as error:  # Missing or unsupported files raise many types of error.
             raise UserError(f"open_clip cannot open {folder}: {first_line(error)}") from error
-        self.net.eval()
+        self.net.to(device).eval()
         self.templates = open_clip.SIMPLE_IMAGENET_TEMPLATES
         self._build = open_clip.build_zero_shot_classifier
 

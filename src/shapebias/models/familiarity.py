@@ -1,11 +1,9 @@
-"""This module tells whether an image is unlike those that a model was trained on.
+"""Tells whether an image is unlike those that a model was trained on.
 
-At several depths of the network, it measures the Mahalanobis distance from the image's features to
-the nearest class mean of the training images (Lee et al., 2018). The features are scaled to unit
-length first (Müller and Hein, 2025). Only means and covariances are stored.
-
-Each site whose target images the model was trained on has its own class means and threshold. An
-image is unfamiliar if it is unlike the source and unlike every site.
+At several depths of the network, it measures the Mahalanobis distance from the image's features,
+scaled to unit length (Müller and Hein, 2025), to the nearest class mean (Lee et al., 2018). Each
+site of target images has its own means and threshold. An unfamiliar image is unlike the source and
+unlike every site. Only means and covariances are stored.
 """
 
 import math
@@ -14,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import scipy
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
-from scipy.special import stdtrit
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -34,7 +32,7 @@ FAMILIAR_SHARE = 0.95  # So many of the images from the training distribution ar
 STRIDES = (4, 8, 16)
 FOLDS = 10  # A site has no validation images, so its threshold is cross-validated.
 
-Layers = Sequence[Tensor]  # This holds the pooled features of a batch at each depth.
+Layers = Sequence[Tensor]  # a batch's pooled features at each depth
 
 
 @contextmanager
@@ -52,9 +50,7 @@ def with_layers(
 
     with ExitStack() as hooks:
         for block in (blocks[stride] for stride in STRIDES if stride in blocks):
-            hook = block.register_forward_hook(
-                lambda _, __, out: pooled.append(out.mean(dim=(2, 3)))
-            )
+            hook = block.register_forward_hook(lambda _, __, out: pooled.append(out.mean((2, 3))))
             hooks.enter_context(hook)
         yield run
 
@@ -82,7 +78,7 @@ class Region(NamedTuple):
 
 
 class Familiarity(NamedTuple):
-    """This record describes a model's training images in that model's features, at each depth."""
+    """A model's training images in that model's features, at each depth."""
 
     whitenings: Layers  # Each matrix gives the source an identity covariance within a class.
     source: Region
@@ -117,7 +113,7 @@ class Familiarity(NamedTuple):
         return torch.stack([own.excludes(whitened) for own in (self.source, *self.sites)]).all(0)
 
     def write(self, folder: Path, public: bool = False) -> None:
-        """Store this record beside the model in a folder, tied to the content of its weights."""
+        """Write the file beside a model, tied to the content of its weights."""
         about = {"format": str(FORMAT), "model": file_digest(folder / records.MODEL)}
         tensors = {f"whitening{depth}": each for depth, each in enumerate(self.whitenings)}
         regions = {"": self.source} | {f"site{n}.": site for n, site in enumerate(self.sites)}
@@ -130,7 +126,7 @@ class Familiarity(NamedTuple):
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """Return the record in a model's folder, or None if it is missing, damaged or outdated."""
+        """Read the file beside a model. Return None if it is missing, damaged or outdated."""
         try:
             with safe_open(folder / FILE, "pt") as file:
                 about = file.metadata() or {}
@@ -151,7 +147,7 @@ class Familiarity(NamedTuple):
 
 
 def _whitened(layers: Layers, whitenings: Layers) -> Layers:
-    # The record of a frozen model describes only its last features.
+    # A frozen model is described only by its last features.
     return [normalize(x) @ w for x, w in zip(layers[-len(whitenings) :], whitenings, strict=True)]
 
 
@@ -185,7 +181,8 @@ def _upper_limit(scores: Tensor, depths: int) -> Tensor:
     prediction limit of a normal distribution, with Bonferroni's correction for the depths.
     """
     count = len(scores)
-    if (rank := math.ceil(FAMILIAR_SHARE * (count + 1))) <= count:
+    rank = math.ceil(FAMILIAR_SHARE * (count + 1))
+    if rank <= count:
         return scores.kthvalue(rank).values
-    limit = stdtrit(max(1, count - 1), 1 - (1 - FAMILIAR_SHARE) / depths) * math.sqrt(1 + 1 / count)
-    return torch.tensor(float(limit))
+    limit = scipy.special.stdtrit(max(1, count - 1), 1 - (1 - FAMILIAR_SHARE) / depths)
+    return torch.tensor(float(limit * math.sqrt(1 + 1 / count)))

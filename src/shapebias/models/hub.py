@@ -1,4 +1,4 @@
-"""This module keeps a download from the Hugging Face hub from waiting for ever."""
+"""Keeps a download from the Hugging Face hub from waiting for ever."""
 
 from shapebias.common.errors import UserError, first_line
 
@@ -13,10 +13,7 @@ def is_cached(repository: str, file: str) -> bool:
 
 
 def check_answers(repository: str) -> None:
-    """Raise a `UserError` unless the hub answers soon. Call this before a download.
-
-    Some of the libraries' own requests have no time limit, and a firewall may never answer them.
-    """
+    """Raise a `UserError` unless the hub answers soon, as some downloads have no time limit."""
     import huggingface_hub as hub
 
     if hub.constants.HF_HUB_OFFLINE:

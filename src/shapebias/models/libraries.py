@@ -1,10 +1,6 @@
-"""This module gives torchvision and timm one interface for building and downloading models.
-
-`spec/registry/model_sources.py` decides which library an architecture's name belongs to.
-"""
+"""torchvision and timm behind the same methods. An architecture's name says which one it needs."""
 
 import logging
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -17,7 +13,7 @@ from shapebias.common.errors import first_line
 from shapebias.models import clip, hub
 from shapebias.models.library_transforms import preprocessing_of
 from shapebias.models.preprocessing import Normalisation, Preprocessing
-from shapebias.models.weight_files import State, read_state
+from shapebias.models.weight_files import State, ZeroWeights, read_state
 from shapebias.spec.registry.model_sources import (
     SAVED_TAG,
     TORCHVISION_IN_TIMM,
@@ -33,51 +29,8 @@ INCEPTION = {"aux_logits": False, "transform_input": True, "init_weights": False
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Library(ABC):
-    """A subclass builds, describes and downloads one architecture through one model library."""
-
-    architecture: str
-
-    @staticmethod
-    @abstractmethod
-    def names() -> list[str]:
-        """Return the names of all architectures that this library offers."""
-
-    @abstractmethod
-    def network(self, classes: int, **options: Any) -> tuple[nn.Module, nn.Module]:
-        """Return the network with random weights and `classes` outputs, and its last layer."""
-
-    def resize(self, net: nn.Module, size: int) -> None:  # noqa: B027 - This hook is optional.
-        """Adapt a network that was built for a fixed input size to inputs of `size` px."""
-
-    @abstractmethod
-    def arguments_at(self, net: nn.Module, size: int) -> dict[str, Any]:
-        """Return the arguments that the library needs to rebuild a network trained at `size` px."""
-
-    @abstractmethod
-    def preprocessing(self) -> Preprocessing:
-        """Return the preprocessing with which the model's published accuracy was measured."""
-
-    @abstractmethod
-    def normalisation(self) -> Normalisation:
-        """Return the mean and std with which the model's published weights were trained."""
-
-    @abstractmethod
-    def published_classes(self) -> int:
-        """Return the number of classes that the published weights predict."""
-
-    @abstractmethod
-    def download(self) -> State:
-        """Download the architecture's pretrained weights, and return them as a state dict."""
-
-    @abstractmethod
-    def address(self) -> str:
-        """Return the address from which a user can download the pretrained weights by hand."""
-
-
-def library_of(architecture: str) -> Library:
-    kind: type[Library] = resolve_name(f"shapebias.models.{source_of(architecture).library}")
+def library_of(architecture: str) -> "Torchvision | Timm":
+    kind: type[Timm] = resolve_name(f"shapebias.models.{source_of(architecture).library}")
     return kind(architecture)
 
 
@@ -85,11 +38,15 @@ def read_pretrained(path: Path, architecture: str) -> State:
     """Read a network's weights. Of open_clip's file, timm takes the image encoder."""
     if path.name != clip.WEIGHTS:
         return read_state(path)
-    net = _timm().create_model(architecture, True, pretrained_cfg_overlay={"file": str(path)})
+    with ZeroWeights():
+        net = _timm().create_model(architecture, True, pretrained_cfg_overlay={"file": str(path)})
     return dict(net.state_dict())
 
 
-class Torchvision(Library):
+@dataclass(frozen=True)
+class Torchvision:
+    architecture: str
+
     @staticmethod
     def names() -> list[str]:
         return list(torchvision.models.list_models(torchvision.models))
@@ -102,10 +59,15 @@ class Torchvision(Library):
     def _options(self) -> dict[str, Any]:
         return INCEPTION if self.architecture in ("googlenet", "inception_v3") else {}
 
+    def resize(self, net: nn.Module, size: int) -> None:
+        """Do nothing, as none of these networks can be adapted to another size."""
+
     def arguments_at(self, net: nn.Module, size: int) -> dict[str, Any]:
+        """Return the arguments that rebuild a network that was trained at `size` px."""
         return self._options
 
     def network(self, classes: int, **options: Any) -> tuple[nn.Module, nn.Module]:
+        """Return the network with random weights, and its last layer."""
         options |= self._options
         net = torchvision.models.get_model(self.architecture, num_classes=classes, **options)
         # In SqueezeNet the last layer is a convolution.
@@ -128,7 +90,8 @@ class Torchvision(Library):
         try:
             net = torchvision.models.get_model(self.architecture, weights=TORCHVISION_WEIGHTS)
         except Exception as error:  # Refused, partial and corrupt downloads raise different errors.
-            if not (same := TORCHVISION_IN_TIMM.get(self.architecture)):
+            same = TORCHVISION_IN_TIMM.get(self.architecture)
+            if not same:
                 raise
             log.warning(
                 "torchvision's download failed (%s). Taking the same weights from timm, as %s.",
@@ -147,7 +110,10 @@ def _timm() -> Any:
     return timm
 
 
-class Timm(Library):
+@dataclass(frozen=True)
+class Timm:
+    architecture: str
+
     @staticmethod
     def names() -> list[str]:
         return list(_timm().list_pretrained())
@@ -165,7 +131,7 @@ class Timm(Library):
         return net, net.get_classifier()
 
     def resize(self, net: Any, size: int) -> None:
-        """Adapt a fixed-size transformer to `size` px by resampling its position embedding."""
+        """Adapt a fixed-size transformer by resampling its position embedding."""
         fixed = self._config.fixed_input_size and self._config.input_size[-1] != size
         if fixed and hasattr(net, "set_input_size"):
             net.set_input_size(img_size=(size, size))
@@ -195,10 +161,7 @@ class Timm(Library):
 
     @staticmethod
     def with_default_tag(name: str) -> str:
-        """Append the tag of the default weights to a timm name such as `vit_small_patch16_224`.
-
-        A name that already has a tag, or that timm does not know, is returned unchanged.
-        """
+        """Append the tag of timm's default weights to a name that timm knows and that has none."""
         known = "." not in name and _timm().is_model(name)
         tag = _timm().models.get_pretrained_cfg(name).tag if known else None
         return f"{name}.{tag}" if tag else name
@@ -225,10 +188,11 @@ class Timm(Library):
         if is_clip(self.architecture):  # One download then serves CLIP's text encoder too.
             folder = clip.download_clip(self.repository())
             return read_pretrained(folder / clip.WEIGHTS, self.architecture)
-        if (name := self.repository()) and not hub.is_cached(name, "model.safetensors"):
+        name = self.repository()
+        if name and not hub.is_cached(name, "model.safetensors"):
             hub.check_answers(name)
-        net = _timm().create_model(self.architecture, True)
-        return dict(net.state_dict())
+        with ZeroWeights():
+            return dict(_timm().create_model(self.architecture, True).state_dict())
 
     def address(self) -> str:
         if repository := self.repository():
@@ -237,11 +201,7 @@ class Timm(Library):
 
 
 class SavedByTimm(Timm):
-    """This class builds a model that timm saved in a folder or on the Hugging Face hub.
-
-    The weights, normalisation and arguments come from the saved files instead of timm's built-in
-    defaults. `models/timm_folders.py` reads those files.
-    """
+    """A model whose weights, normalisation and arguments come from the files that timm saved."""
 
     @staticmethod
     def names() -> list[str]:

@@ -1,8 +1,7 @@
-"""This module lets a library's own image transform prepare the images for that library's model.
+"""Lets a library's own transform prepare the images for that library's model.
 
-Our tests edit an image after it is resized and cropped, but before it is normalised. A library's
-transform does all three in one call. So we measure its normalisation on images of one plain colour,
-and undo that normalisation after the call.
+Probes edit an image after it is resized and cropped, but before it is normalised. A library's
+transform does all three, so we measure its normalisation on plain colours, and undo that.
 """
 
 from collections.abc import Callable
@@ -23,11 +22,7 @@ Transform = Callable[[Image.Image], Tensor]  # It returns a network's input, of 
 
 @dataclass(frozen=True)
 class LibraryFraming(Framing):
-    """This resizes and crops an image by calling a library's transform.
-
-    The fields `crop` and `resampling` (the interpolation method) only approximate that transform.
-    They are used instead of it if the user asks for another input size.
-    """
+    """Calls the transform. `crop` and `resampling` approximate it, for use at another size."""
 
     name: str = ""
     transform: Transform = field(default=pixels_of, compare=False)

@@ -1,4 +1,4 @@
-"""This module describes how images are preprocessed for a model from any source."""
+"""How images are preprocessed for a model from any source."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,7 @@ LUMA = (0.299, 0.587, 0.114)  # Pillow turns an image grey with these weights.
 
 @dataclass(frozen=True)
 class Normalisation:
-    """This turns RGB in 0..1 into a network's input, by ordering and standardising the channels."""
+    """Turns RGB in 0..1 into a network's input, by ordering and standardising the channels."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
@@ -39,17 +39,17 @@ class Normalisation:
 
 IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 UNSCALED = Normalisation((0, 0, 0), (1, 1, 1))
-BYTES = Normalisation((0, 0, 0), (0.00392157,) * 3)  # This gives pixels from 0 to 255.
+BYTES = Normalisation((0, 0, 0), (0.00392157,) * 3)  # It gives pixels from 0 to 255.
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """This says how an image file is resized, cropped and normalised for a model."""
+    """How an image file is resized, cropped and normalised for a model."""
 
     framing: Framing
     normalisation: Normalisation
     assumed: frozenset[str] = frozenset()  # The parts that neither the model nor the user stated.
-    conversion: Conversion = PLAIN  # This turns 16-bit files, stacks and scans into 8-bit RGB.
+    conversion: Conversion = PLAIN  # It turns 16-bit files, stacks and scans into 8-bit RGB.
 
     def with_options(self, options: InputOptions) -> "Preprocessing":
         """Return a copy in which the user's options override the model's own preprocessing."""
@@ -68,11 +68,12 @@ class Preprocessing:
 
     def where_assumed(self, options: InputOptions) -> "Preprocessing":
         """Return a copy in which the user's options override only the parts that were assumed."""
-        wanted = {*self.assumed, *["mean", "std"] * (NORMALISATION in self.assumed)}
+        wanted = set(self.assumed)
+        if NORMALISATION in wanted:
+            wanted |= {"mean", "std"}
         return self.with_options(InputOptions(**options.model_dump(include=wanted)))
 
     def in_grey(self) -> "Preprocessing":
-        """Return a copy of this preprocessing for a network that takes greyscale images."""
         scaling = replace(self.normalisation, channels=GREY)
         return replace(self, normalisation=scaling, assumed=self.assumed - {CHANNELS})
 
@@ -81,7 +82,6 @@ class Preprocessing:
         return self.framing(rescaled(data, self.conversion))
 
     def lines(self) -> list[str]:
-        """Return lines that tell the user how images are resized, cropped and normalised."""
         scaling = self.normalisation
         mean, std = (" ".join(f"{v:z.4g}" for v in each) for each in (scaling.mean, scaling.std))
         parts = {
@@ -90,6 +90,6 @@ class Preprocessing:
             CHANNELS: scaling.channels,
         }
         return [
-            f"{name.title()}: {text}" + " (assumed)" * (name in self.assumed)
+            f"{name.title()}: {text}{' (assumed)' if name in self.assumed else ''}"
             for name, text in parts.items()
         ]

@@ -1,4 +1,4 @@
-"""This module downloads the published weights of classifiers and style-transfer networks."""
+"""Downloads the published weights of classifiers and engines."""
 
 import os
 import shutil
@@ -18,11 +18,7 @@ from shapebias.spec.registry.model_sources import OPEN_CLIP
 
 
 def default_weights(architecture: str, flag: str) -> Path:
-    """Return the file of an architecture's published weights, for use outside a study.
-
-    Weights that do not ship with the package are downloaded once, into the user's cache. If that
-    fails, the error tells the user to pass a file with `flag`.
-    """
+    """Return published weights for use outside a study. An error says to pass a file in `flag`."""
     if shipped := shipped_file(architecture):
         return shipped
     weights = published_weights(architecture, flag)

@@ -1,7 +1,4 @@
-"""This module finds models that timm saved in a folder or on the Hugging Face hub.
-
-Such a model is identified by the content of its files, and not by their location.
-"""
+"""Models that timm saved in a folder or on the Hugging Face hub."""
 
 import contextlib
 import json
@@ -19,17 +16,14 @@ WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 
 class Saved(NamedTuple):
     architecture: str
-    tag: str  # This names the published weights that the model holds, or was fine-tuned from.
+    tag: str  # of the published weights that the model holds, or was fine-tuned from
     classes: int | None
     config: TimmConfig
     weights: Path
 
 
 def find_saved(place: str) -> Saved:
-    """Return the description and the weights file of a model that timm saved.
-
-    `place` is either `local-dir:FOLDER` or `hf-hub:OWNER/NAME`.
-    """
+    """Describe the model at `local-dir:FOLDER` or `hf-hub:OWNER/NAME`."""
     kind, _, name = place.partition(":")
     folder = Path(name).expanduser() if kind == "local-dir" else download(name)
     weights = next((folder / file for file in WEIGHT_FILES if (folder / file).exists()), None)
@@ -46,11 +40,7 @@ def find_saved(place: str) -> Saved:
 
 
 def download(name: str, config: str = "config.json", weights: Sequence[str] = WEIGHT_FILES) -> Path:
-    """Return the local folder of a Hugging Face hub model, after downloading it if necessary.
-
-    A cached copy is never updated. New weights would change the identity of the runs that started
-    from them, so finished runs would be trained again.
-    """
+    """Return a hub model's local folder. It is never updated, which would rename finished runs."""
     import huggingface_hub as hub
 
     repository, _, revision = name.partition("@")
@@ -59,7 +49,8 @@ def download(name: str, config: str = "config.json", weights: Sequence[str] = WE
         """Return the path of the first of these files that the repository has."""
         options: dict[str, Any] = {"repo_id": repository, "revision": revision or None}
         for file in files:
-            if isinstance(path := hub.try_to_load_from_cache(filename=file, **options), str):
+            path = hub.try_to_load_from_cache(filename=file, **options)
+            if isinstance(path, str):
                 return path
         check_answers(repository)
         for file in files[:-1]:

@@ -1,4 +1,4 @@
-"""This module loads the model of a finished run or of an export, for use outside its study."""
+"""Loads the model of a finished run or of an export, for use outside its study."""
 
 import json
 from os import PathLike
@@ -9,10 +9,10 @@ from torch import Tensor, nn
 
 from shapebias.common.errors import UserError
 from shapebias.data.transforms.framing import Framing
-from shapebias.models.classifier import Classifier, untrained
+from shapebias.models.classifier import Classifier, pretrained
 from shapebias.models.joined import Joined
 from shapebias.models.preprocessing import Normalisation, Preprocessing
-from shapebias.models.weight_files import load_all, read_state
+from shapebias.models.weight_files import ZeroWeights, load_all, read_state
 from shapebias.spec import exports, records
 from shapebias.spec.calibration import Calibration
 from shapebias.spec.registry.model_sources import SAVED_TAG
@@ -20,10 +20,9 @@ from shapebias.spec.specs import Conversion, FittedSpec, TimmConfig
 
 
 class TrainedModel(nn.Module):
-    """This model maps RGB floats in 0..1, of shape (N, 3, `size`, `size`), to logits.
+    """Maps RGB floats in 0..1, of shape (N, 3, `size`, `size`), to a logit for each of `classes`.
 
-    It normalises its input itself. `classes` lists the class of each logit. The logits are
-    calibrated, unless `calibration` is None.
+    It normalises its input itself. The logits are calibrated, unless `calibration` is None.
     """
 
     def __init__(
@@ -39,6 +38,7 @@ class TrainedModel(nn.Module):
         self.folder, self.classifier, self.classes = folder, classifier, classes
         self.size, self.calibration = framing.size, calibration
         self.preprocessing = Preprocessing(framing, classifier.normalisation, conversion=conversion)
+        self.eval()
 
     @property
     def temperature(self) -> float:
@@ -49,10 +49,7 @@ class TrainedModel(nn.Module):
         return logits
 
     def read(self, path: str | PathLike[str]) -> Tensor:
-        """Return an image file as RGB floats in 0..1, resized as this model's test images were.
-
-        The result has the shape (3, `size`, `size`).
-        """
+        """Return an image file as this model's test images were: (3, `size`, `size`) in 0..1."""
         return self.preprocessing.pixels(Path(path).read_bytes()) / 255
 
 
@@ -65,11 +62,9 @@ def load(run: str | PathLike[str]) -> TrainedModel:
         white = Conversion(white_level=record.get("white_level"))
         conversion = spec.photos.source.conversion.with_defaults(white)
         framing, calibration = framing_of(spec), Calibration.of_run(folder, record)
-        return TrainedModel(
-            folder, model, record["classes"], framing, conversion, calibration
-        ).eval()
+        return TrainedModel(folder, model, record["classes"], framing, conversion, calibration)
     if config := exports.read_config(folder):
-        return _load_export(folder, config).eval()
+        return _load_export(folder, config)
     raise UserError(
         f"{run} holds no {records.RUN}. Give a folder that ends in seed<N>, such as those in the "
         "`run` column of results/tables/summary.csv, or one that `shapebias export` wrote."
@@ -86,23 +81,18 @@ def _load_export(folder: Path, config: dict[str, Any]) -> TrainedModel:
     load_all(model.net, read_state(folder / records.MODEL), model.architecture)
     name = "squash" if inputs["crop_mode"] == "squash" else "crop"
     framing = Framing.named(name, inputs["input_size"][-1])
-    return TrainedModel(folder, model, classes, framing, _conversion(own), Calibration.within(own))
+    conversion = Conversion(**{key: own[key] for key in Conversion.model_fields if key in own})
+    return TrainedModel(folder, model, classes, framing, conversion, Calibration.within(own))
 
 
 def _described(entry: dict[str, Any], library: str, classes: int) -> Classifier:
-    """Return the network that an export's config describes, with random weights."""
     inputs, arguments = entry["pretrained_cfg"], json.dumps(entry["model_args"])
     saved = TimmConfig(mean=inputs["mean"], std=inputs["std"], arguments=arguments)
     tag = SAVED_TAG if library == "timm" else ""
-    return untrained(entry["architecture"] + tag, classes, saved)
-
-
-def _conversion(own: dict[str, Any]) -> Conversion:
-    return Conversion(**{key: own[key] for key in Conversion.model_fields if key in own})
+    return pretrained(entry["architecture"] + tag, None, classes, None, saved)
 
 
 def framing_of(spec: FittedSpec) -> Framing:
-    """Return how a run resizes and crops images for validation, testing and prediction."""
     return Framing.named(spec.framing, spec.image_size)
 
 
@@ -116,7 +106,8 @@ def load_trained(folder: Path) -> Classifier:
         )
     if record["state"] != records.FINISHED:
         raise UserError(f"The run in {folder} diverged, so it has no model.")
-    if (problem := records.model_problem(folder, record)) and (folder / records.PRUNED).exists():
+    problem = records.model_problem(folder, record)
+    if problem and (folder / records.PRUNED).exists():
         raise UserError(
             f"The model in {folder} was pruned. If it has since become the best run for its "
             "dataset, model and regime, run the study again to retrain it."
@@ -128,11 +119,13 @@ def load_trained(folder: Path) -> Classifier:
     spec, stored = records.fitted_spec_of(record), record["normalisation"]
     scaling = Normalisation(tuple(stored["mean"]), tuple(stored["deviation"]))
     classes = len(record["classes"])
-    if spec.is_joined:
-        parts = [untrained(b.model.architecture, 2, b.model.config) for b in spec.backbones]
-        model: Classifier = Joined(parts, classes)
-    else:
-        model = Classifier(spec.model.architecture, classes, scaling, spec.model.config)
+    with ZeroWeights():
+        if spec.is_joined:
+            parts = [each.model for each in spec.backbones]
+            backbones = [Classifier(part.architecture, 2, config=part.config) for part in parts]
+            model: Classifier = Joined(backbones, classes)
+        else:
+            model = Classifier(spec.model.architecture, classes, scaling, spec.model.config)
     state = read_state(folder / records.MODEL)
     load_all(model.resized(spec.image_size).net, state, model.architecture)
     return model.eval()

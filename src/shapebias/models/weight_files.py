@@ -1,4 +1,4 @@
-"""This module reads weight files in the usual formats, and checks that they fit a network."""
+"""Reads weight files in the usual formats, and checks that they fit a network."""
 
 import argparse
 import zipfile
@@ -11,6 +11,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from shapebias.common.errors import UserError, first_few, first_line
 
@@ -25,7 +26,7 @@ class _InertType(type):
 
 
 class _Inert(metaclass=_InertType):
-    """This placeholder replaces a pickle's unknown classes and functions, so that none is run."""
+    """Stands in for a pickle's unknown classes and functions, so that none is run."""
 
     def __new__(cls, *_: object) -> Any:
         return OrderedDict()  # This accepts both the attributes and the items of the saved object.
@@ -34,11 +35,23 @@ class _Inert(metaclass=_InertType):
 
 
 class Checkpoint(NamedTuple):
-    """This holds the weights from a checkpoint file, and the file's other contents."""
-
     state: State
-    key: str  # This is the key under which the file holds these weights, or is empty.
-    content: object
+    key: str  # under which the file holds `state`, or empty
+    content: object  # all that the file holds
+
+
+class ZeroWeights(TorchFunctionMode):
+    """Makes the random parameters of new networks zero. Drawing them takes seconds for a ViT."""
+
+    def __torch_function__(
+        self, function: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if getattr(function, "__name__", "").endswith(("uniform_", "normal_", "erfinv_")):
+            tensor = args[0] if args else kwargs["tensor"]
+            if isinstance(tensor, nn.Parameter):
+                return nn.init.zeros_(tensor)
+        return function(*args, **kwargs)
 
 
 def read_state(path: Path) -> State:
@@ -47,10 +60,7 @@ def read_state(path: Path) -> State:
 
 
 def read_checkpoint(path: Path, keys: Sequence[str]) -> Checkpoint:
-    """Read a checkpoint file, and return its weights and its other contents.
-
-    If the file has several state dicts, the first of `keys` that it contains selects one.
-    """
+    """Read a checkpoint. If it has several state dicts, take the first that is in `keys`."""
     if not path.is_file():
         raise UserError(f"The weights file {path} does not exist.")
     try:
@@ -94,8 +104,7 @@ def _states_in(content: object, name: str) -> Iterator[tuple[str, State]]:
         yield name, dict(_tensors_of(content, ""))
     elif isinstance(content, Mapping) and all(isinstance(key, str) for key in content):
         if content and all(isinstance(value, Tensor) for value in content.values()):
-            # This rules out a dict of metrics.
-            if any(value.ndim > 1 for value in content.values()):
+            if any(value.ndim > 1 for value in content.values()):  # It is no dict of metrics.
                 yield name, dict(content)
         else:
             for key, value in content.items():
@@ -115,15 +124,11 @@ def _tensors_of(module: Any, prefix: str) -> Iterator[tuple[str, Tensor]]:
 def load_all(
     module: nn.Module, state: Mapping[str, Tensor], name: str, unused: tuple[str, ...] = ()
 ) -> None:
-    """Load a state dict into a module, or raise a `UserError` unless the two match exactly.
-
-    Keys that start with a prefix in `unused` are ignored. NaN and infinite values are refused.
-    """
+    """Load finite weights that match a module exactly, but for keys with a prefix in `unused`."""
     given = {key: value for key, value in state.items() if not key.startswith(unused)}
     own = module.state_dict()
-    missing = [key for key in own if key not in given and "num_batches_tracked" not in key]
     problems = {
-        "lack": missing,
+        "lack": [key for key in own if key not in given and "num_batches_tracked" not in key],
         "have the extra": [key for key in given if key not in own],
         "have a different shape for": [
             k for k in given if k in own and given[k].shape != own[k].shape

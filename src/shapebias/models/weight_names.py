@@ -1,4 +1,4 @@
-"""This module renames a checkpoint's tensors, for example to drop DataParallel's prefix."""
+"""Renames a checkpoint's tensors, for example to drop DataParallel's prefix."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -16,11 +16,7 @@ UNUSED = re.compile(r"(.*\.)?(criterion|loss\w*|aux[12]|AuxLogits)\.|n_averaged$
 
 
 def renamed_for(own: Collection[str], head: str, weights: Mapping[str, Tensor]) -> State:
-    """Return a checkpoint's weights, renamed to match `own`, the keys of a network's state dict.
-
-    `head` is the name of the network's last layer. Keys that still do not match are kept, so that
-    `load_all` can report them.
-    """
+    """Rename weights to a network's `own` keys. Any others are kept, for `load_all` to report."""
     state = {
         OLD_DENSENET.sub(r"\1\2", key if key in own else WRAPPERS.sub("", key)): value
         for key, value in weights.items()

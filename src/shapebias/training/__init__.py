@@ -1,1 +1,1 @@
-"""This package holds the training loop and the regimes (training methods) that it runs."""
+"""The training loop, regimes, checkpoints and linear heads."""

@@ -1,7 +1,4 @@
-"""This module keeps a moving average of a network's weights during training.
-
-The averaged network is the one that is validated and saved.
-"""
+"""A moving average of a network's weights, which is validated and saved in the network's place."""
 
 import copy
 
@@ -13,11 +10,7 @@ MEMORY = 5  # The last fifth of the updates counts most, however long the run tu
 
 
 class Average:
-    """Keep a moving average of a network's weights, in which recent training steps count most.
-
-    This is the polynomial-decay average of Shamir and Zhang (2013). The running statistics of the
-    batch norms are averaged too.
-    """
+    """The polynomial-decay average of Shamir and Zhang (2013), batch-norm statistics included."""
 
     def __init__(self, model: Classifier) -> None:
         self.model = copy.deepcopy(model)

@@ -1,4 +1,4 @@
-"""This module saves and loads the last two checkpoints of an unfinished training run."""
+"""The last two checkpoints of an unfinished run."""
 
 import logging
 import zipfile
@@ -25,14 +25,13 @@ class Checkpoints:
         self._writing: Future[None] | None = None
 
     def start_saving(self, state: dict[str, Any], device: torch.device) -> None:
-        """Start to write a checkpoint in a background thread, so that training can continue."""
+        """Write a checkpoint on another thread. `wait` raises any error."""
         self.wait()
         copied, writer = copy_to_host(state, device), ThreadPoolExecutor(1)
         self._writing = writer.submit(lambda: self.save(copied()))
         writer.shutdown(wait=False)
 
     def wait(self) -> None:
-        """Wait for any checkpoint that is being written, and raise the error if writing failed."""
         writing, self._writing = self._writing, None
         if writing:
             writing.result()
@@ -45,11 +44,7 @@ class Checkpoints:
                 raise error.__context__ or error from None
 
     def load(self) -> dict[str, Any] | None:
-        """Return the newest valid checkpoint, or None if there is none.
-
-        A damaged checkpoint is renamed, so that the next save does not keep it in place of a valid
-        one.
-        """
+        """Return the newest valid checkpoint. Rename damaged ones, so that none displaces it."""
         for path in (self.latest, self.previous):
             if not path.exists():
                 continue

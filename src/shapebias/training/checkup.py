@@ -1,8 +1,4 @@
-"""This module tests a machine for the command `shapebias doctor`.
-
-It checks that each speed optimisation gives the same results as the plain code, and measures the
-training speed.
-"""
+"""The measurements of `shapebias doctor`: training speed, and whether each optimisation works."""
 
 import logging
 import time
@@ -40,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def trial_spec(architecture: str, size: int, batch_size: int, precision: str) -> specs.RunSpec:
-    """Return the settings of a short training run with random weights, for timing a machine."""
+    """Return the spec of a short run from random weights, for timing a machine."""
     return specs.RunSpec(
         photos=specs.PackSpec(source=specs.Source(kind="folder", id="trial"), version=0),
         stylized=None,
@@ -63,7 +59,7 @@ def trial_spec(architecture: str, size: int, batch_size: int, precision: str) ->
 
 
 def _synthetic_images(count: int, size: int, folder: Path) -> Subset:
-    """Return a training set of random images, which take about as long to decode as photographs."""
+    """Return random images that take about as long to decode as photographs."""
     random, encoded = np.random.default_rng(0), []
     for _ in range(16):
         coarse = Image.fromarray(random.integers(0, 256, (12, 16, 3), np.uint8)).resize(IMAGE_SIZE)
@@ -78,12 +74,7 @@ def _synthetic_images(count: int, size: int, folder: Path) -> Subset:
 def checkup(
     spec: specs.RunSpec, batches: int, device: torch.device, folder: Path
 ) -> dict[str, Any]:
-    """Measure this machine's training speed, and report any speed optimisation that fails.
-
-    A randomly initialised model is trained on synthetic images. The speeds are measured over full
-    epochs with validation. The exception is the result `limit`, which covers only the training
-    steps.
-    """
+    """Return the speed over whole epochs, that of the steps alone (`limit`), and any faults."""
     count = batches * spec.batch_size
     train = _synthetic_images(count, spec.image_size, folder)
     val = replace(train, examples=train.examples[: count // 4])

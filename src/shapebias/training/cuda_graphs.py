@@ -1,8 +1,6 @@
-"""This module runs a network's forward and backward passes as CUDA graphs.
+"""A network's forward and backward passes as CUDA graphs, which replay their kernel launches.
 
-A CUDA graph records kernel launches once and then replays them with little CPU overhead. The loss
-and the optimiser stay outside the graph, so training methods and learning rate schedules need no
-changes.
+The loss and the optimiser stay outside the graph, so regimes and schedules need no changes.
 """
 
 import gc
@@ -19,13 +17,13 @@ from shapebias.models.classifier import Classifier
 
 REPLAYED, PLAIN = "replayed", "plain"
 TRIAL = ".replay-trial"  # This file remains if capturing a graph crashes the process.
-TOLERANCE = 1e-3  # The tolerance is relative to the norm of each result.
+TOLERANCE = 1e-3  # relative to the norm of each result.
 
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class Pass(nn.Module):
-    """Run a classifier at the given precision, and return its logits and features as float32."""
+    """Runs a classifier at a precision, and returns its logits and features in float32."""
 
     def __init__(self, model: Classifier, precision: str) -> None:
         super().__init__()
@@ -55,11 +53,7 @@ def capture(module: Pass, images: Tensor) -> Forward:
 
 
 class CudaGraphRunner:
-    """Compute the logits and features of a training batch, with a CUDA graph where possible.
-
-    The graph is not used if the input images need gradients, or if the batch has a different shape
-    from the one that the graph was recorded with.
-    """
+    """A `Pass` that is replayed for batches that have the captured shape and need no gradient."""
 
     def __init__(self, model: Classifier, precision: str) -> None:
         self.plain, self.kind, self.reason = Pass(model, precision), PLAIN, "it was not tried"
@@ -73,10 +67,7 @@ class CudaGraphRunner:
         return logits.clone(), features.clone()  # The next replay overwrites the graph's outputs.
 
     def try_capture(self, images: Tensor, folder: Path) -> None:
-        """Capture a CUDA graph, and use it only if it gives the same results as the plain model.
-
-        The model's weights and buffers are left unchanged.
-        """
+        """Capture a graph, and use it if it matches the plain pass. The model stays unchanged."""
         if (folder / TRIAL).exists():
             self.reason = f"an earlier capture ended its job: {(folder / TRIAL).read_text()}"
             return

@@ -1,4 +1,4 @@
-"""This module writes a run's learning curves for TensorBoard, beside its `history.csv`."""
+"""A run's learning curves for TensorBoard."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager

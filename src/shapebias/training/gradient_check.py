@@ -1,4 +1,4 @@
-"""This module checks that a device computes a network's loss and gradients as the CPU does.
+"""Checks that a device computes a network's loss and gradients as the CPU does.
 
 A faulty GPU kernel raises no error, and a network that trains on its gradients is silently worse.
 """
@@ -18,7 +18,7 @@ from shapebias.models.classifier import Classifier, pretrained
 from shapebias.spec.specs import NetworkSpec
 
 IMAGES = 4
-TOLERANCE = 0.02  # This is relative to the norm of the CPU's result.
+TOLERANCE = 0.02  # relative to the norm of the CPU's result.
 # Some deep networks amplify rounding errors. A device may differ by this many times as much as the
 # CPU does from itself after a tiny change of its input, but never by more than `LARGEST_TOLERANCE`.
 NOISE_FACTOR, LARGEST_TOLERANCE = 5, 0.2
@@ -26,8 +26,6 @@ CPU = torch.device("cpu")
 
 
 class Step(NamedTuple):
-    """This holds the results of one forward and backward pass."""
-
     loss: Tensor
     gradients: Tensor
 
@@ -38,10 +36,7 @@ class Step(NamedTuple):
 
 
 def needs_contiguous(network: NetworkSpec, device: torch.device) -> bool:
-    """Return whether a network is computed correctly on a device only in contiguous memory.
-
-    Raise a `UserError` if it is wrong in both memory layouts.
-    """
+    """Return whether only contiguous memory gives the right result. Raise if no layout does."""
     model = _seeded(network)
     images = torch.rand(IMAGES, 3, network.size, network.size)
     reference = _step(model, images, CPU, torch.contiguous_format)
@@ -49,7 +44,8 @@ def needs_contiguous(network: NetworkSpec, device: torch.device) -> bool:
     tolerance = min(max(TOLERANCE, NOISE_FACTOR * nudged.error(reference)), LARGEST_TOLERANCE)
     with _without_tf32():
         for layout in (torch.channels_last, torch.contiguous_format):
-            if (error := _step(model, images, device, layout).error(reference)) <= tolerance:
+            error = _step(model, images, device, layout).error(reference)
+            if error <= tolerance:
                 return layout == torch.contiguous_format
     raise UserError(
         f"The loss or the gradients of {network.architecture} differ from the CPU's by "
@@ -60,10 +56,8 @@ def needs_contiguous(network: NetworkSpec, device: torch.device) -> bool:
 @torch.no_grad()
 def _seeded(network: NetworkSpec) -> Classifier:
     """Return the network with seeded weights, in which every layer matters and none is random."""
-    model = (
-        pretrained(network.architecture, None, 2, 0, network.config).resized(network.size).eval()
-    )
-    for module in model.modules():
+    model = pretrained(network.architecture, None, 2, 0, network.config).resized(network.size)
+    for module in model.eval().modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm):
             module.training = True
     # Residual branches and heads often start at or near zero, which would hide their errors.
@@ -80,7 +74,8 @@ def _step(
     model.memory_format = layout
     channels_last(model, device)
     logits = model(images.to(device, memory_format=torch.channels_last))[0]
-    (loss := cross_entropy(logits, torch.arange(IMAGES, device=device) % 2)).backward()
+    loss = cross_entropy(logits, torch.arange(IMAGES, device=device) % 2)
+    loss.backward()
     gradients = [p.grad.flatten() for p in model.parameters() if p.grad is not None]
     return Step(loss.detach().double().cpu(), torch.cat(gradients).double().cpu())
 

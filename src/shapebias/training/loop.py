@@ -1,4 +1,4 @@
-"""This module holds the training loop, which can stop after any step and resume exactly."""
+"""The training loop, which can stop after any step and resume exactly."""
 
 import logging
 import math
@@ -9,7 +9,6 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from shapebias.common.errors import Interrupted
@@ -45,14 +44,8 @@ SHOW_SECONDS = 30
 log = logging.getLogger(__name__)
 
 
-def _class_weights(train: Subset) -> Tensor:
-    """Return inverse class frequencies, which make every class count equally in the loss."""
-    counts = Counter(example.sample.label for example in train.examples)
-    return torch.tensor([1 / counts[label] for label in train.classes])
-
-
 class Trainer:
-    """Train one model with one method, with validation after each epoch and early stopping."""
+    """Trains one model under one regime, with validation after each epoch and early stopping."""
 
     def __init__(
         self,
@@ -81,7 +74,10 @@ class Trainer:
         self.regime.to(device)
         self.average = Average(model) if spec.average_weights else None
         self.frozen = freeze_stages(model, spec.frozen_stages, spec.image_size)
-        self.class_weights = _class_weights(train).to(device) if spec.class_weights else None
+        counts = Counter(example.sample.label for example in train.examples)
+        self.class_weights = None
+        if spec.class_weights:
+            self.class_weights = torch.tensor([1 / counts[c] for c in train.classes], device=device)
         head = [*model.head.parameters(), *self.regime.parameters()]
         backbone = [p for p in model.parameters() if all(p is not other for other in head)]
         optimizer = OPTIMIZERS[spec.optimizer]
@@ -127,10 +123,7 @@ class Trainer:
         return not self.is_over() and len(self.progress.history) < self.until
 
     def _choose_paths(self) -> None:
-        """Decide whether to keep the training images in memory, and whether to use CUDA graphs.
-
-        Both decisions are saved with their reasons.
-        """
+        """Choose where to keep the images and whether to use CUDA graphs, and note the reasons."""
         spec, speed, runner = self.spec, self.speed, self.runner
         loader = self.loader = BatchLoader(
             spec, self.train, self.val, self.device, speed.keep_images, self.shared
@@ -145,16 +138,14 @@ class Trainer:
             (batch,) = loader.training(self.train.epoch(spec.seed, 1, spec.batch_size)[:1], 1)
             self._train_mode()
             runner.try_capture(batch.to(self.device).images, self.checkpoints.folder)
-        log.info(
-            "CUDA graphs are %s, as %s", "off" if runner.kind == PLAIN else "on", runner.reason
-        )
+        state = "off" if runner.kind == PLAIN else "on"
+        log.info("CUDA graphs are %s, as %s", state, runner.reason)
         paths = {"images": loader.place, "images_because": loader.reason}
         paths |= {"steps": runner.kind, "steps_because": runner.reason}
         self.progress.paths.append({"from_update": self.progress.updates, **paths})
         self.clock = time.monotonic()
 
     def _report_and_save(self, show: bool = False, save: bool = False) -> None:
-        """Update the elapsed time, and write the progress file and a checkpoint if they are due."""
         now = time.monotonic()
         self.progress.seconds += now - self.clock
         self.clock = now
@@ -240,18 +231,17 @@ class Trainer:
 
     @property
     def kept(self) -> Classifier:
-        """Return the model to validate and save. If weights are averaged, it is the average."""
+        """The model to validate and save."""
         return self.average.model if self.average else self.model
 
     def _end_epoch(self, row: dict[str, float]) -> None:
         progress = self.progress
         progress.history.append(row)
         progress.step, progress.sums = 0, {}
+        best = progress.history[progress.best_epoch - 1]
         if not all(map(math.isfinite, row.values())):
             progress.diverged = True
-        elif not progress.best_epoch or selection_score(row) > selection_score(
-            progress.history[progress.best_epoch - 1]
-        ):
+        elif not progress.best_epoch or selection_score(row) > selection_score(best):
             progress.best_epoch = len(progress.history)
             weights = self.kept.net.state_dict()
             progress.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
@@ -262,9 +252,9 @@ class Trainer:
         )
 
     def _parts(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name) for name in ("model", "optimizer", "scheduler")}
+        parts = {"model": self.model, "optimizer": self.optimizer, "objective": self.regime}
         average = {"average": self.average.model} if self.average else {}
-        return parts | {"objective": self.regime} | average
+        return parts | {"scheduler": self.scheduler.scheduler} | average
 
     def _save(self) -> None:
         state = {name: part.state_dict() for name, part in self._parts().items()}
@@ -273,8 +263,7 @@ class Trainer:
 
     def _restore(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            # Start from the current state dict, whose metadata holds the layer versions that some
-            # modules need when they load.
+            # The current state dict's metadata has the layer versions that some modules need.
             saved = part.state_dict()
             saved.update(state[name])
             part.load_state_dict(saved)

@@ -1,4 +1,4 @@
-"""This module tracks a training run's progress, and writes the files that show it."""
+"""A run's progress, and the files that show it."""
 
 import time
 from dataclasses import dataclass, field
@@ -14,25 +14,19 @@ from shapebias.spec.specs import RunSpec
 
 @dataclass
 class Progress:
-    """This holds a training run's history, counters and best weights, and is saved in checkpoints.
-
-    It holds no random state, because each step's seed is derived from the epoch and the step
-    number.
-    """
+    """What a checkpoint holds of a run. It needs no random state, as each step derives its seed."""
 
     history: list[dict[str, float]] = field(default_factory=list)
-    step: int = 0  # This counts the steps within the current epoch.
-    # These sum the metrics over the current epoch's images so far.
-    sums: dict[str, Tensor] = field(default_factory=dict)
+    step: int = 0  # within the current epoch
+    sums: dict[str, Tensor] = field(default_factory=dict)  # of metrics, over this epoch's images
     best_epoch: int = 0
     best_weights: dict[str, Tensor] = field(default_factory=dict)
     diverged: bool = False
     updates: int = 0
     images: int = 0
     seconds: float = 0.0
-    waiting: float = 0.0  # This part of `seconds` was spent waiting for training batches.
-    # For each job of this run, this says where the images were kept, whether CUDA graphs were used,
-    # and why.
+    waiting: float = 0.0  # the part of `seconds` spent waiting for batches
+    # For each job of the run: where it kept the images, whether it used CUDA graphs, and why.
     paths: list[dict[str, str | int]] = field(default_factory=list)
 
     def write_history(self, folder: Path) -> None:
@@ -40,11 +34,7 @@ class Progress:
         write_text(folder / records.HISTORY, text)
 
     def write_live(self, folder: Path, spec: RunSpec, steps: int, until: int) -> None:
-        """Write the run's epoch, speed and estimated time left, for `shapebias status` to show.
-
-        The estimate is the time until early stopping would end the run, so it grows whenever the
-        run improves.
-        """
+        """Write the epoch, the speed, and the time until early stopping, for `status`."""
         last = min(until, self.best_epoch + spec.patience)
         left = max(0, (last - len(self.history)) * steps - self.step)
         best = self.history[self.best_epoch - 1]["val_top1"] if self.best_epoch else None

@@ -1,4 +1,4 @@
-"""This module carries out one training run, and saves its model, its history and a summary."""
+"""One training run, from its start or its checkpoint to its weights, history and record."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -29,8 +29,7 @@ from shapebias.training.progress import Progress
 from shapebias.training.stopping import stop_on_signals
 
 LIBRARIES = ("torch", "torchvision", "timm", "pillow")
-# If this file exists, the run streams its images and uses no CUDA graphs.
-SHORT_OF_MEMORY = ".short-of-memory"
+SHORT_OF_MEMORY = ".short-of-memory"  # With this file, a run streams and uses no CUDA graphs.
 
 
 def train_run(
@@ -47,14 +46,13 @@ def train_run(
     teaching: Teaching | None = None,
     facts: records.Record | None = None,
 ) -> records.Record | None:
-    """Train a model or resume its training, and write the results into `folder`.
+    """Train or resume a run in `folder`, and add `facts` to its record.
 
-    Return None if training has ended. A hyperparameter search may instead pause the run after epoch
-    `until`, to decide which runs continue. The checkpoint is then kept, and a summary of the run so
-    far is returned. `facts` are added to the summary.
+    If it pauses after epoch `until`, keep its checkpoint and return its record so far.
     """
     checkpoints = Checkpoints(folder)
-    if was_short := (folder / SHORT_OF_MEMORY).exists():
+    was_short = (folder / SHORT_OF_MEMORY).exists()
+    if was_short:
         plainly = {"keep_images": STREAM, "replay_steps": False}
         speed = (speed or Speed()).model_copy(update=plainly)
     with stop_on_signals() as stop:
@@ -62,8 +60,7 @@ def train_run(
         try:
             progress = trainer.fit(checkpoints, stop, until)
         except torch.OutOfMemoryError as error:
-            # A run that shared its job is retried alone.
-            if was_short or shared.concurrent_runs > 1:
+            if was_short or shared.concurrent_runs > 1:  # Such a run is first retried alone.
                 raise
             write_text(folder / SHORT_OF_MEMORY, "")
             raise RestartNeeded("memory ran out; speed optimisations will be turned off") from error
@@ -86,7 +83,7 @@ def summary(
     progress: Progress,
     device: torch.device,
 ) -> records.Record:
-    """Return what a run's `run.json` says about the run, apart from the digests of its files."""
+    """Return a run's record, without the digests of its files."""
     versions = {"shapebias": __version__, "python": python_version()}
     return {
         **records.best_of(progress.history),
@@ -107,12 +104,13 @@ def summary(
 
 
 def finish(folder: Path, progress: Progress, record: records.Record) -> None:
-    """Write a run's history and its best weights, and then the summary that marks it as done."""
+    """Write a run's history and best weights, and last the record that marks it as done."""
     progress.write_history(folder)
+    files = [records.HISTORY]
     if not progress.diverged:
+        files.append(records.MODEL)
         weights = {key: value.contiguous() for key, value in progress.best_weights.items()}
         write_bytes(folder / records.MODEL, save(weights, {"format": "pt"}))
         record = record | {"model_sha256": file_digest(folder / records.MODEL)}
-    left = [records.HISTORY, *[records.MODEL] * (not progress.diverged)]
     (folder / records.PRUNED).unlink(missing_ok=True)
-    records.write_record(folder, record | {"digests": digests_of(folder, left)})
+    records.write_record(folder, record | {"digests": digests_of(folder, files)})

@@ -1,7 +1,6 @@
-"""These schedules change the learning rates during a training run."""
+"""Learning-rate schedules."""
 
 import math
-from typing import Any
 
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, MultiStepLR, ReduceLROnPlateau
@@ -10,39 +9,26 @@ from shapebias.spec.specs import RunSpec
 
 
 class Milestones:
-    """Multiply the backbone's and the classifier's learning rates by `gamma` after fixed epochs.
-
-    The other learning rate schedules are subclasses of this one.
-    """
+    """Multiplies the rates by `gamma` after fixed epochs."""
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
         self.scheduler: LRScheduler = MultiStepLR(optimizer, spec.milestones, spec.setting.gamma)
 
     def before_step(self, done: float) -> None:
-        """Update the learning rates before a training step.
-
-        `done` is the fraction of the maximum number of epochs that has been done, from 0 to 1.
-        """
+        """Set the rates, given the share of `max_epochs` that is done."""
 
     def after_epoch(self, val_top1: float) -> None:
         self.scheduler.step()
 
-    def state_dict(self) -> dict[str, Any]:
-        return self.scheduler.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.scheduler.load_state_dict(state)
-
 
 class Plateau(Milestones):
-    """Multiply the learning rates by gamma when validation accuracy stalls for some epochs."""
+    """Multiplies the rates by `gamma` when the validation score stalls."""
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
         assert spec.plateau_epochs
-        if (gamma := spec.setting.gamma) < 1:
-            self.scheduler = ReduceLROnPlateau(
-                optimizer, "max", gamma, spec.plateau_epochs - 1, 0, eps=0
-            )
+        gamma, patience = spec.setting.gamma, spec.plateau_epochs - 1
+        if gamma < 1:
+            self.scheduler = ReduceLROnPlateau(optimizer, "max", gamma, patience, 0, eps=0)
         else:  # PyTorch's plateau scheduler rejects a factor of 1.
             super().__init__(optimizer, spec)
 
@@ -54,14 +40,10 @@ class Plateau(Milestones):
 
 
 class Cosine(Milestones):
-    """Raise the learning rates linearly at first, then lower them along a cosine curve.
-
-    They reach zero at the maximum number of epochs.
-    """
+    """Raises the rates linearly, then lowers them along a cosine to zero at `max_epochs`."""
 
     def __init__(self, optimizer: Optimizer, spec: RunSpec) -> None:
-        # This has no milestones, but it records each `initial_lr`.
-        super().__init__(optimizer, spec)
+        super().__init__(optimizer, spec)  # It has no milestones, but records each `initial_lr`.
         assert spec.warmup_epochs is not None
         self.warmup = min(spec.warmup_epochs / spec.max_epochs, 0.5)
 

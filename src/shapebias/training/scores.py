@@ -1,4 +1,4 @@
-"""This module scores a model's prediction for each image, and computes accuracies from that."""
+"""A model's loss and rank of the true class on each image, and accuracies from those."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from shapebias.spec.registry.regimes import DOMAINS
 
 class Scores(NamedTuple):
     loss: Tensor
-    rank: Tensor  # This is the rank of the true class, where 1 is the top prediction.
+    rank: Tensor  # of the true class, from 1
     predicted: Tensor
     logits: Tensor
     domain: Tensor
@@ -33,7 +33,6 @@ class Scores(NamedTuple):
         }
 
     def balanced(self) -> float:
-        """Return the balanced accuracy, which is the mean of each class's top-1 accuracy."""
         each = [_percent(self.rank[self.label == label] == 1) for label in self.label.unique()]
         return sum(each) / len(each)
 
@@ -64,10 +63,7 @@ def score(
     between_batches: Callable[[], None] = lambda: None,
     show: Callable[[Tensor], Tensor] = lambda images: images,
 ) -> Scores:
-    """Evaluate a model on batches of images, and return the scores of each image.
-
-    The function `show` transforms the images before the model sees them.
-    """
+    """Score a model on each image, as transformed by `show`."""
     model.eval()
     parts = []
     for batch in batches:

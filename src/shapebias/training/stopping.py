@@ -1,7 +1,4 @@
-"""This module makes training save a checkpoint and stop when the process receives a signal.
-
-For example, SLURM sends a signal shortly before a job reaches its time limit.
-"""
+"""Turns a signal, such as SLURM's warning of a time limit, into a stop after the current step."""
 
 import signal
 from collections.abc import Iterator

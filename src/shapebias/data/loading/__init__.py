@@ -1,1 +1,1 @@
-"""These modules build training and evaluation batches, on the CPU or on the GPU."""
+"""Training and evaluation batches, made on the CPU or on the GPU."""

@@ -1,7 +1,4 @@
-"""This module builds batches from shards (Arrow files of encoded images).
-
-The content of a training batch depends only on the seed, the epoch and the step.
-"""
+"""Batches from shards. A training batch depends only on the seed, the epoch and the step."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +25,7 @@ from shapebias.spec.specs import AugmentationSpec
 
 
 class Example(NamedTuple):
-    """An `Example` is one image in one domain: original (`base`), stylized, or of the target."""
+    """One image in one domain: original (`base`), stylized, or of the target."""
 
     domain: str
     sample: Sample
@@ -43,19 +40,12 @@ NO_LABEL = -100  # PyTorch's cross-entropy ignores an image with this class inde
 
 
 class Batch(NamedTuple):
-    """A `Batch` holds images with their class indices and domain indices.
-
-    The domain index is 0 for an original image, and 1 for a stylized or a target image.
-    """
-
     images: Tensor
     labels: Tensor
-    domains: Tensor
-    # This is colour jitter that has yet to be applied on the device: a thumbnail of each uncropped
-    # image, and each image's jitter parameters.
+    domains: Tensor  # 0 for an original image, and 1 for a stylized or a target image
+    # Colour jitter that is left to the device: a thumbnail of each uncropped image, and its jitter.
     colour: tuple[Tensor, Sequence[Jitter]] | None = None
-    # For a training batch, this CPU tensor holds each example's position in its `Subset`.
-    places: Tensor | None = None
+    places: Tensor | None = None  # each training example's position in its `Subset`, on the CPU
 
     def to(self, device: torch.device) -> "Batch":
         """Move the batch to a device, apply any pending colour jitter, and scale pixels to 0..1."""
@@ -68,35 +58,23 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Subset:
-    """A `Subset` holds the images of one split, in one or more domains (original or stylized).
-
-    A stylized image has the id of its original, so both are always in the same split.
-    """
+    """The images of one split. A stylized image has its original's id, and so its split."""
 
     examples: Sequence[Example]
-    classes: Sequence[str]  # These are the class names, sorted.
+    classes: Sequence[str]  # sorted
     shards: Mapping[str, Shards]
-    framing: Framing  # This resizes and crops the original images when they are not augmented.
+    framing: Framing  # of original images that are not augmented
 
     @classmethod
     def of(
-        cls,
-        table: ImageTable,
-        split: str,
-        shards: Mapping[str, Shards],
-        framing: Framing,
+        cls, table: ImageTable, split: str, shards: Mapping[str, Shards], framing: Framing
     ) -> "Subset":
-        """Return the images of one split of a cached dataset.
-
-        `shards` holds the stored images of each domain (original or stylized) that is to be
-        included.
-        """
+        """Return one split, in each domain that `shards` has."""
         samples = table.split(split)
         examples = [Example(d, sample) for d in DOMAINS if d in shards for sample in samples]
         return cls(examples, table.classes, shards, framing)
 
     def with_target(self, examples: Sequence[Example], shards: Shards) -> "Subset":
-        """Return these images followed by target images of one domain."""
         shards_now = {**self.shards, examples[0].domain: shards}
         return replace(self, examples=[*self.examples, *examples], shards=shards_now)
 
@@ -105,29 +83,25 @@ class Subset:
         return self.framing.size
 
     def in_order(self, batch_size: int, device: torch.device) -> Iterator[Batch]:
-        """Yield all examples in a fixed order and without augmentation, for evaluation."""
+        """Yield all examples in order and without augmentation."""
         # Stylized images are already square, so they need no crop.
         framings = dict.fromkeys((BASE, *TARGETS), self.framing)
         framings[STYLIZED] = Framing(self.size, width=self.framing.width)
 
         def load(examples: Sequence[Example]) -> Batch:
-            return self._batch(
-                examples, [framings[e.domain](self.data(e)) for e in examples], device
-            )
+            images = [framings[e.domain](self.data(e)) for e in examples]
+            return self._batch(examples, images, device)
 
         return tensor_map(load, batched(self.examples, batch_size))
 
     def epoch(
         self, seed: int, epoch: int, batch_size: int, shorten: bool = False
     ) -> list[list[Example]]:
-        """Shuffle the examples for one epoch, and return them divided into batches.
+        """Shuffle the examples into one epoch's batches.
 
-        Original and stylized images are shuffled together. An epoch normally has every example
-        once. If there are both kinds and `shorten` is set, one pass over the examples is spread
-        over two epochs, so that the stylized copies add no steps.
-
-        Target images add no steps either. Each batch gets as many of them as it has others, and
-        half of those are labelled if there are both kinds.
+        With `shorten`, a pass over two domains takes two epochs, so stylized copies add no steps.
+        Nor do target images: a batch gets as many as it has others, half of each kind if both
+        exist.
         """
         examples = [example for example in self.examples if example.domain not in TARGETS]
         parts = len(self.shards) if shorten else 1
@@ -159,17 +133,13 @@ class Subset:
         epoch: int,
         device: torch.device,
     ) -> Iterator[Batch]:
-        """Yield an augmented batch for each list of examples, decoding the images one by one.
-
-        On a GPU, colour jitter is applied later to the entire batch. On a CPU it is applied to each
-        image straight away, which is faster because the image is still in the processor's cache.
-        """
+        """Yield an augmented batch for each list of examples, decoding the images one by one."""
 
         def prepare(example: Example, choices: augment.Choices) -> augment.Cropped:
             cropped = augment.apply_geometry(self.data(example), choices, self.size)
             if device.type != "cpu" or cropped.jitter == NO_JITTER:
                 return cropped
-            # This is imported here so that a GPU job does not need OpenCV.
+            # A CPU is faster while the image is in its cache. A GPU job needs no OpenCV.
             from shapebias.data.transforms.colour_cpu import recolour_one
 
             return cropped._replace(pixels=recolour_one(*cropped), jitter=NO_JITTER)
@@ -194,36 +164,28 @@ class Subset:
     def choices(
         self, examples: Sequence[Example], recipe: AugmentationSpec, seed: int, epoch: int
     ) -> list[augment.Choices]:
-        """Draw each example's random augmentation, seeded by the run's seed, epoch and image id.
-
-        A labelled target image comes up many times in an epoch, so its seed also depends on the
-        batch's first image and on its own place in the batch.
-        """
+        """Draw each example's augmentation, seeded by the run's seed, the epoch and its id."""
         seeds = {domain: seeds_under(seed, "augment", epoch, domain) for domain in self.shards}
         size, rng, drawn = self.size, Random(0), []
-        # The base class's `seed` is faster, because it skips the type checks.
-        reseed = super(Random, rng).seed
+        reseed = super(Random, rng).seed  # This skips the slow type checks.
         for place, example in enumerate(examples):
             name = example.sample.id
-            if example.domain == LABELLED:
+            if example.domain == LABELLED:  # It comes up many times in an epoch.
                 name += f" {examples[0].sample.id} {place}"
             reseed(seeds[example.domain](name))
             drawn.append(augment.choose(self.shape(example), example.domain, recipe, size, rng))
         return drawn
 
     def label(self, example: Example) -> int:
-        """Return the class index of an example, which is `NO_LABEL` for an unlabelled one."""
         if example.domain == UNLABELLED:
             return NO_LABEL
         return bisect_left(self.classes, example.sample.label)
 
     @cached_property
     def places(self) -> dict[Example, int]:
-        """Return a mapping from each example to its position in `examples`."""
         return {example: position for position, example in enumerate(self.examples)}
 
     def data(self, example: Example) -> bytes:
-        """Return the encoded image file of an example."""
         return self.shards[example.domain][example.sample.id]
 
     def _batch(

@@ -1,7 +1,4 @@
-"""This module decodes all training images once, into one flat array of pixels.
-
-It does not use CUDA, so a process can decode the images and then fork runs that share them.
-"""
+"""All training images, decoded once into one flat array. It needs no CUDA, so forks share it."""
 
 from collections.abc import Iterator
 
@@ -15,19 +12,14 @@ from shapebias.data.loading.batches import Subset
 from shapebias.data.transforms.colour import THUMBNAIL_SIDE
 from shapebias.spec.specs import AugmentationSpec
 
-# The reduced copy's sides are at most this many times the network's input size, which is enough
-# that even the smallest resized crop is not upsampled.
-MAX_SCALE = 4
-# Each image is kept in three copies: a thumbnail for colour jitter, a reduced one and a full-size
-# one.
+MAX_SCALE = 4  # At so many times the input size, even the smallest resized crop is not upsampled.
 THUMBNAIL, SMALL, NATIVE = range(3)
 
 
 class Layout:
-    """A `Layout` records where each decoded training image lies in one flat array of pixels.
+    """Where each image lies in the array: as a thumbnail for colour jitter, reduced, and native.
 
-    Each image is stored at up to three sizes. A large image is kept at full size only if the
-    augmentation crops or rotates it at its original resolution.
+    The native size is kept only if the augmentation crops or rotates at that size.
     """
 
     def __init__(self, subset: Subset, recipe: AugmentationSpec) -> None:
@@ -42,16 +34,10 @@ class Layout:
         self.starts = areas.cumsum().reshape(areas.shape) - areas
         self.starts[self._is_small, NATIVE] = self.starts[self._is_small, SMALL]
         self.pixels = int(areas.sum())
-
-    @property
-    def bytes(self) -> int:
-        return 3 * self.pixels
+        self.bytes = 3 * self.pixels
 
     def decode(self) -> Iterator[tuple[slice, np.ndarray]]:
-        """Decode each image, and yield its slice of the flat pixel array and its pixels.
-
-        The pixels have the shape (count, 3).
-        """
+        """Yield each image's slice of the array, and its pixels with the shape (count, 3)."""
 
         def load(row: int) -> tuple[slice, np.ndarray]:
             is_small, (thumbnail, small, _) = (self._is_small[row], self.shapes[row].tolist())
@@ -60,8 +46,9 @@ class Layout:
             copies = [
                 image.resize(thumbnail, Image.Resampling.NEAREST),
                 image.resize(small, Image.Resampling.BILINEAR),
-                *([] if is_small else [image]),
             ]
+            if not is_small:
+                copies.append(image)
             pixels = np.concatenate([np.asarray(copy).reshape(-1, 3) for copy in copies])
             start = int(self.starts[row, THUMBNAIL])
             return slice(start, start + len(pixels)), pixels
@@ -70,7 +57,6 @@ class Layout:
         return track(ordered_map(load, range(count)), count, "Decoding")
 
     def on_host(self) -> np.ndarray:
-        """Decode all images, and return the flat array of their pixels in CPU memory."""
         pixels = np.empty((self.pixels, 3), np.uint8)
         for span, part in self.decode():
             pixels[span] = part

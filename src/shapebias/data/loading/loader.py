@@ -1,7 +1,4 @@
-"""This module supplies a training run with batches, by the fastest way that fits in memory.
-
-Decoded images are kept in GPU memory or in RAM, or else streamed: decoded again in every epoch.
-"""
+"""A run's batches, from decoded images on the GPU or in RAM, or streamed: decoded in each epoch."""
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,10 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Shared(NamedTuple):
-    """This says what a training run shares with the other runs in the same cluster job."""
+    """What the runs of one job share."""
 
-    concurrent_runs: int  # This is the number of runs that train at once, including this one.
-    decoded: np.ndarray | None  # These are the decoded training images, in RAM.
+    concurrent_runs: int  # including this one
+    decoded: np.ndarray | None  # the training images, in RAM
 
 
 ALONE = Shared(1, None)
@@ -44,10 +41,7 @@ ALONE = Shared(1, None)
 def choose_place(
     needed: float, wanted: str, device: torch.device, concurrent_runs: int
 ) -> tuple[str, str]:
-    """Choose where to keep the decoded training images, and return the choice with its reason.
-
-    The choices are `device` (GPU memory), `host` (RAM) and `stream` (decode again in every epoch).
-    """
+    """Return where to keep the decoded training images, and the reason."""
     if wanted != "auto":
         return wanted, "speed.keep_images is set to that"
     if device.type == "cpu":
@@ -64,11 +58,7 @@ def choose_place(
 
 
 class BatchLoader:
-    """A `BatchLoader` yields the training and validation batches of one run.
-
-    If the decoded images fit in memory, it augments entire batches on the device. Otherwise, or if
-    that fails a self-check, it decodes and augments the images one by one.
-    """
+    """Augments whole batches on the device if the images fit in memory and a self-check passes."""
 
     def __init__(
         self,
@@ -86,21 +76,17 @@ class BatchLoader:
         self.place, self.reason = choose_place(self.layout.bytes, wanted, device, concurrent_runs)
         if (self.place, wanted) == (STREAM, "auto") and decoded is not None:
             self.place, self.reason = HOST, "the runs of this job share them"
-        if self.place != STREAM and (problem := self._decode_and_verify(decoded)):
+        problem = self.place != STREAM and self._decode_and_verify(decoded)
+        if problem:
             self.place, self.reason, self.pixels = STREAM, problem, torch.empty(0)
         log.info("Training images: %s, as %s", self.place, self.reason)
         needed = 3 * val.size**2 * len(val.examples)
-        self._keeps_val = (
-            wanted != STREAM and needed < VALIDATION_SHARE * host_memory() / concurrent_runs
-        )
+        fits = needed < VALIDATION_SHARE * host_memory() / concurrent_runs
+        self._keeps_val = fits and wanted != STREAM
         self._val_batches: list[Batch] = []
 
     def _decode_and_verify(self, decoded: np.ndarray | None) -> str | None:
-        """Decode the training images, and test the fast augmentation that works on entire batches.
-
-        The test compares it with per-image augmentation on the first batch. Return None if the two
-        agree, and otherwise the reason why the fast augmentation cannot be used.
-        """
+        """Decode the images. Return why whole batches cannot be augmented, or None if they can."""
         try:
             self.pixels = self._decode(decoded)
             first_batch = self.train.epoch(self.spec.seed, 1, self.spec.batch_size)[:1]
@@ -123,7 +109,6 @@ class BatchLoader:
         return pixels
 
     def training(self, batches: Sequence[Sequence[Example]], epoch: int) -> Iterator[Batch]:
-        """Yield an augmented training batch for each list of examples."""
         return (self._streamed if self.place == STREAM else self._from_memory)(batches, epoch)
 
     def validation(self) -> Iterable[Batch]:
@@ -145,17 +130,13 @@ class BatchLoader:
         mapper = tensor_map if self.place == HOST else map
         for batch, parameters in mapper(lambda examples: self.draw(examples, epoch), batches):
             pixels = batch.images.to(self.device, non_blocking=True)
-            yield batch._replace(
-                images=batch_augment.augment_batch(pixels, parameters, self.train.size)
-            )
+            images = batch_augment.augment_batch(pixels, parameters, self.train.size)
+            yield batch._replace(images=images)
 
     def draw(
         self, items: Sequence[Example], epoch: int
     ) -> tuple[Batch, batch_augment.AugmentationParameters]:
-        """Gather the labels and pixels of one batch, and draw its random augmentation parameters.
-
-        In the returned batch, `images` is a flat array of pixels that are not yet augmented.
-        """
+        """Return a batch whose `images` is a flat array of pixels, and how to augment it."""
         spec, train, layout = self.spec, self.train, self.layout
         choices = batch_augment.table_of(train.choices(items, spec.augmentation, spec.seed, epoch))
         positions = np.fromiter(map(train.places.__getitem__, items), int, len(items))

@@ -9,11 +9,9 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # Its submodules are slow to import, and load on first use.
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.fft import dctn
-from scipy.ndimage import gaussian_filter
-from scipy.spatial import KDTree
 
 COLOUR_SIDE, GREY_SIDE = 16, 32
 DECODED_SIDE = 4 * GREY_SIDE  # A JPEG need not be decoded any larger than this.
@@ -76,7 +74,7 @@ def _search(
     thumbnails: Thumbnails, rows: NDArray[np.int64], sets: NDArray[np.int64] | None
 ) -> Iterator[Pair]:
     keys = np.concatenate([_search_keys(thumbnails[part]) for part in _chunks(rows)])
-    tree, owners = KDTree(keys), np.zeros_like(rows) if sets is None else sets[rows]
+    tree, owners = scipy.spatial.KDTree(keys), np.zeros_like(rows) if sets is None else sets[rows]
     near = tree.query(keys, CANDIDATES + 1, distance_upper_bound=SEARCH_RADIUS)[1]
     own, ranks = np.nonzero((near < len(keys)) & (near != np.arange(len(keys))[:, None]))
     candidates = np.unique(np.sort(np.c_[own, near[own, ranks]]), axis=0)
@@ -118,7 +116,8 @@ def _chunks(rows: NDArray[Any]) -> list[NDArray[Any]]:
 def _search_keys(thumbnails: Thumbnails) -> NDArray[np.float32]:
     """Return the mean colour and the lowest DCT magnitudes, which no flip or turn changes."""
     pixels = colours(thumbnails)
-    spectrum = np.abs(dctn(pixels.mean(axis=3), axes=(1, 2), norm="ortho")[:, :5, :5]) / COLOUR_SIDE
+    spectrum = scipy.fft.dctn(pixels.mean(axis=3), axes=(1, 2), norm="ortho")
+    spectrum = np.abs(spectrum[:, :5, :5]) / COLOUR_SIDE
     rows, columns = (axis[1:] for axis in np.triu_indices(5))
     magnitudes = spectrum[:, rows, columns] + spectrum[:, columns, rows]
     return np.c_[magnitudes, pixels.mean(axis=(1, 2)) / 3].astype(np.float32)
@@ -132,7 +131,7 @@ def _orientations(images: NDArray[Any]) -> list[NDArray[Any]]:
 
 def _fine_detail(thumbnails: Thumbnails) -> NDArray[np.float32]:
     grey = thumbnails[:, COLOUR_BYTES:].astype(np.float32).reshape(-1, GREY_SIDE, GREY_SIDE)
-    return np.asarray(grey - gaussian_filter(grey, (0, 1.5, 1.5)))
+    return np.asarray(grey - scipy.ndimage.gaussian_filter(grey, (0, 1.5, 1.5)))
 
 
 def _gaps(first: Thumbnails, second: Thumbnails) -> tuple[NDArray[Any], ...]:

@@ -13,9 +13,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy  # Its submodules are slow to import, and load on first use.
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
-from scipy.special import bdtrc
 
 from shapebias.common.grouping import group_by
 from shapebias.data.layouts.labelled import split_named
@@ -110,6 +109,7 @@ class _OneClass:
         reference = np.random.RandomState(0).permutation(count)[:REFERENCE_IMAGES]
         pixels = thumbnails[:, :COLOUR_BYTES]
         parts = np.split(pixels, range(4096, count, 4096))
+        cdist = scipy.spatial.distance.cdist
         distances = np.vstack([cdist(part, pixels[reference], "cityblock") for part in parts])
         distances /= COLOUR_BYTES
         # The quantile is just above the median, so that in a class of two videos it is a distance
@@ -195,7 +195,7 @@ class _OneClass:
         """Return whether `min_share` of the pairs are alike, beyond chance in a binomial test."""
         if not alike.any() or alike.mean() < min_share:
             return False
-        return bool(bdtrc(alike.sum() - 1, len(alike), self.chance) < significance)
+        return bool(scipy.special.bdtrc(alike.sum() - 1, len(alike), self.chance) < significance)
 
     def _is_one_recording(self, start: int, end: int) -> bool:
         """Return whether some images change gradually, or all show the same still scene."""

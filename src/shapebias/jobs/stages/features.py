@@ -54,7 +54,7 @@ def embed(task: Embed) -> None:
         examples = [Example(BASE, sample) for sample in by_hash.values()]
         images = Subset(examples, classes, {BASE: Shards(task.images.entries)}, framing)
         state = read_pretrained(inputs.weights_file(task.weights), spec.model.architecture)
-        model = pretrained(spec.model.architecture, state, 2, 0, spec.model.config)
+        model = pretrained(spec.model.architecture, state, 2, None, spec.model.config)
         tensors = features.embed(model.resized(spec.size), images, device)
         if task.weights.is_clip:
             tensors[PROJECTION] = state[f"{model.head_name}.weight"].float()

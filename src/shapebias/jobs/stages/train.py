@@ -56,7 +56,8 @@ def _initial_model(task: Train, classes: int) -> Classifier:
     states = [read_pretrained(inputs.weights_file(each), each.name) for each in task.weights]
     if not spec.is_joined:
         state = states[0] if states else None
-        return pretrained(spec.model.architecture, state, classes, spec.seed, spec.model.config)
+        seed = spec.seed if isinstance(spec, RunSpec) else None  # A linear head is fitted.
+        return pretrained(spec.model.architecture, state, classes, seed, spec.model.config)
     parts = zip((each.model for each in spec.backbones), states, strict=True)
     return Joined(
         [pretrained(m.architecture, state, 2, 0, m.config) for m, state in parts], classes

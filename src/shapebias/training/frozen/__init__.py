@@ -1,1 +1,1 @@
-"""These modules fit linear heads to the stored features of a frozen backbone, and make teachers."""
+"""Linear heads on the stored features of frozen backbones, and teachers made from them."""

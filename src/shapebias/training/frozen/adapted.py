@@ -37,8 +37,6 @@ ENOUGH_TO_CALIBRATE = 20  # With fewer target labels, the validation images coun
 
 
 class Target(NamedTuple):
-    """A row for each target image."""
-
     features: Tensor
     labels: Tensor  # `NO_LABEL` marks the unlabelled ones.
     sites: Tensor

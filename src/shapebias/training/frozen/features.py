@@ -1,4 +1,4 @@
-"""Computes, stores and looks up the features that frozen backbones give a study's images."""
+"""The features that frozen backbones give a study's images: computed, stored and looked up."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from shapebias.models.classifier import Classifier
 from shapebias.models.joined import feature_blocks
 
 FORMAT, FILE, HASHES = 2, "features.safetensors", "images.json"
-BLOCKS = ("pooled", "patches")  # These name the stored tensors. Only a transformer has the second.
+BLOCKS = ("pooled", "patches")  # Only a transformer has the second.
 # Only CLIP has these two: the matrix that takes its pooled features into the space that it shares
 # with text, and the class names' embeddings in that space.
 PROJECTION, NAMES = "projection", "names"
@@ -46,7 +46,6 @@ def embed(model: Classifier, images: Subset, device: torch.device) -> dict[str, 
 def write_features(
     folder: Path, tensors: Mapping[str, Tensor], hashes: Sequence[str], seconds: float
 ) -> None:
-    """Store the features of the files with these hashes."""
     about = {"format": str(FORMAT), "seconds": f"{seconds:.2f}"}
     save_file({name: t.cpu().contiguous() for name, t in tensors.items()}, folder / FILE, about)
     (folder / HASHES).write_text(json.dumps(list(hashes)))
@@ -65,10 +64,7 @@ class Stored:
 
 
 class Features:
-    """Looks up the features that a model's head reads. Each backbone maps a set to its features.
-
-    Those are the pooled features of one backbone, or all blocks of several, as in `Joined`.
-    """
+    """What a head reads: one backbone's pooled features, or all blocks of several, by set."""
 
     def __init__(self, backbones: Sequence[Mapping[str, Stored]], source: str) -> None:
         self.backbones = backbones

@@ -1,7 +1,6 @@
-"""This module fits a linear head to frozen features, and chooses its penalty on validation data.
+"""The head of `frozen`: a logistic regression, with an L2 penalty chosen on validation data.
 
-The head is a logistic regression with an L2 penalty. For CLIP it can start from the embeddings of
-the class names, and the penalty then pulls it back to them instead of to zero.
+For CLIP it can start from the class names' embeddings, and the penalty then pulls it back to them.
 """
 
 from collections.abc import Iterator
@@ -25,15 +24,11 @@ MAX_ITERATIONS = 200
 
 
 class Labelled(NamedTuple):
-    """This holds a row of features and a class index for each image."""
-
     features: Tensor
     labels: Tensor
 
 
 class Head(NamedTuple):
-    """This holds a linear classifier, and how it was fitted."""
-
     weight: Tensor
     bias: Tensor
     penalty: float
@@ -58,10 +53,7 @@ def fit_head(
     class_weights: bool = False,
     select_by: str = "top1",
 ) -> Head:
-    """Fit a head for each penalty, and return the one to use, with calibrated probabilities.
-
-    `names` holds an embedding of each class's name, if the features are CLIP's.
-    """
+    """Return the chosen head, calibrated. `names` has CLIP's embedding of each class name."""
 
     def accuracy(head: Head) -> float:
         scores = head.scores(val)
@@ -87,9 +79,8 @@ def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Hea
     # each image to unit length, it keeps the head linear, so any library can load the model.
     mean, scale = train.features.mean(dim=0), train.features.norm(dim=1).mean().clamp_min(1e-12)
     features, count = (train.features - mean) / scale, len(train.labels)
-    weights = (
-        1 / train.labels.bincount(minlength=len(start)).clamp_min(1) if class_weights else None
-    )
+    counts = train.labels.bincount(minlength=len(start)).clamp_min(1)
+    weights = 1 / counts if class_weights else None
     change, bias = torch.zeros_like(start), start.new_zeros(len(start))
 
     def minimise(penalty: float) -> None:
@@ -103,7 +94,8 @@ def _fitted(train: Labelled, start: Tensor, class_weights: bool) -> Iterator[Hea
         def loss() -> Tensor:
             optimizer.zero_grad()
             fit = cross_entropy(features @ (start + change).T + bias, train.labels, weights)
-            (total := count * fit + penalty / 2 * change.square().sum()).backward()
+            total = count * fit + penalty / 2 * change.square().sum()
+            total.backward()
             return total.detach()
 
         optimizer.step(loss)

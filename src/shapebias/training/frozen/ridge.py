@@ -24,10 +24,7 @@ class Rows:
 
 
 class Ridge:
-    """The weights that minimise the squared error plus `penalty` times the distance from a start.
-
-    Each set of rows comes with a factor for its error.
-    """
+    """Minimises each term's squared error times its factor, plus a penalty on leaving a start."""
 
     def __init__(self, terms: Sequence[tuple[float, Rows]], penalty: float) -> None:
         self.terms, self.penalty = terms, penalty

@@ -16,8 +16,8 @@ class Teaching(NamedTuple):
     """The teacher's outputs: a row for each source image, then for each target image."""
 
     features: Tensor
-    probabilities: Tensor  # They are zero for a source image, and one-hot for a labelled target.
-    trust: Tensor  # This says how far each prediction is trusted, from 0 to 1.
+    probabilities: Tensor  # zero for a source image, and one-hot for a labelled target
+    trust: Tensor  # from 0 to 1
 
 
 def teach(teacher: Adapted, source: Tensor, target: Target) -> Teaching:
@@ -33,7 +33,8 @@ def teach(teacher: Adapted, source: Tensor, target: Target) -> Teaching:
     trust = consistency(features[len(source) :], probabilities.argmax(dim=1))
     if teacher.held_out is not None:  # A site's own labels say more, where it has some.
         is_right = teacher.held_out.argmax(dim=1) == target.labels[is_known]
-        for site in (sites := target.sites[is_known]).unique():
+        sites = target.sites[is_known]
+        for site in sites.unique():
             accuracy = is_right[sites == site].float().mean()
             trust[target.sites == site] = (classes * accuracy - 1) / (classes - 1)
     trust = trust.clamp_min(0).masked_fill(is_known, 1)
@@ -45,11 +46,10 @@ def teach(teacher: Adapted, source: Tensor, target: Target) -> Teaching:
 
 
 def consistency(features: Tensor, labels: Tensor) -> Tensor:
-    """Return how well each image's pseudo-label agrees with those of the most similar images.
+    """Return how well each pseudo-label agrees with its neighbours', from 0 (chance) to 1 (all).
 
-    The result is 0 for agreement by chance, and 1 if all neighbours agree. A teacher that has not
-    learnt the target's classes is often confident, but seldom consistent. `features` must have
-    unit length.
+    A teacher that has not learnt the target's classes is often confident, but seldom consistent.
+    `features` must have unit length.
     """
     count = min(NEIGHBOURS + 1, len(labels))
     nearest = torch.cat(
