@@ -1,4 +1,4 @@
-"""These helpers write a study's runs and predictions directly, so that a test sets each result."""
+"""Helpers that write a study's runs and predictions directly, so that a test sets each result."""
 
 import contextlib
 import html
@@ -7,11 +7,13 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+from support import picture
 
 from shapebias.common.digests import digests_of
 from shapebias.common.files import write_text
 from shapebias.common.hashing import derive_seed
 from shapebias.report.analysis.outcomes import Outcome
+from shapebias.report.pages import galleries
 from shapebias.report.publish import write_tables
 from shapebias.spec import records
 from shapebias.spec.frozen import EXTRA
@@ -60,9 +62,15 @@ def store(study, accuracies, classes=("cat", "dog")):
     return study.folder / "results"
 
 
+@contextlib.contextmanager
 def every_prediction_scored():
-    """Score made-up predictions too, although the study's image table does not list them."""
-    return mock.patch.object(Outcome, "_scored", lambda _, rows, *__: rows)
+    """Score and show made-up predictions, although the study's image table does not list them."""
+    image = picture(0, (8, 8))
+    with (
+        mock.patch.object(Outcome, "_scored", lambda _, rows, *__: rows),
+        mock.patch.object(galleries, "_files", return_value=lambda path: image),
+    ):
+        yield
 
 
 def _runs(jobs, diverged, classes):

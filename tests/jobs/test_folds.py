@@ -101,7 +101,7 @@ def test_a_lost_fold_gives_no_pooled_result_and_is_run_again_alone(folded):
     before = predictions("base")
     shutil.rmtree(folded.graph().all_runs[1].folder)
     graph = folded.graph()
-    assert list(Results(graph).frames["summary"].state) == ["missing", "final"]
+    assert list(Results(graph).frame("summary").state) == ["missing", "final"]
     waiting = [cell for cell in study_status(graph, folded.folder)["cells"] if cell["waiting"]]
     assert [(cell["regime"], cell["fold"]) for cell in waiting] == [("base", 2)]
     assert [task.title for task in graph.goals if not task.is_done()] == [

@@ -1,4 +1,4 @@
-"""These tests open the pages in Chromium, at desktop and phone widths and printed to PDF."""
+"""The pages in Chromium, at desktop and phone widths and printed to PDF."""
 
 import re
 import shutil
@@ -85,7 +85,7 @@ def test_pages_are_self_contained_and_escape_class_names(study, browser, tmp_pat
 def test_the_first_screen_holds_five_rows_and_a_phone_starts_with_the_answer(
     study, browser, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(charts, "save", lambda *_: None)
+    monkeypatch.setattr(charts, "save", lambda *_: [])
     sets = {name: str(make_photos(tmp_path / name, count=n)) for name, n in (("a", 2), ("b", 3))}
     regimes = ["base", "color_jitter", "shape", "randconv", "outline"]
     study.change(datasets={"pets": {"extra_tests": sets}}, grid={"regimes": regimes})
@@ -99,7 +99,7 @@ def test_the_first_screen_holds_five_rows_and_a_phone_starts_with_the_answer(
 
 
 def test_a_wide_study_loses_no_number(study, browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(charts, "save", lambda *_: None)
+    monkeypatch.setattr(charts, "save", lambda *_: [])
     names = (f"a_long_name_of_a_test_set_{n}" for n in range(6))
     sets = {name: str(make_photos(tmp_path / name, count=n)) for n, name in enumerate(names, 2)}
     study.change(datasets={"pets": {"extra_tests": sets}})

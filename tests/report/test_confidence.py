@@ -48,15 +48,17 @@ def test_the_table_the_report_and_the_card_follow_the_stored_predictions(finishe
 
 
 def test_a_card_says_that_no_model_is_good_enough(study, monkeypatch):
-    monkeypatch.setattr(charts, "save", lambda *_: None)
+    monkeypatch.setattr(charts, "save", lambda *_: [])
     study.change(datasets={"pets": {"good_enough": {"accuracy": 90}}}, styles={"test": False})
     study.change(grid={"regimes": ["base", "shape"]})
     results = store(study, {"base": {"base": 50}, "shape": {"base": 80}}, ("-1", "007"))
     runs = [study.folder / run for run in study.table("tables/summary.csv").run]
     other, closest = (card_results(run, 0) for run in runs)
-    assert all("No model is good enough" in card.verdict for card in (other, closest))
+    answer = study.table("tables/answer.csv").iloc[0]
+    assert (answer.is_good_enough, answer.regime) == ("False", "shape")
+    assert all(answer.verdict in card.verdict for card in (other, closest))
     assert ("another model" in other.verdict, "another model" in closest.verdict) == (True, False)
-    assert any("Base is not clearly better" in line for line in other.warnings)
+    assert any("Base" in line and "(50.0%)" in line for line in other.warnings)
     recalls = study.table("tables/per_class.csv").query("regime == 'shape'").top1.astype(float)
     for label, recall in zip(("-1", "007"), recalls, strict=True):
         assert re.search(rf"\| {label} +\| +{recall:.1f} ", closest.classes)

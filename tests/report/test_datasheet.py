@@ -1,4 +1,4 @@
-"""These tests check that a data sheet reports duplicates and the leaks that they cause."""
+"""The duplicates in a data sheet, and the leaks that they cause."""
 
 import contextlib
 import json
@@ -47,4 +47,5 @@ def test_duplicates_are_found_and_leak_only_where_the_split_lets_them(
         crossing = [{r.split, r.twin_split} for r in pairs[pairs.kind == kind].itertuples()]
         assert count == crossing.count({"train", "test"})
     assert bool(facts["leaks"]) == ("inflates accuracy" in output) == bool(leaks)
-    assert "Duplicates with different labels: 1 (cat/19.jpg and dog/misfiled.jpg)" in output
+    assert facts["conflicting_pairs"]["identical"] == 1
+    assert "1 (cat/19.jpg and dog/misfiled.jpg)" in output

@@ -1,14 +1,17 @@
-"""These tests check that each figure draws the numbers in the tables and the run records."""
+"""Each figure draws the numbers in the tables and the run records."""
 
 import contextlib
 import tracemalloc
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from support import picture
 
-from shapebias.report.figures import charts, lettering
+from shapebias.report.figures import accuracies, charts, curves
 from shapebias.report.figures.confusion_figure import confusion_figure
+from shapebias.report.figures.examples import examples_figure
 from shapebias.report.results import Results
 from shapebias.report.text.rows import part_title
 from shapebias.spec import records
@@ -28,7 +31,7 @@ def results(finished_once):
 @pytest.fixture
 def summary(results):
     """Return a summary whose accuracies all differ, so that a test notices if two are swapped."""
-    frame = results[1].frames["summary"].copy()
+    frame = results[1].frame("summary").copy()
     for domain, values in (("base", [90, 70, 85, 88]), ("stylized", [40, 65, 75, 78])):
         frame[f"{domain}_accuracy"] = values
         frame[f"{domain}_low"] = [value - 5 for value in values]
@@ -37,7 +40,7 @@ def summary(results):
 
 
 def test_each_point_stands_beside_its_regime_with_its_accuracy_and_interval(results, summary):
-    panels = charts.accuracy_figure(results[0], summary).axes
+    panels = accuracies.accuracy_figure(results[0], summary).axes
     points = [[line.get_xydata()[0].tolist() for line in axes.lines[1::2]] for axes in panels]
     assert points == [[[90, 0], [70, 1], [85, 2], [88, 3]], [[40, 0], [65, 1], [75, 2], [78, 3]]]
     names = [label.get_text() for label in panels[1].get_yticklabels()]
@@ -52,18 +55,20 @@ def test_rows_look_different_and_no_title_names_another_model_than_theirs(study)
     config = validate(study.change(grid={"regimes": list(REGIMES)[:13]}).config | other)
     frozen = frozen.model_copy(update={"config": config})
     assert part_title(frozen, "pets", "squeezenet1_1") == "pets"
-    assert len({look.colour for look in charts.line_styles(frozen).values()}) == 14
+    assert len({look["color"] for look in charts.line_styles(config.rows).values()}) == 14
 
 
 def test_the_trade_off_plots_stylized_against_in_distribution_accuracy(results, summary):
-    (axes,) = charts.tradeoff_figure(results[0], summary).axes
-    points = [each.lines[0].get_xydata().tolist() for each in axes.containers]
+    (axes,) = accuracies.tradeoff_figure(results[0], summary).axes
+    across, up, *_ = (line.get_xydata().tolist() for line in axes.lines)
+    assert (across, up) == ([[85, 40], [92, 40]], [[90, 35], [90, 42]])
+    points = [line.get_xydata().tolist() for line in axes.lines[2::3]]
     assert points == [[[90, 40]], [[70, 65]], [[85, 75]], [[88, 78]]]
 
 
 def test_the_curves_are_the_winners_histories(results):
     study, found = results
-    losses = charts.curves_figure(study, found.outcomes).axes[0].lines
+    losses = curves.learning_figure(study, found.outcomes).axes[0].lines
     histories = [pd.read_csv(each.winner.folder / records.HISTORY) for each in found.outcomes]
     assert [list(line.get_ydata()) for line in losses] == [list(h.train_loss) for h in histories]
 
@@ -80,7 +85,7 @@ def test_a_confusion_matrix_has_a_true_class_in_each_row():
 
 def test_each_example_stands_above_its_stylized_version():
     original, crop, stylized = map(picture, range(3))
-    top, _, bottom = charts.examples_figure({"pets": [("cat", [original, crop, stylized])]}).axes
+    top, _, bottom = examples_figure({"pets": [("cat", [original, crop, stylized])]}).axes
     assert top.get_title() == "cat"
     assert top.images[0].get_array().tobytes() == original.tobytes()
     assert bottom.images[0].get_array().tobytes() == stylized.tobytes()
@@ -98,5 +103,22 @@ def test_confusion_matrices_of_5000_classes_stay_small():
     assert (image.diagonal() == 100).all()
 
 
+def test_a_page_gets_each_panel_whole_and_nothing_of_its_neighbour(study, monkeypatch):
+    frozen = study.graph().study
+    monkeypatch.chdir(study.folder)
+    figure, panels = charts.panels(4, 1)
+    colours = [(255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 0, 255)]
+    for axes, colour in zip(panels, colours, strict=True):
+        axes.set_facecolor(np.divide(colour, 255))
+    boxes = charts.save(figure, "panels", frozen)
+    whole = Image.open("results/figures/panels.png").convert("RGB")
+
+    def counts(image):
+        return [(np.asarray(image) == colour).all(axis=2).sum() for colour in colours]
+
+    assert all(counts(whole))
+    assert [counts(whole.crop(box)) for box in boxes] == np.diag(counts(whole)).tolist()
+
+
 def test_names_that_the_font_lacks_get_stand_ins():
-    assert lettering.stand_ins(["猫", "chat é", "кот", "犬"]) == {"犬": "class 3", "猫": "class 4"}
+    assert charts.stand_ins(["猫", "chat é", "кот", "犬"]) == {"犬": "class 3", "猫": "class 4"}

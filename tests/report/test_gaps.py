@@ -1,4 +1,4 @@
-"""This test checks that the tables mark results that are missing or diverged."""
+"""The tables mark results that are missing or diverged."""
 
 import shutil
 
@@ -16,13 +16,13 @@ def test_a_diverged_first_seed_and_a_missing_repeat_are_marked(study, monkeypatc
     monkeypatch.chdir(study.folder)
     first = jobs.runs[0]
     shutil.move(jobs.runs[1].folder, "aside")
-    frames = Results(study.graph()).frames
-    assert {*frames["summary"].state, *frames["probes"].state} == {"provisional"}
+    frame = Results(study.graph()).frame
+    assert {*frame("summary").state, *frame("probes").state} == {"provisional"}
     shutil.move("aside", jobs.runs[1].folder)
     records.write_record(first.folder, first.record() | {"state": records.DIVERGED})
     results = Results(study.work())
-    assert (results.is_complete, list(results.frames["summary"].seeds)) == (True, [1])
-    assert "leaves out seeds that diverged" in results.tables["summary"].text()
+    assert (results.is_complete, list(results.frame("summary").seeds)) == (True, [1])
+    assert "diverged" in results.table("summary").notes[-1]
 
 
 def test_a_probe_is_missing_only_for_a_model_that_has_not_finished(study):

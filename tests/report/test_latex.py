@@ -1,4 +1,4 @@
-"""This test checks that the LaTeX tables compile, whatever characters their names contain."""
+"""The LaTeX tables compile, whatever characters their names contain."""
 
 import re
 import shutil

@@ -1,6 +1,7 @@
-"""These tests check that no score includes test images that a model has seen, or that repeat."""
+"""No score includes test images that a model has seen, or that repeat."""
 
 import contextlib
+import re
 import shutil
 
 import pandas as pd
@@ -14,9 +15,9 @@ from support import frames, make_paintings, make_photos, picture, save
 from shapebias.common.errors import UserError
 from shapebias.data.sets.table import ImageTable
 from shapebias.report.analysis.left_out import leak_notes, score_notes
-from shapebias.report.analysis.recommendation import too_small
 from shapebias.report.results import Results
-from shapebias.report.text.summary import summaries
+from shapebias.report.text.wording import listed
+from shapebias.spec.frozen import TEST_SET_TITLES
 
 
 def tables(study):
@@ -52,8 +53,8 @@ def test_an_extra_test_set_is_scored_on_its_new_images_once_each(study, inputs):
     assert (summary.field_n_test[0], summary.field_n_left_out[0]) == (len(kept), len(left_out))
     assert comparisons.n_test.iloc[-1] == len(kept)
     saved = (study.folder / "results/tables/summary.md").read_text()
-    assert f"scored on {len(kept)} of the 26 images of field" in saved
-    assert "those that are among the paintings (1)" in saved
+    assert f"{len(kept)} of the 26" in saved
+    assert "paintings (1)" in saved
 
 
 def test_a_test_image_among_the_paintings_is_left_out_of_every_score(finished, inputs):
@@ -97,7 +98,7 @@ def test_a_given_model_is_not_scored_on_the_train_folder(with_given):
 def test_a_given_model_that_has_seen_every_test_image_stops_the_study(with_given):
     shutil.copytree(with_given.folder / "photos/train", with_given.folder / "photos/test")
     save(with_given.folder / "photos/train/cat/more.jpg")
-    with pytest.raises(UserError, match=r"No test image .* `split: official`"):
+    with pytest.raises(UserError, match=r"test image .* `split: official`"):
         with_given.change(probes=[]).publish()
 
 
@@ -109,8 +110,8 @@ def test_methods_name_the_test_that_each_set_got(study):
     study.change(datasets={"pets": {"extra_tests": {"field": "field"}}})
     study.change(grid={"regimes": ["base", "greyscale"]}).publish()
     text = text_of(study.folder / "results/report.html", "methods")
-    assert "independent images (in-distribution images and stylized images)" in text
-    assert "groups of images (field)" in text
+    sets = dict(re.findall(r"(independent|groups of) images \((.*?)\)", text))
+    assert sets == {"independent": listed(TEST_SET_TITLES.values()), "groups of": "field"}
     assert list(list(tables(study))[1].units) == [4, 4, 4]
 
 
@@ -124,9 +125,8 @@ def test_a_set_with_no_image_left_or_of_one_video_takes_no_part_in_the_choice(st
     study.change(datasets={"pets": {"extra_tests": {"painted": "painted", "clip": "clip"}}})
     graph = study.change(grid={"regimes": ["base", "greyscale"]}).publish()
     with contextlib.chdir(study.folder):
-        (summary,) = summaries(graph.study, Results(graph))
-    found = too_small(graph.study, summary.outcomes[0])
-    assert (found, summary.choice.targets) == ({"painted": 0, "clip": 1}, ["base"])
+        answer = Results(graph).answers["pets"]
+    assert (answer.too_small(), answer.targets) == ({"painted": 0, "clip": 1}, ["base"])
     assert "accuracy on painted" not in text_of(study.folder / "results/report.html", "methods")
 
 

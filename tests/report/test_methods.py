@@ -1,4 +1,4 @@
-"""These tests check that the methods text reflects every setting that affects a result."""
+"""The methods text reflects every setting that affects a result."""
 
 import contextlib
 import re
@@ -11,8 +11,7 @@ from stored import check_statistics, store, text_of
 from support import make_paintings, make_photos, make_weights, picture, save
 
 from shapebias.report.results import Results
-from shapebias.report.text.citations import WORKS
-from shapebias.report.text.methods import methods
+from shapebias.report.text.methods import WORKS, methods
 from shapebias.spec.config.datasets import LayoutKeys
 from shapebias.spec.config.fields import merge
 from shapebias.spec.config.sections import Speed
@@ -167,7 +166,7 @@ def test_every_change_changes_the_text(study, inputs, tmp_path, monkeypatch):
         study.config = merge(start, change)
         with contextlib.chdir(study.folder):
             graph = study.graph()
-            return methods(graph, Results(graph)).text
+            return methods(Results(graph)).text
 
     before = text({})
     assert set(re.findall(r"[A-Z]\w+(?: and \w+| et al\.)?, \d{4}", before)) <= WORKS.keys()
@@ -186,13 +185,16 @@ def test_the_text_names_only_the_intervals_and_alphas_that_were_used(study, seed
     text = text_of(store(study, rows) / "report.html", "methods")
     assert ("McNemar, Q." in text, "Hillis, S." in text) == (len(seeds) == 1, len(seeds) > 1)
     check_statistics(study.folder / "results")
-    assert "Training weak. We stylized the training images with vgg, alpha 0.5" in text
-    assert "We made twice as many" in text.partition("Training Mixed and weak.")[2]
+    markdown = (study.folder / "results/methods.md").read_text()
+    paragraphs = dict(re.findall(r"\*\*(.*)\.\*\* (.*)", markdown))
+    for words, title in (("alpha 0.5", "Training weak"), ("twice", "Training Mixed and weak")):
+        assert [name for name in paragraphs if words in paragraphs[name]] == [title]
     assert "Ganin" not in text
 
 
 def test_the_text_gives_the_classes_the_sizes_and_only_the_decays_that_happened(finished):
     text = text_of(finished.folder / "results/report.html", "methods")
-    assert "2 classes: cat and dog" in text
-    assert "16 training, 4 validation and 4 test images" in text
-    assert "rates that stayed constant" in text
+    assert re.search(r"(\d+) classes: (\w+) and (\w+)", text).groups() == ("2", "cat", "dog")
+    assert re.findall(r"(\d+) (?:training|validation|test)", text) == ["16", "4", "4"]
+    assert ("constant" in text, "decayed" in text) == (True, False)
+    assert "file squeezenet1_1.pth" in text

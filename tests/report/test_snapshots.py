@@ -24,6 +24,7 @@ from shapebias.evaluation.causes.evidence import Cause, Explanation
 from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT
 from shapebias.evaluation.statistics import Estimate
 from shapebias.report.figures import charts
+from shapebias.report.pages import galleries
 from shapebias.report.pages.audit_page import audit_page
 from shapebias.report.pages.datasheet import write_datasheet
 from shapebias.report.text import card_results
@@ -74,7 +75,8 @@ def stored(tiny_config, checked, inputs, made_once):
             write_datasheet(graph, "pets")
         with (
             mock.patch.object(Calibration, "within", return_value=CALIBRATION),
-            mock.patch.object(charts, "save"),
+            mock.patch.object(charts, "save", return_value=[]),
+            mock.patch.multiple(galleries, MISTAKES=2, DISAGREEMENTS=2),
         ):
             store(study, ACCURACIES)
 
@@ -109,7 +111,8 @@ def test_the_audits_page():
     clean, conflict = (Example(picture(0), row | {"condition": c}) for c in (CLEAN, CONFLICT))
     scale = Cause("scale", "2 times as large", 2, Estimate(25, 18, 31), Estimate(28, 20, 35), True)
     audit = Audit(
-        *("model.pt", "photos", ["Images are resized to 224 px."], ["A warning."], 400, 380, 0),
+        *("model.pt", "photos", ["Images are resized to 224 px."], 400, 380, 0),
+        warnings=["A warning."],
         **scores,
         edited_images=200,
         verdict="texture",

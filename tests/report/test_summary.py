@@ -1,10 +1,9 @@
-"""These tests check what the report's summary says, in each state that a study can be in."""
+"""What the report's first screen says, in each state that a study can be in."""
 
 import contextlib
 import html
 import re
 from itertools import product
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -13,11 +12,11 @@ from stored import check_statistics, every_prediction_scored, store, text_of
 from support import make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.report.figures import charts
-from shapebias.report.figures.summary_figure import summary_figure
+from shapebias.report.figures import accuracies, charts
 from shapebias.report.results import Results
-from shapebias.report.text import labels
-from shapebias.report.text.summary import summaries
+from shapebias.report.text import answer_text
+from shapebias.report.text.causes import ALIKE
+from shapebias.report.text.shifts import labels_to_get
 from shapebias.spec.config.fields import merge
 from shapebias.spec.config.validation import validate
 from shapebias.study.storage.stamps import stamp
@@ -30,7 +29,7 @@ TEN = list("abcdefghij")  # With ten classes, the accuracies above are far from 
 @pytest.fixture
 def with_extras(study, tmp_path, monkeypatch):
     """Return a study with two extra test sets, whose figures are left empty to save time."""
-    monkeypatch.setattr(charts, "save", lambda *_: None)
+    monkeypatch.setattr(charts, "save", lambda *_: [])
     sets = {name: str(tmp_path / name) for name in ("cartoons", "sketches")}
     for name, label, number in product(sets, ("cat", "dog"), range(4)):
         save(tmp_path / name / label / f"{number}.jpg", picture((name, label, number)))
@@ -55,13 +54,20 @@ def answer_of(study):
     return next(pd.read_csv(study.folder / "results/tables/answer.csv").itertuples())
 
 
+def named_in(sentence):
+    """Return the rows, test sets and percentages that a sentence names, in their order."""
+    return re.findall(r"Base|Shape|RandConv|squeezenet1_1|cartoons|sketches|[\d.]+%", sentence)
+
+
 def test_a_gain_is_recommended_with_its_numbers_and_one_command(with_extras):
     text = summary_of(with_extras, shape={"base": 86, "sketches": 80, "cartoons": 80})
-    assert text.startswith("This study trains 2 models on 16 images of 2 classes")
-    assert "Use Shape. It scores 80.0% on cartoons and 80.0% on sketches." in text
-    assert "the interval reaches below 80%" in text
-    assert re.search(r"Shape squeezenet1_1 ✓ 80.0 \S+ \S+ ✓ 80.0 \S+ \S+ 86.0 ", text)
+    assert re.findall(r"(\d+) (?:models|images|classes)", text)[:3] == ["2", "16", "2"]
     answer = answer_of(with_extras)
+    assert f"Use Shape. {answer.evidence}" in text
+    scores, unsure = map(named_in, answer.evidence.split(". "))
+    assert scores == ["80.0%", "cartoons", "80.0%", "sketches"]
+    assert unsure == ["cartoons", "sketches", "80%"]
+    assert re.search(r"Shape squeezenet1_1 ✓ 80.0 \S+ \S+ ✓ 80.0 \S+ \S+ 86.0 ", text)
     assert (answer.least_accuracy, answer.gain) == pytest.approx((80, 15), abs=0.05)
     (run,) = [path for path in with_extras.runs() if "shape" in path.parts]
     assert re.findall(r"shapebias \w+ (\S+)", text) == [answer.run]
@@ -69,7 +75,7 @@ def test_a_gain_is_recommended_with_its_numbers_and_one_command(with_extras):
 
     with contextlib.chdir(with_extras.folder), every_prediction_scored():
         graph = with_extras.graph()
-        panels = summary_figure(*summaries(graph.study, Results(graph))).axes
+        panels = accuracies.gains_figure(*Results(graph).parts()).axes
     shown = {axes.get_title().split()[0]: [t.get_text() for t in axes.texts] for axes in panels}
     wanted = {
         "in-distribution": "-4.0",
@@ -96,7 +102,10 @@ def test_mixed_results_go_to_the_regime_without_a_loss(with_extras):
         randconv={"cartoons": 78, "sketches": 67.75},
     )
     assert "Use Shape." in text
-    assert "mean accuracy is not significantly higher than that of RandConv." in text
+    (rivals,) = (
+        line for line in answer_of(with_extras).evidence.split(". ") if "not signif" in line
+    )
+    assert named_in(rivals) == ["RandConv"]
 
 
 def test_noise_recommends_nothing_new(with_extras):
@@ -122,20 +131,27 @@ def test_without_extra_tests_nothing_is_recommended_for_real_shifts(with_extras)
     pets = with_extras.config["datasets"]["pets"]
     with_extras.config["datasets"] = {"pets": {"path": pets["path"]}}
     text = summary_of(with_extras, mixed={"stylized": 85})
-    assert "Use Base for in-distribution images." in text
-    assert "Without a shifted test set" in text
+    answer = answer_of(with_extras)
+    assert (answer.regime, answer.is_good_enough) == ("base", True)
+    assert "in-distribution" in answer.verdict
+    assert answer_text.NO_SHIFTED_SET.replace("`", "") in text.replace(" .", ".")
 
 
 def test_a_model_that_only_matches_the_largest_class_is_not_good_enough(with_extras):
     text = summary_of(with_extras, ["cat"] * 9 + ["dog"], shape={"sketches": 99, "cartoons": 89})
-    assert "No model is good enough on cartoons." in text
-    assert "always predicting the largest class gets 90.0%" in text
-    assert "On sketches, Base is clearly worse" in answer_of(with_extras).warnings
+    answer = answer_of(with_extras)
+    assert (answer.is_good_enough, named_in(answer.verdict)) == (False, ["cartoons"])
+    assert named_in(answer.evidence)[-2:] == ["cartoons", "90.0%"]
+    assert f"{answer.verdict} {answer.evidence}" in text
+    worse = [named_in(line) for line in answer.warnings.splitlines() if "worse" in line]
+    assert ["sketches", "Base", "90.0%"] in worse
 
 
 def test_two_models_that_each_pass_one_set_are_no_answer(with_extras):
     text = summary_of(with_extras, shape={"sketches": 85}, mixed={"cartoons": 85})
-    assert "No model is good enough on cartoons and sketches at once." in text
+    answer = answer_of(with_extras)
+    assert (answer.is_good_enough, named_in(answer.verdict)) == (False, ["cartoons", "sketches"])
+    assert "at once" in text
 
 
 def test_a_winner_that_fails_one_set_gives_way_and_no_gain_is_claimed(with_extras):
@@ -152,9 +168,10 @@ def test_a_weak_class_is_marked_and_fails_a_least_recall(with_extras):
     (recall,) = re.findall(r"fox: (\d+)% of 40", text)
     classes_table = with_extras.table("tables/per_class.csv").set_index(["test_set", "label"])
     assert int(recall) == round(float(classes_table.top1["sketches", "fox"])) < 50
-    text = summary_of(with_extras, classes, base, {"recall": 50})
-    assert "No model is good enough on sketches." in text
-    assert "On sketches its recall of fox is" in text
+    summary_of(with_extras, classes, base, {"recall": 50})
+    answer = answer_of(with_extras)
+    assert (answer.is_good_enough, named_in(answer.verdict)) == (False, ["sketches"])
+    assert "recall of fox" in answer.evidence
 
 
 def test_another_number_for_good_enough_renews_the_report_and_no_run(with_extras):
@@ -170,13 +187,13 @@ def test_another_number_for_good_enough_renews_the_report_and_no_run(with_extras
 
 def test_a_small_drop_is_stated_and_needs_no_next_step(with_extras):
     text = summary_of(with_extras, TEN, base=BASE | {"sketches": 84, "cartoons": 91})
-    assert ("from 90.0% to 84.0%" in text, "no drop to explain" in text) == (True, True)
+    assert ("from 90.0% to 84.0%" in text, "no drop" in text) == (True, True)
     assert "Next step" not in text
 
 
 def test_a_cause_whose_undoing_is_enough_leads_to_its_repair(with_extras):
     text = summary_of(with_extras, TEN, base=BASE | {"recoloured": 88})
-    assert text.count("The cause is colour.") == text.count("already gives 88%") == 2
+    assert text.count("cause is colour") == text.count("already gives 88%") == 2
     assert "Label" not in text
     first = with_extras.table("tables/causes.csv").groupby("test_set").first()
     assert list(first.cause + first.named + first.points_won_back) == [
@@ -196,13 +213,9 @@ def test_a_large_drop_asks_for_labels_with_lines_for_the_study_file(with_extras)
 
 
 @pytest.mark.parametrize(("enough", "count"), [(50, 30), (80, 60), (99, 120)])
-def test_the_next_step_is_the_fewest_further_labels_that_are_enough(enough, count, monkeypatch):
-    monkeypatch.setattr(labels, "labels_in_use", lambda *_: 10)
+def test_the_next_step_is_the_fewest_further_labels_that_are_enough(enough, count):
     curve = pd.DataFrame({"labels": [10, 30, 60, 120], "accuracy": [60, 70, 85, 90]})
-    summary = SimpleNamespace(
-        label_curve=curve.assign(test_set="a", low=0, high=1), study=0, dataset=0
-    )
-    found, sentence = labels.labels_to_get(summary, "a", enough)
+    found, sentence = labels_to_get(curve.assign(test_set="a", low=0, high=1), "a", 10, enough)
     assert (found, "may take more" in sentence) == (count, enough == 99)
 
 
@@ -234,7 +247,9 @@ def test_a_removed_variant_loses_its_table_and_a_users_copy_stays(with_extras):
 def test_where_every_model_fails_none_is_recommended(with_extras):
     low = {"sketches": 30, "cartoons": 45}
     text = summary_of(with_extras, base=BASE | low, shape=low | {"sketches": 45})
-    assert "No model is good enough on cartoons or sketches. Shape comes closest" in text
+    answer = answer_of(with_extras)
+    assert (answer.is_good_enough, answer.regime) == (False, "shape")
+    assert "cartoons or sketches. Shape" in text
     assert "Andrews" not in (with_extras.folder / "results/methods.md").read_text()
 
 
@@ -250,9 +265,9 @@ def test_a_shortcut_is_named_on_the_first_screen(with_extras, tmp_path, sketches
         lambda g: g.packs.values()
     )
     text = summary_of(with_extras, base=BASE | {"sketches": sketches, "cartoons": 90})
-    assert text.count("'cat' and 'dog' can be told from the size") == 1
-    assert ("The likely cause is a shortcut" in text) == is_cause
-    assert "every class in the same way" in text
+    assert len(re.findall(r"'cat' and 'dog'[a-z ]+size", text)) == 1
+    assert ("is a shortcut" in text) == is_cause
+    assert ALIKE in text
 
 
 def test_unfinished_and_diverged_runs_are_named(with_extras):
@@ -268,7 +283,12 @@ def test_without_a_base_result_a_model_that_is_good_enough_is_used(with_extras):
 
 def test_without_any_result_there_is_no_command(with_extras):
     text = summary_of(with_extras, base=None, shape=None)
-    assert "No model has a result." in text
+    answer = answer_of(with_extras)
+    assert (answer.is_good_enough, pd.isna(answer.run), answer.verdict in text) == (
+        False,
+        True,
+        True,
+    )
     assert "shapebias predict" not in text
 
 
@@ -288,8 +308,14 @@ def test_several_datasets_models_and_seeds_open_with_an_overview(with_extras, in
         },
     )
     text = summary_of(with_extras, shape={"sketches": 80, "cartoons": 80})
-    assert "pets Use Shape with squeezenet1_1. 80% +" in text
-    assert "more Use Base with squeezenet1_1 for in-distribution images. 80" in text
+    pets, more = with_extras.table("tables/answer.csv").verdict
+    assert (named_in(pets), named_in(more)) == (
+        ["Shape", "squeezenet1_1"],
+        ["Base", "squeezenet1_1"],
+    )
+    assert f"pets {pets} 80% +" in text
+    assert f"more {more} 80" in text
+    assert "in-distribution" in more
     assert text.count("shapebias predict") == text.count("/seed0 new_images") == 2
     assert "training noise" not in text_of(with_extras.folder / "results/report.html")
     assert "no result" not in (with_extras.folder / "results/tables/summary.md").read_text()
@@ -305,11 +331,11 @@ def test_each_panel_of_a_figure_shows_its_own_datasets_test_sets(with_extras, in
     store(with_extras, {"base": BASE | {"field": 55}})
     with contextlib.chdir(with_extras.folder), every_prediction_scored():
         graph = with_extras.graph()
-        summary = Results(graph).frames["summary"]
-    panels = charts.tradeoff_figure(graph.study, summary).axes
-    points = [axes.containers[0].lines[0].get_xydata().round().tolist() for axes in panels]
+        summary = Results(graph).frame("summary")
+    panels = accuracies.tradeoff_figure(graph.study, summary).axes
+    points = [axes.lines[-1].get_xydata().round().tolist() for axes in panels]
     assert points == [[[90, 70]], [[90, 60]], [[90, 55]]]
-    panels = charts.accuracy_figure(graph.study, summary).axes
+    panels = accuracies.accuracy_figure(graph.study, summary).axes
     shown = {axes.get_title().split("\n")[1]: axes.texts[0].get_text() for axes in panels}
     assert shown == {
         "in-distribution images": "90.0",
@@ -332,9 +358,9 @@ def test_rejects_and_leaks_reach_the_page_and_the_data_sheet(with_extras, tmp_pa
     )
     manifest = with_extras.table("data/pets/manifest.csv")
     seen = (manifest.path.str.contains("/[01].jpg") & (manifest.split != "test")).sum()
-    assert f"scored on {4 - seen} of the 4 images of cartoons" in text_of(page, "caveats")
+    assert re.search(rf"{4 - seen} of the 4 \D*cartoons", text_of(page, "caveats"))
     outside_methods = text_of(page).replace(text_of(page, "methods"), "")
     assert outside_methods.count("images of cartoons") == outside_methods.count("one seed") == 1
     assert "images of sketches" not in text_of(page)
     assert "Rejected images: 1" in text_of(page, "data")
-    assert "Extra test set: sketches Of its 8 images, 8 are scored" in text_of(sheet)
+    assert re.search(r"set: sketches\D+(\d+)\D+(\d+)", text_of(sheet)).groups() == ("8", "8")

@@ -1,17 +1,20 @@
-"""These tests check the tables against known predictions, and the comparison with the paper."""
+"""The tables against known predictions, and the comparison with the paper."""
 
 import shutil
 
 import pandas as pd
 import pytest
 from scipy import stats
-from stored import every_prediction_scored
+from stored import every_prediction_scored, store, text_of
 from support import ROOT
 
-from shapebias.report.analysis import paper
+from shapebias.common.errors import UserError
+from shapebias.report.analysis import frames, paper
+from shapebias.report.figures import charts
 from shapebias.report.publish import write_tables
 from shapebias.spec import records
 from shapebias.spec.config.validation import read_study_file, validate
+from shapebias.spec.registry.tables import TABLES, TableKind
 from shapebias.study.graph import Graph
 from shapebias.study.inputs.identify import identify
 
@@ -77,6 +80,28 @@ def test_accuracies_differences_and_counts_follow_from_the_predictions(known):
     ]
 
 
+def test_a_new_table_takes_one_function_and_one_entry(study, monkeypatch):
+    def wrong(results):
+        rows = [
+            names | {"wrong": 100 * (own.predicted != own.label).mean(), "note": "=1+1"}
+            for names, own in frames.every_prediction(results)
+        ]
+        return frames.frame_of(rows)
+
+    monkeypatch.setattr(frames, "wrong", wrong, raising=False)
+    monkeypatch.setitem(TABLES, "wrong", TableKind("frames:wrong", caption="Mistakes in %."))
+    monkeypatch.setattr(charts, "save", lambda *_: [])
+    study.change(grid={"regimes": ["base"]})
+    results = store(study, {"base": {"base": 87.75, "stylized": 50}})
+    table = pd.read_csv(results / "tables/wrong.csv")
+    assert (list(table.wrong), set(table.note)) == ([12.25, 50], {"'=1+1"})
+    files = [(results / f"tables/wrong.{suffix}").read_text() for suffix in ("md", "tex")]
+    for text in (*files, text_of(results / "report.html", "results")):
+        assert "12.25" in text
+    with pytest.raises(UserError, match=r"variants\.wrong"):
+        study.change(variants={"wrong": {"regime": "base"}}).graph()
+
+
 def test_the_papers_28_rows_give_its_own_differences():
     rows = paper.published()
     gains = rows.xs("dann", level="regime") - rows.xs("mixed", level="regime")
@@ -105,7 +130,7 @@ def test_only_the_papers_study_is_comparable_with_the_paper(study, tmp_path, mon
     (row,) = pd.read_csv("results/tables/paper.csv").itertuples()
     assert (row.base_paper, row.base_difference) == pytest.approx((97.73, row.base_ours - 97.73))
     assert row.split == "plain"  # These images have no duplicates.
-    for reason in ("a sample of 24 photos", "weights from a local file", "other stylizer", "32 px"):
+    for reason in ("24 photos", "local file", "other stylizer", "32 px"):
         assert reason in row.not_comparable
 
 

@@ -1,4 +1,4 @@
-"""These tests check that extra test sets are reported, and that paintings are optional."""
+"""Extra test sets are reported, and paintings are optional."""
 
 import re
 
@@ -57,7 +57,7 @@ def test_a_study_without_paintings_reports_its_extra_test_sets(study, tmp_path, 
 def test_paintings_are_used_if_a_regime_needs_them_whatever_lies_in_results(study):
     study.change(styles=NO_PAINTINGS)
     assert study.graph().study.has_paintings
-    with pytest.raises(UserError, match="paintings are needed for dann"):
+    with pytest.raises(UserError, match=r"paintings .* dann"):
         study.change(styles={"test": False}).graph()
     study.change(styles={"test": None}, grid={"regimes": ["base"]})
     assert not study.graph().study.has_paintings

@@ -17,8 +17,8 @@ def frames(study):
     """Finish the study, and return its main result tables as CSV text."""
     graph = study.work(lambda graph: [*graph.goals, *cached_tasks(graph)])
     with contextlib.chdir(study.folder):
-        found = Results(graph).frames
-        return {name: found[name].to_csv() for name in ("summary", "probes", "per_class")}
+        found = Results(graph)
+        return {name: found.frame(name).to_csv() for name in ("summary", "probes", "per_class")}
 
 
 def cached_tasks(graph):

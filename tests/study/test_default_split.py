@@ -6,7 +6,7 @@ import pytest
 from support import frames, make_photos, picture, save
 
 from shapebias.common.errors import UserError
-from shapebias.report.pages.dataset_facts import facts_of
+from shapebias.report.analysis.dataset_facts import facts_of
 from shapebias.study.repeats import repeat_notes
 
 

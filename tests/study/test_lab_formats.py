@@ -63,7 +63,7 @@ def test_a_run_keeps_its_range_and_pages_for_new_images(study, cli, inputs):
     study.change(datasets={"pets": pets}, grid={"regimes": ["base"]}, styles={"test": False})
     graph = study.work()
     with contextlib.chdir(study.folder):
-        text = methods(graph, Results(graph)).text
+        text = methods(Results(graph)).text
     assert (
         "from 0 to 255 were scaled to 8 bits. Of files with several pages, we read page 2," in text
     )

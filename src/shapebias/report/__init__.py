@@ -1,1 +1,1 @@
-"""This package turns stored predictions and training runs into tables, figures and HTML pages."""
+"""Tables, figures and HTML pages, all derived from stored predictions and records."""

@@ -1,4 +1,4 @@
-"""This module marks a study's report and tables as out of date after the study has changed."""
+"""The warning on the report and tables of a study that has changed."""
 
 from shapebias.common.files import write_bytes, write_text
 from shapebias.spec import paths
@@ -11,11 +11,7 @@ BANNER = f'<body><p style="background:#b00020;color:#fff;padding:1rem">{NOTICE}<
 
 
 def mark_as_outdated() -> None:
-    """Put an "out of date" banner on the report, and a file with that warning beside the tables.
-
-    The marker files that tell Snakemake that the tables are done are deleted. So the next run
-    writes the tables and the report again, which removes both warnings.
-    """
+    """Also delete the tables' stamp, so that the next run writes them again."""
     for stamp in paths.RESULTS.glob("receipts/tables/*/*.stamp"):
         stamp.unlink()
     if paths.REPORT.exists() and BANNER not in (page := paths.REPORT.read_bytes()):

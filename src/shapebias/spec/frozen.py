@@ -13,11 +13,11 @@ from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.rows import backbones_in
 from shapebias.spec.config.sections import Styles
 from shapebias.spec.config.study_file import Config
-from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry import probes
 from shapebias.spec.registry.engines import published_part
 from shapebias.spec.registry.model_sources import OPEN_CLIP, is_clip, source_of
 from shapebias.spec.registry.regimes import BASE, CROPPED, DOMAINS, LABELLED, STYLIZED, UNLABELLED
+from shapebias.spec.registry.tables import TABLES
 from shapebias.spec.rows import HeadRow
 from shapebias.spec.specs import (
     PREDICT_VERSION,
@@ -250,7 +250,7 @@ class Study(Frozen):
             "label_curve": self.has_label_curves,
             "causes": self.examined_row,
         }
-        return [name for name in (*TABLE_NAMES, *self.config.rows) if wanted.get(name, True)]
+        return [name for name in (*TABLES, *self.config.rows) if wanted.get(name, True)]
 
     @property
     def domains(self) -> tuple[str, ...]:

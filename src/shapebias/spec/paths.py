@@ -5,6 +5,8 @@ Names in braces, such as `{dataset}`, are placeholders that Snakemake fills in f
 
 from pathlib import Path
 
+from shapebias.spec.registry import tables
+
 STATE = Path(".shapebias")
 IMAGE_TABLES = STATE / "images"
 CHECKUP = STATE / "doctor.json"
@@ -16,10 +18,6 @@ PAINTINGS = RESULTS / "paintings"
 REPORT = RESULTS / "report.html"
 METHODS = (RESULTS / "methods.md", RESULTS / "methods.tex")
 OUT_OF_DATE = TABLES / "OUT_OF_DATE.txt"
-# These table names are reserved, so no regime or variant may have one of them.
-FORMATTED_TABLES = ("answer", "summary", "metrics", "comparisons", "paper", "probes")
-CSV_ONLY = ("runs", "search", "per_class", "confusion", "label_curve", "causes", "confidence")
-TABLE_NAMES = (*FORMATTED_TABLES, *CSV_ONLY)
 
 CELL = "{dataset}/{model}/{regime}"
 DATA_FILES = {
@@ -42,7 +40,8 @@ CELL_TARGET = f"results/receipts/cell/{CELL}/{{goal}}-{{key}}.done"
 
 
 def table_files(name: str) -> list[Path]:
-    suffixes = ["csv"] if name in CSV_ONLY else ["csv", "md", "tex"]
+    kind = tables.TABLES.get(name)  # Each row of the study has a table of its own too.
+    suffixes = ["csv", "md", "tex"] if not kind or kind.caption or kind.layout else ["csv"]
     return [TABLES / f"{name}.{suffix}" for suffix in suffixes]
 
 

@@ -18,6 +18,8 @@ CLASS_SHARES, SHORTCUT = "class_shares", "shortcut"
 UNDONE, APPLIED, UNEDITED = "undone", "applied", "none"
 LEAST_POINTS = 5  # A cause must be worth this much accuracy.
 LARGE_DROP = 10  # So many points call for an explanation and a next step.
+# Each side is scored at most five times, so a shifted set costs at most 2,500 forward passes.
+MOST_IMAGES = 250
 COLUMNS = (
     *("cause", "size", "description", "points_won_back", "low", "high", "p_holm"),
     *("points_lost", "lost_low", "lost_high", "lost_p_holm", "named", "drop", "unexplained"),

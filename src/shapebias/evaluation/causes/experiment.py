@@ -26,6 +26,7 @@ from shapebias.evaluation.assumptions import Load
 from shapebias.evaluation.causes.evidence import (
     APPLIED,
     COLOUR,
+    MOST_IMAGES,
     SCALE,
     SHARPNESS,
     TOGETHER,
@@ -33,10 +34,7 @@ from shapebias.evaluation.causes.evidence import (
     UNEDITED,
 )
 
-# Each side is scored at most five times, so a shifted set costs at most 2,500 forward passes.
-MOST_IMAGES = 250
 SHOWN = 4
-PICTURES = ("source", "shifted", APPLIED, UNDONE)
 
 Predictor = Callable[[Tensor], Sequence[str]]  # from RGB images in 0..1 to class names
 
@@ -78,7 +76,7 @@ class Drawn:
 class Trial(NamedTuple):
     differences: dict[str, Any]  # the estimated sizes, for `explain`
     predictions: pd.DataFrame  # a row for each image, `direction` and `edit`
-    pictures: dict[str, bytes]  # JPEG strips of a few images, by their names in `PICTURES`
+    pictures: dict[str, bytes]  # JPEG strips of a few images: source, shifted, applied, undone
 
 
 class Experiment:

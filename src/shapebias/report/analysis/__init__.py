@@ -1,1 +1,1 @@
-"""These modules compute a study's numbers from its stored predictions."""
+"""The numbers of a study, computed from its stored predictions."""

@@ -1,4 +1,4 @@
-"""Say which test images are left out of the scores, and why, from a dataset's table of images."""
+"""Which test images are left out of the scores, and why."""
 
 import re
 from collections import Counter

@@ -1,14 +1,13 @@
-"""This module compares a study's results with Tables 1 to 4 of Brochu (2019).
-
-The paper's numbers are in `published.csv`.
-"""
+"""A study's results beside Tables 1 to 4 of Brochu (2019), which are in `published.csv`."""
 
 from collections.abc import Iterator
 from importlib.resources import files
 
 import pandas as pd
 
-from shapebias.report.analysis.frames import CELL, Rows, frame_of
+from shapebias.report.analysis.frames import frame_of
+from shapebias.report.analysis.outcomes import CELL
+from shapebias.report.results import Results
 from shapebias.spec.config.datasets import BUILT_IN
 from shapebias.spec.config.sections import Train
 from shapebias.spec.frozen import Study
@@ -38,37 +37,31 @@ METHOD_KEYS = (
 
 
 def published() -> pd.DataFrame:
-    """Return the accuracies in Brochu (2019), indexed by dataset, model and training method."""
     with (files("shapebias.report.analysis") / "published.csv").open() as file:
         return pd.read_csv(file, index_col=CELL)
 
 
-def paper_frame(study: Study, summary: pd.DataFrame) -> pd.DataFrame:
-    """Return our accuracies beside those of Brochu (2019), for the datasets and methods in both."""
-    theirs = published()
-
-    def rows() -> Rows:
-        for row in summary.to_dict("records"):
-            if not study.config.rows[row["regime"]].is_built_in:
-                continue
-            architecture = torchvision_name(study.models[row["model"]].spec.architecture)
-            dataset, model = row["dataset"], architecture if architecture in MODELS else MODELS[0]
-            key = (dataset, model, row["regime"])
-            if key not in theirs.index:
-                continue
-            metric = BUILT_IN[dataset].metric
-            for domain in DOMAINS:
-                # The study may report another metric, but only the paper's is comparable.
-                ours, paper = row[f"{domain}_{metric}"], theirs.loc[key, domain]
-                row |= {f"{domain}_ours": ours, f"{domain}_paper": paper}
-                row[f"{domain}_difference"] = ours - paper
-            reasons = "; ".join(differences(study, dataset, row["model"]))
-            row["split"] = study.split(dataset).name
-            yield row | {"paper_model": model, "metric": metric, "not_comparable": reasons}
-
+def paper(results: Results) -> pd.DataFrame:
+    study, theirs, rows = results.study, published(), []
+    for row in results.frame("summary").to_dict("records"):
+        if not study.config.rows[row["regime"]].is_built_in:
+            continue
+        architecture = torchvision_name(study.models[row["model"]].spec.architecture)
+        dataset, model = row["dataset"], architecture if architecture in MODELS else MODELS[0]
+        key = (dataset, model, row["regime"])
+        if key not in theirs.index:
+            continue
+        metric = BUILT_IN[dataset].metric  # The study may report another, which is not comparable.
+        for domain in DOMAINS:
+            ours, their = row[f"{domain}_{metric}"], theirs.loc[key, domain]
+            row |= {f"{domain}_ours": ours, f"{domain}_paper": their}
+            row[f"{domain}_difference"] = ours - their
+        row["not_comparable"] = "; ".join(differences(study, dataset, row["model"]))
+        row["split"] = study.split(dataset).name
+        rows.append(row | {"paper_model": model, "metric": metric})
     numbers = [f"{d}_{name}" for d in DOMAINS for name in ("ours", "paper", "difference")]
     columns = [*CELL, "paper_model", "metric", *numbers, "state", "not_comparable", "split"]
-    return frame_of(rows(), columns)
+    return frame_of(rows, columns)
 
 
 def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
@@ -89,12 +82,10 @@ def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
         yield f"weights from a local file ({weights.path.name})"
     wanted = ENGINES[PAPERS_ENGINE]
     papers = [f"sha256:{part.sha256}" for part in (wanted.encoder, wanted.decoder)]
-    if [engine.encoder.spec.source, engine.decoder.spec.source] != papers:
-        yield (
-            "other stylizer weights"
-            if engine.name == PAPERS_ENGINE
-            else f"the {engine.name} stylizer"
-        )
+    if engine.name != PAPERS_ENGINE:
+        yield f"the {engine.name} stylizer"
+    elif [engine.encoder.spec.source, engine.decoder.spec.source] != papers:
+        yield "other stylizer weights"
     if config.styles.alpha != 1:
         yield f"alpha {config.styles.alpha:g}, not 1"
     if config.styles.precision != "float32":
@@ -113,11 +104,8 @@ def differences(study: Study, dataset: str, model: str) -> Iterator[str]:
         yield "the cosine schedule"
     if config.datasets[dataset].augmentation != BUILT_IN[dataset].augmentation:
         yield "other augmentation"
-    if (mode := study.split(dataset).name) != "plain":
+    mode, search = study.split(dataset).name, config.search
+    if mode != "plain":
         yield f"the {mode} split, not the paper's random one (see config/paper.yaml)"
-    if (
-        not config.search.rounds
-        or config.search.method != "widen"
-        or len(config.grid.learning_rates) == 1
-    ):
+    if not search.rounds or search.method != "widen" or len(config.grid.learning_rates) == 1:
         yield "no search over rates"

@@ -1,1 +1,1 @@
-"""These modules draw the figures."""
+"""The figures."""

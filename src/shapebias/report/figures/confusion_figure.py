@@ -1,4 +1,4 @@
-"""This module draws confusion matrices, with bounded memory even for thousands of classes."""
+"""Confusion matrices, with bounded memory even for thousands of classes."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shapebias.report.figures import lettering
-from shapebias.report.figures.charts import DPI
+from shapebias.report.figures.charts import DPI, stand_ins
 
 SHADING = "White is 0% of a row's images, and black 100%"
 MOST_NAMED = 30  # With more classes than this, a matrix shows neither names nor numbers.
@@ -22,11 +21,7 @@ def confusion_figure(
     regimes: Mapping[str, str],
     test_sets: Mapping[str, str],
 ) -> Figure:
-    """Draw a confusion matrix for each training method and test set.
-
-    The methods and the test sets are each given as a dict from name to title. Each row of a matrix
-    shows how the test images of one true class were classified.
-    """
+    """`regimes` and `test_sets` map names to titles. Each pair that has counts gets a matrix."""
     classes = sorted({*classes, *counts.label, *counts.predicted})
     across = [name for name in regimes if name in set(counts.regime)]
     down = [name for name in test_sets if name in set(counts.test_set)]
@@ -42,7 +37,6 @@ def confusion_figure(
 
 
 def _draw(axes: Axes, counts: pd.DataFrame, classes: Sequence[str]) -> None:
-    """Draw one confusion matrix, with each count shaded by its share of the true class's images."""
     places, edges = pd.Index(classes), (-0.5, len(classes) - 0.5)
     pairs = places.get_indexer(counts.label), places.get_indexer(counts.predicted)
     cells = min(len(classes), MOST_CELLS)
@@ -51,8 +45,8 @@ def _draw(axes: Axes, counts: pd.DataFrame, classes: Sequence[str]) -> None:
     extent = (*edges, *edges[::-1])
     axes.imshow(shares, "Greys", vmin=0, vmax=100, interpolation="nearest", extent=extent)
     if len(classes) <= MOST_NAMED:
-        stand_ins = lettering.stand_ins(classes)
-        names = [stand_ins.get(name, name[:20]) for name in classes]
+        substitutes = stand_ins(classes)
+        names = [substitutes.get(name, name[:20]) for name in classes]
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
         axes.set_yticks(range(len(names)), names, fontsize=8)
         size = 9 if len(classes) < 7 else 7

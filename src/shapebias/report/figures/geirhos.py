@@ -1,4 +1,4 @@
-"""This module presents the result of `shapebias cue-conflict` as a sentence and as a figure."""
+"""The result of `shapebias cue-conflict`, as a sentence and as a figure."""
 
 from pathlib import Path
 from typing import Any
@@ -11,35 +11,28 @@ from shapebias.report.figures.charts import COLOURS
 
 
 def text(result: dict[str, Any]) -> str:
-    """Return a sentence with the shape bias, its interval and the counts behind it."""
     counts = "{shape_hits} shape hits and {texture_hits} texture hits in {n} images".format(
         **result
     )
     if result["shape_bias"] is None:
         return f"The shape bias is undefined, as there are {counts}."
     line = "Shape bias {shape_bias:.1f}% (95% interval {low:.1f} to {high:.1f})".format(**result)
-    return f"{line}: {counts}." + " That is too few hits to rely on." * result["few_hits"]
+    caveat = " That is too few hits to rely on." if result["few_hits"] else ""
+    return f"{line}: {counts}.{caveat}"
 
 
 def draw(result: dict[str, Any], model: str, path: Path, identity: str) -> None:
-    """Plot the shape bias of each category, and save the figure to `path`.
-
-    `identity` goes into the file's metadata, to record which model and stimuli the figure shows.
-    """
-    scored = {
-        name: row for name, row in result["categories"].items() if row["shape_bias"] is not None
-    }
+    """Plot the shape bias of each category. `identity` goes into the file's metadata."""
+    scored = {n: row for n, row in result["categories"].items() if row["shape_bias"] is not None}
     names = sorted(scored, key=lambda name: scored[name]["shape_bias"])
     figure = Figure((5.5, 1.3 + 0.24 * len(names)), layout="constrained")
     axes = figure.subplots()
     for place, name in enumerate(names):
-        axes.plot(
-            [scored[name]["low"], scored[name]["high"]], [place] * 2, color=COLOURS[0], lw=0.8
-        )
+        axes.hlines(place, scored[name]["low"], scored[name]["high"], color=COLOURS[0], lw=0.8)
         axes.plot(scored[name]["shape_bias"], place, "o", color=COLOURS[0], clip_on=False)
     if names:
         axes.axvline(result["shape_bias"], color="0.4", lw=0.8, ls="--", label="all categories")
-        axes.legend(loc="lower right", frameon=False)
+        axes.legend(loc="lower right")
     labels = ["{} ({shape_hits} : {texture_hits})".format(name, **scored[name]) for name in names]
     axes.set_yticks(range(len(names)), labels)
     axes.set(xlim=(0, 100), xlabel="Shape bias in %, with 95% intervals", title=model)

@@ -1,1 +1,1 @@
-"""These modules render HTML pages that describe a study, a dataset or a model's shape bias."""
+"""The HTML pages of a study, a dataset and an audit."""

@@ -1,27 +1,25 @@
-"""This module renders an audit's results as an HTML page."""
+"""An audit's results as an HTML page."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from shapebias.common.grouping import group_by
 from shapebias.evaluation.audit.result import Audit
 from shapebias.evaluation.causes.evidence import LARGE_DROP, Explanation
 from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT
 from shapebias.report.figures.confusion_figure import confusion_figure
-from shapebias.report.figures.references import CAPTION, references_figure
+from shapebias.report.figures.references import references_figure
 from shapebias.report.pages import rendering
-from shapebias.report.pages.cause_sections import cause_section
 from shapebias.report.pages.galleries import donor_lines, heat_map_item, mistake_item
 from shapebias.report.tables.formats import Table
 from shapebias.report.text import audit_text
-from shapebias.report.text.causes import repairs
+from shapebias.report.text.causes import cause_section, repairs
 from shapebias.report.text.wording import claim
 
 TRY = "To compare training methods, run `shapebias init` and put this into its study file:"
-# For each verdict that calls for action, this holds what to do, and the lines that it takes.
+# For each verdict that calls for action: what to do, and the lines that it takes.
 NEXT_STEPS = {
     "background": (
         "The model will fail on other backgrounds. Give every class the same range of backgrounds, "
@@ -41,30 +39,17 @@ NEXT_STEPS = {
 
 
 def audit_page(audit: Audit, identity: str) -> str:
-    """Return the HTML page with the results so far of an audit (a test of a model's shape bias).
+    """Return the page with the results so far, which may lack the shape bias and the verdict.
 
-    The shape bias and the verdict may still be missing. `identity` identifies the audited model and
-    images. It is stored in an HTML comment, so that a later audit can tell whether it would
-    overwrite different results.
+    It holds `identity`, so that a later audit can tell whether it would overwrite other results.
     """
-    models = audit_text.named_models(audit)
-
-    def shown(number: int) -> tuple[list[str], list[str]]:
-        image, row = audit.examples[number]
+    models, examples = audit_text.named_models(audit), defaultdict(list)
+    for number, (image, row) in enumerate(audit.examples):
         said = (
-            f"{name or 'predicted: '}{m.examples[number].row['predicted']}"
-            for name, m in models.items()
+            f"{n or 'predicted: '}{m.examples[number].row['predicted']}" for n, m in models.items()
         )
-        return [rendering.thumbnail_uri(image)], [*_caption(row), *said]
-
-    def kind(number: int) -> str:
-        row = audit.examples[number].row
-        return "" if row["condition"] == CONFLICT else str(row["path"])
-
-    rows = {
-        key: list(map(shown, each))
-        for key, each in group_by(range(len(audit.examples)), kind).items()
-    }
+        key = "" if row["condition"] == CONFLICT else row["path"]
+        examples[key].append(([rendering.thumbnail(image)], [*_caption(row), *said]))
     headline = claim(audit.verdict, "the model").capitalize() if audit.verdict else "First results"
     biases = {
         name.rstrip(": ") or "Your model": (each.shape_bias, low, high)
@@ -87,13 +72,10 @@ def audit_page(audit: Audit, identity: str) -> str:
         advice=NEXT_STEPS.get(audit.verdict),
         warnings=audit_text.all_warnings(audit),
         results=audit_text.results_table(audit),
-        references=biases
-        and {"uri": rendering.figure_uri(references_figure(biases)), "what": CAPTION},
-        conflicts=rows.pop("", []),
-        alone=rows.values(),
-        heat_maps={
-            name: [heat_map_item(*each) for each in m.heat_maps] for name, m in models.items()
-        },
+        references=biases and rendering.figure_uri(references_figure(biases)),
+        conflicts=examples.pop("", []),
+        alone=examples.values(),
+        heat_maps={n: [heat_map_item(*each) for each in m.heat_maps] for n, m in models.items()},
         mistakes={name: [mistake_item(*each) for each in m.mistakes] for name, m in models.items()},
         confusion={"uri": rendering.figure_uri(_confusion(models))},
         by_class=_by_class(models),
@@ -124,7 +106,6 @@ def _confusion(models: dict[str, Audit]) -> Figure:
 
 
 def _by_class(models: dict[str, Audit]) -> Table:
-    """Return a table of each model's accuracy on each class, measured on unedited images."""
     sizes: Counter[str] = Counter()
     for (label, _), count in next(iter(models.values())).confusion.items():
         sizes[label] += count

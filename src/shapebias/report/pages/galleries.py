@@ -1,22 +1,21 @@
-"""This module chooses the report's example images by fixed rules, so none is cherry-picked."""
+"""The report's example images, which fixed rules choose, so that none is cherry-picked."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import pandas as pd
 from PIL import Image
 
-from shapebias.common.grouping import in_turns
+from shapebias.common.grouping import group_by, in_turns
 from shapebias.common.hashing import derive_seed
-from shapebias.data.index import read_index
 from shapebias.data.io.images import decode
 from shapebias.data.io.shards import Shards
 from shapebias.evaluation.probes.cues import heat_maps
 from shapebias.evaluation.probes.probe import probe_named
-from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, SWAPPED, Stimulus, read_stimuli
+from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, SWAPPED, read_stimuli
 from shapebias.report.analysis.outcomes import Outcome
-from shapebias.report.pages import rendering
+from shapebias.report.pages.rendering import Item, thumbnail
 from shapebias.report.text.rows import row_titles
 from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE, STYLIZED
@@ -26,54 +25,39 @@ from shapebias.study.tasks import CachedTask
 
 DISAGREEMENTS, PROBE_IMAGES, MISTAKES = 8, 10, 9
 
-# Each item holds the URIs of images that are shown side by side, and the lines of their caption.
-Gallery = Iterator[tuple[list[str], list[str]]]
 
-
-def probe_examples(graph: Graph, probe: str) -> Gallery:
+def probe_examples(graph: Graph, probe: str) -> Iterator[Item]:
     """Yield every edited version of a few test images, from different classes if possible."""
     for tasks in graph.probe_images.values():
         if probe not in tasks or not tasks[probe].is_done():
             continue
-        items, shards = read_stimuli(tasks[probe].folder), Shards(tasks[probe].entries)
-        items = list(filter(probe_named(probe).in_gallery, items))
-        conditions = len({item.condition for item in items})
-        for path in _display_order(items, graph.study.config.seed)[
-            : max(2, PROBE_IMAGES // conditions)
-        ]:
-            for item in (item for item in items if item.path == path):
-                lines = [item.label, item.condition]
-                lines += donor_lines(item.condition, item.texture)
-                yield [rendering.thumbnail_uri(decode(shards[item.key]))], lines
+        items = list(filter(probe_named(probe).in_gallery, read_stimuli(tasks[probe].folder)))
+        versions, shards = group_by(items, lambda item: item.path), Shards(tasks[probe].entries)
+        seed, conditions = graph.study.config.seed, {item.condition for item in items}
+        fullest = sorted(versions.values(), key=lambda v: (-len(v), derive_seed(seed, v[0].path)))
+        order = in_turns(list(map(tuple, fullest)), lambda own: own[0].label)
+        for item in chain(*order[: max(2, PROBE_IMAGES // len(conditions))]):
+            lines = [item.label, item.condition, *donor_lines(item.condition, item.texture)]
+            yield [thumbnail(shards[item.key])], lines
 
 
 def donor_lines(condition: str, donor: str) -> list[str]:
-    """Return the caption that says which class an edited image's texture or background came from.
-
-    The list is empty for any other kind of edit.
-    """
+    """Say which class an image's texture or background came from, if it was replaced."""
     return {CONFLICT: [f"texture: {donor}"], SWAPPED: [f"from {donor}"]}.get(condition, [])
 
 
-def heat_map_item(image: Image.Image, row: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-    """Return an image beside its heat map, with its true and its predicted class."""
+def heat_map_item(image: Image.Image, row: Mapping[str, Any]) -> Item:
     pair = (image, heat_maps.overlaid(image, row[heat_maps.HEAT]))
-    return list(map(rendering.thumbnail_uri, pair)), [
-        f"{row['label']}, predicted: {row['predicted']}"
-    ]
+    return list(map(thumbnail, pair)), [f"{row['label']}, predicted: {row['predicted']}"]
 
 
-def mistake_item(image: Image.Image, row: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-    """Return a misclassified image, with its class, the prediction and the model's confidence."""
+def mistake_item(image: Image.Image | bytes, row: Mapping[str, Any]) -> Item:
     sure = f" ({row['confidence']:.0%})" if "confidence" in row else ""
-    return [rendering.thumbnail_uri(image)], [row["label"], f"predicted: {row['predicted']}{sure}"]
+    return [thumbnail(image)], [row["label"], f"predicted: {row['predicted']}{sure}"]
 
 
-def study_heat_maps(graph: Graph, outcome: Outcome) -> Gallery:
-    """Yield heat maps of the image regions that a model's predictions depend on, if any were made.
-
-    Only the model from the first training seed is shown.
-    """
+def study_heat_maps(graph: Graph, outcome: Outcome) -> Iterator[Item]:
+    """Yield any heat maps of the first seed's model."""
     task = graph.probe_images_of[outcome.cell].get(CUES)
     if task and CUES in outcome.probe_predictions and task.is_done():
         rows, shards = next(iter(outcome.probe_predictions[CUES][0].values())), Shards(task.entries)
@@ -82,60 +66,43 @@ def study_heat_maps(graph: Graph, outcome: Outcome) -> Gallery:
                 yield heat_map_item(decode(shards[f"{CLEAN}/{row['path']}"]), row)
 
 
-def mistakes(
-    graph: Graph, outcome: Outcome
-) -> Iterator[tuple[str, list[tuple[list[str], list[str]]]]]:
+def _files(graph: Graph, outcome: Outcome, test_set: str) -> Callable[[str], bytes] | None:
+    """Return a reader of a test set's images by their paths, if they are in the cache."""
+    dataset, key = outcome.cell.dataset, graph.study.extra_columns.get(test_set)
+    tasks: dict[str, CachedTask[Spec] | None] = {p.set: p for p in graph.extra_packs[dataset]}
+    tasks |= {BASE: graph.packs[dataset], STYLIZED: graph.stylized.get(dataset)}
+    task = tasks[key or test_set]
+    if not (outcome.table and task and task.is_done()):
+        return None
+    ids = {row.path: row.id for row in outcome.table.images_of(key or BASE)}
+    shards = Shards(task.entries)
+    return lambda path: shards[ids[path]]
+
+
+def mistakes(graph: Graph, outcome: Outcome) -> Iterator[tuple[str, list[Item]]]:
     """Yield each test set's name, with the most confident mistakes of the first seed's model."""
-    dataset, study = outcome.cell.dataset, graph.study
-    tasks: dict[str, CachedTask[Spec] | None] = {
-        BASE: graph.packs[dataset],
-        STYLIZED: graph.stylized.get(dataset),
-    }
-    tasks |= {pack.set: pack for pack in graph.extra_packs[dataset]}
-    for name, tables in outcome.by_test_set(study).items():
-        key = study.extra_columns.get(name)
-        if not (outcome.table and (task := tasks[key or name]) and task.is_done()):
-            continue
-        keys = {sample.path: sample.id for sample in outcome.table.images_of(key or BASE)}
-        rows, shards = next(iter(tables.values())), Shards(task.entries)
-        wrong = rows[(rows.predicted != rows.label) & rows.path.isin(keys)].to_dict("records")
-        shown = sorted(wrong, key=lambda row: -row.get("confidence", 0))[:MISTAKES]
-        yield (
-            name,
-            [mistake_item(decode(shards[keys[r["path"]]], rendering.THUMBNAIL), r) for r in shown],
-        )
+    for name in outcome.by_test_set():
+        if read := _files(graph, outcome, name):
+            wrong = outcome.first_seed(name).query("predicted != label").to_dict("records")
+            shown = sorted(wrong, key=lambda row: -row.get("confidence", 0))[:MISTAKES]
+            yield name, [mistake_item(read(row["path"]), row) for row in shown]
 
 
-def _display_order(items: list[Stimulus], seed: int) -> list[str]:
-    """Return the images' paths in a seeded random order that cycles through the classes.
-
-    Within each class, the images with the most edited versions come first.
-    """
-    versions, labels = Counter(i.path for i in items), {i.path: i.label for i in items}
-    shuffled = sorted(labels, key=lambda path: (-versions[path], derive_seed(seed, path)))
-    return in_turns(shuffled, labels.__getitem__)
-
-
-def disagreements(graph: Graph, outcomes: list[Outcome]) -> Gallery:
-    """Yield random stylized test images that only some training methods' models get right."""
-    dataset, config = outcomes[0].cell.dataset, graph.study.config
-    if not graph.stylized:
-        return
-    tasks = {BASE: graph.packs[dataset], STYLIZED: graph.stylized[dataset]}
+def disagreements(graph: Graph, outcomes: list[Outcome]) -> Iterator[Item]:
+    """Yield random stylized test images that only some models get right."""
     predictions = {
-        row_titles(graph.study)[o.cell.regime]: next(iter(o.predictions[STYLIZED].values()))
+        row_titles(graph.study)[o.cell.regime]: o.first_seed(STYLIZED)
         for o in outcomes
-        if o.predictions and not (o.table and o.table.seen.get(o.cell.regime))
+        if STYLIZED in o.predictions and not (o.table and o.table.seen.get(o.cell.regime))
     }
-    if not predictions or not all(task.is_done() for task in tasks.values()):
+    original, stylized = (_files(graph, outcomes[0], name) for name in (BASE, STYLIZED))
+    if not (predictions and original and stylized):
         return
     images = next(iter(predictions.values()))
     correct = pd.DataFrame({name: rows["rank"] == 1 for name, rows in predictions.items()})
-    disputed = images.index[correct.nunique(axis=1) > 1]
-    drawn = sorted(disputed, key=lambda n: derive_seed(config.seed, images.path[n]))
-    ids = {sample.path: sample.id for sample in read_index(tasks[BASE].folder).samples}
-    shards = [Shards(task.entries) for task in tasks.values()]
-    for number in drawn[:DISAGREEMENTS]:
-        shown = [decode(each[ids[images.path[number]]], rendering.THUMBNAIL) for each in shards]
+    disputed = images.path[correct.nunique(axis=1) > 1].items()
+    drawn = sorted(disputed, key=lambda each: derive_seed(graph.study.config.seed, each[1]))
+    for number, path in drawn[:DISAGREEMENTS]:
+        shown = [thumbnail(original(path)), thumbnail(stylized(path))]
         lines = [f"{name}: {rows.predicted[number]}" for name, rows in predictions.items()]
-        yield list(map(rendering.thumbnail_uri, shown)), [f"True: {images.label[number]}", *lines]
+        yield shown, [f"True: {images.label[number]}", *lines]

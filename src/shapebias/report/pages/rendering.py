@@ -1,22 +1,29 @@
-"""This module renders self-contained HTML pages, which run no scripts and work offline."""
+"""Self-contained HTML pages, which run no scripts and work offline."""
 
 import base64
 import io
 import re
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
 from PIL import Image, ImageOps
 
-from shapebias.report.figures.charts import DPI, PADDING
+from shapebias.data.io.images import decode
+from shapebias.report.figures.charts import DPI, Box
 from shapebias.report.tables.formats import CODE
 
 THUMBNAIL, CSS_DPI = 160, 96
 NOT_PROSE = re.compile(r"(<pre>.*?</pre>|<title>.*?</title>|<[^>]*>)", re.DOTALL)
+
+Item = tuple[list[str], list[str]]  # In a gallery: the URIs of some images, and their caption.
+
+
+def data_uri(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
 
 _templates = Environment(
     loader=PackageLoader("shapebias.report.pages"),
@@ -25,14 +32,9 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-
-
-def _literal(text: object) -> Markup:
-    """Escape a user's text, such as a class name, so that its backticks stay."""
-    return escape(text).replace("`", Markup("&#96;"))
-
-
-_templates.filters["literal"] = _literal
+# This escapes a user's text, such as a class name, so that its backticks stay.
+_templates.filters["literal"] = lambda text: escape(text).replace("`", Markup("&#96;"))
+_templates.filters["data_uri"] = data_uri
 
 
 def render(template: str, **values: Any) -> str:
@@ -42,38 +44,27 @@ def render(template: str, **values: Any) -> str:
     return "".join(parts)
 
 
-def data_uri(data: bytes, kind: str) -> str:
-    """Return an encoded image as a `data:` URI, so that a page can embed it."""
-    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-
-
 def figure_uri(figure: Figure) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=DPI, bbox_inches="tight")
+    figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
     return data_uri(buffer.getvalue(), "png")
 
 
-def panels_of(png: Path, figure: Figure | None = None) -> list[tuple[str, int]]:
-    """Cut a saved figure into its legend and panels, which a page can wrap to a narrow screen.
+def _image_uri(image: Image.Image, kind: str) -> str:
+    image.save(buffer := io.BytesIO(), kind, quality=85)
+    return data_uri(buffer.getvalue(), kind)
+
+
+def panels_of(png: Path, boxes: list[Box]) -> list[tuple[str, int]]:
+    """Cut a saved figure into any boxes, which a page can wrap to a narrow screen.
 
     Return the URI of each, and the width in CSS pixels at which it has its natural size.
     """
-    with Image.open(png) as whole:
-        pieces = [whole.convert("RGB")]
-    if figure and figure.axes:
-        edge, boxes = figure.get_tightbbox().padded(PADDING), []
-        for artist in (*figure.legends, *figure.axes):
-            left, bottom, right, top = cast(Bbox, artist.get_tightbbox()).padded(3).extents
-            x, y = edge.x0 * DPI, edge.y1 * DPI
-            boxes.append((left - x, y - top, right - x, y - bottom))
-        pieces = [pieces[0].crop(box) for box in boxes]
-    found = []
-    for piece in pieces:
-        piece.save(buffer := io.BytesIO(), "png")
-        found.append((data_uri(buffer.getvalue(), "png"), piece.width * CSS_DPI // DPI))
-    return found
+    whole = Image.open(png).convert("RGB")
+    pieces = [whole.crop(box) for box in boxes] or [whole]
+    return [(_image_uri(piece, "png"), piece.width * CSS_DPI // DPI) for piece in pieces]
 
 
-def thumbnail_uri(image: Image.Image) -> str:
-    buffer = io.BytesIO()
-    ImageOps.contain(image, (THUMBNAIL, THUMBNAIL)).save(buffer, "jpeg", quality=85)
-    return data_uri(buffer.getvalue(), "jpeg")
+def thumbnail(source: Image.Image | bytes) -> str:
+    """Return the URI of a small copy of an image, or of an image file."""
+    image = source if isinstance(source, Image.Image) else decode(source, THUMBNAIL)
+    return _image_uri(ImageOps.contain(image, (THUMBNAIL, THUMBNAIL)), "jpeg")

@@ -1,1 +1,1 @@
-"""These modules format a study's numbers as text, Markdown and LaTeX tables."""
+"""Tables for people to read, as text, Markdown, LaTeX or HTML."""

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+import pandas as pd
 from tabulate import tabulate
 
 MARKUP = re.compile(r"[\\`*\[\]<>|$&~]|(?<![^\W_])_|_(?![^\W_])")
@@ -29,6 +30,24 @@ class ColouredText(str):
         return made
 
 
+def tone_of(low: float, high: float) -> str:
+    """Return GAIN or LOSS if a difference's interval excludes zero."""
+    return GAIN if low > 0 else LOSS if high < 0 else ""
+
+
+def interval(low: float, high: float, sign: str = "", digits: int = 1) -> str:
+    """`sign` starts a format spec: "+" always shows the sign, and "z" turns -0.0 into 0.0."""
+    return "[no interval]" if pd.isna(low) else f"[{low:{sign}.{digits}f}, {high:{sign}.{digits}f}]"
+
+
+def with_interval(value: float, low: float, high: float, sign: str = "", digits: int = 1) -> str:
+    return f"{value:{sign}.{digits}f} {interval(low, high, sign, digits)}"
+
+
+def headings(columns: Iterable[str]) -> list[str]:
+    return [name.replace("_", " ").capitalize() for name in columns]
+
+
 def without_backticks(sentence: str) -> str:
     return CODE.sub(r"\1", sentence)
 
@@ -46,13 +65,19 @@ class Table:
     names: int  # how many leading columns hold names; the others hold numbers
     provenance: Sequence[str] = ()  # shown in a table's own file; the report states it only once
 
+    @classmethod
+    def of_frame(cls, frame: pd.DataFrame, caption: str) -> Self:
+        """Show a data frame with its text first, and its numbers rounded."""
+        numbers = frame.select_dtypes("number").round(2)
+        shown = pd.concat([frame.drop(columns=numbers.columns), numbers], axis=1)
+        rows = shown.astype("string").fillna("").to_numpy().tolist()
+        return cls(caption, headings(shown), rows, [], shown.shape[1] - numbers.shape[1])
+
     @property
     def numbers(self) -> range:
-        """Return the positions of the columns that hold numbers."""
         return range(self.names, len(self.header))
 
     def only(self, columns: Sequence[int]) -> "Table":
-        """Return a copy of the table that has only the columns at the listed positions."""
         header, *rows = ([row[n] for n in columns] for row in (self.header, *self.rows))
         return replace(self, header=header, rows=rows, names=sum(n < self.names for n in columns))
 
@@ -62,10 +87,7 @@ class Table:
         return replace(self, rows=rows).only([*range(self.names), *numbers])
 
     def pieces(self) -> Iterator["Table"]:
-        """Split a wide table into narrower tables of about equal width.
-
-        Each repeats the leading columns, which identify the rows.
-        """
+        """Split a wide table into pieces of about equal width, each of which repeats the names."""
         count = max(1, math.ceil(len(self.numbers) / max(3, MOST_COLUMNS - self.names)))
         width = math.ceil(len(self.numbers) / count)
         for piece in range(count):

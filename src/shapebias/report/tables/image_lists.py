@@ -23,7 +23,7 @@ class Duplicates(NamedTuple):
 
     @property
     def conflict(self) -> bool:
-        return "" not in (labels := {self.first.label, self.second.label}) and len(labels) > 1
+        return len({self.first.label, self.second.label} - {""}) > 1
 
 
 def duplicate_pairs(table: ImageTable) -> Iterator[Duplicates]:

@@ -99,7 +99,8 @@ def _pages(rows: list[list[str]], widths: list[float]) -> list[list[list[str]]]:
     lines = 0
     for row in rows:
         own = max(math.ceil(_width(c) / (w - GAP + 1)) for c, w in zip(row, widths, strict=True))
-        if (lines := lines + own) > MOST_LINES:
+        lines += own
+        if lines > MOST_LINES:
             pages.append([])
             lines = own
         pages[-1].append(row)

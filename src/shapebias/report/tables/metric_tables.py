@@ -1,12 +1,14 @@
-"""`tables/metrics` for people to read: over all classes, and for each class."""
+"""The tables of metrics, over all classes and for each class, and of accuracy by confidence."""
+
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from shapebias.common.grouping import group_by
-from shapebias.report.analysis.frames import CELL
-from shapebias.report.analysis.outcomes import PROVISIONAL
-from shapebias.report.tables.accuracy_tables import TableRow, names_in
-from shapebias.report.tables.formats import Table
+from shapebias.report.analysis.outcomes import CELL
+from shapebias.report.results import Results
+from shapebias.report.tables.accuracy_tables import marked, names_in
+from shapebias.report.tables.formats import Table, headings, with_interval
 from shapebias.spec.frozen import Study
 
 OVERALL = {
@@ -16,13 +18,15 @@ OVERALL = {
     "brier": "Brier score",
 }
 BY_CLASS = {"sensitivity": "Sensitivity", "specificity": "Specificity", "precision": "Precision"}
-HEADERS = {"dataset": "Dataset", "model": "Model", "regime": "Regime", "test_set": "Test set"}
-HEADERS |= {"label": "Class"}
-UNDEFINED = "undefined"
+KEYS = (*CELL, "test_set")
 MOST_CLASSES = 20  # With more, only the CSV file lists each class.
 
 
-def overall_table(study: Study, frame: pd.DataFrame, keys: list[str]) -> Table:
+def metrics_table(results: Results) -> Table:
+    return overall_table(results.study, results.frame("metrics"))
+
+
+def overall_table(study: Study, frame: pd.DataFrame, keys: Sequence[str] = KEYS) -> Table:
     """Return the metrics over all classes. The columns `keys` identify each row."""
     notes = [
         "All but the Brier score are means over the classes that a test set has. The AUROC sets "
@@ -30,50 +34,60 @@ def overall_table(study: Study, frame: pd.DataFrame, keys: list[str]) -> Table:
     ]
     if frame[frame.metric == "brier"].value.isna().any():
         notes.append("For the AUROC and the Brier score, run the study again. That trains nothing.")
-    return _table(study, frame, "Metrics, with 95% intervals.", keys, OVERALL, notes)
+    header = [*headings(keys), *OVERALL.values(), "Images"]
+    rows = _rows(study, frame, keys, OVERALL)
+    return Table("Metrics, with 95% intervals.", header, rows, notes + _seeds(frame), len(keys))
 
 
-def class_table(study: Study, frame: pd.DataFrame, keys: list[str]) -> Table:
+def class_table(study: Study, frame: pd.DataFrame, keys: Sequence[str] = KEYS) -> Table:
     """Return the metrics of each class, in the datasets that have few enough classes to list."""
     classes = frame[frame.metric.isin(BY_CLASS)].groupby("dataset").label.nunique()
     few = frame[frame.dataset.map(classes) <= MOST_CLASSES]
     caption = "Each class against the rest, with 95% intervals."
-    return _table(study, few, caption, [*keys, "label"], BY_CLASS, [])
+    header = [*headings(keys), "Class", *BY_CLASS.values(), "Images"]
+    rows = _rows(study, few, [*keys, "label"], BY_CLASS)
+    return Table(caption, header, rows, _seeds(few), len(keys) + 1)
 
 
-def by_class_in_files(study: Study, frame: pd.DataFrame) -> dict[str, Table]:
-    """Return any table that follows the overall one in Markdown and LaTeX, under its label."""
-    table = class_table(study, frame, [*CELL, "test_set"])
-    return {"metrics-by-class": table} if table.rows else {}
+def _seeds(frame: pd.DataFrame) -> list[str]:
+    return ["With several seeds, a value is their mean."] if (frame.seeds > 1).any() else []
 
 
-def _table(
-    study: Study,
-    frame: pd.DataFrame,
-    caption: str,
-    keys: list[str],
-    metrics: dict[str, str],
-    notes: list[str],
-) -> Table:
-    found = frame[frame.metric.isin(metrics)].to_dict("records")
+def _rows(
+    study: Study, frame: pd.DataFrame, keys: Sequence[str], metrics: Mapping[str, str]
+) -> list[list[str]]:
+    found, rows = frame[frame.metric.isin(metrics)].to_dict("records"), []
     if keys[0] == "test_set":  # The rows that a reader compares are then neighbours.
         found.sort(key=lambda row: list(study.test_sets).index(row["test_set"]))
-    rows = [
-        [*names_in(study, own[0], keys), *map(_text, own), f"{own[0]['images']:,}"]
-        for own in group_by(found, lambda row: tuple(row[key] for key in keys)).values()
-    ]
-    if (frame.seeds > 1).any():
-        notes = [*notes, "With several seeds, a value is their mean."]
-    header = [*(HEADERS[key] for key in keys), *metrics.values(), "Images"]
-    return Table(caption, header, rows, notes, len(keys))
+    for own in group_by(found, lambda row: tuple(row[key] for key in keys)).values():
+        cells = (marked(metric_text(r["value"], r["low"], r["high"]), r["state"]) for r in own)
+        rows.append([*names_in(study, own[0], keys), *cells, f"{own[0]['images']:,}"])
+    return rows
 
 
-def with_interval(value: float, low: float, high: float) -> str:
-    if pd.isna(value):
-        return UNDEFINED
-    return f"{value:.3f} " + ("[no interval]" if pd.isna(low) else f"[{low:.3f}, {high:.3f}]")
+def metric_text(value: float, low: float, high: float, digits: int = 3) -> str:
+    return "undefined" if pd.isna(value) else with_interval(value, low, high, digits=digits)
 
 
-def _text(row: TableRow) -> str:
-    text = with_interval(row["value"], row["low"], row["high"])
-    return f"{text} {PROVISIONAL}" if row["state"] == PROVISIONAL else text
+def confidence_table(rows: pd.DataFrame, titles: Mapping[str, str]) -> Table:
+    """Lay out one model's rows of `confidence.csv`. `titles` may rename its test sets."""
+    lines = []
+    for least, own in rows.groupby("min_confidence"):
+        cells = [
+            f"{with_interval(r.accuracy, r.low, r.high)} on {r.kept:.0f}%"
+            if r.images
+            else "none kept"
+            for r in own.itertuples()
+        ]
+        lines.append([f"{least:g}" if least else "any", *cells])
+    caption = (
+        "Accuracy if only the images that reach a confidence are kept. Each cell has the top-1 "
+        "accuracy in percent, its 95% interval, and the share of the test set that is kept."
+    )
+    note = (
+        "These figures hold only for images like those of each test set. At a site without "
+        "labelled test images no threshold promises any accuracy, as a model can be confident and "
+        "wrong there."
+    )
+    header = ["Least confidence", *(titles.get(name, name) for name in rows.test_set.unique())]
+    return Table(caption, header, lines, [note], 1)

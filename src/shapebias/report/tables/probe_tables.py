@@ -1,19 +1,19 @@
-"""This module formats the results of the probes (tests on edited images) as a readable table.
-
-The results for single severities of a corruption appear only in the CSV file.
-"""
+"""The probes' table. The single severities of a corruption appear only in the CSV file."""
 
 from collections.abc import Iterator
+from math import nan
 
 import pandas as pd
 
 from shapebias.evaluation.probes.probe import probe_named
 from shapebias.evaluation.statistics import FEW_HITS
-from shapebias.report.analysis.frames import under_grid_models
+from shapebias.report.analysis.frames import TableRow
 from shapebias.report.analysis.outcomes import FINAL, MISSING, PROVISIONAL
-from shapebias.report.tables.accuracy_tables import ONE_SEED, TableRow, interval
-from shapebias.report.tables.formats import Table
+from shapebias.report.results import Results, under_grid_models
+from shapebias.report.tables.accuracy_tables import marked
+from shapebias.report.tables.formats import Table, interval, with_interval
 from shapebias.report.text.rows import part_title, row_titles
+from shapebias.report.text.wording import ONE_SEED
 from shapebias.spec.frozen import Study
 
 MEASURES = {
@@ -26,24 +26,18 @@ MEASURES = {
 
 
 def _value(row: TableRow) -> str:
-    """Format a score on edited images with its confidence interval, or say why it has no value."""
     if pd.isna(row["value"]):
         nothing = "at chance" if row["measure"] == "kept" else "no hits"
         return "a cue is missing" if row.get("cue_missing") is True else nothing
-    text = f"{row['value']:z.1f} {interval(row['low'], row['high'], 'z')}"
-    text += "*" * bool(row["few_hits"])
     if pd.notna(row["only_prediction"]):
-        text = f"{row['value']:z.1f}, always {row['only_prediction']}"
-    return text if row["state"] == FINAL else f"{text} {PROVISIONAL}"
+        return marked(f"{row['value']:z.1f}, always {row['only_prediction']}", row["state"])
+    text = with_interval(row["value"], row["low"], row["high"], "z")
+    return marked(f"{text}*" if row["few_hits"] else text, row["state"])
 
 
 def _difference(row: TableRow) -> str:
-    """Format a score's difference from the normally trained model's, with any interval."""
-    if pd.isna(row["minus_base"]):
-        return ""
-    return (
-        f"{row['minus_base']:+z.1f} {interval(row['minus_base_low'], row['minus_base_high'], '+')}"
-    )
+    gap, low, high = (row.get(f"minus_base{end}", nan) for end in ("", "_low", "_high"))
+    return "" if pd.isna(gap) else f"{gap:+z.1f} {interval(low, high, '+')}"
 
 
 def _rows(study: Study, frame: pd.DataFrame, shown: pd.DataFrame) -> Iterator[list[str]]:
@@ -61,33 +55,30 @@ def _rows(study: Study, frame: pd.DataFrame, shown: pd.DataFrame) -> Iterator[li
             values = absent | {regime: _value(row) for regime, row in found.items()}
             title = f"{condition}: {MEASURES.get(measure, measure.replace('_', ' '))}"
             yield [*names, title, f"{part.images.max():,}", *values.values()]
-            gaps = [_difference(found[regime]) if regime in found else "" for regime in absent]
+            gaps = [_difference(found.get(regime, {})) for regime in absent]
             if any(gaps) and not measure.endswith("_hits"):
                 yield [*names, f"{title}, minus Base", f"{part.images.max():,}", *gaps]
 
 
 def probes_table(study: Study, frame: pd.DataFrame, caption: str = "Probes") -> Table:
-    """Return a table of the scores on edited images, with one column for each training method."""
     frame = under_grid_models(study, frame)
     known = frame.dropna(subset="probe")
     pairs = zip(known.probe, known.measure, strict=True)
     shown = known.loc[[probe_named(probe).in_table(measure) for probe, measure in pairs]]
     notes = ["Differences are paired by image, and not corrected for the number of probes."]
-    notes += [f"* This ratio has fewer than {FEW_HITS} hits in its denominator."] * bool(
-        shown.few_hits.any()
-    )
+    if shown.few_hits.any():
+        notes.append(f"* This ratio has fewer than {FEW_HITS} hits in its denominator.")
     if shown.only_prediction.notna().any():
         notes.append(
             "A model that always predicts one class keeps 0%. That does not show that it ignores "
             "the cue in unedited images."
         )
-    notes += [ONE_SEED] * bool((shown.seeds == 1).any())
-    header = ["Results", "Probe", "Measure", "Images"]
-    titles = list(row_titles(study).values())
-    return Table(
-        f"{caption}, in percent with 95% intervals.",
-        header + titles,
-        list(_rows(study, frame, shown)),
-        notes,
-        len(header),
-    )
+    if (shown.seeds == 1).any():
+        notes.append(ONE_SEED)
+    header = ["Results", "Probe", "Measure", "Images", *row_titles(study).values()]
+    rows = list(_rows(study, frame, shown))
+    return Table(f"{caption}, in percent with 95% intervals.", header, rows, notes, 4)
+
+
+def all_probes_table(results: Results) -> Table:
+    return probes_table(results.study, results.frame("probes"))

@@ -1,1 +1,1 @@
-"""These modules write the report's conclusions and its methods section."""
+"""The conclusions of the report, and its methods text."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from shapebias.evaluation.probes.cues.verdict import only_predictions
-from shapebias.report.analysis import recommendation
 from shapebias.report.analysis.answer import ALLOWED_DROP, Answer
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.text.rows import model_title, target_images
@@ -32,7 +31,7 @@ def _sets(answer: Answer, names: Iterable[str]) -> str:
 
 
 def what_was_trained(answer: Answer) -> str:
-    study, table = answer.study, answer.outcomes[0].table
+    study, table = answer.study, answer.table
     trained = [o for o in answer.outcomes if o.row.is_fitted]
     images = "images"
     if study.datasets[answer.dataset].source.kind == "rendered":
@@ -42,7 +41,7 @@ def what_was_trained(answer: Answer) -> str:
         images = f"{len(used):,} {images} of {len(table.classes):,} classes"
     verb = "cross-validates" if study.fold else "trains"
     text = f"This study {verb} {counted(len(trained), 'model')} on {images} from {answer.dataset}"
-    if adapted := sum(bool(target_images(study, outcome)) for outcome in trained):
+    if adapted := sum(bool(target_images(study, answer.dataset, o.spec)) for o in trained):
         some = "" if adapted == len(trained) else f"{adapted} of them "
         text += f", and {some}also on images from the target domain"
     return f"{text}."
@@ -54,20 +53,15 @@ def verdict(answer: Answer) -> str:
         return "No model has a result."
     if answer.chosen:
         where = " for in-distribution images" if answer.targets == [BASE] else ""
-        return f"Use {model_title(answer.study, answer.chosen)}{where}."
+        return f"Use {model_title(answer.chosen)}{where}."
     subject = "No model that was trained here" if answer.study.given else "No model"
-    failed = [
-        answer.test_sets[name]
-        for name in answer.targets
-        if not any(answer.is_good_enough(outcome, name) for outcome in answer.trained)
-    ]
-    if failed:
+    passed = {n for n in answer.targets for o in answer.trained if answer.is_good_enough(o, n)}
+    if failed := [answer.test_sets[name] for name in answer.targets if name not in passed]:
         return f"{subject} is good enough on {listed(failed, 'or')}."
     return f"{subject} is good enough on {_sets(answer, answer.targets)} at once."
 
 
 def evidence(answer: Answer) -> Iterator[str]:
-    """Yield the sentences that back the verdict."""
     if best := answer.best:
         scores = listed(
             f"{answer.scores[best.cell, name].accuracy:.1f}% on {answer.test_sets[name]}"
@@ -77,24 +71,24 @@ def evidence(answer: Answer) -> Iterator[str]:
             yield f"It scores {scores}."
             yield from _why_chosen(answer, best)
         else:
-            yield f"{model_title(answer.study, best)} comes closest, with {scores}."
+            yield f"{model_title(best)} comes closest, with {scores}."
             yield from _shortfalls(answer, best)
     if answer.targets == [BASE]:
         yield NO_SHIFTED_SET
-    if not all(outcome.is_complete for outcome in answer.outcomes):
+    if not answer.is_complete:
         yield "This is provisional, as the study has not finished."
 
 
 def _why_chosen(answer: Answer, chosen: Outcome) -> Iterator[str]:
     mean = "mean " if len(answer.targets) > 1 else ""
     if len(answer.trained) > 1 and not answer.gain:
-        if chosen is answer.choice.chosen:
+        if chosen is answer.winner:
             yield f"No other model has a significant {mean}gain there that outweighs its losses."
         else:
             yield f"Of the models that are good enough, it has the highest {mean}accuracy."
-    rivals = list(filter(answer.is_good_everywhere, answer.choice.as_good))
+    rivals = list(filter(answer.is_good_everywhere, answer.as_good))
     if answer.gain and rivals:
-        titles = listed((model_title(answer.study, rival) for rival in rivals), "or")
+        titles = listed(map(model_title, rivals), "or")
         yield f"Its {mean}accuracy is not significantly higher than that of {titles}."
     lows = {name: answer.scores[chosen.cell, name].low for name in answer.targets}
     if unsure := [name for name, low in lows.items() if not low >= answer.good_enough]:
@@ -131,8 +125,7 @@ def command(answer: Answer) -> str:
 
 def warnings(answer: Answer) -> Iterator[str]:
     """Yield warnings about tiny test sets, and about models that are no better than guessing."""
-    study = answer.study
-    for name, groups in recommendation.too_small(study, answer.outcomes[0]).items():
+    for name, groups in answer.too_small().items():
         what = "is a single image, video or group" if groups else "has no image left to score"
         yield f"The test set {name} {what}, so the answer ignores it."
     for name, title in answer.test_sets.items():
@@ -142,9 +135,9 @@ def warnings(answer: Answer) -> Iterator[str]:
             if score and min(score.accuracy, score.low) <= score.guessing < 100:
                 how = "clearly worse" if score.high < score.guessing else "not clearly better"
                 words = f"{how} than always predicting the largest class ({score.guessing:.1f}%)"
-                guessers[words][model_title(study, outcome)] = None
+                guessers[words][model_title(outcome)] = None
         for words, titles in guessers.items():
             yield f"On {title}, {listed(titles)} {'is' if len(titles) == 1 else 'are'} {words}."
     for outcome in (o for o in answer.outcomes if CUES in o.probes):
-        for line in only_predictions(outcome.probes[CUES][0]):
-            yield f"{model_title(study, outcome)}: {line}"
+        for line in only_predictions(outcome.probes[CUES]):
+            yield f"{model_title(outcome)}: {line}"

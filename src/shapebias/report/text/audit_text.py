@@ -1,12 +1,11 @@
-"""This module turns the results of `shapebias audit` into text for the terminal and its page."""
+"""An audit's results as text, for the terminal and its page."""
 
 from collections.abc import Iterator
 
 from shapebias.evaluation.audit.result import LARGER, SMALLER, Audit, Interval
 from shapebias.evaluation.probes.cues.verdict import FOLLOWS
 from shapebias.report.figures.references import references
-from shapebias.report.tables.accuracy_tables import interval, tone_of
-from shapebias.report.tables.formats import ColouredText, Table
+from shapebias.report.tables.formats import ColouredText, Table, tone_of, with_interval
 from shapebias.report.text.causes import conclusion, evidence_table
 
 KEPT = '"Kept" is the share of the balanced accuracy above chance that remains with one cue alone.'
@@ -15,7 +14,7 @@ TITLE_WIDTH, NUMBER_WIDTH = 30, 25
 
 def results_table(audit: Audit) -> Table:
     """Return a table of an audit's scores so far. Each additional model adds two columns."""
-    groups = f" in {audit.groups:,} groups" * (audit.groups < audit.n)
+    groups = f" in {audit.groups:,} groups" if audit.groups < audit.n else ""
     known = {"accuracy": ("Accuracy", f"{audit.n:,} images{groups}")}
     edited = f"{audit.edited_images:,} images"
     known["accuracy_in_grey"] = "Accuracy in grey", edited
@@ -44,26 +43,20 @@ def results_table(audit: Audit) -> Table:
 
 
 def _number(estimate: Interval, sign: str = "") -> str:
-    """Format a score with its confidence interval.
-
-    If `sign` is given, the score is a difference, and is coloured as a gain or a loss.
-    """
+    """With a sign, the score is a difference, and is coloured as a gain or a loss."""
     value, low, high = (float("nan") if each is None else each for each in estimate)
-    text = f"{value:{sign}z.1f} {interval(low, high, f'{sign}z')}"
-    return "none" if estimate[0] is None else ColouredText(text, tone_of(low, high) * bool(sign))
+    text = with_interval(value, low, high, f"{sign}z")
+    return "none" if estimate[0] is None else ColouredText(text, tone_of(low, high) if sign else "")
 
 
 def named_models(audit: Audit) -> dict[str, Audit]:
-    """Return each tested model's results, keyed by a prefix such as "Model 2: ".
-
-    The prefix is empty if only one model was tested.
-    """
-    models = enumerate([audit, *audit.against], 1)
-    return {f"Model {n}: " * bool(audit.against): model for n, model in models}
+    """Return each model's results under a prefix such as "Model 2: ", which one alone lacks."""
+    if not audit.against:
+        return {"": audit}
+    return {f"Model {n}: ": model for n, model in enumerate([audit, *audit.against], 1)}
 
 
 def all_warnings(audit: Audit) -> list[str]:
-    """Return the warnings about every audited model, and about the images."""
     lines = [name + line for name, each in named_models(audit).items() for line in each.warnings]
     return lines + results_table(audit).notes
 
@@ -73,7 +66,8 @@ def new_lines(audit: Audit, printed: set[str]) -> Iterator[str]:
     table, models = results_table(audit), named_models(audit)
     if not printed:
         for name, each in models.items():
-            yield from [name + each.model] * bool(name)
+            if name:
+                yield name + each.model
             yield from (*each.inputs, "")
     for title, *cells in (table.header, *table.rows):
         if title not in printed:

@@ -1,6 +1,5 @@
-"""Looks up what a study's tables and data sheet say about a run, for its model card."""
+"""What a study's tables and data sheet say about a run, for its model card."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,25 +7,18 @@ import pandas as pd
 
 from shapebias.common.files import read_json
 from shapebias.common.spreadsheets import unescape_formula
-from shapebias.report.analysis.frames import CELL
-from shapebias.report.tables.accuracy_tables import (
-    METRICS,
-    ONE_SEED,
-    TableRow,
-    accuracy_text,
-    interval,
-)
-from shapebias.report.tables.confidence_table import confidence_table
-from shapebias.report.tables.formats import MARKUP, Table
-from shapebias.report.text.folds import TAKE_AWAY
-from shapebias.report.text.shortcuts import shortcut_warnings
-from shapebias.report.text.wording import claim
+from shapebias.report.analysis.dataset_facts import shortcut_warnings
+from shapebias.report.analysis.frames import TableRow
+from shapebias.report.analysis.outcomes import CELL
+from shapebias.report.tables.accuracy_tables import METRICS, accuracy_text
+from shapebias.report.tables.formats import Table, markdown_of
+from shapebias.report.tables.metric_tables import BY_CLASS, confidence_table, metric_text
+from shapebias.report.text.wording import ONE_SEED, TAKE_AWAY, claim
 from shapebias.spec import paths
 from shapebias.spec.frozen import TEST_SET_TITLES
 from shapebias.spec.registry.regimes import CROPPED, DOMAINS
 from shapebias.study.inputs.trained_on import place_of
 
-BY_CLASS = ("sensitivity", "specificity", "precision")
 OUT_OF_DATE = "The study was changed after its tables were written, so they may be out of date."
 
 
@@ -73,18 +65,14 @@ def card_results(run: Path, seed: int) -> CardResults:
             warnings.append(ONE_SEED)
     if (study / paths.OUT_OF_DATE).exists():
         warnings.append(OUT_OF_DATE)
-    return CardResults(
-        warnings=tuple(map(_escaped, warnings)), was_checked="shortcuts" in facts, **parts
-    )
-
-
-def _escaped(text: str) -> str:
-    return MARKUP.sub(r"\\\g<0>", text)
+    lines = tuple(map(markdown_of, warnings))
+    return CardResults(warnings=lines, was_checked="shortcuts" in facts, **parts)
 
 
 def _table(study: Path, name: str, wanted: TableRow) -> pd.DataFrame:
     """Return the rows of a study's table that have these values. A missing table has none."""
-    if not (file := study / paths.table_files(name)[0]).exists():
+    file = study / paths.table_files(name)[0]
+    if not file.exists():
         return pd.DataFrame()
     text = dict.fromkeys((*CELL, "test_set", "label"), unescape_formula)
     table = pd.read_csv(file, converters=text, keep_default_na=False, na_values=[""])
@@ -94,9 +82,9 @@ def _table(study: Path, name: str, wanted: TableRow) -> pd.DataFrame:
 
 
 def _verdict(answer: TableRow, is_named: bool) -> str:
-    text = f"**{_escaped(answer['verdict'])}**"
+    text = f"**{markdown_of(answer['verdict'])}**"
     if pd.notna(answer["evidence"]):
-        text += f" {_escaped(answer['evidence'])}"
+        text += f" {markdown_of(answer['evidence'])}"
     if pd.isna(answer["run"]):
         return text
     text += f" Good enough is a top-1 accuracy of at least {answer['least_accuracy']:g}%"
@@ -112,13 +100,14 @@ def _verdict(answer: TableRow, is_named: bool) -> str:
 def _accuracies(row: TableRow) -> Table:
     """Return a table of the accuracies in one row of `summary.csv`, by test set."""
     rows = []
-    for column in (c for c in row if c.endswith("_accuracy") and pd.notna(row[c])):
-        if (name := column.removesuffix("_accuracy")) != CROPPED:
-            metric, count = (
-                (row["metric"], "n_test") if name in DOMAINS else ("top1", f"{name}_n_test")
-            )
-            title, accuracy = TEST_SET_TITLES.get(name, name), accuracy_text(row, name, digits=1)
-            rows.append([title, METRICS[str(metric)], accuracy, f"{row[count]:,.0f}"])
+    for name in (
+        column.removesuffix("_accuracy") for column in row if column.endswith("_accuracy")
+    ):
+        if name != CROPPED and pd.notna(row[f"{name}_accuracy"]):
+            metric = METRICS[row["metric"] if name in DOMAINS else "top1"]
+            count = row["n_test" if name in DOMAINS else f"{name}_n_test"]
+            accuracy = accuracy_text(row, name, digits=1)
+            rows.append([TEST_SET_TITLES.get(name, name), metric, accuracy, f"{count:,.0f}"])
     notes = []
     if row["seeds"] > 1:
         notes = [f"Here and for each class, a value is the mean of {row['seeds']} seeds."]
@@ -130,21 +119,14 @@ def _classes(study: Path, cell: TableRow) -> Table:
     """Return each class's results. The tables of an earlier release hold only its sensitivity."""
     metrics = _table(study, "metrics", cell)
     found = {(r["test_set"], r["label"], r["metric"]): r for r in metrics.to_dict("records")}
-
-    def numbers(row: TableRow) -> Iterator[str]:
-        if not found:
-            yield f"{row['top1']:.1f}"
-            return
-        for own in (found[row["test_set"], row["label"], name] for name in BY_CLASS):
-            value, low, high = (100 * own[key] for key in ("value", "low", "high"))
-            yield "undefined" if pd.isna(value) else f"{value:.1f} {interval(low, high)}"
-
     rows = []
     for row in _table(study, "per_class", cell).to_dict("records"):
-        name = row["test_set"]
-        rows.append(
-            [TEST_SET_TITLES.get(name, name), row["label"], *numbers(row), f"{row['images']:,}"]
-        )
-    names = BY_CLASS if found else BY_CLASS[:1]
-    header = ["Test set", "Class", *map(str.capitalize, names), "Images"]
+        name, numbers = row["test_set"], [f"{row['top1']:.1f}"]
+        if found:
+            own = (found[name, row["label"], metric] for metric in BY_CLASS)
+            numbers = [
+                metric_text(100 * r["value"], 100 * r["low"], 100 * r["high"], 1) for r in own
+            ]
+        rows.append([TEST_SET_TITLES.get(name, name), row["label"], *numbers, f"{row['images']:,}"])
+    header = ["Test set", "Class", *(BY_CLASS.values() if found else ["Sensitivity"]), "Images"]
     return Table("Each class against the rest, in percent.", header, rows, [], 2)

@@ -1,30 +1,20 @@
-"""Puts the result of the experiment on causes into words, for the report and the audit."""
+"""The result of the experiment on causes in words, for the report and the audit."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
-from shapebias.evaluation.causes.evidence import (
-    CLASS_SHARES,
-    COLOUR,
-    LARGE_DROP,
-    LEAST_POINTS,
-    SCALE,
-    SHARPNESS,
-    SHORTCUT,
-    TOGETHER,
-    Explanation,
-)
+from shapebias.evaluation.causes import evidence
+from shapebias.evaluation.causes.evidence import CLASS_SHARES, COLOUR, SCALE, SHARPNESS, Explanation
 from shapebias.evaluation.statistics import Estimate
-from shapebias.report.tables.accuracy_tables import interval
-from shapebias.report.tables.formats import Table
+from shapebias.report.tables.formats import Table, with_interval
 from shapebias.report.text.wording import listed
 
+TESTED = (SCALE, COLOUR, SHARPNESS, evidence.TOGETHER, CLASS_SHARES)
 NAMES = {
-    SCALE: "scale",
-    COLOUR: "colour",
-    SHARPNESS: "sharpness",
-    TOGETHER: "the differences together",
+    evidence.TOGETHER: "the differences together",
     CLASS_SHARES: "class shares",
-    SHORTCUT: "a shortcut in the training data",
+    evidence.SHORTCUT: "a shortcut in the training data",
     "texture": "reliance on texture",
     "background": "reliance on the background",
 }
@@ -33,20 +23,30 @@ REPAIRS = {
     COLOUR: "If you can, match the new site's stain, light or white balance to the source's.",
     SHARPNESS: "If you can, match the new site's focus and resolution to the source's.",
     CLASS_SHARES: "Add training images of the classes that are common at the new site.",
-    SHORTCUT: ALIKE,
+    evidence.SHORTCUT: ALIKE,
     "background": ALIKE,
 }
-CONTENT = " The images probably differ in content."
-HOW_TO_READ = (
-    "Effects are in points of accuracy, with 95% intervals. A blur cannot be undone. Other content "
-    "can pass for another scale, so check the sizes against the pictures."
-)
-TESTED = (SCALE, COLOUR, SHARPNESS, TOGETHER, CLASS_SHARES)
+CAPTIONS = {
+    "source": "Source",
+    "shifted": "Shifted",
+    evidence.APPLIED: "Source, with the differences applied",
+    evidence.UNDONE: "Shifted, with the differences undone",
+}
+
+
+def cause_section(found: Explanation, pictures: Mapping[str, bytes]) -> dict[str, Any]:
+    """Return what `causes.html` shows."""
+    return {
+        "conclusion": conclusion(found),
+        "findings": [cause.description for cause in found.named if cause.name not in TESTED],
+        "table": evidence_table(found),
+        "pictures": {words: pictures[name] for name, words in CAPTIONS.items() if name in pictures},
+    }
 
 
 def conclusion(found: Explanation) -> tuple[str, str]:
     """Return a sentence that names the causes, and one on how much of the drop they explain."""
-    names = listed(NAMES[cause.name] for cause in found.named) if found.named else ""
+    names = listed(NAMES.get(c.name, c.name) for c in found.named) if found.named else ""
     is_tested = any(cause.name in TESTED for cause in found.named)
     subject = "The cause" if is_tested else "The likely cause"
     claim = f"{subject}s are {names}." if len(found.named) > 1 else f"{subject} is {names}."
@@ -56,7 +56,7 @@ def conclusion(found: Explanation) -> tuple[str, str]:
             return f"The model is hurt by the difference in {names}.", caveat
         return "No difference in scale, colour or sharpness was shown to hurt the model.", caveat
     scores = f"from {found.source_accuracy:.1f}% to {found.accuracy:.1f}%"
-    if found.drop < LEAST_POINTS:
+    if found.drop < evidence.LEAST_POINTS:
         return claim if found.named else "There is no drop to explain.", f"Accuracy goes {scores}."
     if not (found.named or found.is_clear):
         return "No cause was found.", f"Accuracy goes {scores}, which could be chance."
@@ -69,24 +69,17 @@ def conclusion(found: Explanation) -> tuple[str, str]:
         reason += f" The edits leave {found.unexplained:.0f} of them unexplained."
     elif found.named:
         reason += " Scale, colour and sharpness explain none of that."
-    if found.is_clear and found.unexplained >= max(LARGE_DROP, found.drop / 2):
-        reason += " The images probably differ in content too." if found.named else CONTENT
+    if found.is_clear and found.unexplained >= max(evidence.LARGE_DROP, found.drop / 2):
+        reason += f" The images probably differ in content{' too' if found.named else ''}."
     return claim, reason
 
 
 def evidence_table(found: Explanation) -> Table:
     """Return a row for each possible cause that an edit or a weighting can test."""
-    rows = [
-        [
-            NAMES[cause.name].removeprefix("the differences ").capitalize(),
-            cause.description,
-            _points(cause.won_back),
-            _points(cause.lost),
-            "yes" if cause.named else "",
-        ]
-        for cause in found.causes
-        if cause.name in TESTED
-    ]
+    rows = []
+    for cause in (cause for cause in found.causes if cause.name in TESTED):
+        effects, mark = map(_points, (cause.won_back, cause.lost)), "yes" if cause.named else ""
+        rows.append([cause.name.replace("_", " ").capitalize(), cause.description, *effects, mark])
     source, shifted = found.images
     header = ["Difference", "Size", "Undoing it wins back", "Applying it costs", "Cause"]
     basis = f"Applied to {source:,} source test images"
@@ -106,6 +99,4 @@ def repairs(found: Explanation) -> list[str]:
 
 
 def _points(change: Estimate) -> str:
-    if math.isnan(change.value):
-        return ""
-    return f"{change.value:+z.1f} {interval(change.low, change.high, '+z')}".strip()
+    return "" if math.isnan(change.value) else with_interval(*change[:3], "+z")

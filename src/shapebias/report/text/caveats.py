@@ -4,32 +4,29 @@ from collections.abc import Iterator
 
 from shapebias.report.analysis.left_out import left_out_notes
 from shapebias.report.results import Results
-from shapebias.report.tables.accuracy_tables import ONE_SEED
 from shapebias.report.text import answer_text
-from shapebias.report.text.folds import FIRST_FOLD_ONLY, about_folds
+from shapebias.report.text.wording import FIRST_FOLD_ONLY, ONE_SEED
 from shapebias.spec.frozen import architectures_under_test
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES
-from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import usage_of
 
 
-def caveats(graph: Graph, results: Results) -> Iterator[str]:
-    study = graph.study
+def caveats(results: Results) -> Iterator[str]:
+    graph, study = results.graph, results.study
     for name, answer in results.answers.items():
         prefix = f"{name}: " if len(results.answers) > 1 else ""
         yield from (prefix + line for line in answer_text.warnings(answer))
         yield from left_out_notes(name, results.images[name], asked_for=False)
-    yield from about_folds(study, FIRST_FOLD_ONLY)
-    images = {
-        **study.datasets,
-        **({"the paintings": study.paintings} if study.has_paintings else {}),
-    }
+    if study.config.folds:
+        yield FIRST_FOLD_ONLY.format(folds=study.config.folds)
+    images = study.datasets | ({"the paintings": study.paintings} if study.has_paintings else {})
     if synthetic := [name for name, own in images.items() if own.source.kind == "rendered"]:
         yield f"Some images are synthetic: {', '.join(synthetic)}."
-    if (paintings := graph.bank and usage_of(graph.bank)) and paintings.rejected:
+    paintings = graph.bank and usage_of(graph.bank)
+    if paintings and paintings.rejected:
         yield f"{paintings} ({paintings.reasons})."
-    if (results.frames["summary"].seeds == 1).any() and not study.fold:
+    if (results.frame("summary").seeds == 1).any() and not study.fold:
         yield ONE_SEED
     if CUES not in study.config.probes:
         yield "Shape bias was not measured. To measure it, add `probes: [cues]` to the study file."
@@ -48,9 +45,9 @@ def caveats(graph: Graph, results: Results) -> Iterator[str]:
     for outcome in results.outcomes:
         if outcome.history_problem:
             yield f"{outcome.history_problem}, so its learning curve is left out."
-        given = outcome.winner and (outcome.runs[outcome.winner] or {}).get("given")
-        yield from (f"{outcome.cell.regime}: {line}" for line in (given or {}).get("warnings", ()))
-        if given and given["near_chance"]:
+        given = outcome.best_record.get("given", {})
+        yield from (f"{outcome.cell.regime}: {line}" for line in given.get("warnings", ()))
+        if given.get("near_chance"):
             yield (
                 f"{outcome.cell.regime} is near chance on {outcome.cell.dataset}. These images "
                 "may be unlike its training data, or it may be fed wrongly. "

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from importlib.resources import files
 from typing import NamedTuple
+
+import yaml
 
 from shapebias import __version__
 from shapebias.data.splits.stratified import SPLITS
@@ -12,8 +15,6 @@ from shapebias.report.analysis.left_out import score_notes
 from shapebias.report.results import Results
 from shapebias.report.tables.formats import markdown_of, without_backticks
 from shapebias.report.tables.latex import latex_of
-from shapebias.report.text.citations import cited_in
-from shapebias.report.text.folds import methods_of_folds
 from shapebias.report.text.methods_of_statistics import causes_sentences, statistics_sentences
 from shapebias.report.text.methods_of_training import training_paragraphs
 from shapebias.report.text.rows import model_title, target_images
@@ -26,6 +27,8 @@ from shapebias.study.graph import Graph
 from shapebias.study.inputs.used_paintings import usage_of
 
 MOST_CLASSES = 30  # The text names at most this many classes, and counts the rest.
+UNFINISHED = "The study has not finished, so this text also describes work that is only planned."
+WORKS = yaml.safe_load((files("shapebias.report.text") / "citations.yaml").read_bytes())
 
 
 class Methods(NamedTuple):
@@ -37,7 +40,7 @@ class Methods(NamedTuple):
 
     @property
     def references(self) -> list[str]:
-        return cited_in(self.text)
+        return [work for citation, work in WORKS.items() if citation in self.text]
 
     def markdown(self) -> str:
         parts = [
@@ -57,25 +60,20 @@ class Methods(NamedTuple):
         return "\n\n".join([*lines, "}\n"])
 
 
-def methods(graph: Graph, results: Results) -> Methods:
-    study = graph.study
+def methods(results: Results) -> Methods:
+    study = results.study
     trained = [outcome for outcome in results.outcomes if outcome.row.is_fitted]
     paragraphs = [
-        ("Unfinished", _unfinished(results)),
+        ("Unfinished", [] if results.is_complete else [UNFINISHED]),
         *((f"The dataset {name}", _dataset(results, name)) for name in study.datasets),
-        ("Stylized images", _stylized(graph)),
-        *training_paragraphs(study, trained),
-        ("Evaluation", _evaluation(study, results)),
+        ("Stylized images", _stylized(results.graph)),
+        *training_paragraphs(trained),
+        ("Evaluation", _evaluation(results)),
         ("Causes of failure", causes_sentences(results)),
         ("Statistics", statistics_sentences(results)),
         ("Software", _software(results)),
     ]
     return Methods({title: text for title, lines in paragraphs if (text := " ".join(lines))})
-
-
-def _unfinished(results: Results) -> Iterator[str]:
-    if not results.is_complete:
-        yield "The study has not finished, so this text also describes work that is only planned."
 
 
 def _images(images: ImageSet) -> str:
@@ -88,18 +86,25 @@ def _dataset(results: Results, name: str) -> Iterator[str]:
     study, table = results.study, results.images[name]
     images, split, entry = study.datasets[name], study.split(name), study.config.datasets[name]
     text = f"We used {name} ({_images(images)})"
-    if classes := table.classes if table else results.classes.get(name):
-        names = classes[:MOST_CLASSES]
-        if len(classes) > MOST_CLASSES:
-            names.append(f"{len(classes) - MOST_CLASSES:,} more")
-        text += f", which has {len(classes):,} classes: {listed(names)}"
+    classes = table.classes if table else results.classes.get(name)
+    if classes:
+        text += f", which has {len(classes):,} classes: {listed(classes, most=MOST_CLASSES)}"
     yield f"{text}."
     sets = "training, validation and test sets"
     if table:
         sizes = (len(table.split(role)) for role in SPLITS)
         sets = "{:,} training, {:,} validation and {:,} test images".format(*sizes)
     if study.fold:
-        yield from methods_of_folds(study, name)
+        yield (
+            f"We used {study.config.folds}-fold cross-validation, stratified by class (seed "
+            f"{study.config.seed}). Each fold was the test set once, and the other images were "
+            "split into about 80% for training and 20% for validation. Hyperparameters and epochs "
+            "were chosen within each fold. Any counts, chosen settings and probes below are those "
+            "of fold 1."
+        )
+        if study.extra_tests[name]:
+            extras = listed(study.extra_tests[name])
+            yield f"We divided {extras} into folds too, so that one model scored each image."
     elif split.mode == "official":
         yield f"We followed its own split, with {sets} (seed {split.seed})."
     else:
@@ -123,7 +128,7 @@ def _dataset(results: Results, name: str) -> Iterator[str]:
 
 def _target_images(study: Study, dataset: str) -> Iterator[str]:
     targets = study.targets_of(dataset)
-    if counts := target_images(study, dataset=dataset):
+    if counts := target_images(study, dataset):
         sets = (name for key in TARGETS if key in targets for name in targets[key].files)
         places = dict.fromkeys(
             f"the test set {name.removeprefix(EXTRA)}"
@@ -135,11 +140,8 @@ def _target_images(study: Study, dataset: str) -> Iterator[str]:
     if "validation" in targets:
         yield f"For validation, we set aside {targets['validation'].title}, with their labels."
     if targets:
-        yield (
-            "No model was tested on images that its fold set aside."
-            if study.fold
-            else "No model was tested on these images."
-        )
+        images = "images that its fold set aside" if study.fold else "these images"
+        yield f"No model was tested on {images}."
 
 
 def _stylized(graph: Graph) -> Iterator[str]:
@@ -155,22 +157,20 @@ def _stylized(graph: Graph) -> Iterator[str]:
         yield f"{paintings}."
 
 
-def _evaluation(study: Study, results: Results) -> Iterator[str]:
-    config = study.config
+def _evaluation(results: Results) -> Iterator[str]:
+    study, config = results.study, results.study.config
     for name in study.datasets:
         metric = config.datasets[name].metric.replace("top", "top-")
         own = listed(study.test_sets[domain] for domain in study.domains)
         yield f"On {name}, we report {metric} accuracy on the held-out {own}."
         table = results.images[name]
-        if extras := [
-            f"{key} ({_images(images)})"
-            for key, images in study.extra_tests[name].items()
-            if not table or table.scored(EXTRA + key)
-        ]:
-            yield f"We also report top-1 accuracy on {listed(extras)}."
+        extras = study.extra_tests[name]
+        if scored := [key for key in extras if not table or table.scored(EXTRA + key)]:
+            titles = listed(f"{key} ({_images(extras[key])})" for key in scored)
+            yield f"We also report top-1 accuracy on {titles}."
         for note in score_notes(name, table):
             yield re.sub(r"^`split: \w+`", "The split", note.removeprefix(f"{name}: "))
-    if sources := sorted(set(results.frames["confidence"].calibrated_on) - {""}):
+    if sources := sorted(set(results.frame("confidence").calibrated_on) - {""}):
         yield (
             "We calibrated each trained model's probabilities by temperature scaling (Guo et al., "
             f"2017), on the {listed((IMAGES[key] for key in sources), 'or the')}."
@@ -183,20 +183,19 @@ def _evaluation(study: Study, results: Results) -> Iterator[str]:
         probe, most = probe_named(name), counted(config.probe_limit(name), "test image")
         yield f"In the probe {name}, on at most {most}, we {probe.method}."
         yield from probe.methods_text(study)
-    if len(results.frames["label_curve"]):
+    if len(results.frame("label_curve")):
         yield (
             "To estimate what more labels would gain, we cross-validated the linear head of "
             f"frozen_adapt on each extra test set ({FOLDS} folds by group, {REPEATS} repeats), "
             "with random subsets of the labels. No model that we tested used these heads."
         )
     for outcome in (o for o in results.outcomes if o.state == DIVERGED):
-        yield f"On {outcome.cell.dataset}, every run of {model_title(study, outcome)} diverged."
+        yield f"On {outcome.cell.dataset}, every run of {model_title(outcome)} diverged."
 
 
 def _software(results: Results) -> Iterator[str]:
     yield f"We used shapebias {__version__}, which builds on an earlier study (Brochu, 2019)."
-    records = [record for o in results.outcomes for record in o.runs.values() if record]
-    if devices := sorted({record["device"] for record in records}):
+    if devices := sorted({record["device"] for record in results.records}):
         yield f"The runs used {listed('a CPU' if name == 'cpu' else name for name in devices)}."
-    if any(record.get("tf32", True) for record in records if record["device"] != "cpu"):
+    if any(record.get("tf32", True) for record in results.records if record["device"] != "cpu"):
         yield "On GPUs, float32 convolutions could use TF32, which is PyTorch's default."

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from shapebias.evaluation.causes.evidence import CLASS_SHARES, LEAST_POINTS
-from shapebias.evaluation.causes.experiment import MOST_IMAGES
+from shapebias.evaluation.causes.evidence import CLASS_SHARES, LEAST_POINTS, MOST_IMAGES
 from shapebias.evaluation.statistics import is_plain
 from shapebias.evaluation.variance import FOLDS_SHARE
 from shapebias.report.results import Results
@@ -12,15 +11,12 @@ from shapebias.report.text.wording import listed
 
 
 def statistics_sentences(results: Results) -> Iterator[str]:
-    yield from _accuracies(results)
-    yield from _metrics(results)
-    yield from _differences(results)
-    yield from _choice(results)
-    yield from _probes(results)
+    for paragraph in (_accuracies, _metrics, _differences, _choice, _probes):
+        yield from paragraph(results)
 
 
 def causes_sentences(results: Results) -> Iterator[str]:
-    causes = results.frames["causes"]
+    causes = results.frame("causes")
     if causes.empty:
         return
     yield (
@@ -48,12 +44,10 @@ def _accuracies(results: Results) -> Iterator[str]:
     sets: dict[bool, dict[str, None]] = {True: {}, False: {}}
     for outcome in results.outcomes:
         for name, title in study.test_sets_of(outcome.cell.dataset).items():
-            if measure := outcome.accuracy_on(study, name):
+            if measure := outcome.accuracy_on(name):
                 of = f" of {outcome.cell.dataset}" if len(study.datasets) > 1 else ""
-                is_simple = is_plain(
-                    measure.values.to_numpy(), measure.group_ids, folds=measure.folds
-                )
-                sets[is_simple][title + of] = None
+                hits, groups = measure.values.to_numpy(), measure.group_ids
+                sets[is_plain(hits, groups, folds=measure.folds)][title + of] = None
     if sets[True] or sets[False]:
         yield "All intervals are 95% confidence intervals."
     if sets[True]:
@@ -80,7 +74,7 @@ def _accuracies(results: Results) -> Iterator[str]:
 
 
 def _metrics(results: Results) -> Iterator[str]:
-    metrics = set(results.frames["metrics"].dropna(subset="value").metric)
+    metrics = set(results.frame("metrics").dropna(subset="value").metric)
     if metrics:
         yield (
             "All other classification metrics are scikit-learn's (Pedregosa et al., 2011). Each "
@@ -94,7 +88,7 @@ def _metrics(results: Results) -> Iterator[str]:
 
 
 def _differences(results: Results) -> Iterator[str]:
-    pairs = results.frames["comparisons"].dropna(subset="p")
+    pairs = results.frame("comparisons").dropna(subset="p")
     if pairs.empty:
         return
     is_exact = (pairs.seeds == 1) & (pairs.units == pairs.n_test) & (not results.study.fold)
@@ -134,7 +128,7 @@ def _choice(results: Results) -> Iterator[str]:
 
 
 def _probes(results: Results) -> Iterator[str]:
-    measures = set(results.frames["probes"].dropna(subset="value").measure)
+    measures = set(results.frame("probes").dropna(subset="value").measure)
     if "kept" in measures:
         yield (
             "The share of accuracy that a model keeps in a probe has a t interval, from the "

@@ -1,9 +1,10 @@
-"""Titles and captions for the rows of the results, and for the parts that group them."""
+"""Words for the rows of the results: titles, captions, and the data and weights that they use."""
 
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.text.wording import listed
-from shapebias.spec.frozen import Study
-from shapebias.spec.registry.regimes import LABELLED, UNLABELLED
+from shapebias.spec.frozen import TEST_SET_TITLES, Study
+from shapebias.spec.registry.regimes import KINDS, LABELLED, UNLABELLED
+from shapebias.spec.specs import ModelSpec
 from shapebias.training.regimes.regime import caption_of, regime_class
 
 
@@ -23,13 +24,11 @@ def row_titles(study: Study) -> dict[str, str]:
     }
 
 
-def model_title(study: Study, outcome: Outcome) -> str:
+def model_title(outcome: Outcome) -> str:
     """Return a title that tells a trained model from all the others of its dataset."""
-    _, model, regime = outcome.cell
-    has_twins = len(study.config.grid.models) > 1 and not study.config.rows[regime].model
-    if has_twins and outcome.row.is_fitted:
-        return f"{row_names(study)[regime]} with {model}"
-    return row_names(study)[regime]
+    name, models = row_names(outcome.study)[outcome.cell.regime], outcome.study.config.grid.models
+    has_twins = len(models) > 1 and outcome.row.is_fitted and not outcome.row.model
+    return f"{name} with {outcome.cell.model}" if has_twins else name
 
 
 def part_title(study: Study, dataset: str, model: str) -> str:
@@ -51,16 +50,50 @@ def row_caption(study: Study, name: str) -> str:
     return caption_of(row.regime, row.views)
 
 
-def target_images(study: Study, outcome: Outcome | None = None, dataset: str = "") -> str:
-    """Count the target images that a model trains on, or else all those of a dataset.
+def target_images(study: Study, dataset: str, spec: ModelSpec | None = None) -> str:
+    """Count the target images that a run trains on, or else all those of a dataset.
 
     An image that is in both sets counts as labelled. The result is empty if there are none.
     """
-    targets = study.targets_of(outcome.cell.dataset if outcome else dataset)
+    targets = study.targets_of(dataset)
     hashes: dict[str, set[str]] = {LABELLED: set(), UNLABELLED: set()}
     for key in hashes.keys() & targets.keys():
-        if not outcome or getattr(outcome.jobs.runs[0].spec, key):
+        if not spec or getattr(spec, key):
             hashes[key] = {each for own in targets[key].files.values() for each in own.values()}
     hashes[UNLABELLED] -= hashes[LABELLED]
     counts = [f"{len(own):,} {key}" for key, own in hashes.items() if own]
     return f"{listed(counts)} target images" if counts else ""
+
+
+def validation_set(spec: ModelSpec) -> str:
+    if spec.target_validation:
+        return f"{spec.target_validation.count:,} labelled target images"
+    images = listed(TEST_SET_TITLES[name] for name in spec.validation or KINDS[spec.regime].domains)
+    if spec.validation_views == "shifted":
+        return f"{images} under transforms that no run trained on"
+    return f"{images} under the regime's own augmentations" if spec.validation_views else images
+
+
+def provenance_notes(study: Study) -> list[str]:
+    """Say which data, pretrained weights and engines a study used."""
+    size, rows = study.config.train.image_size, study.config.rows
+    data = "; ".join(f"{name}: {images.title}" for name, images in study.datasets.items())
+    used = dict(study.teachers)
+    for name, row in study.config.trained:
+        if row.train.pretrained or row.method.is_head:
+            used[name] = study.models[name]
+    names = {own.title: name for name, own in used.items()}
+    weights = "; ".join(t if name in t.split() else f"{name}: {t}" for t, name in names.items())
+    resized = [f"{n} runs at {study.size_of(n)} px." for n in rows if study.size_of(n) != size]
+    notes = [f"Data: {data}; at {size} px.", f"Pretrained weights: {weights or 'none'}.", *resized]
+    if resized and study.has_paintings:
+        notes.append(f"Their stylized test images are resized from {size} px.")
+    for name, model in study.given.items():
+        notes.append(
+            f"{name} is {model.title}, with no further training. Except for the unedited test "
+            f"images, its inputs are resized from {size} px."
+        )
+    if study.has_paintings:
+        notes.append(f"Stylizer: {study.stylizer()}.")
+    own = {name: study.stylizer(name) for name in rows}
+    return notes + [f"{name} trains with {s}." for name, s in own.items() if s != study.stylizer()]

@@ -17,7 +17,6 @@ from shapebias.spec.config.fields import Name, NonNegativeInt, Section, UserPath
 from shapebias.spec.config.given import GivenRow
 from shapebias.spec.config.rows import JOIN, OwnRegime, Variant, backbones_in
 from shapebias.spec.config.sections import EngineFiles, Grid, Model, Search, Speed, Styles, Train
-from shapebias.spec.paths import TABLE_NAMES
 from shapebias.spec.registry.model_sources import TIMM_PREFIXES
 from shapebias.spec.registry.probes import PROBES
 from shapebias.spec.registry.regimes import (
@@ -31,6 +30,7 @@ from shapebias.spec.registry.regimes import (
     TARGETS,
     UNLABELLED,
 )
+from shapebias.spec.registry.tables import TABLES
 from shapebias.spec.rows import GivenModelRow, HeadRow, Row, TrainedRow
 from shapebias.spec.specs import COPIES_VERSION, SplitSpec
 
@@ -150,7 +150,7 @@ class Config(Section):
         for key, name, known in wanted:
             if name not in known:
                 raise ValueError(f"{key} has the unknown name '{name}'. {suggest(name, known)}")
-        taken = {*TABLE_NAMES}
+        taken = {*TABLES}
         for key in ("variants", "regimes", "given"):
             if key == "given":
                 taken |= {BASE, *self.grid.regimes}

@@ -1,4 +1,4 @@
-"""What a data sheet says: a dataset's counts, duplicates and warnings."""
+"""What a data sheet says: a dataset's counts, duplicates, shortcuts and warnings."""
 
 import contextlib
 from collections import Counter
@@ -9,15 +9,20 @@ from typing import Any
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import read_json
 from shapebias.common.grouping import group_by
+from shapebias.common.parallel import ordered_map
+from shapebias.common.progress import track
+from shapebias.data.io.shards import Shards
+from shapebias.data.sampling import one_per_group, spread_over_classes
 from shapebias.data.sets.table import REJECTED, ImageTable
+from shapebias.data.shortcuts import properties
+from shapebias.data.shortcuts.findings import CUES, Shortcut, find_shortcuts
 from shapebias.data.splits.augmented import COPIES_OF
 from shapebias.data.splits.partition import group_of
 from shapebias.data.splits.stratified import SPLITS
 from shapebias.report.analysis.left_out import Facts, left_out_notes
-from shapebias.report.pages.shortcut_sheet import ShortcutSheet
 from shapebias.report.tables import image_lists
 from shapebias.report.tables.image_lists import KINDS
-from shapebias.report.text.shortcuts import shortcut_warnings
+from shapebias.report.text.wording import listed
 from shapebias.spec import paths
 from shapebias.spec.registry.regimes import BASE
 from shapebias.study.graph import Graph
@@ -26,35 +31,47 @@ from shapebias.study.inputs.sets import title_of
 from shapebias.study.inputs.tables import pooled_table
 from shapebias.study.storage.stamps import is_current
 
-IMBALANCE = 10
+IMBALANCE, MOST_NAMED = 10, 3
+CHECKED_IMAGES, PER_CLASS = 2000, 20  # Shortcuts are sought in whichever gives more images.
 
 
 class DataSheet:
+    """Under cross-validation, it shows the first fold's split and all folds' test images."""
+
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset, self.spec = graph.study, dataset, graph.study.split(dataset)
+        self.entry = graph.study.config.datasets[dataset]
         self.folds = [fold.packs[dataset].table() for fold in graph.folds]
-        # Under cross-validation the sheet shows the first fold's split, and all folds' test images.
-        self.table = table = self.folds[0]
-        self.tested = ImageTable.pooled(self.folds)
-        self.samples, self.pairs = table.images_of(BASE), list(image_lists.duplicate_pairs(table))
+        self.table, self.tested = self.folds[0], ImageTable.pooled(self.folds)
+        self.samples = self.table.images_of(BASE)
+        self.pairs = list(image_lists.duplicate_pairs(self.table))
         counts = Counter((sample.label, sample.role) for sample in self.samples)
-        self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in table.classes}
-        self.rejected = [row for row in table.rows if row.role == REJECTED]
-        self.shortcut_sheet = ShortcutSheet(graph, dataset, self.tested)
+        self.classes = {c: {s: counts[c, s] for s in SPLITS} for c in self.table.classes}
+        self.rejected = [row for row in self.table.rows if row.role == REJECTED]
+        self.shards = Shards(graph.packs[dataset].entries)
+        packs = (pack for pack in graph.extra_packs[dataset] if pack.is_done())
+        self.extra_tests = {pack.set: Shards(pack.entries) for pack in packs}
+
+        # A near-duplicate would be its own nearest neighbour, and make any property look telling.
+        independent = one_per_group(self.tested.images_of(BASE))
+        count = max(CHECKED_IMAGES, PER_CLASS * len(self.classes))
+        self.checked = spread_over_classes(independent, self.study.config.seed, count)
+        measured = ordered_map(lambda row: properties.of_file(self.shards[row.id]), self.checked)
+        found = list(track(measured, len(self.checked), "Looking for shortcuts"))
+        self.shortcuts = find_shortcuts(found, [row.label for row in self.checked])
 
     def facts(self) -> dict[str, Any]:
-        """Return the counts and warnings that are stored in `datasheet.json`."""
-        table, extras = self.tested, {title_of(n): n for n in self.shortcut_sheet.extra_tests}
-        pairs = [pair for pair in self.pairs if pair.first.set == BASE]
-        entry = self.study.config.datasets[self.dataset]
+        """Return the content of `datasheet.json`."""
+        table, pairs = self.tested, [pair for pair in self.pairs if pair.first.set == BASE]
+        default_split = "official" if self.entry.split_column else "auto"
+        extras = {}
+        for name in self.extra_tests:
+            labels = Counter(row.label or "(used without labels)" for row in table.images_of(name))
+            extras[title_of(name)] = {"classes": labels, "scored": len(table.scored(name))}
         facts = {
             "images": len(self.samples),
             "layout": table.layout,
-            "split": entry.split
-            if entry.names_its_split
-            else "official"
-            if entry.split_column
-            else "auto",
+            "split": self.entry.split if self.entry.names_its_split else default_split,
             "together": table.together,
             "classes": self.classes,
             "rejected": sum(row.set == BASE and not row.detail for row in self.rejected),
@@ -63,22 +80,12 @@ class DataSheet:
             "with_twin_in_training": {split: self._twins(split) for split in SPLITS[1:]},
             "sequences": {"count": len(table.sequences), "images": sum(map(len, table.sequences))},
             "skipped": table.skipped,
-            "extra_tests": {
-                title: {
-                    "classes": Counter(
-                        row.label or "(used without labels)" for row in table.images_of(name)
-                    ),
-                    "scored": len(table.scored(name)),
-                }
-                for title, name in extras.items()
-            },
-            "shortcuts": self.shortcut_sheet.shortcuts,
+            "extra_tests": extras,
+            "shortcuts": self.shortcuts,
             "leaks": table.leaks,
         }
-        notes = left_out_notes(self.dataset, table)
-        return facts | {
-            "warnings": [*shortcut_warnings(facts), *table.leaks, *notes, *self._warnings()]
-        }
+        warnings = [*shortcut_warnings(facts), *table.leaks, *left_out_notes(self.dataset, table)]
+        return facts | {"warnings": [*warnings, *self._warnings()]}
 
     def _twins(self, split: str) -> dict[str, int]:
         """Count a split's images that have a duplicate in training, each under its closest kind."""
@@ -89,7 +96,7 @@ class DataSheet:
         return {kind: list(closest.values()).count(kind) for kind in KINDS}
 
     def _warnings(self) -> Iterator[str]:
-        samples, table, entry = self.samples, self.table, self.study.config.datasets[self.dataset]
+        samples, table, entry = self.samples, self.table, self.entry
         manifest = image_lists.manifest(table, self.spec).to_csv(index=False)
         can_keep = bool(entry.path) and self.spec.mode != "official"
         moved = moved_tests(self.dataset, manifest, samples, entry.keep_split, can_keep)
@@ -100,15 +107,15 @@ class DataSheet:
         if conflicts := [f"{t.first.path} and {t.second.path}" for t in self.pairs if t.conflict]:
             examples = first_few(conflicts, 2)
             yield f"Duplicates with different labels: {len(conflicts):,} ({examples})."
-        for (name, is_row), rows in group_by(
-            self.rejected, lambda r: (r.set, bool(r.detail))
-        ).items():
+        rejected = group_by(self.rejected, lambda row: (row.set, bool(row.detail)))
+        for (name, is_row), rows in rejected.items():
             what = "Label rows with no image" if is_row else "Rejected images"
             where = "" if name == BASE else f" in {title_of(name)}"
             yield f"{what}{where}: {len(rows):,} ({first_few(row.path for row in rows)})."
         groups = {sample.id: group_of(sample, self.spec) for sample in samples}
         are_named = any(group and not group.startswith(COPIES_OF) for group in groups.values())
-        if are_named and (alone := [key for key, group in groups.items() if not group]):
+        alone = [key for key, group in groups.items() if not group]
+        if are_named and alone:
             yield f"Ungrouped images, split individually: {len(alone):,} ({first_few(alone)})."
         for split in ("val",) if table.folds else SPLITS[1:]:
             if absent := [label for label, counts in self.classes.items() if not counts[split]]:
@@ -146,3 +153,13 @@ def facts_of(graph: Graph, dataset: str) -> Facts:
         if graph.packs[dataset].is_done():
             return DataSheet(graph, dataset).facts()
     return {}
+
+
+def shortcut_warnings(facts: Facts) -> list[str]:
+    """Return a warning for each simple property of images that gives a class away."""
+    sentences, shortcuts = [], [Shortcut(*row) for row in facts.get("shortcuts", ())]
+    for cue, found in group_by(shortcuts, lambda shortcut: shortcut.cue).items():
+        names = listed((f"'{each.label}'" for each in found), most=MOST_NAMED, rest="more classes")
+        auc = max(each.auc for each in found)
+        sentences.append(f"Shortcut: {names} can be told from {CUES[cue]} alone (AUC {auc:.3f}).")
+    return sentences
