@@ -23,7 +23,8 @@ class SharedJobs:
 
     def assign(self, goals: Iterable[Task[Spec]]) -> None:
         """Group the unfinished runs by dataset and regime, so that they share decoded images."""
-        if (most := self.graph.study.config.speed.runs_per_job) == 1:
+        most = self.graph.study.config.speed.runs_per_job
+        if most == 1:
             return
         tasks = walk(goal for goal in goals if goal.output not in self.job_of)
         new = [task for task, done in tasks if not done and task.output not in self.job_of]

@@ -27,8 +27,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def within(cls, record: records.Record) -> Self | None:
-        """Return the calibration that a record or an export's config holds, if any."""
-        return cls(**stored) if (stored := record.get("calibration")) else None
+        return cls(**record["calibration"]) if record.get("calibration") else None
 
     @classmethod
     def of_run(cls, folder: Path, record: records.Record) -> Self | None:
@@ -36,10 +35,10 @@ class Calibration(NamedTuple):
         if from_training := cls.within(record):
             return from_training
         try:
-            stored = read_json(file := folder / records.CALIBRATION)
+            stored = read_json(folder / records.CALIBRATION)
         except (OSError, UserError):
             return None
-        check_format(file, stored.get("format"), FORMAT)
+        check_format(folder / records.CALIBRATION, stored.get("format"), FORMAT)
         return cls.within(stored) if stored["model"] == record["model_sha256"] else None
 
     def write(self, folder: Path, record: records.Record) -> None:

@@ -1,4 +1,4 @@
-"""These constants fix how images are cropped and loaded. The report states them too."""
+"""How images are cropped and loaded. The report states these too."""
 
 USUAL_CROP = 224 / 256  # The centre crop keeps this fraction of the shorter side.
 # A random crop of a stylized image keeps at least this fraction of its area.

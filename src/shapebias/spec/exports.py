@@ -1,4 +1,4 @@
-"""This module recognises the folders that `shapebias export` writes, and reads their config."""
+"""The folders that `shapebias export` writes."""
 
 from pathlib import Path
 from typing import Any

@@ -1,8 +1,4 @@
-"""This module defines a frozen study: a fixed copy of the config, with hashes of its inputs.
-
-The Snakemake process that the user starts saves this copy. Jobs read only the copy, so later edits
-to the study file do not affect them.
-"""
+"""The frozen study: the config, with hashes of its inputs. Jobs read it, and not the study file."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -34,13 +30,11 @@ TEST_SET_TITLES = {BASE: "in-distribution images", STYLIZED: "stylized images"}
 
 
 class Frozen(BaseModel):
-    """This is the base class of data objects that cannot be changed once they are made."""
-
     model_config = ConfigDict(frozen=True)
 
 
 class FoundLayout(BaseModel):
-    """This holds what was detected in a user's dataset, such as its classes and label format."""
+    """What was detected in a user's dataset."""
 
     layout: str
     classes: list[str]
@@ -50,18 +44,14 @@ class FoundLayout(BaseModel):
 
 
 class ImageSet(Frozen):
-    """This identifies a set of images, such as a dataset, an extra test set or the paintings."""
-
     source: Source
     count: int
     size: int  # The size is in bytes, and is an estimate unless the images are in a folder.
     title: str
     path: Path | None = None
     found: FoundLayout | None = None
-    # For paintings in a folder, these identify each shard of the style bank.
-    shards: tuple[str, ...] = ()
-    # A dataset has this if its split was chosen by looking at its images.
-    split: SplitSpec | None = None
+    shards: tuple[str, ...] = ()  # For a folder of paintings, a digest of each shard of the bank.
+    split: SplitSpec | None = None  # Set if the split was chosen by looking at the images.
     groups: list[list[str]] = []  # The split keeps these image ids together.
     # If an earlier study had the same training and validation images, its runs keep their names.
     trained_as: tuple[Source, SplitSpec] | None = None
@@ -69,7 +59,7 @@ class ImageSet(Frozen):
 
 
 class TargetImages(Frozen):
-    """This identifies the target images that a study uses for training, or for validation."""
+    """The target images that a study uses for training, or for validation."""
 
     spec: TargetSpec
     title: str
@@ -79,7 +69,7 @@ class TargetImages(Frozen):
 
 
 class Fold(Frozen):
-    """This holds all that differs between a dataset's folds under cross-validation."""
+    """All that differs between a dataset's folds."""
 
     split: SplitSpec
     targets: dict[str, TargetImages]
@@ -87,11 +77,9 @@ class Fold(Frozen):
 
 
 class Weights(Frozen):
-    """This identifies a network's weights, which are either published or in a local file."""
-
     spec: WeightsSpec
     title: str
-    key: str  # This is the config key with which a user can supply a local file instead.
+    key: str  # The config key with which a user can supply a local file instead.
     path: Path | None = None
     # For a given model, this is its architecture if only opening the model could show that.
     found_architecture: str = ""
@@ -124,7 +112,6 @@ def as_cached(weights: Weights) -> Weights:
 def architectures_under_test(
     config: Config, models: Iterable[Weights], given: Mapping[str, Weights]
 ) -> list[str]:
-    """Return the architecture of each model that a study trains, or that the user supplies."""
     own = (w.found_architecture or config.given[n].stated_architecture() for n, w in given.items())
     return [*(model.spec.architecture for model in models), *own]
 
@@ -136,8 +123,6 @@ class EngineWeights(Frozen):
 
 
 class Study(Frozen):
-    """This is a fixed copy of all that jobs need to know about a study's config and input files."""
-
     format: int = STUDY_FORMAT
     first_format: int = STUDY_FORMAT  # The format in which the study was saved.
     config: Config
@@ -146,8 +131,7 @@ class Study(Frozen):
     models: dict[str, Weights]
     engine: EngineWeights
     variant_engines: dict[str, EngineWeights] = {}
-    # The keys are the dataset, then the set's name.
-    extra_tests: dict[str, dict[str, ImageSet]] = {}
+    extra_tests: dict[str, dict[str, ImageSet]] = {}  # By dataset, then by the set's name.
     # The keys of these two are the dataset, then `unlabelled`, `labelled` or `validation`.
     target_folders: dict[str, dict[str, ImageSet]] = {}
     targets: dict[str, dict[str, TargetImages]] = {}
@@ -157,9 +141,7 @@ class Study(Frozen):
     folds: dict[str, tuple[Fold, ...]] = {}
     teachers: dict[str, Weights] = {}
     other_engine: EngineWeights | None = None  # The probe `unseen_styles` also stylizes with this.
-    # This network checks the images of the probe `cues`, and synthesises their textures.
-    judge: Weights | None = None
-    # This network takes turns with the judge at synthesising the textures.
+    judge: Weights | None = None  # `registry/judges.py` explains these two.
     partner: Weights | None = None
     given: dict[str, Weights] = {}
     own_regimes: dict[str, OwnRegimeSpec] = {}  # The keys are the names of the rows.
@@ -168,9 +150,8 @@ class Study(Frozen):
     predict_version: int = PREDICT_VERSION  # Version 1 stored only the top class's probability.
     old_recipes: dict[str, int] = {}  # A study of an earlier release has these, by regime.
     has_paintings: bool = True  # Without paintings there is no stylized test set.
-    gpu_setup: str | None = None  # This is a digest of the installation and of the requested GPU.
-    # This lists the finished runs of each cell (a dataset, model and regime) that was partly
-    # trained when the study was started.
+    gpu_setup: str | None = None  # A digest of the installation and of the requested GPU.
+    # The finished runs of each cell that was partly trained when the study was started.
     provisional: dict[str, tuple[str, ...]] = {}
 
     def in_fold(self, fold: int) -> "Study":
@@ -182,7 +163,6 @@ class Study(Frozen):
         return self.model_copy(update=update)
 
     def each_fold(self) -> list["Study"]:
-        """Return the study in each of its folds, or only itself if it has none."""
         return [self.in_fold(n + 1) for n in range(self.config.folds or 0)] or [self]
 
     def split(self, dataset: str) -> SplitSpec:
@@ -194,7 +174,6 @@ class Study(Frozen):
         return {BASE: self.datasets[dataset], **tests, **self.target_folders.get(dataset, {})}
 
     def targets_of(self, dataset: str) -> dict[str, TargetImages]:
-        """Return a dataset's target images, under the key of the study file that names them."""
         return self.targets.get(dataset, {})
 
     def sites_of(self, dataset: str, *chosen: TargetSpec | None) -> list[list[str]]:
@@ -205,9 +184,8 @@ class Study(Frozen):
         sites: dict[str, set[str]] = {}
         for target in (own for own in self.targets_of(dataset).values() if own.spec in chosen):
             for name, files in target.files.items():
-                sites.setdefault(name if name.startswith(EXTRA) else "", set()).update(
-                    files.values()
-                )
+                site = name if name.startswith(EXTRA) else ""
+                sites.setdefault(site, set()).update(files.values())
         return sorted(map(sorted, sites.values()))
 
     def backbones_of(self, model: str, row: str) -> list[Weights]:
@@ -217,7 +195,6 @@ class Study(Frozen):
         return [self.teachers[name] for name in self.config.rows[row].teachers]
 
     def weights_title(self, model: str, row: str) -> str:
-        """Describe the weights that a row starts from."""
         if row in self.given:
             return self.given[row].title
         if self.config.rows[row].has_loop and not self.config.rows[row].train.pretrained:
@@ -237,7 +214,7 @@ class Study(Frozen):
 
     @property
     def examined_row(self) -> str | None:
-        """Return the row whose failures the study explains: `base`, or else a given model."""
+        """The row whose failures the study explains: `base`, or else a given model."""
         if self.first_format <= 2 or not any(map(self.shifted_sets, self.datasets)):
             return None
         return BASE if BASE in self.config.rows else next(iter(self.given), None)
@@ -254,28 +231,20 @@ class Study(Frozen):
 
     @property
     def domains(self) -> tuple[str, ...]:
-        """Return the names of the main test sets: `base` (original images) and possibly `stylized`.
-
-        The `stylized` test set exists only if the study has paintings to take styles from.
-        """
         return DOMAINS if self.has_paintings else (BASE,)
 
     @property
     def extra_columns(self) -> dict[str, str]:
-        """Map each extra test set's name in the result tables to its name in stored results."""
+        """Each extra test set's name in stored results, by its name in the tables."""
         names = dict.fromkeys(name for tests in self.extra_tests.values() for name in tests)
         return {EXTRA + n if n in (*DOMAINS, CROPPED) else n: EXTRA + n for n in names}
 
     @property
     def test_sets(self) -> dict[str, str]:
-        """Return a map from each test set's name in the tables to the title that readers see."""
+        """Each test set's title, by its name in the tables."""
         return {n: TEST_SET_TITLES.get(n, n) for n in (*self.domains, *self.extra_columns)}
 
     def test_sets_of(self, dataset: str) -> dict[str, str]:
-        """Return the name and title of each test set that applies to one dataset.
-
-        Extra test sets that belong only to other datasets are left out.
-        """
         own = {EXTRA + name for name in self.extra_tests.get(dataset, ())}
         others = {name for name, key in self.extra_columns.items() if key not in own}
         return {name: title for name, title in self.test_sets.items() if name not in others}
@@ -284,31 +253,24 @@ class Study(Frozen):
         return self.variant_engines.get(row or "", self.engine)
 
     def size_of(self, row: str | None) -> int:
-        """Return the image size of the training method `row`, or the study's own for None."""
+        """For None, this and its neighbours describe the test images that all rows share."""
         return (self.config.rows[row] if row else self.config).train.image_size
 
     def styles_of(self, row: str | None) -> Styles:
-        """Return the style-transfer settings of the training method whose name is `row`.
-
-        If `row` is None, return the settings of the stylized test set that all methods share.
-        """
         return self.config.rows[row].styles if row else self.config.styles
 
     def stylizer(self, row: str | None = None) -> str:
-        """Return a line that describes the style transfer used: network, strength and paintings.
-
-        `row` is the name of a training method, or None for the stylized test set that all share.
-        """
+        """Describe a row's style transfer in one line, or for None that of the test set."""
         if not self.has_paintings:
             return "none"
         styles, engine = self.styles_of(row), self.engine_of(row)
         reduced = "" if styles.precision == "float32" else f", {styles.precision}"
         alpha = f"{styles.alpha:g}"
-        if row and self.config.rows[row].stylizes_online:
-            train = self.config.rows[row].train
-            alpha = "{:g} to {:g}".format(*train.online_alpha)
-            if self.config.rows[row].method.online:
-                alpha += f" on {train.online_share:.0%} of a batch"
+        own = self.config.rows.get(row or "")
+        if own and own.stylizes_online:
+            alpha = "{:g} to {:g}".format(*own.train.online_alpha)
+            if own.method.online:
+                alpha += f" on {own.train.online_share:.0%} of a batch"
         return (
             f"{styles.engine}, alpha {alpha}{reduced} (encoder: {engine.encoder.title}; "
             f"decoder: {engine.decoder.title}; paintings: {self.paintings.title})"

@@ -1,8 +1,7 @@
-"""This module converts what earlier releases stored to the current formats.
+"""The conversion of what earlier releases stored to the current formats.
 
-Other modules know only the current formats, and pass what they read through a function here. No
-stored file is rewritten, because the names of later results are derived from the digests of earlier
-files.
+Other modules know only the current formats. No stored file is rewritten, because the names of later
+results are derived from the digests of earlier files.
 """
 
 import contextlib
@@ -28,10 +27,7 @@ REMOVED_PROBE = "cue_conflict"
 
 
 def migrate_activations(raw: Json) -> Json:
-    """Name QuickGELU in a saved study's CLIP weights from OpenAI.
-
-    Release 0.3 switched to it only when it named a frozen network's jobs.
-    """
+    """Name QuickGELU in OpenAI's CLIP weights. Release 0.3 did so only for a frozen network."""
     for weights in (*raw.get("models", {}).values(), *raw.get("teachers", {}).values()):
         named = weights["spec"]
         quick = re.sub(r"^(vit_\w+_clip)(_\d+\.openai)$", r"\1_quickgelu\2", named["architecture"])
@@ -42,7 +38,8 @@ def migrate_activations(raw: Json) -> Json:
 
 def migrate_index(raw: Json, folder: Path) -> Json:
     """Return the index of the pack in `folder` in format 3, which lists no duplicates."""
-    if (raw := index_to_2(raw, folder)).get("format") != 2:
+    raw = index_to_2(raw, folder)
+    if raw.get("format") != 2:
         return raw
     kept = {key: raw[key] for key in ("layout", "samples", "orphans", "skipped")}
     return kept | {"format": 3, "rejected": read_json(folder / "rejected.json")["rejected"]}
@@ -57,7 +54,6 @@ def index_to_2(raw: Json, folder: Path) -> Json:
 
 
 def migrate_run_spec(spec: Json) -> Json:
-    """Return a run's stored settings, adding the name of its learning-rate schedule if missing."""
     is_cosine, is_plateau = spec.get("warmup_epochs") is not None, spec.get("plateau_epochs")
     return {"schedule": "cosine" if is_cosine else "plateau" if is_plateau else "milestones"} | spec
 
@@ -85,10 +81,7 @@ def migrate_export(config: Json, card: Path) -> Json:
 
 
 def migrate_marker(marker: Json, entry: Path) -> Json:
-    """Return the list of files that a cache folder keeps (its marker), with each file's SHA-256.
-
-    Release 0.1 stored no checksums, so they are added to markers from that release.
-    """
+    """Add each file's SHA-256 to a cache entry's marker, which release 0.1 left out."""
     if "sha256" in marker:
         return marker
     digests = _first_seen(entry, list(marker["files"]), [entry.name, marker])
@@ -96,20 +89,21 @@ def migrate_marker(marker: Json, entry: Path) -> Json:
 
 
 def migrate_record(record: Json, folder: Path) -> Json:
-    """Return a job's JSON summary with the checksums of its tables, which release 0.1 left out."""
+    """Add the checksums of a record's tables, which release 0.1 left out."""
     if "digests" in record:
         return record
     names = [f"../{file}" for file in record.get("files", {}).values()]
-    names += ["history.csv"] * bool(record.get("epochs"))
-    names += ["predictions.csv"] * ("run" in record and bool(record["winner"]))
+    if record.get("epochs"):
+        names.append("history.csv")
+    if "run" in record and record["winner"]:
+        names.append("predictions.csv")
     return record | {"digests": _first_seen(folder, names, record, record) if names else {}}
 
 
 def _first_seen(folder: Path, names: list[str], key: object, record: Json | None = None) -> Digests:
-    """Return checksums for old files that were stored without any, and remember them.
+    """Return the checksums that old files had when they were first found complete.
 
-    The checksums are computed the first time that the files are found complete, and reused after
-    that. An incomplete table gets a checksum that matches no file, so it is reported as damaged.
+    An incomplete table gets one that matches no file, so it is reported as damaged.
     """
     memo = STATE / "migrated" / f"{digest(key)[:20]}.json"
     with contextlib.suppress(OSError, UserError):
@@ -123,7 +117,8 @@ def _first_seen(folder: Path, names: list[str], key: object, record: Json | None
 
 
 def _is_complete(table: Path, record: Json) -> bool:
-    if not table.exists() or b"\0" in (data := table.read_bytes()) or not data.endswith(b"\n"):
+    data = table.read_bytes() if table.exists() else b""
+    if b"\0" in data or not data.endswith(b"\n"):
         return False
     with table.open(newline="", encoding="utf-8", errors="replace") as file:
         sizes = list(Counter(row.get("test_set") for row in csv.DictReader(file)).values())
@@ -136,12 +131,9 @@ def _is_complete(table: Path, record: Json) -> bool:
 def migrate_folders() -> None:
     """Copy the folders of old test results to the names that this release looks for.
 
-    Nothing is moved, because an earlier release may still be running the study.
-
-    A folder is named by a hash of its settings, and two of those settings have changed. For the
-    best run's predictions, the hash says whether unstylized control crops were tested too, which
-    release 0.1 did not do. For the results of probes (tests on altered images), the hash depends on
-    the hash of those predictions, and on whether the removed probe `cue_conflict` is included.
+    Nothing is moved, because an earlier release may still be running the study. A selection's
+    digest now covers the control crops, which release 0.1 did not test. That of its probes depends
+    on it, and no longer lists `cue_conflict`.
     """
     renamed = {}
     for path, spec in _specs("selected/*/*/*/*/selection.json"):
@@ -164,7 +156,6 @@ def _specs(pattern: str) -> Iterator[tuple[Path, Json]]:
 
 
 def _place(folder: Path, name: str) -> None:
-    """Copy a folder to a new name, unless results with that name exist."""
     if not (target := folder.with_name(name)).exists():
         # The study may be a colleague's, and read-only.
         with contextlib.suppress(OSError), TemporaryDirectory(dir=folder.parent) as work:

@@ -1,7 +1,4 @@
-"""This module lists where a study stores its files, relative to the study's folder.
-
-Names in braces, such as `{dataset}`, are placeholders that Snakemake fills in for each job.
-"""
+"""Where a study stores its files, relative to its folder. Snakemake fills in the braces."""
 
 from pathlib import Path
 
@@ -34,8 +31,7 @@ DATA_FILES = {
 MANIFESTS = "results/data/{dataset}/manifests"
 PREDICTIONS = f"results/predictions/{CELL}/seed{{seed}}.csv"
 
-# This target stands for a cell's remaining jobs, which are known only once its hyperparameter
-# search has decided on them.
+# This stands for a cell's remaining jobs, which are known only once its search has ended.
 CELL_TARGET = f"results/receipts/cell/{CELL}/{{goal}}-{{key}}.done"
 
 

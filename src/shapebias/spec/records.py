@@ -1,4 +1,4 @@
-"""This module reads and writes each run's JSON summary, and ranks runs by validation score."""
+"""The records of runs, and their ranking by validation score."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -14,19 +14,16 @@ from shapebias.spec.specs import FittedSpec, GivenSpec, HeadSpec, ModelSpec, Run
 RECORD_FORMAT = 1
 RUN, HISTORY, MODEL = "run.json", "history.csv", "model.safetensors"
 SELECTION, PREDICTIONS = "selection.json", "predictions.csv"
-CONTROL = "control.csv"  # This holds the predictions for the test crops without stylization.
-EXTRA_TESTS = "extra_tests.csv"  # This holds the predictions for all extra test sets.
+CONTROL = "control.csv"  # The predictions for the test crops without stylization.
+EXTRA_TESTS = "extra_tests.csv"  # The predictions for all extra test sets.
 PREDICTION_COLUMNS = ("path", "test_set", "label", "predicted", "confidence", "rank", "unit")
 PROBABILITY = "p_"  # After those columns, each class has one with this prefix to its name.
 PAINTINGS = "paintings.json"  # Each shard of a style bank has this file.
 ITEMS = "items.json"  # This file lies beside a probe's images, and lists them.
 FINISHED, DIVERGED = "finished", "diverged"
-# Only the record of a rung (a round of successive halving) has this state. That record is stored
-# beside the run's own.
-PAUSED = "paused"
+PAUSED = "paused"  # Only the record of a rung has this state. It lies beside the run's own.
 LIVE = "progress.json"  # An unfinished run writes this file for `shapebias status`.
-# This is a spare copy of `run.json`, which Snakemake deletes if the job is killed after its work is
-# done.
+# A copy of `run.json`, which Snakemake deletes if the job is killed after its work is done.
 SPARE = ".run.json"
 # These files are derived from a run's model and images, and may be added later.
 FAMILIARITY, CALIBRATION = DERIVED = ("familiarity.safetensors", "calibration.json")
@@ -57,16 +54,14 @@ def spec_of(record: Record) -> ModelSpec:
 
 
 def fitted_spec_of(record: Record) -> FittedSpec:
-    if KINDS[record["spec"]["regime"]].is_head:
+    method = KINDS.get(record["spec"]["regime"])  # A fork may have added the regime.
+    if method and method.is_head:
         return HeadSpec(**without_placeholders(record["spec"], HeadSpec))
     return RunSpec(**migrate_run_spec(record["spec"]))
 
 
 def restore_record(folder: Path) -> bool:
-    """Restore a finished run's `run.json` from its spare copy, and return whether that worked.
-
-    Nothing is restored if any of the run's other files is missing.
-    """
+    """Restore a finished run's record from its spare copy, unless another file is missing."""
     record = read_record(folder / SPARE)
     if record is None:
         return False
@@ -77,7 +72,6 @@ def restore_record(folder: Path) -> bool:
 
 
 def model_problem(folder: Path, record: Record) -> Problem | None:
-    """Return the problem with a run's model file, or None if it is intact or was never saved."""
     stored = {MODEL: [0, record["model_sha256"]]} if record.get("model_sha256") else {}
     return next(problems_in(folder, stored), None)
 
@@ -85,19 +79,16 @@ def model_problem(folder: Path, record: Record) -> Problem | None:
 def selection_score(scores: Mapping[str, Any]) -> tuple[float, float]:
     """Return the pair that ranks epochs or runs: validation accuracy, and negative loss for ties.
 
-    Higher is better. The accuracy is class-balanced if the run has `select_by: balanced`, because
-    only such a run records the balanced accuracy. A run with a teacher records `val_score`, the
-    mean of that accuracy and of its agreement with the teacher on the target images.
+    Only a run with `select_by: balanced` records the balanced accuracy. A run with a teacher
+    records `val_score`, the mean of its accuracy and of its agreement with the teacher on the
+    target images.
     """
     accuracy = scores.get("val_balanced", scores["val_top1"])
     return scores.get("val_score", accuracy), -scores["val_loss"]
 
 
 def best_of(history: Sequence[Mapping[str, float]]) -> Record:
-    """Return a run's state, its best epoch and that epoch's validation scores, from its history.
-
-    A run that diverged has no best epoch.
-    """
+    """Return a run's state, and its best epoch with its scores unless it diverged."""
     is_finite = all(math.isfinite(value) for row in history for value in row.values())
     best = max(history, key=selection_score) if is_finite else {}
     return {
@@ -110,7 +101,7 @@ def best_of(history: Sequence[Mapping[str, float]]) -> Record:
 
 
 def at_rung(epochs: int, history: Sequence[Mapping[str, float]], run: Record) -> Record:
-    """Return a run's summary as it would have been if training had paused after `epochs` epochs."""
+    """Return a run's record as it would have been, had it paused after `epochs`."""
     record = best_of(history[:epochs])
     share = record["epochs"] / len(history)
     return {
@@ -126,6 +117,6 @@ def at_rung(epochs: int, history: Sequence[Mapping[str, float]], run: Record) ->
 def ranked(
     runs: Mapping[K, Record | None], label: Callable[[K], str], state: str = FINISHED
 ) -> list[K]:
-    """Return the runs that are in the given state, sorted from best to worst validation score."""
+    """Return the runs in this state, best first. `label` breaks ties."""
     scores = {run: selection_score(r) for run, r in runs.items() if r and r["state"] == state}
     return sorted(sorted(scores, key=label), key=scores.__getitem__, reverse=True)

@@ -50,7 +50,8 @@ def migrate_study(raw: Json, folder: Path) -> Json:
                 images = {"source": source, "count": len(part["files"]), "size": 0}
                 folders[name][role] = images | {"title": target["title"], "path": part["path"]}
     for name, images in raw["datasets"].items():
-        if (split := config.split(name)).finds_copies:
+        split = config.split(name)
+        if split.finds_copies:
             images |= _stored_copies(folder, config, name, Source(**images["source"]), split)
     tables = {name: digest(raw, name)[:16] for name in raw["datasets"]}
     new = {"first_format": first, "target_folders": folders, "targets": targets, "tables": tables}
@@ -70,9 +71,8 @@ def _stored_copies(
 
     def find() -> Json:
         with contextlib.suppress(OSError, UserError, KeyError):
-            index = index_to_2(
-                read_json((entry := folder / config.cache / "pack" / pack) / "index.json"), entry
-            )
+            entry = folder / config.cache / "pack" / pack
+            index = index_to_2(read_json(entry / "index.json"), entry)
             pairs = index["similar"] + (index["turned"] if split.mode == "copies" else [])
             return {"groups": [[index["samples"][n][0] for n in pair] for pair in pairs]}
         with contextlib.suppress(OSError, UserError, KeyError):
@@ -82,9 +82,7 @@ def _stored_copies(
                 with files["manifest"].open(newline="", encoding="utf-8") as file:
                     units = {row["path"]: row["unit"] for row in csv.DictReader(file)}
                 above = posixpath.commonpath([posixpath.dirname(path) for path in units])
-                pairs = [
-                    [posixpath.relpath(p, above or ".") for p in pair] for pair in units.items()
-                ]
+                pairs = [[posixpath.relpath(p, above or ".") for p in two] for two in units.items()]
                 return {"groups": [pair for pair in pairs if pair[0] != pair[1]]}
         return {}
 

@@ -1,1 +1,1 @@
-"""This package works out which jobs a study needs. It never imports torch."""
+"""Which jobs a study needs, and which are done. It never imports torch."""

@@ -86,7 +86,8 @@ class CellPlanner:
                 runs=_folders(runs), **cut._asdict(), version=specs.SEARCH_VERSION
             )
             halve = self._add(Halve, spec, runs=tuple(runs))
-            jobs.rungs.append(Rung(runs, halve, results := halve.rung_results()))
+            results = halve.rung_results()
+            jobs.rungs.append(Rung(runs, halve, results))
             if not results:
                 return False
             settings = [result.setting for result in results if result.goes_on]

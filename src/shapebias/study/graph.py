@@ -55,13 +55,15 @@ class Graph:
 
     def task(self, output: str) -> Task[specs.Spec]:
         """Return the job that writes a file. Only the cell in its path is planned to find it."""
-        cell = tuple(output.split("/")[2:5])
-        if not self.known(output) and cell in self._planners:
+        if task := self.known(output):
+            return task
+        if (names := tuple(output.split("/")[2:5])) in self._planners:
+            planner = self._planners[Cell(*names)]
             for graph in self.folds:
-                graph.provisional(Cell(*cell))
-            if (planner := self._planners[Cell(*cell)]).row.is_fitted:
+                graph.provisional(planner.cell)
+            if planner.row.is_fitted:
                 planner.pilot()
-        if not self.known(output) and TrainTogether.list_for(output).exists():
+        elif TrainTogether.list_for(output).exists():
             self.together(specs.TogetherSpec(**read_json(TrainTogether.list_for(output))))
         if not (task := self.known(output)):
             raise UserError(f"{output} is not part of this study, or depends on a deleted run.")

@@ -1,4 +1,4 @@
-"""This module tells the user which finished runs will be trained again, and why."""
+"""Notes that tell the user which finished runs will be trained again, and why."""
 
 import json
 from collections.abc import Iterator
@@ -21,10 +21,6 @@ AGAIN = "The runs below will be trained again, and any search will use the new r
 
 
 def repeat_notes(graph: Graph) -> Iterator[str]:
-    """Yield lines that list the finished runs that will be trained again, and say why.
-
-    The lines only inform the user, and have no effect on which jobs run.
-    """
     for dataset in graph.packs:
         for reason, runs in group_by(_repeated(graph, dataset), lambda run: run[1]).items():
             yield f"{dataset}: {reason}"
@@ -64,7 +60,6 @@ def _cause(earlier: ModelSpec, current: ModelSpec, entry: Dataset) -> str | None
 
 
 def _other_images(earlier: ModelSpec, current: ModelSpec) -> str | None:
-    """Return how the images of two runs differ, if they do."""
     before, now = earlier.photos.source, current.photos.source
     if now.reader >= FOURTH_READER > before.reader:
         return "An earlier release misread or rejected some of these image files."

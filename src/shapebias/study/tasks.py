@@ -1,7 +1,4 @@
-"""This module defines the base classes of stages, which are the kinds of costly work in a study.
-
-A stage is a subclass of `Task`, and each job of that stage is an instance.
-"""
+"""The base classes of stages. A stage is a subclass of `Task`, and a task is an instance."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,33 +22,27 @@ S = TypeVar("S", bound=Spec, covariant=True)
 
 
 class Machine(Enum):
-    """This says which kind of machine a job runs on."""
-
     LOGIN = "where the driver runs"
     CPU = "a compute node"
     GPU = "a compute node with a GPU"
 
 
-# This maps each Snakemake rule's name to its stage. Importing `study.stages` fills it.
-STAGES: dict[str, type["Task[Spec]"]] = {}
+STAGES: dict[str, type["Task[Spec]"]] = {}  # By rule. Importing `study.stages` fills it.
 
 
 @dataclass_transform(eq_default=False, kw_only_default=True, frozen_default=True)
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Task(Generic[S]):
-    """A task describes one job of the workflow, and is identified by the path of its output file.
+    """One job, identified by its output. It may write other files, unknown to Snakemake.
 
-    A job may write other files too, but Snakemake knows of only this one. Every subclass is a
-    frozen dataclass too, so its annotated attributes are keyword arguments.
+    Every subclass is a frozen dataclass too, so its annotated attributes are keyword arguments.
     """
 
     rule: ClassVar[str]
-    # The job calls this function, named as "module:name" in `shapebias.jobs.stages`, with the task.
-    function: ClassVar[str]
+    function: ClassVar[str]  # "module:name" in `shapebias.jobs.stages`. It gets the task.
     inputs: ClassVar[tuple[str, ...]] = ()  # These fields hold the tasks that this task depends on.
     machine: ClassVar[Machine] = Machine.CPU
-    # A GPU stage that is not in the SLURM profile gets the resources of this rule instead.
-    like: ClassVar[str] = "predict"
+    like: ClassVar[str] = "predict"  # A GPU stage that a profile omits gets this rule's resources.
     threads: ClassVar[int] = 1
     job_pattern: ClassVar[str] = "{key}"  # Its Snakemake wildcards tell the stage's jobs apart.
     output_pattern: ClassVar[str] = "results/receipts/{rule}/{job}.json"
@@ -87,7 +78,6 @@ class Task(Generic[S]):
 
     @property
     def folder(self) -> Path:
-        """Return the folder that holds the job's files."""
         return Path(self.output).parent
 
     @property
@@ -95,29 +85,24 @@ class Task(Generic[S]):
         return f"{self.rule} {self.job_pattern.format(**self.wildcards)}"
 
     def input(self, name: str) -> tuple["Task[Spec]", ...]:
-        """Return the jobs that produce this job's input called `name`. There may be none."""
         value = getattr(self, name)
         return (value,) if isinstance(value, Task) else tuple(value or ())
 
     @property
     def needs(self) -> list["Task[Spec]"]:
-        """Return all the jobs that this job directly depends on."""
         return [task for name in self.inputs for task in self.input(name)]
 
     def is_done(self) -> bool:
         return Path(self.output).exists()
 
     def align_output(self, done: bool) -> None:
-        """Delete the job's output file if the job is not done, so that Snakemake runs it again."""
+        """Make the output exist exactly if the job is done, since Snakemake sees only that."""
         if not done:
             Path(self.output).unlink(missing_ok=True)
 
 
 class CachedTask(Task[S]):
-    """This job fills a folder (an entry) in the cache that studies share.
-
-    Its output for Snakemake is a receipt, which is a small file that says that the entry is intact.
-    """
+    """A job that fills a cache entry. Its output is a receipt."""
 
     name: str  # This makes the file names of the receipt and the log readable.
 
@@ -138,26 +123,22 @@ class CachedTask(Task[S]):
         return self.entries[0]
 
     def is_done(self) -> bool:
-        if (problem := self.problem()) and problem.what != MISSING:
+        problem = self.problem()
+        if problem and problem.what != MISSING:
             warn_once(problem, "It will be made again when a job needs it.")
         return not problem
 
     def problem(self) -> Problem | None:
-        """Return the first missing or damaged file among those that this job caches, or None."""
         return next(filter(None, map(problem_in, self.entries)), None)
 
     def align_output(self, done: bool) -> None:
-        """Write or delete the file that tells Snakemake that this job's cached data is intact."""
         if done and not Path(self.output).exists():
             write_json(Path(self.output), {"entries": [str(entry) for entry in self.entries]})
         super().align_output(done)
 
 
 class CellTask(Task[S]):
-    """This job works on one cell (a combination of dataset, model and training method).
-
-    Its output is a JSON summary, called its record, which it writes after all its other files.
-    """
+    """A job of one cell. Its output is its record, which it writes last."""
 
     job_pattern = f"{paths.CELL}/{{key}}"
     # A costly job is never repeated automatically, so the user must repair its damaged files.
@@ -176,26 +157,21 @@ class CellTask(Task[S]):
         return f"{self.rule} {self.cell}{fold}"
 
     def record(self) -> records.Record | None:
-        """Return the job's JSON summary, or None if it is missing.
-
-        The file is read again only when it changes. A damaged file raises `UserError` for a costly
-        job, such as training, and counts as missing for a cheap one.
-        """
+        """A damaged record counts as missing, unless the job is costly."""
         try:
             file = os.stat(self.output)  # noqa: PTH116 - creating a Path is slower than stat
         except FileNotFoundError:
             return None
-        if (version := (file.st_ino, file.st_ctime_ns, file.st_size)) not in self._read:
+        version = file.st_ino, file.st_ctime_ns, file.st_size
+        if version not in self._read:
             read = records.read_record if self.is_costly else damage.read_if_intact
             self._read[version] = read(Path(self.output))
         return self._read[version]
 
     def problems(self, record: records.Record) -> Iterator[Problem]:
-        """Yield a problem for each missing or changed file that the job's JSON summary lists."""
         return damage.in_outputs(Path(self.output), record)
 
     def write_record(self, facts: dict[str, Any], files: Iterable[str] = ()) -> None:
-        """Write the job's JSON summary, with its settings and hashes of its inputs and files."""
         self.folder.mkdir(parents=True, exist_ok=True)  # A path in `files` may start with `..`.
         record = {
             "format": records.RECORD_FORMAT,
@@ -207,11 +183,7 @@ class CellTask(Task[S]):
         write_json(Path(self.output), record)
 
     def is_done(self) -> bool:
-        """Return whether the job's results are intact and were made from the current inputs.
-
-        The inputs are compared because a run that was deleted and trained again may differ from the
-        run that this job used.
-        """
+        """The inputs are compared too, as a run that was trained again may have other weights."""
         record = self.record()
         if record is None or record["inputs"] != self._digest_of_inputs():
             return False
@@ -220,11 +192,7 @@ class CellTask(Task[S]):
         return not problem
 
     def fingerprint(self) -> str | None:
-        """Return a hash of the content of the job's output file, or None if it is missing.
-
-        File times would not do, because they change when a study is copied, or when its files are
-        touched so that a cluster does not delete them as old.
-        """
+        """Hash the output. File times change when a study is copied, or touched against a purge."""
         try:
             return file_digest(Path(self.output))[:16]
         except FileNotFoundError:
@@ -236,10 +204,7 @@ class CellTask(Task[S]):
 
 
 def walk(goals: Iterable[Task[Spec]]) -> Iterator[tuple[Task[Spec], bool]]:
-    """Yield the jobs in `goals` and the jobs that they depend on, each with whether it is done.
-
-    The dependencies of a job that is done are not visited.
-    """
+    """Yield each goal and all that the unfinished ones need, each with whether it is done."""
     seen, stack = set(), list(goals)
     while stack:
         task = stack.pop()

@@ -1,1 +1,1 @@
-"""These modules do the work of each kind of job that `study/stages/` declares."""
+"""The work of each stage that `study/stages/` declares."""

@@ -1,4 +1,4 @@
-"""These jobs draw synthetic images, and pack a dataset's images into a few large files."""
+"""The jobs that draw synthetic images, and that pack a set."""
 
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from shapebias.study.stages.data import Pack, Render
 
 
 def render(task: Render) -> None:
-    """Render the synthetic dice dataset or the synthetic paintings into the cache."""
     # These modules import SciPy, which packing does not need.
     from shapebias.data.synthetic import dice, paintings
 
@@ -22,14 +21,13 @@ def render(task: Render) -> None:
 
 
 def pack(task: Pack) -> None:
-    """Pack a set of images into a few large cache files. A download is also checked and split."""
+    """A download is also checked and split."""
     study, dataset, images = task.study, task.dataset, task.images
 
     def make(folder: Path) -> None:
         if task.source:
-            files = sets.read_dataset(
-                study.config, dataset, inputs.open_images(images, task.source)
-            )
+            tree = inputs.open_images(images, task.source)
+            files = sets.read_dataset(study.config, dataset, tree)
         else:
             files = sets.read_own(study.config, dataset, task.set, study.datasets[dataset])
             found, wanted = files.source, images.source

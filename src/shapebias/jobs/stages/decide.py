@@ -1,7 +1,4 @@
-"""These jobs record the decision that ends a round of a hyperparameter search.
-
-Snakemake then learns which runs to train next for that dataset, model and training method.
-"""
+"""The jobs that record a search's decisions."""
 
 import logging
 
@@ -14,19 +11,15 @@ log = logging.getLogger(__name__)
 
 
 def halve(task: Halve) -> None:
-    """Record which runs continue training, after all have paused at one epoch to be compared."""
-    if not (rung_results := task.rung_results()):
+    if not (results := task.rung_results()):
         raise UserError(DELETED)
-    for setting, goes_on, reason in rung_results:
+    for setting, goes_on, reason in results:
         log.info("%s %s: %s", setting.label, "continues" if goes_on else "stops", reason)
-    rows = [
-        {**r.setting.model_dump(), "goes_on": r.goes_on, "reason": r.reason} for r in rung_results
-    ]
+    rows = [{**r.setting.model_dump(), "goes_on": r.goes_on, "reason": r.reason} for r in results]
     task.write_record({"settings": rows})
 
 
 def widen(task: Widen) -> None:
-    """Record the best hyperparameter setting so far, and which settings to try next."""
     if not (decision := task.decision()):
         raise UserError(DELETED)
     for step in decision.steps:

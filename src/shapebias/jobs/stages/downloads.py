@@ -1,4 +1,4 @@
-"""This job downloads the paper's datasets and paintings."""
+"""The job that downloads the paper's datasets and paintings."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from shapebias.common.digests import Digests, digests_of
 from shapebias.common.errors import UserError
 from shapebias.jobs import inputs
 from shapebias.spec.registry.catalogue import DATASETS, PAINTINGS, Download
-from shapebias.study import stages
+from shapebias.study.stages import data
 
 NEEDS_TOKEN = (
     "Kaggle needs an API token, in KAGGLE_API_TOKEN or ~/.kaggle. You must also accept the "
@@ -27,11 +27,11 @@ NEEDS_TOKEN = (
 )
 
 
-def _catalogue_entry(task: stages.data.Download) -> Download:
+def _catalogue_entry(task: data.Download) -> Download:
     return DATASETS[task.dataset] if task.dataset else PAINTINGS
 
 
-def _download_error(task: stages.data.Download, cause: str, hint: str = "") -> UserError:
+def _download_error(task: data.Download, cause: str, hint: str = "") -> UserError:
     wanted = _catalogue_entry(task)
     key = f"datasets.{task.dataset}.path" if task.dataset else "styles.path"
     return UserError(
@@ -40,7 +40,7 @@ def _download_error(task: stages.data.Download, cause: str, hint: str = "") -> U
     )
 
 
-def check_ready(tasks: Sequence[stages.data.Download]) -> None:
+def check_ready(tasks: Sequence[data.Download]) -> None:
     """Check that there is disk space for all the downloads, and a Kaggle token if one is needed."""
     needed = 0.0
     for task in tasks:
@@ -55,22 +55,23 @@ def check_ready(tasks: Sequence[stages.data.Download]) -> None:
         drafts = task.folder.parent.glob(f".{task.folder.name}.*.partial")
         needed += (1 + is_unpacked) * wanted.gigabytes * 1e9 - sum(map(fetching.bytes_in, drafts))
         place = next(folder for folder in task.folder.absolute().parents if folder.exists())
-        if (free := shutil.disk_usage(place).free) < needed:
+        free = shutil.disk_usage(place).free
+        if free < needed:
             cause = f"{needed / 1e9:,.1f} GB are needed, but {place} has {free / 1e9:,.1f} GB free"
             raise _download_error(task, cause, "Or set `cache` to a folder on a larger disk.")
 
 
-def download(task: stages.data.Download) -> None:
+def download(task: data.Download) -> None:
     wanted = _catalogue_entry(task)
 
     def make(folder: Path) -> Digests | None:
         check_ready([task])
-        (unfinished := folder / UNFINISHED).mkdir(exist_ok=True)
+        (folder / UNFINISHED).mkdir(exist_ok=True)
         try:
-            fetched = _fetch(wanted, unfinished)
+            fetched = _fetch(wanted, folder / UNFINISHED)
         except Exception as error:  # Each download library raises its own exception types.
             is_refused = wanted.host != "url" and fetching.status_of(error) in (401, 403)
-            kept = "Or run the same command to resume." * bool(fetching.bytes_in(folder))
+            kept = "Or run the same command to resume." if fetching.bytes_in(folder) else ""
             hint = NEEDS_TOKEN if is_refused else kept
             raise _download_error(task, fetching.cause_of(error), hint) from error
         if fetched.is_file():
@@ -85,11 +86,7 @@ def download(task: stages.data.Download) -> None:
 
 
 def _move_archive(archive: Path, draft: Path) -> Digests:
-    """Hash a downloaded archive, move it into a temporary cache folder, and return its checksum.
-
-    Hashing takes minutes and comes first, because the archive would be lost if the job were killed
-    after the move.
-    """
+    """Hash first, as that takes minutes, and a job killed after the move loses the archive."""
     digests = digests_of(archive.parent, [archive.name])
     (draft / inputs.IMAGES).mkdir()
     archive.rename(draft / inputs.IMAGES / archive.name)
@@ -118,11 +115,7 @@ def _fetch(wanted: Download, folder: Path) -> Path:
 
 @contextmanager
 def _raise_on_http_error() -> Iterator[None]:
-    """Make kagglehub raise an exception on an HTTP error before it writes the response to disk.
-
-    Otherwise, when kagglehub resumes a download, it would append the error page to the file and
-    then delete the entire download.
-    """
+    """Otherwise kagglehub appends an error page to a resumed download, and then deletes it all."""
     write = kagglehub.clients._download_file
 
     def checked(response: requests.Response, *arguments: object) -> None:
@@ -148,7 +141,8 @@ def _raise_on_stall(folder: Path) -> Iterator[None]:
     def check_progress(*_: object) -> None:
         nonlocal size, cpu_time
         is_idle = time.process_time() - cpu_time < period / 20
-        if (now := fetching.bytes_in(folder)) == size and is_idle:
+        now = fetching.bytes_in(folder)
+        if now == size and is_idle:
             raise requests.Timeout("timed out")
         size, cpu_time = now, time.process_time()
 

@@ -69,9 +69,8 @@ def embed(task: Embed) -> None:
 def open_features(tasks: Sequence[Embed]) -> Features:
     """Open the features that these jobs stored. They list one backbone's packs after another's."""
     by_backbone = group_by(tasks, lambda task: (task.spec.model, task.spec.size)).values()
-    return Features(
-        [{t.images.set: Stored(inputs.ready(t).folder) for t in own} for own in by_backbone], BASE
-    )
+    stored = [{t.images.set: Stored(inputs.ready(t).folder) for t in own} for own in by_backbone]
+    return Features(stored, BASE)
 
 
 def samples_of(images: Subset, *domains: str) -> list[Sample]:
@@ -92,24 +91,18 @@ def _numbered(keys: Sequence[object], device: torch.device) -> torch.Tensor:
 
 
 def _problem(
-    stored: Features,
-    sets: Sequence[Labelled],
-    target: Target,
-    classes: int,
-    class_weights: bool = False,
+    stored: Features, sets: list[Labelled], target: Target, classes: int, weighted: bool = False
 ) -> Problem:
     names, (train, val) = stored.zero_shot(), sets
     names = None if names is None else names.to(target.features.device)
-    return Problem(train, val, target.features, classes, stored.widths, names, class_weights)
+    return Problem(train, val, target.features, classes, stored.widths, names, weighted)
 
 
 class Fitted(NamedTuple):
-    """A fitted head, with the features of a run's images."""
-
     head: Head
     train: Labelled
     val: Labelled
-    facts: records.Record  # These go into the run's summary.
+    facts: records.Record  # These go into the run's record.
     adapted: tuple[Adapted, Target] | None
 
 
@@ -138,9 +131,7 @@ def _fit(task: Train, train: Subset, val: Subset, device: torch.device) -> Fitte
     return Fitted(head, sets[0], sets[1], facts, adapted)
 
 
-def _source_head(
-    stored: Features, sets: Sequence[Labelled], classes: int, spec: FittedSpec
-) -> Head:
+def _source_head(stored: Features, sets: list[Labelled], classes: int, spec: FittedSpec) -> Head:
     """Fit the head of `frozen`. For CLIP, it is fitted in the space that is shared with text."""
     found = {
         name: t.to(sets[0].features.device)
@@ -167,7 +158,6 @@ def _target(task: Train, stored: Features, train: Subset, device: torch.device) 
 
 
 def _cross_validation(fitted: Adapted, target: Target) -> records.Record:
-    """Return a record of the head's cross-validated accuracy on any target labels."""
     if fitted.held_out is None:
         return {}
     known = target.only(target.labels != NO_LABEL)
@@ -179,7 +169,7 @@ def _cross_validation(fitted: Adapted, target: Target) -> records.Record:
 def teacher(
     task: Train, train: Subset, val: Subset, device: torch.device
 ) -> tuple[Teaching, records.Record]:
-    """Return the outputs of a run's teacher on its training images, and facts for its summary."""
+    """Return the outputs of a run's teacher on its training images, and facts for its record."""
     fitted = _fit(task, train, val, device)
     assert fitted.adapted
     # The teacher's accuracy must not pass for the student's.
@@ -198,8 +188,8 @@ def fit_frozen(
     """Fit a linear head to stored features, and save it on its backbones as an ordinary run."""
     started = time.monotonic()
     head, on_train, on_val, facts, adapted = _fit(task, train, val, device)
-    if adapted and (calibration := adapted[0].calibration):
-        facts["calibration"] = calibration._asdict()
+    if adapted and adapted[0].calibration:
+        facts["calibration"] = adapted[0].calibration._asdict()
     model.set_head(head.weight, head.bias)
     fit, scores = head.scores(on_train).summary(), head.scores(on_val)
     row = {"epoch": 1, "train_loss": fit["loss"], "train_top1": fit["top1"]}
@@ -209,11 +199,8 @@ def fit_frozen(
     progress.seconds = time.monotonic() - started
     with curves(task.folder, []) as add_to_curves:
         add_to_curves(row)
-    run.finish(
-        task.folder,
-        progress,
-        run.summary(task.spec, model, train.classes, progress, device) | facts | more,
-    )
+    record = run.summary(task.spec, model, train.classes, progress, device)
+    run.finish(task.folder, progress, record | facts | more)
 
 
 def draw_label_curve(task: LabelCurve) -> None:

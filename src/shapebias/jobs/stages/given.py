@@ -1,4 +1,4 @@
-"""This module scores a `given` model (one trained elsewhere), and opens the model of any run."""
+"""The job that scores a given model, and the opening of any run's model."""
 
 import logging
 import shutil
@@ -37,15 +37,12 @@ log = logging.getLogger(__name__)
 
 
 def open_model(run: Run, classes: list[str], device: torch.device) -> tuple[nn.Module, Framing]:
-    """Load a run's trained or user-supplied model for prediction.
-
-    Return the model, and how images must be resized and cropped for it.
-    """
     if isinstance(run, ScoreGiven):
         given = _open_given(run, classes, device)
         return given, given.model.preprocessing.framing
     assert isinstance(run, Train)
-    channels_last(model := load_trained(run.folder), device)
+    model = load_trained(run.folder)
+    channels_last(model, device)
     return model, framing_of(run.spec)
 
 
@@ -67,17 +64,13 @@ def _open_given(task: ScoreGiven, classes: list[str], device: torch.device) -> G
 def _check(
     task: ScoreGiven, given: GivenClassifier, table: ImageTable, shards: Shards
 ) -> list[str]:
-    """Check on validation images that a user's model gets its inputs in the form that it expects.
-
-    Raise `UserError` if it clearly does not, and otherwise return any warnings.
-    """
+    """Check on validation images how the model is fed. Raise if it is wrong, and else warn."""
     load = partial(inputs.files_of, shards)
     samples = spread_over_classes(one_per_group(table.split("val")), 0, CHECKED_IMAGES)
     assumptions.settle_single_output(given, samples, load)
     images = tensor_map(given.model.preprocessing.framing, (shards[s.id] for s in samples))
-    tops = dict(
-        zip(samples, assumptions.top_outputs(given.model, images, given.device), strict=True)
-    )
+    outputs = assumptions.top_outputs(given.model, images, given.device)
+    tops = dict(zip(samples, outputs, strict=True))
     try:
         return list(assumptions.check_assumptions(given, tops, load))
     except assumptions.WrongAssumption as wrong:
@@ -86,7 +79,6 @@ def _check(
 
 
 def score_given(task: ScoreGiven) -> None:
-    """Score a user-supplied model on the validation set, and record it like a trained run."""
     started, device = time.monotonic(), choose_device(task.study.config.train.device)
     shards, table = {BASE: Shards(inputs.ready(task.photos).entries)}, task.photos.table()
     given = _open_given(task, table.classes, device)
@@ -95,7 +87,8 @@ def score_given(task: ScoreGiven) -> None:
     val = Subset.of(table, "val", shards, given.model.preprocessing.framing)
     scored = score(given, val.in_order(task.spec.batch_size, device), device)
     scores, chance = scored.summary(), 100 / len(table.classes)
-    if near_chance := scored.balanced() < chance + NEAR_CHANCE * (100 - chance):
+    near_chance = scored.balanced() < chance + NEAR_CHANCE * (100 - chance)
+    if near_chance:
         log.warning("Accuracy is near chance. The images may be unlike the model's training data.")
     record = {
         "state": records.FINISHED,

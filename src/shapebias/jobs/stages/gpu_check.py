@@ -1,4 +1,4 @@
-"""This job runs first, and checks that the installed PyTorch trains correctly on the GPU."""
+"""The first job, which checks that the installed PyTorch trains correctly on the GPU."""
 
 import logging
 from pathlib import Path
@@ -21,9 +21,7 @@ def check_gpu(task: CheckGpu) -> None:
     try:
         # cuDNN and cuBLAS are loaded on first use, and each drops support for old GPUs at its own
         # pace, so only a real training step shows that they work.
-        contiguous = sorted(
-            {n.architecture for n in task.spec.networks if needs_contiguous(n, device)}
-        )
+        wrong = {n.architecture for n in task.spec.networks if needs_contiguous(n, device)}
     except torch.OutOfMemoryError as error:
         raise UserError(
             "The GPU has no memory left for four images. Another program may be using it."
@@ -33,8 +31,9 @@ def check_gpu(task: CheckGpu) -> None:
             f"A training step fails on this GPU: {first_line(error)} {describe_build()} "
             + install_advice(find_gpu())
         ) from error
-    for name in contiguous:
+    for name in sorted(wrong):
         log.warning("%s is wrong here in channels-last memory, so it will use contiguous.", name)
-    log.info("%s Training works on %s.", build := describe_build(), name := describe_device(device))
-    record = {"format": RECORD_FORMAT, "build": build, "device": name, "contiguous": contiguous}
+    build, name = describe_build(), describe_device(device)
+    log.info("%s Training works on %s.", build, name)
+    record = {"format": RECORD_FORMAT, "build": build, "device": name, "contiguous": sorted(wrong)}
     write_json(Path(task.output), record)

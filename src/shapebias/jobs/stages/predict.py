@@ -1,4 +1,4 @@
-"""This job picks a search's best run by validation score, and stores its test-set predictions."""
+"""The job that picks a search's best run, and stores its predictions on every test set."""
 
 import logging
 from dataclasses import replace
@@ -52,19 +52,13 @@ def predict(task: Predict) -> None:
             size = task.stylized.spec.bank.size
             control = replace(test, examples=samples, framing=Framing(size, USUAL_CROP))
             if isinstance(model, Classifier) and framing.size != size:
-                crops = {
-                    BASE: Crops(shards[BASE], size)
-                }  # They are resized as the stylized ones are.
+                crops = {BASE: Crops(shards[BASE], size)}  # Resized as the stylized ones are.
                 control = replace(control, shards=crops, framing=Framing(framing.size))
             subsets.append((records.CONTROL, CROPPED, control))
         for pack in task.extra_tests:
-            examples = [
-                Example(BASE, row) for row in table.images_of(pack.set) if row.role == "test"
-            ]
-            images = {BASE: Shards(inputs.ready(pack).entries)}
-            subsets.append(
-                (records.EXTRA_TESTS, pack.set, replace(test, examples=examples, shards=images))
-            )
+            rows = [Example(BASE, row) for row in table.images_of(pack.set) if row.role == "test"]
+            extra = replace(test, examples=rows, shards={BASE: Shards(inputs.ready(pack).entries)})
+            subsets.append((records.EXTRA_TESTS, pack.set, extra))
         for file, name, subset in subsets:
             if subset.examples:
                 own = None if name in (STYLIZED, CROPPED) else stored

@@ -1,7 +1,4 @@
-"""These jobs run the probes, which test what a model relies on by altering the test images.
-
-One job makes a probe's images, and another evaluates the best run of a search on them.
-"""
+"""The jobs that make a probe's images, and that test a search's best run on them."""
 
 import logging
 from pathlib import Path
@@ -31,7 +28,6 @@ log = logging.getLogger(__name__)
 
 
 def probe_images(task: ProbeImages) -> None:
-    """Make and cache a dataset's altered test images for one probe (a test of a model)."""
     spec = task.spec
     framing = Framing.named(spec.framing, spec.size)
 
@@ -54,20 +50,13 @@ def probe_images(task: ProbeImages) -> None:
 
 
 def _open_judge(task: ProbeImages) -> Judge | None:
-    """Load the networks that make and check images with one class's shape and another's texture.
-
-    Return None if this job makes no such images.
-    """
     networks = [(w.spec, inputs.weights_file(w)) for w in (task.judge, task.partner) if w]
     device = choose_device(task.study.config.train.device)
     return Judge.load(networks, task.spec.size, device) if networks else None
 
 
 def probe(task: Probe) -> None:
-    """Store the best run's predictions for each probe (a test of what the model relies on).
-
-    Each pair of run and probe has its own file, so adding a probe does not repeat the others.
-    """
+    """Each pair of run and probe has its own file, so adding a probe does not repeat the others."""
     selection, files, checks = task.selection, {}, {}
     if run := selection.winner():
         record, device = run.record(), choose_device(task.study.config.train.device)
@@ -100,6 +89,7 @@ def _is_intact(task: Probe, file: str) -> bool:
     """Return whether an earlier job wrote this file of predictions, and it has not changed."""
     for other in task.folder.parent.glob(f"*/{Path(task.output).name}"):
         record = damage.read_if_intact(other)
-        if record and (stored := damage.digests_in(other, record).get(f"../{file}")):
+        stored = damage.digests_in(other, record).get(f"../{file}") if record else None
+        if stored:
             return not any(problems_in(task.folder.parent, {file: stored}))
     return False

@@ -1,4 +1,4 @@
-"""These jobs compute the paintings' feature statistics, and use them to stylize a dataset."""
+"""The jobs that make a style bank, and stylize a dataset with it."""
 
 import logging
 from pathlib import Path
@@ -20,9 +20,8 @@ log = logging.getLogger(__name__)
 
 def open_stylizer(spec: BankSpec, encoder: FetchWeights, decoder: FetchWeights) -> Stylizer:
     files = inputs.weights_file(encoder), inputs.weights_file(decoder)
-    return Stylizer(
-        spec.engine, *files, spec.size, choose_device(encoder.study.config.train.device)
-    )
+    device = choose_device(encoder.study.config.train.device)
+    return Stylizer(spec.engine, *files, spec.size, device)
 
 
 def open_style_source(parts: StylizerParts) -> bank.StyleSource:
@@ -55,5 +54,4 @@ def stylize(task: Stylize) -> None:
 
 
 def gather_shards(task: GatherShards[Spec]) -> None:
-    """Check that all parts of some data that several jobs made are still intact in the cache."""
     inputs.ready(task)

@@ -1,11 +1,10 @@
-"""This job trains several runs, each in its own forked process.
+"""The job that trains several runs, each in its own forked process.
 
 The runs share the parent's imports and decoded images, and a failed run does not affect the others.
 For forking to be safe, the parent must not initialise CUDA or PyTorch's thread pool.
 """
 
 import logging
-import multiprocessing
 import os
 import signal
 import sys
@@ -13,7 +12,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import groupby
 from multiprocessing.connection import wait
-from multiprocessing.process import BaseProcess
+from multiprocessing.context import ForkProcess
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def train_together(task: TrainTogether) -> None:
-    """Train several runs in one cluster job, and retry each failed run once on its own.
-
-    A failed run does not make the job fail, but an interruption does.
-    """
+    """Retry each failed run once on its own. Only an interruption makes the job fail."""
     with stop_on_signals() as stop:
         for _, group in groupby(task.runs, _images_of):
             runs = list(group)
@@ -59,29 +55,18 @@ def train_together(task: TrainTogether) -> None:
 def _images_of(run: Train) -> object:
     """Return a key that is equal for runs that can share the same decoded training images."""
     spec = run.spec
-    return (
-        KINDS[spec.regime].domains,
-        spec.split,
-        spec.stylized,
-        spec.unlabelled,
-        spec.labelled,
-        spec.augmentation if isinstance(spec, RunSpec) else None,
-        spec.image_size,
-    )
+    shared = {"split", "stylized", "unlabelled", "labelled", "augmentation", "image_size"}
+    return KINDS[spec.regime].domains, spec.model_dump(include=shared)
 
 
 def _side_by_side(runs: Sequence[Train]) -> int:
-    """Return how many of these runs to train at the same time."""
     pixels = max(run.spec.batch_size * run.spec.image_size**2 for run in runs)
     fitting = min(FULL_BATCH_PIXELS // pixels, MAX_SIDE_BY_SIDE, thread_count())
     return min(len(runs), runs[0].study.config.speed.side_by_side or max(1, fitting))
 
 
 def _decode(run: Train) -> np.ndarray | None:
-    """Decode a run's training images into host memory, for the forked processes to share.
-
-    Return None if the images are to be streamed, do not fit in memory, or cannot be loaded.
-    """
+    """Decode the training images for the children to share, unless they are to be streamed."""
     config = run.study.config
     wanted = config.speed.keep_images
     if not isinstance(run.spec, RunSpec):
@@ -100,13 +85,11 @@ def _decode(run: Train) -> np.ndarray | None:
 def _train(job: TrainTogether, runs: list[Train], shared: Shared, stop: StopRequest) -> list[Train]:
     """Train the runs in forked processes, a few at a time, and return the runs that failed."""
     waiting, failed = deque(runs), []
-    running: dict[BaseProcess, Train] = {}
+    running: dict[ForkProcess, Train] = {}
     while running or (waiting and not stop.reason):
         while waiting and len(running) < shared.concurrent_runs and not stop.reason:
             run = waiting.popleft()
-            child = multiprocessing.get_context("fork").Process(
-                target=_train_in_child, args=(job, run, shared)
-            )
+            child = ForkProcess(target=_train_in_child, args=(job, run, shared))
             child.start()
             running[child] = run
         wait([process.sentinel for process in running], timeout=1)
@@ -129,10 +112,7 @@ def _train(job: TrainTogether, runs: list[Train], shared: Shared, stop: StopRequ
 
 
 def _record_copy(run: Train) -> Path:
-    """Return the path where a run that shares a cluster job leaves a copy of its JSON summary.
-
-    The Snakemake rule `collect_run` picks up that copy afterwards.
-    """
+    """Return where a run leaves a copy of its record, for the rule `collect_run`."""
     return run.folder / f".{Path(run.output).name}"
 
 

@@ -1,4 +1,4 @@
-"""This job trains one run. It opens only the training and validation splits, never the test set."""
+"""The job that trains one run. It opens only training and validation images, never test images."""
 
 import logging
 from dataclasses import replace
@@ -59,13 +59,11 @@ def _initial_model(task: Train, classes: int) -> Classifier:
         seed = spec.seed if isinstance(spec, RunSpec) else None  # A linear head is fitted.
         return pretrained(spec.model.architecture, state, classes, seed, spec.model.config)
     parts = zip((each.model for each in spec.backbones), states, strict=True)
-    return Joined(
-        [pretrained(m.architecture, state, 2, 0, m.config) for m, state in parts], classes
-    )
+    backbones = [pretrained(m.architecture, state, 2, 0, m.config) for m, state in parts]
+    return Joined(backbones, classes)
 
 
 def train(task: Train, shared: Shared = ALONE) -> None:
-    """Train a run to its end, or to the epoch at which the search compares it with other runs."""
     spec, config = task.spec, task.study.config
     with locked(task.folder / ".lock"):
         if records.restore_record(task.folder):

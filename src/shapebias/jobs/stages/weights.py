@@ -1,4 +1,4 @@
-"""This job puts pretrained weights into the cache, so that compute jobs need no network."""
+"""The job that puts pretrained weights into the cache, so that other jobs need no network."""
 
 import shutil
 from pathlib import Path

@@ -1,5 +1,1 @@
-"""These tables list the built-in parts that a user can choose by name in a study file.
-
-They include training methods (regimes), tests of what a model relies on (probes) and style-transfer
-networks (engines).
-"""
+"""The tables of the built-in parts that a study file can choose by name."""

@@ -1,4 +1,4 @@
-"""This table lists what shapebias can download by name: the paper's datasets and paintings."""
+"""What shapebias can download by name: the paper's datasets and paintings."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,8 +10,8 @@ class Download:
     host: Literal["kaggle dataset", "kaggle competition", "url"]
     handle: str
     images: int  # This approximate count fixes the number of shards before the download.
-    gigabytes: float  # This is the approximate size after unpacking.
-    file: str | None = None  # This is the only archive that is needed from a Kaggle competition.
+    gigabytes: float  # The approximate size after unpacking.
+    file: str | None = None  # The only archive that is needed from a Kaggle competition.
     sha256: str | None = None
     folder: str = "."  # If the download has this folder, only that folder is the dataset.
     classes: int = 0

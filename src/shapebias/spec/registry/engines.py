@@ -1,7 +1,4 @@
-"""This table lists the stylization engines, which are the networks that perform style transfer.
-
-To add an engine, add an entry here and a class in `shapebias.style`.
-"""
+"""The table of engines. To add one, add an entry here and a class in `shapebias.style`."""
 
 from dataclasses import dataclass
 from importlib.resources import files
@@ -12,10 +9,7 @@ _ADAIN = "https://github.com/naoto0804/pytorch-AdaIN/releases/download/v0.0.0"
 
 @dataclass(frozen=True)
 class EnginePart:
-    """This says where the weights of a style-transfer encoder or decoder come from.
-
-    If it has neither `url` nor `shipped`, then `architecture` names a pretrained classifier.
-    """
+    """An encoder or a decoder. Without `url` or `shipped`, it is a pretrained classifier."""
 
     architecture: str
     load: str  # This function in `shapebias.style` loads the weights, or rejects a wrong file.
@@ -65,11 +59,9 @@ PARTS = {p.architecture: p for kind in ENGINES.values() for p in (kind.encoder, 
 
 
 def shipped_file(architecture: str) -> Path | None:
-    """Return the weights file that ships with shapebias for this architecture, or None."""
     return PARTS[architecture].shipped if architecture in PARTS else None
 
 
 def published_part(architecture: str) -> EnginePart | None:
-    """Return the style-transfer encoder or decoder of this name, or None if it has no URL."""
     part = PARTS.get(architecture)
     return part if part and part.url else None

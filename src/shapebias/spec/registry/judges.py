@@ -1,9 +1,9 @@
-"""This module chooses the two networks that make the images for measuring shape bias.
+"""The choice of the two networks that make the images for measuring shape bias.
 
-Each such image has the shape of one class and the texture of another. The first network, the judge,
-checks that an image shows both. It takes turns with the second network, the partner, at
-synthesising the textures. A tested model that started from the weights of either would recognise
-those textures more easily than other models do, so each has a fallback network.
+Each such image has the shape of one class and the texture of another. The judge checks that an
+image shows both, and takes turns with the partner at synthesising the textures. A tested model that
+started from the weights of either would recognise those textures more easily than other models do,
+so each has a fallback network.
 """
 
 import re
@@ -29,11 +29,9 @@ def _any_is(pattern: str, names: Sequence[str]) -> bool:
 
 
 def choose(under_test: Sequence[str], judge: "Model", partner: "Model") -> tuple[str, str]:
-    """Return the architectures of the two networks that synthesise textures to test shape bias.
+    """Return the architectures of the judge and the partner.
 
-    The first is called the judge, and the second the partner. By default both are chosen to differ
-    from the tested models. If the user gives local weights but no architecture, the weights are
-    assumed to fit the default network, so that network is used even if it is also being tested.
+    Local weights with no architecture are taken to fit the default, even if that is under test.
     """
     # torchvision's class is called `EfficientNet`, which does not tell B0 from the others.
     is_taken = _any_is(r"efficientnet(.b0|$)", under_test) and not judge.weights
@@ -46,20 +44,13 @@ def choose(under_test: Sequence[str], judge: "Model", partner: "Model") -> tuple
 
 
 def _family_of(architecture: str) -> str:
-    """Return a regular expression that matches the architectures in a network's model family.
-
-    For a network of no known family, it matches only that network's own architecture.
-    """
+    """Return the pattern of a network's family, or else of its own architecture."""
     known = (family for family in FAMILIES if _any_is(family, [architecture]))
     return next(known, re.escape(architecture.partition(".")[0]))
 
 
 def same_family_warnings(names: Sequence[str], synthesis_networks: Sequence[str]) -> list[str]:
-    """Return a warning for each texture synthesis network that is related to a tested model.
-
-    Related networks belong to one model family, such as the ResNets. `names` holds the
-    architectures of the tested models.
-    """
+    """Warn of each synthesis network that shares a family with one of the tested `names`."""
     return [
         f"A tested model is related to {network}, which synthesises the textures of the conflict "
         "images, so its shape bias may be too low. Also check its accuracy with each cue alone."

@@ -1,7 +1,4 @@
-"""This table says which library provides a model, given the model's name.
-
-To add a library, add an entry here and a class in `shapebias.models`.
-"""
+"""Which library provides a model. To add one, add an entry here and a class in `models/`."""
 
 import re
 from dataclasses import dataclass
@@ -24,13 +21,13 @@ DINO, CLIP = DEFAULT_TEACHER = (
     "vit_base_patch32_clip_224.openai",
 )
 TEACHER_SIZE = 224
-OPEN_CLIP = "open_clip"  # This is the publisher of the weights that include CLIP's text encoder.
+OPEN_CLIP = "open_clip"  # The publisher of the weights that include CLIP's text encoder.
 
 
 @dataclass(frozen=True)
 class ModelSource:
     names: str  # A model belongs to the first source whose regular expression matches its name.
-    library: str  # This is the library's class, relative to `shapebias.models`.
+    library: str  # The library's class, relative to `shapebias.models`.
     publisher: str  # This is hashed into every run's name, so it must never change.
     title: str  # Reports show this text, with the model's name in place of {}.
 
@@ -55,10 +52,7 @@ def source_of(architecture: str) -> ModelSource:
 
 
 def torchvision_name(architecture: str) -> str:
-    """Return the torchvision name of a model that timm has copied from torchvision.
-
-    For example, `resnet34.tv_in1k` gives `resnet34`. Any other name is returned unchanged.
-    """
+    """Return `resnet34` for timm's copy `resnet34.tv_in1k`, and any other name unchanged."""
     by_timm_name = {timm_name: name for name, timm_name in TORCHVISION_IN_TIMM.items()}
     return by_timm_name.get(architecture, architecture)
 

@@ -1,4 +1,4 @@
-"""These tables list the optimisers and the learning-rate schedules."""
+"""The tables of optimisers and learning-rate schedules."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,16 +7,14 @@ from typing import Any
 @dataclass(frozen=True)
 class OptimizerKind:
     title: str  # The report's methods section shows this.
-    maker: str  # This is the optimiser's class, which takes parameter groups and `weight_decay`.
+    maker: str  # The optimiser's class, which takes parameter groups and `weight_decay`.
     options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ScheduleKind:
-    # This is the schedule's key under `train:`. A run's spec sets this key only for the schedule
-    # that it uses.
-    key: str
-    maker: str  # This is the schedule's class, relative to `shapebias.training`.
+    key: str  # Its key under `train:`. A run's spec sets only that of its own schedule.
+    maker: str  # The schedule's class, relative to `shapebias.training`.
     sentence: str  # The report's methods section shows this, with the key's value in place of {}.
     uses_gamma: bool = True
 

@@ -1,4 +1,4 @@
-"""This table lists the probes, which are the tests of what a trained model relies on.
+"""The table of probes.
 
 An entry holds only what is needed to plan a study without importing torch. The probe's class, in
 `evaluation/probes/`, holds its images, its measures and the text that describes it.
@@ -6,13 +6,11 @@ An entry holds only what is needed to plan a study without importing torch. The 
 
 from dataclasses import dataclass
 
-CUES = "cues"  # This is the calibrated probe, which `shapebias audit` runs too.
+CUES = "cues"  # The calibrated probe, which `shapebias audit` runs too.
 
 
 @dataclass(frozen=True)
 class ProbeKind:
-    """This says which class implements a probe (a test of what models rely on), and its needs."""
-
     class_path: str  # The class as "module:Class", relative to `shapebias.evaluation.probes`.
     version: int = 1  # Raise it when the probe's images change, so that they are made again.
     predictions_version: int | None = None  # Raise it when only its stored predictions change.

@@ -1,10 +1,10 @@
-"""This table lists the views, which are the image transforms that training methods can mix."""
+"""The table of views, which are the image transforms that regimes can mix."""
 
 from typing import NamedTuple
 
 
 class ViewKind(NamedTuple):
-    maker: str  # This is the view's class, relative to `shapebias.training.regimes.views`.
+    maker: str  # The view's class, relative to `shapebias.training.regimes.views`.
     title: str  # The report's methods section shows this.
     needs_paintings: bool = False
 

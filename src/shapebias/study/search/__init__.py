@@ -1,1 +1,1 @@
-"""These modules choose the hyperparameters to try next, from validation results alone."""
+"""The choice of the hyperparameters to try next, from validation results alone."""

@@ -1,8 +1,4 @@
-"""This module implements successive halving (Jamieson and Talwalkar, 2016).
-
-This hyperparameter search saves time by dropping poor runs early. All runs pause at certain epochs,
-called rungs, and only those with the best validation results go on.
-"""
+"""Successive halving (Jamieson and Talwalkar, 2016), which drops poor runs early."""
 
 import math
 from collections.abc import Mapping
@@ -14,31 +10,23 @@ from shapebias.spec.specs import Setting
 
 
 class Cut(NamedTuple):
-    """This holds one step of a hyperparameter search that drops poor runs early.
-
-    All runs pause after `epochs` epochs, and only the best `keep` of them continue training.
-    """
+    """All runs pause after `epochs` epochs, and only the best `keep` of them continue."""
 
     epochs: int
-    keep: int  # This many settings continue training.
+    keep: int
 
 
 class RungResult(NamedTuple):
-    """This says whether a paused run is good enough to continue training, and why."""
-
     setting: Setting
     goes_on: bool
     reason: str
 
 
 def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
-    """Return the epochs at which the search pauses all runs, and how many continue each time.
-
-    Each pause comes after `search.factor` times as many epochs as the previous one, and divides the
-    number of runs by that factor. The list is empty unless `search.method` is `halving`.
-    """
+    """Each rung comes after `search.factor` times as many epochs, and divides the runs by that."""
     keeps = []
-    while search.method == "halving" and (settings := settings // search.factor):
+    while search.method == "halving" and settings >= search.factor:
+        settings //= search.factor
         keeps.append(settings)
     first = search.first_rung or train.expected_epochs / search.factor ** len(keeps)
     # Where rounding gives two rungs the same epoch, the later rung replaces the earlier one.
@@ -47,11 +35,9 @@ def cuts(settings: int, search: Search, train: Train) -> list[Cut]:
 
 
 def _best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
-    """Return the hyperparameter settings whose runs are paused, ordered from best to worst.
+    """Rank the paused runs by validation loss, which early on predicts better than accuracy.
 
-    They are ranked by validation loss, which early in training predicts the final result better
-    than accuracy does. Runs that select by balanced accuracy are ranked by that instead, because
-    the loss is not class-balanced.
+    Runs that select by balanced accuracy are ranked by that, as the loss is not class-balanced.
     """
     ranked = records.ranked(tried, lambda setting: setting.label, records.PAUSED)
     if not any("val_balanced" in tried[setting] for setting in ranked):
@@ -62,18 +48,14 @@ def _best_first(tried: Mapping[Setting, records.Record]) -> list[Setting]:
 def runner_up(
     tried: Mapping[Setting, records.Record], paused_at: Mapping[Setting, int]
 ) -> Setting | None:
-    """Return the hyperparameters of a paused run to resume, if all runs that went on diverged.
-
-    The search pauses poor runs early. Of those that trained longest before pausing, the best is
-    chosen. The result is None if some run has finished, or if none is paused.
-    """
+    """If all runs that went on diverged, return the best of those that paused last."""
     if any(record["state"] == records.FINISHED for record in tried.values()):
         return None
     return max(_best_first(tried), key=paused_at.__getitem__, default=None)
 
 
 def rule(tried: Mapping[Setting, records.Record], cut: Cut) -> list[RungResult]:
-    """Compare runs that paused at the same epoch. Return whether each may continue, and why."""
+    """Say whether each of the runs at a rung may continue, and why."""
     ranked = _best_first(tried)
     rung_results = [
         RungResult(

@@ -1,6 +1,6 @@
-"""This module widens the hyperparameter grid around the best setting, using validation results.
+"""Widening the grid around the best setting, as in Brochu (2019), sections 2.3.1 and 2.4.
 
-The method is that of Brochu (2019), sections 2.3.1 and 2.4. An "axis" is one hyperparameter.
+An "axis" is one hyperparameter.
 """
 
 import math
@@ -22,25 +22,18 @@ AT_CHANCE = 0.9
 
 
 class Step(NamedTuple):
-    """This holds a hyperparameter setting to try next, and the reason for trying it."""
-
     setting: Setting
     reason: str
 
 
 class Decision(NamedTuple):
-    """This holds the best setting after a search round, and the settings to try next."""
-
     winner: Setting | None
     steps: tuple[Step, ...]
     stop: str | None  # This says why the search ends, if there are no steps.
 
 
 def free_axes(first_round: Sequence[Setting]) -> tuple[str, ...]:
-    """Return the hyperparameters that the search may change.
-
-    These are the ones that have more than one value in the initial grid.
-    """
+    """Return the axes that the search may change: those with several values in the grid."""
     return tuple(axis for axis in BOUNDS if len({getattr(s, axis) for s in first_round}) > 1)
 
 
@@ -50,10 +43,6 @@ def most_steps(free: Sequence[str]) -> int:
 
 
 def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last: bool) -> Decision:
-    """Return the best hyperparameter setting so far, and the settings to try next.
-
-    If there are none to try, the result says why the search stops.
-    """
     ranked = records.ranked(tried, lambda setting: setting.label)
     if not ranked:
         proposed = _lower_learning_rates(list(tried), free)
@@ -75,44 +64,32 @@ def decide(tried: Mapping[Setting, records.Record], free: Sequence[str], is_last
 
 
 def _is_at_chance(record: records.Record) -> bool:
-    """Return whether a run's validation loss and error rate are both close to those of chance.
-
-    The top-1 accuracy of such a run is noise, and would mislead the search.
-    """
+    """The top-1 accuracy of a run that has learnt nothing is noise, and would mislead."""
     classes, errors = len(record["classes"]), 1 - record["val_top1"] / 100
     return bool(min(record["val_loss"] / math.log(classes), errors / (1 - 1 / classes)) > AT_CHANCE)
 
 
 def _moved(setting: Setting, changes: Mapping[str, float]) -> Setting:
-    """Return a copy of a setting with some of its hyperparameters changed."""
     return Setting(**{**setting.model_dump(), **changes})
 
 
 def _times(value: float, factor: float) -> float:
-    """Multiply a hyperparameter by a factor, and round the result to six significant digits.
-
-    Without rounding, floating-point error could give the same run two different names.
-    """
+    """Round the product, or floating-point error could give one run two names."""
     return float(f"{value * factor:.6g}")
 
 
 def _past_the_edge(winner: Setting, tried: Sequence[Setting], axis: str) -> float | None:
-    """Return a new value for the hyperparameter `axis`, if its best value is at the grid's edge.
-
-    That is ten times the best value if it is the highest tried, or a tenth if it is the lowest. The
-    result is None if the best value lies between others or is zero.
-    """
+    """Return ten times or a tenth of the best value, if it is at the grid's edge and not zero."""
     value, values = getattr(winner, axis), [getattr(setting, axis) for setting in tried]
     factor = 10 if value == max(values) else 0.1 if value == min(values) else 0
     return _times(value, factor) or None
 
 
 def _gain_elsewhere(ranked: Sequence[Setting], axis: str) -> float | None:
-    """Return a value of the hyperparameter `axis` that improved another run, or None.
+    """Return ten times or a tenth of the best run's value, if that improved another run.
 
-    Only ten times and a tenth of the best run's value are considered. The search changes one
-    hyperparameter at a time. If two changes both help in the same round, the best run has only one
-    of them, so the other is worth trying on top.
+    The search changes one axis at a time. If two changes both help in the same round, the best run
+    has only one of them, so the other is worth trying on top.
     """
     places, value = {setting: n for n, setting in enumerate(ranked)}, getattr(ranked[0], axis)
     for neighbour in (_times(value, 10), _times(value, 0.1)):
@@ -123,20 +100,15 @@ def _gain_elsewhere(ranked: Sequence[Setting], axis: str) -> float | None:
     return None
 
 
-def _allowed(axis: str, value: float) -> bool:
-    return BOUNDS[axis][0] <= value <= BOUNDS[axis][1]
-
-
 def _around(
     ranked: Sequence[Setting], tried: Sequence[Setting], free: Sequence[str]
 ) -> Iterator[Step]:
-    """Yield the hyperparameter settings to try next, near the best setting so far."""
     winner = ranked[0]
     edges = {axis: value for axis in free if (value := _past_the_edge(winner, tried, axis))}
     for axis in free:
         if axis not in edges and (value := _gain_elsewhere(ranked, axis)):
             yield Step(_moved(winner, {axis: value}), f"{axis} {value:g} helped an earlier winner")
-    moves = {axis: value for axis, value in edges.items() if _allowed(axis, value)}
+    moves = {a: value for a, value in edges.items() if BOUNDS[a][0] <= value <= BOUNDS[a][1]}
     sides = {a: "highest" if value > getattr(winner, a) else "lowest" for a, value in moves.items()}
     for axis, value in moves.items():
         reason = f"the best {axis}, {getattr(winner, axis):g}, is the {sides[axis]} tried"
@@ -149,11 +121,7 @@ def _around(
 
 
 def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
-    """Yield a setting whose learning rates are the geometric means of the two best choices.
-
-    Each choice is a pair of learning rates, for the classifier and the backbone. Nothing is yielded
-    if the two pairs are already close.
-    """
+    """Yield the geometric means of the two best pairs of learning rates, unless they are close."""
     winner = ranked[0]
     others = ({r: (getattr(winner, r), getattr(s, r)) for r in RATES} for s in ranked)
     pairs = next((p for p in others if any(a != b for a, b in p.values())), {})
@@ -163,10 +131,7 @@ def _between(ranked: Sequence[Setting]) -> Iterator[Step]:
 
 
 def _lower_learning_rates(tried: Sequence[Setting], free: Sequence[str]) -> Iterator[Step]:
-    """Yield a hyperparameter setting whose learning rates are a tenth of the lowest tried.
-
-    Nothing is yielded if the learning rates are fixed, or would fall below the search's minimum.
-    """
+    """Yield a tenth of the lowest learning rates, unless they are fixed or at their bound."""
     lowest = min(tried, key=lambda s: (s.backbone_rate, s.classifier_rate, s.label))
     moves = {rate: _times(getattr(lowest, rate), 0.1) for rate in RATES if rate in free}
     if moves := {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}:
@@ -174,7 +139,6 @@ def _lower_learning_rates(tried: Sequence[Setting], free: Sequence[str]) -> Iter
 
 
 def _why_settled(winner: Setting | None, tried: Sequence[Setting], free: Sequence[str]) -> str:
-    """Return a phrase that explains why the search has no new setting to try."""
     if not winner:
         return "every run diverged"
     if bound := [axis for axis in free if _past_the_edge(winner, tried, axis)]:

@@ -1,8 +1,4 @@
-"""These modules declare each stage (a kind of costly job) once, as a class.
-
-A stage's paths, logs, function, machine and cost all come from its class. Each module has the same
-name as the file in `workflow/rules/` that holds its Snakemake rules.
-"""
+"""The stages. Each module has the name of the file in `workflow/rules/` that holds its rules."""
 
 from shapebias.study.stages import cluster, data, evaluate, style, train
 from shapebias.study.tasks import STAGES

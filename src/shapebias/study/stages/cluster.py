@@ -1,4 +1,4 @@
-"""This module declares the job that tests the GPU before any costly job starts."""
+"""The stage that tests the GPU before any costly job starts."""
 
 from pathlib import Path
 
@@ -8,10 +8,7 @@ from shapebias.study.tasks import Machine, Task
 
 
 class CheckGpu(Task[specs.GpuSpec]):
-    """This job checks that the GPU computes the study's networks correctly, if jobs ask for GPUs.
-
-    Downloads and GPU jobs wait for the check to pass.
-    """
+    """Checks that the GPU computes the study's networks correctly. Downloads also wait for it."""
 
     rule = "check_gpu"
     function = "gpu_check:check_gpu"

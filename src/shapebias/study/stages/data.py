@@ -1,4 +1,4 @@
-"""This module declares the jobs that fetch images and weights, and copy a dataset to the cache."""
+"""The stages that fetch images and weights, and pack them."""
 
 from shapebias.data.sets.table import ImageTable
 from shapebias.spec import specs
@@ -9,9 +9,9 @@ from shapebias.study.tasks import CachedTask, Machine
 
 
 class GetImages(CachedTask[specs.Source]):
-    """This is the base class of the jobs that put a dataset or the paintings into the cache."""
+    """A job that puts a dataset or the paintings into the cache."""
 
-    dataset: str | None  # This is None for the paintings.
+    dataset: str | None  # None for the paintings.
 
     @property
     def images(self) -> ImageSet:
@@ -38,15 +38,11 @@ class FetchWeights(CachedTask[specs.WeightsSpec]):
 
 
 class Render(GetImages):
-    """This job draws synthetic images: a dataset of dice, or paintings for style transfer."""
-
     rule = "render"
     function = "data:render"
 
 
 class Pack(CachedTask[specs.PackSpec]):
-    """This job packs one of a dataset's sets into a few large files in the cache, with an index."""
-
     rule = "pack"
     function = "data:pack"
     inputs = ("source",)
@@ -54,7 +50,7 @@ class Pack(CachedTask[specs.PackSpec]):
 
     dataset: str
     set: str
-    source: GetImages | None  # This is None for a user's own files.
+    source: GetImages | None  # None for a user's own files.
 
     @property
     def images(self) -> ImageSet:

@@ -1,4 +1,4 @@
-"""This module declares the jobs that pick the best run of each search, and test that run."""
+"""The stages that pick the best run of each search, and test it."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,6 +8,7 @@ from shapebias.common.errors import UserError
 from shapebias.common.hashing import digest
 from shapebias.spec import records, specs
 from shapebias.spec.registry.probes import KINDS, PROBES
+from shapebias.study.grid import Cell
 from shapebias.study.stages.data import FetchWeights, Pack
 from shapebias.study.stages.style import StylizerParts
 from shapebias.study.stages.train import Embed, Run
@@ -16,8 +17,6 @@ from shapebias.study.tasks import CachedTask, CellTask, Machine, S
 
 
 class Predict(CellTask[specs.SelectionSpec]):
-    """This job picks the run with the best validation result, and predicts on every test set."""
-
     rule = "predict"
     function = "predict:predict"
     inputs = ("runs", "photos", "stylized", "extra_tests", "targets", "features")
@@ -41,10 +40,7 @@ class Predict(CellTask[specs.SelectionSpec]):
 
 
 class LabelCurve(CellTask[specs.LabelCurveSpec]):
-    """This job estimates what labels would buy on each of a dataset's extra test sets.
-
-    It belongs to a cell whose frozen features it uses. No run or selection depends on it.
-    """
+    """It belongs to a cell whose features it uses. No run or selection depends on it."""
 
     rule = "label_curve"
     function = "features:draw_label_curve"
@@ -57,8 +53,6 @@ class LabelCurve(CellTask[specs.LabelCurveSpec]):
 
 
 class FindCauses(CellTask[specs.CausesSpec]):
-    """This job tests which differences between the sites make a selected model fail."""
-
     rule = "find_causes"
     function = "causes:find_causes"
     inputs = ("selection", "photos", "shifted")
@@ -75,8 +69,6 @@ class FindCauses(CellTask[specs.CausesSpec]):
 
 
 class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
-    """This job makes the altered test images for one probe (a test of what a model relies on)."""
-
     rule = "probe_images"
     function = "probes:probe_images"
     inputs = ("photos", "stylizer", "judge", "partner")
@@ -90,10 +82,7 @@ class ProbeImages(CachedTask[specs.ProbeImagesSpec]):
 
 
 class FollowUp(CellTask[S]):
-    """This is the base class of the jobs that further examine the best run of each search.
-
-    Every subclass is found automatically, and its jobs are added to the study.
-    """
+    """A job that further examines each search's best run. Every subclass joins the study."""
 
     selection: Predict
 
@@ -104,8 +93,6 @@ class FollowUp(CellTask[S]):
 
 
 class Probe(FollowUp[specs.ProbingSpec]):
-    """This job runs all the study's probes (tests of what a model relies on) on one best model."""
-
     rule = "probe"
     function = "probes:probe"
     inputs = ("selection", "probe_images", "test_sets")
@@ -145,20 +132,12 @@ class Probe(FollowUp[specs.ProbingSpec]):
 
     @property
     def test_sets(self) -> list[CachedTask[specs.Spec]]:
-        """Return the jobs that cache the dataset's original and stylized images, if needed.
-
-        Only a probe (test) that examines the model's features needs them.
-        """
+        """The original and stylized images, which only a probe of features needs."""
         both = (self.selection.photos, self.selection.stylized)
         return [task for task in both if task and self.feature_probes]
 
 
-def stored_selections(
-    dataset: str = "*", model: str = "*", regime: str = "*"
-) -> Iterator[records.Record]:
-    """Yield each undamaged `selection.json`, which says which run won a hyperparameter search.
-
-    This includes the results of other study files that were run in the same folder.
-    """
-    pattern = Predict.output_path().format(dataset=dataset, model=model, regime=regime, key="*")
+def stored_selections(cell: Cell) -> Iterator[records.Record]:
+    """Yield each intact selection, including those of other study files in this folder."""
+    pattern = Predict.output_path().format(**cell._asdict(), key="*")
     return filter(None, map(damage.read_if_intact, Path().glob(pattern)))

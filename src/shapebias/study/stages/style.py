@@ -1,7 +1,4 @@
-"""This module declares the jobs that embed the paintings as styles, and that stylize a dataset.
-
-Each of these is divided among several jobs, and one job's part of the images is called a shard.
-"""
+"""The stages that make a style bank and stylize a dataset, each shard in a job of its own."""
 
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +10,6 @@ from shapebias.study.tasks import CachedTask, Machine, S
 
 
 class Shard(CachedTask[S]):
-    """This is the base class of the jobs that each handle one part (shard) of a set of images."""
-
     number: int  # Shards are numbered from 0.
     count: int
 
@@ -24,22 +19,18 @@ class Shard(CachedTask[S]):
 
 
 class StyleBank(Shard[specs.BankSpec]):
-    """This job stores the feature statistics of some of the paintings, for later use as styles."""
-
     rule = "style_bank"
     function = "style:style_bank"
     inputs = ("paintings", "encoder", "decoder")
     machine = Machine.GPU
     threads = 8
 
-    paintings: GetImages | None  # This is None for a user's own files.
+    paintings: GetImages | None  # None for a user's own files.
     encoder: FetchWeights
     decoder: FetchWeights
 
 
 class StylizerParts(NamedTuple):
-    """These jobs provide the networks and embedded paintings that are needed to stylize images."""
-
     encoder: FetchWeights
     decoder: FetchWeights
     bank: CachedTask[specs.BankSpec]
@@ -57,10 +48,7 @@ class Stylize(Shard[specs.StylizedSpec]):
 
 
 class GatherShards(CachedTask[S]):
-    """This job waits for all parts (shards) of a set of images, and writes one file to say so.
-
-    Later jobs then depend on that one file, instead of on a file for each part.
-    """
+    """Waits for all shards, so that later jobs depend on one file, and not on one for each."""
 
     rule = "gather_shards"
     function = "style:gather_shards"

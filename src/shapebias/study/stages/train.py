@@ -1,4 +1,4 @@
-"""This module declares the jobs that train runs, and that decide which runs to train next."""
+"""The stages that train runs, and that decide which to train next."""
 
 import csv
 from collections.abc import Mapping
@@ -16,10 +16,7 @@ from shapebias.study.tasks import CachedTask, CellTask, Machine, S, Task
 
 
 class Embed(CachedTask[specs.FeaturesSpec]):
-    """This job stores the features that a frozen backbone gives the images of one pack.
-
-    Every head, teacher and test with that backbone then shares them, whatever the images' roles.
-    """
+    """Stores a backbone's features of one pack, for every head, teacher and test to share."""
 
     rule = "embed"
     function = "features:embed"
@@ -32,10 +29,7 @@ class Embed(CachedTask[specs.FeaturesSpec]):
 
 
 class Run(CellTask[specs.ModelSpec]):
-    """A run is a job that produces one model's validation result.
-
-    It either trains the model, or scores a model that the user has already trained.
-    """
+    """A job that gives one model its validation result, by fitting it or only by scoring it."""
 
     job_pattern = f"{paths.CELL}/{{setting}}/seed{{seed}}"
     is_costly = True
@@ -46,7 +40,6 @@ class Run(CellTask[specs.ModelSpec]):
 
     @property
     def suffix(self) -> str:
-        """Return the file-name suffix for a job that pauses at an epoch, or "" for a full run."""
         return f"-epoch{self.until}" if self.until else ""
 
     @property
@@ -58,14 +51,11 @@ class Run(CellTask[specs.ModelSpec]):
         return Path(self.output).exists()
 
     def align_output(self, done: bool) -> None:
-        """Do nothing, so that a training run's `run.json` is never deleted.
-
-        A job from an earlier start of the study may have just written that file.
-        """
+        """Never delete a run's record. A job from an earlier start may have just written it."""
 
 
 class Train(Run):
-    """This job trains one run to its end, or to an epoch at which runs pause to be compared."""
+    """Fits a linear head, or trains a network to its end or to a rung."""
 
     rule = "train"
     function = "train:train"
@@ -76,10 +66,9 @@ class Train(Run):
     output_pattern = f"results/runs/{Run.job_pattern}/run{{until}}.json"
 
     spec: specs.FittedSpec
-    # This is set only if the run trains or validates on stored stylized images.
     stylized: CachedTask[specs.StylizedSpec] | None
     weights: tuple[FetchWeights, ...]  # There is one for each backbone, and none from scratch.
-    stylizer: StylizerParts | None  # This is set only if the run stylizes images during training.
+    stylizer: StylizerParts | None  # Set only if the run stylizes images during training.
     targets: tuple[Pack, ...]  # These hold the target images that the run's spec names.
     features: tuple[Embed, ...]  # These belong to the run's teacher, or to its frozen backbones.
 
@@ -96,14 +85,12 @@ class Train(Run):
         return super().is_done() or bool(self.until and (self.folder / records.RUN).exists())
 
     def record(self) -> records.Record | None:
-        """Return the run's JSON summary at the epoch where this job ends, or None if there is none.
-
-        If the run trained past that epoch without pausing, the summary is rebuilt from
-        `history.csv`.
-        """
+        """A run that trained past the rung without pausing gets its record from its history."""
         record = super().record()
-        if record or not (self.until and (run := records.read_record(self.folder / records.RUN))):
+        if record or not self.until:
             return record
+        if not (run := records.read_record(self.folder / records.RUN)):
+            return None
         for problem in damage.in_history(self.folder, run):
             raise UserError(f"{problem}. Restore it, or delete its folder to train again.")
         with (self.folder / records.HISTORY).open(newline="") as file:
@@ -119,7 +106,7 @@ class Train(Run):
 
 
 class TrainPilot(Train):
-    """This job trains for a few batches, to check that training works and to measure its speed."""
+    """Trains for a few batches, to check that training works and to measure its speed."""
 
     rule = "train_pilot"
     job_pattern = Run.job_pattern
@@ -131,10 +118,7 @@ class TrainPilot(Train):
 
 
 class TrainTogether(Task[specs.TogetherSpec]):
-    """This job trains several runs of one dataset, so that they need only one cluster job.
-
-    Its output says only that every run was attempted, and not that the runs succeeded.
-    """
+    """Trains several runs in one cluster job. Its output says only that each was attempted."""
 
     rule = "train_together"
     function = "together:train_together"
@@ -155,13 +139,11 @@ class TrainTogether(Task[specs.TogetherSpec]):
 
     @staticmethod
     def list_for(output: str) -> Path:
-        """Return the path of the file that lists the runs for one cluster job to train."""
+        """Return the file that lists a job's runs."""
         return paths.STATE / "together" / Path(output).name
 
 
 class ScoreGiven(Run):
-    """This job scores a model that the user has already trained on the validation images."""
-
     rule = "score_given"
     function = "given:score_given"
     inputs = ("photos",)
@@ -171,10 +153,7 @@ class ScoreGiven(Run):
 
 
 class Decide(CellTask[S]):
-    """This is the base class of the jobs that decide what a hyperparameter search trains next.
-
-    Its subclasses `Widen` and `Halve` share one Snakemake rule.
-    """
+    """A job that decides what a search trains next. `Widen` and `Halve` share its rule."""
 
     rule = "decide"
     inputs = ("runs",)
@@ -184,21 +163,12 @@ class Decide(CellTask[S]):
     runs: tuple[Train, ...]
 
     def tried(self) -> dict[specs.Setting, records.Record]:
-        """Return a map from each hyperparameter setting to the JSON summary of its run.
-
-        The map is empty until all the runs have finished.
-        """
-        tried = {}
-        for run in self.runs:
-            if not (record := run.record()):
-                return {}
-            tried[run.setting] = record
-        return tried
+        """Return each setting's record, or nothing until all the runs have finished."""
+        tried = {run.setting: record for run in self.runs if (record := run.record())}
+        return tried if all(run.setting in tried for run in self.runs) else {}
 
 
 class Widen(Decide[specs.DecisionSpec]):
-    """This job decides which hyperparameter settings to try after a round of the search."""
-
     function = "decide:widen"
 
     @property
@@ -206,7 +176,6 @@ class Widen(Decide[specs.DecisionSpec]):
         return self.cell._asdict() | {"key": f"round{self.spec.round}-{self.spec.digest}"}
 
     def decision(self) -> widening.Decision | None:
-        """Return what the search does next, or None until all runs of the round have finished."""
         tried = self.tried()
         paused_at = {run.setting: run.until for run in self.runs if run.until}
         if setting := halving.runner_up(tried, paused_at):
@@ -216,8 +185,6 @@ class Widen(Decide[specs.DecisionSpec]):
 
 
 class Halve(Decide[specs.RungSpec]):
-    """This job compares runs that paused at the same epoch, and lets only the best continue."""
-
     function = "decide:halve"
 
     @property

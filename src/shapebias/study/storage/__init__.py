@@ -1,1 +1,1 @@
-"""These modules save a study's settings, check its stored files and delete unneeded weights."""
+"""Saving a frozen study, checking its stored files, and deleting unneeded weights."""

@@ -1,7 +1,4 @@
-"""This module checks that cache entries (one folder for each cached item) are intact.
-
-An entry's files are hashed once, and again only when their sizes or times change.
-"""
+"""Checks of cache entries. Files are hashed once, and again if their sizes or times change."""
 
 import contextlib
 from pathlib import Path
@@ -17,8 +14,9 @@ from shapebias.spec.paths import STATE
 
 
 def problem_in(entry: Path) -> Problem | None:
-    """Return the first missing or damaged file in a cache entry, or None if the entry is intact."""
-    if (problem := cache.missing_in(entry, marker := cache.read_marker(entry))) or not marker:
+    marker = cache.read_marker(entry)
+    problem = cache.missing_in(entry, marker)
+    if problem or not marker:
         return problem
     with contextlib.suppress(OSError):
         if _memo(entry).read_text(errors="replace") == _state(entry, marker):
@@ -35,7 +33,6 @@ def trust(entry: Path) -> None:
 
 
 def distrust(entry: Path) -> None:
-    """Forget that a cache entry was intact, so that the next check hashes its files again."""
     with contextlib.suppress(OSError):
         _memo(entry).unlink()
 
@@ -45,6 +42,5 @@ def _memo(entry: Path) -> Path:
 
 
 def _state(entry: Path, marker: dict[str, Any]) -> str:
-    """Return a digest of the sizes and times of a cache entry's files."""
     names = marker.get("files", ())
     return digest([signature(entry / name) for name in (cache.MARKER, *names)])

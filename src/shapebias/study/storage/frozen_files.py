@@ -1,4 +1,4 @@
-"""This module saves and loads the fixed copy of a study's config and inputs that jobs read."""
+"""Saving and loading frozen studies."""
 
 import contextlib
 import os
@@ -17,10 +17,7 @@ VARIABLE = "SHAPEBIAS_STUDY"
 
 
 def freeze(study: Study) -> None:
-    """Save a study's config and the hashes of its inputs to a file that never changes.
-
-    The file's path is put in an environment variable, from which jobs find it.
-    """
+    """Save a study to a file that never changes. Jobs find its path in their environment."""
     text = study.model_dump_json(indent=2)
     path = STATE / "studies" / f"v{STUDY_FORMAT}-{digest(text)[:16]}.json"
     if not path.exists() or path.read_bytes() != text.encode():
@@ -51,10 +48,6 @@ def read_studies(files: Iterable[Path]) -> Iterator[Study]:
 
 
 def load_frozen() -> Study:
-    """Load the copy of the study's config and inputs that was saved when the study started.
-
-    The path of that copy is in the environment variable `SHAPEBIAS_STUDY`.
-    """
     if VARIABLE not in os.environ:
         raise UserError(f"{VARIABLE} is not set: jobs must inherit the driver's environment.")
     return read_study(Path(os.environ[VARIABLE]))

@@ -1,7 +1,4 @@
-"""This module deletes the weights of runs that lost a hyperparameter search, to free disk space.
-
-If such a run later becomes the winner, it is trained again.
-"""
+"""Deleting the weights of runs that lost a search. One that later wins is trained again."""
 
 from pathlib import Path
 
@@ -13,16 +10,12 @@ from shapebias.study.stages.train import Run, Train
 
 
 def prunable(graph: Graph) -> dict[Run, list[Path]]:
-    """Return the weights and checkpoints that can be deleted, for each run that lost a search.
-
-    A hyperparameter search counts only once it has ended and its winner has been tested. Runs that
-    belong only to other study files are left alone.
-    """
+    """Return the losers' weights and checkpoints, in each search whose winner has been tested."""
     found: dict[Run, list[Path]] = {}
     for jobs in graph.cell_jobs:
         if jobs.is_settled and all(task.is_done() for task in jobs.selections):
             # This includes the winners of other study files here, whose reports may be in use.
-            winners = {record["winner"] for record in stored_selections(*jobs.cell)}
+            winners = {record["winner"] for record in stored_selections(jobs.cell)}
             for run in jobs.tried:
                 files = [*run.folder.glob(records.MODEL), *run.folder.glob("checkpoint*.pt")]
                 if files and isinstance(run, Train) and run.spec.folder not in winners:
@@ -31,7 +24,6 @@ def prunable(graph: Graph) -> dict[Run, list[Path]]:
 
 
 def prune(run: Run, files: list[Path]) -> None:
-    """Delete these files of a run, and leave a note that they were deleted on purpose."""
     note = {"format": records.RECORD_FORMAT, "deleted": [file.name for file in files]}
     write_json(run.folder / records.PRUNED, note)
     for file in files:
@@ -39,10 +31,7 @@ def prune(run: Run, files: list[Path]) -> None:
 
 
 def pruned_winners(graph: Graph) -> list[Run]:
-    """Return the runs whose weights were deleted to save space, but are needed again for testing.
-
-    Such a run lost its hyperparameter search, and became the winner after a later change.
-    """
+    """Return the pruned runs that have since become winners, and are needed for testing."""
     selections = (task for jobs in graph.cell_jobs for task in jobs.selections)
     waiting = (s for s in selections if not s.is_done() and all(run.is_done() for run in s.runs))
     return [
@@ -53,19 +42,17 @@ def pruned_winners(graph: Graph) -> list[Run]:
 
 
 def settle_pruned(graph: Graph) -> Graph:
-    """Arrange to retrain any run that has become a winner since its weights were deleted.
+    """Delete the record of each pruned winner, so that it is trained again, and plan anew.
 
-    Weights are deleted to save space when a run loses its hyperparameter search. If that run wins
-    after all, its `run.json` is deleted, so that Snakemake trains it again. The file is restored
-    from its spare copy if the run stops being the winner before then. Return the study's updated
-    graph of jobs.
+    The record is restored from its spare copy if the run stops being the winner before then.
     """
-    hidden = [marker.parent for marker in paths.RESULTS.glob(f"runs/*/*/*/*/*/{records.PRUNED}")]
-    if hidden := [folder for folder in hidden if not (folder / records.RUN).exists()]:
-        for folder in hidden:
-            if record := records.read_record(folder / records.SPARE):
-                records.write_record(folder, record)
-        graph = Graph(graph.study)
-    for run in (winners := pruned_winners(graph)):
+    pruned = (marker.parent for marker in paths.RESULTS.glob(f"runs/*/*/*/*/*/{records.PRUNED}"))
+    hidden = [folder for folder in pruned if not (folder / records.RUN).exists()]
+    for folder in hidden:
+        if record := records.read_record(folder / records.SPARE):
+            records.write_record(folder, record)
+    graph = Graph(graph.study) if hidden else graph
+    winners = pruned_winners(graph)
+    for run in winners:
         Path(run.output).unlink()
     return Graph(graph.study) if winners else graph

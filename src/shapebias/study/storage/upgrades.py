@@ -6,6 +6,7 @@ this release looks for them, under names that only that old study has.
 
 import contextlib
 import shutil
+from functools import partial
 from pathlib import Path
 
 from shapebias.common.files import write_text
@@ -13,71 +14,51 @@ from shapebias.common.hashing import digest
 from shapebias.spec import records, specs
 from shapebias.spec.frozen import STUDY_FORMAT
 from shapebias.study.graph import Graph
-from shapebias.study.stages.evaluate import Predict
+from shapebias.study.stages.evaluate import Predict, Probe
 from shapebias.study.storage.damage import read_if_intact
 
 
 def copy_extra_tests(graph: Graph) -> None:
     for jobs in graph.cell_jobs if graph.study.first_format < STUDY_FORMAT else ():
-        for selection in (
-            task for task in jobs.selections if task.extra_tests and not task.is_done()
-        ):
+        for selection in (t for t in jobs.selections if t.extra_tests and not t.is_done()):
             with contextlib.suppress(OSError):  # The study may be a colleague's, and read-only.
-                old = specs.SelectionSpec(**selection.spec.model_dump() | {"test_sets": ()}).digest
-                probed = _copy_selection(selection, old)
-                for task in (
-                    task for task in jobs.probings if probed and task.selection is selection
-                ):
-                    assert probed
-                    files = {
-                        n: probed["files"][n] for n, _ in task.spec.probes if n in probed["files"]
-                    }
-                    if set(task.spec.probes) <= set(map(tuple, probed["spec"]["probes"])):
-                        facts = {
-                            "seed": probed["seed"],
-                            "files": files,
-                            "checks": probed.get("checks", {}),
-                        }
-                        task.write_record(facts, [f"../{file}" for file in files.values()])
+                if probed := _copy_selection(selection):
+                    _copy_probes([t for t in jobs.probings if t.selection is selection], probed)
 
 
-def _copy_selection(task: Predict, old: str) -> records.Record | None:
+def _copy_probes(tasks: list[Probe], probed: records.Record) -> None:
+    for task in tasks:
+        if set(task.spec.probes) <= set(map(tuple, probed["spec"]["probes"])):
+            files = {n: probed["files"][n] for n, _ in task.spec.probes if n in probed["files"]}
+            facts = {"seed": probed["seed"], "files": files, "checks": probed.get("checks", {})}
+            task.write_record(facts, [f"../{file}" for file in files.values()])
+
+
+def _copy_selection(task: Predict) -> records.Record | None:
     """Give a selection its old predictions, and return the record of its old probes."""
     import pandas as pd  # The import is slow, and only an upgrade needs it.
 
-    folder, wanted = (
-        task.folder.with_name(old),
-        {pack.set: _old_name(task, pack.set) for pack in task.extra_tests},
-    )
+    old = specs.SelectionSpec(**task.spec.model_dump() | {"test_sets": ()}).digest
+    folder, probes = task.folder.with_name(old), Path("results/probes", *task.cell)
     record = read_if_intact(folder / records.SELECTION)
-    probes = Path("results/probes", *task.cell)
+    run = task.winner() if record else None
+    if not (record and run and record["run"] == run.fingerprint()):
+        return None
+    wanted = {pack.set: _old_name(task, pack.set) for pack in task.extra_tests}
+    stylized = task.stylized and task.stylized.spec.digest
+    keys = {name: digest(record["run"], stylized, key)[:16] for name, key in wanted.items()}
     for probed in filter(None, map(read_if_intact, sorted(probes.glob("*/probes.json")))):
-        spec = probed["spec"]
-        if record and probed["files"] and wanted.items() <= dict(spec["probes"]).items():
-            run = task.winner()
-            if not run or (record["run"], probed["seed"]) != (run.fingerprint(), run.spec.seed):
-                continue
-            stylized = task.stylized and task.stylized.spec.digest
-            if not all(
-                digest(record["run"], stylized, key)[:16] in probed["files"][n]
-                for n, key in wanted.items()
-            ):
-                continue
-            names = [file.name for file in folder.glob("*.csv")]
+        files, has_sets = probed["files"], wanted.items() <= dict(probed["spec"]["probes"]).items()
+        is_of_run = files and has_sets and probed["seed"] == run.spec.seed
+        if is_of_run and all(key in files[name] for name, key in keys.items()):
             task.folder.mkdir(exist_ok=True)
-            for name in names:
-                shutil.copy(folder / name, task.folder)
-            tables = (
-                pd.read_csv(probes / probed["files"][n], dtype=str, keep_default_na=False).assign(
-                    test_set=n
-                )
-                for n in wanted
-            )
-            table = pd.concat(tables).filter(records.PREDICTION_COLUMNS)
-            write_text(task.folder / records.EXTRA_TESTS, table.to_csv(index=False))
-            task.write_record(
-                {key: record[key] for key in ("winner", "run")}, [*names, records.EXTRA_TESTS]
-            )
+            names = [Path(shutil.copy(file, task.folder)).name for file in folder.glob("*.csv")]
+            read = partial(pd.read_csv, dtype=str, keep_default_na=False)
+            table = pd.concat(read(probes / files[name]).assign(test_set=name) for name in wanted)
+            text = table.filter(records.PREDICTION_COLUMNS).to_csv(index=False)
+            write_text(task.folder / records.EXTRA_TESTS, text)
+            facts = {key: record[key] for key in ("winner", "run")}
+            task.write_record(facts, [*names, records.EXTRA_TESTS])
             return probed
     return None
 

@@ -1,4 +1,4 @@
-"""This module checks all the files that a study has stored, and says how to repair any damage."""
+"""Checks of all the files that a study has stored, with advice on repairs."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,21 +18,14 @@ REFILL = "The study will rebuild this cache entry when it is needed, without any
 
 
 class Finding(NamedTuple):
-    """This holds a missing or damaged file, and advice on how to repair it."""
-
     problem: Problem
     remedy: str
 
 
 def in_runs() -> Iterator[Finding]:
-    """Yield each missing or damaged file of any run in the study's folder, with repair advice.
-
-    The runs are found by listing folders, because a damaged `run.json` would prevent building the
-    study's graph of jobs.
-    """
-    for folder in sorted(
-        f for kind in ("runs", "given") for f in paths.RESULTS.glob(f"{kind}/*/*/*/*/seed*")
-    ):
+    """List the runs' folders, because a damaged record would prevent planning the study."""
+    folders = (f for kind in ("runs", "given") for f in paths.RESULTS.glob(f"{kind}/*/*/*/*/seed*"))
+    for folder in sorted(folders):
         own, spare = (folder / records.RUN, folder / records.SPARE)
         record, copy = map(damage.read_if_intact, (own, spare))
         if not record and (own.exists() or spare.exists()):
@@ -51,7 +44,7 @@ def in_runs() -> Iterator[Finding]:
 
 
 def in_results(graph: Graph) -> Iterator[Finding]:
-    """Yield each missing or damaged result that can be remade without training, with advice."""
+    """Check the results that can be remade without training."""
     problems = [problem for _, problem in stamps.problems()]
     for task in (task for task in graph.goals if not task.is_costly):
         if record := task.record():
@@ -63,16 +56,12 @@ def in_results(graph: Graph) -> Iterator[Finding]:
 
 
 def cache_entries(graph: Graph) -> list[Path]:
-    """Return the folders in the cache that the study uses and that exist.
-
-    A folder that is missing altogether is not an error, because a cache may be deleted at any time.
-    """
+    """A missing entry is no error, because a cache may be deleted at any time."""
     cached = (task for task in graph.tasks.values() if isinstance(task, CachedTask))
     return sorted({entry for task in cached for entry in task.entries if entry.exists()})
 
 
 def in_cache(folders: Iterable[Path]) -> Iterator[Finding]:
-    """Verify the checksums in these cache folders. Yield each one's first problem, with advice."""
     for entry in folders:
         entries.distrust(entry)
         if problem := entries.problem_in(entry):
