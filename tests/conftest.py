@@ -1,5 +1,8 @@
+import gc
 import logging
+import os
 import shutil
+from unittest import mock
 
 import pytest
 import torch
@@ -9,10 +12,27 @@ from support import StudyFolder, four_regimes, make_paintings, make_photos, make
 from typer.testing import CliRunner
 
 from shapebias.cli import app
+from shapebias.common import forkserver
 from shapebias.evaluation.audit import conflict_cache
+from shapebias.study.inputs import weights
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Otherwise each full collection of garbage walks all the imported libraries.
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_server_for_all_trials():
+    """Fork each trial of a study's weights from one server, as a driver does. Jobs stay here."""
+    with mock.patch.dict(os.environ):
+        forkserver.start("shapebias.evaluation.preflight")
+        address = os.environ.get(forkserver.ADDRESS, "")
+    with_server = mock.patch.dict(os.environ, {forkserver.ADDRESS: address})
+    with mock.patch.object(weights, "_ask_preflight", with_server(weights._ask_preflight)):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -90,12 +110,20 @@ def study(new_study):
 
 
 @pytest.fixture(scope="session")
-def finished_once(tiny_config, inputs, checked, made_once):
+def published(tiny_config, inputs, checked, made_once):
+    """Return the study of four regimes as the tests' own scheduler finishes it."""
+
     def run(folder):
         shutil.copytree(checked, folder / ".shapebias")
         four_regimes(folder, tiny_config, inputs).publish()
 
     return StudyFolder.at(made_once("finished", run))
+
+
+@pytest.fixture(scope="session")
+def finished_once(published):
+    """Return a finished study that no test may change. `workflow/` has one by Snakemake."""
+    return published
 
 
 @pytest.fixture

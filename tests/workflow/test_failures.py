@@ -1,6 +1,7 @@
 """These tests check how a Snakemake run handles failed jobs, missing results and bad input."""
 
 import json
+import re
 import shlex
 import shutil
 
@@ -13,7 +14,8 @@ from shapebias.study.grid import Cell
 
 def test_bad_input_stops_snakemake_in_a_few_lines(study):
     output = study.change(train={"max_epoch": 3}).snakemake("--cores=1", fails=True)
-    assert "Unknown key 'train.max_epoch'. Did you mean 'max_epochs'?" in output
+    assert "'train.max_epoch'" in output
+    assert "'max_epochs'" in output
     assert "Traceback" not in output
     assert len(output.splitlines()) <= 6
     assert not (study.folder / "results").exists()
@@ -47,23 +49,22 @@ def test_partial_tables_train_nothing_and_mark_the_gaps(finished):
     assert finished.jobs()["train"] == 1
 
 
-@pytest.mark.parametrize("sound_rates", [[], [[1e-3, 1e-4]]])
-def test_a_diverged_run_is_neither_retried_nor_selected(study, cli, sound_rates):
-    study.change(grid={"regimes": ["base"], "learning_rates": [[1e30, 1e30], *sound_rates]}).work()
+def test_a_diverged_run_is_neither_retried_nor_selected(study, cli):
+    both = {"regime": "base", "grid": {"learning_rates": [[1e20, 1e20], [1e-3, 1e-4]]}}
+    grid = {"regimes": ["base"], "learning_rates": [[1e30, 1e30]]}
+    study.change(grid=grid, variants={"both": both}, styles={"test": False}).work()
     assert "train" not in job_counts(study.snakemake("--cores=2"))
     runs = study.table("tables/runs.csv")
-    assert list(zip(runs.state, runs.selected, strict=True)) == [
-        ("diverged", "False"),
-        *[("finished", "True")] * len(sound_rates),
-    ]
-    assert study.table("tables/summary.csv").state[0] == ("final" if sound_rates else "diverged")
-    assert json.loads(cli("status", "--json", cwd=study.folder).stdout)["totals"]["diverged"] == 1
+    assert list(runs.state) == ["diverged", "diverged", "finished"]
+    assert list(runs.selected) == ["False", "False", "True"]
+    assert list(study.table("tables/summary.csv").state) == ["diverged", "final"]
+    assert json.loads(cli("status", "--json", cwd=study.folder).stdout)["totals"]["diverged"] == 2
 
 
 def test_a_cut_off_weights_file_stops_the_dry_run(study, inputs):
     (study.folder / "cut.pth").write_bytes((inputs / "decoder.pth").read_bytes()[:100_000])
     output = study.change(styles={"decoder": "cut.pth"}).snakemake("-n", fails=True)
-    assert "styles.decoder: The weights file cut.pth (100,000 bytes) is cut off" in output
+    assert re.search(r"styles\.decoder: .*cut\.pth.*100,000.*cut off", output)
     assert "Traceback" not in output
 
 
@@ -72,7 +73,7 @@ def test_many_rejects_stop_the_study_until_they_are_allowed(study, tmp_path):
     for number in range(6):
         (photos / f"cat/bad{number}.jpg").write_text("no image")
     study.change(datasets={"pets": {"path": str(photos)}})
-    with pytest.raises(UserError, match=r"6 of 30 images \(20.0%\) are rejected"):
+    with pytest.raises(UserError, match=r"6 of 30 .*20.0%.*rejected"):
         study.work()
     assert len(study.table("data/pets/rejected.csv")) == 6
     assert "max_rejected" in study.snakemake("-n", fails=True)

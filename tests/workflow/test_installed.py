@@ -32,17 +32,24 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_init_and_run(source, repository, tiny_config, tmp_path, monkeypatch):
+def test_init_and_run(repository, tiny_config, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    requirement = f"git+file://{repository}"
-    if source == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", tmp_path, repository)
-        (requirement,) = tmp_path.glob("*.whl")
+    # Installing from git builds this wheel too, so the test covers both ways.
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "-w",
+        tmp_path,
+        f"git+file://{repository}",
+    )
+    (wheel,) = tmp_path.glob("*.whl")
     # The new environment reuses this one's libraries, but not its editable install of shapebias.
     venv.create(tmp_path / "venv", symlinks=True)
     python, command = (tmp_path / "venv/bin" / name for name in ("python", "shapebias"))
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel)
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     assert str(packages) in run(python, "-c", "import shapebias; print(shapebias.__file__)")
@@ -52,8 +59,6 @@ def test_init_and_run(source, repository, tiny_config, tmp_path, monkeypatch):
     run(command, "init", study)
     assert (study / "profiles/slurm/config.yaml").exists()
     assert "train " in run(command, "run", "-n", cwd=study)
-    if source == "git":  # pip builds the same wheel from git, so one full run is enough.
-        return
     config = tiny_config | {"grid": tiny_config["grid"] | {"regimes": ["base"]}}
     (study / "study.yaml").write_text(yaml.safe_dump(config))
     run(command, "run", "--configfile", "study.yaml", "--cores", "2", cwd=study, env=environment)

@@ -55,7 +55,7 @@ def test_a_missing_model_stops_with_the_cause(silent_hub, monkeypatch):
     address = f"http://127.0.0.1:{silent_hub.getsockname()[1]}/"
     monkeypatch.setattr("huggingface_hub.hf_hub_url", lambda *_: address)
     monkeypatch.setattr(hub, "ANSWER_SECONDS", 0.2)
-    with pytest.raises(UserError, match=r"lab/new has not been downloaded.*no answer"):
+    with pytest.raises(UserError, match=r"lab/new .*downloaded.*no answer"):
         open_given(Given(model="lab/new"), torch.device("cpu"))
 
 

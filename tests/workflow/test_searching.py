@@ -80,7 +80,7 @@ def test_a_variant_is_a_row_of_its_own_on_the_common_test_set(finished):
         0.5,
         1,
     )
-    finished.snakemake("--cores=1")
+    finished.publish()
     assert "base_minus_dann" in finished.table("tables/weak.csv")
     comparisons = finished.table("tables/comparisons.csv")
     assert set(comparisons.against[comparisons.regime == "weak"]) == {"base", "mixed", "dann"}

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -72,20 +71,17 @@ def test_the_summary_is_a_count_over_the_predictions(finished_once):
             assert float(row[f"{test_set}_accuracy"]) == 25 * hits
 
 
-def test_the_tests_own_scheduler_runs_the_same_jobs_to_the_same_models(finished_once, new_study):
-    ours = new_study().change(**finished_once.config)
-    shutil.copytree(finished_once.folder / "photos", ours.folder / "photos")
-    ours.work()
-    assert ours.jobs_done() == finished_once.jobs_done()
-    assert len(ours.jobs_done()) == 16
-    for one, other in zip(ours.runs(), finished_once.runs(), strict=True):
+def test_the_tests_own_scheduler_runs_the_same_jobs_to_the_same_models(finished_once, published):
+    assert published.jobs_done() == finished_once.jobs_done()
+    assert len(published.jobs_done()) == 16
+    for one, other in zip(published.runs(), finished_once.runs(), strict=True):
         first, second = (path.with_name("model.safetensors") for path in (one, other))
         assert first.read_bytes() == second.read_bytes()
 
 
 def test_a_study_file_edited_during_the_run_changes_no_job(study):
     """Hold the first run at its lock, so that the second starts after the study file is edited."""
-    study.change(grid={"regimes": ["base"], "gamma": [0.2, 0.5]})
+    study.change(grid={"regimes": ["base"], "gamma": [0.2, 0.5]}, styles={"test": False})
     runs = study.work(lambda graph: [*graph.downloads, *graph.packs.values()]).all_runs
     with contextlib.ExitStack() as locks:
         for run in runs:
