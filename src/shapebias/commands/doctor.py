@@ -1,4 +1,4 @@
-"""This module defines `shapebias doctor`, which checks a machine and times its training."""
+"""`shapebias doctor`, which checks a machine and times its training."""
 
 import contextlib
 import json
@@ -81,7 +81,8 @@ def _text(found: dict[str, Any]) -> str:
         lines.append(f"FAILED  {name}: {problem}" if problem else f"ok      {name}")
     for name, problem in found["networks"].items():
         state = "ok" if problem in ("", CONTIGUOUS) else "FAILED"
-        lines.append(f"{state:8}loss and gradients of {name}" + f": {problem}" * bool(problem))
+        line = f"{state:8}loss and gradients of {name}"
+        lines.append(f"{line}: {problem}" if problem else line)
     lines += [
         "",
         f"{found['model']} at {found['size']} px in {found['precision']}, in images per second:",

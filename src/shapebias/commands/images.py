@@ -1,4 +1,4 @@
-"""These commands work on folders of images, outside any study."""
+"""The commands that work on folders of images, outside any study."""
 
 import json
 import re
@@ -93,11 +93,8 @@ def stylize(
     processor = choose_device(device)
     tree.check_apart(destination, source, styles)
     keys = reading_keys(pages, value_range=value_range, white_level=white_level)
-    files, paintings = (
-        read_set(open_tree(source), keys, like=PLAIN, labelled=False),
-        open_tree(styles),
-    )
-    notes = list(files.pixels.notes(files.conversion))
+    files = read_set(open_tree(source), keys, like=PLAIN, labelled=False)
+    paintings, notes = open_tree(styles), list(files.pixels.notes(files.conversion))
     names = tree.target_names(files.tree.images, file_format)
     targets = {name: destination / target for name, target in names.items()}
     if not overwrite:

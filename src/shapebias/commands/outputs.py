@@ -1,4 +1,4 @@
-"""This module keeps a command from overwriting files, except its own output for the same inputs."""
+"""Keeping a command from overwriting any file but its own output for the same inputs."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,21 +9,16 @@ from shapebias.spec.records import DERIVED
 
 
 def identity_of(model: str, path: Path | None, data: Path) -> str:
-    """Return an identifier for the results of one model on one set of images.
-
-    A model with local files is identified by their contents, and any other model by its name.
-    """
+    """Identify a model's results on some images: by its files' contents, or else by its name."""
     files = [path] if path and path.is_file() else sorted(path.glob("*")) if path else []
     contents = [file_digest(file) for file in files if file.is_file() and file.name not in DERIVED]
-    contents += [model.rpartition(":")[2]] * bool(path and path.suffix == ".py")
+    if path and path.suffix == ".py":
+        contents.append(model.rpartition(":")[2])
     return f"shapebias-{digest(contents or model, str(data.resolve()))[:16]}"
 
 
 def check_own(files: Iterable[Path], identity: str, flag: str) -> None:
-    """Raise an error if any of the files exists and does not contain the string `identity`.
-
-    `flag` is the command-line option that the error suggests for choosing another location.
-    """
+    """Refuse to replace a file that does not contain `identity`."""
     if foreign := [f for f in files if f.exists() and identity.encode() not in f.read_bytes()]:
         raise UserError(
             f"Nothing was written, as it would replace {first_few(map(str, foreign))}, which did "

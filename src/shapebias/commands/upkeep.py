@@ -1,4 +1,4 @@
-"""These commands check a study's stored files, and free disk space."""
+"""The commands that check a study's stored files, and free disk space."""
 
 import json
 import os

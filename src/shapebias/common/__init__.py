@@ -1,1 +1,1 @@
-"""These modules hold helpers for the whole project: errors, files, hashing, threads and devices."""
+"""Helpers for the whole project: errors, files, hashing, threads and devices."""

@@ -1,8 +1,7 @@
-"""This module writes and checks cache entries, which are folders that hold the results of jobs.
+"""The cache's entries, each a folder with the result of one job.
 
-An entry is named after the inputs that determine its content. A job writes into a temporary folder
-(a draft) and then renames that folder, so an entry appears either complete or not at all. Each
-entry has a marker file, `entry.json`, which lists the size and hash of every other file in it.
+A job writes a draft folder of its own and then renames it, so an entry appears whole or not at all,
+even if two jobs got the lock. Its marker, `entry.json`, lists each file's size and hash.
 """
 
 import json
@@ -36,7 +35,7 @@ Make = Callable[[Path], Digests | None]
 
 
 def read_marker(entry: Path) -> dict[str, Any] | None:
-    """Return the list of a cached result's files (`entry.json`), or None if missing or damaged."""
+    """Return an entry's marker, or None if it is missing or damaged."""
     try:
         marker: dict[str, Any] = json.loads((entry / MARKER).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -46,11 +45,7 @@ def read_marker(entry: Path) -> dict[str, Any] | None:
 
 
 def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
-    """Return the first file of a cached result that is missing or has the wrong size, or None.
-
-    This check is quick, because it reads no contents. It is needed because clusters delete old
-    files from their temporary storage one file at a time.
-    """
+    """Check only the files' sizes. Clusters purge their scratch space one file at a time."""
     if marker is None:
         return Problem(entry / MARKER, "is damaged" if (entry / MARKER).exists() else MISSING)
     for name, size in marker["files"].items():
@@ -63,14 +58,11 @@ def missing_in(entry: Path, marker: dict[str, Any] | None) -> Problem | None:
 
 
 def problem_in(entry: Path) -> Problem | None:
-    """Compare the files of a cached result with their stored hashes, and return any problem."""
-    if (problem := missing_in(entry, marker := read_marker(entry))) or not marker:
-        return problem
-    return changed_in(entry, marker)
+    marker = read_marker(entry)
+    return missing_in(entry, marker) or changed_in(entry, marker or {})
 
 
 def changed_in(entry: Path, marker: dict[str, Any]) -> Problem | None:
-    """Return the first file of a cached result that does not match its stored hash, or None."""
     digests = {name: [0, sha256] for name, sha256 in marker["sha256"].items()}
     return next(problems_in(entry, digests), None)
 
@@ -81,13 +73,9 @@ def fill(
     make: Make,
     find_problem: Callable[[Path], Problem | None] = problem_in,
 ) -> bool:
-    """Create a folder of cached results unless it is intact, and return whether this call did.
+    """Make an entry unless it is intact, and return whether this call did.
 
-    `make` writes the files into a temporary folder. That folder is empty, except for what an
-    earlier attempt left in the subfolder `UNFINISHED`. Each job has its own temporary folder and
-    renames it when done, so two jobs cannot mix their files even if both got the lock. If `make`
-    has already computed the hashes of its files, it may return them, so that the files are not read
-    again.
+    `make` writes into the draft. It may return its files' digests, which spares reading them again.
     """
     if not find_problem(entry):
         return False
@@ -103,7 +91,7 @@ def fill(
             # `_discard` renames before it deletes, so no job can inherit a half-deleted folder.
             with suppress(FileNotFoundError):
                 _discard(draft / UNFINISHED, entry)
-            _write_marker(draft, about, digests or _digests_in(draft))
+            _write_marker(draft, about, digests)
             return _publish(draft, entry, find_problem)
         finally:
             if (draft / UNFINISHED).exists():
@@ -111,28 +99,25 @@ def fill(
             shutil.rmtree(draft, ignore_errors=True)
 
 
-def _digests_in(folder: Path) -> Digests:
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != CLAIM)
-    return digests_of(folder, (path.relative_to(folder).as_posix() for path in files))
-
-
-def _write_marker(draft: Path, about: dict[str, Any], digests: Digests) -> None:
+def _write_marker(draft: Path, about: dict[str, Any], digests: Digests | None) -> None:
+    if not digests:
+        files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != CLAIM)
+        digests = digests_of(draft, (path.relative_to(draft).as_posix() for path in files))
     sizes, sha256 = ({name: pair[part] for name, pair in digests.items()} for part in (0, 1))
     write_json(draft / MARKER, {"format": ENTRY_FORMAT, **about, "files": sizes, "sha256": sha256})
 
 
 def _publish(draft: Path, entry: Path, find_problem: Callable[[Path], Problem | None]) -> bool:
-    """Move a job's finished temporary folder to its final path in the cache.
-
-    Return False if another job finished the same result first.
-    """
+    """Rename a draft to its entry, or return False if another job finished first."""
     try:
         (draft / CLAIM).unlink()
     except FileNotFoundError:  # Another job discarded this draft, so it lacks its earlier files.
         if find_problem(entry):
             raise UserError(f"Another job took over {entry}. Run the same command again.") from None
         return False
-    _share(draft)
+    group = draft.parent.stat().st_gid
+    for path in (draft, *draft.rglob("*")):
+        keep_to_group(path, group, 0o070 if path.is_dir() else 0o060)
     try:
         draft.rename(entry)  # This fails if the entry already exists.
     except OSError:
@@ -152,11 +137,7 @@ def _draft_name(entry: Path, owner: str) -> Path:
 
 
 def _take_over_abandoned(entry: Path, draft: Path) -> None:
-    """Clean up after stopped jobs that tried to compute the same cached result.
-
-    First move the unfinished work from their temporary folders into `draft`, the temporary folder
-    of the current job. Then delete their folders.
-    """
+    """Inherit the unfinished work of stopped jobs, and delete their drafts."""
     for other in entry.parent.glob(f".{entry.name}.*.partial"):
         with suppress(OSError):  # The draft's owner or a third job may have moved it already.
             if other != draft and _is_abandoned(other):
@@ -177,19 +158,8 @@ def _discard(folder: Path, entry: Path) -> None:
     shutil.rmtree(folder.rename(_draft_name(entry, _this_process())), ignore_errors=True)
 
 
-def _share(folder: Path) -> None:
-    """Let the Unix group that owns the cache read and write a folder and everything in it."""
-    group = folder.parent.stat().st_gid
-    for path in (folder, *folder.rglob("*")):
-        keep_to_group(path, group, 0o070 if path.is_dir() else 0o060)
-
-
 def close_to_others(cache: Path, stages: Iterable[str]) -> None:
-    """Make the cached results inaccessible to users outside the Unix group that owns the cache.
-
-    The cache has one subfolder for each kind of job, named in `stages`. Only the subfolders that
-    the current user owns are changed.
-    """
+    """Restrict this user's folders of these stages to the Unix group that owns the cache."""
     for folder in (cache / stage for stage in stages):
         with suppress(OSError):
             if folder.stat().st_uid == os.getuid():
@@ -198,7 +168,7 @@ def close_to_others(cache: Path, stages: Iterable[str]) -> None:
 
 @contextmanager
 def _for_the_group(entry: Path) -> Iterator[None]:
-    """Create the parent folder of a cached result, and limit new files to their owner and group."""
+    """Create an entry's parent folder, and restrict new files to their owner and group."""
     previous = os.umask(0o007)
     try:
         entry.parent.mkdir(parents=True, exist_ok=True)
@@ -209,7 +179,7 @@ def _for_the_group(entry: Path) -> Iterator[None]:
 
 
 def entries(cache: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Yield each folder of results in the cache that has a readable `entry.json`, and that JSON."""
+    """Yield each entry that has a readable marker, and that marker."""
     for marker in sorted(cache.glob(f"*/[!.]*/{MARKER}")):
         if about := read_marker(marker.parent):
             yield marker.parent, about

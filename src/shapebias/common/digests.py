@@ -1,4 +1,4 @@
-"""This module records the size and SHA-256 of output files, and later checks them for damage."""
+"""The sizes and hashes of output files, by which damage is found."""
 
 import os
 import sys
@@ -9,14 +9,11 @@ from typing import NamedTuple
 
 from shapebias.common.hashing import file_digest
 
-# This maps each file's relative path to its size in bytes and its SHA-256.
-Digests = Mapping[str, Sequence[int | str]]
+Digests = Mapping[str, Sequence[int | str]]  # Each relative path has a size and a SHA-256.
 MISSING = "is missing"
 
 
 class Problem(NamedTuple):
-    """A `Problem` holds the path of a missing or damaged file, and says what is wrong with it."""
-
     path: Path
     what: str
 
@@ -25,15 +22,14 @@ class Problem(NamedTuple):
 
 
 def digests_of(folder: Path, names: Iterable[str]) -> Digests:
-    """Return the size and SHA-256 of each named file in a folder."""
     return {name: [(folder / name).stat().st_size, file_digest(folder / name)] for name in names}
 
 
 def problems_in(folder: Path, digests: Digests) -> Iterator[Problem]:
-    """Yield a problem for each file that is missing or differs from its recorded size or hash."""
     for name, (size, sha256) in digests.items():
+        path = folder / name
         try:
-            file = (path := folder / name).stat()
+            file = path.stat()
         except FileNotFoundError:
             yield Problem(path, MISSING)
             continue
@@ -45,11 +41,10 @@ def problems_in(folder: Path, digests: Digests) -> Iterator[Problem]:
 
 @lru_cache(4096)
 def _digest(path: Path, *_version: int) -> str:
-    """Return a file's SHA-256. The hash is remembered until the file is changed or replaced."""
+    """Hash a file only once, until it is changed or replaced."""
     return file_digest(path)
 
 
 @cache
 def warn_once(problem: Problem, consequence: str) -> None:
-    """Print a warning about a missing or damaged file, at most once in each process."""
     print(f"warning: {problem}. {consequence}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""This module defines errors that are shown without a traceback, and helps to word messages."""
+"""Errors that are shown without a traceback, and parts of their messages."""
 
 import difflib
 import sys
@@ -20,20 +20,16 @@ class RestartNeeded(Exception):
 
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
-    """Turn a `UserError` or `OSError` into a short message and the exit status 1."""
+    """End with a message and the status 1. A full disk or a missing permission is no bug."""
     try:
         yield
-    # A full disk or a missing permission is not a bug, so it needs no traceback.
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(1) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence that suggests the valid choice closest to a mistyped word.
-
-    If no choice is close, the sentence lists the valid choices.
-    """
+    """Return a sentence with the choice nearest to a mistyped word, or else with all choices."""
     known = sorted(choices)
     # With many choices, even a poor guess helps more than the full list.
     cutoff = 0.6 if len(known) <= 20 else 0
@@ -43,13 +39,12 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Return the first line of an exception's message, shortened so that it can be quoted."""
     lines = str(error).strip().splitlines()
     return lines[0][:200] if lines else type(error).__name__
 
 
 def describe_failure(error: Exception) -> str:
-    """Return a one-line description of a job's exception, which `shapebias status` shows."""
+    """Return the line that `shapebias status` shows for a job's exception."""
     if isinstance(error, UserError | Interrupted):
         return " ".join(str(error).splitlines())
     line = f"{type(error).__name__}: {first_line(error)}"
@@ -59,7 +54,6 @@ def describe_failure(error: Exception) -> str:
 
 
 def first_few(names: Iterable[str], most: int = 3) -> str:
-    """Return the first few names in sorted order, followed by a count of the others."""
     listed = sorted(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest

@@ -1,4 +1,4 @@
-"""This module downloads files, resumes after a dropped connection, and explains failures."""
+"""Downloads that resume after a dropped connection, and explain their failures."""
 
 import errno
 import logging
@@ -15,9 +15,8 @@ from shapebias.common.hashing import file_digest
 
 T = TypeVar("T")
 STALL_SECONDS = 60
-# A download is given up after this many tries in a row that bring no new byte.
-MAX_STALLED_TRIES = 8
-FIRST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # These pauses between tries are in seconds.
+MAX_STALLED_TRIES = 8  # in a row, without a new byte
+FIRST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # in seconds
 CHUNK = 2**16
 CONNECTION_ERRORS = (requests.ConnectionError, requests.exceptions.ChunkedEncodingError)
 
@@ -33,13 +32,12 @@ def bytes_in(folder: Path) -> int:
 
 
 def status_of(error: BaseException) -> int:
-    """Return the HTTP status code that caused an exception, or 0 if there is none."""
+    """Return the HTTP status behind an exception, or 0."""
     response = getattr(error, "response", None)
     return response.status_code if isinstance(response, requests.Response) else 0
 
 
 def cause_of(error: BaseException) -> str:
-    """Return a short phrase that tells the user why a download failed."""
     if status := status_of(error):
         names = {known.value: known.phrase for known in HTTPStatus}
         return f"the server answered {status} {names.get(status, '')}".strip()
@@ -55,7 +53,6 @@ def cause_of(error: BaseException) -> str:
 
 
 def _is_transient(error: BaseException) -> bool:
-    """Return whether a download error may go away, so that another try is worthwhile."""
     status = status_of(error)
     is_network = isinstance(error, (*CONNECTION_ERRORS, requests.Timeout))
     is_permanent = isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE" in str(error)
@@ -63,11 +60,7 @@ def _is_transient(error: BaseException) -> bool:
 
 
 def with_retries(attempt: Callable[[], T], folder: Path) -> T:
-    """Call a download function, and retry it with growing pauses after temporary errors.
-
-    Retries go on for as long as the files in `folder` grow. They stop after several consecutive
-    tries that download nothing new.
-    """
+    """Retry a download after transient errors, for as long as the files in `folder` grow."""
     largest, failures = bytes_in(folder), 0
 
     def pause(state: tenacity.RetryCallState) -> float:
@@ -90,9 +83,10 @@ def with_retries(attempt: Callable[[], T], folder: Path) -> T:
 
 
 def fetch_url(url: str, sha256: str | None, folder: Path) -> Path:
-    """Download a URL into `folder`, resuming a partial file there, and return the file's path."""
+    """Download a file into `folder`, resuming any part of it that is there."""
     folder.mkdir(exist_ok=True)
-    (path := folder / url.rpartition("/")[2]).touch()
+    path = folder / url.rpartition("/")[2]
+    path.touch()
 
     def fetch_remainder() -> None:
         headers = {"Range": f"bytes={path.stat().st_size}-", "Accept-Encoding": "identity"}

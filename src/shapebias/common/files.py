@@ -1,4 +1,4 @@
-"""This module writes files so that a crash or a full disk never leaves a half-written one."""
+"""Writing files so that a crash or a full disk never leaves half of one."""
 
 import json
 import logging
@@ -23,11 +23,9 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def atomic(path: Path, keep_old_as: Path | None = None, public: bool = False) -> Iterator[Path]:
-    """Yield a temporary path, and rename it to `path` if the `with` block ends without an error.
+    """Yield a temporary path, and rename it to `path` if the block succeeds.
 
-    Most output files show users' images or derive from them. So unless `public` is set, users
-    outside the folder's Unix group cannot access the file. A file already at `path` is moved to
-    `keep_old_as`, if that is given.
+    Most files derive from users' images, so only a `public` one is open beyond the folder's group.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -48,10 +46,7 @@ def atomic(path: Path, keep_old_as: Path | None = None, public: bool = False) ->
 
 
 def keep_to_group(path: Path, group: int, shared: int = 0) -> None:
-    """Restrict a file or folder to its owner and one Unix group.
-
-    The group also gains the permission bits in `shared`.
-    """
+    """Restrict a path to its owner and one Unix group, which gains the permissions `shared`."""
     status = path.stat()
     mode = stat.S_IMODE(status.st_mode) & ~0o007 | shared
     if status.st_gid != group:
@@ -66,7 +61,7 @@ def keep_to_group(path: Path, group: int, shared: int = 0) -> None:
 
 @contextmanager
 def recording_writes() -> Iterator[list[Path]]:
-    """Yield a list that collects the paths of all files that `atomic` writes in a `with` block."""
+    """Yield a list that collects the paths that `atomic` writes in the block."""
     token = WRITTEN.set([])
     try:
         yield WRITTEN.get()
@@ -75,20 +70,16 @@ def recording_writes() -> Iterator[list[Path]]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Delete the temporary files that killed processes left in a folder.
-
-    The caller must hold the folder's lock, or it could delete a file that is being written.
-    """
+    """Delete the temporary files of killed processes. The caller must hold the folder's lock."""
     for path in folder.glob(".*.partial"):
         path.unlink()
 
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    """Wait for a file lock, and hold it until the `with` block ends.
+    """Hold a file lock, which must serve only to avoid duplicate work.
 
-    Use the lock only to avoid duplicate work. On a file system without `flock`, two machines may
-    hold the lock at once, or the lock may remain after its process has ended.
+    Without `flock`, two machines may hold it at once, or it may outlive its process.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     lock, timeout = FileLock(path, mode=0o660), 0
@@ -120,7 +111,6 @@ def write_json(path: Path, value: object, indent: int | None = 2) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """Return the content of a JSON file, or raise a `UserError` if the file is damaged."""
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -128,7 +118,6 @@ def read_json(path: Path) -> Any:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    """Raise a `UserError` if a stored file has a format version that this program cannot read."""
     if str(found) != str(known):
         raise UserError(
             f"{path} has format {found}, and this shapebias reads format {known}. "

@@ -1,4 +1,4 @@
-"""This module sorts items into groups that share a key."""
+"""Groups of items that share a key, in the order of the items."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar
@@ -8,7 +8,6 @@ K = TypeVar("K")
 
 
 def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """Group the items by a key function. Groups and their items keep the order of `items`."""
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -1,7 +1,4 @@
-"""This module derives hashes and random seeds from names and values.
-
-A derived seed depends neither on the order of the work nor on a global random generator.
-"""
+"""Hashes and seeds from names and values, which depend on no order of work and no generator."""
 
 import hashlib
 import json
@@ -14,20 +11,15 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 
 def digest(*parts: object) -> str:
-    """Return the SHA-256 of the arguments, encoded as JSON in a fixed format."""
     return hashlib.sha256(_CANONICAL.encode(parts).encode()).hexdigest()
 
 
 def derive_seed(*parts: object) -> int:
-    """Return a 60-bit random seed that depends only on the arguments."""
     return int(digest(*parts)[:15], 16)
 
 
 def seeds_under(*parts: object) -> Callable[[str], int]:
-    """Return a function that derives a random seed from `parts` and one further name.
-
-    It equals `lambda name: derive_seed(*parts, name)`, but is faster for many names.
-    """
+    """Return a faster form of `lambda name: derive_seed(*parts, name)`."""
     start, quoted = _CANONICAL.encode([*parts, 0]).removesuffix("0]"), encode_basestring_ascii
 
     def seed(name: str) -> int:

@@ -1,7 +1,4 @@
-"""This module imports OpenCV and turns its thread pool off.
-
-Callers run their own threads, whose number matches the cores that the job was given.
-"""
+"""OpenCV without its thread pool, since callers run a thread for each core of their job."""
 
 import cv2
 

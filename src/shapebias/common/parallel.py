@@ -1,7 +1,4 @@
-"""This module runs work on a thread pool.
-
-Threads give a speed-up because Pillow and PyTorch release Python's global interpreter lock.
-"""
+"""Work on a pool of threads, which pays because Pillow and PyTorch release the GIL."""
 
 import atexit
 import gc
@@ -22,20 +19,12 @@ def usable_cores() -> int:
 
 
 def thread_count() -> int:
-    """Return the number of threads that this job should use.
-
-    Snakemake puts the job's allocated cores in OMP_NUM_THREADS. If that is not set, the count is
-    the number of usable cores, up to 8.
-    """
+    """Return the cores that Snakemake gave this job, or else the usable ones, up to 8."""
     return int(os.environ.get("OMP_NUM_THREADS") or min(usable_cores(), 8))
 
 
 def let_waiting_threads_sleep() -> None:
-    """Make PyTorch's idle OpenMP threads sleep, instead of using the CPU while they wait.
-
-    Call this before torch is imported. Busy waiting is slow on a loaded machine, as docs/speed.md
-    shows.
-    """
+    """Before torch is imported, turn off OpenMP's busy waiting, which slows a loaded machine."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
@@ -48,10 +37,7 @@ def collect_garbage_rarely() -> None:
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], prepare: Callable[[], None] | None = None
 ) -> Iterator[R]:
-    """Apply a function to the items on a thread pool, and yield the results in order.
-
-    Only a few results are held in memory at a time. Each worker thread first calls `prepare`.
-    """
+    """Map on threads that first call `prepare`, and hold only a few results in memory."""
     threads = thread_count()
     pool = ThreadPoolExecutor(threads, initializer=prepare)
     pending: deque[Future[R]] = deque()
@@ -70,16 +56,3 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
-
-
-def one_ahead(items: Iterable[T]) -> Iterator[T]:
-    """Yield the items unchanged, but always produce the next item before yielding the current one.
-
-    A GPU can then compute the next item while the caller uses the current one.
-    """
-    held: deque[T] = deque()
-    for item in items:
-        held.append(item)
-        if len(held) > 1:
-            yield held.popleft()
-    yield from held

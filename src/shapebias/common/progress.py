@@ -1,4 +1,4 @@
-"""This module shows progress bars. Outside a terminal they redraw rarely, to keep logs short."""
+"""Progress bars, which redraw rarely outside a terminal, to keep logs short."""
 
 import os
 import sys
@@ -16,7 +16,6 @@ def is_quiet() -> bool:
 
 
 def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
-    """Iterate over the items while showing a progress bar with the label `what`."""
     if is_quiet():
         return iter(items)
     seconds = 1 if sys.stderr.isatty() else 20

@@ -1,1 +1,1 @@
-"""These modules stylize images with AdaIN, embed the paintings, and train a decoder."""
+"""Stylizing images with AdaIN, embedding the paintings, and training a decoder."""

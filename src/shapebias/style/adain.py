@@ -1,8 +1,4 @@
-"""This module implements style transfer by adaptive instance normalisation (AdaIN).
-
-The method is that of Huang and Belongie (2017). Both style transfer networks, `vgg` and `compact`,
-build on it.
-"""
+"""Style transfer by adaptive instance normalisation, or AdaIN (Huang and Belongie, 2017)."""
 
 from abc import ABC, abstractmethod
 
@@ -22,10 +18,7 @@ def moments(features: Tensor) -> Tensor:
 
 
 def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-    """Shift each feature channel's mean and standard deviation towards those of a style image.
-
-    `alpha` sets how far they move, from 0 (not at all) to 1 (all the way).
-    """
+    """Move each channel's mean and std a share `alpha` of the way to those of a style."""
     own = moments(features)
     mean, std = own[..., None, None].unbind(1)
     new_mean, new_std = torch.lerp(own, style, alpha)[..., None, None].unbind(1)
@@ -34,10 +27,7 @@ def adain(features: Tensor, style: Tensor, alpha: float | Tensor = 1.0) -> Tenso
 
 
 class Engine(nn.Module, ABC):
-    """An `Engine` is a style transfer network, made of an encoder, AdaIN and a decoder.
-
-    Its input and output are RGB images with values from 0 to 1.
-    """
+    """An encoder, AdaIN and a decoder, from RGB images in 0..1 to the same."""
 
     @abstractmethod
     def encode(self, images: Tensor) -> list[Tensor]:
@@ -45,16 +35,15 @@ class Engine(nn.Module, ABC):
 
     @abstractmethod
     def decode(self, features: list[Tensor]) -> Tensor:
-        """Return the RGB images that the decoder makes from the encoder's feature maps."""
+        """Return the images for these feature maps."""
 
     @torch.inference_mode()
     def embed(self, paintings: Tensor) -> Tensor:
-        """Return each painting's style embedding: its features' means and standard deviations."""
+        """Return each painting's style: the means and stds of its features."""
         return torch.cat([moments(level) for level in self.encode(paintings)], dim=2)
 
     @torch.inference_mode()
     def stylize(self, images: Tensor, styles: Tensor, alpha: float | Tensor = 1.0) -> Tensor:
-        """Stylize each image with its style embedding in `styles`, at the strength `alpha`."""
         levels = self.encode(images)
         parts = styles.split([level.shape[1] for level in levels], dim=2)
         moved = [adain(level, part, alpha) for level, part in zip(levels, parts, strict=True)]

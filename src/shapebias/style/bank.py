@@ -1,8 +1,4 @@
-"""This module computes and stores the style bank, which holds an embedding of every painting.
-
-The embedding is the mean and standard deviation of each encoder channel, which is all that AdaIN
-needs of a painting.
-"""
+"""The style bank, which holds all that AdaIN needs of each painting: its style."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
@@ -28,21 +24,17 @@ from shapebias.style.stylizer import Stylizer
 
 BANK_FORMAT = 1
 MOMENTS = "moments.safetensors"
-# A very large painting is decoded at a reduced size, of at least this many times the size needed.
-OVERSAMPLING = 8
+OVERSAMPLING = 8  # A huge painting is decoded at no less than this many times the size needed.
 
 
 class Embedded(NamedTuple):
-    """This holds the style embeddings of some paintings, and says which files were unusable."""
-
-    # Each painting's tensor has the shape (2, channels): means, then standard deviations.
-    moments: dict[str, Tensor]
-    rejected: dict[str, str]  # This holds the reason why each unusable file was rejected.
-    digests: dict[str, str]  # This holds the SHA-256 of each file as it was read.
+    moments: dict[str, Tensor]  # Each has the shape (2, channels): means, then stds.
+    rejected: dict[str, str]  # The reason for each unusable file.
+    digests: dict[str, str]  # The SHA-256 of each file as it was read.
 
 
 def embed_paintings(tree: Tree, names: Collection[str], stylizer: Stylizer) -> Embedded:
-    """Compute the style embedding of each named painting, skipping unreadable or small ones."""
+    """Embed the named paintings, except those that are unreadable or too small."""
     rejected, digests = {}, dict.fromkeys(names, UNREADABLE)
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image] | None:
@@ -71,7 +63,6 @@ def no_usable_painting(rejected: Mapping[str, str]) -> UserError:
 
 
 def write_shard(folder: Path, embedded: Embedded) -> None:
-    """Save the style embeddings of some paintings, with a JSON list of the paintings' names."""
     names = sorted(embedded.moments)
     rows = torch.stack([embedded.moments[name] for name in names]) if names else torch.empty(0)
     write_bytes(folder / MOMENTS, save({"moments": rows}))
@@ -80,10 +71,7 @@ def write_shard(folder: Path, embedded: Embedded) -> None:
 
 
 class Bank:
-    """A `Bank` looks up the style embeddings of paintings by name.
-
-    Its files are memory-mapped, so a job loads only the embeddings that it uses.
-    """
+    """Looks styles up by name. The files are memory-mapped, so a job loads only what it uses."""
 
     def __init__(self, folders: Iterable[Path]) -> None:
         self._rows: dict[str, tuple[Any, int]] = {}
@@ -99,8 +87,7 @@ class Bank:
 
     def __getitem__(self, name: str) -> Tensor:
         rows, row = self._rows[name]
-        moments: Tensor = rows[row]
-        return moments
+        return rows[row]
 
     def pool(self, held_out: bool = False) -> list[str]:
         """Return the names of the paintings used in training, or of those held out for testing."""
@@ -115,7 +102,5 @@ class Bank:
 
 
 class StyleSource(NamedTuple):
-    """This pairs a style transfer network with the embeddings of the paintings that it imitates."""
-
     stylizer: Stylizer
     bank: Bank

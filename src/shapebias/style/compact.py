@@ -1,4 +1,4 @@
-"""This module defines `compact`, a style transfer network with ResNet-18 and a small decoder."""
+"""The engine `compact`, which applies AdaIN at layer1 and layer2 of ResNet-18."""
 
 import hashlib
 from collections.abc import Mapping
@@ -21,11 +21,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Encoder(nn.Module):
-    """This encoder consists of the first layers of ResNet-18, up to layer2, with frozen weights.
-
-    Its convolutions pad by reflection, since zero padding would leave a frame around stylized
-    images.
-    """
+    """ResNet-18 up to layer2, frozen. It pads by reflection, as zeros would leave a frame."""
 
     mean: Tensor
     std: Tensor
@@ -65,10 +61,7 @@ def _conv(inputs: int, outputs: int) -> nn.Conv2d:
 
 
 class Decoder(nn.Module):
-    """This decoder turns ResNet-18's layer1 and layer2 features back into an RGB image.
-
-    Layer2 supplies the brushwork, and a narrow skip connection from layer1 keeps outlines in place.
-    """
+    """Layer2 supplies the brushwork, and a narrow connection from layer1 keeps the outlines."""
 
     scale1: Tensor
     scale2: Tensor
@@ -93,12 +86,15 @@ class Decoder(nn.Module):
 
 
 class CompactEngine(Engine):
-    """This style transfer network applies AdaIN at layer1 and layer2 of ResNet-18."""
-
-    def __init__(self, encoder: Encoder, decoder: Decoder) -> None:
+    def __init__(self, encoder_file: Path, decoder_file: Path) -> None:
         super().__init__()
-        self.encoder = encoder
-        self.decoder = decoder
+        self.encoder = load_encoder(encoder_file)
+        self.decoder, fingerprint = load_decoder(decoder_file)
+        if fingerprint != self.encoder.fingerprint:
+            raise UserError(
+                "The compact decoder was trained on other encoder weights than those given, and "
+                "would output noise. The shipped decoder needs resnet18.a1_in1k."
+            )
 
     def encode(self, images: Tensor) -> list[Tensor]:
         *_, layer1, layer2 = self.encoder(images)
@@ -109,7 +105,6 @@ class CompactEngine(Engine):
 
 
 def save_decoder(path: Path, decoder: Decoder, encoder: Encoder, how_made: str) -> None:
-    """Save a style transfer decoder, with its encoder's hash and notes on how it was trained."""
     tensors = {key: value.cpu().contiguous() for key, value in decoder.state_dict().items()}
     metadata = {"format": str(DECODER_FORMAT), "encoder": encoder.fingerprint, "how_made": how_made}
     write_bytes(path, save(tensors, metadata))
@@ -120,7 +115,7 @@ def load_encoder(path: Path) -> Encoder:
 
 
 def load_decoder(path: Path) -> tuple[Decoder, str]:
-    """Return a saved decoder, and the hash of the encoder weights that it was trained with."""
+    """Return a decoder, and the fingerprint of the encoder that it was trained with."""
     decoder = Decoder()
     load_all(decoder, read_state(path), "the compact decoder")
     if path.suffix != ".safetensors":
@@ -129,15 +124,3 @@ def load_decoder(path: Path) -> tuple[Decoder, str]:
         metadata = file.metadata() or {}
     check_format(path, metadata.get("format"), DECODER_FORMAT)
     return decoder, metadata["encoder"]
-
-
-def load_compact(encoder_file: Path, decoder_file: Path) -> CompactEngine:
-    """Load the `compact` style transfer network, checking that its decoder fits its encoder."""
-    encoder = load_encoder(encoder_file)
-    decoder, fingerprint = load_decoder(decoder_file)
-    if fingerprint != encoder.fingerprint:
-        raise UserError(
-            "The compact decoder was trained on other encoder weights than those given, and "
-            "would output noise. The shipped decoder needs resnet18.a1_in1k."
-        )
-    return CompactEngine(encoder, decoder)

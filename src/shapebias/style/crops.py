@@ -1,4 +1,4 @@
-"""This module crops images and paintings for style transfer, and picks a painting per image."""
+"""The crops of images and paintings for style transfer, and the choice of paintings."""
 
 import posixpath
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from shapebias.data.transforms.framing import Framing
 from shapebias.spec.constants import USUAL_CROP
 
 PAPER_SIZE = 224
-PAPER_SHORTER_SIDE = 256
 
 
 def crop_content(data: bytes, size: int) -> Image.Image:
@@ -21,10 +20,7 @@ def crop_content(data: bytes, size: int) -> Image.Image:
 
 
 def crop_painting(image: Image.Image, size: int) -> Image.Image:
-    """Crop a painting's largest centre square, and resize it to `size`.
-
-    A painting too small to show its brushwork is rejected with `UnreadableImage`.
-    """
+    """Return the largest centre square at `size`, unless it is too small to show brushwork."""
     side, min_side = min(image.size), min(size, PAPER_SIZE)
     if side < min_side:
         raise UnreadableImage(f"{image.width} x {image.height} is under {min_side} px on a side")
@@ -34,26 +30,17 @@ def crop_painting(image: Image.Image, size: int) -> Image.Image:
 
 
 def is_held_out(painting: str) -> bool:
-    """Return whether a painting is among the tenth that is reserved for tests on unseen styles.
-
-    The choice depends only on the painting's file name.
-    """
+    """Return whether a painting is in the tenth that is kept for tests on unseen styles."""
     return derive_seed("held out", posixpath.basename(painting)) % 10 == 0
 
 
 def choose_painting(image_id: str, paintings: Sequence[str], seed: int) -> str:
-    """Pick a random painting from a sorted list, to stylize one image.
-
-    The choice is uniform, and is seeded by `seed` and the image id.
-    """
+    """Draw an image's painting from a sorted list."""
     return paintings[derive_seed(seed, "painting", image_id) % len(paintings)]
 
 
 class Crops(Shards):
-    """This reads original images, and crops and compresses them in the same way as stylized ones.
-
-    The two kinds of image then differ only in their style.
-    """
+    """Originals, cropped and compressed as stylized images are, so that only the style differs."""
 
     def __init__(self, samples: Shards, size: int) -> None:
         self.samples, self.size = samples, size

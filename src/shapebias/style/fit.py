@@ -1,6 +1,7 @@
-"""This module trains the decoder of the `compact` style transfer network, with a frozen encoder."""
+"""Training the decoder of `compact`, with a frozen encoder."""
 
 import copy
+import math
 import random
 import time
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, pixel_unshuffle
 
+from shapebias.common.errors import UserError
 from shapebias.common.hardware.devices import channels_last
 from shapebias.data.transforms.tensors import stack, to_unit
 from shapebias.style.adain import adain, moments
@@ -22,15 +24,12 @@ LEVEL_WEIGHTS = (4, 2, 2, 2)
 
 @dataclass(frozen=True)
 class Recipe:
-    """A `Recipe` holds the hyperparameters for training the style transfer decoder."""
-
     steps: int = 20_000
     batch_size: int = 8
     crop: int = 96
     learning_rate: float = 1e-3
     style_weight: float = 2.0
-    # This weights layer1 in the content loss. Higher values keep more of the original texture.
-    layer1_weight: float = 0.3
+    layer1_weight: float = 0.3  # A higher one keeps more of the original texture.
     smoothness: float = 2.0
     mesh_weight: float = 300.0  # This weights the penalty on grid artefacts.
     style_views: int = 4_000  # This many random crops of paintings are embedded as styles.
@@ -39,25 +38,12 @@ class Recipe:
     seed: int = 0
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """This holds the best decoder of a training run, with its step and validation loss."""
-
-    decoder: Decoder
-    step: int
-    validation_loss: float
-
-
 class DecoderLoss:
-    """This computes the decoder's content and style losses, and penalties on artefacts.
-
-    Each feature channel is first divided by its typical size on a reference batch.
-    """
+    """The content and style losses, and penalties on artefacts."""
 
     def __init__(self, encoder: Encoder, reference: Tensor, recipe: Recipe) -> None:
         self.encoder, self.recipe = encoder, recipe
-        # ResNet's channels differ a hundredfold in size, so a few would otherwise dominate the
-        # loss.
+        # ResNet's channels differ a hundredfold in size, so a few would dominate the loss.
         self.scales = [
             (level.std(dim=(0, 2, 3)) + 0.2 * level.std())[:, None, None]
             for level in encoder(reference)
@@ -89,10 +75,7 @@ class DecoderLoss:
 
 
 def _grid_artefacts(images: Tensor) -> Tensor:
-    """Measure the grid artefacts in decoded images: fine detail that repeats every 8 pixels.
-
-    Such a pattern is the easiest way for a style transfer decoder to fake texture.
-    """
+    """Measure detail that repeats every 8 pixels, a decoder's easiest way to fake texture."""
     # On a GPU, older PyTorch computes this pooling's gradient wrongly for channels-last input.
     images = images.contiguous()
     detail = images - avg_pool2d(images, 5, stride=1, padding=2, count_include_pad=False)
@@ -100,10 +83,7 @@ def _grid_artefacts(images: Tensor) -> Tensor:
 
 
 def _random_crop(image: Image.Image, size: int, min_side: float, rng: random.Random) -> Image.Image:
-    """Return a random square crop, resized to `size` and flipped half of the time.
-
-    The crop's side is at least `min_side` times the image's shorter side.
-    """
+    """Crop a square of at least `min_side` times the shorter side, and flip half of them."""
     side = min(image.size) * rng.uniform(min_side, 1)
     left, top = rng.uniform(0, image.width - side), rng.uniform(0, image.height - side)
     box = (left, top, min(left + side, image.width), min(top + side, image.height))
@@ -112,10 +92,6 @@ def _random_crop(image: Image.Image, size: int, min_side: float, rng: random.Ran
 
 
 def _new_decoder(loss_of: DecoderLoss) -> Decoder:
-    """Return a randomly initialised style transfer decoder.
-
-    The decoder also stores the typical size of each feature channel, as measured by the loss.
-    """
     decoder = Decoder()
     convolutions = [m for m in decoder.modules() if isinstance(m, nn.Conv2d)]
     with torch.no_grad():
@@ -137,8 +113,8 @@ def fit_decoder(
     paintings: Sequence[Image.Image],
     recipe: Recipe,
     device: torch.device,
-) -> Fitted:
-    """Train a style transfer decoder, and return the checkpoint with the lowest validation loss."""
+) -> tuple[Decoder, int, float]:
+    """Return the decoder with the lowest validation loss, its step, and that loss."""
     torch.manual_seed(recipe.seed)
     rng = random.Random(recipe.seed)
     batch = recipe.batch_size
@@ -167,7 +143,7 @@ def fit_decoder(
         optimizer, lambda step: min((step + 1) / 200, 1 - step / recipe.steps)
     )
     full = torch.ones(batch, 1, 1, device=device)
-    best, started = Fitted(decoder, 0, float("inf")), time.monotonic()
+    best, best_step, lowest, started = decoder, 0, math.inf, time.monotonic()
     for step in range(1, recipe.steps + 1):
         content = views(train, batch, recipe.crop, 0.35)
         alpha = full.clone()
@@ -186,6 +162,8 @@ def fit_decoder(
             minutes = (time.monotonic() - started) / 60
             line = f"step {step}/{recipe.steps}: validation loss {score:.4f}, {minutes:.1f} min"
             print(line, flush=True)
-            if score < best.validation_loss:
-                best = Fitted(copy.deepcopy(decoder), step, score)
-    return best
+            if score < lowest:
+                best, best_step, lowest = copy.deepcopy(decoder), step, score
+    if not best_step:
+        raise UserError("Decoder training diverged: no validation loss was finite.")
+    return best, best_step, lowest

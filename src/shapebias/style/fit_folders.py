@@ -1,7 +1,4 @@
-"""This module trains the style transfer decoder on folders of images and paintings.
-
-Test images and held-out paintings are never used for that training.
-"""
+"""Training a decoder on folders, without their test images and held-out paintings."""
 
 import contextlib
 import json
@@ -25,24 +22,22 @@ from shapebias.data.sets.safe_split import Split, safe_split
 from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.specs import SplitSpec
 from shapebias.style.compact import Encoder, save_decoder
-from shapebias.style.crops import PAPER_SHORTER_SIDE, is_held_out
+from shapebias.style.crops import is_held_out
 from shapebias.style.fit import Recipe, fit_decoder
+
+SHORTER_SIDE = 256
 
 
 def _load(files: Iterable[tuple[str, ReadFile]]) -> Iterator[tuple[str, Image.Image]]:
-    """Yield each readable image's name, and a resized copy."""
     for name, read in files:
         with contextlib.suppress(UnreadableImage):
-            yield name, ImageOps.cover(decode(read()), (PAPER_SHORTER_SIDE, PAPER_SHORTER_SIDE))
+            yield name, ImageOps.cover(decode(read()), (SHORTER_SIDE, SHORTER_SIDE))
 
 
 def load_content_images(
     root: Path, seed: int, mode: str
 ) -> tuple[list[Image.Image], list[Image.Image]]:
-    """Return a dataset's training and validation images, for training the style transfer decoder.
-
-    The images are split in the same way as when classifiers are trained with this seed.
-    """
+    """Return the training and validation images, split as a study with this seed would."""
     files = read_set(open_tree(root), ImageKeys())
     files.found.keep_copies_together(mode)
     spec = SplitSpec(seed=seed, mode="grouped" if mode == "auto" else mode, group_pattern=None)
@@ -54,13 +49,6 @@ def load_content_images(
     return train, val
 
 
-def load_paintings(root: Path) -> list[Image.Image]:
-    """Return the readable paintings in a folder, except those that are held out for testing."""
-    tree = open_tree(root)
-    names = [name for name in paintings_in(tree) if not is_held_out(name)]
-    return [image for _, image in _load(tree.read(names))]
-
-
 def train_decoder(
     output: Path,
     datasets: Sequence[Path],
@@ -70,8 +58,9 @@ def train_decoder(
     recipe: Recipe,
     device: torch.device,
 ) -> None:
-    """Train the decoder of the `compact` style transfer network, and save it with its settings."""
-    paintings = load_paintings(styles)
+    tree = open_tree(styles)
+    names = [name for name in paintings_in(tree) if not is_held_out(name)]
+    paintings = [image for _, image in _load(tree.read(names))]
     if not paintings:
         raise UserError(f"{styles} has no readable painting besides the held-out tenth.")
     loaded = [load_content_images(root, recipe.seed, split) for root in datasets]
@@ -80,18 +69,16 @@ def train_decoder(
     print(f"{len(train)} training images, {len(val)} validation images, {len(paintings)} paintings")
     output.parent.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
-    fitted = fit_decoder(encoder, train, val, paintings, recipe, device)
-    if not fitted.step:
-        raise UserError("Decoder training diverged: no validation loss was finite.")
+    decoder, step, loss = fit_decoder(encoder, train, val, paintings, recipe, device)
     how_made = asdict(recipe) | {
         "datasets": [root.name for root in datasets],
         "train_photos": len(train),
         "val_photos": len(val),
         "paintings": len(paintings),
-        "chosen_step": fitted.step,
-        "validation_loss": fitted.validation_loss,
+        "chosen_step": step,
+        "validation_loss": loss,
         "minutes": round((time.monotonic() - started) / 60, 1),
         "device": describe_device(device),
     }
-    save_decoder(output, fitted.decoder, encoder, json.dumps(how_made))
-    print(f"Wrote the decoder of step {fitted.step} to {output}")
+    save_decoder(output, decoder, encoder, json.dumps(how_made))
+    print(f"Wrote the decoder of step {step} to {output}")

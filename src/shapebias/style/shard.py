@@ -1,4 +1,4 @@
-"""This module stylizes a cached dataset in parts, and writes each part to one file of images."""
+"""Stylizing one shard of a pack."""
 
 from pathlib import Path
 
@@ -21,10 +21,7 @@ PAIRS = "paintings.json"
 def stylize_shard(
     spec: StylizedSpec, shard: tuple[int, int], packed: Path, source: StyleSource, folder: Path
 ) -> None:
-    """Stylize one part of a dataset, and save the images and which painting was used for each.
-
-    `shard` holds the number of this part and the total number of parts.
-    """
+    """Save the images and their paintings' names. `shard` is a number and the count of shards."""
     number, count = shard
     stylizer, bank = source
     ids = [sample.id for sample in read_index(packed).samples][number::count]

@@ -1,4 +1,4 @@
-"""This module stylizes a folder or archive of images into a new folder of the same structure."""
+"""Stylizing a folder or archive into a new folder of the same structure."""
 
 import os
 import posixpath
@@ -28,7 +28,6 @@ MAX_PIXELS, MIN_SIDE = 2_000_000, 32
 
 
 def check_apart(destination: Path, *inputs: Path) -> None:
-    """Raise a `UserError` if the output folder contains an input folder, or lies inside one."""
     for folder in inputs:
         there, here = destination.resolve(), folder.resolve()
         if there.is_relative_to(here) or here.is_relative_to(there):
@@ -39,7 +38,6 @@ def check_apart(destination: Path, *inputs: Path) -> None:
 
 
 def check_new(targets: Iterable[Path]) -> None:
-    """Raise a `UserError` if any of the output files already exists."""
     if present := [str(path) for path in targets if os.path.lexists(path)]:
         raise UserError(
             f"Nothing was written, as it would replace {first_few(present)}. Choose another "
@@ -48,11 +46,7 @@ def check_new(targets: Iterable[Path]) -> None:
 
 
 def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
-    """Map each input file name to an output name, by replacing its extension with the new one.
-
-    If two outputs would get the same name, the old extension stays too: `a.jpg` and `a.png` become
-    `a.jpg.png` and `a.png.png`.
-    """
+    """Give each file the format's extension. Clashing names keep the old too: `a.jpg.png`."""
     stems = {name: posixpath.splitext(name)[0] if is_image(name) else name for name in names}
     uses = Counter(stem.casefold() for stem in stems.values())
     targets = {
@@ -68,10 +62,7 @@ def target_names(names: Sequence[str], file_format: str) -> dict[str, str]:
 def choose_styles(
     images: Sequence[str], paintings: Tree, stylizer: Stylizer, seed: int
 ) -> tuple[dict[str, Tensor], dict[str, str]]:
-    """Pick a random painting per image. Return the style embeddings and the unusable paintings.
-
-    Only the paintings that are picked get embedded. If one is unusable, another is picked instead.
-    """
+    """Draw a usable painting for each image. Return the styles, and the unusable paintings."""
     waiting = dict(zip(images, without_wrapper(images), strict=True))
     listed = paintings_in(paintings)
     styles: dict[str, Tensor] = {}
@@ -103,10 +94,7 @@ def stylize_tree(
     file_format: str,
     keep_size: bool = False,
 ) -> dict[str, str]:
-    """Stylize each image and write it to its output path.
-
-    Return the images that could not be read, each with the reason.
-    """
+    """Write each stylized image to its target, and return why the others could not be read."""
     rejected, sizes = {}, {}
 
     def load(file: tuple[str, ReadFile]) -> tuple[str, Image.Image, Tensor] | None:

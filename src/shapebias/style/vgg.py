@@ -1,7 +1,6 @@
-"""This module defines `vgg`, the original AdaIN style transfer network, which is built on VGG-19.
+"""The engine `vgg`, the original AdaIN network, which applies AdaIN at relu4_1 of VGG-19.
 
-The paper that this project reproduces uses it. Its layers are numbered as in the published weight
-files, so that those load unchanged.
+Its layers are numbered as in the published weight files, so that those load unchanged.
 """
 
 from pathlib import Path
@@ -53,11 +52,10 @@ def load_decoder(path: Path) -> nn.Sequential:
 
 
 class UpsampledConvolution(nn.Module):
-    """This layer does 2x upsampling, reflection padding and a 3x3 convolution in one operation.
+    """2x upsampling, reflection padding and a 3x3 convolution, in 4/9 of the multiplications.
 
-    It needs only 4/9 of the multiplications. Upsampling repeats each pixel, so weights that
-    multiply the same pixel can be added beforehand. Padding the upsampled image by reflection is
-    the same as repeating the edge of the small image.
+    Upsampling repeats each pixel, so weights that meet the same pixel are added beforehand.
+    Reflecting the upsampled image is the same as repeating the edge of the small one.
     """
 
     def __init__(self, convolution: nn.Conv2d) -> None:
@@ -72,7 +70,6 @@ class UpsampledConvolution(nn.Module):
 
 
 def _fold_upsampling(decoder: nn.Sequential) -> nn.Sequential:
-    """Return an equivalent, faster decoder, with each upsampling fused into its convolution."""
     layers: list[nn.Module] = []
     for layer in decoder:
         if isinstance(layer, nn.Conv2d) and len(layers) > 1 and isinstance(layers[-2], nn.Upsample):
@@ -83,8 +80,6 @@ def _fold_upsampling(decoder: nn.Sequential) -> nn.Sequential:
 
 
 class VggEngine(Engine):
-    """This style transfer network applies AdaIN at the layer relu4_1 of VGG-19."""
-
     def __init__(self, encoder_file: Path, decoder_file: Path) -> None:
         super().__init__()
         self.encoder = load_encoder(encoder_file)

@@ -1,1 +1,1 @@
-"""These modules choose a device, and check that PyTorch can use it."""
+"""Choosing a device, and checking that PyTorch can use it."""

@@ -1,13 +1,13 @@
-"""This module finds the NVIDIA driver, and recommends a PyTorch build that works with it."""
+"""The NVIDIA driver, and the build of PyTorch that works with it."""
 
 import os
 import shlex
-import shutil
-import subprocess
 import sys
 from typing import NamedTuple
 
 import torch
+
+from shapebias.common.hardware.sharing import ask_nvidia_smi
 
 # For each CUDA build, this holds the oldest supported driver, the lowest and highest compute
 # capability, and the requirement to install. The numbers are from PyTorch's release notes.
@@ -21,17 +21,13 @@ class Gpu(NamedTuple):
 
 
 def find_gpu() -> Gpu | None:
-    """Return the first GPU that `nvidia-smi` lists. This works even if PyTorch cannot use it."""
-    if not shutil.which("nvidia-smi"):
-        return None
-    query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
-    result = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=120)
-    fields = result.stdout.partition("\n")[0].rsplit(", ", 2)
-    return Gpu(*fields) if not result.returncode and len(fields) == len(Gpu._fields) else None
+    """Return the first GPU, even if PyTorch cannot use it."""
+    lines = ask_nvidia_smi("name,driver_version,compute_cap")
+    fields = lines[0].rsplit(", ", 2) if lines else []
+    return Gpu(*fields) if len(fields) == len(Gpu._fields) else None
 
 
 def describe_build() -> str:
-    """Return a sentence that states the installed PyTorch build, the GPU and its NVIDIA driver."""
     gpu, cuda = find_gpu(), torch.version.cuda
     build = f"PyTorch {torch.__version__}, built for {f'CUDA {cuda}' if cuda else 'the CPU'}"
     if not gpu:
@@ -40,7 +36,6 @@ def describe_build() -> str:
 
 
 def install_advice(gpu: Gpu | None) -> str:
-    """Return a sentence that tells the user how to get a PyTorch build for a GPU and its driver."""
     if not gpu:
         return "Ask for a node that has an NVIDIA GPU and its driver."
     driver, capability = int(gpu.driver.partition(".")[0]), float(gpu.capability)

@@ -1,4 +1,4 @@
-"""This module chooses between CPU and GPU, and reports the memory that a job may use."""
+"""The choice between CPU and GPU, and the memory that a job may use."""
 
 import contextlib
 import math
@@ -23,11 +23,9 @@ DEFAULT_JOB_MEMORY = 4e9  # This many bytes are assumed if SLURM does not state 
 
 
 def choose_device(wanted: str) -> torch.device:
-    """Return the torch device for the setting `auto`, `cpu` or `cuda`.
+    """Return the device for `auto`, `cpu` or `cuda`, and flush denormals from now on.
 
-    If a job was given a GPU that does not work, `auto` raises an error instead of falling
-    back to the CPU. Every job and command calls this function before it computes. So the function
-    also makes the CPU treat tiny (denormal) floats as zero, which is faster.
+    If a job was given a GPU that does not work, `auto` fails instead of taking the CPU.
     """
     flush_denormals()
     if wanted == "cpu":
@@ -47,10 +45,7 @@ def choose_device(wanted: str) -> torch.device:
 
 
 def expects_gpu(wanted: str) -> bool:
-    """Return whether a job will probably run on a GPU, without initialising CUDA.
-
-    A process that has initialised CUDA cannot safely fork.
-    """
+    """Guess a job's device without initialising CUDA, after which a process cannot safely fork."""
     has_gpu = _was_given_gpu() or DRIVER_FILE.exists()
     return wanted == "cuda" or (wanted == "auto" and has_gpu)
 
@@ -73,20 +68,15 @@ def _cgroup_limit(root: Path = Path("/")) -> float:
         _, controllers, group = line.split(":", 2)
         if controllers in ("", "memory"):  # These are versions 2 and 1 of Linux's interface.
             name = "memory.limit_in_bytes" if controllers else "memory.max"
-            for folder in (own := Path(group.lstrip("/")), *own.parents):
+            own, mount = Path(group.lstrip("/")), root / "sys/fs/cgroup" / controllers
+            for folder in (own, *own.parents):
                 with contextlib.suppress(OSError, ValueError):  # The value "max" means no limit.
-                    limits.append(
-                        int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
-                    )
+                    limits.append(int((mount / folder / name).read_text()))
     return min(limits)
 
 
 def _from_slurm(name: str) -> str:
-    """Return the value of a SLURM environment variable, or "0" if it is not set.
-
-    Snakemake removes these variables when it runs a job, so `driver/slurm/cluster.py` keeps copies
-    with the prefix `SHAPEBIAS_`.
-    """
+    # Snakemake removes SLURM's variables, so `driver/slurm/cluster.py` keeps copies of them.
     return os.environ.get(name) or os.environ.get(f"SHAPEBIAS_{name}", "0")
 
 
@@ -118,11 +108,7 @@ def _was_given_gpu() -> bool:
 
 
 def autocast(device: torch.device, precision: str) -> torch.autocast:
-    """Return the mixed-precision context for a precision setting.
-
-    Autocast's cache of converted weights is turned off, because a CUDA graph would keep using the
-    cached weights after they have been updated.
-    """
+    # The cache is off, because a CUDA graph would keep using cached weights after an update.
     return torch.autocast(device.type, torch.bfloat16, precision == "bfloat16", cache_enabled=False)
 
 
@@ -143,10 +129,7 @@ def deterministic(device: torch.device) -> Iterator[None]:
 
 
 def uses_tf32(device: torch.device) -> bool:
-    """Return whether float32 convolutions on a device are computed in TensorFloat-32.
-
-    On Ampere and later GPUs, PyTorch by default rounds their inputs to 10 bits of mantissa.
-    """
+    """Return whether convolutions round their inputs to 10 bits, as they do from Ampere on."""
     ampere = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return ampere and torch.backends.cudnn.allow_tf32 and os.getenv("NVIDIA_TF32_OVERRIDE") != "0"
 
@@ -156,10 +139,7 @@ def describe_device(device: torch.device) -> str:
 
 
 def channels_last(module: torch.nn.Module, device: torch.device) -> None:
-    """Move a network to a device, in the channels-last memory layout that our batches have.
-
-    A network that names another layout in its attribute `memory_format` gets that one.
-    """
+    """Move a network to a device, in our batches' memory layout or its own `memory_format`."""
     layout = getattr(module, "memory_format", torch.channels_last)
     module.to(device, memory_format=layout)  # type: ignore[call-overload]
 

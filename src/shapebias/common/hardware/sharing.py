@@ -1,7 +1,4 @@
-"""This module shares a machine's GPUs among the jobs that run on it without a cluster's scheduler.
-
-A job holds a lock on its GPU's file. The system releases that lock when the job ends in any way.
-"""
+"""Sharing a machine's GPUs among jobs without a scheduler, by locks that end with their jobs."""
 
 import fcntl
 import logging
@@ -12,7 +9,6 @@ import subprocess
 import time
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
@@ -25,27 +21,27 @@ CONTIGUOUS = "SHAPEBIAS_CONTIGUOUS"
 log = logging.getLogger(__name__)
 
 
-def visible_gpus() -> list[str]:
-    """Return the GPUs that the user may use, as `CUDA_VISIBLE_DEVICES` would name them."""
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        names = (name.strip() for name in visible.split(","))
-        # CUDA ignores the first invalid name, and all that follow it.
-        valid = takewhile(lambda name: name.isdecimal() or name.startswith(("GPU-", "MIG-")), names)
-        return list(dict.fromkeys(valid))
+def ask_nvidia_smi(fields: str) -> list[str]:
+    """Return a line of CSV for each of the machine's GPUs."""
     if not shutil.which("nvidia-smi"):
         return []
-    query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     result = subprocess.run(query, capture_output=True, text=True, errors="replace", timeout=120)
-    return [] if result.returncode else [str(n) for n, _ in enumerate(result.stdout.splitlines())]
+    return [] if result.returncode else result.stdout.splitlines()
+
+
+def visible_gpus() -> list[str]:
+    """Return the user's GPUs, as `CUDA_VISIBLE_DEVICES` would name them."""
+    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+        return [str(number) for number in range(len(ask_nvidia_smi("index")))]
+    names = (name.strip() for name in os.environ["CUDA_VISIBLE_DEVICES"].split(","))
+    # CUDA ignores the first invalid name, and all that follow it.
+    valid = takewhile(lambda name: name.isdecimal() or name.startswith(("GPU-", "MIG-")), names)
+    return list(dict.fromkeys(valid))
 
 
 def offered_gpus() -> list[str]:
     return os.environ.get(OFFERED, "").split()
-
-
-def lock_folder() -> Path:
-    """Return the folder of the GPUs' locks, which all studies of one user share."""
-    return Path(platformdirs.user_cache_dir("shapebias"), "gpus")
 
 
 def claim(gpus: Sequence[str]) -> IO[bytes]:
@@ -54,15 +50,15 @@ def claim(gpus: Sequence[str]) -> IO[bytes]:
     The GPU stays claimed while the returned file is open. Call this before PyTorch uses CUDA.
     """
     # Each SLURM allocation numbers its own GPUs from 0.
-    folder = lock_folder() / f"{socket.gethostname()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
+    machine = f"{socket.gethostname()}-{os.environ.get('SLURM_JOB_ID', 'local')}"
+    folder = platformdirs.user_cache_path("shapebias") / "gpus" / machine
     folder.mkdir(parents=True, exist_ok=True)
     files = {gpu: (folder / quote(gpu, safe="")).open("ab") for gpu in gpus}
     has_waited = False
     while True:
         # The GPU that has been idle longest goes first, which spreads the load and the heat.
-        for gpu, file in sorted(
-            files.items(), key=lambda item: os.fstat(item[1].fileno()).st_mtime_ns
-        ):
+        for gpu in sorted(files, key=lambda gpu: os.fstat(files[gpu].fileno()).st_mtime_ns):
+            file = files[gpu]
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

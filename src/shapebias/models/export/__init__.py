@@ -1,1 +1,1 @@
-"""Writes a trained model into a folder that others can use without shapebias."""
+"""A trained model in a folder that others can use without shapebias."""

@@ -1,4 +1,4 @@
-"""This module exports a trained model, so that timm or torchvision can load it on its own."""
+"""An exported model's folder, which timm or torchvision can load on its own."""
 
 import json
 import math
@@ -37,10 +37,7 @@ def new_folder(destination: Path) -> Iterator[Path]:
 def write_model(
     model: TrainedModel, record: records.Record, destination: Path, **texts: object
 ) -> None:
-    """Write a model's weights, config and model card.
-
-    `texts` holds what the card says of the `training`, the test `results` and the `onnx` file.
-    """
+    """Write the weights, config and card. `texts` are the card's `training`, `results`, `onnx`."""
     config = _config(model, spec := records.fitted_spec_of(record))
     templates = Environment(
         loader=PackageLoader("shapebias.models.export", "."),
@@ -65,10 +62,7 @@ def write_model(
 
 
 def _config(model: TrainedModel, spec: FittedSpec) -> dict[str, Any]:
-    """Return the content of the exported `config.json`, in the format that timm reads.
-
-    No library can build a model of several backbones, so each of those is described on its own.
-    """
+    """Return `config.json` in timm's format. Several backbones are described one by one."""
     framing, classifier, classes = model.preprocessing.framing, model.classifier, len(model.classes)
     size = framing.size
     own = {"format": EXPORT_FORMAT, **model.preprocessing.conversion.model_dump()}

@@ -1,4 +1,4 @@
-"""Converts a trained model to ONNX with PyTorch's exporter, and checks the result."""
+"""A trained model as an ONNX file, which is checked against PyTorch."""
 
 import json
 import logging
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,26 +22,13 @@ INPUT, OUTPUT = "images", "probabilities"
 TOLERANCE = 1e-3  # No probability may differ from PyTorch's by more.
 
 
-class Check(NamedTuple):
-    """How far the ONNX file's probabilities were from PyTorch's."""
-
-    images: int
-    difference: float
-
-    def __str__(self) -> str:
-        return (
-            f"On {self.images} real images, the probabilities of {ONNX} differ from PyTorch's by "
-            f"at most {self.difference:.1g}."
-        )
-
-
 def check_libraries() -> None:
     for name in ("onnxscript", "onnxruntime"):
         optional_library(name, "onnx")
 
 
-def write_onnx(model: TrainedModel, folder: Path, images: Tensor) -> Check:
-    """Write the ONNX file and its script, and check the file on `images`, RGB floats in 0..1."""
+def write_onnx(model: TrainedModel, folder: Path, images: Tensor) -> str:
+    """Write the file and its script, and return a sentence on the check with `images`."""
     network = nn.Sequential(model, nn.Softmax(dim=1)).eval()
     try:
         with _quiet():
@@ -72,7 +58,10 @@ def write_onnx(model: TrainedModel, folder: Path, images: Tensor) -> Check:
             f"The probabilities of the ONNX file differ from PyTorch's by up to {difference:.2g}, "
             "so nothing was written. Export the model without --onnx."
         )
-    return Check(len(images), difference)
+    return (
+        f"On {len(images)} real images, the probabilities of {ONNX} differ from PyTorch's by "
+        f"at most {difference:.1g}."
+    )
 
 
 def _metadata(model: TrainedModel) -> dict[str, str]:

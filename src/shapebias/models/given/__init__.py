@@ -1,1 +1,1 @@
-"""These modules load classifiers that were trained elsewhere, which we evaluate as they are."""
+"""Classifiers that were trained elsewhere, which we evaluate as they are."""

@@ -1,4 +1,4 @@
-"""This module opens a file of weights as a torchvision or timm network."""
+"""A file of weights, opened as a torchvision or timm network."""
 
 import contextlib
 from dataclasses import replace
@@ -23,7 +23,6 @@ EMA_KEYS = ("state_dict_ema", "model_ema", "ema")
 
 
 def open_checkpoint(given: Given, device: torch.device) -> GivenModel:
-    """Open a user's checkpoint, with the architecture, classes and preprocessing that it states."""
     assert given.path
     checkpoint = read_checkpoint(given.path, (*EMA_KEYS, *MODEL_KEYS))
     if checkpoint.key in EMA_KEYS:
@@ -37,7 +36,8 @@ def _open(given: Given, checkpoint: Checkpoint, device: torch.device) -> GivenMo
     state, key, content = checkpoint
     stated = Stated(content)
     names = [given.architecture] if given.architecture else stated.architectures()
-    if not (architectures := [each for name in names for each in _variants(name)]):
+    architectures = [each for name in names for each in _variants(name)]
+    if not architectures:
         if given.architecture:
             classifier.check_name(given.architecture)
         raise UserError(
@@ -47,48 +47,41 @@ def _open(given: Given, checkpoint: Checkpoint, device: torch.device) -> GivenMo
     network = _first_that_fits(architectures, state, given.size or (stated.shape() or [None])[0])
     channels_last(network, device)
     guess = replace(library_of(network.architecture).preprocessing(), assumed=GUESSED)
-    if (first := classifier.first_convolution(network.net)[1]) and first.in_channels == 1:
+    _, first = classifier.first_convolution(network.net)
+    if first and first.in_channels == 1:
         guess = guess.in_grey()
-    average = ", which is their moving average (EMA)" * (key in EMA_KEYS)
+    average = ", which is their moving average (EMA)" if key in EMA_KEYS else ""
     return GivenModel(
         given.model,
         network.net,
         stated.applied_to(guess),
         stated.classes(len(network.head.state_dict()["weight"])),
         network.architecture,
-        [f"Weights: those under `{key}`{average}"] * bool(key),
+        [f"Weights: those under `{key}`{average}"] if key else [],
     )
 
 
 def open_published(given: Given, device: torch.device) -> GivenModel:
-    """Open a torchvision or timm model by its name, with its published weights."""
     classifier.check_name(given.model)
     return with_weights(given.model, default_weights(given.model, "MODEL"), device)
 
 
 def with_weights(architecture: str, file: Path, device: torch.device) -> GivenModel:
-    """Open a torchvision or timm network with these weights and its published preprocessing."""
-    channels_last(net := classifier.with_own_head(architecture, read_state(file)).net, device)
-    return GivenModel(
-        architecture, net, library_of(architecture).preprocessing(), None, architecture
-    )
+    """Open a network with these weights and its published preprocessing."""
+    net = classifier.with_own_head(architecture, read_state(file)).net
+    channels_last(net, device)
+    preprocessing = library_of(architecture).preprocessing()
+    return GivenModel(architecture, net, preprocessing, None, architecture)
 
 
 def _variants(name: str) -> list[str]:
     """Return the architectures that a name can mean. Both libraries have an `efficientnet_b0`."""
     found = [name] if name in Torchvision.names() else []
-    tagged = Timm.with_default_tag(name)
-    return (
-        found
-        + [n for n in (tagged, name + SAVED_TAG) if "." in n and n in library_of(n).names()][:1]
-    )
+    tagged = (Timm.with_default_tag(name), name + SAVED_TAG)
+    return found + [n for n in tagged if "." in n and n in library_of(n).names()][:1]
 
 
 def _first_that_fits(names: list[str], state: State, size: int | None) -> classifier.Classifier:
-    """Return the first of several architectures that the weights fit.
-
-    If they fit none, raise the error from trying the first architecture.
-    """
     errors = []
     for name in names:
         try:

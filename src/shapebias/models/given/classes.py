@@ -1,4 +1,4 @@
-"""This module works out which of a model's outputs belong to each class of a dataset."""
+"""Which of a model's outputs belong to each class of a dataset."""
 
 import json
 from collections import defaultdict
@@ -23,17 +23,12 @@ SORTED, LISTED = "in the sorted order of their names (assumed)", "as you listed 
 
 @dataclass(frozen=True)
 class ClassMap:
-    """This maps each class of a dataset to one or more outputs of a model."""
-
     outputs: dict[str, list[int]]  # The output indices of each class, in sorted order of class.
     count: int  # The total number of the model's outputs.
     origin: str  # A phrase that says how the mapping was found, for the user to check.
 
     def choices(self, logits: Tensor) -> Tensor:
-        """Reduce a model's logits to one logit for each of the dataset's classes.
-
-        A class with several outputs gets the logit that corresponds to their mean probability.
-        """
+        """Return a logit for each class. Several outputs of one class average their probability."""
         if all(len(outputs) == 1 for outputs in self.outputs.values()):
             return logits[:, [output for (output,) in self.outputs.values()]]
         pooled = [
@@ -44,7 +39,6 @@ class ClassMap:
 
 
 def read_class_file(path: Path) -> list[str]:
-    """Return the class names in a text file that has one on each line, skipping blank lines."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError as error:
@@ -55,11 +49,10 @@ def read_class_file(path: Path) -> list[str]:
 def map_classes(
     model: GivenModel, wanted: Sequence[str], listed: Sequence[str] | None, device: torch.device
 ) -> ClassMap:
-    """Match each of a dataset's classes (`wanted`) to the outputs of a model.
+    """Match a dataset's classes to a model's outputs.
 
-    The outputs' names come from the user's list (`listed`) if there is one, and otherwise from the
-    model, or from ImageNet if there are 1,000 outputs. If there are no names, and the model has one
-    output for each class, the outputs are assumed to follow the sorted class names.
+    The outputs' names are the user's (`listed`), or the model's, or ImageNet's. Without names, one
+    output for each class is assumed to follow the sorted classes.
     """
     wanted = sorted(wanted)
     count = model.logits(model.trial_images()[:2].to(device)).shape[1]
@@ -71,7 +64,8 @@ def map_classes(
         raise UserError(
             f"{model.title} has {count:,} outputs, but {len(names):,} class names. {CLASSES_HINT}"
         )
-    if listed is None and count == CLASSES and not _has_all(names or (), wanted):
+    has_all = set(map(_loosely, wanted)) <= set(map(_loosely, names or ()))
+    if listed is None and count == CLASSES and not has_all:
         spellings, origin = _imagenet_spellings(), "matched to ImageNet's by name (assumed)"
     elif names is not None:
         spellings = [[clean(str(name))] for name in names]
@@ -101,12 +95,7 @@ def map_classes(
 
 
 def _loosely(name: str) -> str:
-    """Return a class name in a form that ignores case, underscores and extra spaces."""
     return " ".join(name.replace("_", " ").casefold().split())
-
-
-def _has_all(names: Sequence[str], wanted: Sequence[str]) -> bool:
-    return set(map(_loosely, wanted)) <= set(map(_loosely, names))
 
 
 def _imagenet_spellings() -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""This module opens a model that is given as `file.py:function`, by running the user's code."""
+"""A model that is given as `file.py:function`, which runs the user's code."""
 
 import contextlib
 import importlib.util
@@ -39,10 +39,7 @@ FROM_CODE = "        net = ...  # Build your network here."
 
 
 def example_for(path: Path | None) -> str:
-    """Return example code for an error message, which shows how to load a model in a function.
-
-    The example is adapted to the user's model file.
-    """
+    """Return code for an error message, which shows how a function would load this file."""
     if not (path and path.is_file()):
         return EXAMPLE.format(FROM_CODE)
     if loader := program_loader(path):
@@ -62,10 +59,7 @@ def program_loader(path: Path) -> str | None:
 
 
 def open_function(given: Given, device: torch.device) -> GivenModel:
-    """Run the user's file, and call the function that returns the model.
-
-    A `torch.nn.Module` is moved to the device. Any other callable gets its images on the CPU.
-    """
+    """Call the user's function. A model that is no `nn.Module` gets its images on the CPU."""
     assert given.path
     assert given.function
     file = given.path.resolve()
@@ -80,9 +74,8 @@ def open_function(given: Given, device: torch.device) -> GivenModel:
             exec(compile(file.read_bytes(), file, "exec"), vars(module))
             made = getattr(module, given.function)()
     except Exception as error:  # The user's code can raise any type of error.
-        lines = [
-            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(file)]
         place = f"{given.path}, line {lines[-1]}" if lines else given.path
         raise UserError(f"{place}: {type(error).__name__}: {first_line(error)}") from error
     if not callable(made):
@@ -110,11 +103,7 @@ def _move(model: nn.Module, device: torch.device) -> None:
 
 
 def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel:
-    """Wrap a Python callable that maps RGB images in 0..1 to class scores as a model to evaluate.
-
-    The callable gets its images on `device`, if that is given. It may have the attributes
-    `classes`, `size` and `framing` (whether to squash or crop images).
-    """
+    """Wrap a callable from RGB in 0..1 to scores. It may have `classes`, `size` and `framing`."""
 
     def network(images: Tensor) -> object:
         weights = model.parameters() if isinstance(model, nn.Module) else ()
@@ -124,13 +113,9 @@ def of_callable(title: str, model: Any, device: str | None = None) -> GivenModel
 
     if isinstance(model, TrainedModel):  # Such a model normalises its own input.
         preprocessing = replace(model.preprocessing, normalisation=UNSCALED)
+        architecture = model.classifier.architecture
         return GivenModel(
-            title,
-            network,
-            preprocessing,
-            model.classes,
-            model.classifier.architecture,
-            is_own_run=True,
+            title, network, preprocessing, model.classes, architecture, is_own_run=True
         )
     stated: dict[str, Any] = {name: getattr(model, name, None) for name in (SIZE, FRAMING)}
     stated = {name: value for name, value in stated.items() if value is not None}

@@ -1,6 +1,5 @@
-"""This module opens timm and transformers models, from a folder or the Hugging Face hub."""
+"""timm and transformers models, from a folder or the Hub, with their own preprocessing."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,12 +16,11 @@ from shapebias.models.library_transforms import preprocessing_of
 from shapebias.models.preprocessing import GUESSED, IMAGENET, Preprocessing
 from shapebias.spec.config.given import Given
 
-NO_CODE = {"trust_remote_code": False}  # A model's folder must not be able to run code.
 PROCESSOR = "preprocessor_config.json"
+ZERO_SHOT = "timm/vit_base_patch32_clip_224.openai"
 
 
 def open_timm(given: Given, device: torch.device) -> GivenModel:
-    """Open a model that timm saved, with timm's own transform for it."""
     import timm
 
     folder = given.path or timm_folders.download(given.model.rpartition(":")[2])
@@ -34,20 +32,20 @@ def open_timm(given: Given, device: torch.device) -> GivenModel:
     config = dict(net.pretrained_cfg)
     if first := classifier.first_convolution(net)[1]:
         config["input_size"] = (first.in_channels, *config["input_size"][1:])
-    if (channels := config["input_size"][0]) not in (1, 3):
+    channels = config["input_size"][0]
+    if channels not in (1, 3):
         raise UserError(f"{given.model} takes {channels} channels, and images have one or three.")
     names = class_names(config.get("label_names"))
     return GivenModel(given.model, net, Timm.preprocessing_in(config), names)
 
 
 def open_transformers(given: Given, device: torch.device) -> GivenModel:
-    """Open a transformers image classifier in float32, with its own image processor."""
     library, name = optional_library("transformers", "transformers"), str(given.path or given.model)
     # A model that has been downloaded is never looked up again, so it also cannot change.
     is_local = bool(given.path) or _is_downloaded(name)
     if not is_local:
         hub.check_answers(name)
-    options = NO_CODE | {"local_files_only": is_local}
+    options = {"local_files_only": is_local, "trust_remote_code": False}  # It must run no code.
     try:
         net, loading = library.AutoModelForImageClassification.from_pretrained(
             name, output_loading_info=True, dtype=torch.float32, **options
@@ -56,13 +54,10 @@ def open_transformers(given: Given, device: torch.device) -> GivenModel:
         raise UserError(f"transformers cannot open {name}: {first_line(error)}") from error
     config = net.config
     if any("num_batches_tracked" not in key for key in loading["missing_keys"]):
-        hint = " To audit CLIP without training, give a name such as {}." * (
-            "clip" in config.model_type
-        )
-        raise UserError(
-            f"{name} is not a trained classifier: some of its layers have no weights."
-            + hint.format("timm/vit_base_patch32_clip_224.openai")
-        )
+        problem = f"{name} is not a trained classifier: some of its layers have no weights."
+        if "clip" in config.model_type:
+            problem += f" To audit CLIP without training, give a name such as {ZERO_SHOT}."
+        raise UserError(problem)
     is_grey = getattr(config, "num_channels", 3) == 1
     try:
         processor = library.AutoImageProcessor.from_pretrained(name, **options)
@@ -78,13 +73,12 @@ def open_transformers(given: Given, device: torch.device) -> GivenModel:
     else:
         preprocessing = of_processor(processor, "L" if is_grey else "RGB")
     names = class_names(config.id2label)
-    has_names = names and len(names) > 1 and names[0] != "LABEL_0"
-    model = GivenModel(name, net.eval().to(device), preprocessing, names if has_names else None)
-    return replace(model, architecture=getattr(config, "architecture", config.model_type))
+    names = names if names and len(names) > 1 and names[0] != "LABEL_0" else None
+    architecture = getattr(config, "architecture", config.model_type)
+    return GivenModel(name, net.eval().to(device), preprocessing, names, architecture)
 
 
 def _is_downloaded(name: str) -> bool:
-    """Return whether the local cache has a transformers model's config, weights and processor."""
     import huggingface_hub
 
     def has(file: str) -> bool:
@@ -95,14 +89,10 @@ def _is_downloaded(name: str) -> bool:
 
 
 def of_processor(processor: Any, mode: str = "RGB") -> Preprocessing:
-    """Return the preprocessing that calls a transformers image processor.
-
-    Each image is first converted to the Pillow colour mode `mode`.
-    """
+    """Preprocess with a transformers image processor, in Pillow's colour mode `mode`."""
 
     def transform(image: Image.Image) -> torch.Tensor:
-        pixels: torch.Tensor = processor(image.convert(mode), return_tensors="pt")["pixel_values"]
-        return pixels[0]
+        return processor(image.convert(mode), return_tensors="pt")["pixel_values"][0]
 
     resampling = "bilinear" if getattr(processor, "resample", None) == 2 else "bicubic"
     return preprocessing_of(transform, type(processor).__name__, resampling)

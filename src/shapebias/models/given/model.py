@@ -1,4 +1,4 @@
-"""This module wraps a trained classifier from any source, together with its preprocessing."""
+"""A trained classifier from any source, with its preprocessing and class names."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,8 +26,6 @@ Network = Callable[[Tensor], object]
 
 @dataclass(frozen=True)
 class GivenModel:
-    """This holds a trained classifier from any source, with its preprocessing and class names."""
-
     title: str
     network: Network  # This maps normalised images to class scores.
     preprocessing: Preprocessing
@@ -66,11 +64,7 @@ class GivenModel:
         return output.float().reshape(len(images), -1)
 
     def logits(self, images: Tensor) -> Tensor:
-        """Return the model's logits for a batch of RGB images in 0..1.
-
-        A single output scores the second of two classes. If the outputs are probabilities, as after
-        a softmax, their logarithms are returned.
-        """
+        """Return logits, also from probabilities. A single output scores the second class."""
         scores = self.scores(images)
         if scores.shape[1] == 1:
             scores = scores.logit(eps=1e-7) if self.gives_probability else scores
@@ -95,13 +89,11 @@ def _class_scores(output: object) -> Tensor | None:
 
 
 def _unlikeliness(name: object) -> tuple[bool, int]:
-    """Return a key that sorts the name of the output with the class scores first."""
     words = (n for n, word in enumerate(SCORE_WORDS) if word in str(name).lower())
     return bool(OTHER_OUTPUTS.search(str(name))), next(words, len(SCORE_WORDS))
 
 
 def optional_library(module: str, extra: str) -> Any:
-    """Import an optional dependency, or tell the user which extra of shapebias installs it."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -111,11 +103,7 @@ def optional_library(module: str, extra: str) -> Any:
 
 
 def architecture_of(network: object) -> str:
-    """Return timm's name for a network, or else the name of its Python class.
-
-    A wrapper is searched for a timm or torchvision network. The result is empty for anything that
-    is not a `torch.nn.Module`.
-    """
+    """Name the timm or torchvision network in a module, or else the module's own class."""
     if not isinstance(network, nn.Module):
         return ""
     for part in network.modules():
@@ -128,10 +116,9 @@ def architecture_of(network: object) -> str:
 
 @contextmanager
 def evaluation_mode(model: object) -> Iterator[None]:
-    """Keep every network that is called in the `with` block in eval mode, until the block ends.
+    """Keep each network that the block calls in eval mode, even inside a plain function.
 
-    This includes networks that a plain function calls. In training mode, batch norms would give
-    wrong predictions, and would update their statistics from the test images.
+    In training mode, batch norms would predict wrongly, and learn from the test images.
     """
     modes: dict[nn.Module, bool] = {}
 

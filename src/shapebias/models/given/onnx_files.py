@@ -1,4 +1,4 @@
-"""This module opens an ONNX file, which runs on the CPU through onnxruntime."""
+"""An ONNX file, which runs on the CPU through onnxruntime."""
 
 from dataclasses import replace
 from typing import Any
@@ -24,7 +24,6 @@ DTYPES = {
 
 
 def open_onnx(given: Given, _: torch.device) -> GivenModel:
-    """Open an ONNX model, with the input shape, data type and classes that its file states."""
     runtime = optional_library("onnxruntime", "onnx")
     try:
         options = runtime.SessionOptions()
@@ -42,7 +41,6 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
     names = [output.name.lower() for output in session.get_outputs()]
 
     def run(images: Tensor) -> list[Any]:
-        """Return the ONNX model's outputs for one batch, padded if the batch size is fixed."""
         padded = images[torch.arange(batch) % len(images)] if isinstance(batch, int) else images
         padded = padded.round().clamp(0, 255) if dtype == torch.uint8 else padded
         outputs = session.run(None, {port.name: padded.to(dtype).contiguous().numpy()})
@@ -57,9 +55,8 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
     guess = _usual_preprocessing(stated, dtype)
     preprocessing = stated.applied_to(guess.in_grey() if channels == 1 else guess)
     if isinstance(height, int) and isinstance(width, int):
-        framing = replace(
-            preprocessing.framing, size=height, width=None if width == height else width
-        )
+        own_width = None if width == height else width
+        framing = replace(preprocessing.framing, size=height, width=own_width)
         preprocessing = replace(
             preprocessing, framing=framing, assumed=preprocessing.assumed - {SIZE}
         )
@@ -69,10 +66,7 @@ def open_onnx(given: Given, _: torch.device) -> GivenModel:
 
 
 def _usual_preprocessing(stated: Stated, dtype: torch.dtype) -> Preprocessing:
-    """Return the preprocessing to assume for an ONNX model.
-
-    Our own exports and those of Ultralytics get their own, and any other gets the most common one.
-    """
+    """Return that of our own exports or of Ultralytics, or else guess the most common one."""
     shape, shorter_side = stated.shape(), next(stated.under("shorterside"), None)
     if shape and shorter_side:  # It is "null" for a model that resizes the whole image.
         crop = shape[0] / shorter_side if isinstance(shorter_side, int) else None
@@ -84,9 +78,6 @@ def _usual_preprocessing(stated: Stated, dtype: torch.dtype) -> Preprocessing:
 
 
 def _joined(batches: tuple[Any, ...]) -> np.ndarray:
-    """Join the batches of one ONNX output into an array.
-
-    A batch may hold a dict of scores for each image, as some ONNX converters produce.
-    """
+    """Join an output's batches. Some converters give a dict of scores for each image."""
     rows = [row for batch in batches for row in batch]
     return np.array([list(row.values()) if isinstance(row, dict) else row for row in rows])

@@ -1,4 +1,4 @@
-"""This module gives a user's own model the interface of a model that a study trained."""
+"""A user's model, with the interface of a model that a study trained."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from shapebias.spec.config.given import Given
 
 
 class GivenClassifier(nn.Module):
-    """This wrapper runs a user's model on images of any size, for the classes of one dataset."""
+    """Takes images of any size, and scores one dataset's classes."""
 
     def __init__(
         self,
@@ -24,10 +24,7 @@ class GivenClassifier(nn.Module):
         listed: Sequence[str] | None,
         device: torch.device,
     ) -> None:
-        """Match the model's outputs to the dataset's classes.
-
-        `listed` holds the class name of each output, if the user supplied such a list.
-        """
+        """`listed` holds the class of each output, if the user gave such a list."""
         super().__init__()
         if model.for_classes:
             names = listed or sorted(classes)
@@ -37,13 +34,13 @@ class GivenClassifier(nn.Module):
 
     @classmethod
     def open(cls, given: Given, classes: Sequence[str], device: torch.device) -> Self:
-        """Load a model that was trained elsewhere, as listed under `given` in a study's config."""
         listed = read_class_file(given.classes) if given.classes else None
         return cls(open_given(given, device), classes, listed, device)
 
     def forward(self, images: Tensor) -> tuple[Tensor, None]:
         """Return the logits of the dataset's classes, and None in place of the features."""
-        if images.shape[2:] != (shape := self.model.preprocessing.framing.shape):
+        shape = self.model.preprocessing.framing.shape
+        if images.shape[2:] != shape:
             images = interpolate(images, shape, mode="bilinear", antialias=True)
         images = images.clamp(0, 1)  # Resizing and averaging can exceed 1 by a rounding error.
         return self.classes.choices(self.model.logits(images)).to(images.device), None
@@ -51,12 +48,11 @@ class GivenClassifier(nn.Module):
     def lines(self) -> list[str]:
         """Describe the weights, the preprocessing and the classes, for the user to check."""
         model, classes = self.model, self.classes
-        subset = f" of the model's {classes.count:,} outputs" * (
-            classes.count > len(classes.outputs)
-        )
-        return [
-            *model.preprocessing.lines(),
-            f"Classes: {len(classes.outputs):,}{subset}, {classes.origin}",
-            *model.notes,
-            *["Output: the probability of the second class"] * model.gives_probability,
-        ]
+        subset = ""
+        if classes.count > len(classes.outputs):
+            subset = f" of the model's {classes.count:,} outputs"
+        about_classes = f"Classes: {len(classes.outputs):,}{subset}, {classes.origin}"
+        lines = [*model.preprocessing.lines(), about_classes, *model.notes]
+        if model.gives_probability:
+            lines.append("Output: the probability of the second class")
+        return lines

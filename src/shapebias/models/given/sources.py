@@ -1,4 +1,4 @@
-"""This module opens a trained classifier from a run, a file, a folder, a name or a function."""
+"""Opening a trained classifier from a run, a file, a folder, a name or a function."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,11 +19,7 @@ FILE_ENDINGS = (".pt", ".pth", ".pt2", ".ckpt", ".onnx", "tensors", ".py")
 
 
 def open_given(given: Given, device: torch.device) -> GivenModel:
-    """Load a user's model, and apply the user's input size, cropping and normalisation, if any.
-
-    These override the model's own. If the model cannot be loaded, the error shows how to supply it
-    through a function.
-    """
+    """Open a model. The user's size, framing and normalisation override its own."""
     opener = opener_of(given)
     if given.architecture and opener is not checkpoints.open_checkpoint:
         raise UserError(f"Give an architecture only for a checkpoint file, not {given.model}.")
@@ -43,7 +39,6 @@ def open_given(given: Given, device: torch.device) -> GivenModel:
 
 
 def opener_of(given: Given) -> Callable[[Given, torch.device], GivenModel]:
-    """Return the function that opens this kind of model, judging by its name or its files."""
     path = given.path
     if not path:
         name = given.model.removesuffix(f":{given.function}")
@@ -65,9 +60,8 @@ def opener_of(given: Given) -> Callable[[Given, torch.device], GivenModel]:
             + functions.example_for(None if path.suffix == ".py" else path)
         )
     if path.is_file():
-        return (
-            onnx_files.open_onnx if path.suffix.lower() == ".onnx" else checkpoints.open_checkpoint
-        )
+        is_onnx = path.suffix.lower() == ".onnx"
+        return onnx_files.open_onnx if is_onnx else checkpoints.open_checkpoint
     if zero_shot.is_clip(given):
         return zero_shot.open_clip_model
     if not (path / exports.CONFIG).exists():
@@ -82,7 +76,8 @@ def opener_of(given: Given) -> Callable[[Given, torch.device], GivenModel]:
 
 def _open_run(given: Given, device: torch.device) -> GivenModel:
     assert given.path
-    channels_last(run := trained.load(given.path), device)
+    run = trained.load(given.path)
+    channels_last(run, device)
     net, architecture = run.classifier.net, run.classifier.architecture
     return GivenModel(
         given.model, net, run.preprocessing, run.classes, architecture, is_own_run=True

@@ -1,7 +1,7 @@
-"""This module reads facts about a model, such as its class names, from the model's own file.
+"""What a model's own file states about it, such as its class names.
 
-Training scripts save these facts under many different keys, at the top of a checkpoint or inside
-their arguments. ONNX and safetensors files hold them as text.
+Training scripts use many keys, at the top of a checkpoint or inside their arguments. ONNX and
+safetensors files hold the values as text.
 """
 
 import ast
@@ -29,8 +29,6 @@ DEPTH = 4
 
 
 class Stated:
-    """This holds every value in a checkpoint or in a file's metadata, with its key."""
-
     def __init__(self, content: object) -> None:
         self.items = list(_items(content, DEPTH))
 
@@ -39,19 +37,15 @@ class Stated:
         return (_parsed(value) for key, value in self.items if re.fullmatch(keys, key))
 
     def classes(self, outputs: int) -> list[str] | None:
-        """Return each output's class name, if the file holds a name list of the right length.
-
-        A model with a single output has two classes.
-        """
+        """Return the first list of names that fits. A single output stands for two classes."""
         lists = filter(None, map(class_names, (*self.under(MAP_KEYS), *self.under(LIST_KEYS))))
         return next((names for names in lists if len(names) == max(2, outputs)), None)
 
     def architectures(self) -> list[str]:
-        """Return the values that could be the name of the model's architecture."""
         return [value for value in self.under(ARCHITECTURE_KEYS) if isinstance(value, str)]
 
     def shape(self) -> tuple[int, int] | None:
-        """Return the height and width of the model's input, if the file states them."""
+        """Return the input's height and width."""
         for value in self.under(SIZE_KEYS):
             sides = [value] * 2 if isinstance(value, int) else _numbers(value)[-2:]
             if len(sides) == 2 and min(sides) >= 16:
@@ -83,10 +77,7 @@ class Stated:
 
 
 def class_names(value: object) -> list[str] | None:
-    """Return the class names in the order of a model's outputs.
-
-    The input may be a list of names, a dict from index to name, or a dict from name to index.
-    """
+    """Read the outputs' names from a text, a list, or a map from or to their indices."""
     if isinstance(value, str):
         value = re.split(r"\s*[,\n]\s*", value.strip())
     if isinstance(value, Mapping):
@@ -110,7 +101,6 @@ def _items(content: object, depth: int) -> Iterator[tuple[str, object]]:
 
 
 def _parsed(value: object) -> object:
-    """Parse a string as a list, dict or number, or return the value unchanged if that fails."""
     try:
         return ast.literal_eval(value) if isinstance(value, str) else value
     except (SyntaxError, ValueError):

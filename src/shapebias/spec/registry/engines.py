@@ -45,7 +45,7 @@ ENGINES = {
         tested_with="compact",
     ),
     "compact": EngineKind(
-        load="compact:load_compact",
+        load="compact:CompactEngine",
         encoder=EnginePart("resnet18.a1_in1k", "compact:load_encoder"),
         decoder=EnginePart(
             "compact-decoder",

@@ -1,1 +1,1 @@
-"""Each module here holds one way of training, as a subclass of `Regime`."""
+"""The regimes, each a subclass of `Regime`."""

@@ -1,7 +1,4 @@
-"""These baseline training methods each add one common augmentation.
-
-They serve as comparisons for `shape`, the method that is designed to raise shape bias.
-"""
+"""The baselines for `shape`, which each add one common augmentation."""
 
 from shapebias.training.regimes.view_mix import ViewMix
 

@@ -1,4 +1,4 @@
-"""This module implements domain-adversarial training, or DANN (Ganin et al., 2016)."""
+"""Domain-adversarial training, or DANN (Ganin et al., 2016)."""
 
 import math
 from itertools import pairwise
@@ -14,7 +14,7 @@ from shapebias.spec.specs import RunSpec
 from shapebias.training.regimes.regime import Losses, TrainingRun
 from shapebias.training.regimes.supervised import Mixed
 
-MLP_WIDTH = 1024
+HIDDEN_WIDTHS = {"linear": (), "mlp": (1024, 1024)}
 
 
 class ReverseGradient(torch.autograd.Function):
@@ -33,9 +33,8 @@ class ReverseGradient(torch.autograd.Function):
 class Dann(Mixed):
     """Train features from which a second head cannot tell original images from stylized ones.
 
-    The strength `dann_lambda` scales the reversed gradient and not the loss. If it scaled the loss,
-    the second head's own gradient would be far smaller than its weight decay, and the head would
-    learn nothing.
+    `dann_lambda` scales the reversed gradient and not the loss. Otherwise the second head's own
+    gradient would be far smaller than its weight decay, and it would learn nothing.
     """
 
     title, caption = "DANN", "domain-adversarial training"
@@ -43,7 +42,7 @@ class Dann(Mixed):
     def before_training(self, run: TrainingRun) -> None:
         spec = run.spec
         assert spec.setting.dann_lambda is not None
-        widths = [run.model.width, *([MLP_WIDTH] * 2 if spec.dann_head == "mlp" else [])]
+        widths = [run.model.width, *HIDDEN_WIDTHS[spec.dann_head]]
         self.head = nn.Sequential()
         for inputs, outputs in pairwise(widths):
             self.head.extend([nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()])

@@ -1,4 +1,4 @@
-"""Describes the regimes that fit a linear head. `training/frozen/` carries them out."""
+"""The texts of the regimes that fit a linear head. `training/frozen/` carries them out."""
 
 from shapebias.spec.specs import FittedSpec
 from shapebias.training.frozen.adapted import AVERAGED
@@ -9,8 +9,6 @@ NO_SEED = "The fit uses no random numbers, so one run stands for every seed"
 
 
 class Frozen(Regime):
-    """Fit a linear head to the features of a pretrained backbone, which is not trained further."""
-
     title, caption = "Frozen", "fitting a linear head to a frozen backbone"
 
     @classmethod
@@ -24,8 +22,6 @@ class Frozen(Regime):
 
 
 class FrozenAdapt(Regime):
-    """Fit a linear head to frozen features of the source and of the target images."""
-
     title = "Frozen, adapted"
     caption = "fitting a linear head to frozen features of source and target images"
 

@@ -1,4 +1,4 @@
-"""This module implements MixStyle (Zhou et al., 2021), which mixes images' feature statistics."""
+"""MixStyle (Zhou et al., 2021), which mixes the feature statistics of a batch's images."""
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +15,6 @@ STRIDES = (4, 8)
 
 
 class MixStyle(Regime):
-    """Train with MixStyle, which mixes the feature means and stds of the images in a batch.
-
-    The mixing happens at two early layers of the network, such as ResNet's layer1 and layer2.
-    """
-
     title, caption = "MixStyle", "training with MixStyle"
     changes_network = True
 
@@ -37,10 +32,7 @@ class MixStyle(Regime):
 
 
 def mix(features: Tensor) -> Tensor:
-    """Blend each image's feature means and stds with those of a random image in the batch.
-
-    With a probability of one half, the features are returned unchanged instead.
-    """
+    """In half of the calls, blend each image's means and stds with those of a random other."""
     if torch.rand(()) >= PROBABILITY:
         return features
     own, count = moments(features.detach()), len(features)
@@ -53,11 +45,7 @@ def mix(features: Tensor) -> Tensor:
 
 
 def early_stages(model: Classifier, size: int) -> list[nn.Module]:
-    """Return the two blocks of a network after which MixStyle mixes the features.
-
-    They are the last blocks whose feature maps have 1/4 and 1/8 of the input's width, such as
-    ResNet's layer1 and layer2.
-    """
+    """Return the last blocks at strides 4 and 8, such as ResNet's layer1 and layer2."""
     last = last_block_by_stride(model, size)
     if not all(stride in last for stride in STRIDES):
         raise UserError(f"mixstyle needs a convolutional network, unlike {model.architecture}.")

@@ -1,4 +1,4 @@
-"""These training methods stylize part of each batch, with a new painting and strength per image."""
+"""The regimes that stylize part of each batch, with a new painting and strength per image."""
 
 import torch
 
@@ -12,8 +12,6 @@ from shapebias.training.regimes.views.basic import Stylized
 
 
 class Online(Base):
-    """Stylize a share of each batch during training, and mark those images as stylized."""
-
     title, caption = "Online", "stylizing during training"
 
     def before_training(self, run: TrainingRun) -> None:
@@ -35,10 +33,4 @@ class Online(Base):
 
 
 class OnlineDann(Online, Dann):
-    """Stylize images during training, and learn features that cannot tell them from the originals.
-
-    This is domain-adversarial training (DANN), with original and stylized images as the two
-    domains.
-    """
-
     title, caption = "Online DANN", "domain-adversarial training with online stylization"

@@ -1,4 +1,4 @@
-"""These training methods use plain cross-entropy, and differ only in the images that they use."""
+"""The regimes with plain cross-entropy, which differ only in their images."""
 
 from shapebias.spec.registry.regimes import BASE, KINDS, STYLIZED
 from shapebias.spec.specs import RunSpec
@@ -6,8 +6,6 @@ from shapebias.training.regimes.regime import Regime
 
 
 class Base(Regime):
-    """Train on the dataset's original images."""
-
     title, caption = "Base", "training on the original images"
 
     @classmethod
@@ -17,14 +15,10 @@ class Base(Regime):
 
 
 class Stylized(Base):
-    """Train on one stylized version of each image, which was made before training."""
-
     title, caption = "Stylized", "training on stylized images"
 
 
 class Mixed(Base):
-    """Train on each original image and on its stylized version."""
-
     title, caption = "Mixed", "mixed training"
 
 

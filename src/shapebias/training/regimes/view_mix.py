@@ -1,7 +1,4 @@
-"""These training methods apply a randomly chosen transform, called a view, to each image.
-
-They can add an anchor loss, which keeps the network's features close to the pretrained ones.
-"""
+"""The regimes that show each image in one of several views."""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
@@ -24,11 +21,7 @@ Mix = Sequence[tuple[Callable[[Tensor], Tensor], float]]
 
 
 def apply_mix(mix: Mix, images: Tensor) -> Tensor:
-    """Apply one randomly chosen transform to each image of a batch.
-
-    `mix` gives each transform's share of the images. The shares are met as closely as the batch
-    size allows.
-    """
+    """Apply a random view to each image, meeting the shares as closely as the batch allows."""
     order = torch.randperm(len(images)).to(images.device, non_blocking=True)
     offset = float(torch.rand(()))
     ends = [int(len(images) * total + offset) for total in accumulate(s for _, s in mix[:-1])]
@@ -40,7 +33,6 @@ def apply_mix(mix: Mix, images: Tensor) -> Tensor:
 
 
 def mix_of(run: TrainingRun) -> Mix:
-    """Return the transforms that a run mixes, each with its share of a batch."""
     mix = []
     for name, share in run.spec.views or ():
         view = resolve_name(f"shapebias.training.regimes.views.{VIEWS[name].maker}")
@@ -49,11 +41,9 @@ def mix_of(run: TrainingRun) -> Mix:
 
 
 class ViewMix(Regime):
-    """Train with one randomly chosen transform for each image, such as greyscale or outlines.
+    """An optional anchor loss pulls each view's features to the original's pretrained ones.
 
-    An optional anchor loss pulls the features of each transformed image towards those that the
-    pretrained network gave the original image. That keeps accuracy on original images high. These
-    target features are computed once before training, so a step needs no second network.
+    That keeps the accuracy on originals high. The anchors are computed once, before training.
     """
 
     @torch.no_grad()
@@ -103,10 +93,5 @@ def listed_views(views: Views | None) -> str:
 
 
 class Shape(ViewMix):
-    """Train on image transforms that keep an object's shape and change its texture.
-
-    An extra loss (the anchor loss) keeps the network's features close to the pretrained ones.
-    """
-
     title = "Shape"
     caption = "training on original images, outlines, flat colours and random convolutions"

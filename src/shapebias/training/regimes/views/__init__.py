@@ -1,1 +1,1 @@
-"""These modules define views: transforms that change how an image looks, but keep its object."""
+"""The views: transforms that change how an image looks, but keep its object."""

@@ -1,4 +1,4 @@
-"""This module defines `View`, the base class of the training transforms, and the simpler ones."""
+"""`View`, and the simpler views."""
 
 import torch
 from torch import Tensor
@@ -11,11 +11,10 @@ from shapebias.style.bank import StyleSource
 
 
 class View:
-    """A `View` transforms a batch of training images. This base class leaves them unchanged.
+    """Transforms RGB images in 0..1, of shape (N, 3, H, W). This base class changes nothing.
 
-    Input and output hold RGB values from 0 to 1, with the shape (N, 3, H, W), on any device. A
-    subclass must draw its random numbers from PyTorch's CPU generator. That generator is seeded
-    before each step, so a run resumes exactly and draws the same numbers on every device.
+    A subclass must draw from PyTorch's CPU generator, so that a run resumes exactly and draws the
+    same numbers on every device.
     """
 
     def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
@@ -26,10 +25,7 @@ class View:
 
 
 def uniform(images: Tensor, low: float, high: float, *shape: int) -> Tensor:
-    """Draw uniform random numbers for each of the N images in a batch.
-
-    The result has the shape (N, *shape), or by default (N, 1, 1, 1).
-    """
+    """Draw numbers of shape (N, *shape) for a batch of N images, by default (N, 1, 1, 1)."""
     drawn = torch.empty(len(images), *(shape or (1, 1, 1))).uniform_(low, high)
     return drawn.to(images.device, non_blocking=True)
 
@@ -40,33 +36,21 @@ class Greyscale(View):
 
 
 class ColorJitter(View):
-    """Apply torchvision's colour jitter, and turn a tenth of the images grey.
-
-    torchvision draws one change for each call. A batch is divided into 16 parts that each get their
-    own, because a call for every image would keep a GPU waiting.
-    """
-
     def __call__(self, images: Tensor) -> Tensor:
         augment = v2.Compose([v2.ColorJitter(0.4, 0.4, 0.4, 0.1), v2.RandomGrayscale(0.1)])
+        # torchvision draws one change per call, and a call per image would keep a GPU waiting.
         return torch.cat([augment(part) for part in images.chunk(16)])
 
 
 class TrivialAugment(View):
-    """Apply torchvision's TrivialAugment (Müller and Hutter, 2021) to each image separately.
-
-    Given a whole batch, torchvision would apply the same operation to all its images.
-    """
-
     def __call__(self, images: Tensor) -> Tensor:
         augment = v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR)
+        # Given a batch, torchvision would apply the same operation to all its images.
         return torch.stack([augment(image) for image in images.mul(255).round().byte()]) / 255
 
 
 class RandomConvolution(View):
-    """Blend each image with a copy that went through a random convolution (Xu et al., 2021).
-
-    Each image gets a new filter of size 1, 3, 5 or 7.
-    """
+    """Blend each image with a random convolution of it, of size 1, 3, 5 or 7 (Xu et al., 2021)."""
 
     def __call__(self, images: Tensor) -> Tensor:
         count, away = len(images), torch.arange(-3, 4).abs()
@@ -81,8 +65,6 @@ class RandomConvolution(View):
 
 
 class Stylized(View):
-    """Apply style transfer to each image, with a random painting and a random strength."""
-
     def __init__(self, spec: RunSpec, style_source: StyleSource | None) -> None:
         assert spec.online
         assert style_source

@@ -1,4 +1,4 @@
-"""These transforms make images look like drawings: outlines on white, or areas of flat colour."""
+"""The views that look like drawings: black outlines on white, or areas of flat colour."""
 
 import math
 
@@ -15,17 +15,12 @@ PALETTE = 6
 
 
 class Outline(View):
-    """Turn each image into a drawing of its edges, in black on white."""
-
     def __call__(self, images: Tensor) -> Tensor:
         return (1 - _strokes(images)).expand_as(images)
 
 
 class FlatColour(View):
-    """Reduce each image to a few flat colours, and usually draw outlines on top.
-
-    The colours are found by k-means, and are then shifted at random.
-    """
+    """Reduce each image to a few colours by k-means, shift those, and usually add outlines."""
 
     def __call__(self, images: Tensor) -> Tensor:
         scale = images.shape[3] / 224
@@ -39,34 +34,24 @@ class FlatColour(View):
         regions = (-1000 * torch.cdist(pixels, palette).square()).softmax(dim=2)
         # A colour that lies mostly along the border is background, which a drawing leaves white.
         border = (_from_centre(images).abs().amax(dim=0) > 0.8).flatten().float()
-        at_border = (regions * border[:, None]).sum(dim=1) / (
-            regions.sum(dim=1) + 1
-        ) > border.mean()
-        white = at_border[..., None] & (uniform(images, 0, 1, 1, 1) < 0.7)
+        at_border = (regions * border[:, None]).sum(dim=1) / (regions.sum(dim=1) + 1)
+        white = (at_border > border.mean())[..., None] & (uniform(images, 0, 1, 1, 1) < 0.7)
         palette = palette.lerp(uniform(images, 0, 1, PALETTE, 3), uniform(images, 0, 0.9, 1, 1))
         flat = (regions @ palette.masked_fill(white, 1)).mT.reshape(images.shape)
         return (flat * (1 - _strokes(images) * (uniform(images, 0, 1) < 0.8))).clamp(0, 1)
 
 
 def _strokes(images: Tensor) -> Tensor:
-    """Draw each image's edges as lines of random width and darkness.
-
-    In the result, 0 is blank and 1 is a fully dark line.
-    """
+    """Draw the edges with a random width and darkness, from 0 for blank to 1 for dark."""
     return (_blur(_edges(images), 0.3, 0.8) * uniform(images, 0.9, 2)).clamp(0, 1)
 
 
 def _edges(images: Tensor) -> Tensor:
-    """Detect each image's edges by the Canny method.
-
-    The thresholds are set so that a randomly chosen share of the pixels become edges.
-    """
+    """Detect edges by Canny's method, with thresholds that select a random share of the pixels."""
     scale, area = images.shape[3] / 224, images.shape[2] * images.shape[3]
     strength = _edge_strength(_blur(images, *(scale * x for x in EDGE_BLUR)))
     # Weaken edges near the border, where clutter is more likely than the object.
-    strength = (
-        strength * (-uniform(images, 0, 1.5) * _from_centre(images).square().sum(dim=0)).exp()
-    )
+    strength *= (-uniform(images, 0, 1.5) * _from_centre(images).square().sum(dim=0)).exp()
     least, most = (min(0.3, share / scale) * area for share in EDGE_DENSITY)
     strongest = strength.flatten(1).topk(int(most) + 1).values
     places = uniform(images, least, most, 1).long()
@@ -80,10 +65,7 @@ def _edges(images: Tensor) -> Tensor:
 
 
 def _edge_strength(images: Tensor) -> Tensor:
-    """Return the strength of the edge at each pixel, with edges thinned to a width of one pixel.
-
-    The strength is the gradient magnitude in the colour channel where that is largest.
-    """
+    """Return the gradient's magnitude in its strongest channel, thinned to lines of one pixel."""
     height, width = images.shape[2:]
     padded = pad(images, (1, 1, 1, 1), mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]

@@ -1,4 +1,4 @@
-"""These transforms imitate a domain shift during validation. They are never used for training."""
+"""The views that imitate a domain shift in validation. Training never uses them."""
 
 import torch
 from torch import Tensor
