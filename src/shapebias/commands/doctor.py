@@ -64,12 +64,10 @@ def doctor(
 
 
 def _networks(files: list[Path] | None) -> list[NetworkSpec]:
-    """Return the networks that the study in the current folder trains, if there is a study."""
     if files or STUDY_FILE.exists():
         config = read_config(files)
-        return trained_networks(
-            config, {name: identify_model(config, name) for name in config.all_models}
-        )
+        models = {name: identify_model(config, name) for name in config.all_models}
+        return trained_networks(config, models)
     study = launch.last_study() if launch.LAST_STARTED.exists() else None
     return trained_networks(study.config, study.models) if study else []
 

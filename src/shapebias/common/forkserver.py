@@ -41,10 +41,11 @@ def command(function: str, *arguments: str) -> list[str]:
 def call(function: str, *arguments: object) -> int:
     """Call a function, in a fork if there is a server, and return its result as an exit code."""
     with socket.socket(socket.AF_UNIX) as server:
-        try:
+        sent = 0
+        with contextlib.suppress(KeyError, OSError):
             server.connect(os.environ[ADDRESS])
-            socket.send_fds(server, [b"."], STREAMS)
-        except (KeyError, OSError):
+            sent = socket.send_fds(server, [b"."], STREAMS)
+        if not sent:  # In an `except` block, each traceback of the function would show our error.
             return int(resolve_name(function)(*arguments) or 0)
         request = [function, arguments, str(Path.cwd()), dict(os.environ)]
         server.sendall(json.dumps(request).encode() + b"\n")

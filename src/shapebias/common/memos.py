@@ -1,4 +1,4 @@
-"""Remember slow results on disk, under a key that changes when their inputs do."""
+"""Slow results, kept on disk under a key that changes when their inputs do."""
 
 import contextlib
 import json
@@ -10,7 +10,6 @@ from shapebias.common.files import write_text
 
 
 def read_memo(path: Path) -> dict[str, Any]:
-    """Return what a file remembers, which is nothing if the file is missing or damaged."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (FileNotFoundError, ValueError):
@@ -26,7 +25,8 @@ def remembered(
     path: Path | None, find: Callable[[], dict[str, Any]], keep: Callable[[], bool] = lambda: True
 ) -> dict[str, Any]:
     """Return what a file remembers, or call `find`, and write its result if `keep` then agrees."""
-    if not (result := read_memo(path) if path else {}):
+    result = read_memo(path) if path else {}
+    if not result:
         result = find()
         if path and keep():
             write_memo(path, result)

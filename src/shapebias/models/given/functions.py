@@ -65,7 +65,6 @@ def open_function(given: Given, device: torch.device) -> GivenModel:
     file = given.path.resolve()
     spec = importlib.util.spec_from_file_location(f"given_{file.stem}", file)
     assert spec
-    assert spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(file.parent))  # The file may import the modules that lie beside it.
     try:
@@ -93,9 +92,9 @@ def _move(model: nn.Module, device: torch.device) -> None:
         return device if isinstance(argument, torch.device) else argument
 
     for module in model.to(device).modules():
-        vars(module).update(
-            {k: v.to(device) for k, v in vars(module).items() if torch.is_tensor(v)}
-        )
+        for name, value in vars(module).items():
+            if isinstance(value, Tensor):
+                vars(module)[name] = value.to(device)
         if isinstance(module, fx.GraphModule):
             for node in module.graph.nodes:
                 node.args, node.kwargs = tree_map(moved, (node.args, dict(node.kwargs)))

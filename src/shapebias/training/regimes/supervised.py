@@ -23,9 +23,6 @@ class Mixed(Base):
 
 
 class Given(Regime):
-    """This placeholder stands for the training method of a model that the user trained elsewhere.
-
-    It only supplies a caption, since such a model is evaluated and never trained here.
-    """
+    """Only a caption, since a given model is never trained."""
 
     caption = "no training, for a model that was given"
