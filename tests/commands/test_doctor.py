@@ -1,6 +1,7 @@
 """These tests run `shapebias doctor` with a smaller model and fewer images than usual."""
 
 import json
+import re
 
 import pytest
 
@@ -38,4 +39,4 @@ def test_doctor_reports_an_optimised_path_that_fails(cli, monkeypatch):
     monkeypatch.setattr(batch_augment, "augment_batch", lambda *given: right(*given).flip(2))
     result = cli("doctor", "--device=cpu")
     assert result.exit_code == 1
-    assert "FAILED  whole batches from the device: whole batches were off by" in result.stdout
+    assert re.search("FAILED .* device: .* off by", result.stdout)

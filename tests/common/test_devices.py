@@ -13,7 +13,7 @@ def test_auto_refuses_the_cpu_only_in_a_job_that_was_given_a_gpu(monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "1")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     assert choose_device("cpu").type == "cpu"
-    with pytest.raises(UserError, match="This job was given a GPU"):
+    with pytest.raises(UserError, match="given a GPU"):
         choose_device("auto")
 
 

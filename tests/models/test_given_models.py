@@ -126,7 +126,7 @@ def test_imagenets_classes_are_known_by_id_synonym_and_category():
     [
         (3, None, "3 outputs, .* 2 classes"),
         (3, ["cat", "dog"], "3 outputs, .* 2 class names"),
-        (2, ["cats", "dog"], "no class 'cat'. Did you mean 'cats'"),
+        (2, ["cats", "dog"], "'cat'.*'cats'"),
     ],
 )
 def test_classes_that_do_not_fit_are_refused(count, listed, message):

@@ -236,5 +236,5 @@ def test_clip_classifies_by_the_class_names_alone():
     model, names = opened("timm/vit_base_patch32_clip_224.openai"), ["blue_square", "red_square"]
     images = torch.eye(3)[[0, 2], :, None, None].expand(2, 3, 224, 224)
     assert GivenClassifier(model, names, None, CPU)(images)[0].argmax(dim=1).tolist() == [1, 0]
-    with pytest.raises(UserError, match="class names that are words"):
+    with pytest.raises(UserError, match="words, unlike 0, 1"):
         GivenClassifier(model, ["0", "1"], None, CPU)

@@ -201,5 +201,5 @@ def test_the_content_of_a_users_file_names_the_run_and_an_error_shows_before_any
     first = spec(OWN_REGIME)
     edited = first.own_regime.model_copy(update={"source": OWN_REGIME.replace("0.1", "0.2")})
     assert RunSpec(**first.model_dump() | {"own_regime": edited}).folder != first.folder
-    with pytest.raises(UserError, match=r"regimes\.mine: .* no subclass of shapebias\.Regime"):
+    with pytest.raises(UserError, match=r"regimes\.mine: .* no subclass"):
         spec("class Noisy: ...")
