@@ -204,7 +204,7 @@ def test_equal_logits_are_not_correct_for_every_class():
 
 
 def test_weights_of_another_network_are_refused(inputs):
-    with pytest.raises(UserError, match="resnet34.* lack layer1"):
+    with pytest.raises(UserError, match=r"resnet34.* lack layer1"):
         classifier.pretrained("resnet34", read_state(inputs / "resnet18.pth"), 2, seed=0)
 
 
