@@ -68,12 +68,13 @@ def plan(
         ),
     ] = None,
     cores: Annotated[
-        int | None, typer.Option(min=1, help="The cores to plan for. Default: all of them.")
+        int | None,
+        typer.Option(min=1, help="Plan for so many cores of this machine, even if it has SLURM."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Check a study's paths, weights and profile, and estimate its time and disk space."""
-    if not profile and SHIPPED_PROFILE.is_dir() and is_in_use(SHIPPED_PROFILE):
+    if not (profile or cores) and SHIPPED_PROFILE.is_dir() and is_in_use(SHIPPED_PROFILE):
         profile = SHIPPED_PROFILE.absolute()
     os.chdir(directory)
     study = identify(read_config(files), is_preview=True)

@@ -13,6 +13,7 @@ from jinja2 import Environment, StrictUndefined
 from shapebias.common.errors import UserError, first_few
 from shapebias.common.files import write_bytes
 from shapebias.common.hardware.sharing import visible_gpus
+from shapebias.common.parallel import usable_cores
 from shapebias.driver import launch
 from shapebias.driver.planning.hardware import has_bfloat16
 from shapebias.spec.config.datasets import BUILT_IN
@@ -80,8 +81,10 @@ def init(
         print(f"Wrote {directory / name}")
     if data:
         print("The study is sized for GPUs." if gpu else "The study is sized for a CPU. See --gpu.")
-    where = "--profile profiles/slurm" if gpu and shutil.which("sbatch") else "--cores all"
-    print(f"Next: cd {shlex.quote(str(directory))} && shapebias plan && shapebias run {where}")
+    is_cluster = gpu and shutil.which("sbatch")
+    where = "--profile profiles/slurm" if is_cluster else f"--cores {usable_cores()}"
+    print(f"Next:\n  cd {shlex.quote(str(directory))}")
+    print(f"  shapebias plan {where}\n  shapebias run {where}")
 
 
 def _name_of(path: Path, default: str) -> str:
