@@ -14,7 +14,8 @@ def mark_as_outdated() -> None:
     """Also delete the tables' stamp, so that the next run writes them again."""
     for stamp in paths.RESULTS.glob("receipts/tables/*/*.stamp"):
         stamp.unlink()
-    if paths.REPORT.exists() and BANNER not in (page := paths.REPORT.read_bytes()):
+    page = paths.REPORT.read_bytes() if paths.REPORT.exists() else b""
+    if page and BANNER not in page:
         write_bytes(paths.REPORT, page.replace(b"<body>", BANNER, 1))
     if any(paths.TABLES.glob("*.csv")):
         write_text(paths.OUT_OF_DATE, f"{NOTICE}\n")

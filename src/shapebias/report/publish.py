@@ -62,7 +62,8 @@ def _table_files(results: Results, name: str) -> Iterator[tuple[Path, str]]:
     if formatted:
         table = results.table(name) if name in TABLES else row_table(results.study, frame, name)
         tables = {name: results.standalone(table)}
-        if name == "metrics" and (by_class := class_table(results.study, frame)).rows:
+        by_class = class_table(results.study, frame) if name == "metrics" else None
+        if by_class and by_class.rows:
             tables["metrics-by-class"] = by_class
         yield formatted[0], "\n".join(table.markdown() for table in tables.values())
         yield formatted[1], "".join(latex_table(table, label) for label, table in tables.items())

@@ -211,7 +211,8 @@ def label_curve(results: Results) -> pd.DataFrame:
     """The accuracy that `frozen_adapt` would reach with more and more target labels."""
     rows, names = [], {stored: name for name, stored in results.study.extra_columns.items()}
     for outcome in results.outcomes:
-        if (task := outcome.jobs.label_curve) and task.is_done():
+        task = outcome.jobs.label_curve
+        if task and task.is_done():
             for point in (task.record() or {})["points"]:
                 where = {"dataset": outcome.cell.dataset, "test_set": names[point["test_set"]]}
                 rows.append(point | where | {"accuracy": point["value"]})

@@ -11,9 +11,8 @@ from shapebias.report.figures.charts import COLOURS
 
 
 def text(result: dict[str, Any]) -> str:
-    counts = "{shape_hits} shape hits and {texture_hits} texture hits in {n} images".format(
-        **result
-    )
+    counts = f"{result['shape_hits']} shape hits and {result['texture_hits']} texture hits"
+    counts += f" in {result['n']} images"
     if result["shape_bias"] is None:
         return f"The shape bias is undefined, as there are {counts}."
     line = "Shape bias {shape_bias:.1f}% (95% interval {low:.1f} to {high:.1f})".format(**result)

@@ -45,9 +45,8 @@ def audit_page(audit: Audit, identity: str) -> str:
     """
     models, examples = audit_text.named_models(audit), defaultdict(list)
     for number, (image, row) in enumerate(audit.examples):
-        said = (
-            f"{n or 'predicted: '}{m.examples[number].row['predicted']}" for n, m in models.items()
-        )
+        guesses = {name: each.examples[number].row["predicted"] for name, each in models.items()}
+        said = [f"{name or 'predicted: '}{guess}" for name, guess in guesses.items()]
         key = "" if row["condition"] == CONFLICT else row["path"]
         examples[key].append(([rendering.thumbnail(image)], [*_caption(row), *said]))
     headline = claim(audit.verdict, "the model").capitalize() if audit.verdict else "First results"
@@ -92,9 +91,9 @@ def _next_step(found: Explanation) -> tuple[list[str], str] | None:
 
 
 def _caption(row: dict[str, Any]) -> list[str]:
-    what = row["label"] if row["condition"] == CLEAN else f"{row['label']}, {row['condition']}"
-    what = f"shape: {row['label']}" if row["condition"] == CONFLICT else what
-    return [what, *donor_lines(row["condition"], row["texture"])]
+    label, condition = row["label"], row["condition"]
+    what = {CLEAN: label, CONFLICT: f"shape: {label}"}.get(condition, f"{label}, {condition}")
+    return [what, *donor_lines(condition, row["texture"])]
 
 
 def _confusion(models: dict[str, Audit]) -> Figure:

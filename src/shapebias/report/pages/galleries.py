@@ -56,7 +56,7 @@ def mistake_item(image: Image.Image | bytes, row: Mapping[str, Any]) -> Item:
     return [thumbnail(image)], [row["label"], f"predicted: {row['predicted']}{sure}"]
 
 
-def study_heat_maps(graph: Graph, outcome: Outcome) -> Iterator[Item]:
+def heat_maps_of(graph: Graph, outcome: Outcome) -> Iterator[Item]:
     """Yield any heat maps of the first seed's model."""
     task = graph.probe_images_of[outcome.cell].get(CUES)
     if task and CUES in outcome.probe_predictions and task.is_done():

@@ -45,12 +45,14 @@ def render(template: str, **values: Any) -> str:
 
 
 def figure_uri(figure: Figure) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", bbox_inches="tight")
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", bbox_inches="tight")
     return data_uri(buffer.getvalue(), "png")
 
 
 def _image_uri(image: Image.Image, kind: str) -> str:
-    image.save(buffer := io.BytesIO(), kind, quality=85)
+    buffer = io.BytesIO()
+    image.save(buffer, kind, quality=85)
     return data_uri(buffer.getvalue(), kind)
 
 

@@ -100,9 +100,7 @@ def _part(part: Part) -> dict[str, Any]:
     config = part.study.config
     key = f"probe_images_for.{CUES}" if CUES in config.probe_images_for else "probe_images"
     limit = Limit(f"`{key}`", config.probe_limit(CUES))
-    cues = {
-        title: verdict_of(o.probes[CUES], limit) for title, o in main.items() if CUES in o.probes
-    }
+    cues = {t: verdict_of(o.probes[CUES], limit) for t, o in main.items() if CUES in o.probes}
     return vars(part) | {
         "shortcut": shifts.shortcut(part),
         "shifts": list(shifts.sections(part)),
@@ -113,9 +111,7 @@ def _part(part: Part) -> dict[str, Any]:
         "metrics": metric_tables.overall_table(part.study, metrics, keys),
         "class_metrics": metric_tables.class_table(part.study, metrics, keys),
         "control": page_tables.framing_control(part),
-        "heat_maps": {
-            title: list(galleries.study_heat_maps(graph, o)) for title, o in main.items()
-        },
+        "heat_maps": {title: list(galleries.heat_maps_of(graph, o)) for title, o in main.items()},
         "mistakes": {title: dict(galleries.mistakes(graph, o)) for title, o in main.items()},
         "disagreements": list(galleries.disagreements(graph, part.outcomes)),
         "classes": list(page_tables.classes(part)),

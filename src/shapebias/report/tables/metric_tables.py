@@ -69,16 +69,16 @@ def metric_text(value: float, low: float, high: float, digits: int = 3) -> str:
     return "undefined" if pd.isna(value) else with_interval(value, low, high, digits=digits)
 
 
+def _kept(row: Mapping[str, float]) -> str:
+    text = f"{with_interval(row['accuracy'], row['low'], row['high'])} on {row['kept']:.0f}%"
+    return text if row["images"] else "none kept"
+
+
 def confidence_table(rows: pd.DataFrame, titles: Mapping[str, str]) -> Table:
     """Lay out one model's rows of `confidence.csv`. `titles` may rename its test sets."""
     lines = []
     for least, own in rows.groupby("min_confidence"):
-        cells = [
-            f"{with_interval(r.accuracy, r.low, r.high)} on {r.kept:.0f}%"
-            if r.images
-            else "none kept"
-            for r in own.itertuples()
-        ]
+        cells = map(_kept, own.to_dict("records"))
         lines.append([f"{least:g}" if least else "any", *cells])
     caption = (
         "Accuracy if only the images that reach a confidence are kept. Each cell has the top-1 "

@@ -100,9 +100,8 @@ def _verdict(answer: TableRow, is_named: bool) -> str:
 def _accuracies(row: TableRow) -> Table:
     """Return a table of the accuracies in one row of `summary.csv`, by test set."""
     rows = []
-    for name in (
-        column.removesuffix("_accuracy") for column in row if column.endswith("_accuracy")
-    ):
+    names = [column.removesuffix("_accuracy") for column in row if column.endswith("_accuracy")]
+    for name in names:
         if name != CROPPED and pd.notna(row[f"{name}_accuracy"]):
             metric = METRICS[row["metric"] if name in DOMAINS else "top1"]
             count = row["n_test" if name in DOMAINS else f"{name}_n_test"]

@@ -153,7 +153,8 @@ def _stylized(graph: Graph) -> Iterator[str]:
             f"{study.stylizer()}. We held out about 10% of the paintings "
             f"({_images(study.paintings)})."
         )
-    if paintings := graph.bank and usage_of(graph.bank):
+    paintings = graph.bank and usage_of(graph.bank)
+    if paintings:
         yield f"{paintings}."
 
 

@@ -18,10 +18,8 @@ def row_names(study: Study) -> dict[str, str]:
 
 def row_titles(study: Study) -> dict[str, str]:
     """Return `row_names`, each followed by any model that the row has of its own."""
-    return {
-        name: f"{title} ({model})" if (model := study.config.rows[name].model) else title
-        for name, title in row_names(study).items()
-    }
+    names, rows = row_names(study), study.config.rows
+    return names | {name: f"{names[name]} ({row.model})" for name, row in rows.items() if row.model}
 
 
 def model_title(outcome: Outcome) -> str:
