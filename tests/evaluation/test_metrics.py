@@ -86,6 +86,19 @@ def test_a_metric_that_is_undefined_has_no_value_and_a_perfect_one_has_an_interv
     assert math.isnan(one_class["auroc"].value)
 
 
+def test_one_swapped_pair_leaves_the_aurocs_interval_near_that_of_a_perfect_model():
+    labels, scores = np.arange(120) // 60, np.linspace(0, 1, 120)
+
+    def auroc():
+        probabilities = np.stack([1 - scores, scores], axis=1)[None]
+        return Scored(labels, labels[None], np.arange(120), probabilities).overall()["auroc"]
+
+    perfect = auroc()
+    scores[[59, 60]] = scores[[60, 59]]
+    assert auroc().value == pytest.approx(1 - 1 / 3600)
+    assert perfect.low - 0.002 < auroc().low < perfect.low
+
+
 def test_the_reliability_diagram_gives_the_accuracy_at_each_confidence():
     predicted = np.array([[0] * 10 + [1] * 10 + [0] * 38 + [1] * 2])
     scored = Scored(np.zeros(60, int), predicted, np.arange(60))

@@ -76,7 +76,8 @@ def graded_proportion(
 ) -> Estimate:
     """Return a proportion of partial hits, with Wilson's interval for the effective sample size."""
     share = float(hits.mean())
-    if not 1e-9 < share < 1 - 1e-9:
+    # With less than one hit or miss in all, the variance is only its floor, which says nothing.
+    if not min(share, 1 - share) * hits.size > 1 - 1e-6:
         counts = (len(set(groups)) for groups in (group_ids, donors) if groups is not None)
         return wilson(share, min(trials, *counts))
     # With the default floor on the variance, one mistake by one seed would make the interval huge.
