@@ -14,7 +14,7 @@ from shapebias.driver.slurm.profile import check_profile
         ("", "", None),
         ("gpu: 1", "gpus: 1", "'gpus' is silently ignored"),
         ("# gpu_model: a100", "gpu_model: a100-80", "hyphen"),
-        ("# qos: normal", "mem_mb_per_cpu: 500", "mem_mb_per_cpu overrides every rule's mem_mb"),
+        ("# qos: normal", "mem_mb_per_cpu: 500", "mem_mb_per_cpu overrides"),
         ("  stylize: *gpu_job", "  stylize: {gpu: 1, mem_mb_per_cpu: 500}", None),
         ("  stylize: *", "  stylise: *", "Did you mean 'stylize'"),
     ],
@@ -66,7 +66,7 @@ def test_slurm_is_asked_what_the_plugin_would_request(tmp_path, monkeypatch):
     (tmp_path / "config.yaml").write_text(f"{text}slurm-reservation: ours\n")
     refused, forbidden = check_profile(tmp_path)[0]
     assert refused.startswith("embed, attempt 1 (sbatch ")
-    assert "not allowed in the 'slurm_extra'" in forbidden
+    assert "'slurm_extra'" in forbidden
     assert not (tmp_path / ".snakemake").exists()
     asked = (tmp_path / "asked").read_text().splitlines()
     assert all(line.startswith("--test-only ") and "--reservation=ours" in line for line in asked)

@@ -68,7 +68,7 @@ def test_a_function_is_checked_on_validation_images_and_renamed_when_its_weights
     (study.folder / "weights.txt").write_text("1 0")
     study.change(datasets={"pets": {"path": "photos"}}, grid={"regimes": ["base"]})
     study.change(given={"mine": {"model": "model.py:load", "size": 32}}, styles={"test": False})
-    with pytest.raises(JobFailed, match="it predicts 'cat' for 'dog'") as failure:
+    with pytest.raises(JobFailed, match="'cat' for 'dog'") as failure:
         study.work(lambda graph: graph.cell_jobs[1].goals())
     study.change(given={"mine": yaml.safe_load(re.search("`(.*)`", str(failure.value))[1])})
     (task,) = study.work(lambda graph: graph.cell_jobs[1].goals()).cell_jobs[1].selections

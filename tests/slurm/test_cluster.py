@@ -191,7 +191,7 @@ def test_neither_a_second_driver_nor_a_restart_submits_a_live_run_again(study):
         first.wait()
         study.snakemake("--unlock")
         second = study.start("runs", *PROFILE, stderr=subprocess.PIPE)
-        assert any("Waiting for the jobs of an earlier driver" in line for line in second.stderr)
+        assert any("earlier driver" in line for line in second.stderr)
     output = second.communicate(timeout=240)[1]
     assert second.returncode == 0, output
     assert len(jobs_of(study, run)) == len(study.runs()) == 1

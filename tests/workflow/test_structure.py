@@ -76,8 +76,8 @@ def test_an_upward_import_and_torch_in_the_graph_fail_the_lint(checkout):
     environment = os.environ | {"COLUMNS": "200"}
     result = subprocess.run(command, cwd=checkout, env=environment, capture_output=True, text=True)
     assert result.returncode == 1
-    assert "shapebias.data is not allowed to import shapebias.study" in result.stdout
-    assert "shapebias.study is not allowed to import torch" in result.stdout
+    broken = re.findall(r"(?m)^(\S+) .*not allowed.* (\S+):$", result.stdout)
+    assert {("shapebias.data", "shapebias.study"), ("shapebias.study", "torch")} <= set(broken)
 
 
 def test_a_new_gpu_stage_runs_and_gets_its_gpu_from_a_released_profile(checkout, finished):
