@@ -1,4 +1,4 @@
-"""These tests check the import layers, and that a new stage, regime or probe is easy to add.
+"""These tests check the import layers, and that a new stage, regime, table or probe is easy to add.
 
 Each test edits a copy of the repository. A new stage must need changes to only three files.
 """
@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, job_counts, read_csv
+import yaml
+from support import ROOT, job_counts, picture, read_csv, save
 
 DECLARATION = """
 
@@ -107,29 +108,39 @@ def test_a_new_gpu_stage_runs_and_gets_its_gpu_from_a_released_profile(checkout,
     assert len(list(finished.folder.glob("logs/count_weights/**/*.log"))) == 1
 
 
-def test_a_regime_and_a_probe_are_added_as_the_manual_says(checkout, study):
+def test_regimes_a_table_and_a_probe_are_added_as_the_manual_says(checkout, study):
     manual = (ROOT / "docs/extending.md").read_text()
     files = re.findall(r"```python\n# (\S+)\n(.*?)```", manual, re.DOTALL)
-    lines = re.findall(r"the table `(\w+)` in `(\S+)`:\s+```python\n(.*)\n```", manual)
-    assert len(files) == len(lines) == 2
+    lines = re.findall(r"line to `(\w+)` in `(\S+)`:\s+```python\n(.*)\n```", manual)
+    assert len(files) == len(lines) == 3
     for name, code in files:
-        with (checkout / "src/shapebias" / name).open("x") as file:
-            file.write(code)
+        append(checkout / "src/shapebias" / name, code)
     for table, name, line in lines:
         path, start = checkout / "src/shapebias" / name, f"\n{table} = {{\n"
         path.write_text(path.read_text().replace(start, f"{start}    {line}\n"))
+    own_regime, keys = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)[:2]
+    (study.folder / "align.py").write_text(own_regime)
+    for number in range(4):
+        save(study.folder / f"new/{number}.png", picture(("new", number)))
 
-    study.change(
-        grid={"regimes": ["base", "smooth"]}, probes=["upside_down"], styles={"test": False}
+    study.change(**yaml.safe_load(keys)).change(
+        datasets={"pets": {"unlabelled": "new"}},
+        grid={"regimes": [*study.config["grid"]["regimes"], "smooth"]},
+        probes=["upside_down"],
+        styles={"test": False},
     )
     script = "import pathlib, support; support.StudyFolder.at(pathlib.Path.cwd()).publish()"
     environment = os.environ | {"PYTHONPATH": f"{checkout / 'src'}:{ROOT / 'tests'}"}
     subprocess.run([sys.executable, "-c", script], cwd=study.folder, env=environment, check=True)
     probes = study.table("tables/probes.csv").set_index("regime")
-    assert list(probes.condition.items()) == [("base", "upside down"), ("smooth", "upside down")]
+    assert dict(probes.condition) == dict.fromkeys(["base", "align", "smooth"], "upside down")
     assert probes.minus_base["smooth"]
-    history = read_csv(study.runs()[1].with_name("history.csv"))
-    assert history.uniform_loss.astype(float).min() > 0
+    align, _, smooth = (read_csv(run.with_name("history.csv")) for run in study.runs())
+    assert align.gap.astype(float).min() > 0
+    assert smooth.uniform_loss.astype(float).min() > 0
+    recalls = study.table("tables/per_class.csv").astype({"top1": float})
+    worst = study.table("tables/worst_class.csv").set_index("regime").recall.astype(float)
+    assert dict(worst) == pytest.approx(dict(recalls.groupby("regime").top1.min()), abs=0.01)
     page = (study.folder / "results/report.html").read_text()
-    for text in ("training with label smoothing", "turned each image", "probe-upside_down"):
+    for text in ("label smoothing", "turned each image", "probe-upside_down", "lowest recall"):
         assert text in page
