@@ -13,7 +13,8 @@ def answer() -> Iterator[str]:
     """Yield the accuracies, the causes of a drop, the report's answer and its path."""
     answers, summary = _rows("answer"), _rows("summary")
     names = ["dataset", "model", "regime"] if len(answers) > 1 else ["regime"]
-    columns = [key for key in summary[0] if key.endswith("_accuracy")]
+    filled = (key for key in summary[0] if any(row[key] for row in summary))
+    columns = [key for key in filled if key.endswith("_accuracy")]
     columns = [key for key in columns if key != f"{CROPPED}_accuracy"]
     header = [key.removesuffix("_accuracy") for key in columns]
     header = [*names, *("in-distribution" if name == BASE else name for name in header)]
