@@ -36,7 +36,7 @@ SEARCH = {"config": {"search": True, "grid": dict.fromkeys(AXES, True)}}
 @lru_cache(maxsize=4)
 def _digest(graph: Graph, is_of_tables: bool) -> str:
     # The driver must get the same text as a job, which reads the study from its file.
-    study = Study.model_validate_json(graph.study.model_dump_json())
+    study = Study.model_validate(graph.study.model_dump(mode="json"))
     text = study.model_dump_json(exclude=MACHINE if is_of_tables else merge(MACHINE, SEARCH))
     # The jobs' names also hold the version of each kind of job.
     jobs = [task.output for task in (*graph.packs.values(), *graph.stylized.values())]
