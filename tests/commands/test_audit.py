@@ -13,7 +13,7 @@ import shapebias
 from shapebias.common.errors import UserError
 from shapebias.data.transforms.framing import Framing
 from shapebias.evaluation import statistics
-from shapebias.evaluation.probes.cues import conflicts
+from shapebias.evaluation.probes.cues import conflicts, synthesis
 from shapebias.study.inputs.trained_on import seen_by
 
 
@@ -21,6 +21,12 @@ def by_tint(images):
     """Classify images only by how often each colour channel is the strongest."""
     strongest = torch.nn.functional.one_hot(images.argmax(dim=1), 3)
     return strongest.float().mean(dim=(1, 2))[:, :2]
+
+
+@pytest.fixture(autouse=True)
+def _short_synthesis(monkeypatch):
+    """No test here needs good textures. `test_synthesis.py` and `test_controls.py` check those."""
+    monkeypatch.setattr(synthesis, "STEPS", 2)
 
 
 @pytest.fixture(scope="module")
