@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 
 import shapebias
+from shapebias.commands import doctor
 from shapebias.common.errors import Interrupted
 from shapebias.evaluation.probes.cues import synthesis
 from shapebias.models.given.sources import open_given
@@ -64,6 +65,13 @@ import shapebias
 class Flat(shapebias.Regime):
     def loss(self, features, labels):
         return features.var()
+"""
+# Like an ONNX file, this model computes on the CPU whatever the device.
+ON_THE_CPU = """
+def load():
+    model = lambda images: images.numpy().mean(axis=(2, 3))[:, :2]
+    model.size = 32
+    return model
 """
 
 
@@ -173,6 +181,14 @@ def test_no_kind_of_regime_is_left_out(prepared):
     assert {row.regime for row in prepared.graph().study.config.rows.values()} == set(KINDS)
 
 
+@pytest.mark.parametrize("place", ["host", "stream"])
+def test_images_that_are_not_kept_on_the_gpu_reach_it(study, place):
+    study.change(grid={"seeds": [1]}, speed={"keep_images": place})
+    (run,) = jobs_of(study, "on_target").runs
+    work(study, run)
+    assert records.read_record(study.folder / run.output)["paths"][0]["images"] == place
+
+
 class MixesDevices(supervised.Base):
     def transform(self, images):
         return images * torch.rand(len(images), 1, 1, 1)
@@ -269,12 +285,14 @@ def test_predict_gives_the_cpus_answers(prepared, cli, row):
 
 def test_an_audit_explains_a_shift(prepared, inputs, cli):
     flags = ["--shifted=field", "--images=8", "--conflicts=2", "--device=cuda", "--json"]
-    flags += [f"--architecture={NETWORKS['cnn']}", "--size=32"]
+    flags += [f"--architecture={NETWORKS['cnn']}", "--size=32", "--against=on_cpu.py:load"]
+    (prepared.folder / "on_cpu.py").write_text(ON_THE_CPU)
     with on_the_gpu():
         result = cli("audit", "theirs.pth", inputs / "photos", *flags, cwd=prepared.folder)
     found = json.loads(result.stdout)
     assert (found["n"], found["conflicts"]) == (24, 2)
     assert found["causes"]
+    assert found["against"][0]["accuracy"] == 100
 
 
 def test_an_audit_from_python_computes_where_the_model_is(prepared):
@@ -282,6 +300,13 @@ def test_an_audit_from_python_computes_where_the_model_is(prepared):
     model = shapebias.load(prepared.folder / jobs_of(prepared, "base").runs[0].folder).to(CUDA)
     with on_the_gpu():
         assert shapebias.audit(model, prepared.folder / "field", images=8, conflicts=2).n == 32
+
+
+def test_doctor_finds_no_fault(cli, monkeypatch):
+    monkeypatch.setitem(doctor.TRIALS, "cuda", (NETWORKS["cnn"], 32, 4, 2))
+    found = json.loads(cli("doctor", "--device=cuda", "--json").stdout)
+    assert found["device"] == torch.cuda.get_device_name()
+    assert not any(found["faults"].values())
 
 
 def test_a_decoder_is_trained_and_then_stylizes(inputs, cli, tmp_path, monkeypatch):
