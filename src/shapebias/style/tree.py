@@ -69,7 +69,8 @@ def choose_styles(
     known: dict[str, Tensor] = {}
     rejected: dict[str, str] = {}
     while waiting:
-        if not (pool := [name for name in listed if name not in rejected]):
+        pool = [name for name in listed if name not in rejected]
+        if not pool:
             raise no_usable_painting(rejected)
         drawn = {name: choose_painting(key, pool, seed) for name, key in waiting.items()}
         embedded = embed_paintings(paintings, set(drawn.values()) - known.keys(), stylizer)

@@ -38,7 +38,8 @@ def write_model(
     model: TrainedModel, record: records.Record, destination: Path, **texts: object
 ) -> None:
     """Write the weights, config and card. `texts` are the card's `training`, `results`, `onnx`."""
-    config = _config(model, spec := records.fitted_spec_of(record))
+    spec = records.fitted_spec_of(record)
+    config = _config(model, spec)
     templates = Environment(
         loader=PackageLoader("shapebias.models.export", "."),
         undefined=StrictUndefined,

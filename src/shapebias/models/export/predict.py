@@ -84,7 +84,8 @@ def main() -> int:
     least, marks = arguments.min_confidence, arguments.min_confidence is not None
     if marks and not 0 <= least <= 1:
         parser.error("--min-confidence must lie between 0 and 1")
-    if not (files := [file for path in arguments.images for file in files_in(path)]):
+    files = [file for path in arguments.images for file in files_in(path)]
+    if not files:
         parser.error("no images were found")
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()  # By default, idle threads keep their cores busy.

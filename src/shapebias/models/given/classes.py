@@ -43,7 +43,7 @@ def read_class_file(path: Path) -> list[str]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeError as error:
         raise UserError(f"{path} is not UTF-8. Save it with that encoding.") from error
-    return [name for line in lines if (name := clean(line))]
+    return [name for name in map(clean, lines) if name]
 
 
 def map_classes(

@@ -27,7 +27,8 @@ def apply_mix(mix: Mix, images: Tensor) -> Tensor:
     ends = [int(len(images) * total + offset) for total in accumulate(s for _, s in mix[:-1])]
     result = images.clone()
     for (view, _), (start, end) in zip(mix, pairwise([0, *ends, len(images)]), strict=True):
-        if len(chosen := order[start:end]):
+        chosen = order[start:end]
+        if len(chosen):
             result[chosen] = view(images[chosen].contiguous())
     return result
 
