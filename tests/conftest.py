@@ -22,6 +22,9 @@ settings.load_profile("seeded")
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise each full collection of garbage walks all the imported libraries.
+    # Autograd counts the devices on first use. After a test with fake tensors it would find a GPU,
+    # start a thread for it, and then refuse to run in any fork.
+    torch.ones((), requires_grad=True).backward()
 
 
 @pytest.fixture(scope="session", autouse=True)
