@@ -50,7 +50,7 @@ def time_commands(folder: Path, cores: int) -> None:
 
     images, run = folder / "images", ["run", f"--cores={cores}"]
     timed("init", "init", "first", "--data", images, "--no-gpu")
-    timed("plan", "plan", place="first")
+    timed("plan", "plan", "--profile=profiles/workstation", place="first")
     first = yaml.safe_load((folder / "first/study.yaml").read_text())
     for place, regime in (("splits", "base"), ("frozen", "frozen"), ("fine-tuned", "base")):
         study = {key: first[key] for key in ("datasets", "train")}

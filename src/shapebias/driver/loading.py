@@ -72,8 +72,8 @@ def _share_imports(workflow: Any) -> None:
 
     Forking is unsafe on macOS, and after a library has initialised CUDA.
     """
-    is_elsewhere = workflow.nodes or workflow.deployment_settings.deployment_method
-    if sys.platform == "linux" and not is_elsewhere and not visible_gpus():
+    is_here = overrules.is_local(workflow) and not workflow.deployment_settings.deployment_method
+    if sys.platform == "linux" and is_here and not visible_gpus():
         forkserver.start(*SHARED_IMPORTS)
 
 
