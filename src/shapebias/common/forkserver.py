@@ -30,6 +30,10 @@ ADDRESS = "SHAPEBIAS_FORK_SERVER"  # This variable holds the path of the server'
 SERVE = "shapebias.common.forkserver:serve"
 FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGURG)
 STREAMS = [0, 1, 2]
+# Otherwise glibc returns large tensors to the kernel, and each step has to fault them in again.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+# A thread pool does not survive a fork, so each fork starts its own.
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")}
 FORK = multiprocessing.get_context("fork")
 
 
@@ -77,8 +81,7 @@ def start(*modules: str) -> None:
             command(SERVE, str(listener.fileno()), *modules),
             stdin=subprocess.PIPE,
             pass_fds=[listener.fileno()],
-            # A thread pool does not survive a fork, so each fork starts its own.
-            env=os.environ | {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS")},
+            env={**KEEP_FREED_MEMORY, **os.environ, **ONE_THREAD},
         )
     os.environ[ADDRESS] = f"{folder}/socket"
     atexit.register(server.communicate)  # This closes the server's input, and waits for it.
