@@ -104,6 +104,7 @@ def main(folder: Path) -> None:
             commands.stylize(
                 *(folder / "images", folder / engine, styles, engine, *weights[engine]),
                 precision=arguments.precision,
+                overwrite=True,
                 device=arguments.device.type,
             )
 

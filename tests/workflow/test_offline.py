@@ -15,6 +15,7 @@ from shapebias.common.errors import UserError
 from shapebias.models import hub
 from shapebias.models.given.sources import open_given
 from shapebias.spec.config.given import Given
+from shapebias.study.inputs import weights
 
 
 @pytest.fixture
@@ -24,6 +25,8 @@ def silent_hub(monkeypatch, tmp_path):
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.getsockname()[1]}")
         monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        # The tests' shared fork server has read those variables already.
+        monkeypatch.setattr(weights, "_ask_preflight", weights._ask_preflight.__wrapped__)
         server.setblocking(False)
         yield server
 
