@@ -200,9 +200,10 @@ class Config(Section):
                     "folder, or list extra test sets there"
                 )
         is_used = any(r.train.validate_on == "own" for r in self.rows.values() if r.is_fitted)
-        for name in (n for n in self.grid.datasets if self.datasets[n].validation and not is_used):
+        names = [name for name in self.grid.datasets if self.datasets[name].validation]
+        if names and not is_used:
             raise ValueError(
-                f"datasets.{name}.validation would be ignored; remove train.validate_on"
+                f"datasets.{names[0]}.validation would be ignored; remove train.validate_on"
             )
         return self
 
