@@ -7,7 +7,7 @@ import pytest
 
 from shapebias.commands import doctor
 from shapebias.data.transforms import batch_augment
-from shapebias.driver.planning.costs import START_WITH_TORCH
+from shapebias.driver.planning.costs import START
 from shapebias.driver.planning.hardware import Hardware
 from shapebias.driver.planning.plan import study_plan
 
@@ -29,7 +29,7 @@ def test_plan_uses_the_speed_that_doctor_measured(study, cli):
     # The factors are the training share, 24 images, 2 epochs, and 1 domain for base plus 2 for
     # DANN.
     images = 0.64 * 24 * 2 * (1 + 2)
-    seconds = 3600 * train["gpu_hours"] - 2 * START_WITH_TORCH
+    seconds = 3600 * train["gpu_hours"] - 2 * START
     assert seconds == pytest.approx(images / (4 * found["images_per_second"]), rel=0.05)
     assert plan["advised_runs_per_job"] == 2
 

@@ -7,7 +7,7 @@ import pytest
 from support import ROOT
 
 from shapebias.driver.planning import costs
-from shapebias.driver.planning.costs import START_WITH_TORCH, work_of
+from shapebias.driver.planning.costs import work_of
 from shapebias.driver.planning.hardware import Hardware
 from shapebias.driver.planning.plan import plan_text, study_plan
 
@@ -23,13 +23,14 @@ def stage(plan, name):
     return next(stage for stage in plan["stages"] if stage["stage"] == name)
 
 
-def test_finished_runs_tell_the_speed_of_their_own_kind_of_device(study, finished, cli):
+def test_finished_runs_tell_the_speed_of_their_kind_of_device(study, finished, cli, monkeypatch):
+    monkeypatch.setattr(costs, "FORKED_START", 0)
     first = stage(json.loads(cli("plan", "--json", cwd=study.folder).stdout), "train")
     assert (first["jobs"], first["basis"], first["gpu_hours"]) == (2, "this processor", 0)
     measured = stage(plan_of(finished.change(grid={"gamma": [0.5, 0.2]})), "train")
     assert (measured["jobs"], measured["basis"]) == (4, "finished runs on cpu")
     seconds = sum(json.loads(path.read_text())["seconds"] for path in finished.runs())
-    assert measured["hours"] * 3600 - 4 * START_WITH_TORCH == pytest.approx(seconds, rel=0.1)
+    assert measured["hours"] * 3600 == pytest.approx(seconds, rel=0.1)
     assert stage(plan_of(finished, CLUSTER), "train")["basis"] == "a guess"
 
 

@@ -68,6 +68,7 @@ rule write_manifest:
         stamp=DRIVER.stamp("manifest", "{dataset}"),
     log:
         "logs/write_manifest/{dataset}.log",
+    priority: 1
     retries: 0
     localrule: True
     conda:

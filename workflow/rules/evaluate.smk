@@ -11,6 +11,7 @@ rule predict:
         "results/selected/{dataset}/{model}/{regime}/{key}/selection.json",
     log:
         "logs/predict/{dataset}/{model}/{regime}/{key}.log",
+    priority: DRIVER.early_first
     conda:
         ENVIRONMENT
     threads: threads_for_gpu(4)
@@ -46,6 +47,7 @@ rule find_causes:
         "results/causes/{dataset}/{model}/{regime}/{key}/causes.json",
     log:
         "logs/find_causes/{dataset}/{model}/{regime}/{key}.log",
+    priority: DRIVER.early_first
     conda:
         ENVIRONMENT
     threads: threads_for_gpu(4)

@@ -31,6 +31,7 @@ rule early_report:
         temp(touch("results/receipts/early_report")),
     log:
         "logs/early_report.log",
+    priority: 2
     retries: 0
     localrule: True
     conda:

@@ -32,6 +32,7 @@ rule train:
         "results/runs/{dataset}/{model}/{regime}/{setting}/seed{seed}/run{until}.json",
     log:
         "logs/train/{dataset}/{model}/{regime}/{setting}/seed{seed}{until}.log",
+    priority: DRIVER.early_first
     conda:
         ENVIRONMENT
     threads: threads_for_gpu(8)

@@ -24,7 +24,7 @@ def track(items: Iterable[T], total: int, what: str) -> Iterator[T]:
 
 def duration(seconds: float) -> str:
     """Return a time as people say it, such as "40 s", "3 min" or "1.5 h"."""
-    if seconds < 90:
+    if seconds < 180:
         return f"{seconds:.0f} s"
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"

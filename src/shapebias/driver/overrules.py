@@ -126,12 +126,6 @@ def leave_gpus_to_the_profile(workflow: Any) -> None:
                 workflow.get_rule(name).resources["gpu"] = default
 
 
-def prioritise(workflow: Any, rule: str) -> None:
-    """Do as the flag `--prioritize` does. A rule's own `priority` does not pass to its inputs."""
-    workflow.dag.priorityrules.add(workflow.get_rule(rule))
-    workflow.dag.update_priority()
-
-
 def shell_prefix(workflow: Any, study: Study) -> str:
     """Choose the Python that jobs run, and return the prefix for their shell commands.
 

@@ -27,9 +27,11 @@ SCRIPTS = {
     "write_tables": "the report",
     "partial": "the report",
 }
-# Snakemake says these of every failed job. `status.last_words` gives the cause instead.
+# Snakemake says the first three of every failed job, whose cause `status.last_words` gives, and the
+# last after an early report.
 ECHOES = re.compile(
     r"RuleException:\nCalledProcessError|Exiting because a job|WorkflowError:\nAt least one job"
+    r"|Warning: the following output files of rule write_tables"
 )
 TRUSTED_SECONDS = 30  # The estimates count as much as this much of the real time so far.
 

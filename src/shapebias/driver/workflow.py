@@ -21,7 +21,7 @@ from shapebias.driver import launch, overrules
 from shapebias.driver.loading import load_study, local_gpus
 from shapebias.driver.planning.costs import work_of
 from shapebias.driver.planning.hardware import Hardware
-from shapebias.driver.progress import EARLY_REPORT, Progress
+from shapebias.driver.progress import Progress
 from shapebias.driver.slurm.watch import watch
 from shapebias.driver.status import last_words
 from shapebias.driver.together import SharedJobs
@@ -187,6 +187,12 @@ class Driver:
         tests = (task for jobs in early for task in (*jobs.selections, jobs.causes))
         return outputs(filter(None, tests))
 
+    @property
+    def early_first(self) -> Callable[[Any], int] | int:
+        """The `priority` of a cell's job: higher if the early report waits for that cell."""
+        regimes = {self.graph.task(output).wildcards["regime"] for output in self.early_results}
+        return (lambda wildcards: int(wildcards.regime in regimes)) if regimes else 0
+
     def _cell_targets(self, goal: str) -> list[str]:
         return [self.graph.cell_target(c, goal) for c in self.cell_jobs if c.decisions]
 
@@ -234,7 +240,6 @@ class Driver:
 
             with exit_on_user_error():
                 check_ready(downloads)
-        overrules.prioritise(workflow, EARLY_REPORT)
         if self.progress and is_local:
             self.progress.start(
                 Hardware.here(workflow.resource_settings.cores, config.train.device)

@@ -49,10 +49,11 @@ PROBE_CONDITIONS = 10  # A probe makes this many versions of each image, on aver
 CAUSE_PASSES = 1000  # The experiment on one shifted set predicts about so many images.
 
 # Networks reach this share of a core's speed on matrices, and bfloat16 multiplies it.
-EFFICIENCY, BFLOAT16_GAIN, GAIN_PER_CORE = 0.6, 1.8, 0.7
+EFFICIENCY, BFLOAT16_GAIN, GAIN_PER_CORE = 0.9, 2, 0.8
 GPU_SPEED = 4400  # GMAC a second. This is a guess for a data-centre GPU.
 # These are seconds on a core that computes `USUAL_SPEED` GMAC a second.
-USUAL_SPEED, START, START_WITH_TORCH, PER_IMAGE, REPORT = 100, 0.7, 4, 0.002, 10
+USUAL_SPEED, PER_IMAGE, PAGE = 70, 0.0015, 5
+START, FORKED_START = 5, 1  # Where there is no GPU, a job is forked with its libraries loaded.
 
 
 def network(architecture: str) -> Network:
@@ -68,13 +69,13 @@ def gmac(architecture: str, size: int) -> float:
 class Work:
     files: float = 2
     size: float = 0  # bytes on disk
-    seconds: float = START_WITH_TORCH  # on one core, apart from the networks
+    seconds: float = 0  # on one core, apart from the start and the networks
     gmac: float = 0
     is_bfloat16: bool = False
 
 
 def _passes(images: float, gmac_each: float, bytes_each: float = 160) -> Work:
-    return Work(5, images * bytes_each, START_WITH_TORCH + PER_IMAGE * images, images * gmac_each)
+    return Work(5, images * bytes_each, PER_IMAGE * images, images * gmac_each)
 
 
 def _model_gmac(run: Run) -> float:
@@ -108,9 +109,9 @@ def _training(run: Train) -> Work:
     spec = run.spec
     if not isinstance(spec, RunSpec):
         size = sum(network(each.model.architecture).megabytes for each in spec.backbones)
-        return Work(4, size * 1e6, 2 * START_WITH_TORCH)
-    # A step costs three forward passes, validation a tenth of one, and an anchor another.
-    work = _passes(_trained_images(run), (4.1 if spec.anchor else 3.1) * _model_gmac(run))
+        return Work(4, size * 1e6, 2)
+    # A step costs three forward passes, validation a tenth of one, and an anchor half of one.
+    work = _passes(_trained_images(run), (3.6 if spec.anchor else 3.1) * _model_gmac(run))
     # A checkpoint holds the current weights, the best ones, and the optimiser's two moments.
     copies = 0 if run.since else 4 if run.until else 1
     work.size = copies * network(spec.model.architecture).megabytes * 1e6
@@ -122,11 +123,11 @@ def work_of(task: Task[Spec]) -> Work:
     match task:
         case Download() | Render():
             seconds = 4 * PER_IMAGE * task.images.count if isinstance(task, Render) else 0
-            return Work(task.images.count, task.images.size, START + seconds)
+            return Work(task.images.count, task.images.size, seconds)
         case FetchWeights():
             return Work(size=network(task.spec.architecture).megabytes * 1e6)
         case Pack():
-            return Work(3, task.images.size, START + PER_IMAGE * task.images.count)
+            return Work(3, task.images.size, PER_IMAGE * task.images.count)
         case StyleBank():
             count = task.study.paintings.count / task.count
             return _passes(count, ENGINE_GMAC[task.spec.engine] / 2, 4096)
@@ -147,11 +148,9 @@ def work_of(task: Task[Spec]) -> Work:
             count = own + sum(pack.images.count for pack in task.extra_tests)
             return _passes(count, 0 if task.features else _model_gmac(task.runs[0]))
         case LabelCurve():
-            return Work(seconds=3 * START_WITH_TORCH)
+            return Work(seconds=4)
         case FindCauses():
-            work = _passes(CAUSE_PASSES * len(task.shifted), _model_gmac(task.selection.runs[0]))
-            work.seconds += START_WITH_TORCH * len(task.shifted)
-            return work
+            return _passes(CAUSE_PASSES * len(task.shifted), _model_gmac(task.selection.runs[0]))
         case ProbeImages():
             samples, scale = _probe_samples(task), (task.spec.size / 224) ** 2
             work = _passes(PROBE_CONDITIONS * samples, scale, 1e5 * scale)
@@ -168,7 +167,7 @@ def work_of(task: Task[Spec]) -> Work:
             for most in map(task.study.config.probe_limit, task.feature_probes):
                 count += 2 * sum(min(most, SHARES[split] * images) for split in ("train", "test"))
             return _passes(count, _model_gmac(task.selection.runs[0]))
-    return Work(1, seconds=START)
+    return Work(1)
 
 
 class Time(NamedTuple):
@@ -183,6 +182,7 @@ class Estimator:
     def __init__(self, graph: Graph, hardware: Hardware) -> None:
         self.hardware = hardware
         self._slowness = 1 if hardware.is_cluster else math.sqrt(USUAL_SPEED / core_speed())
+        self._start = START if hardware.gpus else FORKED_START * self._slowness
         self._finished: dict[tuple[str, str, int], list[records.Record]] = defaultdict(list)
         for run in (*graph.all_runs, *graph.pilots):
             if isinstance(run, Train) and (record := run.record()) and self._is_comparable(record):
@@ -205,8 +205,8 @@ class Estimator:
 
     def script(self, rule: str) -> Time:
         """Return the time of a rule that writes a page or a figure."""
-        seconds = START_WITH_TORCH if rule in ("write_manifest", "draw_examples") else REPORT
-        return Time(seconds * self._slowness, 1 / self.hardware.cores)
+        seconds = PAGE / 2 if rule in ("write_manifest", "draw_examples") else PAGE
+        return Time(self._start + seconds * self._slowness, 1 / self.hardware.cores)
 
     def time(self, task: Task[Spec], threads: int | None = None) -> Time:
         work, cores = work_of(task), min(threads or task.threads, self.hardware.cores)
@@ -217,13 +217,15 @@ class Estimator:
             known = whole or known
             each = sum(r["seconds"] for r in known) / sum(r["images"] for r in known)
             basis = f"{'finished' if whole else 'pilot'} runs on {known[0]['device']}"
-            return Time(START_WITH_TORCH + each * _trained_images(task, epochs), share, basis)
+            return Time(self._start + each * _trained_images(task, epochs), share, basis)
         if self.uses_gpu(task):
-            return Time(START_WITH_TORCH + work.gmac / self._gpu[0], share, self._gpu[1])
-        speed = EFFICIENCY * core_speed() * (1 + GAIN_PER_CORE * (cores - 1) ** 0.75)
+            return Time(self._start + work.gmac / self._gpu[0], share, self._gpu[1])
+        speed = EFFICIENCY * core_speed()
         if work.is_bfloat16 and has_bfloat16():
             speed *= BFLOAT16_GAIN
-        return Time(work.seconds * self._slowness + work.gmac / speed, share, "this processor")
+        on_one_core = work.seconds * self._slowness + work.gmac / speed
+        gain = 1 + GAIN_PER_CORE * (cores - 1) ** 0.75
+        return Time(self._start + on_one_core / gain, share, "this processor")
 
 
 def wall_seconds(times: Mapping[Task[Spec], Time]) -> float:

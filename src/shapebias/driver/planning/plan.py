@@ -43,10 +43,10 @@ def study_plan(graph: Graph, hardware: Hardware) -> dict[str, Any]:
             )
     downloads = [task for task in graph.downloads if task in times and _is_remote(task)]
     runs = [time.seconds for task, time in times.items() if task.rule == Train.rule]
-    pages = sum(estimator.script(rule).seconds for rule in ("write_manifest", "write_tables"))
+    report = estimator.script("write_tables").seconds
     return {
         "hardware": str(hardware),
-        "wall_seconds": wall_seconds(times) + pages if todo else 0,
+        "wall_seconds": wall_seconds(times) + report if todo else 0,
         "stages": stages,
         "later": _later_rounds(graph, estimator),
         "total": {key: sum(stage[key] for stage in stages) for key in SUMS},
