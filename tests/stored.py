@@ -99,7 +99,7 @@ def _tests(study, jobs, wanted, classes):
             ]
             write_text(task.folder / records.PREDICTIONS, pd.concat(tables).to_csv(index=False))
         facts = {"winner": run and run.spec.folder, "run": run and run.fingerprint()}
-        task.write_record(facts, [records.PREDICTIONS] * bool(run))
+        task.write_record(facts, [records.PREDICTIONS] if run else [])
 
 
 def _causes(study, jobs, wanted, classes):

@@ -46,7 +46,7 @@ def test_an_account_must_reach_slurm_as_it_was_typed(tmp_path, monkeypatch, type
     found = [
         line for line in check_profile(tmp_path)[0] if line.startswith(("YAML", "slurm_account is"))
     ]
-    assert [problem in line for line in found] == [True] * bool(problem)
+    assert [problem in line for line in found] == ([True] if problem else [])
 
 
 def test_slurm_is_asked_what_the_plugin_would_request(tmp_path, monkeypatch):

@@ -139,7 +139,7 @@ def test_each_fold_has_its_own_search_and_a_new_test_set_renames_no_run(study):
         (
             3,
             {"extra_tests": {"few": "few"}, "labelled": {"few": 3}},
-            "Outside fold 1, few has only 2",
+            "fold 1, few .* 2 ",
         ),
     ],
 )

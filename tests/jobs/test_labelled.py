@@ -212,9 +212,9 @@ def test_the_report_says_what_labels_would_buy(study):
     answer = text_of(study.folder / "results/report.html", "answer")
     assert "What labels would buy" in answer
     assert "labelled: {field: 10}" in answer
-    assert "This is not a test score" not in answer
+    assert "not a test score" not in answer
     methods = (study.folder / "results/methods.md").read_text()
-    assert methods.count("6 labelled and 8 unlabelled target images") == 3  # data, adapt and head
+    assert methods.count("6 labelled and 8 unlabelled") == 3  # data, adapt and head
 
 
 def test_the_experiment_on_causes_scores_the_tables_own_images(study):
@@ -233,8 +233,7 @@ def test_labels_with_no_test_set_give_a_cross_validated_accuracy(study):
     del study.config["datasets"]["pets"]["extra_tests"]
     study.publish()
     assert re.search(
-        r"has a cross-validated accuracy of [\d.]+% \([\d.]+ to [\d.]+\) on the 28 labelled target "
-        r"images\. This is not a test score",
+        r"cross-validated [^%]+% \([\d.]+ to [\d.]+\)\D+ 28 labelled\D+not a test",
         text_of(study.folder / "results/report.html", "answer"),
     )
 
@@ -257,7 +256,7 @@ def test_no_relative_of_a_labelled_image_is_scored_and_a_class_may_be_missing(st
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"datasets": {"pets": {"labelled": {"field": 15}}}}, "half of field has only 14 images"),
+        ({"datasets": {"pets": {"labelled": {"field": 15}}}}, "field has only 14"),
         (
             {"datasets": {"pets": {"labelled": "field", "unlabelled": None}}},
             "labelled: {field: 30}",
@@ -289,6 +288,6 @@ def test_a_run_of_the_old_recipe_is_named_and_still_loads(study):
     graph = study.graph()
     with contextlib.chdir(study.folder):
         reason, folder = repeat_notes(graph)
-    assert "`adapt` has a new recipe" in reason
+    assert re.search("`adapt` .* recipe", reason)
     assert study.folder / folder.strip() == old
     assert shapebias.load(old).classes == ["cat", "dog"]

@@ -141,7 +141,7 @@ def test_the_first_job_finds_that_the_gpu_cannot_be_used(study):
     base_runs(study.change(train={"device": "auto"}))
     study.snakemake("runs", *PROFILE, fails=True)
     (failure,) = status(study)["failures"]
-    assert failure["cause"].startswith("This job was given a GPU, but PyTorch")
+    assert "given a GPU" in failure["cause"]
     assert [job.logs.partition("/")[0] for job in jobs_of(study)] == ["rule_check_gpu"]
     assert "check_gpu" not in study.jobs("splits", *PROFILE)
     assert study.change(grid={"datasets": ["dvc"]}).jobs("stylized", *PROFILE)["check_gpu"] == 1

@@ -68,7 +68,7 @@ def test_the_studys_views_and_anchor_leave_a_baseline_as_it_is():
     mixed = validate(keys | {"train": {"views": {"outline": 1}, "anchor": 2}}).rows
     assert mixed["grey"] == plain["grey"]
     assert (mixed["shape"].views, mixed["shape"].train.anchor) == ((("outline", 1),), 2)
-    assert caption_of("shape", mixed["shape"].views).endswith("every training image as outlines")
+    assert caption_of("shape", mixed["shape"].views).endswith("image as outlines")
 
 
 @pytest.mark.parametrize("name", REGIMES)

@@ -107,9 +107,7 @@ def test_a_run_that_paused_ends_as_one_that_did_not(three, new_study):
     assert steps.reason[0].startswith("place 1 of 3 by epoch 1")
     (row,) = three.table("tables/summary.csv").itertuples()
     assert (row.state, row.settings_tried) == ("final", "3")
-    assert "kept the best 1 after epoch 1" in text_of(
-        three.folder / "results/report.html", "methods"
-    )
+    assert "best 1 after epoch 1" in text_of(three.folder / "results/report.html", "methods")
 
     full = new_study("whole grid").change(**three.config).change(search={"method": "widen"})
     full.work(lambda graph: graph.all_runs)

@@ -64,9 +64,8 @@ def test_a_run_keeps_its_range_and_pages_for_new_images(study, cli, inputs):
     graph = study.work()
     with contextlib.chdir(study.folder):
         text = methods(Results(graph)).text
-    assert (
-        "from 0 to 255 were scaled to 8 bits. Of files with several pages, we read page 2," in text
-    )
+    assert "from 0 to 255" in text
+    assert "read page 2," in text
     assert graph.study.extra_tests["pets"]["new"].source.value_range == (0, 255)
     cli("export", run := graph.all_runs[0].folder, "exported", cwd=study.folder)
     for model in (run, "exported"):

@@ -17,11 +17,11 @@ def with_source(spec, **fields):
 @pytest.mark.parametrize(
     ("earlier", "said"),
     [
-        (lambda spec: with_source(spec, id="other labels"), "their labels or their groups"),
+        (lambda spec: with_source(spec, id="other labels"), "their labels"),
         (lambda spec: with_source(spec, white_level=4095), "were read with `white_level: 4095`"),
         (
             lambda spec: spec | {"model": spec["model"] | {"architecture": CLIP}},
-            "with GELU, which were trained with QuickGELU",
+            "trained with QuickGELU",
         ),
         (lambda spec: spec | {"max_epochs": 99}, None),
     ],

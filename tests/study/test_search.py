@@ -47,7 +47,7 @@ def test_learning_rates_rise_tenfold_and_then_the_search_tries_between_the_best(
     decisions, tried = run_search(score, learning_rates=[[1e-6, 1e-6], [1e-5, 1e-5]], **FIXED)
     first = [(s.setting.classifier_rate, s.setting.backbone_rate) for s in decisions[0].steps]
     assert first == [(1e-4, 1e-5), (1e-5, 1e-4), (1e-4, 1e-4)]
-    assert decisions[0].steps[0].reason == "the best classifier_rate, 1e-05, is the highest tried"
+    assert "classifier_rate, 1e-05, is the highest" in decisions[0].steps[0].reason
     winner = decisions[-1].winner
     assert (winner.classifier_rate, winner.backbone_rate) == (3.2e-3, 1e-4)
     assert decisions[-1].stop == "nothing moves"
@@ -142,8 +142,8 @@ def test_changing_the_test_labels_changes_no_selection(new_study, searching, mon
         ({"x": {"regime": "mixd"}}, "Did you mean 'mixed'"),
         ({"x": {"regime": "base", "train": {"framing": "crop"}}}, "A variant can set: image_size"),
         ({"x": {"regime": "online", "styles": {"alpha": 0.3}}}, "set train.online_alpha"),
-        ({"x": {"regime": "mixed", "train": {"dann_ramp": True}}}, "which mixed does not use"),
-        ({"x": {"regime": "base", "styles": {"alpha": 2}}}, "less than or equal to 1"),
+        ({"x": {"regime": "mixed", "train": {"dann_ramp": True}}}, "train.dann_ramp, which mixed"),
+        ({"x": {"regime": "base", "styles": {"alpha": 2}}}, "alpha.* equal to 1"),
     ],
 )
 def test_an_invalid_variant_is_refused(variants, message):

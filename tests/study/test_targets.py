@@ -114,7 +114,7 @@ def test_a_folder_for_validation_is_left_out_of_the_tests(shifted):
         ({"unlabelled": []}, "at least one"),
         ({"validation": "./field"}, "write `validation: {field: 30}`"),
         ({"validation": ["field"]}, "a number of images"),
-        ({"validation": {"field": 16}}, "too few to test on"),
+        ({"validation": {"field": 16}}, "too few to test"),
     ],
 )
 def test_a_mistake_names_its_cause(shifted, keys, message):

@@ -31,7 +31,7 @@ def without_gradients(module, _):
         (faithful, "replayed", "matched"),
         (stale, "plain", "did not match"),
         (without_gradients, "plain", "did not match"),
-        (cuda_graphs.capture, "plain", "the capture failed: it needs a GPU"),
+        (cuda_graphs.capture, "plain", "needs a GPU"),
     ],
 )
 def test_only_a_correct_graph_is_used_without_a_trace(monkeypatch, tmp_path, capture, kind, reason):

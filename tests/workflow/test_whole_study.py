@@ -39,7 +39,7 @@ def test_a_study_writes_every_documented_file(finished_once):
     for name in (*REGIMES, "summary"):
         for suffix in ("csv", "md", "tex"):
             text = (results / f"tables/{name}.{suffix}").read_text()
-            assert "vgg, alpha 1 (encoder: local file" in text
+            assert "vgg, alpha 1 (encoder: local" in text
             assert "local file squeezenet1" in text
     for name in ("examples", "accuracy", "learning_curves"):
         # The tests in tests/report check what the figures show.

@@ -86,5 +86,7 @@ rule partial:
     localrule: True
     conda:
         ENVIRONMENT
+    resources:
+        report=1,
     script:
         "../scripts/write_tables.py"

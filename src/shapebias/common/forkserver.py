@@ -3,6 +3,9 @@
 Those imports take longer than most jobs of a small study. The process that Snakemake starts stands
 in for the fork: it hands over its files, folder and environment, passes on signals, and ends as the
 fork does. Without a server, it does the work itself. It must import little, and so must this file.
+
+A fork's libraries saw only the driver's environment when they were imported. A job that sets a
+variable which they read at import, such as HF_HUB_OFFLINE, must therefore also tell them.
 """
 
 import atexit

@@ -97,7 +97,10 @@ def hide_config_files(workflow: Any) -> None:
 
 
 def inherit_gpu_resources(workflow: Any) -> None:
-    """Give each GPU rule that the profile omits the resources of the rule that it is `like`."""
+    """Give each GPU rule that the profile omits the resources of the rule that it is `like`.
+
+    A profile that was copied from an earlier release does not name the newer rules.
+    """
     settings = workflow.resource_settings
     settings.overwrite_resources = with_every_gpu_rule(settings.overwrite_resources)
     threads = dict(settings.overwrite_threads)

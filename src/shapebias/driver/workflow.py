@@ -147,7 +147,7 @@ class Driver:
         return self.shared_jobs.job_of.get(output) or overrules.FINAL
 
     def made_by(self, *rules: str) -> StageInput:
-        """`rules` informs the reader. `tests/driver/test_rules.py` checks that it is true."""
+        """Return an input function. `rules` is only for the reader, and a test keeps it true."""
         return StageInput(self)
 
     def connect_rules(self) -> None:

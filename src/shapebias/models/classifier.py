@@ -108,7 +108,7 @@ def pretrained(
 ) -> Classifier:
     """Return a classifier with the body in `weights`, if any, and else random values from `seed`.
 
-    Without a seed those values are zero, which is quicker.
+    Without a seed those values are zero, which is quicker, but is no start for training.
     """
     if seed is not None:
         torch.manual_seed(derive_seed(seed, "head"))

@@ -40,7 +40,7 @@ def find_saved(place: str) -> Saved:
 
 
 def download(name: str, config: str = "config.json", weights: Sequence[str] = WEIGHT_FILES) -> Path:
-    """Return a hub model's local folder. It is never updated, which would rename finished runs."""
+    """Return a hub model's local folder. It is never updated, as that would repeat every run."""
     import huggingface_hub as hub
 
     repository, _, revision = name.partition("@")

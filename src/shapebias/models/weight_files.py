@@ -41,7 +41,10 @@ class Checkpoint(NamedTuple):
 
 
 class ZeroWeights(TorchFunctionMode):
-    """Makes the random parameters of new networks zero. Drawing them takes seconds for a ViT."""
+    """Makes the random parameters of new networks zero. Drawing them takes seconds for a ViT.
+
+    Use it only if every parameter is then loaded or set. A network of zeros cannot learn.
+    """
 
     def __torch_function__(
         self, function: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None

@@ -57,7 +57,8 @@ class Graph:
         """Return the job that writes a file. Only the cell in its path is planned to find it."""
         if task := self.known(output):
             return task
-        if (names := tuple(output.split("/")[2:5])) in self._planners:
+        names = tuple(output.split("/")[2:5])
+        if names in self._planners:
             planner = self._planners[Cell(*names)]
             for graph in self.folds:
                 graph.provisional(planner.cell)

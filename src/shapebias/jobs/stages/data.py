@@ -21,7 +21,7 @@ def render(task: Render) -> None:
 
 
 def pack(task: Pack) -> None:
-    """A download is also checked and split."""
+    """Pack a set. A download is also checked and split, which the driver could not do earlier."""
     study, dataset, images = task.study, task.dataset, task.images
 
     def make(folder: Path) -> None:

@@ -83,7 +83,7 @@ def train(task: Train, shared: Shared = ALONE) -> None:
         teaching, facts = (
             features.teacher(task, train, val, device) if spec.features else (None, {})
         )
-        if rung := train_run(
+        rung = train_run(
             spec,
             model,
             train,
@@ -96,6 +96,7 @@ def train(task: Train, shared: Shared = ALONE) -> None:
             task.until,
             teaching,
             facts | scale,
-        ):
+        )
+        if rung:
             log.info("Paused after epoch %d", task.until)
             write_json(Path(task.output), rung)

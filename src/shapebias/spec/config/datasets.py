@@ -118,7 +118,8 @@ class LayoutKeys(Section):
 
     @model_validator(mode="after")
     def _one_layout(self) -> Self:
-        if len(layouts := self._layouts()) > 1:
+        layouts = self._layouts()
+        if len(layouts) > 1:
             raise ValueError(f"mixes keys of layouts {' and '.join(sorted(layouts))}; choose one")
         return self
 

@@ -134,8 +134,9 @@ def _lower_learning_rates(tried: Sequence[Setting], free: Sequence[str]) -> Iter
     """Yield a tenth of the lowest learning rates, unless they are fixed or at their bound."""
     lowest = min(tried, key=lambda s: (s.backbone_rate, s.classifier_rate, s.label))
     moves = {rate: _times(getattr(lowest, rate), 0.1) for rate in RATES if rate in free}
-    if moves := {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}:
-        yield Step(_moved(lowest, moves), "every run diverged")
+    allowed = {rate: value for rate, value in moves.items() if value >= BOUNDS[rate][0]}
+    if allowed:
+        yield Step(_moved(lowest, allowed), "every run diverged")
 
 
 def _why_settled(winner: Setting | None, tried: Sequence[Setting], free: Sequence[str]) -> str:

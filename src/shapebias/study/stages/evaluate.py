@@ -40,7 +40,7 @@ class Predict(CellTask[specs.SelectionSpec]):
 
 
 class LabelCurve(CellTask[specs.LabelCurveSpec]):
-    """It belongs to a cell whose features it uses. No run or selection depends on it."""
+    """Estimates what labels would buy, from its cell's frozen features. It needs no run."""
 
     rule = "label_curve"
     function = "features:draw_label_curve"
