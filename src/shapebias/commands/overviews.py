@@ -53,7 +53,8 @@ def graph_of(files: list[Path] | None) -> Graph:
     unstarted = STUDY_FILE.exists() and not launch.LAST_STARTED.exists()
     if files or unstarted:
         return Graph(identify(read_config(files), is_preview=True))
-    copy_extra_tests(graph := Graph(launch.last_study()))
+    graph = Graph(launch.last_study())
+    copy_extra_tests(graph)
     return graph
 
 

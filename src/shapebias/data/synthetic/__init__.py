@@ -1,1 +1,1 @@
-"""These modules render dice and paintings from a seed, so the demo and tests need no data."""
+"""Dice and paintings that are rendered from a seed, so the demo and tests need no data."""

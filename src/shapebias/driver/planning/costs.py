@@ -184,11 +184,13 @@ class Estimator:
         self._slowness = 1 if hardware.is_cluster else math.sqrt(USUAL_SPEED / core_speed())
         self._start = START if hardware.gpus else FORKED_START * self._slowness
         self._finished: dict[tuple[str, str, int], list[records.Record]] = defaultdict(list)
-        for run in (*graph.all_runs, *graph.pilots):
-            if isinstance(run, Train) and (record := run.record()) and self._is_comparable(record):
+        for run in (run for run in (*graph.all_runs, *graph.pilots) if isinstance(run, Train)):
+            record = run.record()
+            if record and self._is_comparable(record):
                 self._finished[self._kind(run)].append(record)
         self._gpu = GPU_SPEED, "a guess"
-        if (doctor := records.read_record(paths.CHECKUP)) and doctor["device"] != "cpu":
+        doctor = records.read_record(paths.CHECKUP)
+        if doctor and doctor["device"] != "cpu":
             speed = 3 * gmac(doctor["model"], doctor["size"]) * doctor["images_per_second"]
             self._gpu = speed, f"doctor on {doctor['device']}"
 
@@ -211,7 +213,8 @@ class Estimator:
     def time(self, task: Task[Spec], threads: int | None = None) -> Time:
         work, cores = work_of(task), min(threads or task.threads, self.hardware.cores)
         share = 1 / self.hardware.gpus if self.uses_gpu(task) else cores / self.hardware.cores
-        if isinstance(task, Train) and work.gmac and (known := self._finished[self._kind(task)]):
+        if isinstance(task, Train) and work.gmac and self._finished[self._kind(task)]:
+            known = self._finished[self._kind(task)]
             whole = [record for record in known if not record["spec"]["max_batches"]]
             epochs = statistics.mean(record["epochs"] for record in whole) if whole else None
             known = whole or known

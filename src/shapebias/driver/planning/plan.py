@@ -121,7 +121,8 @@ def plan_text(plan: dict[str, Any]) -> str:
     ]
     if hours := plan["total"]["gpu_hours"]:
         lines.append(f"That is {hours:,.2f} GPU hours.")
-    if (later := plan["later"])["wall_seconds"]:
+    later, advised = plan["later"], plan["advised_runs_per_job"]
+    if later["wall_seconds"]:
         gpus = f" ({later['gpu_hours']:,.1f} GPU hours)" if later["gpu_hours"] else ""
         lines.append(
             f"The search can add at most {later['search_runs']:,.0f} runs, and further seeds add "
@@ -135,7 +136,7 @@ def plan_text(plan: dict[str, Any]) -> str:
             "The GPU's speed is a guess. Measure it with `shapebias doctor` or "
             "`shapebias run pilot`."
         )
-    if (advised := plan["advised_runs_per_job"]) > 2 * plan["runs_per_job"]:
+    if advised > 2 * plan["runs_per_job"]:
         lines.append(
             f"These runs are short. Let them share jobs: `speed: {{runs_per_job: {advised}}}`."
         )
