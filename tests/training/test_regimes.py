@@ -14,6 +14,8 @@ from shapebias.spec.specs import RunSpec
 from shapebias.training.loop import Trainer
 from shapebias.training.regimes import mixstyle
 from shapebias.training.regimes.online import Online
+from shapebias.training.regimes.own import Own
+from shapebias.training.regimes.regime import Regime
 from shapebias.training.stopping import StopRequest
 
 
@@ -203,3 +205,37 @@ def test_the_content_of_a_users_file_names_the_run_and_an_error_shows_before_any
     assert RunSpec(**first.model_dump() | {"own_regime": edited}).folder != first.folder
     with pytest.raises(UserError, match=r"regimes\.mine: .* no subclass"):
         spec("class Noisy: ...")
+
+
+def own_losses(returned):
+    """Return what the training loop gets from a user's `batch_loss` that returns this."""
+    regime = Own()
+    regime.regime = Regime()
+    regime.regime.batch_loss = lambda batch, logits, features: returned
+    return regime.batch_loss(None, None, torch.ones(4, 2))
+
+
+def test_an_own_regime_may_return_plain_numbers():
+    loss, means = own_losses((0, {"share": 0.5}))
+    assert loss.ndim == 0
+    assert {name: mean.item() for name, mean in means.items()} == {"regime_loss": 0, "share": 0.5}
+
+
+def test_the_term_of_an_own_regime_keeps_its_gradient():
+    weight = torch.ones(1, requires_grad=True)
+    own_losses((3 * weight, {}))[0].backward()
+    assert weight.grad == 3
+
+
+@pytest.mark.parametrize(
+    ("returned", "message"),
+    [
+        (torch.ones(()), "a term and a dict"),
+        ((torch.ones(()), torch.ones(())), "a term and a dict"),
+        ((torch.ones(4), {}), r"one number for its term.*\(4,\)"),
+        ((torch.ones(()), {"gap": torch.ones(4)}), "one number for 'gap'"),
+    ],
+)
+def test_an_own_regime_is_told_what_batch_loss_must_return(returned, message):
+    with pytest.raises(UserError, match=message):
+        own_losses(returned)

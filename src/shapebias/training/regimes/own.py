@@ -4,6 +4,7 @@ import sys
 import types
 from typing import TYPE_CHECKING
 
+import torch
 from torch import Tensor
 
 from shapebias.common.errors import UserError, first_line
@@ -27,6 +28,16 @@ def load_regime(spec: OwnRegimeSpec) -> Regime:
     raise UserError(f"The regime's file has no subclass of shapebias.Regime named {spec.name}.")
 
 
+def _one_number(value: Tensor | float, name: str, device: torch.device) -> Tensor:
+    number = torch.as_tensor(value, device=device)
+    if number.numel() != 1:
+        raise UserError(
+            f"The regime's `batch_loss` must return one number for {name}, such as a mean, but "
+            f"returned the shape {tuple(number.shape)}."
+        )
+    return number.reshape(())
+
+
 class Own(Regime):
     def before_training(self, run: TrainingRun) -> None:
         assert run.spec.own_regime
@@ -38,8 +49,18 @@ class Own(Regime):
         return self.regime.prepare_batch(batch, progress)
 
     def batch_loss(self, batch: "Batch", logits: Tensor, features: Tensor) -> Losses:
-        loss, means = self.regime.batch_loss(batch, logits, features)
-        return loss, {"regime_loss": loss, **means}
+        result = self.regime.batch_loss(batch, logits, features)
+        match result:
+            case (loss, dict(means)):
+                loss = _one_number(loss, "its term", features.device)
+                means = {
+                    n: _one_number(mean, repr(n), features.device) for n, mean in means.items()
+                }
+                return loss, {"regime_loss": loss, **means}
+        raise UserError(
+            "The regime's `batch_loss` must return a term and a dict of values to log, as in "
+            "`return term, {}`."
+        )
 
     @classmethod
     def methods_text(cls, spec: RunSpec) -> list[str]:
