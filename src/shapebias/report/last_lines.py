@@ -8,6 +8,8 @@ from tabulate import tabulate
 from shapebias.spec import paths
 from shapebias.spec.registry.regimes import BASE, CROPPED
 
+CAUSES = {"together": "a combination of differences"}  # Other causes are named as in `causes.csv`.
+
 
 def answer() -> Iterator[str]:
     """Yield the accuracies, the causes of a drop, the report's answer and its path."""
@@ -26,7 +28,8 @@ def answer() -> Iterator[str]:
     yield f"{tabulate(rows, header, disable_numparse=True, colalign=sides)}\n"
     for row in _rows("causes"):
         if row["named"] == "True":
-            line = f"A cause of the drop on {row['test_set']}: {row['cause'].replace('_', ' ')}."
+            cause = CAUSES.get(row["cause"], row["cause"].replace("_", " "))
+            line = f"A cause of the drop on {row['test_set']}: {cause}."
             if row["points_won_back"]:
                 line += f" Undoing it wins back {float(row['points_won_back']):.0f} points."
             yield line
