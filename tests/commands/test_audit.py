@@ -1,4 +1,4 @@
-"""These tests run the audit as a command and from Python. They download two networks."""
+"""The audit as a command and from Python. The tests download two networks."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""These tests run `shapebias doctor` with a smaller model and fewer images than usual."""
+"""`shapebias doctor`, with a smaller model and fewer images than usual."""
 
 import json
 import re

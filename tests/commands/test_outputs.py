@@ -1,4 +1,4 @@
-"""These tests check that no command overwrites a file that it did not write."""
+"""No command overwrites a file that it did not write."""
 
 import pytest
 from support import save

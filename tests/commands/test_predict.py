@@ -1,4 +1,4 @@
-"""These tests check `shapebias predict` on a trained run."""
+"""`shapebias predict` on a trained run."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""These tests check that no command keeps only the last of a repeated option."""
+"""No command keeps only the last of a repeated option."""
 
 import shlex
 
@@ -26,12 +26,12 @@ def test_an_option_with_one_value_cannot_be_repeated(cli, name):
     for option in COMMANDS[name].params:
         if option.param_type_name == "option" and not (option.multiple or option.is_flag):
             first, last = (["1"] * option.nargs, ["2"] * option.nargs)
-            with pytest.raises(UserError, match=f"{option.opts[0]} is given more than once"):
+            with pytest.raises(UserError, match=f"{option.opts[0]} .*once"):
                 cli(name, option.opts[0], *first, option.opts[-1], *last)
 
 
 def test_a_switch_cannot_be_both_on_and_off(cli):
-    with pytest.raises(UserError, match="--bfloat16 is given more than once"):
+    with pytest.raises(UserError, match=r"--bfloat16 .*once"):
         cli("train-decoder", "--bfloat16", "--no-bfloat16")
 
 

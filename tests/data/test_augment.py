@@ -1,4 +1,4 @@
-"""These tests compare the fast augmentation with torchvision's."""
+"""The fast augmentation, compared with torchvision's."""
 
 import itertools
 from collections import Counter

@@ -1,4 +1,4 @@
-"""These tests check the choice among candidate labellings, and that an error's advice works."""
+"""The choice among candidate labellings, and whether an error's advice works."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""These tests cover images with more than 8 bits per channel, and AVIF files."""
+"""Images with more than 8 bits per channel, and AVIF files."""
 
 import numpy as np
 import pytest

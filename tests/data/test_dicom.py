@@ -1,4 +1,4 @@
-"""These tests cover DICOM files from different devices, their padding and their compressions."""
+"""DICOM files from different devices, their padding and their compressions."""
 
 from functools import partial
 from pathlib import Path

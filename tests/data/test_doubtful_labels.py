@@ -1,4 +1,4 @@
-"""These tests use layouts of public datasets, where a guess would give wrong labels in silence.
+"""Layouts of public datasets, where a guess would give wrong labels in silence.
 
 Each refusal is followed by its remedy, which must give the right labels.
 """

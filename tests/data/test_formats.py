@@ -1,4 +1,4 @@
-"""These tests cover HEIC, TIFF stacks, float TIFF, DICOM, animations and unreadable formats."""
+"""HEIC, TIFF stacks, float TIFF, DICOM, animations and unreadable formats."""
 
 import struct
 import subprocess

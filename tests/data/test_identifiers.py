@@ -1,4 +1,4 @@
-"""These tests check which columns, folders and parts of names keep images together."""
+"""Which columns, folders and parts of names keep images together."""
 
 from collections import Counter
 

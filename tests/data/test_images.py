@@ -1,4 +1,4 @@
-"""These tests cover image decoding, archives, size limits and near-duplicate detection."""
+"""Image decoding, archives, size limits and near-duplicate detection."""
 
 import io
 import struct

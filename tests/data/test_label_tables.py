@@ -1,4 +1,4 @@
-"""These tests check that an untidy table gives the clean table's labels, or a clear error."""
+"""An untidy table gives the clean table's labels, or a clear error."""
 
 import csv
 import io

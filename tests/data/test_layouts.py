@@ -1,4 +1,4 @@
-"""These tests check that every layout gives the same labels, or a message that names a key."""
+"""Every layout gives the same labels, or a message that names a key."""
 
 import shutil
 from collections import Counter
@@ -209,7 +209,7 @@ def test_a_flat_folder_beside_the_splits_is_not_a_class(tmp_path, expected, othe
     if other == "misc":
         with pytest.raises(UserError, match="outside the split folders"):
             read(root)
-    assert by_content(root, skip=["misc"] * (other == "misc")) == expected
+    assert by_content(root, skip=["misc"] if other == "misc" else []) == expected
 
 
 def test_classes_named_differently_in_test_stop_until_renamed(tmp_path):

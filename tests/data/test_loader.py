@@ -1,4 +1,4 @@
-"""These tests compare batched augmentation on a device with loading image by image."""
+"""Batched augmentation on a device, compared with loading image by image."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""These tests cover datasets that are stored as Parquet files, as on the Hugging Face Hub."""
+"""Datasets that are stored as Parquet files, as on the Hugging Face Hub."""
 
 import zipfile
 

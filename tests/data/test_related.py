@@ -1,4 +1,4 @@
-"""These tests check that duplicates and video frames are found from the images themselves."""
+"""Duplicates and video frames are found from the images themselves."""
 
 import io
 from itertools import chain

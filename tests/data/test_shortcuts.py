@@ -1,4 +1,4 @@
-"""These tests plant a shortcut in one class, and check that it is found and nothing else is."""
+"""A shortcut that is planted in one class is found, and nothing else is."""
 
 import io
 

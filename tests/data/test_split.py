@@ -1,4 +1,4 @@
-"""These tests check how images are assigned to the training, validation and test splits."""
+"""How images are assigned to the training, validation and test splits."""
 
 from collections import Counter, defaultdict
 

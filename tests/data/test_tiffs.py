@@ -1,4 +1,4 @@
-"""These tests cover TIFF files that hold one picture, in many colour spaces and encodings."""
+"""TIFF files that hold one picture, in many colour spaces and encodings."""
 
 import imagecodecs
 import numpy as np

@@ -1,4 +1,4 @@
-"""These tests check that a wrong assumption about a model stops, and that a poor model does not."""
+"""A wrong assumption about a model stops an audit, and a poor model does not."""
 
 from dataclasses import replace
 

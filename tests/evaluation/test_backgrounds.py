@@ -1,4 +1,4 @@
-"""These tests check the background cue and the heat maps, on models whose cue is known."""
+"""The background cue and the heat maps, on models whose cue is known."""
 
 import cues as rendered
 import numpy as np

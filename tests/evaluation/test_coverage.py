@@ -1,4 +1,4 @@
-"""These tests check the coverage of intervals and the false-positive rate by simulation."""
+"""The coverage of intervals and the false-positive rate, by simulation."""
 
 import math
 

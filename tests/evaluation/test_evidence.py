@@ -1,4 +1,4 @@
-"""These tests compute the shape bias of the probe `cues` from known logits."""
+"""The shape bias of the probe `cues`, from known logits."""
 
 import io
 

@@ -1,4 +1,4 @@
-"""These tests compare the metrics with scikit-learn's, and check their intervals by simulation."""
+"""The metrics, compared with scikit-learn's, and their intervals in a simulation."""
 
 import math
 import os

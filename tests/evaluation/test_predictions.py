@@ -1,4 +1,4 @@
-"""These tests check the probabilities that are stored with each prediction."""
+"""The probabilities that are stored with each prediction."""
 
 import io
 

@@ -1,4 +1,4 @@
-"""These tests check the probes' images, and the measures that are computed from predictions."""
+"""The probes' images, and the measures that are computed from predictions."""
 
 import json
 import math

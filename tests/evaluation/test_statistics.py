@@ -1,4 +1,4 @@
-"""These tests compare our intervals and p-values with scipy's on known cases."""
+"""Our intervals and p-values, compared with scipy's on known cases."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""These tests check the synthesis of cue conflicts. They download the judge and its partner."""
+"""The synthesis of cue conflicts. The tests download the judge and its partner."""
 
 import cues as rendered
 import numpy as np

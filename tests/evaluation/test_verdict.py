@@ -1,4 +1,4 @@
-"""These tests check the verdict on known predictions, and the judge on known features."""
+"""The verdict on known predictions, and the judge on known features."""
 
 import re
 

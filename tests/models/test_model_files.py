@@ -17,12 +17,13 @@ from torch import nn
 
 from shapebias.common.errors import UserError
 from shapebias.data.io.images import encode
+from shapebias.data.transforms.colour import LUMA
 from shapebias.evaluation.preflight import describe
 from shapebias.models.given.functions import of_callable
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
 from shapebias.models.given.sources import open_given
-from shapebias.models.preprocessing import IMAGENET, LUMA
+from shapebias.models.preprocessing import IMAGENET
 from shapebias.spec.config.given import Given, InputOptions
 
 CPU, NAMES = torch.device("cpu"), ["dog", "10", "cat"]

@@ -3,10 +3,11 @@
 import contextlib
 import json
 import shutil
+from itertools import product
 
 import pytest
 from PIL import Image
-from support import make_photos, save
+from support import make_photos, picture, save
 
 from shapebias.report.pages.datasheet import write_datasheet
 
@@ -49,3 +50,23 @@ def test_duplicates_are_found_and_leak_only_where_the_split_lets_them(
     assert bool(facts["leaks"]) == ("inflates accuracy" in output) == bool(leaks)
     assert facts["conflicting_pairs"]["identical"] == 1
     assert "1 (cat/19.jpg and dog/misfiled.jpg)" in output
+
+
+def test_images_that_the_study_file_sets_aside_get_a_note_and_other_exclusions_a_warning(
+    study, capsys
+):
+    def kinds(**targets):
+        study.change(datasets={"pets": {"extra_tests": {"field": "field"}, **targets}})
+        graph = study.work(lambda graph: graph.packs.values())
+        with contextlib.chdir(study.folder):
+            write_datasheet(graph, "pets")
+        lines = capsys.readouterr().err.splitlines()
+        return [line.partition(":")[0] for line in lines if "images of field" in line]
+
+    for label, number in product(("cat", "dog"), range(8)):
+        save(study.folder / f"field/{label}/{number}.png", picture(("field", label, number)))
+    assert kinds(unlabelled=["field"]) == ["note"]
+    for label in ("cat", "dog"):
+        image = Image.open(study.folder / f"field/{label}/0.png")
+        save(study.folder / f"few/{label}/copy.jpg", image)
+    assert kinds(unlabelled=None, labelled="few") == ["warning"]

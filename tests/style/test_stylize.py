@@ -1,4 +1,4 @@
-"""These tests cover the `stylize` command, the stylization jobs and the compact engine."""
+"""The `stylize` command, the stylization jobs and the compact engine."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""These tests compare the `vgg` engine with a plain reference implementation of AdaIN."""
+"""The `vgg` engine, compared with a plain reference implementation of AdaIN."""
 
 import numpy as np
 import pytest

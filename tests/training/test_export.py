@@ -42,6 +42,9 @@ def check_script(export, photos, wanted):
     assert list(found.confidence) == pytest.approx(list(wanted.confidence), abs=3e-4)
     is_clear = found.confidence != round(least, 4)
     assert found.low_confidence[is_clear].equals(found.confidence[is_clear] < least)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as piped:
+        piped.stdout.close()
+        assert b"BrokenPipe" not in piped.stderr.read()
     assert b"site-packages" not in (export / "model.onnx").read_bytes()
 
 

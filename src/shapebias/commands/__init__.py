@@ -1,1 +1,1 @@
-"""These are the subcommands of `shapebias`. Each imports heavy libraries only when it runs."""
+"""The subcommands of `shapebias`. Each imports heavy libraries only when it runs."""

@@ -13,7 +13,7 @@ from shapebias.common.errors import UserError
 
 FLAGS = ("--configfile", "--configfiles")
 OPTION = re.compile(r"(--[\w-]+(?==|$)|-[a-zA-Z])(.*)")  # The groups are its name and its value.
-# These are the other spellings of Snakemake's options that take a value.
+# The other spellings of Snakemake's options that take a value.
 SNAKEMAKE_SPELLINGS = {
     "--snakefile": "-s",
     "--cores": "-c",
@@ -99,7 +99,7 @@ def _snakemake_options(arguments: Sequence[str]) -> Iterator[str]:
         if not (match := OPTION.fullmatch(word)):
             continue
         name, value = SNAKEMAKE_NAMES.get(match[1], match[1]), match[2]
-        is_switches = not name.startswith("--")  # These are such as -n or -np.
+        is_switches = not name.startswith("--")  # such as -n or -np
         has_value = value or not OPTION.fullmatch(following)
         if has_value and not is_switches and name not in (*FLAGS, "--profile"):
             yield name

@@ -42,7 +42,7 @@ def init(
         list[Path] | None,
         typer.Option(
             exists=True,
-            help="Images from there for `adapt`. An --extra-test is halved. Repeatable for those.",
+            help="Images from there to adapt to. Each --extra-test that you name here gives half.",
         ),
     ] = None,
     labelled: Annotated[
@@ -94,7 +94,8 @@ def _name_of(path: Path, default: str) -> str:
 def _target_key(key: str, given: list[Path], tests: dict[str, Path]) -> list[str] | Path:
     """Return what a key for target images names: some extra test sets, or one folder."""
     folders = {path.resolve() for path in given}
-    if not (others := folders - set(tests.values())):
+    others = folders - set(tests.values())
+    if not others:
         return [name for name, path in tests.items() if path in folders]
     if len(folders) > 1:
         raise UserError(

@@ -52,7 +52,8 @@ def prune(
     The report is unaffected.
     """
     os.chdir(directory)
-    if not (found := pruning.prunable(graph_of(files))):
+    found = pruning.prunable(graph_of(files))
+    if not found:
         print("There is nothing to prune: no finished search has a losing run with weights.")
         return
     sizes = {run: sum(file.stat().st_size for file in own) for run, own in found.items()}

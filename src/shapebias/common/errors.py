@@ -53,6 +53,10 @@ def describe_failure(error: Exception) -> str:
     return line
 
 
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
 def first_few(names: Iterable[str], most: int = 3) -> str:
     listed = sorted(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""

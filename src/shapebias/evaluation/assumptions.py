@@ -6,7 +6,6 @@ would choose a setting by its test accuracy.
 """
 
 import logging
-import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -24,11 +23,13 @@ from shapebias.common.errors import UserError, first_few, first_line
 from shapebias.common.files import write_text
 from shapebias.common.hashing import digest
 from shapebias.common.parallel import batched
+from shapebias.data.io.names import by_number
 from shapebias.data.layouts.labelled import advice
 from shapebias.data.sampling import spread_over_classes
 from shapebias.data.splits.partition import Sample
 from shapebias.data.transforms.framing import CROPS
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
+from shapebias.evaluation.variance import Numbers
 from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
@@ -57,7 +58,6 @@ REPAIRED = 0.4  # An alternative must also repair this share of the errors.
 FITTED_ACCURACY = 0.65
 
 Options = dict[str, Any]  # Keys of a `given` entry, with `classes` as a list of names.
-Numbers = NDArray[np.intp]
 Load = Callable[[Sequence[Sample]], Mapping[str, bytes]]  # Gives the image files by their paths.
 
 log = logging.getLogger(__name__)
@@ -248,7 +248,7 @@ def _better_order(predicted: Numbers, labels: Numbers, names: list[str]) -> Numb
     We try the names sorted without regard to case, then by the numbers in them, and last an order
     that is fitted to the predictions and tested on held-out images.
     """
-    for key in (str.casefold, _by_numbers):
+    for key in (str.casefold, by_number):
         order = np.array(sorted(range(len(names)), key=lambda number: key(names[number])))
         moved = order[labels] != labels
         parts = (labels[moved], predicted[moved], order[predicted[moved]])
@@ -269,11 +269,6 @@ def _better_order(predicted: Numbers, labels: Numbers, names: list[str]) -> Numb
     trial = _Trial({}, labels[moved], predicted[moved], held_out[moved])
     is_accurate = _balanced(trial.after, trial.labels) >= FITTED_ACCURACY
     return order if is_accurate and trial.is_clearly_better() else None
-
-
-def _by_numbers(name: str) -> list[Any]:
-    """Return a key that sorts `class2` before `class10`."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name))]
 
 
 def _alternatives(model: GivenModel) -> Iterator[Options]:

@@ -75,7 +75,7 @@ class RunImages:
 
 
 def is_complete(familiarity: Familiarity | None, spec: FittedSpec) -> bool:
-    """Return False if the record is missing, or lacks the target images as those of 0.3.0 do."""
+    """Return False if a run has no familiarity, or one from 0.3.0 that lacks its sites."""
     has_targets = bool(spec.unlabelled or spec.labelled)
     return familiarity is not None and bool(familiarity.sites) == has_targets
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from shapebias.data.io.depth import rescaled
+from shapebias.data.transforms.colour import LUMA
 from shapebias.data.transforms.framing import CROPS, Framing
 from shapebias.spec.config.given import InputOptions
 from shapebias.spec.specs import PLAIN, Conversion
@@ -12,7 +13,6 @@ from shapebias.spec.specs import PLAIN, Conversion
 SIZE, FRAMING, NORMALISATION, CHANNELS = "size", "framing", "normalisation", "channels"
 GUESSED = frozenset({SIZE, FRAMING, NORMALISATION, CHANNELS})
 RGB, BGR, GREY = "rgb", "bgr", "grey"
-LUMA = (0.299, 0.587, 0.114)  # Pillow turns an image grey with these weights.
 
 
 @dataclass(frozen=True)

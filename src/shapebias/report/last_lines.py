@@ -14,7 +14,10 @@ CAUSES = {"together": "a combination of differences"}  # Other causes are named 
 def answer() -> Iterator[str]:
     """Yield the accuracies, the causes of a drop, the report's answer and its path."""
     answers, summary = _rows("answer"), _rows("summary")
-    names = ["dataset", "model", "regime"] if len(answers) > 1 else ["regime"]
+    is_unique = len({row["regime"] for row in summary}) == len(summary)
+    names = ["regime"] if is_unique else ["dataset", "model", "regime"]
+    if any(row["metric"] != "top1" for row in summary):
+        names.append("metric")
     filled = (key for key in summary[0] if any(row[key] for row in summary))
     columns = [key for key in filled if key.endswith("_accuracy")]
     columns = [key for key in columns if key != f"{CROPPED}_accuracy"]
@@ -32,9 +35,9 @@ def answer() -> Iterator[str]:
             line = f"A cause of the drop on {row['test_set']}: {cause}."
             if row["points_won_back"]:
                 line += f" Undoing it wins back {float(row['points_won_back']):.0f} points."
-            yield line
+            yield f"{row['dataset']}: {line}" if len(answers) > 1 else line
     for row in answers:
-        about = f"{row['dataset']}, {row['model']}: " if len(answers) > 1 else ""
+        about = f"{row['dataset']}: " if len(answers) > 1 else ""
         yield from (f"{about}{warning}" for warning in row["warnings"].splitlines())
         yield f"{about}{row['verdict']} {row['evidence']}"
     yield f"Report:  {paths.REPORT.absolute()}"

@@ -11,7 +11,7 @@ BANNER = f'<body><p style="background:#b00020;color:#fff;padding:1rem">{NOTICE}<
 
 
 def mark_as_outdated() -> None:
-    """Also delete the tables' stamp, so that the next run writes them again."""
+    """Add the warning, and delete the tables' stamp so that the next run writes them again."""
     for stamp in paths.RESULTS.glob("receipts/tables/*/*.stamp"):
         stamp.unlink()
     page = paths.REPORT.read_bytes() if paths.REPORT.exists() else b""

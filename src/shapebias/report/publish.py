@@ -83,7 +83,8 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
     for part in results.parts():
         yield f"answer/{part.place}", accuracies.gains_figure(part)
         yield from curves.metric_figures(part)
-        if len(counts := part.frame("confusion")):
+        counts = part.frame("confusion")
+        if len(counts):
             classes = results.classes[part.dataset]
             figure = confusion_figure(counts, classes, row_titles(study), study.test_sets)
             figure.suptitle(part.title, fontsize=10)

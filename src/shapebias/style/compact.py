@@ -13,11 +13,11 @@ from torchvision.models import resnet18
 
 from shapebias.common.errors import UserError
 from shapebias.common.files import check_format, write_bytes
+from shapebias.models.preprocessing import IMAGENET
 from shapebias.models.weight_files import load_all, read_state
 from shapebias.style.adain import Engine
 
 DECODER_FORMAT = 1
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Encoder(nn.Module):
@@ -44,8 +44,8 @@ class Encoder(nn.Module):
         self.stem = nn.Sequential(net.conv1, net.relu)
         self.layer1 = nn.Sequential(net.maxpool, net.layer1)
         self.layer2 = net.layer2
-        self.register_buffer("mean", torch.tensor(MEAN).view(3, 1, 1))
-        self.register_buffer("std", torch.tensor(STD).view(3, 1, 1))
+        self.register_buffer("mean", torch.tensor(IMAGENET.mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(IMAGENET.std).view(3, 1, 1))
         self.requires_grad_(False)
 
     def forward(self, images: Tensor) -> list[Tensor]:

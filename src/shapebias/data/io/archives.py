@@ -114,6 +114,7 @@ def _tar_members(file: IO[bytes], archive: Member, budget: Budget) -> Iterator[M
 
 
 def _open_tarred(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> IO[bytes]:
-    if not (entry.isfile() and (file := archive.extractfile(entry))):
+    file = archive.extractfile(entry) if entry.isfile() else None
+    if not file:
         raise OSError("it is a link, and links in archives are not followed")
     return file

@@ -57,8 +57,8 @@ def looks_like_image(start: bytes) -> bool:
 
 def _format_of(start: bytes) -> str | None:
     Image.init()
-    matches = (name for name in FORMATS if (accept := Image.OPEN[name][1]) and accept(start))
-    return next(matches, None)
+    checks = {name: Image.OPEN[name][1] for name in FORMATS}
+    return next((name for name, accepts in checks.items() if accepts and accepts(start)), None)
 
 
 def is_dicom(start: bytes) -> bool:
@@ -140,8 +140,9 @@ def pixel_digest(image: Image.Image) -> str:
     return hashlib.sha256(str(image.size).encode() + image.tobytes()).hexdigest()[:32]
 
 
-def encode(image: Image.Image, file_format: str) -> bytes:
+def encode(image: Image.Image, file_format: str, **options: int) -> bytes:
+    """Return an image as a file, by default as a nearly lossless JPEG or a quickly made PNG."""
     buffer = io.BytesIO()
-    options = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else FAST_PNG
-    image.save(buffer, file_format, **options)
+    default = {"quality": JPEG_QUALITY, "subsampling": 0} if file_format == "jpeg" else FAST_PNG
+    image.save(buffer, file_format, **(options or default))
     return buffer.getvalue()

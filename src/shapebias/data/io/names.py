@@ -36,6 +36,11 @@ def stem(name: str) -> str:
     return posixpath.splitext(posixpath.basename(name))[0]
 
 
+def by_number(name: str) -> list[int | str]:
+    """Return a sort key that puts `9.jpg` before `10.jpg`."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
 def is_image(name: str) -> bool:
     return suffix(name) in IMAGE_SUFFIXES or suffix(name) in DICOM_SUFFIXES
 

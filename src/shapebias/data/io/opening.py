@@ -22,7 +22,8 @@ def open_tree(source: Path | Folder) -> Tree:
             tree = Unpacked(tree, packed_bytes)
     # A few images beside Parquet files may illustrate a README.
     holds_parquet = len(tree.images) < FEWEST_IMAGES and any(map(is_parquet, tree.sizes))
-    if holds_parquet and (rows := ParquetRows(tree, packed_bytes)).images:
+    rows = ParquetRows(tree, packed_bytes) if holds_parquet else None
+    if rows and rows.images:
         return rows
     if tree.images:
         return tree

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shapebias.common.errors import UserError, first_few
 from shapebias.data.layouts.columns import Table, subject_as_label
-from shapebias.data.layouts.labelled import Labelled, advice
+from shapebias.data.layouts.labelled import Labelled, advice, class_matcher
 from shapebias.data.layouts.paths import PART, from_folders, from_names, in_test_folder
 from shapebias.data.layouts.table_files import Tables
 
@@ -76,10 +76,10 @@ def by_other_columns(tables: Tables, strict: bool) -> list[Candidate]:
 
 def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
     """Add a table's labels for the images outside the class folders, as in a flat `val/`."""
-    own, classes = folders.found, set(folders.found.labels.values())
+    own = folders.found
     if folders.layout != "folders" or len(own.labels) == len(tables.images):
         return None
-    spelling, fitting = {label.casefold(): label for label in classes}, {}
+    class_of, fitting = class_matcher(set(own.labels.values())), {}
     for name, table in tables.found.items():
         further, fits = set[str](), []
         by_column = (table._replace(label=n) for n in table.others)
@@ -88,7 +88,7 @@ def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
                 labels = tables.read({name: option}).labels
                 if labels.keys().isdisjoint(own.labels) and len(set(labels.values())) > 1:
                     further |= labels.keys()
-                    if all(label.casefold() in spelling for label in labels.values()):
+                    if all(map(class_of, labels.values())):
                         fits.append(option)
         if len(fits) == 1 and "sample" not in name.lower():
             fitting[name] = fits[0]
@@ -102,7 +102,7 @@ def extended_folders(folders: Candidate, tables: Tables) -> Candidate | None:
     if not tables.keys.table and tables.overlap(fitting):
         raise UserError(f"Several tables list the images: {first_few(fitting)}. Set `table`.")
     more = tables.read(fitting)
-    added = {n: c if c in classes else spelling[c.casefold()] for n, c in more.labels.items()}
+    added = {name: class_of(label) for name, label in more.labels.items()}
     labels = dict(sorted((own.labels | added).items()))
     rejected = {n: why for n, why in (own.rejected | more.rejected).items() if n not in labels}
     both = Labelled(f"{own.layout}, and {more.layout}", labels, rejected, more.orphans, more.groups)

@@ -6,5 +6,5 @@ A dataset's sets are its own images, its extra test sets and its folders of targ
     relating.Related      groups the images of all sets by their identifiers and their likeness
     safe_split            divides the dataset's own images, keeping each group in one split
     roles.Groups          says which test images are not scored, and why
-    table.Table           holds the result, which training, scores and pages only read
+    table.ImageTable      holds the result, which training, scores and pages only read
 """

@@ -106,7 +106,8 @@ class RelatedInSet:
         return connected(len(self.samples), [*enumerate(self.firsts), *groups])
 
     def _join(self, why: str, groups: Groups) -> None:
-        if (firsts := self._with(groups)) != self.firsts:
+        firsts = self._with(groups)
+        if firsts != self.firsts:
             self.firsts = firsts
             self.links.append(Link(why, groups))
 

@@ -50,11 +50,6 @@ class ImageTable:
         tests = (r for n, r in enumerate(self.rows) if r.role == "test" and n not in seen)
         return [row for row in tests if row.set == name and not row.cause]
 
-    def fold_of(self, name: str) -> dict[str, int]:
-        """Map the paths of a set's images to their folds. It is empty without cross-validation."""
-        rows = zip(self.rows, self.folds, strict=False)
-        return {row.path: fold for row, fold in rows if row.set == name}
-
     @staticmethod
     def pooled(tables: Sequence["ImageTable"]) -> "ImageTable":
         """Join the tables of all folds. Each image has its role in the fold that tests it."""

@@ -10,13 +10,13 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import scipy  # Its submodules are slow to import, and load on first use.
 from numpy.typing import NDArray
 
 from shapebias.common.grouping import group_by
+from shapebias.data.io.names import by_number
 from shapebias.data.layouts.labelled import split_named
 from shapebias.data.splits.augmented import own_name
 from shapebias.data.splits.duplicates import COLOUR_BYTES, Thumbnails, colours
@@ -27,7 +27,7 @@ from shapebias.data.splits.partition import Sample, connected, repeated
 ALIKE, VERY_ALIKE = 0.5, 0.25
 # Typical distances and the chance rate are estimated from this many images of a class.
 REFERENCE_IMAGES = 128
-# These are limits on the p-value. The weak one applies once some class is known to be video.
+# Limits on the p-value. The weak one applies once some class is known to be video.
 SIGNIFICANCE, WEAK_SIGNIFICANCE = 1e-4, 0.02
 # These shares of neighbours must be alike for a class to count as mostly video, and for a series to
 # count as one video.
@@ -55,7 +55,7 @@ def find_sequences(samples: Sequence[Sample], thumbnails: Thumbnails) -> list[li
     classes = []
     for rows in (rows for rows in by_label.values() if len(rows) >= 4):
         names = _names([samples[row].id for row in rows])
-        keys = (map(_by_number, _series(names)), map(_by_number, names))
+        keys = (map(by_number, _series(names)), map(by_number, names))
         series, _, ordered = map(list, zip(*sorted(zip(*keys, rows, strict=True)), strict=True))
         classes.append((ordered, _OneClass(series, thumbnails[ordered])))
     has_video = any(images.is_video(is_expected=False) for _, images in classes)
@@ -73,11 +73,6 @@ def _names(ids: Sequence[str]) -> list[str]:
     """Drop folders like `train`, as a video may span them, unless each has its own numbering."""
     short = ["/".join(part for part in key.split("/") if not split_named(part)) for key in ids]
     return short if len(set(short)) > 0.9 * len(short) else list(ids)
-
-
-def _by_number(name: str) -> list[Any]:
-    """Return a sort key that puts `9.jpg` before `10.jpg`."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _series(names: Sequence[str]) -> list[str]:
@@ -223,7 +218,7 @@ def _across_classes(
     `close` maps each known frame to the distance under which another image counts as alike.
     """
     files = {row: posixpath.basename(samples[row].id) for row in close}
-    ordered = sorted(close, key=lambda row: _by_number(files[row]))
+    ordered = sorted(close, key=lambda row: by_number(files[row]))
     series = dict(zip(ordered, _series([files[row] for row in ordered]), strict=True))
     for rows in group_by(ordered, lambda row: series[row]).values():
         # File names repeat, so each class is numbered separately.

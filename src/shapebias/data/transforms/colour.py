@@ -17,7 +17,7 @@ from shapebias.data.transforms.tensors import send
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
 THUMBNAIL_SIDE = 32
-GREY = (0.299, 0.587, 0.114)
+LUMA = (0.299, 0.587, 0.114)  # Pillow turns an image grey with these weights.
 
 
 class Jitter(NamedTuple):
@@ -77,8 +77,8 @@ def blend(step: int, change: float) -> list[list[float]]:
     offset that is added to every channel.
     """
     grey, mean = (-change * (step == kind) for kind in (SATURATION, CONTRAST))
-    matrix = [[(1 + change) * (i == j) + grey * w for j, w in enumerate(GREY)] for i in range(3)]
-    return [*matrix, [mean * weight for weight in GREY]]
+    matrix = [[(1 + change) * (i == j) + grey * w for j, w in enumerate(LUMA)] for i in range(3)]
+    return [*matrix, [mean * weight for weight in LUMA]]
 
 
 _UNCHANGED = np.array(blend(BRIGHTNESS, 0.0))

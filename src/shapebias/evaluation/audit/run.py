@@ -18,6 +18,7 @@ from shapebias.data.sets.reading import Files, check_keys_are_used, read_set
 from shapebias.data.sets.roles import Seen
 from shapebias.data.sets.table import ImageTable
 from shapebias.data.splits.partition import Sample
+from shapebias.data.transforms.colour import LUMA
 from shapebias.data.transforms.edits import ColourMap, Edit
 from shapebias.data.transforms.tensors import stack, tensor_map, to_unit
 from shapebias.evaluation import assumptions
@@ -43,7 +44,6 @@ from shapebias.evaluation.probes.stimuli import CLEAN, CONFLICT, Checks, Stimuli
 from shapebias.models.given.classes import SORTED
 from shapebias.models.given.model import GivenModel
 from shapebias.models.given.row import GivenClassifier
-from shapebias.models.preprocessing import LUMA
 from shapebias.spec.config.datasets import ImageKeys
 from shapebias.spec.registry.judges import same_family_warnings
 from shapebias.spec.registry.probes import CUES

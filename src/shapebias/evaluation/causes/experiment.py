@@ -4,7 +4,6 @@ A shifted set is one from another site. Each way in which it differs from the so
 its own images, if they have labels, and *applied* to the source's test images.
 """
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -16,6 +15,7 @@ from torch import Tensor
 
 from shapebias.common.hardware.devices import inference_batch_size
 from shapebias.common.hashing import derive_seed
+from shapebias.data.io.images import encode
 from shapebias.data.sampling import one_per_group
 from shapebias.data.shortcuts.shifts import ESTIMATE_IMAGES, estimate_shift
 from shapebias.data.splits.partition import Sample
@@ -124,9 +124,7 @@ class Experiment:
         for name, (drawn, chosen, change) in strips.items():
             images = drawn.edited(change, chosen, self.device)
             strip = to_images(torch.cat(list(images), dim=2)[None])[0]
-            buffer = io.BytesIO()
-            strip.save(buffer, "JPEG", quality=90)
-            pictures[name] = buffer.getvalue()
+            pictures[name] = encode(strip, "jpeg", quality=90)
         return pictures
 
 

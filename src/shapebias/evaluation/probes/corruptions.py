@@ -3,7 +3,6 @@
 Lengths are fractions of the image's side, so that a severity means the same at every size.
 """
 
-import io
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.random import Generator
 from PIL import Image, ImageEnhance, ImageFilter
 
 from shapebias.common.grouping import group_by
+from shapebias.data.io.images import decode, encode
 from shapebias.evaluation.probes.measures import Measures, Predictions
 from shapebias.evaluation.probes.probe import Edit, Probe
 from shapebias.evaluation.probes.stimuli import Checks, Stimulus
@@ -36,9 +36,7 @@ def pixelate(share: float, image: Image.Image, _: Generator) -> Image.Image:
 
 
 def jpeg(quality: float, image: Image.Image, _: Generator) -> Image.Image:
-    data = io.BytesIO()
-    image.save(data, "jpeg", quality=int(quality))
-    return Image.open(data)
+    return decode(encode(image, "jpeg", quality=int(quality)))
 
 
 CORRUPTIONS: dict[str, Edit] = {

@@ -7,6 +7,7 @@ import argparse
 import csv
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -114,4 +115,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    if hasattr(signal, "SIGPIPE"):  # End quietly when a reader such as `head` has had enough.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.exit(main())

@@ -55,7 +55,8 @@ def mean_gain(first: Outcome, second: Outcome, test_sets: Sequence[str]) -> Esti
     sets, folds = [], list[int]()
     for name in test_sets:
         one, other = first.accuracy_on(name, "top1"), second.accuracy_on(name, "top1")
-        if not (one and other and (gap := one.minus(other))):
+        gap = one.minus(other) if one and other else None
+        if not (one and other and gap):
             return None
         sets.append((np.subtract(*one.paired(other)), one.group_ids))
         folds += one.folds or other.folds or []

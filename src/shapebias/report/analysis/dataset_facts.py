@@ -36,7 +36,7 @@ CHECKED_IMAGES, PER_CLASS = 2000, 20  # Shortcuts are sought in whichever gives 
 
 
 class DataSheet:
-    """Under cross-validation, it shows the first fold's split and all folds' test images."""
+    """A dataset's facts. Under cross-validation the split is fold 1's, and tests are pooled."""
 
     def __init__(self, graph: Graph, dataset: str) -> None:
         self.study, self.dataset, self.spec = graph.study, dataset, graph.study.split(dataset)
@@ -84,8 +84,10 @@ class DataSheet:
             "shortcuts": self.shortcuts,
             "leaks": table.leaks,
         }
-        warnings = [*shortcut_warnings(facts), *table.leaks, *left_out_notes(self.dataset, table)]
-        return facts | {"warnings": [*warnings, *self._warnings()]}
+        excluded = list(left_out_notes(self.dataset, table, asked_for=False))
+        notes = [line for line in left_out_notes(self.dataset, table) if line not in excluded]
+        warnings = [*shortcut_warnings(facts), *table.leaks, *excluded, *self._warnings()]
+        return facts | {"notes": notes, "warnings": warnings}
 
     def _twins(self, split: str) -> dict[str, int]:
         """Count a split's images that have a duplicate in training, each under its closest kind."""

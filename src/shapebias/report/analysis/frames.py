@@ -40,7 +40,7 @@ def in_percent(estimate: Estimate | None, name: str, prefix: str = "") -> TableR
 
 
 def answer(results: Results) -> pd.DataFrame:
-    """Where no model is good enough, a dataset's row names the closest."""
+    """Each dataset's verdict. If no model is good enough, its row names the closest."""
     rows = []
     for own in results.answers.values():
         leaks = score_notes(own.dataset, own.table, asked_for=False)
@@ -157,7 +157,8 @@ def _comparison(outcome: Outcome, other: Outcome, test_set: str) -> TableRow:
     row = {**outcome.cell._asdict(), "against": other.cell.regime, "test_set": test_set}
     row["metric"] = outcome.metric if test_set in DOMAINS else "top1"
     first, second = outcome.accuracy_on(test_set), other.accuracy_on(test_set)
-    if not (first and second and (gap := first.minus(second))):
+    gap = first.minus(second) if first and second else None
+    if not (first and second and gap):
         return row | {"seeds": 0, "state": MISSING}
     seeds = len(first.paired(second)[0])
     covers = "images and seeds" if seeds > 1 else "images, not training noise"

@@ -36,7 +36,7 @@ def left_out_notes(dataset: str, table: ImageTable | None, asked_for: bool = Tru
     for name in (name for name in names if name == BASE or name.startswith(EXTRA)):
         images = f"test images of {dataset}" if name == BASE else f"images of {name[len(EXTRA) :]}"
         scored, causes = len(table.scored(name)), unscored(table, name)
-        if causes and (asked_for or name == BASE or causes.keys() - AS_TARGET.values()):
+        if causes and (asked_for or name == BASE or any(r.cause for r in table.images_of(name))):
             counts = listed(f"those that {why} ({count:,})" for why, count in causes.items())
             total = scored + causes.total()
             share = f"{scored:,} of the {total:,}"

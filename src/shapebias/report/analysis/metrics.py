@@ -14,7 +14,7 @@ from shapebias.spec.records import PROBABILITY
 
 
 class Metrics(NamedTuple):
-    """Those of one test set. A small set has no curves."""
+    """A cell's metrics on one test set. A small set has no curves."""
 
     outcome: Outcome
     test_set: str

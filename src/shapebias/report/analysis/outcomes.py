@@ -78,7 +78,7 @@ class Outcome:
 
     @property
     def spec(self) -> ModelSpec:
-        """The first run's. Those of the others differ only in hyperparameters and seed."""
+        """The first run's spec. The others differ only in hyperparameters and seed."""
         return self.jobs.runs[0].spec
 
     @property
@@ -125,7 +125,7 @@ class Outcome:
         return self.state in (FINAL, records.DIVERGED) and all(task.is_done() for task in further)
 
     def calibration(self, seed: int) -> Calibration | None:
-        """Given models have none, and nor have the predictions of release 0.3 and earlier."""
+        """Return None for a given model, and for predictions of release 0.3 and earlier."""
         selection = records.read_record(self.files[seed].with_name(records.SELECTION))
         return Calibration.within(selection or {})
 
@@ -153,7 +153,7 @@ class Outcome:
 
     @cached_property
     def predictions(self) -> dict[str, BySeed]:
-        """By test set, with the unstylized crops. Each seed has the images in the same order."""
+        """The scored predictions by test set, crops included. All seeds have one order."""
         return self._read(with_probabilities=False)
 
     def _read(self, with_probabilities: bool) -> dict[str, BySeed]:
@@ -290,7 +290,8 @@ def _predictions(graph: Graph, run: Run, dataset: str) -> Path | None:
             and spec.get("test_sets", []) == list(map(list, graph.test_sets[dataset]))
             and record["run"] == run.fingerprint()
         ):
-            if not (problem := next(damage.in_outputs(path, record), None)):
+            problem = next(damage.in_outputs(path, record), None)
+            if not problem:
                 return path.with_name(records.PREDICTIONS)
             warn_once(problem, "`shapebias run` makes it again.")
     return None

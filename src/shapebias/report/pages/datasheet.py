@@ -34,7 +34,7 @@ SHOWN, SHOWN_PER_CLASS, SHOWN_CLASSES = 8, 4, 30
 
 
 def write_datasheet(graph: Graph, dataset: str) -> None:
-    """Write the files under `results/data/`, and print the warnings."""
+    """Write the files under `results/data/`, and print the notes and warnings."""
     sheet = DataSheet(graph, dataset)
     files = {key: Path(path.format(dataset=dataset)) for key, path in paths.DATA_FILES.items()}
     facts = sheet.facts()
@@ -55,6 +55,8 @@ def write_datasheet(graph: Graph, dataset: str) -> None:
         )
         write_json(files["facts"], facts)
         write_text(files["page"], _page(sheet, facts))
+    for note in facts["notes"]:
+        print(f"note: {dataset}: {note}", file=sys.stderr)
     for warning in facts["warnings"]:
         print(f"warning: {dataset}: {warning}", file=sys.stderr)
     print(f"The data sheet of {dataset} is {files['page']}", file=sys.stderr)

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from PIL import Image
 
+from shapebias.data.io.images import encode
 from shapebias.evaluation.probes.cues.verdict import Limit, verdict_of
 from shapebias.evaluation.probes.probe import probe_named
 from shapebias.report.analysis.answer import Answer
 from shapebias.report.analysis.dataset_facts import shortcut_warnings
 from shapebias.report.analysis.left_out import leak_notes, left_out_notes
 from shapebias.report.analysis.outcomes import CELL
-from shapebias.report.figures.charts import Box, stand_ins
+from shapebias.report.figures.charts import DPI, Box, stand_ins
 from shapebias.report.figures.references import references_figure
 from shapebias.report.pages import galleries, rendering
 from shapebias.report.results import Part, Results
@@ -29,9 +31,11 @@ from shapebias.spec.registry.probes import CUES, KINDS
 from shapebias.spec.registry.tables import TABLES
 from shapebias.study.storage.stamps import is_current
 
+CSS_DPI = 96
+
 
 def report_page(results: Results, figures: Mapping[str, list[Box]], methods: Methods) -> str:
-    """`figures` has the panels of those that have just been saved, by name."""
+    """Return the page. `figures` gives the panels of each saved figure, by its name."""
     graph, study, answers = results.graph, results.study, results.answers.values()
     config = study.config.model_dump(mode="json", exclude_none=True)
     config["datasets"] = {name: config["datasets"][name] for name in study.datasets}
@@ -164,7 +168,15 @@ def _figure(name: str, boxes: list[Box]) -> dict[str, Any]:
     """Return a saved figure's embedded panels, and links that name it with its folders."""
     png, *_ = files = paths.figure_files(name)
     links = {name.replace("/", "-") + Path(n).suffix: place for n, place in _links(files).items()}
-    return {"panels": rendering.panels_of(png, boxes) if png.exists() else [], "files": links}
+    return {"panels": list(_panels(png, boxes)) if png.exists() else [], "files": links}
+
+
+def _panels(png: Path, boxes: list[Box]) -> Iterator[tuple[str, int]]:
+    """Cut a figure into pieces that can wrap on a narrow screen. Yield each URI and CSS width."""
+    whole = Image.open(png).convert("RGB")
+    for piece in [whole.crop(box) for box in boxes] or [whole]:
+        data = encode(piece, "png", compress_level=6)
+        yield rendering.data_uri(data, "png"), piece.width * CSS_DPI // DPI
 
 
 def _data_warnings(results: Results, dataset: str) -> list[str]:

@@ -4,11 +4,12 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from shapebias.common.errors import counted
 from shapebias.evaluation.probes.cues.verdict import only_predictions
 from shapebias.report.analysis.answer import ALLOWED_DROP, Answer
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.text.rows import model_title, target_images
-from shapebias.report.text.wording import counted, listed
+from shapebias.report.text.wording import listed
 from shapebias.spec.registry.probes import CUES
 from shapebias.spec.registry.regimes import BASE
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from shapebias.common.errors import counted
 from shapebias.evaluation.audit.result import LARGER, SMALLER, Audit, Interval
 from shapebias.evaluation.probes.cues.verdict import FOLLOWS
 from shapebias.report.figures.references import references
@@ -14,7 +15,7 @@ TITLE_WIDTH, NUMBER_WIDTH = 30, 25
 
 def results_table(audit: Audit) -> Table:
     """Return a table of an audit's scores so far. Each additional model adds two columns."""
-    groups = f" in {audit.groups:,} groups" if audit.groups < audit.n else ""
+    groups = f" in {counted(audit.groups, 'group')}" if audit.groups < audit.n else ""
     known = {"accuracy": ("Accuracy", f"{audit.n:,} images{groups}")}
     edited = f"{audit.edited_images:,} images"
     known["accuracy_in_grey"] = "Accuracy in grey", edited
@@ -50,7 +51,7 @@ def _number(estimate: Interval, sign: str = "") -> str:
 
 
 def named_models(audit: Audit) -> dict[str, Audit]:
-    """Return each model's results under a prefix such as "Model 2: ", which one alone lacks."""
+    """Return the models' results by a prefix such as "Model 2: ". A single model has none."""
     if not audit.against:
         return {"": audit}
     return {f"Model {n}: ": model for n, model in enumerate([audit, *audit.against], 1)}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import yaml
 
 from shapebias import __version__
+from shapebias.common.errors import counted
 from shapebias.data.splits.stratified import SPLITS
 from shapebias.evaluation.label_curve import FOLDS, REPEATS
 from shapebias.evaluation.probes.probe import probe_named
@@ -18,7 +19,7 @@ from shapebias.report.tables.latex import latex_of
 from shapebias.report.text.methods_of_statistics import causes_sentences, statistics_sentences
 from shapebias.report.text.methods_of_training import training_paragraphs
 from shapebias.report.text.rows import model_title, target_images
-from shapebias.report.text.wording import counted, kept_together, listed
+from shapebias.report.text.wording import kept_together, listed
 from shapebias.spec.calibration import IMAGES
 from shapebias.spec.frozen import EXTRA, ImageSet, Study
 from shapebias.spec.records import DIVERGED

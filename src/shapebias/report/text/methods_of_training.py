@@ -4,9 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from shapebias.common.errors import counted
 from shapebias.report.analysis.outcomes import Outcome
 from shapebias.report.text.rows import row_names, target_images, validation_set
-from shapebias.report.text.wording import counted, listed
+from shapebias.report.text.wording import listed
 from shapebias.spec.config.rows import backbones_in
 from shapebias.spec.constants import STREAM, STYLIZED_MIN_CROP, USUAL_CROP
 from shapebias.spec.registry.optimisation import OPTIMIZERS, SCHEDULES

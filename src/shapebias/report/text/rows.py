@@ -78,7 +78,7 @@ def provenance_notes(study: Study) -> list[str]:
     data = "; ".join(f"{name}: {images.title}" for name, images in study.datasets.items())
     used = dict(study.teachers)
     for name, row in study.config.trained:
-        if row.train.pretrained or row.method.is_head:
+        if row.train.pretrained or not row.has_loop:
             used[name] = study.models[name]
     names = {own.title: name for name, own in used.items()}
     weights = "; ".join(t if name in t.split() else f"{name}: {t}" for t, name in names.items())

@@ -38,10 +38,6 @@ def listed(parts: Iterable[str], word: str = "and", most: int = 0, rest: str = "
     return f"{', '.join(others)} {word} {last}" if others else last
 
 
-def counted(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
-
-
 def claim(verdict: str, model: str) -> str:
     """Return a sentence that says what a model relies on, given a verdict such as "shape"."""
     sentences = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from shapebias.common.errors import UserError, first_few
+from shapebias.common.errors import UserError, counted, first_few
 from shapebias.common.hashing import digest
 from shapebias.data.io.opening import open_tree
 from shapebias.data.layouts.labelled import class_matcher
@@ -105,7 +105,7 @@ def make_table(
         if note:
             leaks.append(f"{name}: {note}")
     together = [
-        f"{link.why} ({len(own.ids_in(link.groups)):,} groups)"
+        f"{link.why} ({counted(len(own.ids_in(link.groups)), 'group')})"
         for link in own.links
         if _is_whole(link.groups, rows)
         and (split.spec.mode != "plain" or not entry.names_its_split)

@@ -197,7 +197,8 @@ def patient_tags(tree: Tree, names: Collection[str]) -> dict[str, dict[str, str]
     for member in tree.named([name for name in names if suffix(name) not in IMAGE_SUFFIXES]):
         # A damaged file is rejected later, when its pixels are read.
         with contextlib.suppress(Exception), tree.opened(member) as file:
-            if is_dicom(start := file.read(HEADER_BYTES)):
+            start = file.read(HEADER_BYTES)
+            if is_dicom(start):
                 # Rewinding a file in an archive may read the whole archive again.
                 whole = file if isinstance(tree, Folder) else io.BytesIO(start + file.read())
                 whole.seek(0)

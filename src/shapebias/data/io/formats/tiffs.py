@@ -203,8 +203,8 @@ def _finished(values: Array, part: Series, is_plain: bool) -> Raw:
     is_converted = bool(alpha and is_premultiplied and any(alpha.histogram()[1:255]))
     if page.photometric == PHOTOMETRIC.PALETTE and values.ndim == 2 and page.colormap is not None:
         values = (page.colormap.T[values.astype(int)] >> 8).astype(np.uint8)
-    elif (space := _colour_space(page)) in COLOUR_SPACES:
-        values, is_converted = _in_rgb(values, bits, *COLOUR_SPACES[space]), True
+    elif space := COLOUR_SPACES.get(_colour_space(page)):
+        values, is_converted = _in_rgb(values, bits, *space), True
     elif bits < 8:
         values, is_converted = np.rint(values * (255 / (2**bits - 1))).astype(np.uint8), bits > 1
     if values.ndim == 3 and values.shape[2] > 3:
