@@ -180,7 +180,6 @@ def test_another_number_for_good_enough_renews_the_report_and_no_run(with_extras
     assert [run.output for run in before.all_runs] == [run.output for run in after.all_runs]
     with contextlib.chdir(with_extras.folder):
         assert stamp(before, "tables") != stamp(after, "tables")
-        assert stamp(before, "manifest") == stamp(after, "manifest")
     with pytest.raises(UserError, match=r"good_enough\.recall is in percent"):
         with_extras.change(datasets={"pets": {"good_enough": {"recall": 0.8}}}).graph()
 

@@ -32,7 +32,14 @@ def test_the_demo_handles_special_characters_in_paths_and_class_names(start, tmp
     if start == "nearly done":
         finish_all_but_mixed(folder, cli, f"--data={archive}", f"--styles={paintings}")
     (folder / ".venv").symlink_to(sys.prefix)
-    make = ["make", "--file", ROOT / "Makefile", "--assume-old=install", "demo"]
+    make = [
+        "make",
+        "--file",
+        ROOT / "Makefile",
+        "--assume-old=install",
+        "--no-print-directory",
+        "demo",
+    ]
     result = subprocess.run(
         [*make, f"DATA={archive}", f"STYLES={paintings}"],
         cwd=folder,

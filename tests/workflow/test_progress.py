@@ -37,7 +37,7 @@ def test_an_early_report_is_written_only_before_long_training(study):
     study.change(train={"image_size": 224, "max_epochs": 500, "patience": 500})
     listed = run(study, "-n").stdout
     assert job_counts(listed)["early_report"] == 1
-    jobs = (job for job in listed.split("\n\n") if "rule train:" in job and "priority: 1" in job)
-    assert {re.search(r"regime=(\w+)", job)[1] for job in jobs} == {"frozen", "base"}
+    first = re.findall(r"regime=(\w+), setting=.*\s+priority: 1", listed)
+    assert sorted(first) == ["base", "frozen"]
     inputs = re.search(r"rule early_report:\s+input: (.*)", listed)[1]
     assert set(re.findall(r"selected/\w+/\w+/(\w+)", inputs)) == {"frozen", "base"}
