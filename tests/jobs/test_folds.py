@@ -68,7 +68,7 @@ def test_each_image_is_scored_once_by_a_model_that_has_not_seen_it(folded):
         used = {example.sample.sha256 for images in subsets(run) for example in images.examples}
         others = rows[(rows.fold != jobs.fold) & ((rows.test_set == "base") | bool(run.targets))]
         assert used == trained_on(run.folder).digests == set(map(hashes.get, others.path))
-    assert len({_images_of(run) for run in graph.all_runs}) == 2 * FOLDS
+    assert len({str(_images_of(run)) for run in graph.all_runs}) == 2 * FOLDS
     assert sum(log.parts[1] == "embed" for log in folded.jobs_done()) == 2  # One for each set.
 
 

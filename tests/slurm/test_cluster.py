@@ -245,7 +245,8 @@ def test_cancelled_timed_out_and_failing_jobs_are_reported_and_then_completed(st
 
 @pytest.mark.long
 def test_a_run_longer_than_the_time_limit_resumes_in_a_larger_job(study):
-    (run,) = base_runs(study.change(train={"max_epochs": 300, "patience": 300}))
+    # SLURM checks time limits every 30 s, and the run must outlast that on a fast machine.
+    (run,) = base_runs(study.change(train={"max_epochs": 2000, "patience": 2000}))
     with driver(study, "runs", "--set-threads", "train=1") as process:
         wait_for((study.folder / run.folder / "checkpoint.pt").exists)
         queue.slurm("scontrol", "update", f"JobId={jobs_of(study, run)[0].id}", "TimeLimit=2")
@@ -258,7 +259,7 @@ def test_a_run_longer_than_the_time_limit_resumes_in_a_larger_job(study):
     ]
     assert "Resuming after" in (study.folder / run.log).read_text()
     epochs = read_csv(study.folder / run.folder / "history.csv").epoch
-    assert list(epochs.astype(int)) == list(range(1, 301))
+    assert list(epochs.astype(int)) == list(range(1, 2001))
 
 
 @pytest.mark.long
