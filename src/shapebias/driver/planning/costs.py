@@ -61,8 +61,13 @@ def network(architecture: str) -> Network:
     return next(known, OTHER_NETWORK)
 
 
+def _area(size: int) -> float:
+    """Return the pixels of an image of this size, as a multiple of those at 224 px."""
+    return (size / 224) ** 2
+
+
 def gmac(architecture: str, size: int) -> float:
-    return network(architecture).gmac * (size / 224) ** 2
+    return network(architecture).gmac * _area(size)
 
 
 @dataclass
@@ -133,7 +138,7 @@ def work_of(task: Task[Spec]) -> Work:
             return _passes(count, ENGINE_GMAC[task.spec.engine] / 2, 4096)
         case Stylize():
             size = task.spec.bank.size
-            each = ENGINE_GMAC[task.spec.bank.engine] * (size / 224) ** 2
+            each = ENGINE_GMAC[task.spec.bank.engine] * _area(size)
             return _passes(task.photos.images.count / task.count, each, 0.6 * size**2)
         case Embed():
             each = gmac(task.spec.model.architecture, task.spec.size)
@@ -152,7 +157,7 @@ def work_of(task: Task[Spec]) -> Work:
         case FindCauses():
             return _passes(CAUSE_PASSES * len(task.shifted), _model_gmac(task.selection.runs[0]))
         case ProbeImages():
-            samples, scale = _probe_samples(task), (task.spec.size / 224) ** 2
+            samples, scale = _probe_samples(task), _area(task.spec.size)
             work = _passes(PROBE_CONDITIONS * samples, scale, 1e5 * scale)
             if task.partner:
                 work.gmac += samples * CONFLICT_GMAC * max(1, scale)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from shapebias.common.errors import counted
 from shapebias.common.hardware.sharing import visible_gpus
 from shapebias.common.parallel import usable_cores
 from shapebias.spec.config.validation import read_study_file
@@ -41,8 +42,8 @@ class Hardware:
     def __str__(self) -> str:
         if self.is_cluster:
             return f"a cluster that runs up to {self.gpus} jobs at once, not counting the queue"
-        gpus = {0: "no GPU", 1: "1 GPU"}.get(self.gpus, f"{self.gpus} GPUs")
-        return f"this machine, with {self.cores} core{'s' if self.cores > 1 else ''} and {gpus}"
+        gpus = counted(self.gpus, "GPU") if self.gpus else "no GPU"
+        return f"this machine, with {counted(self.cores, 'core')} and {gpus}"
 
 
 @cache
